@@ -1,0 +1,1 @@
+//! Reads, analyses and rewrites SPIR-V modules.
