@@ -1,0 +1,75 @@
+//! Runs small Vulkan programs under the `shaderprof` binary, as a user would.
+//!
+//! A test gives [`Case::run`] a program and a check. For each driver the test binary starts itself
+//! again to run just the program, first alone and then as often as the check asks:
+//!
+//! ```ignore
+//! #[test]
+//! fn one_dispatch_is_timed() {
+//!     Case::new(Setup::vulkan(1, 0)).run(
+//!         |gpu| {
+//!             let data = gpu.buffer(256, vk::BufferUsageFlags::STORAGE_BUFFER);
+//!             gpu.run(|cmd| { /* bind and dispatch */ });
+//!             output(&data.bytes());
+//!         },
+//!         |program| assert_eq!(program.record(&[]).report.dispatches, 1),
+//!     );
+//! }
+//! ```
+//!
+//! Everything runs above the Khronos validation layer, and any message from it fails the test.
+//!
+//! | Variable | Meaning | Default |
+//! |---|---|---|
+//! | `SHADERPROF_BIN` | The binary under test | `shaderprof` in Cargo's target folder |
+//! | `SHADERPROF_TEST_DRIVERS` | ICD manifests, separated by colons | The system's lavapipe |
+//! | `VK_LAYER_PATH` | Where the validation layer is | The system's folders |
+//! | `SHADERPROF_TRACE_SQL` | A program that runs `TRACE SQL...` in Perfetto and prints a JSON array of rows for each query | Timeline checks are skipped |
+//! | `SHADERPROF_TEST_KEEP` | If set, a failed case keeps its folder | |
+//! | `CI` | If `true`, a skipped case fails | |
+
+#![allow(
+    clippy::panic,
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::print_stderr,
+    reason = "test support: a failure here is a failed test"
+)]
+
+mod case;
+mod config;
+mod glsl;
+mod gpu;
+mod layers;
+mod process;
+mod program;
+mod recording;
+
+pub use case::{Case, output, skip, unsupported};
+pub use config::{Driver, drivers, shaderprof_binary};
+pub use glsl::Shader;
+pub use gpu::{Buffer, Gpu, Image, Owned, Setup};
+pub use process::{Outcome, Running};
+pub use program::Program;
+pub use recording::{Recording, Report};
+pub use shaderprof_quirks::Quirk;
+
+/// What a test file needs, Vulkan's traits included.
+pub mod prelude {
+    pub use vulkanalia::prelude::v1_4::*;
+
+    pub use crate::{Buffer, Case, Gpu, Image, Outcome, Program, Quirk, Recording, Setup, Shader, output, validated};
+}
+
+/// Makes Vulkan calls in a test program. They are all unsafe for one reason, given here once.
+#[macro_export]
+macro_rules! validated {
+    ($calls:expr) => {{
+        #[allow(clippy::macro_metavars_in_unsafe, reason = "the macro's purpose")]
+        // SAFETY: a Vulkan call is sound if its usage is valid. Each program runs in a process of
+        // its own above the validation layer, which fails the test otherwise.
+        unsafe {
+            $calls
+        }
+    }};
+}

@@ -1,0 +1,165 @@
+//! A child process with a deadline, and what it left behind.
+
+use std::fmt;
+use std::fs;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::case::OUTPUT_VARIABLE;
+use crate::layers::has_validation_message;
+
+/// Long enough for a busy machine: only a hang reaches it.
+const TIMEOUT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(4);
+
+/// A started command. It leads a process group of its own, as a shell's job does.
+pub struct Running {
+    child: Child,
+    description: String,
+    streams: TempDir,
+    deadline: Instant,
+}
+
+impl Running {
+    /// Starts `command`, collecting its stdout, its stderr and its program's output.
+    pub fn start(mut command: Command) -> Self {
+        let streams = TempDir::new().unwrap();
+        let create = |name| {
+            let mut options = fs::File::options();
+            options.create(true).append(true);
+            options.open(streams.path().join(name)).unwrap()
+        };
+        let arguments: Vec<_> = command.get_args().collect();
+        let description = format!("{:?} {arguments:?}", command.get_program());
+        let child = command
+            .env(OUTPUT_VARIABLE, streams.path().join("output"))
+            .stdin(Stdio::null())
+            .stdout(create("stdout"))
+            .stderr(create("stderr"))
+            .process_group(0)
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {description}: {error}"));
+        Self { child, description, streams, deadline: Instant::now() + TIMEOUT }
+    }
+
+    /// Waits until the program has called [`output`](crate::output).
+    pub fn wait_for_output(&mut self) {
+        while self.stream("output").is_empty() {
+            let ended = self.child.try_wait().unwrap();
+            assert!(ended.is_none(), "ended with no output: {}", self.text());
+            self.pause();
+        }
+    }
+
+    /// Signals the whole job, as a terminal does on Ctrl-C.
+    pub fn signal_job(&self, signal: i32) {
+        // SAFETY: `killpg` touches no memory. The group is the one that `start` made.
+        unsafe { libc::killpg(self.child.id() as i32, signal) };
+    }
+
+    /// Waits for the end, and fails the test on any validation message.
+    pub fn finish(self) -> Outcome {
+        let outcome = self.finish_unvalidated();
+        assert!(!outcome.has_validation_message(), "not valid: {outcome}");
+        outcome
+    }
+
+    /// Waits for the end.
+    pub fn finish_unvalidated(mut self) -> Outcome {
+        loop {
+            if let Some(status) = self.child.try_wait().unwrap() {
+                return Outcome {
+                    status,
+                    stdout: self.text_of("stdout"),
+                    stderr: self.text_of("stderr"),
+                    output: self.stream("output"),
+                    description: self.description.clone(),
+                };
+            }
+            self.pause();
+        }
+    }
+
+    fn pause(&self) {
+        assert!(Instant::now() < self.deadline, "hung: {}", self.text());
+        thread::sleep(POLL_INTERVAL);
+    }
+
+    fn stream(&self, name: impl AsRef<Path>) -> Vec<u8> {
+        fs::read(self.streams.path().join(name)).unwrap_or_default()
+    }
+
+    fn text_of(&self, name: &str) -> String {
+        String::from_utf8_lossy(&self.stream(name)).into_owned()
+    }
+
+    fn text(&self) -> String {
+        let (stdout, stderr) = (self.text_of("stdout"), self.text_of("stderr"));
+        format!("{}\n{stdout}\n{stderr}", self.description)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            self.signal_job(libc::SIGKILL);
+            self.child.wait().ok();
+        }
+    }
+}
+
+/// A finished command.
+#[derive(Clone)]
+pub struct Outcome {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+    /// All that the test program passed to [`output`](crate::output).
+    pub output: Vec<u8>,
+    description: String,
+}
+
+impl Outcome {
+    /// Fails the test unless the exit status, as a shell gives it, is `expected`.
+    #[track_caller]
+    pub fn exited_with(self, expected: i32) -> Self {
+        let signalled = self.status.signal().map(|signal| 128 + signal);
+        let actual = self.status.code().or(signalled);
+        assert!(actual == Some(expected), "expected {expected}: {self}");
+        self
+    }
+
+    /// Fails the test unless the command succeeded.
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        self.exited_with(0)
+    }
+
+    /// The document on stdout.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        let parsed = serde_json::from_str::<Value>(&self.stdout);
+        let document = parsed.unwrap_or_else(|error| panic!("not JSON ({error}): {self}"));
+        assert_eq!(document["schema"], 1, "{self}");
+        document
+    }
+
+    /// Whether the validation layer said anything.
+    pub fn has_validation_message(&self) -> bool {
+        has_validation_message(&self.stdout) || has_validation_message(&self.stderr)
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "{} ({})", self.description, self.status)?;
+        writeln!(f, "--- stdout\n{:.4000}", self.stdout.trim())?;
+        write!(f, "--- stderr\n{:.4000}", self.stderr.trim())
+    }
+}

@@ -1,0 +1,131 @@
+//! A recorded trace, as `shaderprof report` and Perfetto see it.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Outcome, Program, Running, config, skip};
+
+/// A trace and the run that made it.
+pub struct Recording {
+    pub outcome: Outcome,
+    pub report: Report,
+    pub path: PathBuf,
+}
+
+impl Recording {
+    /// The name that a case's trace has in its folder.
+    pub const FILE: &str = "trace.pftrace";
+
+    /// Reports on the [`FILE`](Self::FILE) that the run `outcome` wrote.
+    #[track_caller]
+    pub fn read(program: &Program, outcome: Outcome) -> Self {
+        let printed = program.shaderprof(&["report", Self::FILE, "--dispatches", "--json"]);
+        let printed = printed.succeeded();
+        let report = Report::deserialize(printed.json());
+        Self {
+            outcome,
+            report: report.unwrap_or_else(|error| panic!("{error}: {printed}")),
+            path: program.path(Self::FILE),
+        }
+    }
+
+    /// Each query's rows from Perfetto's trace processor; without that tool, a skip and `None`.
+    pub fn query<const N: usize>(&self, queries: [&str; N]) -> Option<[Vec<Value>; N]> {
+        let Some(tool) = config::trace_sql() else {
+            skip("the timeline was not checked, as SHADERPROF_TRACE_SQL is not set");
+            return None;
+        };
+        let mut command = Command::new(tool);
+        command.arg(&self.path).args(queries);
+        let answer = Running::start(command).finish().succeeded();
+        let rows = |line| serde_json::from_str(line).unwrap();
+        let tables: Vec<Vec<Value>> = answer.stdout.lines().map(rows).collect();
+        Some(tables.try_into().expect("one line for each query"))
+    }
+}
+
+/// The document that `report --dispatches --json` prints.
+#[derive(Debug, Deserialize)]
+pub struct Report {
+    pub complete: bool,
+    pub dispatches: u64,
+    pub draws: u64,
+    pub trace_rays: u64,
+    pub untimed: u64,
+    pub frames: u64,
+    pub gpu_ns: u64,
+    pub shaders: Vec<ShaderRow>,
+    pub passes: Vec<NamedRow>,
+    pub commands: Vec<NamedRow>,
+    pub labels: Vec<LabelRow>,
+    pub processes: Vec<ProcessRow>,
+    pub notes: Vec<String>,
+    pub untimed_reasons: Vec<ReasonRow>,
+    pub dispatch_list: Vec<DispatchRow>,
+}
+
+impl Report {
+    /// The one shader called `name`.
+    #[track_caller]
+    pub fn shader(&self, name: &str) -> &ShaderRow {
+        let named: Vec<_> = self.shaders.iter().filter(|row| row.name == name).collect();
+        assert!(named.len() == 1, "not one {name}: {:#?}", self.shaders);
+        named[0]
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ShaderRow {
+    pub name: String,
+    pub hash: String,
+    pub stage: String,
+    pub calls: u64,
+    pub gpu_ns: Option<u64>,
+    pub sizes: Vec<SizeRow>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct SizeRow {
+    pub groups: Option<[u32; 3]>,
+    pub calls: u64,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct NamedRow {
+    pub name: String,
+    pub calls: u64,
+    pub gpu_ns: u64,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct LabelRow {
+    pub path: Vec<String>,
+    pub calls: u64,
+    pub gpu_ns: u64,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ProcessRow {
+    pub pid: u32,
+    pub name: String,
+    pub complete: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ReasonRow {
+    pub reason: String,
+    pub count: u64,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct DispatchRow {
+    pub id: u64,
+    pub pid: u32,
+    pub shader: String,
+    pub hash: String,
+    pub groups: Option<[u32; 3]>,
+    pub gpu_ns: u64,
+}

@@ -1,0 +1,3 @@
+//! `shaderprof record` and its layer, seen from outside.
+
+mod harness;
