@@ -1,5 +1,8 @@
 //! The quirks, and the variable that chooses them.
 
+use std::env;
+use std::sync::LazyLock;
+
 /// The name to enable the layer by.
 pub const LAYER_NAME: &str = "VK_LAYER_SHADERPROF_quirks";
 
@@ -9,13 +12,34 @@ pub const VARIABLE: &str = "SHADERPROF_QUIRKS";
 /// One way in which the device differs from the real one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quirk {
-    /// Memory type 0 is device-local and cannot be mapped; the driver's own types follow it.
+    /// Timestamps have 36 bits, and wrap a second after the device's first one.
+    WrappingTimestamps,
+    /// A tick is about 52 ns.
+    SlowTicks,
+    /// Calibration puts the device's clock three seconds ahead of its timestamps.
+    CalibrationAhead,
+    /// Calibration puts the device's clock three seconds behind its timestamps.
+    CalibrationBehind,
+    /// Each calibration is off by tens of milliseconds, and says so.
+    ImpreciseCalibration,
+    /// Family 0 has two queues, family 1 computes but has no timestamps, and family 2 only
+    /// transfers. All feed the one real queue, so none may wait for a later submit to another.
+    /// They cannot present or bind sparse memory.
+    SeveralQueues,
+    /// Memory type 0 is device-local and cannot be mapped; type 1 is the host's.
     UnmappableMemory,
+    /// `vkSetEvent` loses the device.
+    LostDevice,
 }
 
 impl Quirk {
     /// The word for this quirk in [`VARIABLE`].
     pub fn name(self) -> String {
         format!("{self:?}")
+    }
+
+    pub(crate) fn is_on(self) -> bool {
+        static CHOSEN: LazyLock<String> = LazyLock::new(|| env::var(VARIABLE).unwrap_or_default());
+        CHOSEN.split(',').any(|word| word == self.name())
     }
 }
