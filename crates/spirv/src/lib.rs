@@ -1,1 +1,36 @@
 //! Reads, analyses and rewrites SPIR-V modules.
+//!
+//! A module is edited as words: instructions that are not known here pass through untouched, so
+//! extensions newer than this crate keep working.
+#![forbid(unsafe_code)]
+
+mod markers;
+mod module;
+mod probes;
+mod reflect;
+mod strip;
+pub mod tools;
+mod upgrade;
+
+pub use markers::{START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX};
+pub use module::{Id, Instruction, MAGIC, MAX_MODULE_BYTES, Module, Version, decode_string};
+pub use probes::{ClockScope, ProbeLayout, ProbeOptions, ProbeSums, ZoneSums};
+pub use reflect::{EntryPoint, Resource, ResourceKind, source_file};
+pub use spirv::{Capability, Op};
+
+/// Why a module cannot be read or rewritten.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it does not start with SPIR-V's magic number")]
+    NotSpirv,
+    #[error("it has {0} bytes, and the limit for a module is {MAX_MODULE_BYTES}")]
+    TooLarge(usize),
+    #[error("it is cut short or damaged at byte {0}")]
+    Cut(usize),
+    #[error("it is not a well-formed module: {0}")]
+    Malformed(&'static str),
+    #[error("it has no compute entry point named {wanted:?}; it has {found:?}")]
+    NoEntryPoint { wanted: String, found: Vec<String> },
+    #[error("{0}")]
+    Marker(String),
+}

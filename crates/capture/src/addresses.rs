@@ -1,0 +1,128 @@
+//! Device addresses inside data.
+//!
+//! Nothing says which bytes are pointers. Any 64-bit value at a multiple of 4 bytes that points
+//! into a known buffer is taken for one; checking the replay's outputs catches a wrong guess.
+
+use std::io::{self, BufRead, Read};
+
+use serde::{Deserialize, Serialize};
+
+/// `size` bytes at `address` in the program are at `offset` in one of the dispatch's buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AddressRange {
+    pub address: u64,
+    pub size: u64,
+    pub buffer: usize,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    from: u64,
+    size: u64,
+    to: u64,
+    index: usize,
+}
+
+/// A table from old address ranges to new ones.
+#[derive(Clone, Debug, Default)]
+pub struct Relocation {
+    /// Sorted by `from`.
+    entries: Vec<Entry>,
+    /// For each entry, the position of the one that ends last among it and those before it.
+    furthest: Vec<usize>,
+}
+
+impl Relocation {
+    /// From old address, size and new address.
+    pub fn new(ranges: impl IntoIterator<Item = (u64, u64, u64)>) -> Self {
+        let mut entries: Vec<Entry> =
+            ranges.into_iter().enumerate().map(|(index, (from, size, to))| Entry { from, size, to, index }).collect();
+        entries.sort_by_key(|entry| entry.from);
+        let end = |position: usize| entries[position].from.saturating_add(entries[position].size);
+        let running_best = |best: &mut usize, position| {
+            *best = std::cmp::max_by_key(*best, position, |&candidate| end(candidate));
+            Some(*best)
+        };
+        let furthest = (0..entries.len()).scan(0, running_best).collect();
+        Self { entries, furthest }
+    }
+
+    pub fn inverse(&self) -> Self {
+        Self::new(self.entries.iter().map(|entry| (entry.to, entry.size, entry.from)))
+    }
+
+    /// A pointer to a buffer's end counts, unless another buffer starts there.
+    fn find(&self, address: u64) -> Option<&Entry> {
+        let last = self.entries.partition_point(|entry| entry.from <= address).checked_sub(1)?;
+        Some(&self.entries[self.furthest[last]]).filter(|entry| address - entry.from <= entry.size)
+    }
+
+    /// The first pointer at or after `at`: its offset, value and range.
+    fn next_pointer(&self, bytes: &[u8], at: usize) -> Option<(usize, u64, &Entry)> {
+        self.entries.first()?;
+        (at..bytes.len().saturating_sub(7)).step_by(4).find_map(|at| {
+            let value = u64::from_le_bytes(*bytes[at..].first_chunk()?);
+            Some((at, value, self.find(value)?))
+        })
+    }
+
+    /// The ranges that `bytes` point into, as indices in the order given to [`Self::new`].
+    pub fn targets<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
+        let first = self.next_pointer(bytes, 0);
+        std::iter::successors(first, |(at, ..)| self.next_pointer(bytes, at + 8)).map(|(.., entry)| entry.index)
+    }
+
+    /// Rewrites every pointer. Returns the end of the last one.
+    pub fn apply(&self, bytes: &mut [u8]) -> usize {
+        let mut end = 0;
+        while let Some((at, value, entry)) = self.next_pointer(bytes, end) {
+            end = at + 8;
+            bytes[at..end].copy_from_slice(&entry.to.wrapping_add(value - entry.from).to_le_bytes());
+        }
+        end
+    }
+
+    /// `source` with every pointer rewritten.
+    pub fn stream<'a>(&'a self, source: impl Read + 'a) -> crate::Stream<'a> {
+        if self.entries.is_empty() {
+            return Box::new(source);
+        }
+        Box::new(Relocating { table: self, source, chunk: Vec::new(), ready: 0, position: 0 })
+    }
+}
+
+struct Relocating<'a, R> {
+    table: &'a Relocation,
+    source: R,
+    chunk: Vec<u8>,
+    /// Bytes from here on may be the first half of a pointer, and wait for the next chunk.
+    ready: usize,
+    position: usize,
+}
+
+impl<R: Read> BufRead for Relocating<'_, R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        const CHUNK: usize = 1 << 16;
+        if self.position == self.ready {
+            self.chunk.drain(..self.ready);
+            let read = self.source.by_ref().take(CHUNK as u64).read_to_end(&mut self.chunk)?;
+            let rewritten = self.table.apply(&mut self.chunk);
+            self.ready = if read < CHUNK { self.chunk.len() } else { rewritten.max(self.chunk.len() - 4) };
+            self.position = 0;
+        }
+        Ok(&self.chunk[self.position..self.ready])
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.position += amount;
+    }
+}
+
+impl<R: Read> Read for Relocating<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}

@@ -1,0 +1,94 @@
+//! Telling files apart, and writing them whole.
+
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::Path;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Empty,
+    Capture,
+    Trace,
+    Module,
+    Buffers,
+    /// Possibly SPIR-V assembly.
+    Text,
+    Unknown,
+}
+
+impl FileKind {
+    /// The first bytes of a trace: a packet that only shaderprof writes.
+    pub const TRACE_MAGIC: &[u8] = b"\x0a\x0d\xca\x76\x0ashaderprof";
+
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let mut head = Vec::new();
+        File::open(path)?.take(64).read_to_end(&mut head)?;
+        let starts = |magic: &[u8]| head.starts_with(magic) || magic.starts_with(&head);
+        Ok(match () {
+            () if head.is_empty() => Self::Empty,
+            () if starts(Self::TRACE_MAGIC) => Self::Trace,
+            () if starts(b"manifest.json\0") => Self::Capture,
+            () if starts(&shaderprof_spirv::MAGIC.to_le_bytes()) => Self::Module,
+            () if starts(&crate::vksp::BUFFERS_MAGIC.to_le_bytes()) => Self::Buffers,
+            () if head.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace()) => Self::Text,
+            () => Self::Unknown,
+        })
+    }
+}
+
+/// Writes beside `path` and renames, so that a failure leaves any earlier file as it was.
+pub fn write_atomically<E: From<io::Error>>(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), E>,
+) -> Result<(), E> {
+    let write_to = |file: &File| {
+        let mut writer = BufWriter::new(file);
+        write(&mut writer)?;
+        Ok::<_, E>(writer.flush()?)
+    };
+    // A rename would replace a device or a pipe, such as /dev/null, with a plain file.
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return write_to(&File::create(path)?);
+    }
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut builder = tempfile::Builder::new();
+    let temporary = builder.prefix(".shaderprof").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    write_to(temporary.as_file())?;
+    temporary.persist(path).map_err(|error| error.error)?;
+    Ok(())
+}
+
+/// A stretch of a file. Several can be read at once, because none moves the file's position.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extent {
+    pub offset: u64,
+    pub size: u64,
+}
+
+impl Extent {
+    pub(crate) fn read(self, file: &File) -> impl Read + '_ {
+        ExtentReader { file, offset: self.offset }.take(self.size)
+    }
+}
+
+struct ExtentReader<'a> {
+    file: &'a File,
+    offset: u64,
+}
+
+impl Read for ExtentReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+/// The length of a file, which is left at its start.
+pub(crate) fn length(mut file: &File) -> io::Result<u64> {
+    let length = file.seek(SeekFrom::End(0))?;
+    file.rewind()?;
+    Ok(length)
+}

@@ -1,0 +1,138 @@
+//! The layer's settings and the variables that carry them.
+
+use std::env::var_os;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// The name that vulkan-shader-profiler's layer has, so that scripts which enable it keep working.
+pub const LAYER_NAME: &str = "VK_LAYER_SHADER_PROFILER";
+
+const TRACE: &str = "SHADERPROF_TRACE";
+const DRAWS: &str = "SHADERPROF_DRAWS";
+const ISOLATE: &str = "SHADERPROF_ISOLATE";
+const SKIP: &str = "SHADERPROF_SKIP";
+const FRAMES: &str = "SHADERPROF_FRAMES";
+const CAPTURE: &str = "SHADERPROF_CAPTURE";
+const DISPATCH: &str = "SHADERPROF_DISPATCH";
+const SHADER: &str = "SHADERPROF_SHADER";
+const NTH: &str = "SHADERPROF_NTH";
+const STATUS: &str = "SHADERPROF_STATUS";
+
+#[derive(Clone, Debug, Default)]
+pub struct Tracing {
+    pub path: PathBuf,
+    pub draws: bool,
+    pub isolate: bool,
+    pub skip: u64,
+    pub frames: Option<u64>,
+    pub max_bytes: Option<u64>,
+    /// The first process replaces an earlier file, where otherwise all add to it.
+    pub replace: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Selection {
+    Dispatch(u64),
+    Shader { selector: String, nth: u64 },
+}
+
+#[derive(Clone, Debug)]
+pub enum Task {
+    Capture {
+        path: PathBuf,
+        selection: Selection,
+    },
+    /// vulkan-shader-profiler's way: the inputs of an extracted module's dispatch go beside it.
+    ExtractBuffers {
+        module: PathBuf,
+        file_per_binding: bool,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub tracing: Option<Tracing>,
+    pub task: Option<Task>,
+    /// Each module is also saved here.
+    pub shader_folder: Option<PathBuf>,
+    /// The folder of the launcher's [`crate::Status`].
+    pub status: Option<PathBuf>,
+}
+
+fn text(name: &str) -> Option<OsString> {
+    var_os(name).filter(|value| !value.is_empty())
+}
+
+/// Absolute, because the program may change its folder.
+fn path(name: &str) -> Option<PathBuf> {
+    std::path::absolute(text(name)?).ok()
+}
+
+fn number(name: &str) -> Result<Option<u64>, String> {
+    let parse = |value: OsString| {
+        value.to_string_lossy().trim().parse().map_err(|_| format!("{name} is {value:?}; set it to a whole number"))
+    };
+    text(name).map(parse).transpose()
+}
+
+impl Settings {
+    pub fn from_environment() -> Result<Self, String> {
+        let selection = match text(SHADER) {
+            Some(selector) => {
+                Selection::Shader { selector: selector.to_string_lossy().into_owned(), nth: number(NTH)?.unwrap_or(0) }
+            }
+            None => Selection::Dispatch(number(DISPATCH)?.unwrap_or(0)),
+        };
+        let capture = path(CAPTURE).map(|path| Task::Capture { path, selection });
+        let ours = path(TRACE);
+        let theirs = || match capture {
+            Some(_) => None,
+            None => path("VKSP_TRACE_DEST").or_else(|| std::path::absolute("vulkan-shader-profiler.trace").ok()),
+        };
+        let tracing = Tracing {
+            path: PathBuf::new(),
+            draws: text(DRAWS).is_some_and(|value| value != "0"),
+            isolate: text(ISOLATE).is_some_and(|value| value != "0"),
+            skip: number(SKIP)?.unwrap_or(0),
+            frames: number(FRAMES)?,
+            max_bytes: number("VKSP_TRACE_MAX_SIZE")?.map(|kib| kib.saturating_mul(1024)),
+            replace: ours.is_none(),
+        };
+        let file_per_binding = var_os("VKSP_EXTRACT_MULTIPLE_BUFFERS").is_some();
+        let extract = path("VKSP_EXTRACT_BUFFERS_FROM").map(|module| Task::ExtractBuffers { module, file_per_binding });
+        Ok(Self {
+            tracing: ours.or_else(theirs).map(|path| Tracing { path, ..tracing }),
+            task: capture.or(extract),
+            shader_folder: path("VKSP_SHADER_DIR"),
+            status: path(STATUS),
+        })
+    }
+
+    /// Each of our variables with its value, or with none if it must be unset.
+    pub fn variables(&self) -> Vec<(&'static str, Option<OsString>)> {
+        let tracing = self.tracing.as_ref();
+        let (capture, selection) = match &self.task {
+            Some(Task::Capture { path, selection }) => (Some(path), Some(selection)),
+            _ => (None, None),
+        };
+        let (dispatch, shader, nth) = match selection {
+            Some(Selection::Dispatch(id)) => (Some(*id), None, None),
+            Some(Selection::Shader { selector, nth }) => (None, Some(selector.into()), Some(*nth)),
+            None => (None, None, None),
+        };
+        let number = |value: Option<u64>| value.map(|value| value.to_string().into());
+        let flag = |on: fn(&Tracing) -> bool| tracing.is_some_and(on).then(|| "1".into());
+        vec![
+            (TRACE, tracing.map(|tracing| tracing.path.clone().into())),
+            (DRAWS, flag(|tracing| tracing.draws)),
+            (ISOLATE, flag(|tracing| tracing.isolate)),
+            (SKIP, number(tracing.map(|tracing| tracing.skip).filter(|&skip| skip > 0))),
+            (FRAMES, number(tracing.and_then(|tracing| tracing.frames))),
+            (CAPTURE, capture.map(Into::into)),
+            (DISPATCH, number(dispatch)),
+            (SHADER, shader),
+            (NTH, number(nth)),
+            (STATUS, self.status.clone().map(Into::into)),
+        ]
+    }
+}

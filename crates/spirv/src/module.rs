@@ -1,0 +1,286 @@
+//! A module as a list of instructions, with declarations added on demand.
+
+use std::collections::HashMap;
+
+use spirv::{Capability, Op};
+
+use crate::Error;
+
+pub type Id = u32;
+
+pub const MAGIC: u32 = 0x0723_0203;
+pub const MAX_MODULE_BYTES: usize = 256 << 20;
+pub(crate) const HEADER_WORDS: usize = 5;
+/// Far above any compiler's output, and far enough below `u32::MAX` that new ids cannot overflow.
+const MAX_BOUND: u32 = 1 << 30;
+
+/// A SPIR-V version: major, minor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u8, pub u8);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Instruction {
+    opcode: u16,
+    /// Every word after the first, result type and id included.
+    pub operands: Vec<u32>,
+}
+
+impl Instruction {
+    pub fn new(op: Op, operands: &[u32]) -> Self {
+        Self { opcode: op as u16, operands: operands.to_vec() }
+    }
+
+    pub(crate) fn with_string(op: Op, before: &[u32], text: &str) -> Self {
+        let mut instruction = Self::new(op, before);
+        let mut bytes = text.as_bytes().to_vec();
+        bytes.resize((bytes.len() / 4 + 1) * 4, 0);
+        instruction.operands.extend(le_words(&bytes));
+        instruction
+    }
+
+    /// `None` for an opcode newer than this crate.
+    pub fn op(&self) -> Option<Op> {
+        Op::from_u32(self.opcode.into())
+    }
+
+    pub fn is(&self, op: Op) -> bool {
+        self.opcode == op as u16
+    }
+
+    /// The operand at `index`, or 0, which is never a valid id.
+    pub fn word(&self, index: usize) -> u32 {
+        self.operands.get(index).copied().unwrap_or(0)
+    }
+
+    pub fn words_from(&self, index: usize) -> &[u32] {
+        self.operands.get(index..).unwrap_or(&[])
+    }
+
+    pub fn string(&self, index: usize) -> String {
+        decode_string(self.words_from(index)).0
+    }
+
+    /// The place of this instruction in the specification's logical layout.
+    fn section(&self) -> u8 {
+        match self.op() {
+            Some(Op::Capability) => 0,
+            Some(Op::Extension) => 1,
+            Some(Op::ExtInstImport) => 2,
+            Some(Op::MemoryModel | Op::SamplerImageAddressingModeNV) => 3,
+            Some(Op::EntryPoint) => 4,
+            Some(Op::ExecutionMode | Op::ExecutionModeId) => 5,
+            Some(Op::String | Op::Source | Op::SourceContinued | Op::SourceExtension) => 6,
+            Some(Op::Name | Op::MemberName) => 7,
+            Some(Op::ModuleProcessed) => 8,
+            Some(
+                Op::Decorate
+                | Op::MemberDecorate
+                | Op::DecorationGroup
+                | Op::GroupDecorate
+                | Op::GroupMemberDecorate
+                | Op::DecorateId
+                | Op::DecorateString
+                | Op::MemberDecorateString,
+            ) => 9,
+            _ => 10,
+        }
+    }
+
+    /// The index of the result id, for declarations that are equal whenever their operands are.
+    fn shareable_result(&self) -> Option<usize> {
+        match self.op()? {
+            Op::TypeVoid | Op::TypeBool | Op::TypeInt | Op::TypeVector | Op::TypePointer | Op::TypeFunction => Some(0),
+            Op::Constant | Op::ConstantComposite => Some(1),
+            _ => None,
+        }
+    }
+}
+
+/// A literal string and the number of words that it takes.
+pub fn decode_string(words: &[u32]) -> (String, usize) {
+    let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0).collect();
+    (String::from_utf8_lossy(&bytes).into_owned(), bytes.len() / 4 + 1)
+}
+
+fn le_words(bytes: &[u8]) -> impl Iterator<Item = u32> {
+    bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word))
+}
+
+/// The instructions of a module's bytes; ends after the first error.
+pub(crate) fn instructions(bytes: &[u8]) -> impl Iterator<Item = Result<Instruction, Error>> {
+    let mut at = HEADER_WORDS * 4;
+    std::iter::from_fn(move || {
+        let rest = bytes.get(at..).filter(|rest| !rest.is_empty())?;
+        let first = le_words(rest).next().unwrap_or(0);
+        let length = (first >> 16) as usize * 4;
+        let Some(operands) = rest.get(4..length) else {
+            return Some(Err(Error::Cut(std::mem::replace(&mut at, bytes.len()))));
+        };
+        at += length;
+        Some(Ok(Instruction { opcode: first as u16, operands: le_words(operands).collect() }))
+    })
+}
+
+#[derive(Clone, Debug)]
+pub struct Module {
+    pub version: Version,
+    generator: u32,
+    bound: Id,
+    /// Everything before the first function. It is put in section order when written.
+    pub(crate) globals: Vec<Instruction>,
+    /// The functions, and any non-semantic instructions between or after them.
+    pub(crate) code: Vec<Instruction>,
+    /// Shareable declarations, keyed with a result id of 0.
+    declared: HashMap<Instruction, Id>,
+}
+
+impl Module {
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        if bytes.len() > MAX_MODULE_BYTES {
+            return Err(Error::TooLarge(bytes.len()));
+        }
+        let header: Vec<u32> = le_words(bytes).take(HEADER_WORDS).collect();
+        let (version, generator, bound) = match header[..] {
+            [MAGIC, version, generator, bound, _] => (version, generator, bound),
+            [MAGIC, ..] => return Err(Error::Cut(bytes.len())),
+            _ => return Err(Error::NotSpirv),
+        };
+        if bound > MAX_BOUND {
+            return Err(Error::Malformed("its id bound is out of range"));
+        }
+        let mut module = Self {
+            version: Version((version >> 16) as u8, (version >> 8) as u8),
+            generator,
+            bound,
+            globals: Vec::new(),
+            code: Vec::new(),
+            declared: HashMap::new(),
+        };
+        let mut in_function = false;
+        for instruction in instructions(bytes) {
+            let instruction = instruction?;
+            in_function = (in_function || instruction.is(Op::Function)) && !instruction.is(Op::FunctionEnd);
+            let is_global = module.code.is_empty() && !in_function;
+            // vulkan-shader-profiler leaves strings where they are used.
+            if is_global || instruction.is(Op::String) {
+                module.push_global(instruction);
+            } else {
+                module.code.push(instruction);
+            }
+        }
+        if in_function || module.code.is_empty() {
+            return Err(Error::Cut(bytes.len()));
+        }
+        Ok(module)
+    }
+
+    pub fn to_words(&self) -> Vec<u32> {
+        let version = u32::from(self.version.0) << 16 | u32::from(self.version.1) << 8;
+        let mut words = vec![MAGIC, version, self.generator, self.bound, 0];
+        let mut globals: Vec<&Instruction> = self.globals.iter().collect();
+        globals.sort_by_key(|instruction| instruction.section());
+        for instruction in globals.into_iter().chain(&self.code) {
+            words.push((instruction.operands.len() as u32 + 1) << 16 | u32::from(instruction.opcode));
+            words.extend(&instruction.operands);
+        }
+        words
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.to_words().into_iter().flat_map(u32::to_le_bytes).collect()
+    }
+
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.globals.iter().chain(&self.code)
+    }
+
+    pub(crate) fn globals_of(&self, op: Op) -> impl Iterator<Item = &Instruction> {
+        self.globals.iter().filter(move |instruction| instruction.is(op))
+    }
+
+    /// Removes instructions, which must not be types or constants.
+    pub fn remove_if(&mut self, unwanted: impl Fn(&Instruction) -> bool) {
+        self.globals.retain(|instruction| !unwanted(instruction));
+        self.code.retain(|instruction| !unwanted(instruction));
+    }
+
+    /// Visits each instruction of the functions. `edit` may add declarations.
+    pub fn edit_code(&mut self, mut edit: impl FnMut(&mut Self, &mut Instruction)) {
+        let mut code = std::mem::take(&mut self.code);
+        code.iter_mut().for_each(|instruction| edit(self, instruction));
+        self.code = code;
+    }
+
+    pub fn new_id(&mut self) -> Id {
+        self.bound += 1;
+        self.bound - 1
+    }
+
+    pub fn push_global(&mut self, instruction: Instruction) {
+        if let Some(index) = instruction.shareable_result() {
+            let mut key = instruction.clone();
+            if let Some(id) = key.operands.get_mut(index).map(std::mem::take) {
+                self.declared.entry(key).or_insert(id);
+            }
+        }
+        self.globals.push(instruction);
+    }
+
+    /// The id of a type or constant, declared if it is new. `operands` leaves out the result id.
+    pub(crate) fn declare(&mut self, op: Op, operands: &[u32]) -> Id {
+        let mut instruction = Instruction::new(op, operands);
+        let index = instruction.shareable_result().unwrap_or(0);
+        instruction.operands.insert(index, 0);
+        if let Some(&id) = self.declared.get(&instruction) {
+            return id;
+        }
+        let id = self.new_id();
+        instruction.operands[index] = id;
+        self.push_global(instruction);
+        id
+    }
+
+    pub fn void_type(&mut self) -> Id {
+        self.declare(Op::TypeVoid, &[])
+    }
+
+    pub(crate) fn uint_type(&mut self) -> Id {
+        self.declare(Op::TypeInt, &[32, 0])
+    }
+
+    pub fn uint(&mut self, value: u32) -> Id {
+        let uint = self.uint_type();
+        self.declare(Op::Constant, &[uint, value])
+    }
+
+    pub fn add_string(&mut self, text: &str) -> Id {
+        let id = self.new_id();
+        self.push_global(Instruction::with_string(Op::String, &[id], text));
+        id
+    }
+
+    pub(crate) fn require_capability(&mut self, capability: Capability) {
+        self.push_once(Instruction::new(Op::Capability, &[capability as u32]));
+    }
+
+    pub(crate) fn require_extension(&mut self, name: &str) {
+        self.push_once(Instruction::with_string(Op::Extension, &[], name));
+    }
+
+    /// The id of a non-semantic instruction set, imported if it is new.
+    pub fn import_non_semantic(&mut self, name: &str) -> Id {
+        self.require_extension("SPV_KHR_non_semantic_info");
+        if let Some((id, _)) = self.imports().find(|(_, imported)| imported == name) {
+            return id;
+        }
+        let id = self.new_id();
+        self.push_global(Instruction::with_string(Op::ExtInstImport, &[id], name));
+        id
+    }
+
+    fn push_once(&mut self, instruction: Instruction) {
+        if !self.globals.contains(&instruction) {
+            self.globals.push(instruction);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! SPIRV-Tools, run as external programs. Only text and validation need them.
+
+use std::io::{self, Seek, Write};
+use std::process::Command;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ToolError {
+    #[error("{0} is not installed; get it with `sudo apt-get install spirv-tools`, or use a binary .spv file")]
+    Missing(&'static str),
+    #[error("{0} could not be run: {1}")]
+    Io(&'static str, io::Error),
+    #[error("{0} says: {1}")]
+    Rejected(&'static str, String),
+}
+
+fn run(tool: &'static str, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, ToolError> {
+    // A file, not a pipe: a tool that prints while it reads cannot deadlock with us.
+    let stdin = tempfile::tempfile().and_then(|mut file| {
+        file.write_all(input)?;
+        file.rewind()?;
+        Ok(file)
+    });
+    let stdin = stdin.map_err(|error| ToolError::Io(tool, error))?;
+    match Command::new(tool).args(arguments).arg("-").stdin(stdin).output() {
+        Ok(output) if output.status.success() => Ok(output.stdout),
+        Ok(output) => Err(ToolError::Rejected(tool, String::from_utf8_lossy(&output.stderr).trim().to_owned())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(ToolError::Missing(tool)),
+        Err(error) => Err(ToolError::Io(tool, error)),
+    }
+}
+
+pub fn assemble(text: &str, target_env: &str) -> Result<Vec<u8>, ToolError> {
+    run("spirv-as", &["--target-env", target_env, "-o", "-"], text.as_bytes())
+}
+
+pub fn disassemble(module: &[u8]) -> Result<String, ToolError> {
+    Ok(String::from_utf8_lossy(&run("spirv-dis", &["--no-color"], module)?).into_owned())
+}
+
+/// Checks a module against Vulkan's rules, with the most permissive layouts that a device can offer.
+pub fn validate(module: &[u8]) -> Result<(), ToolError> {
+    let arguments = ["--target-env", "vulkan1.3", "--scalar-block-layout", "--workgroup-scalar-block-layout"];
+    run("spirv-val", &arguments, module).map(drop)
+}

@@ -1,0 +1,82 @@
+//! Raises a module's version, and repairs one that was only restamped.
+
+use std::collections::{BTreeSet, HashMap};
+
+use spirv::{Decoration, Op, StorageClass};
+
+use crate::reflect::interface_start;
+use crate::{Id, Instruction, Module, Version};
+
+impl Module {
+    /// Makes the module valid at `version`, or at its own if that is later.
+    pub fn raise_version(&mut self, version: Version) {
+        self.version = self.version.max(version);
+        if self.version >= Version(1, 4) {
+            self.replace_buffer_blocks();
+            self.complete_interfaces();
+        }
+    }
+
+    /// From 1.4 on, an entry point lists every global that it uses, once.
+    pub(crate) fn complete_interfaces(&mut self) {
+        let graph = self.call_graph();
+        for entry in self.globals.iter_mut().filter(|instruction| instruction.is(Op::EntryPoint)) {
+            let mut interface = graph.entry_point(entry.word(1)).variables;
+            let start = interface_start(entry);
+            let listed = entry.words_from(start).len();
+            interface.extend(entry.words_from(start));
+            if interface.len() != listed {
+                entry.operands.truncate(start);
+                entry.operands.extend(interface);
+            }
+        }
+    }
+
+    /// From 1.4 on, `Uniform` with `BufferBlock` is spelled `StorageBuffer` with `Block`.
+    fn replace_buffer_blocks(&mut self) {
+        let blocks = self.decorated(Decoration::BufferBlock);
+        if blocks.is_empty() {
+            return;
+        }
+        let types = self.types();
+        let is_storage = |variable: &&Instruction| {
+            variable.word(2) == StorageClass::Uniform as u32
+                && types.element(variable.word(0)).is_some_and(|block| blocks.contains_key(&block.word(0)))
+        };
+        let mut pointers: BTreeSet<Id> =
+            self.globals_of(Op::Variable).filter(is_storage).map(|variable| variable.word(1)).collect();
+        let derives = |instruction: &Instruction| {
+            matches!(instruction.op(), Some(Op::AccessChain | Op::InBoundsAccessChain | Op::CopyObject))
+        };
+        for instruction in self.code.iter().filter(|instruction| derives(instruction)) {
+            if pointers.contains(&instruction.word(2)) {
+                pointers.insert(instruction.word(1));
+            }
+        }
+        let moves = |instruction: &Instruction| {
+            (instruction.is(Op::Variable) || derives(instruction))
+                && instruction.operands.len() > 2
+                && pointers.contains(&instruction.word(1))
+        };
+        let old_types: BTreeSet<Id> = self.instructions().filter(|i| moves(i)).map(|i| i.word(0)).collect();
+        let new_types: HashMap<Id, Id> = old_types.into_iter().map(|old| (old, self.new_id())).collect();
+
+        for instruction in self.globals.iter_mut().chain(&mut self.code) {
+            if moves(instruction) {
+                instruction.operands[0] = new_types[&instruction.word(0)];
+                if instruction.is(Op::Variable) {
+                    instruction.operands[2] = StorageClass::StorageBuffer as u32;
+                }
+            } else if instruction.is(Op::Decorate) && instruction.word(1) == Decoration::BufferBlock as u32 {
+                instruction.operands[1] = Decoration::Block as u32;
+            }
+        }
+        for instruction in std::mem::take(&mut self.globals) {
+            if let Some(&new) = new_types.get(&instruction.word(0)).filter(|_| instruction.is(Op::TypePointer)) {
+                let operands = [new, StorageClass::StorageBuffer as u32, instruction.word(2)];
+                self.globals.push(Instruction::new(Op::TypePointer, &operands));
+            }
+            self.globals.push(instruction);
+        }
+    }
+}

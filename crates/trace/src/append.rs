@@ -1,0 +1,114 @@
+//! The trace's destination: a file that several processes add whole packets to, under a lock.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use prost::Message;
+use rustix::process::{Resource, getrlimit};
+use rustix::time::ClockId;
+use shaderprof_capture::{FileKind, ModuleHash};
+
+use crate::framing::{self, Packet, put_packet};
+use crate::perfetto::{CLOCK_BOOTTIME, CLOCK_MONOTONIC, Clock, ClockSnapshot};
+use crate::{Error, clock_ns, records};
+
+pub(crate) struct Appender {
+    file: File,
+    max_bytes: u64,
+    /// The packets before this offset are whole, and their modules are in `modules`.
+    end: u64,
+    modules: HashSet<Vec<u8>>,
+}
+
+impl Appender {
+    /// A file that was last changed before `stale_before` is replaced; a later one is added to.
+    pub fn open(path: &Path, max_bytes: Option<u64>, stale_before: Option<SystemTime>) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        // Writing past the process's limit would raise a signal that ends the program.
+        let limits = [max_bytes, getrlimit(Resource::Fsize).current];
+        let max_bytes = limits.into_iter().flatten().min().unwrap_or(u64::MAX);
+        let mut appender = Self { file, max_bytes, end: 0, modules: HashSet::new() };
+        appender.locked(|appender| {
+            let metadata = appender.file.metadata()?;
+            if metadata.is_file() && stale_before.is_some_and(|time| metadata.modified().is_ok_and(|at| at < time)) {
+                appender.file.set_len(0)?;
+            } else if metadata.len() > 0 && FileKind::of(path)? != FileKind::Trace {
+                return Err(io::Error::other("it exists and is not a trace"));
+            }
+            Ok(())
+        })?;
+        Ok(appender)
+    }
+
+    /// Adds the modules that no process has added yet, then `packets`: all of it or nothing.
+    pub fn append(&mut self, modules: &[(ModuleHash, Vec<u8>)], packets: &[u8]) -> io::Result<()> {
+        self.locked(|appender| {
+            appender.catch_up()?;
+            let mut bytes = if appender.end == 0 { header() } else { Vec::new() };
+            for (hash, deflated) in modules.iter().filter(|(hash, _)| appender.modules.insert(hash.0.to_vec())) {
+                put_packet(&mut bytes, framing::MODULE, &[&hash.0, &deflated[..]].concat());
+            }
+            bytes.extend(packets);
+            let end = appender.end + bytes.len() as u64;
+            if end > appender.max_bytes {
+                return Err(io::Error::other(format!("it would pass its size limit of {} bytes", appender.max_bytes)));
+            }
+            appender
+                .file
+                .write_all_at(&bytes, appender.end)
+                .inspect_err(|_| drop(appender.file.set_len(appender.end)))?;
+            appender.end = end;
+            Ok(())
+        })
+    }
+
+    /// Reads past what other processes wrote, and drops a packet that one was killed in.
+    pub fn catch_up(&mut self) -> io::Result<()> {
+        let metadata = self.file.metadata()?;
+        if metadata.is_file() && metadata.len() < self.end {
+            return Err(io::Error::other("another program has replaced it"));
+        }
+        while self.end < metadata.len() {
+            match Packet::at(&self.file, self.end, metadata.len()) {
+                Ok(packet) => {
+                    if packet.field == framing::MODULE {
+                        self.modules.insert(packet.read(&self.file, size_of::<ModuleHash>() as u64)?);
+                    }
+                    self.end = packet.end;
+                }
+                Err(Error::Cut(_)) => return self.file.set_len(self.end),
+                Err(error) => return Err(io::Error::other(error)),
+            }
+        }
+        Ok(())
+    }
+
+    fn locked(&mut self, action: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
+        while let Err(error) = self.file.lock() {
+            if error.kind() != io::ErrorKind::Interrupted {
+                return Err(error);
+            }
+        }
+        let result = action(self);
+        self.file.unlock().and(result)
+    }
+}
+
+/// Drops the half-written last packet of a program that was killed while it wrote.
+pub fn drop_torn_packet(path: &Path) -> io::Result<()> {
+    Appender::open(path, None, None)?.locked(Appender::catch_up)
+}
+
+fn header() -> Vec<u8> {
+    let mut bytes = FileKind::TRACE_MAGIC.to_vec();
+    put_packet(&mut bytes, framing::VERSION, records::VERSION.to_string().as_bytes());
+    let clocks = [(CLOCK_MONOTONIC, ClockId::Monotonic), (CLOCK_BOOTTIME, ClockId::Boottime)]
+        .map(|(clock_id, clock)| Clock { clock_id, timestamp: clock_ns(clock) });
+    let snapshot = ClockSnapshot { clocks: clocks.into(), primary_trace_clock: CLOCK_MONOTONIC };
+    put_packet(&mut bytes, framing::CLOCK_SNAPSHOT, &snapshot.encode_to_vec());
+    bytes
+}

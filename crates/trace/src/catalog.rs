@@ -1,0 +1,62 @@
+//! One process's programs, names and labels. The writer and the reader name things through it alike.
+
+use rustc_hash::FxHashMap;
+use shaderprof_capture::{ShaderHash, shader_name};
+
+use crate::ObjectId;
+use crate::records::{Label, Program, Stage};
+
+/// Labels nested deeper are counted but not shown.
+pub(crate) const MAX_LABEL_DEPTH: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ShaderInfo {
+    pub name: String,
+    pub hash: ShaderHash,
+    pub stage: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    pub(crate) programs: FxHashMap<ObjectId, Program>,
+    pub(crate) names: FxHashMap<ObjectId, String>,
+    pub(crate) labels: Vec<Label>,
+}
+
+impl Stage {
+    /// The shader as users know it, given each object's debug name.
+    pub fn info<'a>(&self, debug_name: impl Fn(ObjectId) -> Option<&'a str>) -> ShaderInfo {
+        let hash = ShaderHash(self.hash.to_be_bytes());
+        let debug_name = self.named_by.iter().filter_map(|&id| debug_name(id)).find(|name| !name.is_empty());
+        let name = shader_name(debug_name, &self.entry_point, self.source_file.as_deref(), hash);
+        ShaderInfo { name, hash, stage: self.stage.clone() }
+    }
+}
+
+impl Catalog {
+    pub fn name(&self, id: ObjectId) -> Option<&str> {
+        self.names.get(&id).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    pub fn shaders(&self, program: ObjectId) -> Vec<ShaderInfo> {
+        match self.programs.get(&program).filter(|program| !program.stages.is_empty()) {
+            Some(program) => program.stages.iter().map(|stage| stage.info(|id| self.name(id))).collect(),
+            None => {
+                vec![ShaderInfo { name: "unknown shader".into(), hash: ShaderHash::default(), stage: "unknown".into() }]
+            }
+        }
+    }
+
+    /// The label's id and name, then those of each label around it.
+    pub fn ancestors(&self, label: u32) -> impl Iterator<Item = (u32, &str)> {
+        let with_record = |id: u32| Some((id, self.labels.get(id.checked_sub(1)? as usize)?));
+        let chain = std::iter::successors(with_record(label), move |(_, label)| with_record(label.parent));
+        chain.take(MAX_LABEL_DEPTH).map(|(id, label)| (id, label.name.as_str()))
+    }
+
+    /// The render pass's debug name, else the label around it, else its size.
+    pub fn pass_name(&self, render_pass: ObjectId, label: u32, [width, height, _]: [u32; 3]) -> String {
+        let name = self.name(render_pass).or_else(|| Some(self.ancestors(label).next()?.1));
+        name.map_or_else(|| format!("pass {width}x{height}"), str::to_owned)
+    }
+}

@@ -1,0 +1,90 @@
+//! Writes and reads shaderprof's traces.
+//!
+//! A trace is a Perfetto trace with two kinds of packet. The timeline is for Perfetto's viewer and
+//! trace processor. The records, in fields that Perfetto ignores, hold the same executions as
+//! columns, with the modules and state; reports read only those.
+#![forbid(unsafe_code)]
+
+mod append;
+mod catalog;
+mod extract;
+mod framing;
+mod perfetto;
+mod read;
+mod records;
+mod timeline;
+mod track;
+mod write;
+
+pub use append::drop_torn_packet;
+pub use catalog::{Catalog, ShaderInfo};
+pub use extract::extract;
+pub use read::{Execution, Process, read};
+pub use records::{DispatchState, Program, SetReference, Stage};
+pub use track::LabelScope;
+pub use write::{Timing, Work, Writer};
+
+/// Names a Vulkan object, or a fixed text, within one process. 0 is none.
+pub type ObjectId = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WorkKind {
+    Dispatch = 0,
+    IndirectDispatch = 1,
+    Draw = 2,
+    Rays = 3,
+    Pass = 4,
+    Copy = 5,
+    Build = 6,
+}
+
+impl WorkKind {
+    const ALL: [Self; 7] =
+        [Self::Dispatch, Self::IndirectDispatch, Self::Draw, Self::Rays, Self::Pass, Self::Copy, Self::Build];
+
+    pub fn is_dispatch(self) -> bool {
+        matches!(self, Self::Dispatch | Self::IndirectDispatch)
+    }
+
+    pub fn runs_shaders(self) -> bool {
+        self.is_dispatch() || matches!(self, Self::Draw | Self::Rays)
+    }
+}
+
+/// What is known of an execution's time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Untimed,
+    /// A draw that was timed only as part of its pass.
+    InPass,
+    Nanoseconds(u64),
+}
+
+/// What is wrong with a trace. Callers add the file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("it is not a trace that shaderprof wrote; make one with `shaderprof record`")]
+    NotATrace,
+    #[error("it is cut short, inside a packet that starts at byte {0}; copy it again, or record it again")]
+    Cut(u64),
+    #[error("it is damaged ({0}); copy it again, or record it again")]
+    Damaged(String),
+    #[error("it has format version {0}, which is newer than this shaderprof; upgrade shaderprof")]
+    Newer(u64),
+    #[error("it has no dispatch {id} ({known}); list the ids with `shaderprof report --dispatches`")]
+    NoSuchDispatch { id: u64, known: String },
+    #[error("dispatch {0} cannot be extracted: {1}")]
+    Unextractable(u64, String),
+}
+
+/// Now, on the clock of every timestamp in a trace: `CLOCK_MONOTONIC`.
+pub fn now_ns() -> u64 {
+    clock_ns(rustix::time::ClockId::Monotonic)
+}
+
+fn clock_ns(clock: rustix::time::ClockId) -> u64 {
+    let time = rustix::time::clock_gettime(clock);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

@@ -1,0 +1,161 @@
+//! Reads a trace's records, a batch at a time.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use prost::Message;
+use shaderprof_capture::{FileKind, Origin};
+
+use crate::framing::{self, Packet, inflate};
+use crate::records::{self, Batch, Facts, MAX_BATCH_BYTES};
+use crate::{Catalog, Error, ObjectId, Outcome, WorkKind};
+
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    pub pid: u32,
+    pub name: String,
+    /// It ended cleanly, with everything written.
+    pub complete: bool,
+    pub frames: u64,
+    pub devices: BTreeMap<ObjectId, Origin>,
+    pub catalog: Catalog,
+    /// Executions of shaders that were not timed, by reason.
+    pub untimed: BTreeMap<String, u64>,
+    pub notes: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Execution {
+    /// An index into the result of [`read`].
+    pub process: usize,
+    pub kind: WorkKind,
+    /// A program, a render pass or a command's name, in the process's catalog.
+    pub subject: ObjectId,
+    pub label: u32,
+    pub dispatch_id: u64,
+    pub size: [u32; 3],
+    pub count: u32,
+    pub outcome: Outcome,
+}
+
+/// Passes each execution to `visit`, in each process's order of submission.
+pub fn read(path: &Path, mut visit: impl FnMut(&Execution)) -> Result<Vec<Process>, Error> {
+    TraceFile::open(path)?.read(&mut visit)
+}
+
+pub(crate) struct TraceFile {
+    pub file: File,
+    length: u64,
+}
+
+pub(crate) fn decode<M: Message + Default>(deflated: &[u8]) -> Result<M, Error> {
+    M::decode(&inflate(deflated, MAX_BATCH_BYTES)?[..]).map_err(|error| Error::Damaged(error.to_string()))
+}
+
+impl TraceFile {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let file = File::open(path)?;
+        // A program that is still running appends under the same lock, so this length ends a packet.
+        let locked = file.lock_shared();
+        let length = file.metadata()?.len();
+        locked.and_then(|()| file.unlock()).ok();
+        let mut head = Vec::new();
+        (&file).take(FileKind::TRACE_MAGIC.len() as u64).read_to_end(&mut head)?;
+        if head.is_empty() || !FileKind::TRACE_MAGIC.starts_with(&head) {
+            return Err(Error::NotATrace);
+        }
+        Ok(Self { file, length })
+    }
+
+    /// Visits each packet that holds `field`.
+    pub fn packets(&self, field: u32, mut visit: impl FnMut(Packet) -> Result<(), Error>) -> Result<(), Error> {
+        let mut offset = 0;
+        while offset < self.length {
+            let packet = Packet::at(&self.file, offset, self.length)?;
+            if packet.field == framing::VERSION {
+                let version = String::from_utf8_lossy(&packet.read(&self.file, 20)?).parse();
+                match version.map_err(|_| Error::Damaged("its version is not a number".into()))? {
+                    ..=records::VERSION => {}
+                    newer => return Err(Error::Newer(newer)),
+                }
+            } else if packet.field == field {
+                visit(packet)?;
+            }
+            offset = packet.end;
+        }
+        Ok(())
+    }
+
+    /// Visits each batch with the index of its process.
+    pub fn batches(&self, mut visit: impl FnMut(usize, Batch) -> Result<(), Error>) -> Result<(), Error> {
+        let mut indices = HashMap::new();
+        self.packets(framing::BATCH, |packet| {
+            let payload = packet.read(&self.file, 2 * MAX_BATCH_BYTES)?;
+            let batch = Batch::decode(&payload[..]).map_err(|error| Error::Damaged(error.to_string()))?;
+            let next = indices.len();
+            visit(*indices.entry(batch.process_key).or_insert(next), batch)
+        })
+    }
+
+    pub fn read(&self, visit: &mut dyn FnMut(&Execution)) -> Result<Vec<Process>, Error> {
+        let mut processes = Vec::new();
+        self.batches(|index, batch| {
+            let facts: Facts = decode(&batch.facts)?;
+            visit_executions(index, &facts, visit)?;
+            processes.resize_with(processes.len().max(index + 1), Process::default);
+            processes[index].add(facts)
+        })?;
+        if processes.is_empty() { Err(Error::Cut(self.length)) } else { Ok(processes) }
+    }
+}
+
+fn visit_executions(process: usize, facts: &Facts, visit: &mut dyn FnMut(&Execution)) -> Result<(), Error> {
+    let columns = &facts.executions;
+    let rows = columns.kinds.len();
+    let sizes = columns.sizes.as_chunks::<3>().0;
+    let lengths = [columns.subjects.len(), columns.labels.len(), columns.dispatch_ids.len()];
+    if lengths != [rows; 3] || [sizes.len(), columns.counts.len(), columns.outcomes.len()] != [rows; 3] {
+        return Err(Error::Damaged("the columns of a batch differ in length".into()));
+    }
+    let mut dispatch_id = 0u64;
+    for (row, &size) in sizes.iter().enumerate() {
+        dispatch_id = dispatch_id.wrapping_add_signed(columns.dispatch_ids[row]);
+        let kind = WorkKind::ALL.get(columns.kinds[row] as usize);
+        visit(&Execution {
+            process,
+            kind: *kind.ok_or_else(|| Error::Damaged("an execution is of no known kind".into()))?,
+            subject: columns.subjects[row],
+            label: columns.labels[row],
+            dispatch_id,
+            size,
+            count: columns.counts[row],
+            outcome: Outcome::decode(columns.outcomes[row]),
+        });
+    }
+    Ok(())
+}
+
+impl Process {
+    fn add(&mut self, facts: Facts) -> Result<(), Error> {
+        if let Some(process) = facts.process {
+            (self.pid, self.name) = (process.pid, process.name);
+        }
+        self.complete = facts.complete;
+        self.frames = self.frames.saturating_add(facts.frames);
+        for device in facts.devices {
+            let origin = serde_json::from_str(&device.text).map_err(|error| Error::Damaged(error.to_string()))?;
+            self.devices.insert(device.number, origin);
+        }
+        self.catalog.programs.extend(facts.programs.into_iter().map(|program| (program.id, program)));
+        self.catalog.names.extend(facts.names.into_iter().map(|name| (name.number, name.text)));
+        self.catalog.labels.extend(facts.labels);
+        for untimed in facts.untimed {
+            let count = self.untimed.entry(untimed.text).or_default();
+            *count = count.saturating_add(untimed.number);
+        }
+        self.notes.extend(facts.notes);
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! One queue's track: charges executions without overlap, and nests them in labels and passes.
+//!
+//! Labels take no timestamps of their own. A label's slice reaches from its first piece of work to
+//! its last, so it nests whether or not the program ends it.
+
+use std::sync::Arc;
+
+use crate::catalog::MAX_LABEL_DEPTH;
+use crate::timeline::{Category, Timeline};
+
+/// Vulkan keeps a queue's own labels and those of its command buffers on separate stacks.
+#[derive(Clone, Copy, Debug)]
+pub enum LabelScope {
+    Queue,
+    Commands,
+}
+
+#[derive(Default)]
+struct LabelStack {
+    /// Each with a serial number, which tells two labels of one name apart.
+    shown: Vec<(u64, Arc<str>)>,
+    too_deep: u64,
+}
+
+/// The queue, or a pass on it.
+#[derive(Default)]
+struct Level {
+    /// The end of the last execution, on the GPU's clock and on the timeline.
+    gpu_end: u64,
+    shown_end: u64,
+    open_labels: Vec<u64>,
+}
+
+struct Pass {
+    gpu_end: u64,
+    shown_end: u64,
+    draws: Level,
+}
+
+#[derive(Default)]
+pub(crate) struct Track {
+    pub uuid: u64,
+    /// From the GPU's clock to the timeline's.
+    pub offset: i64,
+    /// The id of the current path of labels, once it has one.
+    pub label_id: Option<u32>,
+    stacks: [LabelStack; 2],
+    serial: u64,
+    queue: Level,
+    pass: Option<Pass>,
+}
+
+impl Track {
+    pub fn new(uuid: u64) -> Self {
+        Self { uuid, ..Self::default() }
+    }
+
+    pub fn push_label(&mut self, scope: LabelScope, name: Arc<str>) {
+        let stack = &mut self.stacks[scope as usize];
+        if stack.shown.len() == MAX_LABEL_DEPTH / 2 {
+            stack.too_deep += 1;
+        } else {
+            self.serial += 1;
+            stack.shown.push((self.serial, name));
+            self.label_id = None;
+        }
+    }
+
+    pub fn pop_label(&mut self, scope: LabelScope) {
+        let stack = &mut self.stacks[scope as usize];
+        if stack.too_deep > 0 {
+            stack.too_deep -= 1;
+        } else {
+            stack.shown.pop();
+            self.label_id = None;
+        }
+    }
+
+    pub fn label_names(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.stacks.iter().flat_map(|stack| &stack.shown).map(|(_, name)| name)
+    }
+
+    /// Charges an execution from the later of its start and the previous end, and opens its labels.
+    /// Returns its start on the timeline and its duration.
+    pub fn place(&mut self, timeline: &mut Timeline, start: u64, end: u64) -> (u64, u64) {
+        let (level, outer_labels, limit) = match &mut self.pass {
+            Some(pass) => (&mut pass.draws, &self.queue.open_labels[..], pass.gpu_end),
+            None => (&mut self.queue, &[][..], u64::MAX),
+        };
+        let start = start.max(level.gpu_end).min(limit);
+        let end = end.max(start).min(limit);
+        // The offset is an estimate that can step back. That moves a slice, and never shortens it.
+        let shown_start = start.saturating_add_signed(self.offset).max(level.shown_end);
+
+        let labels = self.stacks.iter().flat_map(|stack| &stack.shown);
+        let wanted = labels.filter(|(serial, _)| !outer_labels.contains(serial));
+        let kept = wanted.clone().zip(&level.open_labels).take_while(|((serial, _), open)| serial == *open).count();
+        level.close_labels(timeline, self.uuid, kept);
+        for (serial, name) in wanted.skip(kept) {
+            let name = timeline.text(name);
+            timeline.begin(self.uuid, shown_start, Category::Label, name);
+            level.open_labels.push(*serial);
+        }
+        (level.gpu_end, level.shown_end) = (end, shown_start + (end - start));
+        (shown_start, end - start)
+    }
+
+    /// Makes the execution that was just placed a pass, which holds what follows until [`Self::end_pass`].
+    pub fn begin_pass(&mut self, shown_start: u64, duration: u64) {
+        let Level { gpu_end, shown_end, .. } = self.queue;
+        let draws = Level { gpu_end: gpu_end - duration, shown_end: shown_start, open_labels: Vec::new() };
+        self.offset = shown_end.wrapping_sub(gpu_end) as i64;
+        self.pass = Some(Pass { gpu_end, shown_end, draws });
+    }
+
+    pub fn end_pass(&mut self, timeline: &mut Timeline) {
+        if let Some(mut pass) = self.pass.take() {
+            pass.draws.close_labels(timeline, self.uuid, 0);
+            timeline.end(self.uuid, pass.shown_end);
+        }
+    }
+
+    /// Ends the slices of labels that the program has ended, or of all. Later work reopens its own.
+    pub fn close_labels(&mut self, timeline: &mut Timeline, all: bool) {
+        if self.pass.is_none() {
+            let current = self.stacks.iter().flat_map(|stack| &stack.shown);
+            let kept = current.zip(&self.queue.open_labels).take_while(|((serial, _), open)| !all && serial == *open);
+            self.queue.close_labels(timeline, self.uuid, kept.count());
+        }
+    }
+}
+
+impl Level {
+    fn close_labels(&mut self, timeline: &mut Timeline, track: u64, kept: usize) {
+        for _ in self.open_labels.drain(kept..) {
+            timeline.end(track, self.shown_end);
+        }
+    }
+}

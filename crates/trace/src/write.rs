@@ -1,0 +1,376 @@
+//! One process's writer. It gathers a batch, and appends it to the file as whole packets.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use prost::Message;
+use prost::encoding::message::encode;
+use rustc_hash::{FxHashMap, FxHashSet};
+use shaderprof_capture::{BoundSet, ModuleHash, Origin};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::append::Appender;
+use crate::framing::{self, deflate, put_packet};
+use crate::perfetto::{ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
+use crate::records::{self, Batch, Facts, Label, ProcessRecord, STATES_DISPATCHES, STATES_SETS, Text};
+use crate::timeline::{self, Category, Key, Timeline};
+use crate::track::Track;
+use crate::{Catalog, DispatchState, LabelScope, ObjectId, Outcome, Program, WorkKind};
+
+/// A batch is appended when it reaches this size, which bounds the memory of writer and reader.
+const BATCH_BYTES: usize = 1 << 20;
+/// The most bytes that a row of the columns takes.
+const ROW_BYTES: usize = 56;
+/// Beyond this many, sets are forgotten and written again when they next appear.
+const REMEMBERED_SETS: usize = 1 << 15;
+/// The ids of fixed texts, apart from those of the program's objects.
+const FIRST_TEXT_ID: ObjectId = 1 << 48;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Timing {
+    /// Nanoseconds on the GPU's clock.
+    Span {
+        start: u64,
+        end: u64,
+    },
+    InPass,
+    Untimed(&'static str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    pub kind: WorkKind,
+    /// A program, a render pass, or the result of [`Writer::text_id`].
+    pub subject: ObjectId,
+    pub dispatch_id: u64,
+    /// Workgroups, rays or pixels.
+    pub size: [u32; 3],
+    pub count: u32,
+    pub timing: Timing,
+}
+
+/// A program's strings in the current batch.
+#[derive(Clone, Copy)]
+struct SliceTexts {
+    name: timeline::Text,
+    module: timeline::Text,
+    entry_point: timeline::Text,
+}
+
+pub struct Writer {
+    appender: Appender,
+    /// The first failure to append. Nothing is written after it.
+    failure: Option<io::Error>,
+    key: u64,
+    pid: u32,
+    catalog: Catalog,
+    label_ids: FxHashMap<(u32, Arc<str>), u32>,
+    text_ids: FxHashMap<&'static str, ObjectId>,
+    known_modules: FxHashSet<ModuleHash>,
+    known_sets: FxHashSet<u64>,
+    known_notes: FxHashSet<String>,
+    threads: FxHashSet<u32>,
+    tracks: FxHashMap<ObjectId, Track>,
+    was_complete: bool,
+
+    modules: Vec<(ModuleHash, Vec<u8>)>,
+    facts: Facts,
+    /// The size of the modules and facts, or more.
+    pending_bytes: usize,
+    last_dispatch_id: u64,
+    states: Vec<u8>,
+    timeline: Timeline,
+    slice_texts: FxHashMap<ObjectId, SliceTexts>,
+}
+
+impl Writer {
+    /// Adds this process to the trace at `path`. A file older than `stale_before` is replaced.
+    pub fn open(path: &Path, name: &str, max_bytes: Option<u64>, stale_before: Option<SystemTime>) -> io::Result<Self> {
+        let pid = std::process::id();
+        let key = RandomState::new().hash_one((pid, crate::now_ns()));
+        let mut writer = Self {
+            appender: Appender::open(path, max_bytes, stale_before)?,
+            failure: None,
+            key,
+            pid,
+            catalog: Catalog::default(),
+            label_ids: FxHashMap::default(),
+            text_ids: FxHashMap::default(),
+            known_modules: FxHashSet::default(),
+            known_sets: FxHashSet::default(),
+            known_notes: FxHashSet::default(),
+            threads: FxHashSet::default(),
+            tracks: FxHashMap::default(),
+            was_complete: false,
+            modules: Vec::new(),
+            facts: Facts { process: Some(ProcessRecord { pid, name: name.to_owned() }), ..Facts::default() },
+            pending_bytes: name.len() + 1,
+            last_dispatch_id: 0,
+            states: Vec::new(),
+            // Perfetto keeps sequence 1 for itself.
+            timeline: Timeline::new(pid + 2),
+            slice_texts: FxHashMap::default(),
+        };
+        let process = Some(ProcessDescriptor { pid, name: name.to_owned() });
+        writer.timeline.describe(TrackDescriptor { uuid: writer.uuid(0), process, ..TrackDescriptor::default() });
+        writer.flush(false)?;
+        Ok(writer)
+    }
+
+    /// Odd numbers are threads, and even ones queues.
+    fn uuid(&self, number: u64) -> u64 {
+        (self.key >> 24 | 1 << 40) + number
+    }
+
+    pub fn add_device(&mut self, id: ObjectId, origin: &Origin) {
+        let text = serde_json::to_string(origin).unwrap_or_default();
+        self.make_room(text.len());
+        self.facts.devices.push(Text { number: id, text });
+    }
+
+    pub fn add_queue(&mut self, id: ObjectId, name: String) {
+        let uuid = self.uuid(id * 2);
+        self.tracks.entry(id).or_insert_with(|| Track::new(uuid));
+        self.timeline.describe(TrackDescriptor { uuid, name, parent_uuid: self.uuid(0), ..TrackDescriptor::default() });
+    }
+
+    pub fn add_module(&mut self, hash: ModuleHash, module: &[u8]) {
+        if let Some(Ok(deflated)) = self.known_modules.insert(hash).then(|| deflate(module)) {
+            self.make_room(deflated.len());
+            self.modules.push((hash, deflated));
+        }
+    }
+
+    pub fn add_program(&mut self, mut program: Program) {
+        self.make_room(program.encoded_len());
+        self.facts.programs.push(program.clone());
+        program.compute_shader = String::new();
+        self.catalog.programs.insert(program.id, program);
+    }
+
+    pub fn set_name(&mut self, id: ObjectId, name: &str) {
+        self.make_room(name.len());
+        self.facts.names.push(Text { number: id, text: name.to_owned() });
+        self.catalog.names.insert(id, name.to_owned());
+        self.slice_texts.clear();
+    }
+
+    pub fn text_id(&mut self, text: &'static str) -> ObjectId {
+        let next = FIRST_TEXT_ID + self.text_ids.len() as u64;
+        let id = *self.text_ids.entry(text).or_insert(next);
+        if id == next {
+            self.set_name(id, text);
+        }
+        id
+    }
+
+    /// Something that a reader of the figures must know. Each note is kept once.
+    pub fn note(&mut self, note: &str) {
+        if !self.known_notes.contains(note) {
+            self.known_notes.insert(note.to_owned());
+            self.make_room(note.len());
+            self.facts.notes.push(note.to_owned());
+        }
+    }
+
+    /// Returns the hash by which states refer to the set.
+    pub fn add_set(&mut self, set: &BoundSet) -> u64 {
+        let text = serde_json::to_string(set).unwrap_or_default();
+        let hash = xxh3_64(text.as_bytes());
+        if self.known_sets.len() == REMEMBERED_SETS {
+            self.known_sets.clear();
+        }
+        // A set that no reader would take is left out; extracting it then says so.
+        if text.len() < records::MAX_BATCH_BYTES as usize / 2 && self.known_sets.insert(hash) {
+            self.make_room(0);
+            encode(STATES_SETS, &Text { number: hash, text }, &mut self.states);
+        }
+        hash
+    }
+
+    pub fn add_state(&mut self, state: &DispatchState) {
+        encode(STATES_DISPATCHES, state, &mut self.states);
+    }
+
+    pub fn cpu_slice(&mut self, tid: u32, name: &str, start: u64, end: u64) {
+        self.make_room(0);
+        let uuid = self.uuid(u64::from(tid) * 2 + 1);
+        if self.threads.insert(tid) {
+            let thread = Some(ThreadDescriptor { pid: self.pid, tid });
+            self.timeline.describe(TrackDescriptor { uuid, thread, ..TrackDescriptor::default() });
+        }
+        let name = self.timeline.text(name);
+        self.timeline.begin(uuid, start, Category::Cpu, name);
+        self.timeline.end(uuid, end);
+    }
+
+    pub fn frame(&mut self, number: u64, at: u64) {
+        self.make_room(0);
+        self.facts.frames += 1;
+        let name = self.timeline.text(&format!("frame {number}"));
+        self.timeline.instant(self.uuid(0), at, Category::Frame, name);
+    }
+
+    /// Begins a label, or ends the innermost if there is no name.
+    pub fn label(&mut self, queue: ObjectId, scope: LabelScope, name: Option<Arc<str>>) {
+        match (self.tracks.get_mut(&queue), name) {
+            (Some(track), Some(name)) => track.push_label(scope, name),
+            (Some(track), None) => track.pop_label(scope),
+            (None, _) => {}
+        }
+    }
+
+    /// Sets what is added to a queue's GPU times to put them on the timeline.
+    pub fn set_clock_offset(&mut self, queue: ObjectId, offset: i64) {
+        if let Some(track) = self.tracks.get_mut(&queue) {
+            track.offset = offset;
+        }
+    }
+
+    /// Adds an execution, and returns what it was charged. A pass stays open until [`Self::end_pass`].
+    pub fn work(&mut self, queue: ObjectId, work: &Work) -> Outcome {
+        self.make_room(ROW_BYTES);
+        let label = self.label_id(queue);
+        let outcome = match work.timing {
+            Timing::Span { start, end } => self.slice(queue, work, label, start, end),
+            Timing::InPass => Outcome::InPass,
+            Timing::Untimed(reason) => {
+                self.count_untimed(work, reason);
+                Outcome::Untimed
+            }
+        };
+        let id = if work.kind.is_dispatch() { work.dispatch_id } else { self.last_dispatch_id };
+        let columns = &mut self.facts.executions;
+        columns.kinds.push(work.kind as u32);
+        columns.subjects.push(work.subject);
+        columns.labels.push(label);
+        columns.dispatch_ids.push(id.wrapping_sub(self.last_dispatch_id) as i64);
+        columns.sizes.extend(work.size);
+        columns.counts.push(work.count);
+        columns.outcomes.push(outcome.encode());
+        self.last_dispatch_id = id;
+        outcome
+    }
+
+    pub fn end_pass(&mut self, queue: ObjectId) {
+        if let Some(track) = self.tracks.get_mut(&queue) {
+            track.end_pass(&mut self.timeline);
+        }
+    }
+
+    fn count_untimed(&mut self, work: &Work, reason: &'static str) {
+        if !work.kind.runs_shaders() {
+            self.note(&format!("Some passes, copies or builds were not timed: {reason}."));
+        } else if let Some(entry) = self.facts.untimed.iter_mut().find(|entry| entry.text == reason) {
+            entry.number += u64::from(work.count);
+        } else {
+            self.facts.untimed.push(Text { number: work.count.into(), text: reason.to_owned() });
+        }
+    }
+
+    fn label_id(&mut self, queue: ObjectId) -> u32 {
+        let Some(track) = self.tracks.get_mut(&queue) else { return 0 };
+        let id = track.label_id.unwrap_or_else(|| {
+            track.label_names().fold(0, |parent, name| {
+                *self.label_ids.entry((parent, name.clone())).or_insert_with(|| {
+                    let label = Label { parent, name: name.to_string() };
+                    self.pending_bytes += label.encoded_len();
+                    self.facts.labels.push(label.clone());
+                    self.catalog.labels.push(label);
+                    self.catalog.labels.len() as u32
+                })
+            })
+        });
+        *track.label_id.insert(id)
+    }
+
+    fn slice(&mut self, queue: ObjectId, work: &Work, label: u32, start: u64, end: u64) -> Outcome {
+        let (category, name) = match work.kind {
+            WorkKind::Dispatch | WorkKind::IndirectDispatch => (Category::Gpu, self.texts_of(work.subject).name),
+            WorkKind::Draw => (Category::Draw, self.texts_of(work.subject).name),
+            WorkKind::Rays => (Category::Rays, self.texts_of(work.subject).name),
+            WorkKind::Pass => {
+                (Category::Pass, self.timeline.text(&self.catalog.pass_name(work.subject, label, work.size)))
+            }
+            WorkKind::Copy => (Category::Copy, self.timeline.text(self.catalog.name(work.subject).unwrap_or("copy"))),
+            WorkKind::Build => {
+                (Category::Build, self.timeline.text(self.catalog.name(work.subject).unwrap_or("build")))
+            }
+        };
+        let Some(track) = self.tracks.get_mut(&queue) else { return Outcome::Untimed };
+        let (at, duration) = track.place(&mut self.timeline, start, end);
+        if let Some(texts) = self.slice_texts.get(&work.subject).filter(|_| work.kind.is_dispatch()) {
+            if work.kind == WorkKind::Dispatch {
+                for (key, count) in [Key::GroupCountX, Key::GroupCountY, Key::GroupCountZ].into_iter().zip(work.size) {
+                    self.timeline.annotate_number(key, count.into());
+                }
+            }
+            self.timeline.annotate_text(Key::Shader, texts.module);
+            self.timeline.annotate_text(Key::ShaderName, texts.entry_point);
+            self.timeline.annotate_number(Key::DispatchId, work.dispatch_id);
+        }
+        self.timeline.begin(track.uuid, at, category, name);
+        match work.kind {
+            WorkKind::Pass => track.begin_pass(at, duration),
+            _ => self.timeline.end(track.uuid, at + duration),
+        }
+        Outcome::Nanoseconds(duration)
+    }
+
+    fn texts_of(&mut self, program: ObjectId) -> SliceTexts {
+        *self.slice_texts.entry(program).or_insert_with(|| {
+            let names: Vec<String> = self.catalog.shaders(program).into_iter().map(|shader| shader.name).collect();
+            let stage = self.catalog.programs.get(&program).and_then(|program| program.stages.first());
+            SliceTexts {
+                name: self.timeline.text(&names.join(" + ")),
+                module: self.timeline.text(&format!("vksp_s{}", stage.map_or(0, |stage| stage.module_number))),
+                entry_point: self.timeline.text(stage.map_or("", |stage| &stage.entry_point)),
+            }
+        })
+    }
+
+    /// Called before each addition, with its size if it goes to the facts or modules.
+    fn make_room(&mut self, bytes: usize) {
+        if self.pending_bytes.max(self.states.len()).max(self.timeline.len()) >= BATCH_BYTES {
+            self.append_batch(false);
+        }
+        self.pending_bytes += bytes + 1;
+    }
+
+    /// Appends what has gathered. `complete` says that the process may end now with nothing lost.
+    pub fn flush(&mut self, complete: bool) -> io::Result<()> {
+        for track in self.tracks.values_mut() {
+            track.close_labels(&mut self.timeline, complete);
+        }
+        if self.pending_bytes + self.timeline.len() > 0 || complete != self.was_complete {
+            self.append_batch(complete);
+        }
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    fn append_batch(&mut self, complete: bool) {
+        let facts = Facts { complete, ..std::mem::take(&mut self.facts) };
+        if self.failure.is_none() {
+            self.failure = self.append(&facts).err();
+        }
+        (self.was_complete, self.pending_bytes, self.last_dispatch_id) = (complete, 0, 0);
+        self.modules.clear();
+        self.states.clear();
+        self.timeline.clear();
+        self.slice_texts.clear();
+    }
+
+    fn append(&mut self, facts: &Facts) -> io::Result<()> {
+        let mut packets = Vec::new();
+        if self.timeline.len() > 0 {
+            put_packet(&mut packets, framing::TIMELINE, &deflate(self.timeline.bytes())?);
+        }
+        let batch =
+            Batch { process_key: self.key, facts: deflate(&facts.encode_to_vec())?, states: deflate(&self.states)? };
+        put_packet(&mut packets, framing::BATCH, &batch.encode_to_vec());
+        self.appender.append(&self.modules, &packets)
+    }
+}
