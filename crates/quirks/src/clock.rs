@@ -29,19 +29,11 @@ pub fn is_altered() -> bool {
 }
 
 pub fn valid_bits() -> u32 {
-    if Quirk::WrappingTimestamps.is_on() {
-        36
-    } else {
-        64
-    }
+    if Quirk::WrappingTimestamps.is_on() { 36 } else { 64 }
 }
 
 fn period() -> f32 {
-    if Quirk::SlowTicks.is_on() {
-        52.083_332
-    } else {
-        1.0
-    }
+    if Quirk::SlowTicks.is_on() { 52.083_332 } else { 1.0 }
 }
 
 #[derive(Default)]
@@ -76,10 +68,7 @@ impl Clock {
     }
 }
 
-unsafe extern "system" fn properties(
-    physical: vk::PhysicalDevice,
-    properties: *mut vk::PhysicalDeviceProperties,
-) {
+unsafe extern "system" fn properties(physical: vk::PhysicalDevice, properties: *mut vk::PhysicalDeviceProperties) {
     (instance_of(physical).next.get_physical_device_properties)(physical, properties);
     let limits = &mut (*properties).limits;
     limits.timestamp_period = period();
@@ -88,10 +77,7 @@ unsafe extern "system" fn properties(
     }
 }
 
-unsafe extern "system" fn properties2(
-    physical: vk::PhysicalDevice,
-    chain: *mut vk::PhysicalDeviceProperties2,
-) {
+unsafe extern "system" fn properties2(physical: vk::PhysicalDevice, chain: *mut vk::PhysicalDeviceProperties2) {
     (instance_of(physical).next.get_physical_device_properties2)(physical, chain);
     properties(physical, &raw mut (*chain).properties);
 }
@@ -104,8 +90,7 @@ unsafe extern "system" fn calibrate(
     deviation: *mut u64,
 ) -> vk::Result {
     let device = device_of(handle);
-    let result =
-        (device.next.get_calibrated_timestamps_khr)(handle, count, infos, values, deviation);
+    let result = (device.next.get_calibrated_timestamps_khr)(handle, count, infos, values, deviation);
     for (index, info) in array(infos, count).iter().enumerate() {
         if info.time_domain == vk::TimeDomainKHR::DEVICE {
             let value = &mut *values.add(index);

@@ -80,10 +80,7 @@ unsafe extern "system" fn get_instance_proc_addr(
     hook_over(name, (instance_of(instance).next_address)(instance, name))
 }
 
-unsafe extern "system" fn get_device_proc_addr(
-    device: vk::Device,
-    name: *const c_char,
-) -> vk::PFN_vkVoidFunction {
+unsafe extern "system" fn get_device_proc_addr(device: vk::Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
     hook_over(name, (device_of(device).next_address)(device, name))
 }
 
@@ -91,13 +88,7 @@ unsafe extern "system" fn get_device_proc_addr(
 unsafe fn hook_over(name: *const c_char, next: vk::PFN_vkVoidFunction) -> vk::PFN_vkVoidFunction {
     let next = next?;
     let stem = stem(name);
-    let areas = [
-        memory::hook,
-        queues::hook,
-        clock::hook,
-        queries::hook,
-        submit::hook,
-    ];
+    let areas = [memory::hook, queues::hook, clock::hook, queries::hook, submit::hook];
     let hook = hooks! { stem; "GetDeviceProcAddr" => get_device_proc_addr, }
         .or_else(|| areas.iter().find_map(|area| area(stem)));
     Some(hook.map_or(next, |hook| as_command(hook)))
@@ -110,9 +101,7 @@ unsafe fn as_command(hook: *const ()) -> unsafe extern "system" fn() {
 /// A command's name without `vk`, and without the suffix that tells its aliases apart.
 unsafe fn stem<'a>(name: *const c_char) -> &'a str {
     let name = CStr::from_ptr(name).to_str().unwrap();
-    name.trim_start_matches("vk")
-        .trim_end_matches("KHR")
-        .trim_end_matches("EXT")
+    name.trim_start_matches("vk").trim_end_matches("KHR").trim_end_matches("EXT")
 }
 
 /// Looks a command up under each alias, so that one hook can serve them all.
@@ -177,11 +166,7 @@ unsafe extern "system" fn create_device(
     let next_instance_address = (*link.layer_info).next_get_instance_proc_addr;
     link.layer_info = (*link.layer_info).next;
 
-    let only_queue = vk::DeviceQueueCreateInfo {
-        queue_count: 1,
-        queue_priorities: &1.0,
-        ..Default::default()
-    };
+    let only_queue = vk::DeviceQueueCreateInfo { queue_count: 1, queue_priorities: &1.0, ..Default::default() };
     if Quirk::SeveralQueues.is_on() {
         info.queue_create_info_count = 1;
         info.queue_create_infos = ptr::from_ref(&only_queue);

@@ -20,35 +20,20 @@ pub fn hook(name: &str) -> Option<*const ()> {
     hook.filter(|_| Quirk::UnmappableMemory.is_on())
 }
 
-unsafe extern "system" fn properties(
-    physical: vk::PhysicalDevice,
-    memory: *mut vk::PhysicalDeviceMemoryProperties,
-) {
-    (instance_of(physical)
-        .next
-        .get_physical_device_memory_properties)(physical, memory);
+unsafe extern "system" fn properties(physical: vk::PhysicalDevice, memory: *mut vk::PhysicalDeviceMemoryProperties) {
+    (instance_of(physical).next.get_physical_device_memory_properties)(physical, memory);
     let memory = &mut *memory;
     let local = vk::MemoryPropertyFlags::DEVICE_LOCAL;
     memory.memory_heap_count = 2;
-    memory.memory_heaps[1] = vk::MemoryHeap {
-        flags: vk::MemoryHeapFlags::empty(),
-        ..memory.memory_heaps[0]
-    };
+    memory.memory_heaps[1] = vk::MemoryHeap { flags: vk::MemoryHeapFlags::empty(), ..memory.memory_heaps[0] };
     memory.memory_type_count = 2;
-    memory.memory_types[1] = vk::MemoryType {
-        property_flags: memory.memory_types[0].property_flags - local,
-        heap_index: 1,
-    };
+    memory.memory_types[1] =
+        vk::MemoryType { property_flags: memory.memory_types[0].property_flags - local, heap_index: 1 };
     memory.memory_types[0].property_flags = local;
 }
 
-unsafe extern "system" fn properties2(
-    physical: vk::PhysicalDevice,
-    memory: *mut vk::PhysicalDeviceMemoryProperties2,
-) {
-    (instance_of(physical)
-        .next
-        .get_physical_device_memory_properties2)(physical, memory);
+unsafe extern "system" fn properties2(physical: vk::PhysicalDevice, memory: *mut vk::PhysicalDeviceMemoryProperties2) {
+    (instance_of(physical).next.get_physical_device_memory_properties2)(physical, memory);
     properties(physical, &raw mut (*memory).memory_properties);
 }
 
@@ -88,9 +73,6 @@ unsafe extern "system" fn allocate(
     allocator: *const vk::AllocationCallbacks,
     memory: *mut vk::DeviceMemory,
 ) -> vk::Result {
-    let real = vk::MemoryAllocateInfo {
-        memory_type_index: 0,
-        ..*info
-    };
+    let real = vk::MemoryAllocateInfo { memory_type_index: 0, ..*info };
     (device_of(device).next.allocate_memory)(device, &real, allocator, memory)
 }

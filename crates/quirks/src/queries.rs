@@ -120,19 +120,11 @@ unsafe extern "system" fn copy_results(
     let mut queries = device.queries.lock();
     if queries.timestamp_pools.contains(&pool) {
         assert!(flags.contains(vk::QueryResultFlags::_64));
-        queries.recorded.entry(cmd).or_default().push(ResultCopy {
-            buffer,
-            offset,
-            stride,
-            count,
-        });
+        queries.recorded.entry(cmd).or_default().push(ResultCopy { buffer, offset, stride, count });
     }
 }
 
-unsafe extern "system" fn begin(
-    cmd: vk::CommandBuffer,
-    info: *const vk::CommandBufferBeginInfo,
-) -> vk::Result {
+unsafe extern "system" fn begin(cmd: vk::CommandBuffer, info: *const vk::CommandBufferBeginInfo) -> vk::Result {
     let device = device_of(cmd);
     device.queries.lock().recorded.remove(&cmd);
     (device.next.begin_command_buffer)(cmd, info)

@@ -18,12 +18,10 @@ pub fn hook(name: &str) -> Option<*const ()> {
         "QueueInsertDebugUtilsLabel" => ignore_label,
         "QueueEndDebugUtilsLabel" => ignore_label_end,
     };
-    stand_in
-        .filter(|_| Quirk::SeveralQueues.is_on())
-        .or(hooks! { name;
-            "GetPhysicalDeviceQueueFamilyProperties" => list_families,
-            "GetPhysicalDeviceQueueFamilyProperties2" => list_families2,
-        })
+    stand_in.filter(|_| Quirk::SeveralQueues.is_on()).or(hooks! { name;
+        "GetPhysicalDeviceQueueFamilyProperties" => list_families,
+        "GetPhysicalDeviceQueueFamilyProperties2" => list_families2,
+    })
 }
 
 /// The lock around this also keeps two threads from using the real queue at once.
@@ -39,12 +37,7 @@ impl Queues {
     pub unsafe fn new(device: vk::Device, next: &vk::DeviceCommands) -> Self {
         let mut real = vk::Queue::null();
         (next.get_device_queue)(device, 0, 0, &mut real);
-        Self {
-            real,
-            last_submit: Serial::default(),
-            fences: HashMap::new(),
-            stand_ins: HashMap::new(),
-        }
+        Self { real, last_submit: Serial::default(), fences: HashMap::new(), stand_ins: HashMap::new() }
     }
 }
 
@@ -99,12 +92,7 @@ unsafe extern "system" fn list_families2(
     });
 }
 
-unsafe extern "system" fn get_queue(
-    device: vk::Device,
-    family: u32,
-    index: u32,
-    queue: *mut vk::Queue,
-) {
+unsafe extern "system" fn get_queue(device: vk::Device, family: u32, index: u32, queue: *mut vk::Queue) {
     let stand_in = || {
         let object = Box::into_raw(Box::new(dispatch_key(device)));
         vk::Queue::from_raw(object as usize)
@@ -113,17 +101,8 @@ unsafe extern "system" fn get_queue(
     *queue = *stand_ins.entry((family, index)).or_insert_with(stand_in);
 }
 
-unsafe extern "system" fn get_queue2(
-    device: vk::Device,
-    info: *const vk::DeviceQueueInfo2,
-    queue: *mut vk::Queue,
-) {
-    get_queue(
-        device,
-        (*info).queue_family_index,
-        (*info).queue_index,
-        queue,
-    );
+unsafe extern "system" fn get_queue2(device: vk::Device, info: *const vk::DeviceQueueInfo2, queue: *mut vk::Queue) {
+    get_queue(device, (*info).queue_family_index, (*info).queue_index, queue);
 }
 
 unsafe extern "system" fn create_pool(
@@ -132,19 +111,13 @@ unsafe extern "system" fn create_pool(
     allocator: *const vk::AllocationCallbacks,
     pool: *mut vk::CommandPool,
 ) -> vk::Result {
-    let real = vk::CommandPoolCreateInfo {
-        queue_family_index: 0,
-        ..*info
-    };
+    let real = vk::CommandPoolCreateInfo { queue_family_index: 0, ..*info };
     (device_of(device).next.create_command_pool)(device, &real, allocator, pool)
 }
 
 // The driver would take a stand-in for one of its own queues, and write to it.
 
-extern "system" fn ignore_name(
-    _: vk::Device,
-    _: *const vk::DebugUtilsObjectNameInfoEXT,
-) -> vk::Result {
+extern "system" fn ignore_name(_: vk::Device, _: *const vk::DebugUtilsObjectNameInfoEXT) -> vk::Result {
     vk::Result::SUCCESS
 }
 

@@ -65,12 +65,9 @@ unsafe extern "system" fn submit(
     fence: vk::Fence,
 ) -> vk::Result {
     let device = device_of(queue);
-    let buffers = array(batches, count)
-        .iter()
-        .flat_map(|batch| array(batch.command_buffers, batch.command_buffer_count));
-    device.submit(buffers.copied(), fence, |real| {
-        (device.next.queue_submit)(real, count, batches, fence)
-    })
+    let buffers =
+        array(batches, count).iter().flat_map(|batch| array(batch.command_buffers, batch.command_buffer_count));
+    device.submit(buffers.copied(), fence, |real| (device.next.queue_submit)(real, count, batches, fence))
 }
 
 unsafe extern "system" fn submit2(

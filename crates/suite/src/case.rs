@@ -39,7 +39,7 @@ impl Case {
     pub fn new(setup: Setup) -> Self {
         Self {
             setup,
-            layers: Layers { synchronization: true, tolerated: Vec::new(), quirks: Vec::new() },
+            layers: Layers { synchronization: true, wraps_handles: true, tolerated: Vec::new(), quirks: Vec::new() },
             validation_release: 0,
             every_driver: true,
         }
@@ -69,6 +69,12 @@ impl Case {
         self
     }
 
+    /// Lets the driver's own handles through validation, which otherwise never repeats one.
+    pub fn with_driver_handles(mut self) -> Self {
+        self.layers.wraps_handles = false;
+        self
+    }
+
     /// Silences one validation message, which the program itself causes on purpose.
     pub fn tolerating(mut self, message_id: &'static str) -> Self {
         self.layers.tolerated.push(message_id);
@@ -80,13 +86,20 @@ impl Case {
     /// The child runs the test function from its start, so what comes before this call should
     /// have no side effects. One function may run several cases, always in the same order.
     pub fn run(self, program: impl FnOnce(&Gpu), check: impl Fn(&Program)) {
+        let with_gpu = |setup: &Setup| {
+            let gpu = Gpu::new(setup);
+            layers::assert_validation_loaded();
+            program(&gpu);
+        };
+        self.run_without_gpu(with_gpu, check);
+    }
+
+    /// Like [`run`](Self::run), for a program that makes its own instances, or none.
+    pub fn run_without_gpu(self, program: impl FnOnce(&Setup), check: impl Fn(&Program)) {
         let index = CASES_SEEN.replace(CASES_SEEN.get() + 1).to_string();
         match env::var(CASE_VARIABLE) {
             Ok(wanted) if wanted == index => {
-                let gpu = Gpu::new(&self.setup);
-                layers::assert_validation_loaded();
-                program(&gpu);
-                drop(gpu);
+                program(&self.setup);
                 process::exit(0);
             }
             Ok(_) => {}

@@ -13,8 +13,8 @@ use crate::config;
 
 const VALIDATION_NAME: &str = "VK_LAYER_KHRONOS_validation";
 
-/// The first release in which synchronization validation is a setting of its own.
-const SYNC_SETTING_RELEASE: u32 = 268;
+/// From this release on each feature has a setting of its own, and the old lists draw a warning.
+const NAMED_SETTINGS_RELEASE: u32 = 268;
 
 /// The installed Khronos validation layer.
 pub(crate) struct Validation {
@@ -60,10 +60,17 @@ impl Validation {
             "check_shaders_caching = false".to_owned(),
         ];
         if options.synchronization {
-            settings.push(if self.release >= SYNC_SETTING_RELEASE {
+            settings.push(if self.release >= NAMED_SETTINGS_RELEASE {
                 "validate_sync = true".to_owned()
             } else {
                 "enables = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT".to_owned()
+            });
+        }
+        if !options.wraps_handles {
+            settings.push(if self.release >= NAMED_SETTINGS_RELEASE {
+                "unique_handles = false".to_owned()
+            } else {
+                "disables = VK_VALIDATION_FEATURE_DISABLE_UNIQUE_HANDLES_EXT".to_owned()
             });
         }
         if !options.tolerated.is_empty() {
@@ -92,6 +99,7 @@ pub(crate) fn has_validation_message(text: &str) -> bool {
 /// A case's choices about its layers.
 pub(crate) struct Layers {
     pub synchronization: bool,
+    pub wraps_handles: bool,
     pub tolerated: Vec<&'static str>,
     pub quirks: Vec<Quirk>,
 }

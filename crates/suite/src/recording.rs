@@ -84,6 +84,7 @@ pub struct ShaderRow {
     pub stage: String,
     pub calls: u64,
     pub gpu_ns: Option<u64>,
+    pub median_ns: Option<u64>,
     pub sizes: Vec<SizeRow>,
 }
 

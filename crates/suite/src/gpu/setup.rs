@@ -71,8 +71,9 @@ impl Setup {
         if Version::from(properties.api_version) < self.version {
             unsupported(&format!("Vulkan {}", self.version));
         }
-        let offered = validated!(instance.enumerate_device_extension_properties(physical, None));
-        require_extensions(&self.extensions, &offered.unwrap());
+        let offered_by = |layer| validated!(instance.enumerate_device_extension_properties(physical, layer));
+        let offered = [None, Some(c"VK_LAYER_KHRONOS_validation")].map(|layer| offered_by(layer).unwrap_or_default());
+        require_extensions(&self.extensions, &offered.concat());
 
         let core = validated!(instance.get_physical_device_features(physical));
         if !covers(&core_fields(core), &core_fields(self.core_features)) {
