@@ -37,6 +37,7 @@
 )]
 
 mod case;
+mod clock;
 mod config;
 mod glsl;
 mod gpu;
@@ -46,6 +47,7 @@ mod program;
 mod recording;
 
 pub use case::{Case, output, skip, unsupported};
+pub use clock::clock_ns;
 pub use config::{Driver, drivers, shaderprof_binary};
 pub use glsl::Shader;
 pub use gpu::{Buffer, Gpu, Image, Owned, Setup};
@@ -67,7 +69,7 @@ macro_rules! validated {
     ($calls:expr) => {{
         #[allow(clippy::macro_metavars_in_unsafe, reason = "the macro's purpose")]
         // SAFETY: a Vulkan call is sound if its usage is valid. Each program runs in a process of
-        // its own above the validation layer, which fails the test otherwise.
+        // its own, and tests run it above the validation layer, which fails them otherwise.
         unsafe {
             $calls
         }

@@ -223,3 +223,26 @@ fn a_pass_suspended_within_and_across_command_buffers() {
         },
     );
 }
+
+#[test]
+fn dynamic_rendering_of_a_secondary_with_multiview() {
+    Case::new(with_multiview(rendering_setup())).run(
+        |gpu| {
+            let canvas = Canvas::new(gpu, 2);
+            let formats = [canvas.image.format];
+            let mut rendering = vk::CommandBufferInheritanceRenderingInfo::builder()
+                .view_mask(0b11)
+                .color_attachment_formats(&formats)
+                .rasterization_samples(vk::SampleCountFlags::_1);
+            let pass = vk::CommandBufferInheritanceInfo::builder().push_next(&mut rendering);
+            let secondaries =
+                [(); 2].map(|()| record_secondary(gpu, Some(&pass), |cmd| canvas.round(cmd, canvas.painters())));
+            gpu.run(|cmd| {
+                let execute = || validated!(gpu.cmd_execute_commands(cmd, &secondaries));
+                canvas.in_rendering(cmd, vk::RenderingFlags::CONTENTS_SECONDARY_COMMAND_BUFFERS, execute);
+            });
+            canvas.output();
+        },
+        records_painting(1, 2),
+    );
+}

@@ -198,6 +198,28 @@ fn a_secondary_run_twice_and_from_two_primaries() {
 }
 
 #[test]
+fn a_secondary_run_by_a_secondary() {
+    type Nesting = vk::PhysicalDeviceNestedCommandBufferFeaturesEXT;
+    let setup = Setup::vulkan(1, 1)
+        .extension(vk::EXT_NESTED_COMMAND_BUFFER_EXTENSION)
+        .feature::<Nesting>(|f| &mut f.nested_command_buffer)
+        .feature::<Nesting>(|f| &mut f.nested_command_buffer_simultaneous_use);
+    Case::new(setup).needs_validation(268).run(
+        |gpu| {
+            let planted = Planted::new(gpu);
+            let inner = record_secondary(gpu, None, |cmd| planted.round(cmd));
+            let outer = record_secondary(gpu, None, |cmd| {
+                validated!(gpu.cmd_execute_commands(cmd, &[inner, inner]));
+                planted.round(cmd);
+            });
+            gpu.run(|cmd| validated!(gpu.cmd_execute_commands(cmd, &[outer, outer])));
+            planted.output();
+        },
+        records_rounds(6),
+    );
+}
+
+#[test]
 fn secondaries_freed_as_soon_as_they_finish() {
     Case::new(Setup::vulkan(1, 0)).run(
         |gpu| {

@@ -166,3 +166,59 @@ fn the_second_generation_of_copies() {
         },
     );
 }
+
+#[test]
+fn depth_clears_and_resolves() {
+    Case::new(Setup::vulkan(1, 3)).run(
+        |gpu| {
+            let ([_, texels], [single, ..]) = resources(gpu);
+            let usage = vk::ImageUsageFlags::TRANSFER_SRC | vk::ImageUsageFlags::TRANSFER_DST;
+            let depth =
+                gpu.image(&Image::info_2d(vk::Format::D16_UNORM, [SIDE; 2], usage), vk::ImageAspectFlags::DEPTH);
+            let info = Image::info_2d(single.format, [SIDE; 2], usage | vk::ImageUsageFlags::COLOR_ATTACHMENT);
+            let multi = gpu.image(&info.samples(vk::SampleCountFlags::_4), vk::ImageAspectFlags::COLOR);
+            let (from, to) = (multi.handle, single.handle);
+            let region = vk::ImageResolve::builder()
+                .src_subresource(multi.layers())
+                .dst_subresource(single.layers())
+                .extent(single.extent);
+            let region2 = [vk::ImageResolve2::builder()
+                .src_subresource(multi.layers())
+                .dst_subresource(single.layers())
+                .extent(single.extent)];
+            let resolve2 = vk::ResolveImageInfo2::builder()
+                .src_image(from)
+                .src_image_layout(GENERAL)
+                .dst_image(to)
+                .dst_image_layout(GENERAL)
+                .regions(&region2);
+            let (near, white) = (vk::ClearDepthStencilValue::default(), vk::ClearColorValue { float32: [1.0; 4] });
+            let packed = [single.packed_region()];
+            run_steps(
+                gpu,
+                &[
+                    &|cmd| gpu.transition(cmd, &depth, vk::ImageLayout::UNDEFINED, GENERAL),
+                    &|cmd| gpu.transition(cmd, &multi, vk::ImageLayout::UNDEFINED, GENERAL),
+                    &|cmd| {
+                        validated!(gpu.cmd_clear_depth_stencil_image(cmd, depth.handle, GENERAL, &near, &[depth.range]))
+                    },
+                    &|cmd| validated!(gpu.cmd_clear_color_image(cmd, from, GENERAL, &white, &[multi.range])),
+                    &|cmd| validated!(gpu.cmd_resolve_image(cmd, from, GENERAL, to, GENERAL, &[region])),
+                    &|cmd| validated!(gpu.cmd_resolve_image2(cmd, &resolve2)),
+                    &|cmd| validated!(gpu.cmd_copy_image_to_buffer(cmd, to, GENERAL, texels.handle, &packed)),
+                ],
+            );
+            output(&texels.bytes());
+        },
+        |program| {
+            let names = [
+                "vkCmdClearDepthStencilImage",
+                "vkCmdClearColorImage",
+                "vkCmdResolveImage",
+                "vkCmdResolveImage2",
+                "vkCmdCopyImageToBuffer",
+            ];
+            assert_each_once(&program.record(&[]).report, &names);
+        },
+    );
+}

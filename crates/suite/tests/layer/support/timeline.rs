@@ -6,6 +6,7 @@ use std::io::Write;
 
 use serde::Deserialize;
 use serde_json::Value;
+use shaderprof_suite::clock_ns;
 use shaderprof_suite::prelude::*;
 
 use super::planted::{ROUND, assert_rounds};
@@ -16,13 +17,6 @@ const SPANS_VARIABLE: &str = "SPANS";
 /// Allows for an estimated offset between the clocks.
 const SLACK_NS: u64 = 1_000_000;
 
-fn monotonic_ns() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is a valid place for the result.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-}
-
 /// In a program: whether [`assert_watched_rounds`] started it.
 pub fn is_watched() -> bool {
     env::var_os(SPANS_VARIABLE).is_some()
@@ -30,9 +24,9 @@ pub fn is_watched() -> bool {
 
 /// In a program: executes a command buffer that holds one round, and notes from when to when.
 pub fn watched(gpu: &Gpu, round: vk::CommandBuffer) {
-    let submitted = monotonic_ns();
+    let submitted = clock_ns(libc::CLOCK_MONOTONIC);
     gpu.execute(&[round]);
-    let finished = monotonic_ns();
+    let finished = clock_ns(libc::CLOCK_MONOTONIC);
     if let Some(path) = env::var_os(SPANS_VARIABLE) {
         let file = File::options().create(true).append(true).open(path);
         writeln!(file.unwrap(), "[{submitted}, {finished}]").unwrap();
