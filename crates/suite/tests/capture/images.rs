@@ -19,6 +19,10 @@ fn sample_all(gpu: &Gpu, lookups: &[Lookup]) {
     Kernel::of(gpu, &bindings, &declarations, &body).run();
 }
 
+pub fn sample_flat(gpu: &Gpu, image: vk::DescriptorImageInfo) {
+    sample_all(gpu, &[(image, "sampler2D", FLAT)]);
+}
+
 fn whole_view(gpu: &Gpu, info: &vk::ImageCreateInfo, kind: View) -> vk::DescriptorImageInfo {
     let texture = Texture::sampled(gpu, info);
     texture.descriptor_of(texture.view_info(kind))
@@ -140,7 +144,7 @@ fn linear_tiling() {
     plain().run(
         |gpu| {
             let info = sampled_info(RGBA).tiling(vk::ImageTiling::LINEAR);
-            sample_all(gpu, &[(whole_view(gpu, &info, View::_2D), "sampler2D", FLAT)]);
+            sample_flat(gpu, whole_view(gpu, &info, View::_2D));
         },
         round_trip,
     );
@@ -271,7 +275,7 @@ fn only_the_viewed_layers_are_stored() {
         |gpu| {
             let texture = Texture::sampled(gpu, &sampled_info(RGBA).extent(extent(64, 64, 1)).array_layers(64));
             let layer = texture.view_info(View::_2D).subresource_range(texture.part([0, 1], [40, 1]));
-            sample_all(gpu, &[(texture.descriptor_of(layer), "sampler2D", FLAT)]);
+            sample_flat(gpu, texture.descriptor_of(layer));
         },
         round_trip_within(128 << 10),
     );

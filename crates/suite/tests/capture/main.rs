@@ -7,6 +7,7 @@
 
 mod addresses;
 mod descriptors;
+mod features;
 mod images;
 mod memory;
 mod portability;
@@ -17,4 +18,5 @@ mod selection;
 mod state;
 mod support;
 mod updates;
+mod usage;
 mod vksp;
