@@ -3,9 +3,12 @@
 //! Nothing says which bytes are pointers. Any 64-bit value at a multiple of 4 bytes that points
 //! into a known buffer is taken for one; checking the replay's outputs catches a wrong guess.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read};
 
 use serde::{Deserialize, Serialize};
+
+const CHUNK: usize = 1 << 16;
 
 /// `size` bytes at `address` in the program are at `offset` in one of the dispatch's buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +76,17 @@ impl Relocation {
         std::iter::successors(first, |(at, ..)| self.next_pointer(bytes, at + 8)).map(|(.., entry)| entry.index)
     }
 
+    /// Adds the ranges that a stream points into.
+    pub fn find_targets(&self, mut source: impl Read, found: &mut BTreeSet<usize>) -> io::Result<()> {
+        let mut chunk = Vec::new();
+        while source.by_ref().take(CHUNK as u64).read_to_end(&mut chunk)? > 0 {
+            found.extend(self.targets(&chunk));
+            // The last word may be the first half of a pointer.
+            chunk.drain(..chunk.len().saturating_sub(4));
+        }
+        Ok(())
+    }
+
     /// Rewrites every pointer. Returns the end of the last one.
     pub fn apply(&self, bytes: &mut [u8]) -> usize {
         let mut end = 0;
@@ -103,7 +117,6 @@ struct Relocating<'a, R> {
 
 impl<R: Read> BufRead for Relocating<'_, R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        const CHUNK: usize = 1 << 16;
         if self.position == self.ready {
             self.chunk.drain(..self.ready);
             let read = self.source.by_ref().take(CHUNK as u64).read_to_end(&mut self.chunk)?;

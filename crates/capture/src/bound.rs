@@ -102,6 +102,9 @@ impl BoundState {
             }
             let mut binding = self.binding(resource.set, resource.binding).map_err(unusable)?;
             binding.writable = resource.writable;
+            if resource.runtime_sized {
+                binding.count = binding.descriptors.last().map_or(1, |last| last.element.saturating_add(1));
+            }
             bindings.push(binding);
         }
 

@@ -112,6 +112,11 @@ fn block(format: i32, aspect: u32) -> Option<(u32, u32, u32)> {
     Some((1, 1, bytes))
 }
 
+/// The bytes of one texel of an uncompressed colour format.
+pub fn texel_bytes(format: i32) -> Option<u64> {
+    block(format, 1).map(|(_, _, bytes)| bytes.into())
+}
+
 impl Image {
     /// Every aspect of the format.
     pub fn aspects(&self) -> u32 {

@@ -164,6 +164,13 @@ fn check_frame(file: &File, extent: Extent, size: u64) -> Result<(), String> {
     }
 }
 
+impl Archive {
+    /// It was extracted from a trace, or its dispatch has no resources.
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+}
+
 impl Contents for Archive {
     fn open(&self, part: Part, side: Side) -> io::Result<Option<Stream<'_>>> {
         let Some(&(extent, size)) = self.members.get(&(part, side)) else { return Ok(None) };

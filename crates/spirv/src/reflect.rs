@@ -37,6 +37,8 @@ pub struct Resource {
     pub binding: u32,
     pub kind: ResourceKind,
     pub writable: bool,
+    /// An array whose length the shader does not state.
+    pub runtime_sized: bool,
 }
 
 /// The source file that a module names. Reads no further than its declarations.
@@ -121,7 +123,8 @@ impl Module {
     }
 
     pub fn uses_device_addresses(&self) -> bool {
-        self.capabilities().any(|capability| capability == Capability::PhysicalStorageBufferAddresses)
+        let mut pointers = self.globals_of(Op::TypePointer).chain(self.globals_of(Op::TypeUntypedPointerKHR));
+        pointers.any(|pointer| pointer.word(1) == StorageClass::PhysicalStorageBuffer as u32)
     }
 
     pub fn compute_entry_point(&self, name: &str) -> Result<EntryPoint, Error> {
@@ -256,7 +259,12 @@ impl Module {
                 ResourceKind::StorageBuffer | ResourceKind::StorageTexelBuffer | ResourceKind::StorageImage
             ) && !read_only.contains_key(id)
                 && !all_members_read_only;
-            resources.entry((set, binding)).or_insert(Resource { set, binding, kind, writable }).writable |= writable;
+            let pointee = types.pointee(variable.word(0)).and_then(|pointee| types.0.get(&pointee));
+            let runtime_sized = pointee.is_some_and(|pointee| pointee.is(Op::TypeRuntimeArray));
+            let resource = Resource { set, binding, kind, writable, runtime_sized };
+            let merged = resources.entry((set, binding)).or_insert(resource);
+            merged.writable |= writable;
+            merged.runtime_sized &= runtime_sized;
         }
         resources.into_values().collect()
     }

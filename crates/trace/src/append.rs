@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::SystemTime;
 
 use prost::Message;
+use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Resource, getrlimit};
 use rustix::time::ClockId;
 use shaderprof_capture::{FileKind, ModuleHash};
@@ -25,8 +25,8 @@ pub(crate) struct Appender {
 }
 
 impl Appender {
-    /// A file that was last changed before `stale_before` is replaced; a later one is added to.
-    pub fn open(path: &Path, max_bytes: Option<u64>, stale_before: Option<SystemTime>) -> io::Result<Self> {
+    /// With `replace`, an earlier file is emptied, unless a running process still writes to it.
+    pub fn open(path: &Path, max_bytes: Option<u64>, replace: bool) -> io::Result<Self> {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         // Writing past the process's limit would raise a signal that ends the program.
         let limits = [max_bytes, getrlimit(Resource::Fsize).current];
@@ -34,11 +34,14 @@ impl Appender {
         let mut appender = Self { file, max_bytes, end: 0, modules: HashSet::new() };
         appender.locked(|appender| {
             let metadata = appender.file.metadata()?;
-            if metadata.is_file() && stale_before.is_some_and(|time| metadata.modified().is_ok_and(|at| at < time)) {
+            // Record locks are apart from the lock on appending. Each writer holds a shared one for life.
+            let is_unused = || fcntl_lock(&appender.file, FlockOperation::NonBlockingLockExclusive).is_ok();
+            if replace && metadata.is_file() && is_unused() {
                 appender.file.set_len(0)?;
             } else if metadata.len() > 0 && FileKind::of(path)? != FileKind::Trace {
                 return Err(io::Error::other("it exists and is not a trace"));
             }
+            fcntl_lock(&appender.file, FlockOperation::NonBlockingLockShared).ok();
             Ok(())
         })?;
         Ok(appender)
@@ -100,7 +103,7 @@ impl Appender {
 
 /// Drops the half-written last packet of a program that was killed while it wrote.
 pub fn drop_torn_packet(path: &Path) -> io::Result<()> {
-    Appender::open(path, None, None)?.locked(Appender::catch_up)
+    Appender::open(path, None, false)?.locked(Appender::catch_up)
 }
 
 fn header() -> Vec<u8> {

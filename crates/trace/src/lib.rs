@@ -27,7 +27,7 @@ pub use write::{Timing, Work, Writer};
 /// Names a Vulkan object, or a fixed text, within one process. 0 is none.
 pub type ObjectId = u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkKind {
     Dispatch = 0,
     IndirectDispatch = 1,

@@ -4,7 +4,6 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use prost::Message;
 use prost::encoding::message::encode;
@@ -87,12 +86,12 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Adds this process to the trace at `path`. A file older than `stale_before` is replaced.
-    pub fn open(path: &Path, name: &str, max_bytes: Option<u64>, stale_before: Option<SystemTime>) -> io::Result<Self> {
+    /// Adds this process to the trace at `path`. With `replace`, the trace of an earlier run goes.
+    pub fn open(path: &Path, name: &str, max_bytes: Option<u64>, replace: bool) -> io::Result<Self> {
         let pid = std::process::id();
         let key = RandomState::new().hash_one((pid, crate::now_ns()));
         let mut writer = Self {
-            appender: Appender::open(path, max_bytes, stale_before)?,
+            appender: Appender::open(path, max_bytes, replace)?,
             failure: None,
             key,
             pid,

@@ -42,6 +42,8 @@ const IMAGE: u32 = 7;
 const SAMPLER: u32 = 8;
 const COMPUTE_STAGE: u32 = 0x20;
 
+pub const DEFAULT_TARGET_ENV: &str = "vulkan1.3";
+
 /// Starts the `OpString` that holds [`Extras`].
 const EXTRAS_PREFIX: &str = "shaderprof:";
 

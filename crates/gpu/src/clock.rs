@@ -1,0 +1,130 @@
+//! From a queue's timestamps to nanoseconds, and from those to the CPU's clock.
+
+#[derive(Clone, Copy, Debug)]
+pub struct TimestampFormat {
+    pub valid_bits: u32,
+    pub period_ns: f64,
+}
+
+impl TimestampFormat {
+    /// `end - start` modulo the width, as the nearer way round.
+    fn difference(self, start: u64, end: u64) -> i64 {
+        let unused = 64 - self.valid_bits.clamp(1, 64);
+        (end.wrapping_sub(start) << unused) as i64 >> unused
+    }
+
+    fn nanoseconds(self, ticks: i64) -> i64 {
+        (ticks as f64 * self.period_ns).round() as i64
+    }
+
+    pub fn elapsed_ns(self, start: u64, end: u64) -> u64 {
+        self.nanoseconds(self.difference(start, end)).max(0) as u64
+    }
+}
+
+/// One moment on both clocks, as the driver reports it.
+#[derive(Clone, Copy, Debug)]
+pub struct Calibration {
+    pub ticks: u64,
+    pub cpu_ns: u64,
+}
+
+/// GPU times start here, so that a timestamp before the first is still positive.
+const ORIGIN_NS: u64 = 1 << 60;
+
+/// One queue's clock. Durations come from ticks alone; only their place in time needs the CPU.
+#[derive(Clone, Debug)]
+pub struct GpuClock {
+    format: TimestampFormat,
+    /// The latest submission's first timestamp: as read, and as ticks since the first of all.
+    anchor: Option<(u64, i64)>,
+    offset: i64,
+}
+
+impl GpuClock {
+    pub fn new(format: TimestampFormat) -> Self {
+        Self { format, anchor: None, offset: i64::MIN }
+    }
+
+    /// Nanoseconds on the GPU's clock, for a timestamp of the submission last given to [`Self::align`].
+    pub fn nanoseconds(&self, ticks: u64) -> u64 {
+        let (read, unwrapped) = self.anchor.unwrap_or_default();
+        self.since_origin(unwrapped.saturating_add(self.format.difference(read, ticks)))
+    }
+
+    fn since_origin(&self, unwrapped: i64) -> u64 {
+        ORIGIN_NS.saturating_add_signed(self.format.nanoseconds(unwrapped).clamp(-(1 << 59), 1 << 59))
+    }
+
+    /// What to add to [`Self::nanoseconds`] to get CPU time.
+    pub fn offset(&self) -> i64 {
+        self.offset
+    }
+
+    /// Takes in a finished submission: its first and last timestamp, and the CPU times between
+    /// which it must have run. A calibration is used only if it agrees with those; returns whether
+    /// it was. Without one, work is placed as early as any submission so far allows.
+    pub fn align(
+        &mut self,
+        [first, last]: [u64; 2],
+        [submitted, seen_done]: [u64; 2],
+        calibration: Option<Calibration>,
+    ) -> bool {
+        let unwrapped = self.anchor.map_or(0, |(read, unwrapped)| {
+            // A queue can idle for longer than a wrap. The CPU's clock says how many have passed.
+            let anchor_cpu = (self.since_origin(unwrapped) as i64).saturating_add(self.offset);
+            let expected = ((submitted as i64).saturating_sub(anchor_cpu).max(0) as f64 / self.format.period_ns) as i64;
+            let correction = self.format.difference(read.wrapping_add_signed(expected), first);
+            unwrapped.saturating_add(expected).saturating_add(correction)
+        });
+        self.anchor = Some((first, unwrapped));
+        let earliest = submitted as i64 - self.nanoseconds(first) as i64;
+        let latest = (seen_done as i64 - self.nanoseconds(last) as i64).max(earliest);
+        let calibrated = calibration.map(|at| (at.cpu_ns as i64).saturating_sub(self.nanoseconds(at.ticks) as i64));
+        let trusted = calibrated.filter(|offset| (earliest..=latest).contains(offset));
+        self.offset = trusted.unwrap_or(self.offset).clamp(earliest, latest);
+        trusted.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NARROW: TimestampFormat = TimestampFormat { valid_bits: 36, period_ns: 2.5 };
+    const WRAP: u64 = 1 << 36;
+
+    fn on_cpu(clock: &GpuClock, ticks: u64) -> u64 {
+        clock.nanoseconds(ticks).saturating_add_signed(clock.offset())
+    }
+
+    #[test]
+    fn a_duration_survives_a_wrap() {
+        assert_eq!(NARROW.elapsed_ns(WRAP - 100, 300), 1000);
+        let mut clock = GpuClock::new(NARROW);
+        clock.align([WRAP - 100, 300], [5_000, 9_000], None);
+        assert_eq!([on_cpu(&clock, WRAP - 100), on_cpu(&clock, 300)], [5_000, 6_000]);
+    }
+
+    #[test]
+    fn idling_for_several_wraps_keeps_time() {
+        let mut clock = GpuClock::new(NARROW);
+        clock.align([0, 40], [1_000, 2_000], None);
+        let before = clock.nanoseconds(0);
+        let idle_ns = (3 * WRAP + 400) * 5 / 2;
+        clock.align([400, 440], [900 + idle_ns, 9_000 + idle_ns], None);
+        assert_eq!(clock.nanoseconds(400) - before, idle_ns);
+        assert_eq!(on_cpu(&clock, 400), 1_000 + idle_ns);
+    }
+
+    #[test]
+    fn a_calibration_counts_only_if_it_fits_the_submission() {
+        let placed = |cpu_ns| {
+            let mut clock = GpuClock::new(NARROW);
+            let trusted = clock.align([100, 500], [5_000, 9_000], Some(Calibration { ticks: 100, cpu_ns }));
+            (trusted, on_cpu(&clock, 100))
+        };
+        assert_eq!(placed(7_000), (true, 7_000));
+        assert_eq!(placed(3_000_000_000), (false, 5_000));
+    }
+}

@@ -1,0 +1,175 @@
+//! Command buffers of our own, and the few commands that we record.
+
+use std::sync::Arc;
+
+use vulkanalia::prelude::v1_0::*;
+
+use crate::{Device, Owned};
+
+/// A pool that hands out its command buffers again after each reset.
+pub struct CommandPool {
+    pool: Owned<vk::CommandPool>,
+    buffers: Vec<vk::CommandBuffer>,
+    used: usize,
+    /// A layer's command buffers must be introduced to the loader.
+    set_loader_data: Option<vk::layer::PFN_vkSetDeviceLoaderData>,
+}
+
+impl CommandPool {
+    pub fn new(
+        device: &Arc<Device>,
+        queue_family_index: u32,
+        set_loader_data: Option<vk::layer::PFN_vkSetDeviceLoaderData>,
+    ) -> VkResult<Self> {
+        let flags = vk::CommandPoolCreateFlags::TRANSIENT;
+        let info = vk::CommandPoolCreateInfo { flags, queue_family_index, ..Default::default() };
+        // SAFETY: the create info is complete.
+        let pool = unsafe { Owned::new(device, device.create_command_pool(&info, None)?) };
+        Ok(Self { pool, buffers: Vec::new(), used: 0, set_loader_data })
+    }
+
+    /// Records a command buffer for one submission.
+    pub fn record(&mut self, record: impl FnOnce(Commands)) -> VkResult<vk::CommandBuffer> {
+        let device = &*self.pool.device;
+        let allocate =
+            vk::CommandBufferAllocateInfo { command_pool: *self.pool, command_buffer_count: 1, ..Default::default() };
+        let begin =
+            vk::CommandBufferBeginInfo { flags: vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT, ..Default::default() };
+        // SAFETY: `&mut self` excludes other users of the pool, and the buffer is new or was reset.
+        unsafe {
+            if self.used == self.buffers.len() {
+                for buffer in device.allocate_command_buffers(&allocate)? {
+                    self.set_loader_data.map(|set| set(device.handle, buffer.as_raw() as *mut _));
+                    self.buffers.push(buffer);
+                }
+            }
+            let buffer = *self.buffers.get(self.used).ok_or(vk::ErrorCode::UNKNOWN)?;
+            self.used += 1;
+            device.begin_command_buffer(buffer, &begin)?;
+            record(Commands::new(device, buffer));
+            device.end_command_buffer(buffer)?;
+            Ok(buffer)
+        }
+    }
+
+    /// # Safety
+    /// None of the pool's command buffers is pending.
+    pub unsafe fn reset(&mut self) -> VkResult<()> {
+        self.used = 0;
+        // SAFETY: the caller's promise.
+        unsafe { self.pool.device.reset_command_pool(*self.pool, Default::default()) }
+    }
+}
+
+/// One side of a barrier.
+#[derive(Clone, Copy)]
+pub struct Access(vk::PipelineStageFlags, vk::AccessFlags);
+
+impl Access {
+    const READ_WRITE: vk::AccessFlags = vk::AccessFlags::MEMORY_READ.union(vk::AccessFlags::MEMORY_WRITE);
+    pub const ALL: Self = Self(vk::PipelineStageFlags::ALL_COMMANDS, Self::READ_WRITE);
+    pub const COPY_WRITE: Self = Self(vk::PipelineStageFlags::TRANSFER, vk::AccessFlags::TRANSFER_WRITE);
+    pub const HOST_READ: Self = Self(vk::PipelineStageFlags::HOST, vk::AccessFlags::HOST_READ);
+}
+
+/// A command buffer that is being recorded. Its methods take handles on trust, like the calls that
+/// they make: see [`Self::new`].
+#[derive(Clone, Copy)]
+pub struct Commands<'a> {
+    pub device: &'a Device,
+    pub handle: vk::CommandBuffer,
+}
+
+impl<'a> Commands<'a> {
+    /// # Safety
+    /// `handle` is recording, on this thread alone, and what is recorded names only live objects.
+    pub unsafe fn new(device: &'a Device, handle: vk::CommandBuffer) -> Self {
+        Self { device, handle }
+    }
+
+    pub fn barrier(self, from: Access, to: Access) {
+        self.barrier_with(from, to, &[]);
+    }
+
+    /// A full barrier that also changes layouts: image, range, old and new layout.
+    pub fn transition(
+        self,
+        images: impl IntoIterator<Item = (vk::Image, vk::ImageSubresourceRange, [vk::ImageLayout; 2])>,
+    ) {
+        let barrier = |(image, subresource_range, [old_layout, new_layout]): (_, _, [_; 2])| vk::ImageMemoryBarrier {
+            src_access_mask: Access::READ_WRITE,
+            dst_access_mask: Access::READ_WRITE,
+            old_layout,
+            new_layout,
+            src_queue_family_index: vk::QUEUE_FAMILY_IGNORED,
+            dst_queue_family_index: vk::QUEUE_FAMILY_IGNORED,
+            image,
+            subresource_range,
+            ..Default::default()
+        };
+        self.barrier_with(Access::ALL, Access::ALL, &images.into_iter().map(barrier).collect::<Vec<_>>());
+    }
+
+    fn barrier_with(self, from: Access, to: Access, images: &[vk::ImageMemoryBarrier]) {
+        let memory = [vk::MemoryBarrier { src_access_mask: from.1, dst_access_mask: to.1, ..Default::default() }];
+        let buffers: [vk::BufferMemoryBarrier; 0] = [];
+        // SAFETY: promised to `new`.
+        unsafe {
+            self.device.cmd_pipeline_barrier(self.handle, from.0, to.0, Default::default(), &memory, &buffers, images)
+        }
+    }
+
+    /// Copies between (buffer, offset) pairs.
+    pub fn copy(self, from: (vk::Buffer, u64), to: (vk::Buffer, u64), size: u64) {
+        let region = vk::BufferCopy { src_offset: from.1, dst_offset: to.1, size };
+        // SAFETY: promised to `new`.
+        unsafe { self.device.cmd_copy_buffer(self.handle, from.0, to.0, &[region]) }
+    }
+
+    pub fn copy_from_image(
+        self,
+        image: vk::Image,
+        layout: vk::ImageLayout,
+        to: vk::Buffer,
+        region: vk::BufferImageCopy,
+    ) {
+        // SAFETY: promised to `new`.
+        unsafe { self.device.cmd_copy_image_to_buffer(self.handle, image, layout, to, &[region]) }
+    }
+
+    pub fn copy_to_image(
+        self,
+        from: vk::Buffer,
+        image: vk::Image,
+        layout: vk::ImageLayout,
+        region: vk::BufferImageCopy,
+    ) {
+        // SAFETY: promised to `new`.
+        unsafe { self.device.cmd_copy_buffer_to_image(self.handle, from, image, layout, &[region]) }
+    }
+
+    /// Zeroes a buffer whose size is a multiple of 4.
+    pub fn clear(self, buffer: vk::Buffer) {
+        // SAFETY: promised to `new`.
+        unsafe { self.device.cmd_fill_buffer(self.handle, buffer, 0, vk::WHOLE_SIZE, 0) }
+    }
+
+    pub fn reset_queries(self, pool: vk::QueryPool, first: u32, count: u32) {
+        // SAFETY: promised to `new`.
+        unsafe { self.device.cmd_reset_query_pool(self.handle, pool, first, count) }
+    }
+
+    /// The time at which all earlier commands have finished.
+    #[inline]
+    pub fn timestamp(self, pool: vk::QueryPool, query: u32) {
+        // SAFETY: promised to `new`.
+        unsafe { self.device.cmd_write_timestamp(self.handle, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, query) }
+    }
+
+    /// Copies 64-bit results. It waits for them, so every query must have been written.
+    pub fn copy_queries(self, pool: vk::QueryPool, first: u32, count: u32, to: (vk::Buffer, u64)) {
+        let flags = vk::QueryResultFlags::_64 | vk::QueryResultFlags::WAIT;
+        // SAFETY: promised to `new`.
+        unsafe { self.device.cmd_copy_query_pool_results(self.handle, pool, first, count, to.0, to.1, 8, flags) }
+    }
+}

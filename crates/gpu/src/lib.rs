@@ -1,0 +1,16 @@
+//! What the layer and the replayer share: device objects, memory, copies, features and clocks.
+
+pub mod chain;
+mod clock;
+mod commands;
+mod device;
+mod feature_table;
+pub mod features;
+mod images;
+mod memory;
+
+pub use clock::{Calibration, GpuClock, TimestampFormat};
+pub use commands::{Access, CommandPool, Commands};
+pub use device::{Destroy, Device, Owned};
+pub use images::{image_create_info, linear_pitches, plane_copy, plane_range};
+pub use memory::{Buffer, Placement};

@@ -1,0 +1,160 @@
+//! Buffers, each with an allocation of its own.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use vulkanalia::prelude::v1_2::*;
+
+use crate::{Device, Owned};
+
+type Flags = vk::MemoryPropertyFlags;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Placement {
+    /// Mapped, and cached if possible, for the host to read and write.
+    Host,
+    /// As near as the device offers to these properties.
+    Like(Flags),
+}
+
+impl Placement {
+    /// Lower is better; `None` will not do.
+    fn rank(self, flags: Flags) -> Option<u32> {
+        let ordinary = Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
+        let (required, wanted, decisive) = match self {
+            Self::Host => {
+                let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
+                (mapped, mapped | Flags::HOST_CACHED, Flags::HOST_CACHED)
+            }
+            Self::Like(wanted) => (Flags::empty(), wanted, Flags::DEVICE_LOCAL),
+        };
+        let differences = flags ^ wanted;
+        (ordinary.contains(flags) && flags.contains(required))
+            .then(|| differences.bits().count_ones() + 8 * u32::from(differences.intersects(decisive)))
+    }
+}
+
+impl Owned<vk::DeviceMemory> {
+    /// Tries each suitable memory type, best first, since the best may be a small heap.
+    pub fn allocate(
+        device: &Arc<Device>,
+        requirements: vk::MemoryRequirements,
+        placement: Placement,
+        addressable: bool,
+    ) -> VkResult<Self> {
+        let allowed = (0..device.memory.memory_type_count.min(32))
+            .filter(|index| requirements.memory_type_bits >> index & 1 == 1);
+        let fits = |&index: &u32| {
+            let heap = device.memory.memory_types[index as usize].heap_index;
+            device.memory.memory_heaps.get(heap as usize).is_some_and(|heap| heap.size >= requirements.size)
+        };
+        let mut ranked: Vec<(u32, u32)> = allowed
+            .filter(fits)
+            .filter_map(|index| Some((placement.rank(device.memory_properties(index))?, index)))
+            .collect();
+        ranked.sort_unstable();
+        let flags =
+            vk::MemoryAllocateFlagsInfo { flags: vk::MemoryAllocateFlags::DEVICE_ADDRESS, ..Default::default() };
+        let next = if addressable { (&raw const flags).cast() } else { std::ptr::null() };
+        let allocate = |(_, memory_type_index)| {
+            let info = vk::MemoryAllocateInfo {
+                next,
+                allocation_size: requirements.size,
+                memory_type_index,
+                ..Default::default()
+            };
+            // SAFETY: the type exists, and its heap is large enough.
+            unsafe { Some(Self::new(device, device.allocate_memory(&info, None).ok()?)) }
+        };
+        ranked.into_iter().find_map(allocate).ok_or(vk::ErrorCode::OUT_OF_DEVICE_MEMORY)
+    }
+}
+
+pub struct Buffer {
+    // Dropped in this order.
+    handle: Owned<vk::Buffer>,
+    _memory: Owned<vk::DeviceMemory>,
+    pub size: u64,
+    /// 0 unless the usage allows an address.
+    pub address: u64,
+    mapped: Option<NonNull<u8>>,
+}
+
+// SAFETY: the mapping belongs to the buffer, and may be used from any thread.
+unsafe impl Send for Buffer {}
+// SAFETY: shared access only reads.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    pub fn new(device: &Arc<Device>, size: u64, usage: vk::BufferUsageFlags, placement: Placement) -> VkResult<Self> {
+        let addressable = usage.contains(vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS);
+        let usage = usage | vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST;
+        let info = vk::BufferCreateInfo { size: size.max(1), usage, ..Default::default() };
+        // SAFETY: the buffer is new, and is bound once, to memory that meets its requirements.
+        unsafe {
+            let handle = Owned::new(device, device.create_buffer(&info, None)?);
+            let requirements = device.get_buffer_memory_requirements(*handle);
+            let memory = Owned::allocate(device, requirements, placement, addressable)?;
+            device.bind_buffer_memory(*handle, *memory, 0)?;
+            let mapped = match placement {
+                Placement::Host => {
+                    NonNull::new(device.map_memory(*memory, 0, vk::WHOLE_SIZE, Default::default())?.cast())
+                }
+                Placement::Like(_) => None,
+            };
+            let query = vk::BufferDeviceAddressInfo { buffer: *handle, ..Default::default() };
+            let address = if addressable { device.get_buffer_device_address(&query) } else { 0 };
+            Ok(Self { handle, _memory: memory, size, address, mapped })
+        }
+    }
+
+    /// A mapped buffer for copies.
+    pub fn staging(device: &Arc<Device>, size: u64) -> VkResult<Self> {
+        Self::new(device, size, vk::BufferUsageFlags::empty(), Placement::Host)
+    }
+
+    pub fn handle(&self) -> vk::Buffer {
+        *self.handle
+    }
+
+    /// Mapped bytes; empty if the range is outside the buffer, or the buffer is not mapped.
+    ///
+    /// # Safety
+    /// The device lives, and does not write the range while the result is in use.
+    pub unsafe fn bytes(&self, offset: u64, size: u64) -> &[u8] {
+        match self.mapped.filter(|_| offset.saturating_add(size) <= self.size) {
+            // SAFETY: the range is inside the mapping.
+            Some(start) => unsafe { std::slice::from_raw_parts(start.as_ptr().add(offset as usize), size as usize) },
+            None => &[],
+        }
+    }
+
+    /// # Safety
+    /// The device lives, and does not use the buffer while the result is in use.
+    pub unsafe fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the mapping covers the buffer.
+        self.mapped
+            .map_or(&mut [], |start| unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), self.size as usize) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_discrete_gpu_gets_cached_staging_and_local_resources() {
+        let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
+        let types = [
+            Flags::DEVICE_LOCAL | Flags::PROTECTED,
+            Flags::DEVICE_LOCAL,
+            mapped,
+            mapped | Flags::DEVICE_LOCAL,
+            mapped | Flags::HOST_CACHED,
+        ];
+        let best = |placement: Placement| (0..types.len()).filter_map(|i| Some((placement.rank(types[i])?, i))).min();
+        assert_eq!(best(Placement::Host), Some((0, 4)));
+        assert_eq!(best(Placement::Like(Flags::DEVICE_LOCAL)), Some((0, 1)));
+        assert_eq!(best(Placement::Like(Flags::DEVICE_LOCAL | mapped | Flags::HOST_CACHED)), Some((1, 3)));
+    }
+}

@@ -1,0 +1,120 @@
+//! Saves one dispatch with what it read and wrote.
+//!
+//! When the chosen dispatch is recorded, copies of its resources are recorded around it. At its
+//! first submission the descriptors are final, and anything that the copies missed is copied around
+//! the whole command buffer. When that has run, the collector's thread writes the file.
+
+mod job;
+mod needs;
+mod pins;
+mod save;
+mod staging;
+mod target;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+use shaderprof_capture::vksp::{self, Imported};
+use shaderprof_launch::{Event, Selection, Status, Task};
+use shaderprof_trace::{ObjectId, ShaderInfo};
+
+pub use job::Job;
+pub use pins::Pins;
+pub use target::{Site, Target};
+
+use crate::session::say;
+use crate::tracking::Program;
+use staging::Copies;
+
+/// Shorter selectors, such as a shader named `add`, would match hashes by chance.
+const MIN_HASH_PREFIX: usize = 4;
+
+pub struct Capturer {
+    task: Task,
+    status: Option<Status>,
+    /// `None` if the module that names the dispatch cannot be read.
+    selection: Option<Selection>,
+    /// That module.
+    imported: Option<Imported>,
+    names: Mutex<FxHashMap<ObjectId, String>>,
+    seen: Mutex<FxHashSet<ObjectId>>,
+    matching: AtomicU64,
+    started: AtomicBool,
+    /// The copies that are yet to be written to the file.
+    unsaved: Mutex<Weak<Copies>>,
+}
+
+impl Capturer {
+    pub fn new(task: Task, status: Option<Status>) -> Self {
+        let (selection, imported) = match &task {
+            Task::Capture { selection, .. } => (Some(selection.clone()), None),
+            Task::ExtractBuffers { module, .. } => {
+                let imported = vksp::read_module(module, vksp::DEFAULT_TARGET_ENV).and_then(vksp::import);
+                let imported = imported.map_err(|error| say(&format!("{}: {error}", module.display()))).ok();
+                (imported.as_ref().map(|imported| Selection::Dispatch(imported.dispatch.id)), imported)
+            }
+        };
+        let (names, seen, matching, started, unsaved) = Default::default();
+        Self { task, status, selection, imported, names, seen, matching, started, unsaved }
+    }
+
+    pub fn set_name(&self, id: ObjectId, name: String) {
+        self.names.lock().insert(id, name);
+    }
+
+    fn shader(&self, program: &Program) -> Option<ShaderInfo> {
+        let names = self.names.lock();
+        Some(program.stages.first()?.info(|id| names.get(&id).map(String::as_str)))
+    }
+
+    /// Called once for each dispatch, in recording order.
+    fn chooses(&self, dispatch_id: u64, program: &Arc<Program>) -> bool {
+        let (selector, nth) = match &self.selection {
+            Some(Selection::Shader { selector, nth }) => (selector, *nth),
+            Some(Selection::Dispatch(id)) => return *id == dispatch_id,
+            None => return false,
+        };
+        let Some(shader) = self.shader(program) else { return false };
+        if self.seen.lock().insert(program.id) {
+            self.tell(Event::Shader(shader.name.clone()));
+        }
+        let by_hash =
+            selector.len() >= MIN_HASH_PREFIX && shader.hash.to_string().starts_with(&selector.to_lowercase());
+        (*selector == shader.name || *selector == shader.stage || by_hash) && self.matching.fetch_add(1, Relaxed) == nth
+    }
+
+    /// True once, in one process.
+    fn claim(&self) -> bool {
+        !self.started.swap(true, Relaxed) && self.launcher().is_none_or(Status::claim_capture)
+    }
+
+    /// The launcher, if it is waiting for this capture.
+    fn launcher(&self) -> Option<&Status> {
+        self.status.as_ref().filter(|_| matches!(self.task, Task::Capture { .. }))
+    }
+
+    fn tell(&self, event: Event) {
+        match (self.launcher(), event) {
+            (Some(status), event) => status.send(&event),
+            (None, Event::CaptureFailed(message)) => say(&message),
+            (None, _) => {}
+        }
+    }
+
+    fn fail(&self, dispatch_id: u64, reason: &str) {
+        self.tell(Event::CaptureFailed(format!("dispatch {dispatch_id} cannot be captured: {reason}")));
+    }
+
+    pub fn report_counts(&self, dispatches: u64) {
+        self.tell(Event::Counted { dispatches, matching: self.matching.load(Relaxed) });
+        if let Some(imported) = self.imported.as_ref().filter(|_| dispatches > 0 && !self.started.swap(true, Relaxed)) {
+            self.fail(
+                imported.dispatch.id,
+                &format!("the program recorded {dispatches} dispatches, and did not run it"),
+            );
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What must be copied for a dispatch.
+//!
+//! Images are given addresses too, as if their subresources were packed in one allocation, so that
+//! one piece of code joins overlaps and finds contents for both kinds of resource.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use shaderprof_capture::{self as model, Plane, Span};
+use shaderprof_spirv::Resource;
+use vulkanalia::vk;
+
+use crate::tracking::{Buffer, Image, LayoutBinding, Set};
+
+/// Each set with its dynamic offsets, by number.
+pub type Sets = BTreeMap<u32, (Arc<Set>, Vec<u32>)>;
+
+#[derive(Clone)]
+pub enum Source {
+    Buffer(Arc<Buffer>),
+    Image { image: Arc<Image>, plane: Plane, layout: vk::ImageLayout },
+}
+
+#[derive(Clone)]
+pub struct Need {
+    pub span: Span,
+    pub source: Source,
+    /// The dispatch may write it, so it is copied afterwards too.
+    pub writable: bool,
+}
+
+pub fn plane_span(key: usize, image: &model::Image, plane: &Plane) -> Span {
+    /// Room for any one aspect of any one level.
+    const LEVEL_BITS: u32 = 48;
+    let level_start = u64::from(plane.aspect << 5 | plane.level) << LEVEL_BITS;
+    let before = image.plane_size(&Plane { layers: plane.base_layer, ..*plane });
+    Span { memory: key, offset: level_start + before, size: image.plane_size(plane) }
+}
+
+impl Need {
+    pub fn buffer(buffer: &Arc<Buffer>, offset: u64, size: u64, writable: bool) -> Self {
+        let size = size.min(buffer.size.saturating_sub(offset));
+        Self { span: buffer.span(offset, size), source: Source::Buffer(buffer.clone()), writable }
+    }
+
+    /// Leaves out the first `bytes`, which for an image are whole layers.
+    pub fn skip(&mut self, bytes: u64) {
+        if let Source::Image { plane, .. } = &mut self.source {
+            let layers = (bytes / (self.span.size / u64::from(plane.layers))) as u32;
+            plane.base_layer += layers;
+            plane.layers -= layers;
+        }
+        self.span.offset += bytes;
+        self.span.size -= bytes;
+    }
+
+    /// The keys of the resource and of its memory.
+    pub fn keys(&self) -> [usize; 2] {
+        match &self.source {
+            Source::Buffer(buffer) => [buffer.life.key, self.span.memory],
+            Source::Image { image, .. } => [image.life.key, image.bound.get().map_or(0, |memory| memory.life.key)],
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Needs {
+    pub list: Vec<Need>,
+    /// Why the first binding that cannot be copied cannot.
+    pub refusal: Option<String>,
+    /// A binding of buffers may still be written after this.
+    pub may_rebind_buffers: bool,
+}
+
+impl Needs {
+    /// What the shader's bindings cover at present.
+    pub fn of(resources: &[Resource], sets: &Sets, can_copy_depth: bool) -> Self {
+        let mut needs = Self::default();
+        for resource in resources {
+            let Some((set, offsets)) = sets.get(&resource.set) else { continue };
+            let Some(binding) = set.layout.binding(resource.binding) else { continue };
+            if let Err(what) = needs.add(set, binding, offsets, resource.writable, can_copy_depth) {
+                let (set, binding) = (resource.set, resource.binding);
+                needs
+                    .refusal
+                    .get_or_insert(format!("set {set} binding {binding} holds {what}, which cannot be captured yet"));
+            }
+        }
+        needs
+    }
+
+    fn add(
+        &mut self,
+        set: &Set,
+        binding: &LayoutBinding,
+        offsets: &[u32],
+        writable: bool,
+        can_copy_depth: bool,
+    ) -> Result<(), &'static str> {
+        let holds_buffers =
+            model::DescriptorKind::from_raw(binding.kind.as_raw()).is_some_and(|kind| kind.has_buffer());
+        self.may_rebind_buffers |=
+            holds_buffers && binding.flags.contains(vk::DescriptorBindingFlags::UPDATE_AFTER_BIND);
+        for (element, slot) in set.slots_of(binding).into_iter().filter(|(_, slot)| slot.is_alive()) {
+            if let Some(slice) = &slot.buffer {
+                if !slice.buffer.is_copyable() {
+                    return Err(slice.buffer.refusal.unwrap_or("a buffer without memory"));
+                }
+                let dynamic = set.dynamic_index(binding, element).and_then(|index| offsets.get(index)).copied();
+                self.list.push(Need::buffer(
+                    &slice.buffer,
+                    slice.offset + u64::from(dynamic.unwrap_or(0)),
+                    slice.size,
+                    writable,
+                ));
+            }
+            let Some((view, layout)) = &slot.image else { continue };
+            let image = view.image.as_ref().ok_or("a swapchain image")?;
+            let is_depth = image.description.aspects() != vk::ImageAspectFlags::COLOR.bits();
+            let on_compute_queue = (is_depth && !can_copy_depth).then_some("a depth image on a queue without graphics");
+            if let Some(what) = image.unsupported.or(image.refusal).or(on_compute_queue) {
+                return Err(what);
+            }
+            self.list.extend(image.description.planes_of(&view.description).map(|plane| Need {
+                span: plane_span(image.life.key, &image.description, &plane),
+                source: Source::Image { image: image.clone(), plane, layout: *layout },
+                writable,
+            }));
+        }
+        Ok(())
+    }
+}

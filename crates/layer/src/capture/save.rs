@@ -1,0 +1,215 @@
+//! Writes a finished capture, straight from the mapped copies.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io::{self, Read};
+use std::path::Path;
+
+use shaderprof_capture::vksp::{self, Entry, Imported};
+use shaderprof_capture::{
+    Contents, Dispatch, Error, Part, Relocation, Side, Sources, Span, Stream, spcap, write_atomically,
+};
+use shaderprof_gpu::linear_pitches;
+use shaderprof_launch::{Event, Task};
+
+use super::Job;
+use super::needs::plane_span;
+use super::staging::{Copies, Staging};
+use super::target::NO_MEMORY;
+use crate::device::{Device, Queue};
+
+const DOUBTFUL: &str = "A resource was bound or created after the dispatch was recorded, so it was copied before and after \
+                        the whole command buffer. Other work in that buffer may have changed it.";
+
+/// Finished copies, best first.
+#[derive(Clone, Copy)]
+struct Finished<'a>([&'a Copies; 2]);
+
+impl<'a> Finished<'a> {
+    /// The bytes of a span, in pieces. What the dispatch cannot write is the same on both sides.
+    fn pieces(self, mut span: Span, side: Side) -> io::Result<Vec<&'a [u8]>> {
+        let outputs = self.0.iter().filter(|_| side == Side::Output).map(|copies| &copies.outputs);
+        let stagings: Vec<&Staging> = outputs.chain(self.0.iter().map(|copies| &copies.inputs)).collect();
+        let mut pieces = Vec::new();
+        while span.size > 0 {
+            let mut wanted = span;
+            // SAFETY: `Job::save` makes this only after the fence, while the device lives.
+            let find =
+                |staging: &&'a Staging| unsafe { staging.bytes_at(wanted) }.map_err(|gap| wanted.size = gap).ok();
+            let piece = stagings.iter().find_map(find).filter(|piece| !piece.is_empty());
+            let piece = piece.ok_or_else(|| io::Error::other("a descriptor reaches past the end of its buffer"))?;
+            span = Span { offset: span.offset + piece.len() as u64, size: span.size - piece.len() as u64, ..span };
+            pieces.push(piece);
+        }
+        Ok(pieces)
+    }
+
+    fn stream(self, spans: impl IntoIterator<Item = Span>, side: Side) -> io::Result<Stream<'a>> {
+        let mut pieces = VecDeque::new();
+        for span in spans {
+            pieces.extend(self.pieces(span, side)?);
+        }
+        Ok(Box::new(Pieces(pieces)))
+    }
+}
+
+struct Pieces<'a>(VecDeque<&'a [u8]>);
+
+impl Read for Pieces<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.0.front().is_some_and(|piece| piece.is_empty()) {
+            self.0.pop_front();
+        }
+        self.0.front_mut().map_or(Ok(0), |piece| piece.read(buffer))
+    }
+}
+
+struct Captured<'a> {
+    dispatch: &'a Dispatch,
+    sources: Sources,
+    writable: BTreeSet<Part>,
+    copies: Finished<'a>,
+}
+
+impl Captured<'_> {
+    fn spans(&self, part: Part) -> Vec<Span> {
+        match part {
+            Part::Buffer(index) => vec![self.sources.buffers[index]],
+            Part::Image(index) => {
+                let image = &self.dispatch.images[index];
+                image.planes.iter().map(|plane| plane_span(self.sources.images[index], image, plane)).collect()
+            }
+        }
+    }
+}
+
+impl Contents for Captured<'_> {
+    fn open(&self, part: Part, side: Side) -> io::Result<Option<Stream<'_>>> {
+        let is_stored = side == Side::Input || self.writable.contains(&part);
+        is_stored.then(|| self.copies.stream(self.spans(part), side)).transpose()
+    }
+}
+
+impl Job {
+    /// After the submission has finished. `results` are those of the target's command buffer.
+    pub fn save(mut self, queue: &Queue, results: Option<&[u64]>) {
+        let ticks = self.results.map(|index| results?.get(index? as usize).copied());
+        let gpu_ns = ticks[0].zip(ticks[1]).map(|(start, end)| queue.timestamp_format().elapsed_ns(start, end));
+        match self.write(&queue.device, gpu_ns) {
+            Ok(()) => self.capturer.tell(Event::Captured),
+            Err(error) => self.capturer.fail(self.recorded.dispatch.id, &error.to_string()),
+        }
+        *self.capturer.unsaved.lock() = Default::default();
+    }
+
+    fn write(&mut self, device: &Device, gpu_ns: Option<u64>) -> Result<(), Error> {
+        let exact = self.exact.clone().ok_or_else(|| Error::Unusable(NO_MEMORY.into()))?;
+        let copies = Finished([&exact, &self.late]);
+        let mut dispatch = self.recorded.dispatch.clone();
+        dispatch.shader.name =
+            self.capturer.shader(&self.recorded.program).map(|shader| shader.name).unwrap_or_default();
+        dispatch.origin.gpu_ns = gpu_ns;
+        if let Some(arguments) = &self.recorded.arguments {
+            let mut groups = [[0; 4]; 3];
+            copies.stream([arguments.span], Side::Input)?.read_exact(groups.as_flattened_mut())?;
+            dispatch.grid.groups = groups.map(u32::from_ne_bytes);
+        }
+        let mut sources = self.state.describe(&mut dispatch)?;
+        if self.recorded.uses_addresses {
+            self.state.addressable = self.reached(&dispatch, &sources, copies)?;
+            sources = self.state.describe(&mut dispatch)?;
+        }
+        let is_stored = |span: &Span| span.find_in(&sources.buffers).is_some() || sources.images.contains(&span.memory);
+        if self.doubtful.iter().any(is_stored) {
+            dispatch.notes.push(DOUBTFUL.into());
+        }
+        dispatch.check()?;
+
+        let captured = Captured { writable: dispatch.writable_parts(), dispatch: &dispatch, sources, copies };
+        let (path, written) = match (&self.capturer.task, &self.capturer.imported) {
+            (Task::Capture { path, .. }, _) => {
+                let mut told = 0;
+                let mut progress = |done: u64, total: u64| {
+                    if done - told >= (8 << 20).max(total / 200) {
+                        told = done;
+                        self.capturer.tell(Event::Progress { done, total });
+                    }
+                };
+                (path, spcap::write(path, &dispatch, &captured, &mut progress))
+            }
+            (Task::ExtractBuffers { module, file_per_binding }, Some(imported)) => {
+                (module, write_buffers(device, module, imported, &captured, *file_per_binding))
+            }
+            (Task::ExtractBuffers { .. }, None) => return Ok(()),
+        };
+        written.map_err(|error| Error::Unusable(format!("{}: {error}", path.display())))
+    }
+
+    /// The buffers that pointers lead to, from the dispatch's constants and bindings on.
+    fn reached(
+        &self,
+        dispatch: &Dispatch,
+        sources: &Sources,
+        copies: Finished,
+    ) -> Result<Vec<shaderprof_capture::Addressable>, Error> {
+        let all: Vec<_> = self.addressable.iter().filter_map(|buffer| Some((buffer, buffer.addressable()?))).collect();
+        let table = Relocation::new(all.iter().map(|(_, range)| (range.address, range.span.size, 0)));
+        let constants = dispatch.shader.specialization.iter().map(|constant| &constant.value);
+        let constants = constants.chain(dispatch.bindings.iter().map(|binding| &binding.inline_data));
+        let mut found: BTreeSet<usize> =
+            constants.chain([&dispatch.push_constants]).flat_map(|bytes| table.targets(bytes)).collect();
+        let mut reached = BTreeSet::new();
+        let mut unscanned = sources.buffers.clone();
+        loop {
+            for index in std::mem::take(&mut found).into_iter().filter(|&index| reached.insert(index)) {
+                let (buffer, range) = all[index];
+                if let Some(what) = buffer.refusal {
+                    return Err(Error::Unusable(format!("an address leads to {what}, which cannot be captured yet")));
+                }
+                unscanned.push(range.span);
+            }
+            let Some(span) = unscanned.pop() else { break };
+            // Outputs too: the shader may follow or store a pointer that it computed.
+            for side in [Side::Input, Side::Output] {
+                table.find_targets(copies.stream([span], side)?, &mut found)?;
+            }
+        }
+        Ok(reached.into_iter().map(|index| all[index].1).collect())
+    }
+}
+
+/// Writes the inputs in the layout that an extracted module gives for them.
+fn write_buffers(
+    device: &Device,
+    module: &Path,
+    imported: &Imported,
+    captured: &Captured,
+    file_per_binding: bool,
+) -> Result<(), Error> {
+    let instance = (&device.instance.next, device.instance.handle);
+    let pitches = |image: &_| linear_pitches(&instance, device.physical, &device.gpu, image);
+    let write_entry = |entry: &Entry, output: &mut dyn io::Write| {
+        // A module from vulkan-shader-profiler also lists bindings that its shader does not use.
+        let binding = captured.dispatch.binding(entry.set, entry.binding);
+        let descriptor =
+            binding.and_then(|binding| binding.descriptors.iter().find(|descriptor| descriptor.part().is_some()));
+        let spans = match descriptor.map(|descriptor| (descriptor.buffer, descriptor.image)) {
+            Some((Some(range), _)) => {
+                let whole = captured.sources.buffers[range.buffer];
+                vec![Span { offset: whole.offset + range.offset, size: range.size, ..whole }]
+            }
+            Some((_, Some(view))) => {
+                let (key, image) = (captured.sources.images[view.image], &captured.dispatch.images[view.image]);
+                image.planes_of(&view).map(|plane| plane_span(key, image, &plane)).collect()
+            }
+            _ => Vec::new(),
+        };
+        Ok(entry.write(captured.copies.stream(spans, Side::Input)?, &pitches, output)?)
+    };
+    if !file_per_binding {
+        return vksp::write_buffers(module, imported, write_entry);
+    }
+    imported
+        .entries
+        .iter()
+        .try_for_each(|entry| write_atomically(&entry.file_beside(module), |file| write_entry(entry, file)))
+}

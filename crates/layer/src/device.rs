@@ -1,0 +1,107 @@
+//! What the layer keeps for each instance, device and queue of the program.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use crossbeam_queue::SegQueue;
+use parking_lot::Mutex;
+use shaderprof_capture::Origin;
+use shaderprof_gpu::{self as gpu, Calibration, TimestampFormat};
+use shaderprof_trace::ObjectId;
+use vulkanalia::prelude::v1_0::*;
+
+use crate::capture::Pins;
+use crate::session::Session;
+use crate::timing::{Harvest, Pools};
+use crate::tracking::Objects;
+
+pub struct Instance {
+    pub session: &'static Session,
+    pub handle: vk::Instance,
+    pub next: vk::InstanceCommands,
+    pub next_proc_addr: vk::PFN_vkGetInstanceProcAddr,
+    pub api_version: u32,
+}
+
+pub struct Device {
+    pub id: ObjectId,
+    pub session: &'static Session,
+    pub instance: Arc<Instance>,
+    pub physical: vk::PhysicalDevice,
+    pub gpu: Arc<gpu::Device>,
+    pub next_proc_addr: vk::PFN_vkGetDeviceProcAddr,
+    pub set_loader_data: Option<vk::layer::PFN_vkSetDeviceLoaderData>,
+    pub origin: Origin,
+    pub families: Vec<vk::QueueFamilyProperties>,
+    pub timestamp_period: f32,
+    pub calibrate: Option<vk::PFN_vkGetCalibratedTimestampsKHR>,
+    /// It is a group of several GPUs.
+    pub is_group: bool,
+    /// Every command that takes time is hooked, so neighbours can share a timestamp.
+    pub sees_all_work: AtomicBool,
+    pub objects: Objects,
+    pub pools: Pools,
+    pub pins: Mutex<Pins>,
+    pub queues: Mutex<Vec<Arc<Queue>>>,
+}
+
+pub struct Queue {
+    pub id: ObjectId,
+    pub handle: vk::Queue,
+    pub device: Arc<Device>,
+    pub family: u32,
+    pub index: u32,
+    /// Ready for the next submission.
+    pub harvests: SegQueue<Harvest>,
+}
+
+impl Device {
+    pub fn next(&self) -> &vk::DeviceCommands {
+        &self.gpu.commands
+    }
+
+    pub fn family(&self, index: u32) -> vk::QueueFamilyProperties {
+        self.families.get(index as usize).copied().unwrap_or_default()
+    }
+
+    /// Why work on a family's queues cannot be timed, if so.
+    pub fn untimed_reason(&self, family: u32) -> Option<&'static str> {
+        let family = self.family(family);
+        if family.timestamp_valid_bits == 0 {
+            Some("the queue family has no timestamps")
+        } else if !family.queue_flags.intersects(vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE) {
+            Some("a transfer or video queue cannot reset or copy timestamps")
+        } else {
+            None
+        }
+    }
+
+    /// The most precise of a few readings of both clocks, if any is precise enough to use.
+    pub fn calibration(&self) -> Option<Calibration> {
+        const MAX_DEVIATION_NS: u64 = 50_000;
+        let calibrate = self.calibrate?;
+        let domains = [vk::TimeDomainKHR::DEVICE, vk::TimeDomainKHR::CLOCK_MONOTONIC]
+            .map(|time_domain| vk::CalibratedTimestampInfoKHR { time_domain, ..Default::default() });
+        let read = |_| {
+            let (mut values, mut deviation) = ([0; 2], 0);
+            // SAFETY: the device has both domains, and the arrays have the length given.
+            let result =
+                unsafe { calibrate(self.gpu.handle, 2, domains.as_ptr(), values.as_mut_ptr(), &mut deviation) };
+            (result == vk::Result::SUCCESS && deviation <= MAX_DEVIATION_NS).then_some((deviation, values))
+        };
+        (0..3).filter_map(read).min().map(|(_, [ticks, cpu_ns])| Calibration { ticks, cpu_ns })
+    }
+}
+
+impl Queue {
+    pub fn timestamp_format(&self) -> TimestampFormat {
+        let valid_bits = self.device.family(self.family).timestamp_valid_bits;
+        TimestampFormat { valid_bits, period_ns: self.device.timestamp_period.into() }
+    }
+
+    pub fn track_name(&self, debug_name: &str) -> String {
+        format!("GPU {}, queue {}.{} {debug_name}", self.device.origin.device, self.family, self.index)
+            .trim_end()
+            .to_owned()
+    }
+}

@@ -1,0 +1,109 @@
+//! Command pools, and the life of command buffers. A reset needs no hook: the next begin starts afresh.
+
+use shaderprof_gpu::chain;
+use vulkanalia::prelude::v1_0::*;
+
+use super::lookup::{self, after, around, before, noting};
+use super::slice;
+use crate::timing::{Begin, Recorder};
+use crate::tracking::CommandPool;
+
+hooks! {
+    #[Always vkCreateCommandPool PFN_vkCreateCommandPool]
+    fn create_command_pool(
+        handle: vk::Device,
+        info: *const vk::CommandPoolCreateInfo,
+        allocator: *const vk::AllocationCallbacks,
+        pool: *mut vk::CommandPool,
+    ) -> vk::Result {
+        after(handle, |next| (next.create_command_pool)(handle, info, allocator, pool), |device| {
+            let protected = (*info).flags.contains(vk::CommandPoolCreateFlags::PROTECTED);
+            let tracked = CommandPool { family: (*info).queue_family_index, protected, buffers: Default::default() };
+            device.objects.command_pools.insert(*pool, tracked);
+        })
+    }
+
+    #[Always vkDestroyCommandPool PFN_vkDestroyCommandPool]
+    fn destroy_command_pool(handle: vk::Device, pool: vk::CommandPool, allocator: *const vk::AllocationCallbacks) {
+        before(
+            handle,
+            |device| device.objects.command_pools.remove(pool).map(|pool| lookup::remove_recorders(pool.buffers)),
+            |next| (next.destroy_command_pool)(handle, pool, allocator),
+        );
+    }
+
+    #[Always vkAllocateCommandBuffers PFN_vkAllocateCommandBuffers]
+    fn allocate_command_buffers(handle: vk::Device, info: *const vk::CommandBufferAllocateInfo, buffers: *mut vk::CommandBuffer) -> vk::Result {
+        after(handle, |next| (next.allocate_command_buffers)(handle, info, buffers), |device| {
+            let is_secondary = (*info).level == vk::CommandBufferLevel::SECONDARY;
+            device.objects.command_pools.edit((*info).command_pool, |pool| {
+                for &buffer in slice(buffers, (*info).command_buffer_count) {
+                    pool.buffers.insert(buffer);
+                    lookup::add_recorder(buffer, Recorder::new(device.clone(), buffer, pool, is_secondary));
+                }
+            });
+        })
+    }
+
+    #[Always vkFreeCommandBuffers PFN_vkFreeCommandBuffers]
+    fn free_command_buffers(handle: vk::Device, pool: vk::CommandPool, count: u32, buffers: *const vk::CommandBuffer) {
+        let forget = |pool: &mut CommandPool| {
+            lookup::remove_recorders(slice(buffers, count).iter().copied().filter(|buffer| pool.buffers.remove(buffer)));
+        };
+        before(handle, |device| device.objects.command_pools.edit(pool, forget), |next| {
+            (next.free_command_buffers)(handle, pool, count, buffers);
+        });
+    }
+
+    #[Always vkBeginCommandBuffer PFN_vkBeginCommandBuffer]
+    fn begin_command_buffer(buffer: vk::CommandBuffer, info: *const vk::CommandBufferBeginInfo) -> vk::Result {
+        noting(buffer, |recorder| begin(recorder, &*info), |next| (next.begin_command_buffer)(buffer, info))
+    }
+
+    #[Always vkEndCommandBuffer PFN_vkEndCommandBuffer]
+    fn end_command_buffer(buffer: vk::CommandBuffer) -> vk::Result {
+        noting(buffer, Recorder::end, |next| (next.end_command_buffer)(buffer))
+    }
+
+    #[Always vkCmdSetDeviceMask PFN_vkCmdSetDeviceMask]
+    fn cmd_set_device_mask(buffer: vk::CommandBuffer, mask: u32) {
+        noting(buffer, Recorder::mask_devices, |next| (next.cmd_set_device_mask)(buffer, mask));
+    }
+
+    #[Always vkCmdExecuteCommands PFN_vkCmdExecuteCommands]
+    fn cmd_execute_commands(buffer: vk::CommandBuffer, count: u32, secondaries: *const vk::CommandBuffer) {
+        // One at a time, so that we can record between them.
+        for secondary in slice(secondaries, count) {
+            around(
+                buffer,
+                |recorder| lookup::finished(*secondary).inspect(|recording| recorder.will_execute(recording)),
+                |next| (next.cmd_execute_commands)(buffer, 1, secondary),
+                |recorder, recording| recording.into_iter().for_each(|recording| recorder.executed(recording)),
+            );
+        }
+    }
+}
+
+unsafe fn begin(recorder: &mut Recorder, info: &vk::CommandBufferBeginInfo) {
+    // A primary buffer's inheritance pointer is ignored, and may be anything.
+    let continues = recorder.is_secondary && info.flags.contains(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE);
+    // SAFETY: valid usage.
+    unsafe {
+        let continues_pass = (if continues { info.inheritance_info.as_ref() } else { None }).map(|inherited| {
+            let of_subpass = |pass: &std::sync::Arc<crate::tracking::RenderPass>| {
+                pass.view_masks.get(inherited.subpass as usize).copied()
+            };
+            let view_mask = match recorder.device.objects.render_passes.with(inherited.render_pass, of_subpass) {
+                Some(view_mask) => view_mask,
+                None => {
+                    chain::find::<vk::CommandBufferInheritanceRenderingInfo>(inherited.next).map(|info| info.view_mask)
+                }
+            };
+            view_mask.unwrap_or(0)
+        });
+        recorder.begin(Begin {
+            simultaneous: info.flags.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE),
+            continues_pass,
+        });
+    }
+}

@@ -1,0 +1,306 @@
+//! Instances, devices, and the loader's chain of layers.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use shaderprof_capture::Origin;
+use shaderprof_gpu::{self as gpu, chain, features};
+use vulkanalia::chain::input_chain;
+use vulkanalia::prelude::v1_1::*;
+use vulkanalia::vk::DispatchableHandle;
+use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceCreateInfo};
+
+use super::lookup::{self, DEVICES, INSTANCES, QUEUES};
+use super::{ALIAS_SUFFIXES, find_hook, hooked, slice, text};
+use crate::device::{Device, Instance};
+use crate::session::{Session, guard};
+use crate::timing::{Event, Patience};
+
+pub const GET_INSTANCE_PROC_ADDR: vk::PFN_vkGetInstanceProcAddr = get_instance_proc_addr;
+pub const GET_DEVICE_PROC_ADDR: vk::PFN_vkGetDeviceProcAddr = get_device_proc_addr;
+const VULKAN_1_1: u32 = vk::make_version(1, 1, 0);
+const FAILED: vk::Result = vk::Result::ERROR_INITIALIZATION_FAILED;
+
+hooks! {
+    #[Always vkGetInstanceProcAddr PFN_vkGetInstanceProcAddr]
+    fn get_instance_proc_addr(handle: vk::Instance, name: *const c_char) -> vk::PFN_vkVoidFunction {
+        let command = text(name);
+        if matches!(&*command, "vkCreateInstance" | "vkCreateDevice" | "vkGetInstanceProcAddr" | "vkGetDeviceProcAddr") {
+            return find_hook(&command).map(|hook| hook.function);
+        }
+        let instance = lookup::instance(handle)?;
+        hooked(instance.session, &command, (instance.next_proc_addr)(handle, name))
+    }
+
+    #[Always vkGetDeviceProcAddr PFN_vkGetDeviceProcAddr]
+    fn get_device_proc_addr(handle: vk::Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
+        let (device, command) = (lookup::device(handle)?, text(name));
+        let next = (device.next_proc_addr)(handle, name);
+        if next.is_some() && may_take_time(&command) && find_hook(&command).is_none() {
+            device.sees_all_work.store(false, Relaxed);
+        }
+        // Our hooks call these through the instance.
+        if command.contains("DebugUtils") && (device.instance.next_proc_addr)(device.instance.handle, name).is_none() {
+            return next;
+        }
+        hooked(device.session, &command, next)
+    }
+
+    #[Always vkCreateInstance PFN_vkCreateInstance]
+    fn create_instance(
+        info: *const vk::InstanceCreateInfo,
+        allocator: *const vk::AllocationCallbacks,
+        handle: *mut vk::Instance,
+    ) -> vk::Result {
+        let link = loader_info::<LayerInstanceCreateInfo>((*info).next, LayerFunction::LAYER_LINK_INFO);
+        let Some((link, next)) = link.and_then(|link| Some((link, *(*link).payload.layer_info.as_ref()?))) else { return FAILED };
+        // The link is the loader's, and each layer moves it on.
+        (*link).payload.layer_info = next.next;
+        let next_proc_addr = next.next_get_instance_proc_addr;
+        let Some(create) = next_proc_addr(vk::Instance::null(), c"vkCreateInstance".as_ptr()) else { return FAILED };
+        let result = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateInstance>(create)(info, allocator, handle);
+        if result != vk::Result::SUCCESS {
+            return result;
+        }
+        let handle = *handle;
+        let track = || {
+            let next = vk::InstanceCommands::load(|name| next_proc_addr(handle, name));
+            let api_version = (*info).application_info.as_ref().map_or(0, |application| application.api_version);
+            let instance = Instance { session: Session::acquire(), handle, next, next_proc_addr, api_version };
+            INSTANCES.insert(handle.dispatch_key(), Arc::new(instance));
+        };
+        guard(track).map_or(FAILED, |()| result)
+    }
+
+    #[Always vkDestroyInstance PFN_vkDestroyInstance]
+    fn destroy_instance(handle: vk::Instance, allocator: *const vk::AllocationCallbacks) {
+        let Some(instance) = lookup::instance(handle) else { return };
+        INSTANCES.remove(handle.dispatch_key());
+        // A device that the program leaked is of no use once its driver is gone.
+        let mut leaked = DEVICES.collect(Arc::clone);
+        leaked.retain(|device| Arc::ptr_eq(&device.instance, &instance));
+        guard(|| leaked.iter().for_each(|device| forget_device(device)));
+        guard(|| instance.session.release());
+        (instance.next.destroy_instance)(handle, allocator);
+    }
+
+    #[Always vkCreateDevice PFN_vkCreateDevice]
+    fn create_device(
+        physical: vk::PhysicalDevice,
+        info: *const vk::DeviceCreateInfo,
+        allocator: *const vk::AllocationCallbacks,
+        handle: *mut vk::Device,
+    ) -> vk::Result {
+        let Some(instance) = lookup::instance(physical) else { return FAILED };
+        let link = loader_info::<LayerDeviceCreateInfo>((*info).next, LayerFunction::LAYER_LINK_INFO);
+        let Some((link, next)) = link.and_then(|link| Some((link, *(*link).payload.layer_info.as_ref()?))) else { return FAILED };
+        (*link).payload.layer_info = next.next;
+        let Some(create) = (next.next_get_instance_proc_addr)(instance.handle, c"vkCreateDevice".as_ptr()) else { return FAILED };
+        let create = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateDevice>(create);
+
+        let mut extensions = slice((*info).enabled_extension_names, (*info).enabled_extension_count).to_vec();
+        let calibration = guard(|| calibration_extension(&instance, physical, &extensions)).flatten();
+        if let Some((name, _)) = calibration.filter(|&(name, _)| !extensions.iter().any(|&own| CStr::from_ptr(own) == name)) {
+            extensions.push(name.as_ptr());
+        }
+        let extended =
+            vk::DeviceCreateInfo { enabled_extension_names: extensions.as_ptr(), enabled_extension_count: extensions.len() as u32, ..*info };
+        let result = create(physical, &extended, allocator, handle);
+        if result != vk::Result::SUCCESS {
+            return result;
+        }
+        let calibrate = calibration.map(|(_, command)| command);
+        guard(|| track_device(instance, physical, *handle, &*info, next.next_get_device_proc_addr, calibrate)).map_or(FAILED, |()| result)
+    }
+
+    #[Always vkDestroyDevice PFN_vkDestroyDevice]
+    fn destroy_device(handle: vk::Device, allocator: *const vk::AllocationCallbacks) {
+        let Some(device) = lookup::device(handle) else { return };
+        guard(|| forget_device(&device));
+        device.gpu.destroy(allocator);
+    }
+
+    #[Tracing vkGetPhysicalDeviceSurfaceSupportKHR PFN_vkGetPhysicalDeviceSurfaceSupportKHR]
+    fn get_surface_support(physical: vk::PhysicalDevice, family: u32, surface: vk::SurfaceKHR, supported: *mut vk::Bool32) -> vk::Result {
+        let Some(instance) = lookup::instance(physical) else { return FAILED };
+        instance.session.expect_presents();
+        (instance.next.get_physical_device_surface_support_khr)(physical, family, surface, supported)
+    }
+
+    #[Tracing vkCreateSwapchainKHR PFN_vkCreateSwapchainKHR]
+    fn create_swapchain(
+        handle: vk::Device,
+        info: *const vk::SwapchainCreateInfoKHR,
+        allocator: *const vk::AllocationCallbacks,
+        swapchain: *mut vk::SwapchainKHR,
+    ) -> vk::Result {
+        let call = |next: &vk::DeviceCommands| (next.create_swapchain_khr)(handle, info, allocator, swapchain);
+        lookup::after(handle, call, |device| device.session.expect_presents())
+    }
+}
+
+/// False for commands that only set state. Any other, known to us or not, must end a shared timestamp.
+fn may_take_time(command: &str) -> bool {
+    const STATE: [&str; 9] = [
+        "Set",
+        "Bind",
+        "Push",
+        "InsertDebugUtilsLabel",
+        "DebugMarkerInsert",
+        "BeginConditionalRendering",
+        "EndConditionalRendering",
+        "BeginTransformFeedback",
+        "EndTransformFeedback",
+    ];
+    command.strip_prefix("vkCmd").is_some_and(|action| !STATE.iter().any(|prefix| action.starts_with(prefix)))
+}
+
+/// The loader's structure for `function`. Those of instances and devices start alike.
+unsafe fn loader_info<T: vk::InputChainStruct>(next: *const c_void, function: LayerFunction) -> Option<*mut T> {
+    // SAFETY: valid usage, and the loader's interface.
+    unsafe {
+        let nodes = input_chain(next).map(|node| std::ptr::from_ref(node.as_base_ref()));
+        let mut infos =
+            nodes.filter(|&node| (*node).s_type == T::TYPE).map(|node| node.cast::<LayerDeviceCreateInfo>());
+        infos.find(|&info| (*info).function == function).map(|info| info.cast_mut().cast())
+    }
+}
+
+/// The extension and the command that read the GPU's clock together with ours, if the device has them.
+unsafe fn calibration_extension(
+    instance: &Instance,
+    physical: vk::PhysicalDevice,
+    enabled: &[*const c_char],
+) -> Option<(&'static CStr, &'static CStr)> {
+    const CHOICES: [[&CStr; 3]; 2] = [
+        [
+            c"VK_EXT_calibrated_timestamps",
+            c"vkGetCalibratedTimestampsEXT",
+            c"vkGetPhysicalDeviceCalibrateableTimeDomainsEXT",
+        ],
+        [
+            c"VK_KHR_calibrated_timestamps",
+            c"vkGetCalibratedTimestampsKHR",
+            c"vkGetPhysicalDeviceCalibrateableTimeDomainsKHR",
+        ],
+    ];
+    instance.session.settings.tracing.as_ref()?;
+    // SAFETY: valid usage; the arrays have the lengths given.
+    unsafe {
+        let offered = (&instance.next, instance.handle).enumerate_device_extension_properties(physical, None).ok()?;
+        let is_enabled = |name: &CStr| enabled.iter().any(|&own| CStr::from_ptr(own) == name);
+        // It depends on an instance extension that is core from 1.1.
+        let can_enable = |name: &CStr| {
+            instance.api_version >= VULKAN_1_1 && offered.iter().any(|offer| offer.extension_name.as_cstr() == name)
+        };
+        let &[extension, command, list_domains] = CHOICES
+            .iter()
+            .find(|[name, ..]| is_enabled(name))
+            .or(CHOICES.iter().find(|[name, ..]| can_enable(name)))?;
+        let list_domains = (instance.next_proc_addr)(instance.handle, list_domains.as_ptr())?;
+        let list_domains = std::mem::transmute::<
+            unsafe extern "system" fn(),
+            vk::PFN_vkGetPhysicalDeviceCalibrateableTimeDomainsKHR,
+        >(list_domains);
+        let (mut count, mut domains) = (16, [vk::TimeDomainKHR::DEVICE; 16]);
+        let listed = list_domains(physical, &mut count, domains.as_mut_ptr()) == vk::Result::SUCCESS;
+        let has = |domain| listed && domains.iter().take(count as usize).any(|&offered| offered == domain);
+        (has(vk::TimeDomainKHR::DEVICE) && has(vk::TimeDomainKHR::CLOCK_MONOTONIC)).then_some((extension, command))
+    }
+}
+
+unsafe fn load_commands(handle: vk::Device, next_proc_addr: vk::PFN_vkGetDeviceProcAddr) -> vk::DeviceCommands {
+    let load = |name: *const c_char| {
+        // SAFETY: the names are valid strings, and the handles are live.
+        unsafe {
+            let command = text(name);
+            // An alias exists only if its extension is enabled, while a core name can exist in a
+            // version that the program did not ask for.
+            let alias = |suffix| next_proc_addr(handle, CString::new(format!("{command}{suffix}")).ok()?.as_ptr());
+            let aliased = find_hook(&command).and_then(|_| ALIAS_SUFFIXES.iter().find_map(alias));
+            let from_ext =
+                || next_proc_addr(handle, CString::new(command.strip_suffix("KHR")?.to_owned() + "EXT").ok()?.as_ptr());
+            aliased.or_else(|| next_proc_addr(handle, name)).or_else(from_ext)
+        }
+    };
+    // SAFETY: the loader returns each command or nothing.
+    unsafe { vk::DeviceCommands::load(load) }
+}
+
+unsafe fn track_device(
+    instance: Arc<Instance>,
+    physical: vk::PhysicalDevice,
+    handle: vk::Device,
+    info: &vk::DeviceCreateInfo,
+    next_proc_addr: vk::PFN_vkGetDeviceProcAddr,
+    calibrate: Option<&CStr>,
+) {
+    let session = instance.session;
+    let queries = (&instance.next, instance.handle);
+    // SAFETY: valid usage; the device was just created from `info`.
+    let (key, device) = unsafe {
+        let properties = queries.get_physical_device_properties(physical);
+        let subgroup_size = (instance.api_version.min(properties.api_version) >= VULKAN_1_1).then(|| {
+            let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
+            queries.get_physical_device_properties2(
+                physical,
+                &mut vk::PhysicalDeviceProperties2::builder().push_next(&mut subgroups),
+            );
+            subgroups.subgroup_size
+        });
+        let origin = Origin {
+            device: properties.device_name.to_string_lossy().into_owned(),
+            extensions: slice(info.enabled_extension_names, info.enabled_extension_count)
+                .iter()
+                .map(|&name| text(name))
+                .collect(),
+            features: features::enabled(info.enabled_features, info.next).into_iter().collect(),
+            subgroup_size,
+            gpu_ns: None,
+        };
+        let commands = load_commands(handle, next_proc_addr);
+        let calibrate = calibrate.and_then(|command| next_proc_addr(handle, command.as_ptr()));
+        let callback = loader_info::<LayerDeviceCreateInfo>(info.next, LayerFunction::LOADER_DATA_CALLBACK);
+        let device = Device {
+            id: session.new_id(),
+            session,
+            physical,
+            gpu: gpu::Device::new(handle, commands, queries.get_physical_device_memory_properties(physical)),
+            next_proc_addr,
+            set_loader_data: callback.map(|callback| (*callback).payload.set_device_loader_data),
+            origin,
+            families: queries.get_physical_device_queue_family_properties(physical),
+            timestamp_period: properties.limits.timestamp_period,
+            calibrate: calibrate.map(|command| {
+                std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkGetCalibratedTimestampsKHR>(command)
+            }),
+            is_group: chain::find::<vk::DeviceGroupDeviceCreateInfo>(info.next)
+                .is_some_and(|group| group.physical_device_count > 1),
+            sees_all_work: true.into(),
+            objects: Default::default(),
+            pools: Default::default(),
+            pins: Default::default(),
+            queues: Default::default(),
+            instance: instance.clone(),
+        };
+        (handle.dispatch_key(), device)
+    };
+    session.trace(|| Event::Device(device.id, device.origin.clone()));
+    session.renew_exit_hook();
+    DEVICES.insert(key, Arc::new(device));
+}
+
+/// Writes what is left of the device's work, and destroys our objects on it.
+unsafe fn forget_device(device: &Device) {
+    device.session.collect(Patience::Device(device.id));
+    lookup::remove_recorders(device.objects.command_pools.collect(|pool| pool.buffers.clone()).into_iter().flatten());
+    for queue in device.queues.lock().drain(..) {
+        QUEUES.remove(queue.handle);
+        while queue.harvests.pop().is_some() {}
+    }
+    device.pools.clear();
+    device.pins.lock().release();
+    // SAFETY: the device has not been destroyed yet.
+    DEVICES.remove(unsafe { device.gpu.handle.dispatch_key() });
+}

@@ -1,0 +1,74 @@
+//! Dispatches and ray launches.
+
+use shaderprof_capture::Grid;
+use vulkanalia::prelude::v1_0::*;
+
+use super::lookup::around;
+use crate::timing::Recorder;
+
+type Region = *const vk::StridedDeviceAddressRegionKHR;
+
+#[inline]
+unsafe fn dispatch(
+    buffer: vk::CommandBuffer,
+    grid: Grid,
+    arguments: (vk::Buffer, u64),
+    call: impl FnOnce(&vk::DeviceCommands),
+) {
+    // SAFETY: valid usage.
+    unsafe {
+        around(
+            buffer,
+            |recorder| recorder.start_dispatch(grid, arguments),
+            call,
+            |recorder, id| recorder.finish_dispatch(id, grid),
+        )
+    }
+}
+
+unsafe fn rays(buffer: vk::CommandBuffer, size: [u32; 3], call: impl FnOnce(&vk::DeviceCommands)) {
+    // SAFETY: valid usage.
+    unsafe { around(buffer, Recorder::start_work, call, |recorder, ()| recorder.finish_rays(size)) }
+}
+
+hooks! {
+    #[Always vkCmdDispatch PFN_vkCmdDispatch]
+    fn cmd_dispatch(buffer: vk::CommandBuffer, x: u32, y: u32, z: u32) {
+        dispatch(buffer, Grid { groups: [x, y, z], ..Grid::default() }, Default::default(), |next| (next.cmd_dispatch)(buffer, x, y, z));
+    }
+
+    #[Always vkCmdDispatchBase PFN_vkCmdDispatchBase]
+    fn cmd_dispatch_base(buffer: vk::CommandBuffer, base_x: u32, base_y: u32, base_z: u32, x: u32, y: u32, z: u32) {
+        let grid = Grid { groups: [x, y, z], base: [base_x, base_y, base_z], indirect: false };
+        dispatch(buffer, grid, Default::default(), |next| (next.cmd_dispatch_base)(buffer, base_x, base_y, base_z, x, y, z));
+    }
+
+    #[Always vkCmdDispatchIndirect PFN_vkCmdDispatchIndirect]
+    fn cmd_dispatch_indirect(buffer: vk::CommandBuffer, arguments: vk::Buffer, offset: u64) {
+        let grid = Grid { indirect: true, ..Grid::default() };
+        dispatch(buffer, grid, (arguments, offset), |next| (next.cmd_dispatch_indirect)(buffer, arguments, offset));
+    }
+
+    #[Always vkCmdTraceRaysKHR PFN_vkCmdTraceRaysKHR]
+    fn cmd_trace_rays(buffer: vk::CommandBuffer, raygen: Region, miss: Region, hit: Region, callable: Region, x: u32, y: u32, z: u32) {
+        rays(buffer, [x, y, z], |next| (next.cmd_trace_rays_khr)(buffer, raygen, miss, hit, callable, x, y, z));
+    }
+
+    #[Always vkCmdTraceRaysIndirectKHR PFN_vkCmdTraceRaysIndirectKHR]
+    fn cmd_trace_rays_indirect(buffer: vk::CommandBuffer, raygen: Region, miss: Region, hit: Region, callable: Region, address: u64) {
+        rays(buffer, [0; 3], |next| (next.cmd_trace_rays_indirect_khr)(buffer, raygen, miss, hit, callable, address));
+    }
+
+    #[Always vkCmdTraceRaysIndirect2KHR PFN_vkCmdTraceRaysIndirect2KHR]
+    fn cmd_trace_rays_indirect2(buffer: vk::CommandBuffer, address: u64) {
+        rays(buffer, [0; 3], |next| (next.cmd_trace_rays_indirect2_khr)(buffer, address));
+    }
+
+    #[Always vkCmdTraceRaysNV PFN_vkCmdTraceRaysNV]
+    fn cmd_trace_rays_nv(
+        buffer: vk::CommandBuffer, raygen: vk::Buffer, a: u64, miss: vk::Buffer, b: u64, c: u64, hit: vk::Buffer, d: u64, e: u64,
+        callable: vk::Buffer, f: u64, g: u64, x: u32, y: u32, z: u32,
+    ) {
+        rays(buffer, [x, y, z], |next| (next.cmd_trace_rays_nv)(buffer, raygen, a, miss, b, c, hit, d, e, callable, f, g, x, y, z));
+    }
+}

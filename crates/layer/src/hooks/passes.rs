@@ -1,0 +1,125 @@
+//! Render passes and dynamic rendering.
+
+use std::sync::Arc;
+
+use shaderprof_gpu::chain;
+use vulkanalia::prelude::v1_0::*;
+
+use super::lookup::{after, around, before, noting};
+use super::slice;
+use crate::device::Device;
+use crate::timing::{PassBegin, Recorder};
+use crate::tracking::RenderPass;
+
+hooks! {
+    #[Always vkCreateRenderPass PFN_vkCreateRenderPass]
+    fn create_render_pass(
+        handle: vk::Device,
+        info: *const vk::RenderPassCreateInfo,
+        allocator: *const vk::AllocationCallbacks,
+        pass: *mut vk::RenderPass,
+    ) -> vk::Result {
+        after(handle, |next| (next.create_render_pass)(handle, info, allocator, pass), |device| {
+            let multiview = chain::find::<vk::RenderPassMultiviewCreateInfo>((*info).next);
+            track(device, *pass, multiview.map(|info| slice(info.view_masks, info.subpass_count).to_vec()).unwrap_or_default());
+        })
+    }
+
+    #[Always vkCreateRenderPass2 PFN_vkCreateRenderPass2]
+    fn create_render_pass2(
+        handle: vk::Device,
+        info: *const vk::RenderPassCreateInfo2,
+        allocator: *const vk::AllocationCallbacks,
+        pass: *mut vk::RenderPass,
+    ) -> vk::Result {
+        after(handle, |next| (next.create_render_pass2)(handle, info, allocator, pass), |device| {
+            track(device, *pass, slice((*info).subpasses, (*info).subpass_count).iter().map(|subpass| subpass.view_mask).collect());
+        })
+    }
+
+    #[Always vkDestroyRenderPass PFN_vkDestroyRenderPass]
+    fn destroy_render_pass(handle: vk::Device, pass: vk::RenderPass, allocator: *const vk::AllocationCallbacks) {
+        before(handle, |device| device.objects.render_passes.remove(pass), |next| (next.destroy_render_pass)(handle, pass, allocator));
+    }
+
+    #[Always vkCmdBeginRenderPass PFN_vkCmdBeginRenderPass]
+    fn cmd_begin_render_pass(buffer: vk::CommandBuffer, info: *const vk::RenderPassBeginInfo, contents: vk::SubpassContents) {
+        noting(buffer, |recorder| begin_render_pass(recorder, &*info), |next| (next.cmd_begin_render_pass)(buffer, info, contents));
+    }
+
+    #[Always vkCmdBeginRenderPass2 PFN_vkCmdBeginRenderPass2]
+    fn cmd_begin_render_pass2(buffer: vk::CommandBuffer, info: *const vk::RenderPassBeginInfo, subpass: *const vk::SubpassBeginInfo) {
+        noting(buffer, |recorder| begin_render_pass(recorder, &*info), |next| (next.cmd_begin_render_pass2)(buffer, info, subpass));
+    }
+
+    #[Always vkCmdBeginRendering PFN_vkCmdBeginRendering]
+    fn cmd_begin_rendering(buffer: vk::CommandBuffer, info: *const vk::RenderingInfo) {
+        let begin = PassBegin {
+            view_masks: vec![(*info).view_mask],
+            resuming: (*info).flags.contains(vk::RenderingFlags::RESUMING),
+            suspending: (*info).flags.contains(vk::RenderingFlags::SUSPENDING),
+            ..PassBegin::default()
+        };
+        noting(buffer, |recorder| begin_pass(recorder, begin, (*info).render_area, (*info).next), |next| {
+            (next.cmd_begin_rendering)(buffer, info);
+        });
+    }
+
+    #[Always vkCmdNextSubpass PFN_vkCmdNextSubpass]
+    fn cmd_next_subpass(buffer: vk::CommandBuffer, contents: vk::SubpassContents) {
+        noting(buffer, Recorder::next_subpass, |next| (next.cmd_next_subpass)(buffer, contents));
+    }
+
+    #[Always vkCmdNextSubpass2 PFN_vkCmdNextSubpass2]
+    fn cmd_next_subpass2(buffer: vk::CommandBuffer, begin: *const vk::SubpassBeginInfo, end: *const vk::SubpassEndInfo) {
+        noting(buffer, Recorder::next_subpass, |next| (next.cmd_next_subpass2)(buffer, begin, end));
+    }
+
+    #[Always vkCmdEndRenderPass PFN_vkCmdEndRenderPass]
+    fn cmd_end_render_pass(buffer: vk::CommandBuffer) {
+        end_pass(buffer, |next| (next.cmd_end_render_pass)(buffer));
+    }
+
+    #[Always vkCmdEndRenderPass2 PFN_vkCmdEndRenderPass2]
+    fn cmd_end_render_pass2(buffer: vk::CommandBuffer, info: *const vk::SubpassEndInfo) {
+        end_pass(buffer, |next| (next.cmd_end_render_pass2)(buffer, info));
+    }
+
+    #[Always vkCmdEndRendering PFN_vkCmdEndRendering]
+    fn cmd_end_rendering(buffer: vk::CommandBuffer) {
+        end_pass(buffer, |next| (next.cmd_end_rendering)(buffer));
+    }
+
+    #[Always vkCmdEndRendering2 PFN_vkCmdEndRendering2KHR]
+    fn cmd_end_rendering2(buffer: vk::CommandBuffer, info: *const vk::RenderingEndInfoKHR) {
+        end_pass(buffer, |next| (next.cmd_end_rendering2_khr)(buffer, info));
+    }
+}
+
+fn track(device: &Device, pass: vk::RenderPass, view_masks: Vec<u32>) {
+    device.objects.render_passes.insert(pass, Arc::new(RenderPass { id: device.session.new_id(), view_masks }));
+}
+
+unsafe fn begin_render_pass(recorder: &mut Recorder, info: &vk::RenderPassBeginInfo) {
+    let describe = |pass: &Arc<RenderPass>| PassBegin {
+        render_pass: pass.id,
+        view_masks: pass.view_masks.clone(),
+        ..PassBegin::default()
+    };
+    let begin = recorder.device.objects.render_passes.with(info.render_pass, describe).unwrap_or_default();
+    // SAFETY: valid usage.
+    unsafe { begin_pass(recorder, begin, info.render_area, info.next) }
+}
+
+unsafe fn begin_pass(recorder: &mut Recorder, begin: PassBegin, area: vk::Rect2D, next: *const std::ffi::c_void) {
+    // SAFETY: valid usage.
+    if unsafe { chain::find::<vk::DeviceGroupRenderPassBeginInfo>(next) }.is_some() {
+        recorder.mask_devices();
+    }
+    recorder.begin_pass(PassBegin { extent: [area.extent.width, area.extent.height], ..begin });
+}
+
+unsafe fn end_pass(buffer: vk::CommandBuffer, call: impl FnOnce(&vk::DeviceCommands)) {
+    // SAFETY: valid usage.
+    unsafe { around(buffer, |_| (), call, |recorder, ()| recorder.end_pass()) }
+}

@@ -1,0 +1,200 @@
+//! Queues, submits and presents.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use shaderprof_gpu::chain::{self, Replaced};
+use vulkanalia::prelude::v1_0::*;
+
+use super::lookup::{self, QUEUES, with_device};
+use super::slice;
+use crate::device::{Device, Queue};
+use crate::session::guard;
+use crate::timing::{Event, Placed, Planner};
+
+hooks! {
+    #[Always vkGetDeviceQueue PFN_vkGetDeviceQueue]
+    fn get_queue(handle: vk::Device, family: u32, index: u32, queue: *mut vk::Queue) {
+        let Some(device) = lookup::device(handle) else { return };
+        (device.next().get_device_queue)(handle, family, index, queue);
+        guard(|| track_queue(device, *queue, family, index));
+    }
+
+    #[Always vkGetDeviceQueue2 PFN_vkGetDeviceQueue2]
+    fn get_queue2(handle: vk::Device, info: *const vk::DeviceQueueInfo2, queue: *mut vk::Queue) {
+        let Some(device) = lookup::device(handle) else { return };
+        (device.next().get_device_queue2)(handle, info, queue);
+        guard(|| track_queue(device, *queue, (*info).queue_family_index, (*info).queue_index));
+    }
+
+    #[Always vkQueueSubmit PFN_vkQueueSubmit]
+    fn queue_submit(queue: vk::Queue, count: u32, batches: *const vk::SubmitInfo, fence: vk::Fence) -> vk::Result {
+        submit(queue, "vkQueueSubmit", slice(batches, count), fence, |next| next.queue_submit)
+    }
+
+    #[Always vkQueueSubmit2 PFN_vkQueueSubmit2]
+    fn queue_submit2(queue: vk::Queue, count: u32, batches: *const vk::SubmitInfo2, fence: vk::Fence) -> vk::Result {
+        submit(queue, "vkQueueSubmit2", slice(batches, count), fence, |next| next.queue_submit2)
+    }
+
+    #[Tracing vkQueuePresentKHR PFN_vkQueuePresentKHR]
+    fn queue_present(queue: vk::Queue, info: *const vk::PresentInfoKHR) -> vk::Result {
+        with_device(queue, |device| {
+            let result = in_slice(device, "vkQueuePresentKHR", || (device.next().queue_present_khr)(queue, info));
+            guard(|| device.session.presented());
+            result
+        })
+    }
+}
+
+fn track_queue(device: Arc<Device>, handle: vk::Queue, family: u32, index: u32) {
+    let mut queues = device.queues.lock();
+    if !handle.is_null() && queues.iter().all(|queue| queue.handle != handle) {
+        let id = device.session.new_id();
+        let queue = Arc::new(Queue { id, handle, device: device.clone(), family, index, harvests: Default::default() });
+        device.session.trace(|| Event::Queue(id, queue.track_name("")));
+        QUEUES.insert(handle, queue.clone());
+        queues.push(queue);
+    }
+}
+
+fn in_slice(device: &Device, name: &'static str, call: impl FnOnce() -> vk::Result) -> vk::Result {
+    if device.session.in_window() { device.session.cpu_slice(name, call) } else { call() }
+}
+
+/// Keeps alive what a rewritten batch points to.
+type Storage = Vec<Box<dyn Any>>;
+
+fn keep<T: 'static>(storage: &mut Storage, items: Vec<T>) -> *const T {
+    let pointer = items.as_ptr();
+    storage.push(Box::new(items));
+    pointer
+}
+
+/// `VkSubmitInfo` and `VkSubmitInfo2`.
+trait Batch: Copy {
+    unsafe fn buffers(&self) -> impl Iterator<Item = vk::CommandBuffer>;
+
+    /// A copy that runs `placed`; `None` if its chain cannot be copied.
+    unsafe fn with_buffers(&self, placed: &[Placed], storage: &mut Storage) -> Option<Self>;
+}
+
+impl Batch for vk::SubmitInfo {
+    unsafe fn buffers(&self) -> impl Iterator<Item = vk::CommandBuffer> {
+        // SAFETY: valid usage.
+        unsafe { slice(self.command_buffers, self.command_buffer_count) }.iter().copied()
+    }
+
+    unsafe fn with_buffers(&self, placed: &[Placed], storage: &mut Storage) -> Option<Self> {
+        let command_buffers = keep(storage, placed.iter().map(|buffer| buffer.handle).collect());
+        let mut batch = Self { command_buffers, command_buffer_count: placed.len() as u32, ..*self };
+        // SAFETY: valid usage.
+        unsafe {
+            if let Some(group) = chain::find::<vk::DeviceGroupSubmitInfo>(self.next) {
+                let masks = slice(group.command_buffer_device_masks, group.command_buffer_count);
+                let masks = placed.iter().map(|buffer| Some(buffer.device_mask(*masks.get(buffer.origin)?)));
+                let masks = keep(storage, masks.collect::<Option<_>>()?);
+                let chain = Box::new(Replaced::new(self.next, |group: &mut vk::DeviceGroupSubmitInfo| {
+                    (group.command_buffer_device_masks, group.command_buffer_count) = (masks, placed.len() as u32);
+                })?);
+                batch.next = chain.head();
+                storage.push(chain);
+            }
+        }
+        Some(batch)
+    }
+}
+
+impl Batch for vk::SubmitInfo2 {
+    unsafe fn buffers(&self) -> impl Iterator<Item = vk::CommandBuffer> {
+        // SAFETY: valid usage.
+        unsafe { slice(self.command_buffer_infos, self.command_buffer_info_count) }
+            .iter()
+            .map(|info| info.command_buffer)
+    }
+
+    unsafe fn with_buffers(&self, placed: &[Placed], storage: &mut Storage) -> Option<Self> {
+        // SAFETY: valid usage.
+        let own = unsafe { slice(self.command_buffer_infos, self.command_buffer_info_count) };
+        let info = |buffer: &Placed| match own[buffer.origin] {
+            original if original.command_buffer == buffer.handle => original,
+            original => vk::CommandBufferSubmitInfo {
+                command_buffer: buffer.handle,
+                device_mask: buffer.device_mask(original.device_mask),
+                ..Default::default()
+            },
+        };
+        let command_buffer_infos = keep(storage, placed.iter().map(info).collect());
+        Some(Self { command_buffer_infos, command_buffer_info_count: placed.len() as u32, ..*self })
+    }
+}
+
+type Submit<B> = unsafe extern "system" fn(vk::Queue, u32, *const B, vk::Fence) -> vk::Result;
+
+unsafe fn submit<B: Batch>(
+    handle: vk::Queue,
+    name: &'static str,
+    batches: &[B],
+    fence: vk::Fence,
+    command: fn(&vk::DeviceCommands) -> Submit<B>,
+) -> vk::Result {
+    let call = |device: &Device, batches: &[B], fence| {
+        let first = batches.first().map_or(std::ptr::null(), |_| batches.as_ptr());
+        // SAFETY: valid usage; a rewritten batch's storage outlives the call.
+        unsafe { command(device.next())(handle, batches.len() as u32, first, fence) }
+    };
+    // SAFETY: valid usage.
+    let Some(queue) = QUEUES.get(handle) else {
+        return unsafe { with_device(handle, |device| call(device, batches, fence)) };
+    };
+    let (device, session) = (&*queue.device, queue.device.session);
+
+    in_slice(device, name, || {
+        let mut storage = Storage::new();
+        // SAFETY: valid usage.
+        let Some((rewritten, mut submission)) = guard(|| unsafe { plan(&queue, batches, &mut storage) }) else {
+            return call(device, batches, fence);
+        };
+        // Ours comes first, so whenever the program has seen its work finish, so can we.
+        let ours = submission.harvest.as_ref().map(|harvest| *harvest.fence);
+        let submitted = call(device, rewritten.as_deref().unwrap_or(batches), ours.unwrap_or(fence));
+        let needs_signal = submitted == vk::Result::SUCCESS && ours.is_some() && !fence.is_null();
+        let result = if needs_signal { call(device, &[], fence) } else { submitted };
+        guard(|| {
+            if result == vk::Result::ERROR_DEVICE_LOST {
+                session.stop("the device was lost");
+            }
+            if submitted != vk::Result::SUCCESS {
+                return submission.abandon("its submit failed");
+            }
+            if rewritten.is_none() {
+                submission.abandon("the device masks of its submit could not be extended");
+            }
+            let has_work = submission.executions.iter().any(|execution| execution.recording.has_work);
+            if ours.is_some() || (session.traces() && !submission.executions.is_empty()) {
+                session.arm_exit_hook();
+                session.send(Event::Submitted(queue.clone(), Box::new(submission)));
+            }
+            if has_work {
+                session.submitted_work();
+            }
+        });
+        result
+    })
+}
+
+unsafe fn plan<B: Batch>(
+    queue: &Queue,
+    batches: &[B],
+    storage: &mut Storage,
+) -> (Option<Vec<B>>, crate::timing::Submission) {
+    let mut planner = Planner::new(queue);
+    // SAFETY: valid usage.
+    let rewrite = |batch: &B| unsafe {
+        let buffers: Vec<_> = batch.buffers().map(|buffer| (buffer, lookup::finished(buffer))).collect();
+        let placed = planner.batch(&buffers);
+        if placed.len() == buffers.len() { Some(*batch) } else { batch.with_buffers(&placed, storage) }
+    };
+    let rewritten: Vec<Option<B>> = batches.iter().map(rewrite).collect();
+    (rewritten.into_iter().collect(), planner.finish())
+}

@@ -1,0 +1,17 @@
+//! The Vulkan layer.
+//!
+//! It never harms its host: it does not wait for the GPU inside a call that would not, does not
+//! write to the program's structures, takes no process-wide lock while commands are recorded, and
+//! lets no panic out. What it cannot do, it passes through, counts, and gives a reason for.
+//!
+//! `hooks` turn raw pointers into values and call down. `tracking` is safe bookkeeping of the
+//! program's objects. `timing` writes timestamps and, on a thread of its own, turns them into the
+//! trace. `capture` saves one dispatch.
+
+mod capture;
+mod device;
+mod hooks;
+mod linux;
+mod session;
+mod timing;
+mod tracking;

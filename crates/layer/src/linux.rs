@@ -1,0 +1,35 @@
+//! All that the layer needs from the operating system.
+
+use std::io;
+use std::thread::JoinHandle;
+
+pub fn thread_id() -> u32 {
+    thread_local! {
+        // SAFETY: no preconditions.
+        static ID: u32 = unsafe { libc::gettid() } as u32;
+    }
+    ID.with(|id| *id)
+}
+
+pub fn process_name() -> String {
+    std::fs::read_to_string("/proc/self/comm").unwrap_or_default().trim_end().to_owned()
+}
+
+/// Handlers run in reverse order, so one that is added after the driver loaded runs while the driver works.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the library is never unloaded, so the handler stays valid.
+    unsafe { libc::atexit(handler) };
+}
+
+/// A thread that takes none of the program's signals.
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    // SAFETY: the sets are plain data, and this thread's mask is put back.
+    unsafe {
+        let (mut all, mut before) = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let thread = std::thread::Builder::new().name("shaderprof".into()).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        thread
+    }
+}

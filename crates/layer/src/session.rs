@@ -1,0 +1,237 @@
+//! The state of one process: its settings, its counters, and the thread that writes.
+
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam_queue::SegQueue;
+use parking_lot::Mutex;
+use shaderprof_launch::{self as launch, Settings, Status, printable};
+use shaderprof_trace::{ObjectId, now_ns};
+
+use crate::capture::Capturer;
+use crate::linux;
+use crate::timing::{Collector, Event, Patience};
+
+/// Well inside the 250 ms by which a killed program's trace may lag.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// With this many events waiting, the writer is woken early, which bounds their memory.
+const BACKLOG: usize = 128;
+
+static CURRENT: Mutex<Option<&'static Session>> = Mutex::new(None);
+
+#[derive(Default)]
+struct Lifetime {
+    instances: usize,
+    thread: Option<JoinHandle<()>>,
+}
+
+#[derive(Default)]
+pub struct Session {
+    pid: u32,
+    pub settings: Settings,
+    pub status: Option<Status>,
+    pub capturer: Option<Capturer>,
+    pub collector: Mutex<Collector>,
+    pub events: SegQueue<Event>,
+    lifetime: Mutex<Lifetime>,
+    /// The writer's thread runs.
+    awake: AtomicBool,
+    exit_hook_armed: AtomicBool,
+    /// The process may end now without another call to us.
+    winding_down: AtomicBool,
+    stopped: AtomicBool,
+    frame: AtomicU64,
+    presents: AtomicBool,
+    last_id: AtomicU64,
+    pub modules: AtomicU32,
+    pub dispatches: AtomicU64,
+}
+
+/// Prints one line on the program's standard error, which may be closed.
+pub fn say(message: &str) {
+    let _ = std::io::stderr().write_all(format!("shaderprof: {}\n", printable(message)).as_bytes());
+}
+
+/// Runs our own bookkeeping. If that panics, recording stops and the program goes on.
+#[inline]
+pub fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
+    #[cold]
+    fn stop() {
+        if let Some(session) = Session::existing() {
+            session.stop("shaderprof hit an internal error; please report it");
+        }
+    }
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| stop()).ok()
+}
+
+extern "C" fn on_exit() {
+    guard(|| {
+        let session = Session::existing()?;
+        session.exit_hook_armed.store(false, Relaxed);
+        session.wind_down();
+        Some(())
+    });
+}
+
+impl Session {
+    /// A forked child inherits the memory of its parent's session, but not its thread.
+    fn existing() -> Option<&'static Self> {
+        CURRENT.lock().filter(|session| session.pid == std::process::id())
+    }
+
+    /// The session, for a new instance. Each call is paired with [`Self::release`].
+    pub fn acquire() -> &'static Self {
+        let mut current = CURRENT.lock();
+        let ours = current.filter(|session| session.pid == std::process::id());
+        let session = *current.insert(ours.unwrap_or_else(Self::start));
+        drop(current);
+
+        let mut lifetime = session.lifetime.lock();
+        lifetime.instances += 1;
+        session.winding_down.store(false, Relaxed);
+        if lifetime.thread.is_none() {
+            session.awake.store(true, Relaxed);
+            let thread = linux::spawn(|| session.write_while_awake());
+            lifetime.thread =
+                thread.map_err(|error| session.stop(&format!("no thread could be started: {error}"))).ok();
+        }
+        session.arm_exit_hook();
+        session
+    }
+
+    pub fn release(&self) {
+        let mut lifetime = self.lifetime.lock();
+        lifetime.instances -= 1;
+        if lifetime.instances == 0 {
+            self.awake.store(false, Relaxed);
+            if let Some(thread) = lifetime.thread.take() {
+                thread.thread().unpark();
+                let _ = thread.join();
+            }
+            self.wind_down();
+        }
+    }
+
+    fn start() -> &'static Self {
+        let settings = Settings::from_environment().unwrap_or_else(|error| {
+            say(&format!("{error}. Nothing is recorded."));
+            Settings::default()
+        });
+        let status = settings.status.clone().map(Status::at);
+        let capturer = settings.task.clone().map(|task| Capturer::new(task, status.clone()));
+        let session =
+            Box::leak(Box::new(Self { pid: std::process::id(), settings, status, capturer, ..Self::default() }));
+        session.status.iter().for_each(|status| status.send(&launch::Event::Loaded));
+        session.collector.lock().open(session);
+        session
+    }
+
+    fn write_while_awake(&self) {
+        while self.awake.load(Relaxed) {
+            std::thread::park_timeout(POLL_INTERVAL);
+            guard(|| self.collect(Patience::None));
+        }
+    }
+
+    pub fn collect(&self, patience: Patience) {
+        self.collector.lock().collect(self, patience);
+    }
+
+    fn wind_down(&self) {
+        self.winding_down.store(true, Relaxed);
+        self.collect(Patience::Exit);
+        self.capturer.iter().for_each(|capturer| capturer.report_counts(self.dispatches.load(Relaxed)));
+    }
+
+    pub fn is_winding_down(&self) -> bool {
+        self.winding_down.load(Relaxed)
+    }
+
+    /// Also for work that the program's own exit handlers submit after ours has run.
+    pub fn arm_exit_hook(&self) {
+        if !self.exit_hook_armed.load(Relaxed) && !self.exit_hook_armed.swap(true, Relaxed) {
+            linux::at_exit(on_exit);
+        }
+    }
+
+    /// A new device may load libraries whose own exit handlers must run after ours.
+    pub fn renew_exit_hook(&self) {
+        linux::at_exit(on_exit);
+    }
+
+    /// Ends the recording, with one message.
+    pub fn stop(&self, reason: &str) {
+        if !self.stopped.swap(true, Relaxed) {
+            say(&format!("recording stopped: {reason}. The program goes on."));
+            self.status.iter().for_each(Status::mark_recording_stopped);
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+
+    pub fn new_id(&self) -> ObjectId {
+        self.last_id.fetch_add(1, Relaxed) + 1
+    }
+
+    pub fn send(&self, event: Event) {
+        self.events.push(event);
+        if self.events.len() >= BACKLOG
+            && let Some(lifetime) = self.lifetime.try_lock()
+        {
+            lifetime.thread.iter().for_each(|thread| thread.thread().unpark());
+        }
+    }
+
+    /// Sends an event that only the trace needs.
+    pub fn trace(&self, event: impl FnOnce() -> Event) {
+        if self.traces() {
+            self.send(event());
+        }
+    }
+
+    /// The trace is being written, or will be once the skipped frames have passed.
+    pub fn traces(&self) -> bool {
+        let before_end = |tracing: &launch::Tracing| {
+            tracing.frames.is_none_or(|frames| self.frame.load(Relaxed) < tracing.skip.saturating_add(frames))
+        };
+        !self.is_stopped() && self.settings.tracing.as_ref().is_some_and(before_end)
+    }
+
+    /// What is submitted now goes in the trace.
+    pub fn in_window(&self) -> bool {
+        self.traces() && self.settings.tracing.as_ref().is_some_and(|tracing| self.frame.load(Relaxed) >= tracing.skip)
+    }
+
+    /// Runs a call of the program's as a CPU slice.
+    pub fn cpu_slice<T>(&self, name: &'static str, call: impl FnOnce() -> T) -> T {
+        let start = now_ns();
+        let result = call();
+        self.trace(|| Event::Cpu { thread: linux::thread_id(), name, start, end: now_ns() });
+        result
+    }
+
+    /// The program has a surface, so its frames end at presents.
+    pub fn expect_presents(&self) {
+        self.presents.store(true, Relaxed);
+    }
+
+    pub fn presented(&self) {
+        if self.in_window() {
+            self.send(Event::Frame { number: self.frame.load(Relaxed), at: now_ns() });
+        }
+        self.frame.fetch_add(1, Relaxed);
+    }
+
+    /// Without a surface, each submit of work ends a frame.
+    pub fn submitted_work(&self) {
+        if !self.presents.load(Relaxed) {
+            self.frame.fetch_add(1, Relaxed);
+        }
+    }
+}

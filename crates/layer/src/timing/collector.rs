@@ -1,0 +1,233 @@
+//! Takes the program's events off its threads, and finished submissions off the GPU.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use shaderprof_capture::{ModuleHash, Origin, write_atomically};
+use shaderprof_gpu::{Calibration, GpuClock};
+use shaderprof_trace::{LabelScope, ObjectId, Program, Writer, now_ns};
+
+use super::player::{Player, SetHashes};
+use super::submission::Submission;
+use crate::device::Queue;
+use crate::linux;
+use crate::session::{Session, say};
+
+const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
+const CALIBRATION_INTERVAL: Duration = Duration::from_millis(500);
+const ESTIMATED_PLACES: &str = "The driver gave no usable clock calibration, so the places of GPU slices on the timeline \
+                                are estimated from submit times. Their durations are measured.";
+
+pub enum Event {
+    Device(ObjectId, Origin),
+    /// A new queue, or a new name for one.
+    Queue(ObjectId, String),
+    Module {
+        number: u32,
+        hash: ModuleHash,
+        bytes: Arc<[u8]>,
+    },
+    Program(Program),
+    Name(ObjectId, String),
+    Cpu {
+        thread: u32,
+        name: &'static str,
+        start: u64,
+        end: u64,
+    },
+    Frame {
+        number: u64,
+        at: u64,
+    },
+    /// Begins a queue's label, or ends one.
+    Label(Arc<Queue>, Option<Arc<str>>),
+    Submitted(Arc<Queue>, Box<Submission>),
+}
+
+/// How long to wait for the GPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    None,
+    /// For the capture, whose execution the program has seen finish.
+    Capture,
+    /// For everything on one device, which the program says is idle. Nothing of it is kept.
+    Device(ObjectId),
+    /// Briefly for everything. What is still running is counted as untimed.
+    Exit,
+}
+
+enum Pending {
+    Label(Option<Arc<str>>),
+    Submission(Box<Submission>),
+}
+
+/// One queue's unfinished work, in order.
+struct Lane {
+    queue: Arc<Queue>,
+    pending: VecDeque<Pending>,
+    /// Given up on, but possibly still in use by the GPU.
+    abandoned: Vec<Submission>,
+    clock: GpuClock,
+    calibration: Option<(Instant, Option<Calibration>)>,
+}
+
+#[derive(Default)]
+pub struct Collector {
+    writer: Option<Writer>,
+    lanes: BTreeMap<ObjectId, Lane>,
+    set_hashes: SetHashes,
+    last_flush: Option<Instant>,
+}
+
+impl Collector {
+    pub fn open(&mut self, session: &Session) {
+        let Some(tracing) = &session.settings.tracing else { return };
+        let opened = Writer::open(&tracing.path, &linux::process_name(), tracing.max_bytes, tracing.replace);
+        self.writer = opened.map_err(|error| stop_for(session, &error)).ok();
+    }
+
+    pub fn collect(&mut self, session: &Session, patience: Patience) {
+        // Counted first, so that a busy program cannot keep us here.
+        for event in (0..session.events.len()).map_while(|_| session.events.pop()) {
+            self.take(session, event);
+        }
+        let started = Instant::now();
+        for lane in self.lanes.values_mut() {
+            lane.advance(self.writer.as_mut(), &mut self.set_hashes, patience, started);
+        }
+        self.set_hashes.clear();
+        if let Patience::Device(device) = patience {
+            self.lanes.retain(|_, lane| lane.queue.device.id != device);
+        }
+
+        let is_due = self.last_flush.is_none_or(|last| last.elapsed() >= FLUSH_INTERVAL);
+        if let Some(writer) =
+            self.writer.as_mut().filter(|_| is_due || patience != Patience::None || session.is_stopped())
+        {
+            let is_idle = session.events.is_empty() && self.lanes.values().all(|lane| lane.pending.is_empty());
+            let complete = is_idle && session.is_winding_down() && !session.is_stopped();
+            if let Err(error) = writer.flush(complete) {
+                stop_for(session, &error);
+            }
+            self.last_flush = Some(Instant::now());
+            self.writer.take_if(|_| session.is_stopped());
+        }
+    }
+
+    fn take(&mut self, session: &Session, event: Event) {
+        if let (Event::Module { number, bytes, .. }, Some(folder)) = (&event, &session.settings.shader_folder) {
+            let path = folder.join(format!("vksp_s{number}.spv"));
+            let written = write_atomically(&path, |file| std::io::Write::write_all(file, bytes));
+            written.unwrap_or_else(|error| say(&format!("{}: {error}; check VKSP_SHADER_DIR", path.display())));
+        }
+        match (event, &mut self.writer) {
+            (Event::Label(queue, name), _) => self.lane(queue).pending.push_back(Pending::Label(name)),
+            (Event::Submitted(queue, submission), _) => {
+                self.lane(queue).pending.push_back(Pending::Submission(submission))
+            }
+            (_, None) => {}
+            (Event::Device(id, origin), Some(writer)) => writer.add_device(id, &origin),
+            (Event::Queue(id, name), Some(writer)) => writer.add_queue(id, name),
+            (Event::Module { hash, bytes, .. }, Some(writer)) => writer.add_module(hash, &bytes),
+            (Event::Program(program), Some(writer)) => writer.add_program(program),
+            (Event::Name(id, name), Some(writer)) => writer.set_name(id, &name),
+            (Event::Cpu { thread, name, start, end }, Some(writer)) => writer.cpu_slice(thread, name, start, end),
+            (Event::Frame { number, at }, Some(writer)) => writer.frame(number, at),
+        }
+    }
+
+    fn lane(&mut self, queue: Arc<Queue>) -> &mut Lane {
+        self.lanes.entry(queue.id).or_insert_with(|| Lane {
+            clock: GpuClock::new(queue.timestamp_format()),
+            queue,
+            pending: VecDeque::new(),
+            abandoned: Vec::new(),
+            calibration: None,
+        })
+    }
+}
+
+fn stop_for(session: &Session, error: &std::io::Error) {
+    let path = session.settings.tracing.as_ref().map(|tracing| tracing.path.clone()).unwrap_or_default();
+    session.stop(&format!("the trace {} cannot be written: {error}", path.display()));
+}
+
+impl Lane {
+    fn advance(
+        &mut self,
+        mut writer: Option<&mut Writer>,
+        set_hashes: &mut SetHashes,
+        patience: Patience,
+        started: Instant,
+    ) {
+        let has_capture = self.pending.iter().any(|next| matches!(next, Pending::Submission(s) if s.job.is_some()));
+        let is_last_chance = patience == Patience::Exit || patience == Patience::Device(self.queue.device.id);
+        let mut wait = Duration::from_secs(match patience {
+            Patience::Capture | Patience::Exit if has_capture => 60,
+            _ if is_last_chance => 1,
+            _ => 0,
+        });
+        while let Some(next) = self.pending.pop_front() {
+            let mut submission = match next {
+                Pending::Submission(submission) => submission,
+                Pending::Label(name) => {
+                    writer.iter_mut().for_each(|writer| writer.label(self.queue.id, LabelScope::Queue, name.clone()));
+                    continue;
+                }
+            };
+            let timeout = wait.saturating_sub(started.elapsed()).as_nanos() as u64;
+            let failure =
+                match submission.harvest.as_mut().map_or(Ok(true), |harvest| harvest.fence.take_signal(timeout)) {
+                    Ok(true) => None,
+                    Ok(false) if is_last_chance => Some("it had not finished when the program ended"),
+                    Ok(false) => return self.pending.push_front(Pending::Submission(submission)),
+                    Err(_) => {
+                        self.queue.device.session.stop("the device was lost");
+                        Some("the device was lost")
+                    }
+                };
+            let results = match failure {
+                // SAFETY: the fence is signalled, and a device is destroyed only after its lanes.
+                None => unsafe { submission.pages.read() },
+                Some(reason) => {
+                    submission.abandon(reason);
+                    Vec::new()
+                }
+            };
+            if let Some(writer) = writer.as_deref_mut() {
+                self.align(writer, &submission, &results);
+                Player::play(writer, self.queue.id, &self.clock, set_hashes, &submission, &results);
+            }
+            if let Some((job, index)) = submission.job.take() {
+                let first_result = submission.executions[index].first_result.ok();
+                job.save(&self.queue, first_result.and_then(|first| results.get(first as usize..)));
+                wait = wait.min(started.elapsed() + Duration::from_secs(is_last_chance.into()));
+            }
+            match failure {
+                None => self.recycle(*submission),
+                Some(_) => self.abandoned.push(*submission),
+            }
+        }
+    }
+
+    fn recycle(&self, submission: Submission) {
+        // SAFETY: the fence that follows the pool's command buffers was signalled.
+        if let Some(harvest) =
+            submission.harvest.and_then(|mut harvest| unsafe { harvest.pool.reset() }.ok().map(|()| harvest))
+        {
+            self.queue.harvests.push(harvest);
+        }
+    }
+
+    fn align(&mut self, writer: &mut Writer, submission: &Submission, results: &[u64]) {
+        let (Some(&first), Some(&last)) = (results.first(), results.last()) else { return };
+        self.calibration.take_if(|(at, _)| at.elapsed() > CALIBRATION_INTERVAL);
+        let (_, calibration) =
+            *self.calibration.get_or_insert_with(|| (Instant::now(), self.queue.device.calibration()));
+        if !self.clock.align([first, last], [submission.submitted_ns, now_ns()], calibration) {
+            writer.note(ESTIMATED_PLACES);
+        }
+        writer.set_clock_offset(self.queue.id, self.clock.offset());
+    }
+}

@@ -1,0 +1,464 @@
+//! The layer's side of one command buffer while the program records it. This is the hot path.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::FxHashMap;
+use shaderprof_capture::Grid;
+use shaderprof_gpu::{Access, Commands};
+use shaderprof_trace::{ObjectId, WorkKind};
+use vulkanalia::prelude::v1_0::*;
+
+use super::Event;
+use super::pools::CHUNK_QUERIES;
+use super::recording::{Op, Queries, Recording, Run, Stamp, copy_runs};
+use crate::capture::{Site, Target};
+use crate::device::Device;
+use crate::tracking::{BindOp, CommandPool, Program, Set, SetLayout, SetSource};
+
+const OUT_OF_MEMORY: &str = "the device had no memory left for timestamps";
+
+#[derive(Default)]
+pub struct Begin {
+    pub simultaneous: bool,
+    /// The view mask of the pass that a secondary buffer continues.
+    pub continues_pass: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct PassBegin {
+    pub render_pass: ObjectId,
+    pub extent: [u32; 2],
+    pub view_masks: Vec<u32>,
+    pub resuming: bool,
+    pub suspending: bool,
+}
+
+struct Pass {
+    /// The masks of this subpass and the following ones, last first.
+    view_masks: Vec<u32>,
+    suspending: bool,
+    times_draws: bool,
+}
+
+/// What lasts for one recording.
+#[derive(Default)]
+struct Progress {
+    timed: bool,
+    isolate: bool,
+    pass: Option<Pass>,
+    /// The latest timestamp, while nothing that takes time has followed it.
+    fresh_stamp: Option<Stamp>,
+    /// The start of the work that is being recorded.
+    started: Option<Stamp>,
+    /// The part of the newest chunk that is used, as an index into the recording's resets.
+    chunk_use: Option<usize>,
+    compute: ObjectId,
+    rays: ObjectId,
+    /// `None` after shader objects changed, until the next draw.
+    graphics: Option<ObjectId>,
+    graphics_shaders: FxHashMap<vk::ShaderStageFlags, Arc<Program>>,
+    pushed: Option<(u32, Arc<Set>)>,
+    last_set: Option<(vk::DescriptorSet, u32)>,
+}
+
+pub struct Recorder {
+    pub device: Arc<Device>,
+    handle: vk::CommandBuffer,
+    family: u32,
+    protected: bool,
+    pub is_secondary: bool,
+    /// The result of the last complete recording.
+    pub finished: Option<Arc<Recording>>,
+    recording: Recording,
+    progress: Progress,
+    /// A bound object cannot be destroyed during the recording, so its handle keeps its meaning.
+    programs: FxHashMap<(vk::ObjectType, u64), Arc<Program>>,
+}
+
+impl Recorder {
+    /// # Safety
+    /// Methods that record are called only from hooks of commands on `handle`.
+    pub unsafe fn new(device: Arc<Device>, handle: vk::CommandBuffer, pool: &CommandPool, is_secondary: bool) -> Self {
+        let CommandPool { family, protected, .. } = *pool;
+        let (recording, progress, programs) = Default::default();
+        Self { device, handle, family, protected, is_secondary, finished: None, recording, progress, programs }
+    }
+
+    fn commands<'a>(&self, device: &'a Device) -> Commands<'a> {
+        // SAFETY: promised to `new`. Our own objects live as long as the recording.
+        unsafe { Commands::new(&device.gpu, self.handle) }
+    }
+
+    pub fn begin(&mut self, begin: Begin) {
+        let session = self.device.session;
+        let protected = self.protected.then_some("the command buffer is protected");
+        self.recording = Recording {
+            untimed: protected.or(self.device.untimed_reason(self.family)),
+            simultaneous: begin.simultaneous,
+            ..Recording::default()
+        };
+        if let Some(previous) = self.finished.take() {
+            self.recording.ops.reserve(previous.ops.len());
+            self.recording.words.reserve(previous.words.len());
+        }
+        self.programs.clear();
+        self.progress = Progress {
+            timed: session.traces() && self.recording.untimed.is_none(),
+            isolate: session.settings.tracing.as_ref().is_some_and(|tracing| tracing.isolate),
+            ..Progress::default()
+        };
+        if let Some(view_mask) = begin.continues_pass {
+            self.enter_pass(vec![view_mask], false, true);
+        }
+    }
+
+    pub fn end(&mut self) {
+        self.finished = Some(Arc::new(std::mem::take(&mut self.recording)));
+    }
+
+    /// A command that may take time, but is not timed itself.
+    #[inline]
+    pub fn interrupt(&mut self) {
+        self.progress.fresh_stamp = None;
+    }
+
+    pub fn barrier(&mut self, has_images: bool) {
+        self.interrupt();
+        self.recording.changes_layouts |= has_images;
+    }
+
+    pub fn mask_devices(&mut self) {
+        if self.device.is_group {
+            self.recording.untimed = Some("the command buffer sets its own device mask");
+            (self.recording.unreadable, self.progress.timed) = (true, false);
+        }
+    }
+
+    pub fn label(&mut self, name: Option<Arc<str>>) {
+        self.recording.ops.push(Op::Label(name));
+    }
+
+    #[inline]
+    pub fn bind_pipeline(&mut self, bind_point: vk::PipelineBindPoint, pipeline: vk::Pipeline) {
+        let id = self.program_id(pipeline, |device| device.objects.pipelines.get(pipeline));
+        match bind_point {
+            vk::PipelineBindPoint::COMPUTE => self.progress.compute = id,
+            vk::PipelineBindPoint::RAY_TRACING_KHR => self.progress.rays = id,
+            vk::PipelineBindPoint::GRAPHICS => {
+                self.progress.graphics = Some(id);
+                self.progress.graphics_shaders.clear();
+            }
+            _ => {}
+        }
+    }
+
+    pub fn bind_shader(&mut self, stage: vk::ShaderStageFlags, shader: vk::ShaderEXT) {
+        let id = self.program_id(shader, |device| device.objects.shaders.get(shader));
+        if stage == vk::ShaderStageFlags::COMPUTE {
+            self.progress.compute = id;
+            return;
+        }
+        self.progress.graphics = None;
+        match self.programs.get(&(vk::ShaderEXT::TYPE, shader.as_raw())) {
+            Some(program) => self.progress.graphics_shaders.insert(stage, program.clone()),
+            None => self.progress.graphics_shaders.remove(&stage),
+        };
+    }
+
+    #[inline]
+    fn program_id<H: Handle<Repr = u64>>(
+        &mut self,
+        handle: H,
+        find: impl FnOnce(&Device) -> Option<Arc<Program>>,
+    ) -> ObjectId {
+        let key = (H::TYPE, handle.as_raw());
+        match self.programs.get(&key) {
+            Some(program) => program.id,
+            None => find(&self.device).map_or(0, |program| self.programs.entry(key).or_insert(program).id),
+        }
+    }
+
+    fn graphics_program(&mut self) -> ObjectId {
+        *self.progress.graphics.get_or_insert_with(|| {
+            let device = &self.device;
+            let mut shaders: Vec<Arc<Program>> = self.progress.graphics_shaders.values().cloned().collect();
+            shaders.sort_by_key(|shader| shader.id);
+            let ids = shaders.iter().map(|shader| shader.id).collect();
+            *device.objects.combinations.lock().entry(ids).or_insert_with(|| {
+                let program = Program::linked(device.session.new_id(), &[], &shaders);
+                device.session.trace(|| Event::Program(program.record(device.id)));
+                program.id
+            })
+        })
+    }
+
+    #[inline]
+    pub fn bind_sets(
+        &mut self,
+        layout: vk::PipelineLayout,
+        first: u32,
+        sets: &[vk::DescriptorSet],
+        mut offsets: &[u32],
+    ) {
+        let layout = if offsets.is_empty() { None } else { self.device.objects.pipeline_layouts.get(layout) };
+        for (number, &set) in (first..).zip(sets) {
+            let set_layout = layout.as_ref().and_then(|layout| layout.sets.get(number as usize)?.as_ref());
+            let count = set_layout.filter(|_| !set.is_null()).map_or(0, |layout| layout.dynamic_count);
+            let dynamic_offsets = self.add_words(offsets.split_off(..count).unwrap_or(&[]).iter().copied());
+            let index = match self.progress.last_set {
+                Some((last, index)) if last == set => index,
+                _ => {
+                    self.recording.set_handles.push(set);
+                    self.progress.last_set.insert((set, self.recording.set_handles.len() as u32 - 1)).1
+                }
+            };
+            self.recording.ops.push(Op::Bind(BindOp::Set { number, source: SetSource::Bound(index), dynamic_offsets }));
+        }
+    }
+
+    /// Pushed descriptors add to those pushed before with a layout of the same shape.
+    pub fn push_descriptors(&mut self, layout: vk::PipelineLayout, number: u32, write: impl FnOnce(&Device, &mut Set)) {
+        let set_layout = |layout: &Arc<crate::tracking::PipelineLayout>| layout.sets.get(number as usize).cloned();
+        let layout: Option<Arc<SetLayout>> =
+            self.device.objects.pipeline_layouts.with(layout, set_layout).flatten().flatten();
+        let Some(layout) = layout else { return };
+        let mut set = match self.progress.pushed.take() {
+            Some((previous, set)) if previous == number => Arc::unwrap_or_clone(set),
+            _ => Set::new(layout.clone(), 0),
+        };
+        set.change_layout(layout);
+        write(&self.device, &mut set);
+        let source = SetSource::Pushed(self.progress.pushed.insert((number, Arc::new(set))).1.clone());
+        self.recording.ops.push(Op::Bind(BindOp::Set { number, source, dynamic_offsets: 0..0 }));
+    }
+
+    #[inline]
+    pub fn push_constants(&mut self, offset: u32, bytes: &[u8]) {
+        let words = self.add_words(bytes.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word)));
+        self.recording.ops.push(Op::Bind(BindOp::PushConstants { offset, words }));
+    }
+
+    #[inline]
+    fn add_words(&mut self, words: impl Iterator<Item = u32>) -> std::ops::Range<u32> {
+        let start = self.recording.words.len() as u32;
+        self.recording.words.extend(words);
+        start..self.recording.words.len() as u32
+    }
+
+    /// Writes a timestamp. In a multiview pass it takes a query for each view; the first has the time.
+    #[inline]
+    fn stamp(&mut self) -> Option<Stamp> {
+        let view_mask = self.progress.pass.as_ref().and_then(|pass| pass.view_masks.last());
+        let views = view_mask.map_or(1, |mask| mask.count_ones().max(1));
+        let has_room = |&index: &usize| self.recording.resets[index].count + views <= CHUNK_QUERIES;
+        let index = match self.progress.chunk_use.filter(has_room) {
+            Some(index) => index,
+            None => self.take_chunk()?,
+        };
+        let used = &mut self.recording.resets[index];
+        let (pool, query, starts_chunk) = (used.pool, used.first + used.count, used.count == 0);
+        used.count += views;
+        self.commands(&self.device).timestamp(pool, query);
+        match self.recording.runs.last_mut() {
+            Some(Run::Queries(run)) if !starts_chunk && (run.pool, run.first + run.count) == (pool, query) => {
+                run.count += 1
+            }
+            _ => self.recording.runs.push(Run::Queries(Queries { pool, first: query, count: 1 })),
+        }
+        self.recording.results += 1;
+        Some(*self.progress.fresh_stamp.insert(Stamp(self.recording.results - 1)))
+    }
+
+    #[cold]
+    fn take_chunk(&mut self) -> Option<usize> {
+        let Some(chunk) = self.device.pools.chunk(&self.device.gpu) else {
+            (self.recording.untimed, self.progress.timed) = (Some(OUT_OF_MEMORY), false);
+            return None;
+        };
+        // It can run again before a submission has the chance to reset its queries.
+        if self.recording.simultaneous && self.progress.pass.is_none() {
+            self.commands(&self.device).reset_queries(chunk.pool, chunk.first, CHUNK_QUERIES);
+        }
+        self.recording.resets.push(Queries { pool: chunk.pool, first: chunk.first, count: 0 });
+        self.recording.chunks.push(chunk);
+        Some(*self.progress.chunk_use.insert(self.recording.resets.len() - 1))
+    }
+
+    /// Before a piece of work. It starts at the end of the last, if nothing came between.
+    #[inline]
+    pub fn start_work(&mut self) {
+        self.recording.has_work = true;
+        self.progress.started = None;
+        if !self.progress.timed || self.progress.pass.as_ref().is_some_and(|pass| !pass.times_draws) {
+            return;
+        }
+        if self.progress.isolate && self.progress.pass.is_none() {
+            self.commands(&self.device).barrier(Access::ALL, Access::ALL);
+            self.interrupt();
+        }
+        let shared = self.progress.fresh_stamp.filter(|_| self.device.sees_all_work.load(Relaxed));
+        self.progress.started = shared.or_else(|| self.stamp());
+    }
+
+    #[inline]
+    fn finish_work(&mut self) -> [Stamp; 2] {
+        self.interrupt();
+        self.progress.started.take().and_then(|start| Some([start, self.stamp()?])).unwrap_or([Stamp::NONE; 2])
+    }
+
+    /// Returns the dispatch's id.
+    #[inline]
+    pub fn start_dispatch(&mut self, grid: Grid, arguments: (vk::Buffer, u64)) -> u64 {
+        let id = self.device.session.dispatches.fetch_add(1, Relaxed);
+        if self.device.session.capturer.is_some() && self.start_capture(id, grid, arguments) {
+            self.recording.has_work = true;
+            self.progress.started = self.recording.untimed.is_none().then(|| self.stamp()).flatten();
+        } else {
+            self.start_work();
+        }
+        id
+    }
+
+    #[cold]
+    fn start_capture(&mut self, id: u64, grid: Grid, arguments: (vk::Buffer, u64)) -> bool {
+        let device = self.device.clone();
+        let program = self.programs.values().find(|program| program.id == self.progress.compute);
+        let site = Site { device: &device, family: self.family, protected: self.protected, recording: &self.recording };
+        let target =
+            program.and_then(|program| Target::begin(&site, self.commands(&device), id, program, grid, arguments));
+        target.map(|target| self.recording.target = Some(target)).is_some()
+    }
+
+    #[inline]
+    pub fn finish_dispatch(&mut self, id: u64, grid: Grid) {
+        let stamps = self.finish_work();
+        let commands = self.commands(&self.device);
+        if let Some(target) = self.recording.target.as_mut().filter(|target| target.dispatch_id() == id) {
+            target.end(commands, stamps.map(|stamp| (stamp != Stamp::NONE).then_some(stamp.0)));
+            self.interrupt();
+        }
+        if grid.base != [0; 3] {
+            self.recording.ops.push(Op::BaseGroup(grid.base));
+        }
+        let program = self.progress.compute;
+        self.recording.ops.push(Op::Dispatch { program, id, groups: grid.groups, indirect: grid.indirect, stamps });
+    }
+
+    #[inline]
+    pub fn finish_draw(&mut self) {
+        let (stamps, program) = (self.finish_work(), self.graphics_program());
+        match self.recording.ops.last_mut() {
+            Some(Op::Draws { program: last, count, stamps: [Stamp::NONE, _] })
+                if *last == program && stamps[0] == Stamp::NONE =>
+            {
+                *count += 1;
+            }
+            _ => self.recording.ops.push(Op::Draws { program, count: 1, stamps }),
+        }
+    }
+
+    pub fn finish_rays(&mut self, size: [u32; 3]) {
+        let stamps = self.finish_work();
+        self.recording.ops.push(Op::Rays { program: self.progress.rays, size, stamps });
+    }
+
+    pub fn finish_command(&mut self, kind: WorkKind, name: &'static str) {
+        let stamps = self.finish_work();
+        self.recording.ops.push(Op::Command { kind, name, stamps });
+    }
+
+    /// Before the command that begins a pass. Nothing may stand between a suspension and its resumption.
+    pub fn begin_pass(&mut self, begin: PassBegin) {
+        if begin.resuming {
+            self.recording.has_work = true;
+            self.recording.starts_resumed |= self.recording.ends_suspended.is_none();
+        } else {
+            self.start_work();
+            let stamp = self.progress.started.take().unwrap_or(Stamp::NONE);
+            self.recording.ops.push(Op::BeginPass { render_pass: begin.render_pass, extent: begin.extent, stamp });
+        }
+        self.recording.changes_layouts = true;
+        self.enter_pass(begin.view_masks, begin.suspending, begin.resuming && self.recording.starts_resumed);
+    }
+
+    fn enter_pass(&mut self, mut view_masks: Vec<u32>, suspending: bool, begun_elsewhere: bool) {
+        let draws = self.device.session.settings.tracing.as_ref().is_some_and(|tracing| tracing.draws);
+        // Such a buffer can run twice in one pass, where its queries cannot be reset.
+        let times_draws = draws && !(self.recording.simultaneous && begun_elsewhere);
+        self.recording.skips_draws |= draws && !times_draws;
+        view_masks.reverse();
+        self.progress.pass = Some(Pass { view_masks, suspending, times_draws });
+        self.interrupt();
+    }
+
+    pub fn next_subpass(&mut self) {
+        if let Some(pass) = &mut self.progress.pass {
+            pass.view_masks.pop();
+        }
+        self.interrupt();
+    }
+
+    /// After the command that ends a pass.
+    pub fn end_pass(&mut self) {
+        let suspending = self.progress.pass.take().is_some_and(|pass| pass.suspending);
+        self.recording.ends_suspended = Some(suspending);
+        self.interrupt();
+        if !suspending {
+            let stamp = self.progress.timed.then(|| self.stamp()).flatten();
+            self.recording.ops.push(Op::EndPass(stamp.unwrap_or(Stamp::NONE)));
+        }
+    }
+
+    /// After the command that executes one secondary buffer.
+    pub fn executed(&mut self, secondary: Arc<Recording>) {
+        self.interrupt();
+        let device = self.device.clone();
+        let commands = self.commands(&device);
+        let can_add_commands =
+            self.progress.pass.is_none() && !secondary.starts_resumed && secondary.ends_suspended != Some(true);
+        let recording = &mut self.recording;
+        let first_result = if secondary.unreadable {
+            Err(secondary.untimed.unwrap_or(OUT_OF_MEMORY))
+        } else if !secondary.simultaneous || secondary.runs.is_empty() {
+            recording.resets.extend(&secondary.resets);
+            recording.runs.extend(&secondary.runs);
+            Ok(recording.results)
+        } else if !can_add_commands {
+            Err("a simultaneous-use secondary command buffer suspends or resumes a pass")
+        } else if let Some(places) = recording.saved.reserve(&device, &secondary.runs) {
+            // It may run again before the submission ends, so its results are put aside now.
+            copy_runs(commands, &secondary.runs, &places);
+            let saved = secondary.runs.iter().zip(places).map(|(run, place)| Run::Saved { place, count: run.count() });
+            recording.runs.extend(saved);
+            Ok(recording.results)
+        } else {
+            Err(OUT_OF_MEMORY)
+        };
+        if first_result.is_ok() {
+            recording.results += secondary.results;
+        } else if !secondary.simultaneous {
+            recording.resets.extend(&secondary.resets);
+        }
+        if let (None, Some(target)) = (&recording.target, &secondary.target) {
+            let keeper = (secondary.simultaneous && can_add_commands).then_some(commands);
+            recording.target = Some(target.nested(&device, first_result.ok(), keeper));
+        }
+        recording.has_work |= secondary.has_work;
+        recording.changes_layouts |= secondary.changes_layouts;
+        recording.starts_resumed |= secondary.starts_resumed && recording.ends_suspended.is_none();
+        recording.ends_suspended = secondary.ends_suspended.or(recording.ends_suspended);
+        let first_set = recording.set_handles.len() as u32;
+        recording.set_handles.extend(&secondary.set_handles);
+        recording.ops.push(Op::Secondary { recording: secondary, first_result, first_set });
+    }
+
+    /// Before the command that executes one secondary buffer.
+    pub fn will_execute(&mut self, secondary: &Recording) {
+        // Its draws took their queries inside a pass, where it could not reset them itself.
+        if secondary.simultaneous && self.progress.pass.is_none() && !secondary.starts_resumed {
+            let commands = self.commands(&self.device);
+            secondary.resets.iter().for_each(|used| commands.reset_queries(used.pool, used.first, used.count));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Modules, and the pipelines and shader objects that are made of them.
+
+use std::sync::Arc;
+
+use shaderprof_capture::{ModuleHash, Shader, ShaderHash};
+use shaderprof_trace::{self as trace, ObjectId, Stage};
+use vulkanalia::vk::ShaderStageFlags;
+
+use super::SetLayout;
+
+/// In the order in which a program lists them: a draw's time is most often its fragment shader's.
+/// Hit and miss shaders are left out, since a timestamp cannot say which of them ran.
+const STAGES: [(ShaderStageFlags, &str); 9] = [
+    (ShaderStageFlags::COMPUTE, "compute"),
+    (ShaderStageFlags::RAYGEN_KHR, "raygen"),
+    (ShaderStageFlags::FRAGMENT, "fragment"),
+    (ShaderStageFlags::VERTEX, "vertex"),
+    (ShaderStageFlags::MESH_EXT, "mesh"),
+    (ShaderStageFlags::TASK_EXT, "task"),
+    (ShaderStageFlags::GEOMETRY, "geometry"),
+    (ShaderStageFlags::TESSELLATION_CONTROL, "tessellation_control"),
+    (ShaderStageFlags::TESSELLATION_EVALUATION, "tessellation_evaluation"),
+];
+
+#[derive(Debug, Default)]
+pub struct Module {
+    pub id: ObjectId,
+    pub number: u32,
+    pub hash: ModuleHash,
+    pub source_file: Option<String>,
+    /// Kept only for capturing.
+    pub bytes: Arc<[u8]>,
+    /// False if the program gave a driver's binary or an identifier.
+    pub is_spirv: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct PipelineLayout {
+    pub sets: Vec<Option<Arc<SetLayout>>>,
+    /// The end of the compute stage's range.
+    pub push_constant_bytes: u32,
+}
+
+/// One stage as the program gave it.
+pub struct StageInfo {
+    pub stage: ShaderStageFlags,
+    pub module: Arc<Module>,
+    /// Without a name, a hash or the module.
+    pub shader: Shader,
+}
+
+#[derive(Debug)]
+pub struct Compute {
+    pub shader: Shader,
+    pub push_constant_bytes: u32,
+    /// Why its dispatches cannot be extracted or captured, if so.
+    pub refusal: Option<&'static str>,
+}
+
+/// A pipeline, a pipeline library or a shader object.
+#[derive(Debug)]
+pub struct Program {
+    pub id: ObjectId,
+    pub stages: Vec<Stage>,
+    pub compute: Option<Compute>,
+}
+
+impl StageInfo {
+    fn hash(&self) -> ShaderHash {
+        ShaderHash::of(self.module.hash, &self.shader.entry_point, &self.shader.specialization)
+    }
+
+    fn record(&self, named_by: Vec<ObjectId>) -> Option<Stage> {
+        Some(Stage {
+            stage: STAGES.iter().find(|(flag, _)| *flag == self.stage)?.1.to_owned(),
+            hash: u64::from_be_bytes(self.hash().0),
+            module_hash: self.module.hash.0.to_vec(),
+            module_number: self.module.number,
+            entry_point: self.shader.entry_point.clone(),
+            source_file: self.module.source_file.clone(),
+            named_by,
+        })
+    }
+}
+
+impl Program {
+    /// One module often serves many compute pipelines, so the pipeline's name comes first.
+    pub fn compute(id: ObjectId, stage: StageInfo, push_constant_bytes: u32, refusal: Option<&'static str>) -> Self {
+        let stages = Vec::from_iter(stage.record(vec![id, stage.module.id]));
+        let no_spirv = "its shader was made from a driver's binary or an identifier, so there is no SPIR-V";
+        let refusal = refusal.or((!stage.module.is_spirv).then_some(no_spirv));
+        let shader = Shader { hash: stage.hash(), module: stage.module.bytes.clone(), ..stage.shader };
+        Self { id, stages, compute: Some(Compute { shader, push_constant_bytes, refusal }) }
+    }
+
+    /// A graphics or ray-tracing program: its own stages and those of its libraries.
+    pub fn linked(id: ObjectId, own: &[StageInfo], libraries: &[Arc<Program>]) -> Self {
+        let mut stages: Vec<Stage> = own.iter().filter_map(|stage| stage.record(vec![stage.module.id])).collect();
+        stages.extend(libraries.iter().flat_map(|library| library.stages.iter().cloned()));
+        stages.iter_mut().for_each(|stage| stage.named_by.push(id));
+        stages.sort_by_key(|stage| STAGES.iter().position(|(_, name)| *name == stage.stage));
+        Self { id, stages, compute: None }
+    }
+
+    pub fn record(&self, device: ObjectId) -> trace::Program {
+        let mut record = trace::Program { id: self.id, device, stages: self.stages.clone(), ..Default::default() };
+        if let Some(compute) = &self.compute {
+            record.compute_shader = serde_json::to_string(&compute.shader).unwrap_or_default();
+            record.push_constant_bytes = compute.push_constant_bytes;
+            record.refusal = compute.refusal.map(str::to_owned);
+        }
+        // The binding table, which is in the GPU's memory, picks among several ray generation shaders.
+        if let [first, _, ..] = &self.stages[..]
+            && first.stage == "raygen"
+        {
+            let hash = self.stages.iter().fold(0u64, |hash, stage| hash.rotate_left(1) ^ stage.hash);
+            let entry_point = format!("one of {} raygen shaders", self.stages.len());
+            record.stages = vec![Stage { hash, entry_point, named_by: vec![self.id], ..first.clone() }];
+        }
+        record
+    }
+}

@@ -1,0 +1,129 @@
+//! Memory, buffers, images and samplers.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use shaderprof_capture::{self as model, Addressable, Memory, Span};
+use vulkanalia::vk;
+
+/// A resource's identity. Descriptors can outlive what they name.
+#[derive(Debug, Default)]
+pub struct Life {
+    /// Unique in the process.
+    pub key: usize,
+    destroyed: AtomicBool,
+}
+
+impl Life {
+    pub fn new(key: u64) -> Self {
+        Self { key: key as usize, destroyed: AtomicBool::new(false) }
+    }
+
+    /// Returns the key.
+    pub fn end(&self) -> usize {
+        self.destroyed.store(true, Ordering::Relaxed);
+        self.key
+    }
+
+    fn lasts(&self) -> bool {
+        !self.destroyed.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Debug)]
+pub struct Allocation {
+    pub life: Life,
+    pub memory: Memory,
+}
+
+#[derive(Debug, Default)]
+pub struct Buffer {
+    pub life: Life,
+    pub handle: vk::Buffer,
+    pub size: u64,
+    /// A descriptor can name it.
+    pub bindable: bool,
+    /// Why it cannot be copied, if so.
+    pub refusal: Option<&'static str>,
+    pub bound: OnceLock<(Arc<Allocation>, u64)>,
+    /// 0 until the program asks for it.
+    pub address: AtomicU64,
+}
+
+impl Buffer {
+    pub fn is_alive(&self) -> bool {
+        self.life.lasts() && self.bound.get().is_none_or(|(allocation, _)| allocation.life.lasts())
+    }
+
+    pub fn is_copyable(&self) -> bool {
+        self.is_alive() && self.refusal.is_none() && self.bound.get().is_some()
+    }
+
+    /// A sparse buffer counts as an allocation of its own.
+    pub fn span(&self, offset: u64, size: u64) -> Span {
+        match self.bound.get() {
+            Some((allocation, start)) => {
+                Span { memory: allocation.life.key, offset: start.saturating_add(offset), size }
+            }
+            None => Span { memory: self.life.key, offset, size },
+        }
+    }
+
+    pub fn memory(&self) -> Memory {
+        self.bound.get().map(|(allocation, _)| allocation.memory).unwrap_or_default()
+    }
+
+    pub fn addressable(&self) -> Option<Addressable> {
+        let address = self.address.load(Ordering::Relaxed);
+        (address != 0).then(|| Addressable { address, span: self.span(0, self.size), memory: self.memory() })
+    }
+}
+
+/// What a buffer descriptor or a buffer view covers.
+#[derive(Clone, Debug)]
+pub struct BufferSlice {
+    pub buffer: Arc<Buffer>,
+    pub offset: u64,
+    pub size: u64,
+    pub format: Option<i32>,
+}
+
+impl BufferSlice {
+    pub fn new(buffer: Arc<Buffer>, offset: u64, range: u64, format: Option<i32>) -> Self {
+        let mut size = range.min(buffer.size.saturating_sub(offset));
+        // A view of the whole size ends with its last whole texel.
+        if let Some(texel) = format.and_then(model::texel_bytes) {
+            size -= size % texel;
+        }
+        Self { buffer, offset, size, format }
+    }
+}
+
+#[derive(Debug)]
+pub struct Image {
+    pub life: Life,
+    pub handle: vk::Image,
+    pub description: model::Image,
+    /// Why it cannot be described, if so.
+    pub unsupported: Option<&'static str>,
+    /// Why it cannot be copied, if so.
+    pub refusal: Option<&'static str>,
+    pub bound: OnceLock<Arc<Allocation>>,
+}
+
+impl Image {
+    pub fn is_alive(&self) -> bool {
+        self.life.lasts() && self.bound.get().is_none_or(|allocation| allocation.life.lasts())
+    }
+}
+
+#[derive(Debug)]
+pub struct ImageView {
+    /// `None` for an image that the program did not create, such as a swapchain's.
+    pub image: Option<Arc<Image>>,
+    pub description: model::ImageView,
+    pub unsupported: Option<&'static str>,
+}
+
+/// A sampler, or why it cannot be described.
+pub type Sampler = Result<model::Sampler, &'static str>;
