@@ -1,0 +1,64 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{capture, doctor, env, extract, merge_buffers, record, replay, report};
+use crate::demo;
+
+/// A Vulkan shader profiler: from an unmodified program to its slowest shader, on any GPU.
+#[derive(Parser)]
+#[command(name = "shaderprof", bin_name = "shaderprof", version)]
+#[command(after_help = "Start with:\n  shaderprof record -- shaderprof demo")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a program, time its GPU work, and write a Perfetto trace
+    #[command(after_help = "Example:\n  shaderprof record -o game.pftrace --skip 100 --frames 10 -- ./game")]
+    Record(record::Arguments),
+    /// Print where a trace's GPU time went
+    #[command(after_help = "Example:\n  shaderprof report game.pftrace --dispatches")]
+    Report(report::Arguments),
+    /// Turn one dispatch of a trace into a module that describes it, without contents
+    #[command(after_help = "Example:\n  shaderprof extract game.pftrace -d 12 -o blur.spvasm")]
+    Extract(extract::Arguments),
+    /// Run a program, and save one dispatch with its inputs and outputs
+    #[command(after_help = "Example:\n  shaderprof capture --shader blur.comp -o blur.spcap -- shaderprof demo")]
+    Capture(capture::Arguments),
+    /// Run and time a capture or an extracted module, without the program
+    #[command(after_help = "Example:\n  shaderprof replay blur.spcap -n 50 -o 0.1")]
+    Replay(replay::Arguments),
+    /// Run a small Vulkan program to try the other commands on
+    #[command(after_help = "Example:\n  shaderprof record -- shaderprof demo")]
+    Demo(demo::Arguments),
+    /// List the devices and tools, and how to get what is missing
+    #[command(after_help = "Example:\n  shaderprof doctor --json")]
+    Doctor(doctor::Arguments),
+    /// Print the variables that record a program without the launcher, for Steam or a service
+    #[command(after_help = "Example:\n  eval \"$(shaderprof env -o game.pftrace)\"; ./game")]
+    Env(env::Arguments),
+    /// Join the files MODULE.buffers.SET.BINDING into MODULE.buffers
+    #[command(after_help = "Example:\n  shaderprof merge-buffers blur.spvasm")]
+    MergeBuffers(merge_buffers::Arguments),
+}
+
+/// Through a link with the name of one of vulkan-shader-profiler's programs, we act as that program.
+pub fn parse() -> Command {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let called = words.first().and_then(|program| Path::new(program).file_name()?.to_str());
+    let command: &[&str] = match called.and_then(|name| name.strip_prefix("vulkan-shader-profiler-")) {
+        Some("runner") => &["replay"],
+        Some("extractor") => &["extract", "--ignore-extension"],
+        Some("merge-buffers") => &["merge-buffers"],
+        _ => &[],
+    };
+    let after_program = words.len().min(1);
+    words.splice(after_program..after_program, command.iter().map(OsString::from));
+    Arguments::parse_from(words).command
+}

@@ -1,0 +1,11 @@
+//! One module for each command: its arguments, and `run`.
+#![forbid(unsafe_code)]
+
+pub mod capture;
+pub mod doctor;
+pub mod env;
+pub mod extract;
+pub mod merge_buffers;
+pub mod record;
+pub mod replay;
+pub mod report;

@@ -1,0 +1,71 @@
+//! `-o SET.BINDING`: a binding's contents after the runs.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::str::FromStr;
+
+use anyhow::{Result, bail};
+use shaderprof_capture::vksp::{Place, suffixed};
+use shaderprof_capture::{Binding, DescriptorKind, write_atomically};
+use shaderprof_replay::Replayer;
+
+use super::input::{Input, Source};
+use crate::files::InFile;
+
+#[derive(Clone, Copy)]
+pub struct BindingName(u32, u32);
+
+impl FromStr for BindingName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers =
+            text.split_once('.').and_then(|(set, binding)| Some(Self(set.parse().ok()?, binding.parse().ok()?)));
+        numbers.ok_or("give a set and a binding, such as 0.1")
+    }
+}
+
+fn find(input: &Input, BindingName(set, number): BindingName) -> Result<&Binding> {
+    let has_contents = |binding: &&Binding| binding.kind != DescriptorKind::Sampler;
+    if let Some(binding) = input.dispatch().binding(set, number).filter(has_contents) {
+        return Ok(binding);
+    }
+    let bindings = input.dispatch().bindings.iter().filter(has_contents);
+    let names: Vec<String> = bindings.map(|binding| format!("{}.{}", binding.set, binding.binding)).collect();
+    bail!("its shader uses no buffer or image at {set}.{number}; give -o one of [{}]", names.join(", "))
+}
+
+pub fn check(input: &Input, names: &[BindingName]) -> Result<()> {
+    names.iter().try_for_each(|&name| find(input, name).map(drop))
+}
+
+pub fn write(replayer: &Replayer, input: &Input, file: &Path, names: &[BindingName]) -> Result<()> {
+    for &name @ BindingName(set, number) in names {
+        let path = suffixed(file, &format!(".{set}.{number}.buffer"));
+        write_atomically(&path, |output| write_binding(replayer, input, find(input, name)?, output)).in_file(&path)?;
+    }
+    Ok(())
+}
+
+/// A module's binding is laid out like its `.buffers` entry. A capture's is exactly what its descriptors cover.
+fn write_binding(replayer: &Replayer, input: &Input, binding: &Binding, output: &mut dyn Write) -> Result<()> {
+    let entry = match &input.source {
+        Source::Module(imported) => {
+            imported.entries.iter().find(|entry| (entry.set, entry.binding) == (binding.set, binding.binding))
+        }
+        Source::Capture(..) => None,
+    };
+    match entry {
+        Some(entry) => replayer.read_part(entry.part(), |bytes| match entry.place {
+            Place::Buffer(_) => io::copy(bytes, output).map(drop),
+            Place::Image { .. } => entry.write(bytes, &|image| replayer.linear_pitches(image), output),
+        })?,
+        None => {
+            output.write_all(&binding.inline_data)?;
+            for descriptor in &binding.descriptors {
+                replayer.read_descriptor(descriptor, |bytes| io::copy(bytes, output))?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,219 @@
+mod dump;
+mod input;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::Args;
+use shaderprof_capture::{Contents, Dispatch, NoContents, Side, vksp};
+use shaderprof_replay::{Adapter, Options, Replayer, Verdict, Vulkan};
+use shaderprof_report::{self as report, Durations, ReplayReport, ShaderId, VkspTimes};
+
+use crate::files::InFile;
+use crate::terminal::{print, print_json, progress, say};
+use dump::BindingName;
+use input::{Input, Source};
+
+/// A capture's defaults: this many runs, or fewer of a slow dispatch.
+const WARMUPS: u32 = 3;
+const RUNS: u32 = 20;
+const MIN_RUNS: u32 = 3;
+const TIME_BUDGET: Duration = Duration::from_secs(3);
+const MAX_RUNS: i64 = 10_000_000;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A capture (.spcap), or a module from `extract` (.spv, .spvasm)
+    #[arg(required_unless_present = "input", conflicts_with = "input")]
+    file: Option<PathBuf>,
+    /// The file, as vulkan-shader-profiler takes it
+    #[arg(short, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// Timed runs; 0 only builds the pipeline [default: up to 20 for a capture, 1 for a module]
+    #[arg(short = 'n', long, value_parser = clap::value_parser!(u32).range(..=MAX_RUNS))]
+    runs: Option<u32>,
+    /// Runs before those [default: up to 3 for a capture, 0 for a module]
+    #[arg(short = 'm', long, value_parser = clap::value_parser!(u32).range(..=MAX_RUNS))]
+    warmups: Option<u32>,
+    /// A module's initial contents, as a .buffers file
+    #[arg(short, long, value_name = "FILE")]
+    buffers: Option<PathBuf>,
+    /// Write this binding to FILE.SET.BINDING.buffer after the runs; can be repeated
+    #[arg(short, long, value_name = "SET.BINDING")]
+    output: Vec<BindingName>,
+    /// Do not measure the shader's counters
+    #[arg(short = 'c', long)]
+    no_counters: bool,
+    /// Push the resources out of the caches before each run
+    #[arg(long)]
+    cold: bool,
+    /// A number from `doctor`, or part of a device's name [default: the capture's own, else the most capable]
+    #[arg(long, value_name = "SEL")]
+    device: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// The target environment for assembly
+    #[arg(short = 'e', value_name = "ENV", default_value = vksp::DEFAULT_TARGET_ENV)]
+    target_env: String,
+    /// The queue's global priority: 0 low, 1 medium, 2 high, 3 realtime
+    #[arg(short, value_name = "N", value_parser = clap::value_parser!(u8).range(..=3))]
+    priority: Option<u8>,
+    /// Also list the bindings
+    #[arg(short)]
+    verbose: bool,
+}
+
+pub fn list_bindings(dispatch: &Dispatch) {
+    say(format!(
+        "{} bytes of push constants, {} specialization constants",
+        dispatch.push_constants.len(),
+        dispatch.shader.specialization.len()
+    ));
+    for binding in &dispatch.bindings {
+        let sizes = binding
+            .descriptors
+            .iter()
+            .filter_map(|d| d.buffer.map(|range| range.size).or(d.part().map(|part| dispatch.size_of(part))));
+        say(format!("{binding}: {:?} x {}, {} bytes", binding.kind, binding.count, sizes.sum::<u64>()));
+    }
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let path = arguments.file.as_ref().or(arguments.input.as_ref()).cloned().unwrap_or_default();
+    let input = Input::open(&path, &arguments)?;
+    let dispatch = input.dispatch();
+    dump::check(&input, &arguments.output).in_file(&path)?;
+    if arguments.verbose {
+        list_bindings(dispatch);
+    }
+    let adapter = Vulkan::load()?.choose(arguments.device.as_deref(), &dispatch.origin.device)?;
+    let restore = matches!(input.source, Source::Capture(..));
+    let options =
+        Options { restore, cold: arguments.cold, probes: !arguments.no_counters, priority: arguments.priority };
+    let mut replayer = Replayer::new(&adapter, dispatch, options).in_file(&path)?;
+
+    let mut report = ReplayReport {
+        schema: report::SCHEMA,
+        device: adapter.name.clone(),
+        shader: ShaderId {
+            name: dispatch.shader.name.clone(),
+            hash: dispatch.shader.hash.to_string(),
+            entry_point: dispatch.shader.entry_point.clone(),
+        },
+        dispatch_id: dispatch.id,
+        groups: dispatch.grid.groups,
+        cold: arguments.cold,
+        program_gpu_ns: dispatch.origin.gpu_ns,
+        notes: [&dispatch.notes, &input.notes, replayer.notes()].concat(),
+        ..ReplayReport::default()
+    };
+    let buffers = input.open_buffers(&arguments, &replayer)?;
+    report.notes.extend(buffers.iter().flat_map(|buffers| buffers.notes.clone()));
+    let contents: &dyn Contents = match (&input.source, &buffers) {
+        (Source::Capture(_, archive), _) => archive,
+        (_, Some(buffers)) => buffers,
+        _ => &NoContents,
+    };
+    let bar = progress("loading", dispatch.parts().map(|part| dispatch.size_of(part)).sum());
+    replayer.fill(contents, &|bytes| bar.inc(bytes)).in_file(arguments.buffers.as_ref().unwrap_or(&path))?;
+    drop(bar);
+
+    measure(&replayer, &input, &arguments, &mut report).in_file(&path)?;
+    // Before anything runs it again: a module's contents are not restored.
+    dump::write(&replayer, &input, &path, &arguments.output)?;
+    if report.runs > 0 {
+        verify(&replayer, &input, contents, &mut report).in_file(&path)?;
+        count(&replayer, &adapter, &mut report).in_file(&path)?;
+    }
+    let statistics = replayer.statistics().in_file(&path)?.into_iter();
+    report.statistics =
+        statistics.map(|statistic| report::Statistic { name: statistic.name, value: statistic.value }).collect();
+
+    if arguments.json { print_json(&report) } else { print(&report) }?;
+    Ok(ExitCode::from(u8::from(report.verified == Some(false) && !report.varies)))
+}
+
+/// Makes `wanted` runs, or else between `least` and `most` within the time budget.
+fn timed_runs(replayer: &Replayer, wanted: Option<u32>, least: u32, most: u32) -> Result<Vec<u64>> {
+    let started = Instant::now();
+    let mut times = replayer.time(wanted.unwrap_or(least))?;
+    if wanted.is_none() && most > least {
+        let affordable = TIME_BUDGET.div_duration_f64(started.elapsed() / least) as u32;
+        times.extend(replayer.time(affordable.clamp(least, most) - least)?);
+    }
+    Ok(times)
+}
+
+fn measure(replayer: &Replayer, input: &Input, arguments: &Arguments, report: &mut ReplayReport) -> Result<()> {
+    let (warmups, runs) = match input.source {
+        _ if arguments.runs == Some(0) => (Some(0), Some(0)),
+        Source::Capture(..) => (arguments.warmups, arguments.runs),
+        Source::Module(_) => (arguments.warmups.or(Some(0)), arguments.runs.or(Some(1))),
+    };
+    let warmups = timed_runs(replayer, warmups, 1, WARMUPS)?;
+    let runs = timed_runs(replayer, runs, MIN_RUNS, RUNS)?;
+    (report.warmups, report.runs) = (warmups.len() as u32, runs.len() as u32);
+    if warmups.is_empty() && !runs.is_empty() {
+        report.notes.push("With no warm-up, the first run may include compiling the shader. Try -m 3 -n 20.".into());
+    }
+    if let Source::Module(_) = input.source {
+        let host = replayer.host_times();
+        let (submit, wait) = (host.submit.as_nanos() as u64, host.wait.as_nanos() as u64);
+        report.vksp = Some(VkspTimes { submit, wait, cold: warmups.iter().sum(), hot: runs.iter().sum() });
+    }
+    report.gpu_ns = Durations::from_iter(runs).spread();
+    Ok(())
+}
+
+fn verify(replayer: &Replayer, input: &Input, contents: &dyn Contents, report: &mut ReplayReport) -> Result<()> {
+    let dispatch = input.dispatch();
+    let stored =
+        dispatch.parts().filter(|&part| contents.open(part, Side::Output).is_ok_and(|stream| stream.is_some()));
+    let bar = progress("checking", stored.map(|part| dispatch.size_of(part)).sum());
+    let verdict = replayer.verify(contents, &|bytes| bar.inc(bytes))?;
+    report.verified = (verdict != Verdict::NothingStored).then_some(verdict == Verdict::Identical);
+    report.varies = matches!(verdict, Verdict::Varies(_));
+    if let Verdict::Differs(found) | Verdict::Varies(found) = verdict {
+        let shaderprof_replay::Difference { binding, first_offset, bytes, largest_f32, largest_u32 } = found;
+        report.difference = Some(report::Difference { binding, first_offset, bytes, largest_f32, largest_u32 });
+        if dispatch.origin.device != report.device {
+            report.notes.push(format!(
+                "The capture was made on {}. Devices round floating point differently.",
+                dispatch.origin.device
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The shares of the shader's counters, from runs of their own.
+fn count(replayer: &Replayer, adapter: &Adapter, report: &mut ReplayReport) -> Result<()> {
+    let names = replayer.zone_names();
+    let probed = replayer.probe()?;
+    report.zones = report::zones(names, probed.as_ref().map_or(&[], |probed| &probed.runs));
+    let Some(probed) = probed else {
+        let missing = adapter.missing_for_probes().filter(|_| !names.is_empty());
+        report.notes.extend(missing.map(|missing| {
+            format!("The counters cannot be measured: this device lacks {missing}, so it has no usable shader clock.")
+        }));
+        return Ok(());
+    };
+    let median = |times: Vec<u64>| Durations::from_iter(times).spread().map(|spread| spread.median as f64);
+    // Timed afresh, since the runs that were asked for may be a single cold one.
+    let plain = median(replayer.time(probed.gpu_ns.len() as u32)?);
+    report.probe_slowdown =
+        median(probed.gpu_ns).zip(plain).map(|(probed, plain)| probed / plain).filter(|ratio| ratio.is_finite());
+    let short = report.zones.iter().filter(|zone| zone.too_short);
+    report.notes.extend(short.map(|zone| {
+        format!("{} is too short for the clock: its share is largely the cost of measuring it.", zone.name)
+    }));
+    if probed.narrow_clock {
+        report.notes.push(
+            "The shader clock wraps within milliseconds. Shares are wrong if one subgroup runs for half a wrap.".into(),
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Errors that name the file, and say what it is when it is of the wrong kind.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use shaderprof_capture::FileKind;
+
+pub trait InFile<T> {
+    fn in_file(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<anyhow::Error>> InFile<T> for Result<T, E> {
+    fn in_file(self, path: &Path) -> Result<T> {
+        // Only the top message: our errors already include their causes.
+        self.map_err(|error| anyhow!("{}: {}", path.display(), error.into()))
+    }
+}
+
+/// The file's kind, if it is one of `wanted`. `needed` says what to give instead.
+pub fn expect_kind(path: &Path, wanted: &[FileKind], needed: &str) -> Result<FileKind> {
+    let kind = FileKind::of(path)
+        .map_err(|error| anyhow!("{}: {error}; check the path, and give {needed}", path.display()))?;
+    let actual = match kind {
+        _ if wanted.contains(&kind) => return Ok(kind),
+        FileKind::Empty => "empty",
+        FileKind::Capture => "a capture, which is for `shaderprof replay`",
+        FileKind::Trace => "a trace, which is for `shaderprof report` and `shaderprof extract`",
+        FileKind::Module => "a SPIR-V module",
+        FileKind::Buffers => "a .buffers file, which is for `shaderprof replay -b`",
+        FileKind::Text => "text",
+        FileKind::Unknown => "of no kind that shaderprof reads",
+    };
+    bail!("{}: it is {actual}; give {needed}", path.display())
+}
+
+pub fn expect_trace(path: &Path) -> Result<()> {
+    expect_kind(path, &[FileKind::Trace], "a trace from `shaderprof record`").map(drop)
+}
+
+/// The absolute path of a file to write, after checking that it can be: the program may run for long.
+pub fn writable(path: &Path) -> Result<std::path::PathBuf> {
+    let cannot = || format!("{}: it cannot be written; choose another path with -o", path.display());
+    let absolute = path.canonicalize().or_else(|_| std::path::absolute(path)).with_context(cannot)?;
+    match absolute.metadata() {
+        Ok(existing) if existing.is_dir() => return Err(anyhow!("it is a folder").context(cannot())),
+        Ok(existing) if !existing.is_file() => {}
+        _ => drop(
+            tempfile::tempfile_in(absolute.parent().unwrap_or(&absolute))
+                .map_err(|error| anyhow!(error.kind()))
+                .with_context(cannot)?,
+        ),
+    }
+    Ok(absolute)
+}

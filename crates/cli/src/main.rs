@@ -1,0 +1,36 @@
+//! The `shaderprof` command.
+
+mod arguments;
+mod commands;
+mod demo;
+mod files;
+mod layer;
+mod program;
+mod terminal;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use arguments::Command;
+
+fn main() -> ExitCode {
+    let result = match arguments::parse() {
+        Command::Record(arguments) => commands::record::run(arguments),
+        Command::Report(arguments) => commands::report::run(arguments),
+        Command::Extract(arguments) => commands::extract::run(arguments),
+        Command::Capture(arguments) => commands::capture::run(arguments),
+        Command::Replay(arguments) => commands::replay::run(arguments),
+        Command::Demo(arguments) => demo::run(arguments),
+        Command::Doctor(arguments) => commands::doctor::run(arguments),
+        Command::Env(arguments) => commands::env::run(arguments),
+        Command::MergeBuffers(arguments) => commands::merge_buffers::run(arguments),
+    };
+    result.unwrap_or_else(|error| {
+        // The reader has all that it wants, as with `| head`.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        terminal::say(format!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}

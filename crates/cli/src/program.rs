@@ -1,0 +1,102 @@
+//! Runs the user's program under the layer.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitCode};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+use rustix::process::{Pid, Signal, kill_process};
+use shaderprof_launch::{Event, Settings, Status};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+
+use crate::layer::Layer;
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+const NEVER_LOADED: &str = "the layer never loaded. Likely causes:
+  - the program ended before it used Vulkan, or uses another API; many have a flag that selects Vulkan
+  - there is no Vulkan driver; `shaderprof doctor` shows what is missing
+  - a script, sandbox or setuid program dropped the VK_* variables; `shaderprof env` prints them
+  - the program opens the driver itself, without the Vulkan loader, or is a 32-bit program";
+
+#[derive(Args)]
+pub struct Program {
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "APP")]
+    command: Vec<OsString>,
+}
+
+pub struct Finished {
+    /// 128 plus the signal if it was killed.
+    status: u8,
+    pub events: Vec<Event>,
+    pub recording_stopped: bool,
+}
+
+impl Program {
+    /// `watch` is called now and then while the program runs.
+    pub fn run(&self, settings: Settings, mut watch: impl FnMut(&Status)) -> Result<Finished> {
+        let scratch = tempfile::Builder::new()
+            .prefix("shaderprof")
+            .tempdir()
+            .context("no temporary folder could be made; check TMPDIR")?;
+        let folder = std::path::absolute(scratch.path())?;
+        let status = Status::create(folder.clone())?;
+        // A service's home may be missing or read-only.
+        let layer = Layer::cached().or_else(|error| Layer::unpack(&folder).map_err(|_| error))?;
+
+        let (program, arguments) = self.command.split_first().context("no program was given")?;
+        let mut command = Command::new(program);
+        command.args(arguments).envs(layer.variables());
+        for (name, value) in (Settings { status: Some(folder), ..settings }).variables() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let mut signals = SignalsInfo::<WithOrigin>::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT])?;
+        let mut child = command.spawn().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                anyhow!("{}: the program was not found; check its name, or give its path", program.display())
+            }
+            _ => anyhow!("{}: the program cannot be run: {error}; check that it is executable", program.display()),
+        })?;
+
+        let pid = Pid::from_child(&child);
+        let (sender, ended) = mpsc::channel();
+        std::thread::spawn(move || sender.send(child.wait()));
+        let exit = loop {
+            match ended.recv_timeout(WATCH_INTERVAL) {
+                Err(RecvTimeoutError::Timeout) => watch(&status),
+                other => break other??,
+            }
+            // The terminal sends Ctrl-C to the program too. What a process sent to us alone is passed on.
+            for signal in signals.pending().filter(|signal| signal.process.is_some()) {
+                Signal::from_named_raw(signal.signal).and_then(|signal| kill_process(pid, signal).ok());
+            }
+        };
+        Ok(Finished {
+            status: exit.code().or(exit.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
+            events: status.events(),
+            recording_stopped: status.recording_stopped(),
+        })
+    }
+}
+
+impl Finished {
+    pub fn expect_layer(&self) -> Result<()> {
+        if self.events.contains(&Event::Loaded) || self.recording_stopped { Ok(()) } else { Err(anyhow!(NEVER_LOADED)) }
+    }
+
+    /// The program's status, or 1 if it succeeded and we did not.
+    pub fn exit_code(&self, ours: Result<()>) -> ExitCode {
+        let failed = ours.map_err(|error| crate::terminal::say(format!("error: {error:#}"))).is_err();
+        ExitCode::from(if self.status == 0 { u8::from(failed || self.recording_stopped) } else { self.status })
+    }
+}

@@ -1,0 +1,169 @@
+//! The machine's devices, and the choice of one.
+
+use std::sync::Arc;
+
+use shaderprof_gpu::features::{self, Names};
+use vulkanalia::loader::{LIBRARY, LibloadingLoader};
+use vulkanalia::prelude::v1_1::*;
+
+use crate::{Error, Result};
+
+/// The newest minor version of Vulkan 1 whose rules we follow.
+const MAX_MINOR: u32 = 4;
+
+pub struct Vulkan {
+    pub(crate) instance: Instance,
+    minor: u32,
+    /// Keeps the loader's library open.
+    entry: Entry,
+}
+
+/// A physical device.
+#[derive(Clone)]
+pub struct Adapter {
+    pub(crate) vulkan: Arc<Vulkan>,
+    pub(crate) physical: vk::PhysicalDevice,
+    pub index: usize,
+    pub name: String,
+    pub driver: String,
+    pub properties: vk::PhysicalDeviceProperties,
+    /// The minor version of Vulkan 1 that both the loader and the device have.
+    pub(crate) minor: u32,
+    pub extensions: Names,
+    pub features: Names,
+    pub subgroups: vk::PhysicalDeviceSubgroupProperties,
+    pub(crate) subgroup_sizes: std::ops::RangeInclusive<u32>,
+    pub families: Vec<vk::QueueFamilyProperties>,
+}
+
+impl Vulkan {
+    pub fn load() -> Result<Arc<Self>> {
+        // SAFETY: this is the system's loader, and the create info is complete.
+        unsafe {
+            let loader = LibloadingLoader::new(LIBRARY).map_err(|error| Error::NoLoader(error.to_string()))?;
+            let entry = Entry::new(loader).map_err(|error| Error::NoLoader(error.to_string()))?;
+            let minor = entry.version()?.minor.min(MAX_MINOR);
+            let application = vk::ApplicationInfo::builder()
+                .application_name(b"shaderprof\0")
+                .api_version(vk::make_version(1, minor, 0));
+            match entry.create_instance(&vk::InstanceCreateInfo::builder().application_info(&application), None) {
+                Ok(instance) => Ok(Arc::new(Self { instance, minor, entry })),
+                Err(vk::ErrorCode::INCOMPATIBLE_DRIVER) => Err(Error::NoDriver),
+                Err(error) => Err(error.into()),
+            }
+        }
+    }
+
+    pub fn loader_version(&self) -> String {
+        self.entry.version().unwrap_or_default().to_string()
+    }
+
+    /// At least one.
+    pub fn adapters(self: &Arc<Self>) -> Result<Vec<Adapter>> {
+        // SAFETY: the instance lives.
+        let physicals = unsafe { self.instance.enumerate_physical_devices() }.unwrap_or_default();
+        if physicals.is_empty() {
+            return Err(Error::NoDriver);
+        }
+        physicals.into_iter().enumerate().map(|(index, physical)| self.describe(index, physical)).collect()
+    }
+
+    /// By number or by part of its name. With no selector: the one named `preferred`, else the most capable kind.
+    pub fn choose(self: &Arc<Self>, selector: Option<&str>, preferred: &str) -> Result<Adapter> {
+        type Kind = vk::PhysicalDeviceType;
+        let adapters = self.adapters()?;
+        let chosen = match selector.map(|selector| (selector.parse::<usize>(), selector.to_lowercase())) {
+            Some((Ok(index), _)) => adapters.get(index),
+            Some((_, part)) => adapters.iter().find(|adapter| {
+                let nickname = if adapter.name.contains("llvmpipe") { "lavapipe" } else { "" };
+                format!("{} {} {nickname}", adapter.name, adapter.driver).to_lowercase().contains(&part)
+            }),
+            None => adapters.iter().min_by_key(|adapter| {
+                let kinds = [Kind::DISCRETE_GPU, Kind::INTEGRATED_GPU, Kind::VIRTUAL_GPU];
+                (adapter.name != preferred, kinds.map(|kind| adapter.properties.device_type != kind))
+            }),
+        };
+        chosen.cloned().ok_or_else(|| Error::NoSuchDevice {
+            selector: selector.unwrap_or_default().to_owned(),
+            devices: adapters.iter().map(|adapter| format!("{}, {}", adapter.index, adapter.name)).collect(),
+        })
+    }
+
+    fn describe(self: &Arc<Self>, index: usize, physical: vk::PhysicalDevice) -> Result<Adapter> {
+        let instance = &self.instance;
+        let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
+        let mut driver = vk::PhysicalDeviceDriverProperties::default();
+        let mut sizes = vk::PhysicalDeviceSubgroupSizeControlProperties::default();
+        // SAFETY: each structure is chained only if the device knows it.
+        unsafe {
+            let properties = instance.get_physical_device_properties(physical);
+            let minor = vk::version_minor(properties.api_version).min(self.minor);
+            let extensions = instance.enumerate_device_extension_properties(physical, None)?;
+            let extensions: Names = extensions.iter().map(|offer| offer.extension_name.to_string()).collect();
+            let mut features = Names::new();
+            if minor >= 1 {
+                features = features::supported(instance, physical, minor, &extensions);
+                let mut chain = vk::PhysicalDeviceProperties2::builder().push_next(&mut subgroups);
+                if minor >= 2 {
+                    chain = chain.push_next(&mut driver);
+                }
+                if features.contains("subgroupSizeControl") {
+                    chain = chain.push_next(&mut sizes);
+                }
+                instance.get_physical_device_properties2(physical, &mut chain);
+            }
+            let can_require = sizes.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
+            Ok(Adapter {
+                vulkan: self.clone(),
+                physical,
+                index,
+                name: properties.device_name.to_string(),
+                driver: format!("{} {}", driver.driver_name, driver.driver_info).trim().to_owned(),
+                properties,
+                minor,
+                extensions,
+                features,
+                subgroups,
+                subgroup_sizes: sizes.min_subgroup_size.max(1)..=if can_require { sizes.max_subgroup_size } else { 0 },
+                families: instance.get_physical_device_queue_family_properties(physical),
+            })
+        }
+    }
+}
+
+impl Drop for Vulkan {
+    fn drop(&mut self) {
+        // SAFETY: every device holds this through its adapter, so none is left.
+        unsafe { self.instance.destroy_instance(None) }
+    }
+}
+
+impl Adapter {
+    pub(crate) fn lacks(&self, missing: impl Into<String>) -> Error {
+        Error::Unsupported { device: self.name.clone(), missing: missing.into() }
+    }
+
+    /// The family that replays run on: compute with timestamps, and graphics too if there is one.
+    pub fn compute_family(&self) -> Option<u32> {
+        let usable = self.families.iter().zip(0..).filter(|(family, _)| {
+            family.queue_flags.contains(vk::QueueFlags::COMPUTE) && family.timestamp_valid_bits > 0
+        });
+        usable.min_by_key(|(family, _)| !family.queue_flags.contains(vk::QueueFlags::GRAPHICS)).map(|(_, index)| index)
+    }
+
+    pub fn can_replay(&self) -> bool {
+        self.minor >= 1 && self.compute_family().is_some()
+    }
+
+    /// What keeps clock probes from running here, if anything.
+    pub fn missing_for_probes(&self) -> Option<&'static str> {
+        let has_elect = self.subgroups.supported_operations.contains(vk::SubgroupFeatureFlags::BASIC);
+        let missing =
+            ["shaderSubgroupClock", "bufferDeviceAddress"].into_iter().find(|&name| !self.features.contains(name));
+        missing.or((!has_elect).then_some("basic subgroup operations"))
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.properties.device_type == vk::PhysicalDeviceType::CPU
+    }
+}

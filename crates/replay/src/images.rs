@@ -1,0 +1,204 @@
+//! A dispatch's images and samplers on the device.
+
+use shaderprof_capture::{self as model, DescriptorKind, Dispatch};
+use shaderprof_gpu::{Commands, Owned, Placement, image_create_info, plane_copy};
+use vulkanalia::prelude::v1_1::*;
+use vulkanalia::vk::{ImageCreateFlags as Flags, ImageLayout as Layout, ImageUsageFlags as Usage};
+
+use crate::transfer::Segment;
+use crate::{Context, Result};
+
+/// Of the program's flags, those that views depend on.
+const VIEW_FLAGS: Flags = Flags::MUTABLE_FORMAT
+    .union(Flags::CUBE_COMPATIBLE)
+    .union(Flags::BLOCK_TEXEL_VIEW_COMPATIBLE)
+    .union(Flags::EXTENDED_USAGE)
+    .union(Flags::_2D_VIEW_COMPATIBLE_EXT);
+/// A multiple of every texel block's size.
+const PLANE_ALIGNMENT: u64 = 96;
+
+pub(crate) struct Image {
+    // Dropped in this order.
+    handle: Owned<vk::Image>,
+    _memory: Owned<vk::DeviceMemory>,
+    description: model::Image,
+    /// The layout that it has between runs and in its descriptors.
+    pub layout: Layout,
+    /// Where each plane lies in a buffer that holds its texels.
+    pub segments: Vec<Segment>,
+}
+
+fn usage_of(kind: DescriptorKind) -> Usage {
+    if kind == DescriptorKind::StorageImage { Usage::STORAGE } else { Usage::SAMPLED }
+}
+
+/// How each image is used: its usage, and whether any descriptor has it in the general layout.
+pub(crate) fn image_uses(dispatch: &Dispatch) -> Vec<(Usage, bool)> {
+    let mut uses = vec![(Usage::empty(), false); dispatch.images.len()];
+    for (binding, view) in dispatch.descriptors().filter_map(|(binding, descriptor)| Some((binding, descriptor.image?)))
+    {
+        let (usage, general) = &mut uses[view.image];
+        *usage |= usage_of(binding.kind);
+        *general |= binding.kind == DescriptorKind::StorageImage || view.layout == Layout::GENERAL.as_raw();
+    }
+    uses
+}
+
+impl Image {
+    pub fn new(context: &Context, description: &model::Image, (usage, general): (Usage, bool)) -> Result<Self> {
+        let (adapter, device) = (context.adapter(), context.device());
+        let mut info = image_create_info(description);
+        info.usage |= usage;
+        info.flags = Flags::from_bits_truncate(description.flags) & VIEW_FLAGS;
+        if !adapter.features.contains("image2DViewOf3D") || info.image_type != vk::ImageType::_3D {
+            info.flags -= Flags::_2D_VIEW_COMPATIBLE_EXT;
+        }
+        let supports = |&tiling: &vk::ImageTiling| {
+            let instance = &adapter.vulkan.instance;
+            // SAFETY: a query about known enums.
+            let limits = unsafe {
+                instance.get_physical_device_image_format_properties(
+                    adapter.physical,
+                    info.format,
+                    info.image_type,
+                    tiling,
+                    info.usage,
+                    info.flags,
+                )
+            };
+            limits.is_ok_and(|limits| {
+                let (extent, most) = (info.extent, limits.max_extent);
+                extent.width <= most.width
+                    && extent.height <= most.height
+                    && extent.depth <= most.depth
+                    && info.mip_levels <= limits.max_mip_levels
+                    && info.array_layers <= limits.max_array_layers
+            })
+        };
+        let linear = Some(vk::ImageTiling::LINEAR).filter(|linear| linear.as_raw() == description.tiling);
+        info.tiling = linear.into_iter().chain([vk::ImageTiling::OPTIMAL]).find(supports).ok_or_else(|| {
+            adapter.lacks(format!(
+                "{:?} images of the format {:?} and the size {:?}",
+                usage, info.format, description.extent
+            ))
+        })?;
+
+        let place = |end: &mut u64, plane| {
+            let segment = (end.next_multiple_of(PLANE_ALIGNMENT), description.plane_size(plane));
+            *end = segment.0 + segment.1;
+            Some(segment)
+        };
+        let placement = Placement::Like(vk::MemoryPropertyFlags::from_bits_truncate(description.memory.properties));
+        // SAFETY: the device supports this image, and its memory meets its requirements.
+        unsafe {
+            let handle = Owned::new(device, device.create_image(&info, None)?);
+            let memory = Owned::allocate(device, device.get_image_memory_requirements(*handle), placement, false)?;
+            device.bind_image_memory(*handle, *memory, 0)?;
+            Ok(Self {
+                handle,
+                _memory: memory,
+                description: description.clone(),
+                layout: if general || usage.is_empty() { Layout::GENERAL } else { Layout::SHADER_READ_ONLY_OPTIMAL },
+                segments: description.planes.iter().scan(0, place).collect(),
+            })
+        }
+    }
+
+    /// The size of a buffer for its texels.
+    pub fn packed_size(&self) -> u64 {
+        self.segments.last().map_or(0, |(offset, size)| offset + size)
+    }
+
+    fn transition(&self, commands: Commands, layouts: [Layout; 2]) {
+        let everything = vk::ImageSubresourceRange {
+            aspect_mask: vk::ImageAspectFlags::from_bits_truncate(self.description.aspects()),
+            level_count: self.description.levels,
+            layer_count: self.description.layers,
+            ..Default::default()
+        };
+        commands.transition([(*self.handle, everything, layouts)]);
+    }
+
+    fn regions(&self) -> impl Iterator<Item = vk::BufferImageCopy> {
+        self.description
+            .planes
+            .iter()
+            .zip(&self.segments)
+            .map(|(plane, (offset, _))| plane_copy(&self.description, plane, *offset))
+    }
+
+    pub fn fill_from(&self, commands: Commands, texels: vk::Buffer) {
+        self.transition(commands, [Layout::UNDEFINED, Layout::TRANSFER_DST_OPTIMAL]);
+        self.regions()
+            .for_each(|region| commands.copy_to_image(texels, *self.handle, Layout::TRANSFER_DST_OPTIMAL, region));
+        self.transition(commands, [Layout::TRANSFER_DST_OPTIMAL, self.layout]);
+    }
+
+    pub fn copy_into(&self, commands: Commands, texels: vk::Buffer) {
+        self.transition(commands, [self.layout, Layout::TRANSFER_SRC_OPTIMAL]);
+        self.regions()
+            .for_each(|region| commands.copy_from_image(*self.handle, Layout::TRANSFER_SRC_OPTIMAL, texels, region));
+        self.transition(commands, [Layout::TRANSFER_SRC_OPTIMAL, self.layout]);
+    }
+
+    pub fn view(
+        &self,
+        context: &Context,
+        kind: DescriptorKind,
+        view: &model::ImageView,
+    ) -> Result<Owned<vk::ImageView>> {
+        let [r, g, b, a] = view.swizzle.map(vk::ComponentSwizzle::from_raw);
+        let mut usage = vk::ImageViewUsageCreateInfo::builder().usage(usage_of(kind));
+        let info = vk::ImageViewCreateInfo::builder()
+            .image(*self.handle)
+            .view_type(vk::ImageViewType::from_raw(view.view_type))
+            .format(vk::Format::from_raw(view.format))
+            .components(vk::ComponentMapping { r, g, b, a })
+            .subresource_range(vk::ImageSubresourceRange {
+                aspect_mask: vk::ImageAspectFlags::from_bits_truncate(view.aspect),
+                base_mip_level: view.base_level,
+                level_count: view.levels,
+                base_array_layer: view.base_layer,
+                layer_count: view.layers,
+            })
+            .push_next(&mut usage);
+        // SAFETY: `Dispatch::check` has fitted the view to its image.
+        unsafe { Ok(Owned::new(context.device(), context.device().create_image_view(&info, None)?)) }
+    }
+}
+
+pub(crate) fn create_sampler(context: &Context, sampler: &model::Sampler) -> Result<Owned<vk::Sampler>> {
+    let [u, v, w] = sampler.address_modes.map(vk::SamplerAddressMode::from_raw);
+    let most_anisotropy = context.adapter().properties.limits.max_sampler_anisotropy;
+    let mut info = vk::SamplerCreateInfo::builder()
+        .mag_filter(vk::Filter::from_raw(sampler.mag_filter))
+        .min_filter(vk::Filter::from_raw(sampler.min_filter))
+        .mipmap_mode(vk::SamplerMipmapMode::from_raw(sampler.mipmap_mode))
+        .address_mode_u(u)
+        .address_mode_v(v)
+        .address_mode_w(w)
+        .mip_lod_bias(f32::from_bits(sampler.lod_bias_bits))
+        .anisotropy_enable(sampler.max_anisotropy_bits.is_some())
+        .max_anisotropy(sampler.max_anisotropy_bits.map_or(1.0, f32::from_bits).min(most_anisotropy))
+        .compare_enable(sampler.compare_op.is_some())
+        .compare_op(vk::CompareOp::from_raw(sampler.compare_op.unwrap_or(0)))
+        .min_lod(f32::from_bits(sampler.min_lod_bits))
+        .max_lod(f32::from_bits(sampler.max_lod_bits))
+        .border_color(vk::BorderColor::from_raw(sampler.border_color))
+        .unnormalized_coordinates(sampler.unnormalized_coordinates);
+    let mut reduction = vk::SamplerReductionModeCreateInfo::builder()
+        .reduction_mode(vk::SamplerReductionMode::from_raw(sampler.reduction_mode));
+    if sampler.reduction_mode != 0 {
+        info = info.push_next(&mut reduction);
+    }
+    let mut border = sampler.custom_border.map(|(uint32, format)| vk::SamplerCustomBorderColorCreateInfoEXT {
+        custom_border_color: vk::ClearColorValue { uint32 },
+        format: vk::Format::from_raw(format),
+        ..Default::default()
+    });
+    if let Some(border) = &mut border {
+        info = info.push_next(border);
+    }
+    // SAFETY: the requirements have enabled what this sampler uses.
+    unsafe { Ok(Owned::new(context.device(), context.device().create_sampler(&info, None)?)) }
+}

@@ -1,0 +1,44 @@
+//! Rebuilds a dispatch on a device and runs it.
+
+mod adapter;
+mod capabilities;
+mod context;
+mod descriptors;
+mod images;
+mod pipeline;
+mod replayer;
+mod requirements;
+mod resources;
+mod transfer;
+mod verify;
+
+pub use adapter::{Adapter, Vulkan};
+pub use context::{Context, HostTimes};
+pub use pipeline::Statistic;
+pub use replayer::{Options, Probed, Replayer};
+pub use verify::{Difference, Verdict};
+
+use vulkanalia::vk;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the Vulkan loader cannot be loaded ({0}); install it with `sudo apt-get install libvulkan1`")]
+    NoLoader(String),
+    #[error(
+        "no Vulkan driver was found; install your GPU's driver, or lavapipe with \
+         `sudo apt-get install mesa-vulkan-drivers`, and check VK_DRIVER_FILES if it is set"
+    )]
+    NoDriver,
+    #[error("no device matches {selector:?}; give --device a number or part of a name from: {}", .devices.join("; "))]
+    NoSuchDevice { selector: String, devices: Vec<String> },
+    #[error("{device} lacks {missing}; choose another device with --device (`shaderprof doctor` lists them)")]
+    Unsupported { device: String, missing: String },
+    #[error("the driver failed: {0}")]
+    Vulkan(#[from] vk::ErrorCode),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("its shader cannot be used: {0}")]
+    Module(#[from] shaderprof_spirv::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,115 @@
+//! The compute pipeline of a replay, and what the driver says about it.
+
+use std::ffi::CString;
+
+use shaderprof_capture::{Dispatch, Relocation};
+use shaderprof_gpu::Owned;
+use shaderprof_spirv::Module;
+use vulkanalia::prelude::v1_1::*;
+use vulkanalia::vk::{
+    KhrPipelineExecutablePropertiesExtensionDeviceCommands, PipelineShaderStageCreateFlags as StageFlags,
+};
+
+use crate::requirements::Requirements;
+use crate::{Context, Result};
+
+/// One of the driver's figures for the compiled shader, such as its registers or spills.
+#[derive(Clone, Debug)]
+pub struct Statistic {
+    pub name: String,
+    pub value: f64,
+}
+
+pub(crate) fn create(
+    context: &Context,
+    dispatch: &Dispatch,
+    module: &Module,
+    layout: vk::PipelineLayout,
+    requirements: &Requirements,
+    relocation: &Relocation,
+) -> Result<Owned<vk::Pipeline>> {
+    let (shader, device) = (&dispatch.shader, context.device());
+    let has = |feature: &str| requirements.features.contains(feature);
+    let (mut data, mut entries) = (Vec::new(), Vec::new());
+    for constant in &shader.specialization {
+        let offset = data.len();
+        entries.push(vk::SpecializationMapEntry {
+            constant_id: constant.id,
+            offset: offset as u32,
+            size: constant.value.len(),
+        });
+        data.extend(&constant.value);
+        relocation.apply(&mut data[offset..]);
+    }
+    let specialization = vk::SpecializationInfo::builder().map_entries(&entries).data(&data);
+
+    let words = module.to_words();
+    let code = vk::ShaderModuleCreateInfo { code_size: words.len() * 4, code: words.as_ptr(), ..Default::default() };
+    // SAFETY: the requirements have enabled what the module declares.
+    let compiled = unsafe { Owned::new(device, device.create_shader_module(&code, None)?) };
+    let name = CString::new(shader.entry_point.as_str()).unwrap_or_default();
+    let mut flags = StageFlags::empty();
+    let may_vary = shader.varying_subgroup_size && has("subgroupSizeControl") && requirements.subgroup_size.is_none();
+    flags.set(StageFlags::ALLOW_VARYING_SUBGROUP_SIZE, may_vary);
+    flags.set(StageFlags::REQUIRE_FULL_SUBGROUPS, has("computeFullSubgroups"));
+    let mut stage = vk::PipelineShaderStageCreateInfo::builder()
+        .flags(flags)
+        .stage(vk::ShaderStageFlags::COMPUTE)
+        .module(*compiled)
+        .name(name.as_bytes_with_nul())
+        .specialization_info(&specialization);
+    let mut size = requirements
+        .subgroup_size
+        .map(|size| vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::builder().required_subgroup_size(size));
+    if let Some(size) = &mut size {
+        stage = stage.push_next(size);
+    }
+    let mut robustness =
+        shader.robustness.filter(|_| has("pipelineRobustness")).map(|[storage, uniform, _, images]| {
+            vk::PipelineRobustnessCreateInfo::builder()
+                .storage_buffers(vk::PipelineRobustnessBufferBehavior::from_raw(storage))
+                .uniform_buffers(vk::PipelineRobustnessBufferBehavior::from_raw(uniform))
+                .images(vk::PipelineRobustnessImageBehavior::from_raw(images))
+        });
+    if let Some(robustness) = &mut robustness {
+        stage = stage.push_next(robustness);
+    }
+
+    let mut flags = vk::PipelineCreateFlags::empty();
+    flags.set(vk::PipelineCreateFlags::DISPATCH_BASE, dispatch.grid.base != [0; 3]);
+    flags.set(vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR, has("pipelineExecutableInfo"));
+    let info = vk::ComputePipelineCreateInfo::builder().flags(flags).stage(stage).layout(layout);
+    // SAFETY: `Dispatch::check` has fitted the layout to the module.
+    unsafe {
+        let (pipelines, _) = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None)?;
+        Ok(Owned::new(device, *pipelines.first().ok_or(vk::ErrorCode::UNKNOWN)?))
+    }
+}
+
+/// For a pipeline that was made with `pipelineExecutableInfo` enabled.
+pub(crate) fn statistics(context: &Context, pipeline: vk::Pipeline) -> Result<Vec<Statistic>> {
+    type Format = vk::PipelineExecutableStatisticFormatKHR;
+    let device = context.device();
+    let mut statistics = Vec::new();
+    // SAFETY: the pipeline captured its statistics, and each one's format says which value is set.
+    unsafe {
+        let executables =
+            device.get_pipeline_executable_properties_khr(&vk::PipelineInfoKHR::builder().pipeline(pipeline))?;
+        for (executable, index) in executables.iter().zip(0..) {
+            let info = vk::PipelineExecutableInfoKHR::builder().pipeline(pipeline).executable_index(index);
+            let prefix = if executables.len() > 1 { format!("{}: ", executable.name) } else { String::new() };
+            statistics.extend(device.get_pipeline_executable_statistics_khr(&info)?.iter().map(|statistic| {
+                Statistic {
+                    name: format!("{prefix}{}", statistic.name),
+                    value: match statistic.format {
+                        Format::BOOL32 => statistic.value.b32.into(),
+                        Format::INT64 => statistic.value.i64 as f64,
+                        Format::UINT64 => statistic.value.u64 as f64,
+                        _ => statistic.value.f64,
+                    },
+                }
+            }));
+        }
+    }
+    Ok(statistics)
+}

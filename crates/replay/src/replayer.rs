@@ -1,0 +1,292 @@
+//! One dispatch, ready to run.
+
+use std::cell::Cell;
+use std::io::{self, Read};
+
+use shaderprof_capture::{Contents, Descriptor, Dispatch, Image, Part, Side};
+use shaderprof_gpu::{Access, Buffer, Commands, Owned, linear_pitches};
+use shaderprof_spirv::{ClockScope, EntryPoint, Module, ProbeLayout, ProbeOptions, ProbeSums};
+use vulkanalia::prelude::v1_1::*;
+
+use crate::descriptors::Descriptors;
+use crate::requirements::Requirements;
+use crate::resources::{DEVICE_LOCAL, Resources, allocate};
+use crate::transfer::Transfer;
+use crate::verify::Comparison;
+use crate::{Adapter, Context, HostTimes, Result, Statistic, Verdict, pipeline};
+
+/// Runs share a submit so that the GPU stays clocked up, but not enough of them to trip a watchdog.
+const BATCH_NS: u64 = 50_000_000;
+const MAX_BATCH: u32 = 64;
+/// Several times the largest GPU cache.
+const EVICTION_BYTES: u64 = 256 << 20;
+/// Enough for each workgroup to have one run without pre-emption.
+const PROBED_RUNS: usize = 7;
+/// Repeats in which a mismatch gets the chance to show that the shader itself varies.
+const VARIATION_RUNS: usize = 8;
+/// A clock that never shows more bits than this wraps within milliseconds.
+const NARROW_CLOCK_BITS: u32 = 24;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Put the inputs back before each run.
+    pub restore: bool,
+    /// Push the resources out of the caches before each run.
+    pub cold: bool,
+    pub probes: bool,
+    /// A global queue priority from 0, low, to 3, realtime.
+    pub priority: Option<u8>,
+}
+
+/// What the probes measured.
+pub struct Probed {
+    /// For each run, each slot's sums.
+    pub runs: Vec<Vec<ProbeSums>>,
+    pub gpu_ns: Vec<u64>,
+    /// The clock wraps within milliseconds, and the device has no other.
+    pub narrow_clock: bool,
+}
+
+pub struct Replayer<'a> {
+    dispatch: &'a Dispatch,
+    options: Options,
+    /// With its markers.
+    module: Module,
+    entry: EntryPoint,
+    layout: Option<ProbeLayout>,
+    requirements: Requirements,
+    push_constants: Vec<u8>,
+    /// The host's time for each submit of timed runs, summed.
+    host: Cell<HostTimes>,
+    last_ns: Cell<u64>,
+    // Dropped in this order.
+    pipeline: Owned<vk::Pipeline>,
+    descriptors: Descriptors,
+    resources: Resources,
+    queries: Owned<vk::QueryPool>,
+    results: Buffer,
+    eviction: Option<Buffer>,
+    context: Context,
+}
+
+impl<'a> Replayer<'a> {
+    /// Builds everything but the contents. The dispatch has passed [`Dispatch::check`].
+    pub fn new(adapter: &Adapter, dispatch: &'a Dispatch, options: Options) -> Result<Self> {
+        let module = Module::parse(&dispatch.shader.module)?;
+        let entry = module.compute_entry_point(&dispatch.shader.entry_point)?;
+        let layout = if options.probes { module.probe_layout(&entry, dispatch.grid.groups)? } else { None };
+        let mut plain = module.clone();
+        plain.strip_non_semantic();
+        let probes = layout.is_some() && adapter.missing_for_probes().is_none();
+        let mut requirements = Requirements::of(adapter, dispatch, &plain, &entry, probes)?;
+        if options.priority.is_some() && adapter.priority_extension().is_none() {
+            requirements.notes.push("This device has no global queue priorities, so -p has no effect.".into());
+        }
+
+        let context = Context::open(adapter, &requirements.features, &requirements.extensions, options.priority)?;
+        let resources = Resources::new(&context, dispatch)?;
+        let mut push_constants =
+            if module.uses_push_constants(&entry) { dispatch.push_constants.clone() } else { Vec::new() };
+        resources.relocation.apply(&mut push_constants);
+        let descriptors = Descriptors::new(&context, dispatch, &resources, push_constants.len() as u32)?;
+        let pipeline =
+            pipeline::create(&context, dispatch, &plain, *descriptors.layout, &requirements, &resources.relocation)?;
+        let queries = Owned::timestamps(context.device(), 2 * MAX_BATCH)?;
+        let results = Buffer::staging(context.device(), 16 * u64::from(MAX_BATCH))?;
+        let eviction =
+            options.cold.then(|| allocate(&context, EVICTION_BYTES, Default::default(), DEVICE_LOCAL)).transpose()?;
+        if let Some(eviction) = &eviction {
+            context.run(|commands| commands.clear(eviction.handle()))?;
+        }
+        Ok(Self {
+            dispatch,
+            options,
+            module,
+            entry,
+            layout,
+            requirements,
+            push_constants,
+            host: Cell::default(),
+            last_ns: Cell::new(BATCH_NS),
+            pipeline,
+            descriptors,
+            resources,
+            queries,
+            results,
+            eviction,
+            context,
+        })
+    }
+
+    /// Where this replay differs from the program.
+    pub fn notes(&self) -> &[String] {
+        &self.requirements.notes
+    }
+
+    pub fn zone_names(&self) -> &[String] {
+        self.layout.as_ref().map_or(&[], |layout| &layout.zone_names)
+    }
+
+    pub fn host_times(&self) -> HostTimes {
+        self.host.get()
+    }
+
+    /// Empty if the driver offers none.
+    pub fn statistics(&self) -> Result<Vec<Statistic>> {
+        let offered = self.requirements.features.contains("pipelineExecutableInfo");
+        if offered { pipeline::statistics(&self.context, *self.pipeline) } else { Ok(Vec::new()) }
+    }
+
+    pub fn linear_pitches(&self, image: &Image) -> Option<(u64, u64)> {
+        let adapter = self.context.adapter();
+        linear_pitches(&adapter.vulkan.instance, adapter.physical, self.context.device(), image)
+    }
+
+    /// Loads the inputs. `progress` is told each number of bytes done.
+    pub fn fill(&mut self, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<()> {
+        self.resources.fill(&self.context, self.dispatch, contents, self.options.restore, progress)
+    }
+
+    /// Runs the unmodified shader, and gives each run's time on the GPU in nanoseconds.
+    pub fn time(&self, runs: u32) -> Result<Vec<u64>> {
+        let mut times = Vec::new();
+        while times.len() < runs as usize {
+            let batch = (BATCH_NS / self.last_ns.get().max(1)).clamp(1, MAX_BATCH.into()) as u32;
+            let batch = batch.min(runs - times.len() as u32);
+            let (measured, host) = self.run(*self.pipeline, batch, |_| ())?;
+            times.extend(measured);
+            self.last_ns.set(host.wait.as_nanos() as u64 / u64::from(batch));
+            self.host.update(|sum| HostTimes { submit: sum.submit + host.submit, wait: sum.wait + host.wait });
+        }
+        Ok(times)
+    }
+
+    fn run(&self, pipeline: vk::Pipeline, runs: u32, prepare: impl Fn(Commands)) -> Result<(Vec<u64>, HostTimes)> {
+        let host = self.context.run(|commands| {
+            commands.reset_queries(*self.queries, 0, 2 * runs);
+            self.bind(commands, pipeline);
+            for run in 0..runs {
+                prepare(commands);
+                self.resources.restore(commands);
+                self.eviction.iter().for_each(|eviction| evict(commands, eviction));
+                commands.barrier(Access::ALL, Access::ALL);
+                commands.timestamp(*self.queries, 2 * run);
+                let ([x, y, z], [base_x, base_y, base_z]) = (self.dispatch.grid.groups, self.dispatch.grid.base);
+                // SAFETY: the requirements have checked the counts, and everything is bound.
+                unsafe { commands.device.cmd_dispatch_base(commands.handle, base_x, base_y, base_z, x, y, z) };
+                commands.timestamp(*self.queries, 2 * run + 1);
+                commands.barrier(Access::ALL, Access::ALL);
+            }
+            commands.copy_queries(*self.queries, 0, 2 * runs, (self.results.handle(), 0));
+        })?;
+        // SAFETY: `Context::run` has waited for the copy.
+        let ticks = unsafe { self.results.bytes(0, 16 * u64::from(runs)) }.as_chunks().0.as_chunks::<2>().0;
+        let elapsed = |&[start, end]: &[[u8; 8]; 2]| {
+            self.context.timestamps.elapsed_ns(u64::from_ne_bytes(start), u64::from_ne_bytes(end))
+        };
+        Ok((ticks.iter().map(elapsed).collect(), host))
+    }
+
+    fn bind(&self, commands: Commands, pipeline: vk::Pipeline) {
+        const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
+        let (Commands { device, handle }, layout) = (commands, *self.descriptors.layout);
+        // SAFETY: the pipeline, the sets and the constants were all made for this layout.
+        unsafe {
+            device.cmd_bind_pipeline(handle, COMPUTE, pipeline);
+            if !self.descriptors.sets.is_empty() {
+                device.cmd_bind_descriptor_sets(handle, COMPUTE, layout, 0, &self.descriptors.sets, &[]);
+            }
+            if !self.push_constants.is_empty() {
+                device.cmd_push_constants(handle, layout, vk::ShaderStageFlags::COMPUTE, 0, &self.push_constants);
+            }
+        }
+    }
+
+    /// Compares what the last run left with the stored outputs. After a mismatch it runs again.
+    pub fn verify(&self, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<Verdict> {
+        let Some(first) = self.compare(contents, progress)? else { return Ok(Verdict::NothingStored) };
+        let Some(difference) = first.difference else { return Ok(Verdict::Identical) };
+        for _ in 0..VARIATION_RUNS {
+            self.run(*self.pipeline, 1, |_| ())?;
+            if self.compare(contents, &|_| ())?.is_some_and(|again| again.digest.digest() != first.digest.digest()) {
+                return Ok(Verdict::Varies(difference));
+            }
+        }
+        Ok(Verdict::Differs(difference))
+    }
+
+    fn compare(&self, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<Option<Comparison>> {
+        let mut comparison = None;
+        for part in self.dispatch.parts() {
+            if let Some(mut expected) = contents.open(part, Side::Output)? {
+                let comparison: &mut Comparison = comparison.get_or_insert_default();
+                self.read_part(part, |actual| comparison.add(self.dispatch, part, &mut expected, actual, progress))?;
+            }
+        }
+        Ok(comparison)
+    }
+
+    /// Lends a stream of a part's present contents.
+    pub fn read_part<T>(&self, part: Part, read: impl FnOnce(&mut dyn Read) -> io::Result<T>) -> Result<T> {
+        self.resources.read(&self.context, part, &[(0, self.dispatch.size_of(part))], read)
+    }
+
+    /// Lends a stream of exactly the bytes that a descriptor covers.
+    pub fn read_descriptor<T>(
+        &self,
+        descriptor: &Descriptor,
+        read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
+    ) -> Result<T> {
+        let texels = descriptor.image.and_then(|view| self.dispatch.images[view.image].ranges_of(&view));
+        let ranges = descriptor.buffer.map(|range| vec![(range.offset, range.size)]).or(texels);
+        match descriptor.part().zip(ranges) {
+            Some((part, ranges)) => self.resources.read(&self.context, part, &ranges, read),
+            None => Ok(read(&mut io::empty())?),
+        }
+    }
+
+    /// Runs the shader with probes at its markers. `None` if it has none, or the device has no clock.
+    pub fn probe(&self) -> Result<Option<Probed>> {
+        let adapter = self.context.adapter();
+        let Some(layout) = self.layout.as_ref().filter(|_| adapter.missing_for_probes().is_none()) else {
+            return Ok(None);
+        };
+        let probed = self.probe_with(layout, ClockScope::Subgroup)?;
+        let use_other = probed.narrow_clock && adapter.features.contains("shaderDeviceClock");
+        Ok(Some(if use_other { self.probe_with(layout, ClockScope::Device)? } else { probed }))
+    }
+
+    fn probe_with(&self, layout: &ProbeLayout, scope: ClockScope) -> Result<Probed> {
+        let (context, size) = (&self.context, layout.words() as u64 * 4);
+        let sums = allocate(context, size, vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS, DEVICE_LOCAL)?;
+        let module = self.module.with_probes(&self.entry, layout, ProbeOptions { address: sums.address, scope })?;
+        let (pipeline_layout, relocation) = (*self.descriptors.layout, &self.resources.relocation);
+        let pipeline =
+            pipeline::create(context, self.dispatch, &module, pipeline_layout, &self.requirements, relocation)?;
+        let transfer = Transfer::new(context, size)?;
+        let run = || self.run(*pipeline, 1, |commands| commands.clear(sums.handle()));
+        // The first run may compile.
+        run()?;
+        let mut probed = Probed { runs: Vec::new(), gpu_ns: Vec::new(), narrow_clock: false };
+        for _ in 0..PROBED_RUNS {
+            probed.gpu_ns.extend(run()?.0);
+            let mut bytes = Vec::new();
+            transfer.download(context, sums.handle(), &[(0, size)]).read_to_end(&mut bytes)?;
+            probed.runs.push(layout.read(&bytes));
+        }
+        let bits = probed.runs.iter().flatten().fold(0, |bits, slot| bits | slot.clock_bits);
+        probed.narrow_clock = bits != 0 && bits >> NARROW_CLOCK_BITS == 0;
+        Ok(probed)
+    }
+}
+
+/// Copies one half of a large buffer onto the other. The pieces are small, because a large copy
+/// may bypass the caches.
+fn evict(commands: Commands, buffer: &Buffer) {
+    const PIECE_BYTES: u64 = 256 << 10;
+    let half = buffer.size / 2;
+    commands.barrier(Access::ALL, Access::ALL);
+    for offset in (0..half).step_by(PIECE_BYTES as usize) {
+        commands.copy((buffer.handle(), offset), (buffer.handle(), half + offset), PIECE_BYTES);
+    }
+}

@@ -1,0 +1,278 @@
+//! What a dispatch needs of a device. Only that is enabled, so a capture moves between drivers.
+
+use shaderprof_capture::{DescriptorKind, Dispatch};
+use shaderprof_gpu::features::Names;
+use shaderprof_spirv::{Capability, EntryPoint, Module, Version};
+use vulkanalia::vk;
+
+use crate::{Adapter, Result, capabilities};
+
+#[derive(Default)]
+pub(crate) struct Requirements {
+    pub features: Names,
+    pub extensions: Names,
+    /// The size to ask the pipeline for.
+    pub subgroup_size: Option<u32>,
+    /// Where the replay differs from the program.
+    pub notes: Vec<String>,
+}
+
+struct Gatherer<'a> {
+    adapter: &'a Adapter,
+    dispatch: &'a Dispatch,
+    found: Requirements,
+    missing: Vec<String>,
+}
+
+impl Requirements {
+    /// Fails with everything that the device lacks, by name.
+    pub fn of(
+        adapter: &Adapter,
+        dispatch: &Dispatch,
+        module: &Module,
+        entry: &EntryPoint,
+        probes: bool,
+    ) -> Result<Self> {
+        let mut gatherer = Gatherer { adapter, dispatch, found: Self::default(), missing: Vec::new() };
+        gatherer.shader(module);
+        gatherer.subgroups(module);
+        gatherer.robustness();
+        gatherer.descriptors();
+        gatherer.limits(module, entry);
+        gatherer.want("pipelineExecutableInfo");
+        if probes {
+            gatherer.need_any(&["shaderSubgroupClock", "shaderDeviceClock"]);
+        }
+        if probes || !dispatch.addresses.is_empty() {
+            gatherer.need("bufferDeviceAddress");
+        }
+        gatherer.missing.sort();
+        gatherer.missing.dedup();
+        if gatherer.missing.is_empty() { Ok(gatherer.found) } else { Err(adapter.lacks(gatherer.missing.join(", "))) }
+    }
+}
+
+impl Gatherer<'_> {
+    fn want(&mut self, feature: &str) -> bool {
+        let offered = self.adapter.features.contains(feature);
+        self.found.features.extend(offered.then(|| feature.to_owned()));
+        offered
+    }
+
+    fn need(&mut self, feature: &str) {
+        self.need_any(&[feature]);
+    }
+
+    fn need_any(&mut self, features: &[&str]) {
+        if features.iter().filter(|feature| self.want(feature)).count() == 0 {
+            self.missing.extend(features.first().map(|feature| format!("the feature {feature}")));
+        }
+    }
+
+    fn want_extension(&mut self, name: &str) -> bool {
+        let offered = self.adapter.extensions.contains(name);
+        self.found.extensions.extend(offered.then(|| name.to_owned()));
+        offered
+    }
+
+    fn need_extension(&mut self, name: &str) {
+        if !self.want_extension(name) {
+            self.missing.push(format!("the extension {name}"));
+        }
+    }
+
+    fn program_had(&self, feature: &str) -> bool {
+        self.dispatch.origin.features.iter().any(|had| had == feature)
+    }
+
+    fn shader(&mut self, module: &Module) {
+        let newest = Version(1, [0, 3, 5].get(self.adapter.minor as usize).copied().unwrap_or(6));
+        if module.version > newest && !(module.version == Version(1, 4) && self.want_extension("VK_KHR_spirv_1_4")) {
+            self.missing.push(format!("SPIR-V {}.{}", module.version.0, module.version.1));
+        }
+        for capability in module.capabilities() {
+            self.need_any(capabilities::features(capability));
+            if !self.adapter.subgroups.supported_operations.contains(capabilities::subgroup_operations(capability)) {
+                self.missing.push(format!("the subgroup operations of {capability:?}"));
+            }
+            let formatless = match capability {
+                Capability::StorageImageReadWithoutFormat => "shaderStorageImageReadWithoutFormat",
+                Capability::StorageImageWriteWithoutFormat => "shaderStorageImageWriteWithoutFormat",
+                Capability::VariablePointers => "variablePointers",
+                _ => continue,
+            };
+            // From Vulkan 1.3 each format says whether it can be used without being declared.
+            if !self.want(formatless) && (self.adapter.minor < 3 || capability == Capability::VariablePointers) {
+                self.need(formatless);
+            }
+        }
+        for extension in module.extensions() {
+            capabilities::extension_feature(&extension).into_iter().for_each(|feature| self.need(feature));
+            let name = capabilities::vulkan_extension(&extension);
+            let is_vendors = !["VK_KHR_", "VK_EXT_"].iter().any(|prefix| name.starts_with(prefix));
+            if !self.want_extension(&name) && is_vendors && self.dispatch.origin.extensions.contains(&name) {
+                self.need_extension(&name);
+            }
+        }
+        for feature in capabilities::UNDECLARED {
+            self.want(feature);
+        }
+        for feature in capabilities::INHERITED {
+            let _ = self.program_had(feature) && self.want(feature);
+        }
+    }
+
+    fn subgroups(&mut self, module: &Module) {
+        let (shader, adapter) = (&self.dispatch.shader, self.adapter);
+        let own_size = adapter.subgroups.subgroup_size;
+        let uses_subgroups =
+            module.capabilities().any(|capability| !capabilities::subgroup_operations(capability).is_empty());
+        let default_size = self.dispatch.origin.subgroup_size.filter(|&size| size != own_size && uses_subgroups);
+        match shader.required_subgroup_size {
+            Some(size) if adapter.subgroup_sizes.contains(&size) && size.is_power_of_two() => {
+                self.need("subgroupSizeControl");
+                self.found.subgroup_size = Some(size);
+            }
+            // It was asked for, but this device has only the one size, or the shader cannot tell.
+            Some(size) if size == own_size || !uses_subgroups => {}
+            Some(size) => self.missing.push(format!("subgroupSizeControl with a subgroup size of {size}")),
+            None => self.found.notes.extend(
+                default_size
+                    .map(|size| format!("The program's device had subgroups of {size}, and this one has {own_size}.")),
+            ),
+        }
+        if shader.varying_subgroup_size {
+            self.want("subgroupSizeControl");
+        }
+        if shader.full_subgroups && uses_subgroups {
+            self.need("computeFullSubgroups");
+        }
+    }
+
+    fn robustness(&mut self) {
+        // A file that does not say what it ran under gets the protection.
+        if self.dispatch.origin.device.is_empty() {
+            self.want("robustBufferAccess");
+        }
+        let pipeline = self.dispatch.shader.robustness.map(|_| "pipelineRobustness");
+        let had: Vec<&str> = capabilities::ROBUSTNESS.into_iter().filter(|feature| self.program_had(feature)).collect();
+        for feature in had.into_iter().chain(pipeline) {
+            if !self.want(feature) {
+                self.found.notes.push(format!(
+                    "The program ran with {feature}, which this device lacks. Accesses out of bounds may differ."
+                ));
+                self.want("robustBufferAccess");
+            }
+        }
+    }
+
+    fn descriptors(&mut self) {
+        let dispatch = self.dispatch;
+        for binding in &dispatch.bindings {
+            if binding.kind == DescriptorKind::InlineUniformBlock {
+                self.need("inlineUniformBlock");
+            } else if binding.descriptors.is_empty() {
+                self.need("descriptorBindingPartiallyBound");
+            }
+        }
+        for (binding, descriptor) in dispatch.descriptors() {
+            if descriptor.part().is_none() && binding.kind != DescriptorKind::Sampler {
+                self.need("nullDescriptor");
+            }
+            if let Some(view) = &descriptor.image {
+                let view_type = vk::ImageViewType::from_raw(view.view_type);
+                if view_type == vk::ImageViewType::CUBE_ARRAY {
+                    self.need("imageCubeArray");
+                }
+                if view_type == vk::ImageViewType::_2D
+                    && dispatch.images[view.image].image_type == vk::ImageType::_3D.as_raw()
+                {
+                    self.need(if binding.kind == DescriptorKind::StorageImage {
+                        "image2DViewOf3D"
+                    } else {
+                        "sampler2DViewOf3D"
+                    });
+                }
+            }
+            let Some(sampler) = &descriptor.sampler else { continue };
+            if sampler.max_anisotropy_bits.is_some() {
+                self.need("samplerAnisotropy");
+            }
+            if let Some((_, format)) = sampler.custom_border {
+                self.need("customBorderColors");
+                self.need(if format == 0 { "customBorderColorWithoutFormat" } else { "customBorderColors" });
+            }
+            if sampler.reduction_mode != 0 {
+                self.need_extension("VK_EXT_sampler_filter_minmax");
+            }
+            if sampler.address_modes.contains(&vk::SamplerAddressMode::MIRROR_CLAMP_TO_EDGE.as_raw()) {
+                self.need_extension("VK_KHR_sampler_mirror_clamp_to_edge");
+            }
+            if [sampler.mag_filter, sampler.min_filter].contains(&vk::Filter::CUBIC_EXT.as_raw()) {
+                self.need_extension("VK_EXT_filter_cubic");
+            }
+        }
+    }
+
+    fn limit(&mut self, name: &str, needed: u64, limit: u32) {
+        if needed > limit.into() {
+            self.missing.push(format!("a {name} of {needed} (it has {limit})"));
+        }
+    }
+
+    fn limits(&mut self, module: &Module, entry: &EntryPoint) {
+        use DescriptorKind::*;
+        let (dispatch, limits) = (self.dispatch, &self.adapter.properties.limits);
+        let sets = dispatch.bindings.last().map_or(0, |binding| binding.set + 1);
+        self.limit("maxBoundDescriptorSets", sets.into(), limits.max_bound_descriptor_sets);
+        if module.uses_push_constants(entry) {
+            self.limit("maxPushConstantsSize", dispatch.push_constants.len() as u64, limits.max_push_constants_size);
+        }
+        let specialized = |id| {
+            let constant = dispatch.shader.specialization.iter().find(|constant| constant.id == id)?;
+            Some(u32::from_le_bytes(*constant.value.first_chunk()?))
+        };
+        let local = module.local_size(entry, specialized).unwrap_or_default();
+        let invocations = local.iter().fold(1u64, |product, &side| product.saturating_mul(side.into()));
+        self.limit("maxComputeWorkGroupInvocations", invocations, limits.max_compute_work_group_invocations);
+        for (axis, side) in local.into_iter().enumerate() {
+            let groups = u64::from(dispatch.grid.base[axis]) + u64::from(dispatch.grid.groups[axis]);
+            self.limit("maxComputeWorkGroupCount", groups, limits.max_compute_work_group_count[axis]);
+            self.limit("maxComputeWorkGroupSize", side.into(), limits.max_compute_work_group_size[axis]);
+        }
+
+        let of_kinds =
+            |kinds: &'static [DescriptorKind]| dispatch.bindings.iter().filter(|binding| kinds.contains(&binding.kind));
+        for (name, kinds, limit) in [
+            (
+                "maxPerStageDescriptorSamplers",
+                &[Sampler, CombinedImageSampler][..],
+                limits.max_per_stage_descriptor_samplers,
+            ),
+            ("maxPerStageDescriptorUniformBuffers", &[UniformBuffer], limits.max_per_stage_descriptor_uniform_buffers),
+            ("maxPerStageDescriptorStorageBuffers", &[StorageBuffer], limits.max_per_stage_descriptor_storage_buffers),
+            (
+                "maxPerStageDescriptorSampledImages",
+                &[SampledImage, CombinedImageSampler, UniformTexelBuffer],
+                limits.max_per_stage_descriptor_sampled_images,
+            ),
+            (
+                "maxPerStageDescriptorStorageImages",
+                &[StorageImage, StorageTexelBuffer],
+                limits.max_per_stage_descriptor_storage_images,
+            ),
+        ] {
+            self.limit(name, of_kinds(kinds).map(|binding| u64::from(binding.count)).sum(), limit);
+        }
+        for (binding, descriptor) in dispatch.descriptors() {
+            let Some(range) = descriptor.buffer else { continue };
+            match (binding.kind, range.format.and_then(shaderprof_capture::texel_bytes)) {
+                (_, Some(texel)) => {
+                    self.limit("maxTexelBufferElements", range.size / texel, limits.max_texel_buffer_elements)
+                }
+                (UniformBuffer, _) => self.limit("maxUniformBufferRange", range.size, limits.max_uniform_buffer_range),
+                _ => self.limit("maxStorageBufferRange", range.size, limits.max_storage_buffer_range),
+            }
+        }
+    }
+}

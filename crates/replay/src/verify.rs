@@ -1,0 +1,97 @@
+//! Compares a replay's outputs with the program's.
+
+use std::io::{self, Read};
+
+use shaderprof_capture::{Dispatch, Part};
+use xxhash_rust::xxh3::Xxh3;
+
+const CHUNK_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    NothingStored,
+    Identical,
+    Differs(Difference),
+    /// They differ, but so do the shader's own runs from each other.
+    Varies(Difference),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Difference {
+    /// Where the first differing byte is: `SET.BINDING`, or a buffer's address.
+    pub binding: String,
+    pub first_offset: u64,
+    pub bytes: u64,
+    /// The data's type is not known, so the largest difference of a word is given both ways.
+    pub largest_f32: f64,
+    pub largest_u32: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Comparison {
+    pub difference: Option<Difference>,
+    /// Of the replay's own bytes.
+    pub digest: Xxh3,
+}
+
+impl Comparison {
+    pub fn add(
+        &mut self,
+        dispatch: &Dispatch,
+        part: Part,
+        expected: &mut dyn Read,
+        actual: &mut dyn Read,
+        progress: &dyn Fn(u64),
+    ) -> io::Result<()> {
+        let (mut theirs, mut ours) = (Vec::new(), Vec::new());
+        let mut offset = 0;
+        loop {
+            ours.clear();
+            let size = actual.take(CHUNK_BYTES).read_to_end(&mut ours)?;
+            if size == 0 {
+                return Ok(());
+            }
+            theirs.resize(size, 0);
+            expected.read_exact(&mut theirs)?;
+            self.digest.update(&ours);
+            if theirs != ours {
+                let first = || offset + theirs.iter().zip(&ours).take_while(|(a, b)| a == b).count() as u64;
+                self.difference.get_or_insert_with(|| locate(dispatch, part, first())).add(&theirs, &ours);
+            }
+            offset += size as u64;
+            progress(size as u64);
+        }
+    }
+}
+
+impl Difference {
+    fn add(&mut self, expected: &[u8], actual: &[u8]) {
+        self.bytes += expected.iter().zip(actual).filter(|(a, b)| a != b).count() as u64;
+        let word = |bytes: &[u8]| bytes.iter().rev().fold(0u32, |word, &byte| word << 8 | u32::from(byte));
+        for (a, b) in expected.chunks(4).map(word).zip(actual.chunks(4).map(word)) {
+            self.largest_u32 = self.largest_u32.max(a.abs_diff(b));
+            let apart = (f64::from(f32::from_bits(a)) - f64::from(f32::from_bits(b))).abs();
+            self.largest_f32 = self.largest_f32.max(if apart.is_finite() { apart } else { 0.0 });
+        }
+    }
+}
+
+fn locate(dispatch: &Dispatch, part: Part, offset: u64) -> Difference {
+    let of_part =
+        dispatch.descriptors().filter(|(binding, descriptor)| binding.writable && descriptor.part() == Some(part));
+    let mut bound = of_part.filter_map(|(binding, descriptor)| {
+        let inside = descriptor
+            .buffer
+            .map_or(Some(offset), |range| offset.checked_sub(range.offset).filter(|&at| at < range.size))?;
+        Some((format!("{}.{}", binding.set, binding.binding), inside))
+    });
+    let mut addressed =
+        dispatch.addresses.iter().filter(|range| Part::Buffer(range.buffer) == part).filter_map(|range| {
+            Some((
+                format!("address {:#x}", range.address),
+                offset.checked_sub(range.offset).filter(|&at| at < range.size)?,
+            ))
+        });
+    let (binding, first_offset) = bound.next().or(addressed.next()).unwrap_or((part.to_string(), offset));
+    Difference { binding, first_offset, ..Difference::default() }
+}

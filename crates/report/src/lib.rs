@@ -1,0 +1,19 @@
+//! Turns measurements into summaries, and those into tables and JSON.
+#![forbid(unsafe_code)]
+
+mod dispatches;
+mod durations;
+mod replay;
+mod summary;
+mod summary_text;
+mod table;
+mod zones;
+
+pub use dispatches::DispatchList;
+pub use durations::{Durations, Spread};
+pub use replay::{Difference, ReplayReport, ShaderId, Statistic, VkspTimes};
+pub use summary::Summary;
+pub use zones::{Zone, zones};
+
+/// The version of every JSON document.
+pub const SCHEMA: u32 = 1;

@@ -1,0 +1,173 @@
+//! The result of a replay. Its fields are the JSON of `replay`.
+
+use std::fmt;
+
+use serde::Serialize;
+use shaderprof_launch::printable;
+
+use crate::table::{Table, counted, groups, percent, scaled, time, write_notes};
+use crate::{Spread, Zone};
+
+#[derive(Debug, Default, Serialize)]
+pub struct ReplayReport {
+    pub schema: u32,
+    pub device: String,
+    pub shader: ShaderId,
+    pub dispatch_id: u64,
+    pub groups: [u32; 3],
+    pub warmups: u32,
+    pub runs: u32,
+    pub cold: bool,
+    pub gpu_ns: Option<Spread>,
+    /// One execution, as the layer timed it.
+    pub program_gpu_ns: Option<u64>,
+    /// `None` without stored outputs.
+    pub verified: Option<bool>,
+    /// The shader's own output differs from run to run.
+    pub varies: bool,
+    pub difference: Option<Difference>,
+    pub zones: Vec<Zone>,
+    /// The probed shader's time over the unmodified one's.
+    pub probe_slowdown: Option<f64>,
+    pub statistics: Vec<Statistic>,
+    pub notes: Vec<String>,
+    /// Set for vulkan-shader-profiler's files, which get that tool's rows.
+    #[serde(skip)]
+    pub vksp: Option<VkspTimes>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct ShaderId {
+    pub name: String,
+    pub hash: String,
+    pub entry_point: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Difference {
+    pub binding: String,
+    pub first_offset: u64,
+    pub bytes: u64,
+    pub largest_f32: f64,
+    pub largest_u32: u32,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Statistic {
+    pub name: String,
+    pub value: f64,
+}
+
+/// Totals in nanoseconds.
+#[derive(Debug)]
+pub struct VkspTimes {
+    pub submit: u64,
+    pub wait: u64,
+    pub cold: u64,
+    pub hot: u64,
+}
+
+impl ReplayReport {
+    fn write_vksp_rows(&self, formatter: &mut fmt::Formatter, times: &VkspTimes) -> fmt::Result {
+        let [x, y, z] = self.groups;
+        writeln!(formatter, "{}", printable(&format!("{}-{}-{x}.{y}.{z}", self.shader.name, self.shader.entry_point)))?;
+        if self.runs == 0 {
+            return Ok(());
+        }
+        let duration = |nanoseconds| {
+            let (value, unit) = scaled(nanoseconds);
+            format!("{value:7.3} {unit}")
+        };
+        let mut rows = vec![
+            ("HOST", "Submit".to_owned(), duration(times.submit)),
+            ("HOST", "WaitIdle".into(), duration(times.wait)),
+            ("HOST", "Total".into(), duration(times.submit + times.wait)),
+            ("GPU", "Total".into(), duration(times.cold + times.hot)),
+            ("GPU", "Cold".into(), duration(times.cold)),
+            ("GPU", "Hot".into(), duration(times.hot)),
+        ];
+        rows.extend((self.runs != 1).then(|| ("GPU", "Hot avg".into(), duration(times.hot / u64::from(self.runs)))));
+        rows.extend(
+            self.zones.iter().map(|zone| ("SHADER", printable(&zone.name), format!("{:>6}", percent(zone.share)))),
+        );
+        let width = rows.iter().map(|(_, name, _)| name.chars().count().min(64)).max().unwrap_or(0);
+        rows.iter()
+            .try_for_each(|(source, name, value)| writeln!(formatter, "[{source:>6}] {name:>width$}: {value}"))?;
+        writeln!(formatter)
+    }
+
+    fn outputs(&self) -> String {
+        let difference = self.difference.as_ref().map(|difference| {
+            let Difference { binding, first_offset, bytes, largest_f32, largest_u32 } = difference;
+            format!(
+                "{bytes} bytes differ, from byte {first_offset} of {binding}; the largest difference is \
+                 {largest_f32:.3e} as float32, or {largest_u32} as uint32"
+            )
+        });
+        match (self.verified, difference) {
+            (_, Some(difference)) if self.varies => {
+                format!("the shader's own output varies from run to run: {difference}")
+            }
+            (_, Some(difference)) => format!("NOT the program's: {difference}"),
+            (Some(_), None) => "verified, bit for bit the program's".into(),
+            (None, None) if self.runs == 0 => "not checked, as nothing was run".into(),
+            (None, None) => "not checked, as the file stores none".into(),
+        }
+    }
+}
+
+impl fmt::Display for ReplayReport {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match &self.vksp {
+            Some(times) => self.write_vksp_rows(formatter, times)?,
+            None => {
+                let (name, size) = (printable(&self.shader.name), groups(Some(self.groups)));
+                writeln!(
+                    formatter,
+                    "shader   {name} ({:.8}), dispatch {}, {size} workgroups",
+                    self.shader.hash, self.dispatch_id
+                )?;
+            }
+        }
+        writeln!(formatter, "device   {}", printable(&self.device))?;
+        if let Some(spread) = self.gpu_ns {
+            let (runs, warmups) =
+                (counted(self.runs.into(), "run", "runs"), counted(self.warmups.into(), "warm-up", "warm-ups"));
+            let caches = if self.cold { ", caches cold" } else { "" };
+            writeln!(formatter, "time     {} median of {runs} after {warmups}{caches}", time(spread.median))?;
+            if self.runs > 1 {
+                let [min, p5, p95, max] = [spread.min, spread.p5, spread.p95, spread.max].map(time);
+                writeln!(formatter, "spread   min {min}, p5 {p5}, p95 {p95}, max {max}")?;
+            }
+        }
+        if let Some(nanoseconds) = self.program_gpu_ns {
+            writeln!(
+                formatter,
+                "program  {} for its one execution there (a first use may include compiling)",
+                time(nanoseconds)
+            )?;
+        }
+        writeln!(formatter, "outputs  {}", self.outputs())?;
+        if let Some(slowdown) = self.probe_slowdown {
+            writeln!(formatter, "probes   shares come from separate runs that took {slowdown:.2} times as long")?;
+        }
+
+        let mut zones = Table::new(&["zone"], &["share", "count"]);
+        for zone in self.zones.iter().filter(|_| self.vksp.is_none()) {
+            zones.row([
+                zone.name.clone(),
+                percent(zone.share),
+                zone.count.map_or("-".into(), |count| count.to_string()),
+            ]);
+        }
+        let mut statistics = Table::new(&["driver statistic"], &["value"]);
+        self.statistics
+            .iter()
+            .for_each(|statistic| statistics.row([statistic.name.clone(), statistic.value.to_string()]));
+        [zones, statistics]
+            .iter()
+            .filter(|table| !table.is_empty())
+            .try_for_each(|table| write!(formatter, "\n{table}"))?;
+        write_notes(formatter, &self.notes)
+    }
+}

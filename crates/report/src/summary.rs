@@ -1,0 +1,307 @@
+//! A trace's executions, added up. Its fields are the JSON of `report`.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use shaderprof_trace::{self as trace, Execution, ObjectId, Outcome, Process, WorkKind};
+
+use crate::{Durations, SCHEMA};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Summary {
+    schema: u32,
+    /// Every process ended cleanly.
+    pub complete: bool,
+    pub dispatches: u64,
+    pub draws: u64,
+    pub trace_rays: u64,
+    pub untimed: u64,
+    pub(crate) frames: u64,
+    /// All timed work, with nothing counted twice.
+    pub(crate) gpu_ns: u64,
+    pub(crate) devices: BTreeSet<String>,
+    pub(crate) processes: Vec<ProcessRow>,
+    pub(crate) shaders: Vec<ShaderRow>,
+    pub(crate) passes: Vec<NamedRow>,
+    pub(crate) commands: Vec<NamedRow>,
+    /// Each after the one around it, costliest first.
+    pub(crate) labels: Vec<LabelRow>,
+    pub(crate) untimed_reasons: Vec<UntimedRow>,
+    pub(crate) notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct ProcessRow {
+    pub pid: u32,
+    pub name: String,
+    pub complete: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Figures {
+    pub calls: u64,
+    pub gpu_ns: Option<u64>,
+    pub share: Option<f64>,
+    pub median_ns: Option<u64>,
+    pub p95_ns: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct ShaderRow {
+    pub name: String,
+    pub hash: String,
+    pub stage: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// Empty for graphics.
+    pub sizes: Vec<SizeRow>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct SizeRow {
+    /// `None` if indirect.
+    pub groups: Option<[u32; 3]>,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct NamedRow {
+    pub name: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct LabelRow {
+    pub path: Vec<String>,
+    pub calls: u64,
+    pub gpu_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct UntimedRow {
+    pub reason: String,
+    pub count: u64,
+}
+
+#[derive(Clone, Default)]
+struct Tally {
+    calls: u64,
+    durations: Durations,
+}
+
+impl Tally {
+    fn merge(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.durations.merge(&other.durations);
+    }
+
+    fn figures(&self, all_ns: u64) -> Figures {
+        let (gpu_ns, spread) = (self.durations.total(), self.durations.spread());
+        Figures {
+            calls: self.calls,
+            gpu_ns,
+            share: gpu_ns.filter(|_| all_ns > 0).map(|own| own as f64 / all_ns as f64),
+            median_ns: spread.map(|spread| spread.median),
+            p95_ns: spread.map(|spread| spread.p95),
+        }
+    }
+}
+
+impl Figures {
+    fn costliest_first(&self) -> Reverse<(Option<u64>, u64)> {
+        Reverse((self.gpu_ns, self.calls))
+    }
+}
+
+/// Executions that will share every row. Names are known only at the end of the trace.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Group {
+    process: usize,
+    subject: ObjectId,
+    kind: WorkKind,
+    size: [u32; 3],
+    /// Only for passes, which can be named after it.
+    label: u32,
+}
+
+#[derive(Default)]
+struct Totals {
+    groups: FxHashMap<Group, Tally>,
+    /// Calls and time by process, label, and the label of the pass that already counts them.
+    labels: FxHashMap<(usize, u32, u32), (u64, u64)>,
+    pass_labels: FxHashMap<usize, u32>,
+}
+
+impl Totals {
+    fn add(&mut self, execution: &Execution) {
+        let &Execution { process, kind, subject, label, size, count, outcome, .. } = execution;
+        let group = Group { process, subject, kind, size, label: if kind == WorkKind::Pass { label } else { 0 } };
+        let tally = self.groups.entry(group).or_default();
+        tally.calls += u64::from(count);
+        let mut nanoseconds = 0;
+        if let Outcome::Nanoseconds(duration) = outcome {
+            tally.durations.add(duration);
+            nanoseconds = duration;
+        }
+        if kind == WorkKind::Pass {
+            self.pass_labels.insert(process, label);
+        }
+        if label != 0 && (kind != WorkKind::Draw || nanoseconds > 0) {
+            let counted_under = self.pass_labels.get(&process).filter(|_| kind == WorkKind::Draw).copied().unwrap_or(0);
+            let (calls, total) = self.labels.entry((process, label, counted_under)).or_default();
+            (*calls, *total) = (*calls + 1, total.saturating_add(nanoseconds));
+        }
+    }
+
+    fn label_rows(&self, processes: &[Process]) -> Vec<LabelRow> {
+        let mut by_path = BTreeMap::<Vec<&str>, (u64, u64)>::new();
+        for (&(process, label, counted_under), &(calls, nanoseconds)) in &self.labels {
+            let catalog = &processes[process].catalog;
+            let counted: Vec<u32> = catalog.ancestors(counted_under).map(|(id, _)| id).collect();
+            let (ids, mut path): (Vec<u32>, Vec<&str>) = catalog.ancestors(label).unzip();
+            path.reverse();
+            for _ in ids.iter().take_while(|id| !counted.contains(id)) {
+                let sums = by_path.entry(path.clone()).or_default();
+                *sums = (sums.0 + calls, sums.1.saturating_add(nanoseconds));
+                path.pop();
+            }
+        }
+        let mut paths: Vec<_> = by_path.iter().collect();
+        paths.sort_by_cached_key(|(path, _)| {
+            let step = |depth: usize| (Reverse(by_path.get(&path[..=depth]).map(|sums| sums.1)), path[depth]);
+            (0..path.len()).map(step).collect::<Vec<_>>()
+        });
+        let row = |(path, &(calls, gpu_ns)): (&Vec<&str>, &(u64, u64))| LabelRow {
+            path: path.iter().map(|&name| name.into()).collect(),
+            calls,
+            gpu_ns,
+        };
+        paths.into_iter().map(row).collect()
+    }
+}
+
+/// One shader's executions, over all pipelines and processes.
+struct ShaderTally {
+    name: String,
+    /// Its place among the stages of a draw, which breaks ties.
+    rank: usize,
+    all: Tally,
+    sizes: BTreeMap<Option<[u32; 3]>, Tally>,
+}
+
+impl Summary {
+    pub fn of_trace(path: &Path) -> Result<Self, trace::Error> {
+        let mut totals = Totals::default();
+        let processes = trace::read(path, |execution| totals.add(execution))?;
+        let mut summary = Self::of_processes(&processes);
+        summary.labels = totals.label_rows(&processes);
+        let mut groups: Vec<(Group, Tally)> = totals.groups.into_iter().collect();
+        groups.sort_by_key(|(group, _)| *group);
+        summary.add_groups(&processes, &groups);
+        Ok(summary)
+    }
+
+    /// The trace holds work of any kind.
+    pub fn has_work(&self) -> bool {
+        !(self.shaders.is_empty() && self.passes.is_empty() && self.commands.is_empty())
+    }
+
+    /// The hash of the compute shader with the most time.
+    pub fn costliest_compute_shader(&self) -> Option<&str> {
+        self.shaders.iter().find(|shader| shader.stage == "compute").map(|shader| shader.hash.as_str())
+    }
+
+    fn of_processes(processes: &[Process]) -> Self {
+        let mut reasons = BTreeMap::<&str, u64>::new();
+        for (reason, &count) in processes.iter().flat_map(|process| &process.untimed) {
+            let total = reasons.entry(reason).or_default();
+            *total = total.saturating_add(count);
+        }
+        let row =
+            |process: &Process| ProcessRow { pid: process.pid, name: process.name.clone(), complete: process.complete };
+        Self {
+            schema: SCHEMA,
+            complete: processes.iter().all(|process| process.complete),
+            untimed: reasons.values().fold(0, |total, &count| total.saturating_add(count)),
+            frames: processes.iter().fold(0, |total, process| total.saturating_add(process.frames)),
+            devices: processes
+                .iter()
+                .flat_map(|process| process.devices.values())
+                .map(|origin| origin.device.clone())
+                .collect(),
+            processes: processes.iter().map(row).collect(),
+            untimed_reasons: reasons
+                .into_iter()
+                .map(|(reason, count)| UntimedRow { reason: reason.into(), count })
+                .collect(),
+            notes: processes
+                .iter()
+                .flat_map(|process| &process.notes)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .cloned()
+                .collect(),
+            ..Self::default()
+        }
+    }
+
+    fn add_groups(&mut self, processes: &[Process], groups: &[(Group, Tally)]) {
+        let mut shaders = BTreeMap::<(String, String), ShaderTally>::new();
+        let (mut passes, mut commands) = (BTreeMap::<String, Tally>::new(), BTreeMap::<String, Tally>::new());
+        for (group, tally) in groups {
+            let catalog = &processes[group.process].catalog;
+            match group.kind {
+                WorkKind::Dispatch | WorkKind::IndirectDispatch => self.dispatches += tally.calls,
+                WorkKind::Draw => self.draws += tally.calls,
+                WorkKind::Rays => self.trace_rays += tally.calls,
+                WorkKind::Pass => {
+                    passes.entry(catalog.pass_name(group.subject, group.label, group.size)).or_default().merge(tally)
+                }
+                WorkKind::Copy | WorkKind::Build => {
+                    commands.entry(catalog.name(group.subject).unwrap_or_default().into()).or_default().merge(tally);
+                }
+            }
+            // A draw's time is part of its pass's.
+            if group.kind != WorkKind::Draw {
+                self.gpu_ns = self.gpu_ns.saturating_add(tally.durations.total().unwrap_or(0));
+            }
+            let is_indirect =
+                group.kind == WorkKind::IndirectDispatch || (group.kind == WorkKind::Rays && group.size == [0; 3]);
+            let stages = if group.kind.runs_shaders() { catalog.shaders(group.subject) } else { Vec::new() };
+            for (rank, shader) in stages.into_iter().enumerate() {
+                let new = || ShaderTally { name: shader.name, rank, all: Tally::default(), sizes: BTreeMap::new() };
+                let shader = shaders.entry((shader.hash.to_string(), shader.stage)).or_insert_with(new);
+                shader.all.merge(tally);
+                if group.kind != WorkKind::Draw {
+                    shader.sizes.entry((!is_indirect).then_some(group.size)).or_default().merge(tally);
+                }
+            }
+        }
+
+        let all_ns = self.gpu_ns;
+        let named_rows = |tallies: BTreeMap<String, Tally>| {
+            let mut rows: Vec<_> =
+                tallies.into_iter().map(|(name, tally)| NamedRow { name, figures: tally.figures(all_ns) }).collect();
+            rows.sort_by_key(|row| row.figures.costliest_first());
+            rows
+        };
+        (self.passes, self.commands) = (named_rows(passes), named_rows(commands));
+        let mut shaders: Vec<_> = shaders.into_iter().collect();
+        shaders.sort_by_key(|(_, shader)| shader.rank);
+        for ((hash, stage), shader) in shaders {
+            let mut sizes: Vec<_> = shader
+                .sizes
+                .iter()
+                .map(|(&groups, tally)| SizeRow { groups, figures: tally.figures(all_ns) })
+                .collect();
+            sizes.sort_by_key(|row| row.figures.costliest_first());
+            self.shaders.push(ShaderRow { name: shader.name, hash, stage, figures: shader.all.figures(all_ns), sizes });
+        }
+        self.shaders.sort_by_key(|row| row.figures.costliest_first());
+    }
+}
