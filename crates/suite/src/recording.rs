@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::{Outcome, Program, Running, config, skip};
@@ -98,6 +98,7 @@ pub struct SizeRow {
 pub struct NamedRow {
     pub name: String,
     pub calls: u64,
+    #[serde(deserialize_with = "zero_if_untimed")]
     pub gpu_ns: u64,
 }
 
@@ -128,5 +129,10 @@ pub struct DispatchRow {
     pub shader: String,
     pub hash: String,
     pub groups: Option<[u32; 3]>,
+    #[serde(deserialize_with = "zero_if_untimed")]
     pub gpu_ns: u64,
+}
+
+fn zero_if_untimed<'de, D: Deserializer<'de>>(field: D) -> Result<u64, D::Error> {
+    Option::deserialize(field).map(Option::unwrap_or_default)
 }

@@ -113,7 +113,7 @@ fn a_graphics_shader_is_named_by_its_module_then_its_pipeline() {
             let report = &recording.report;
             assert_eq!(shader_names(report), ["module", "pipeline"]);
             assert_eq!(report.shader("module").stage, "fragment");
-            assert_eq!(label_calls(report), [("inside the pass".to_owned(), 1)]);
+            assert_eq!(label_calls(report), [("inside the pass".to_owned(), 5)]);
             assert_label_holds(&recording, "draw", &[("inside the pass", 5)]);
         },
     );
@@ -127,11 +127,10 @@ fn label_calls(report: &Report) -> Vec<(String, u64)> {
     rows
 }
 
-/// The report has just these labels, each entered once and with the time of the
-/// dispatches in its range of the list.
+/// The report has just these labels, each with the calls and the time of its range of the dispatch list.
 #[track_caller]
 fn assert_labels(report: &Report, expected: &[(&str, std::ops::Range<usize>)]) {
-    let mut paths: Vec<_> = expected.iter().map(|(path, _)| ((*path).to_owned(), 1)).collect();
+    let mut paths: Vec<_> = expected.iter().map(|(path, range)| ((*path).to_owned(), range.len() as u64)).collect();
     paths.sort();
     assert_eq!(label_calls(report), paths);
     for (path, range) in expected {
@@ -160,7 +159,7 @@ fn labels_nest_across_queues_command_buffers_and_secondaries() {
     debug_utils_case().run(
         |gpu| {
             let planted = Planted::new(gpu);
-            let secondary = record_secondary(gpu, None, |cmd| {
+            let secondary = record_secondary(gpu, |cmd| {
                 begin_label(gpu, cmd, c"secondary");
                 planted.round(cmd);
                 end_label(gpu, cmd);

@@ -9,8 +9,9 @@ use crate::support::canvas::{
 };
 use crate::support::planted::{Planted, assert_charged};
 use crate::support::timeline::assert_slice_counts;
-use crate::support::{query_pool, query_result, record_secondary};
+use crate::support::{query_pool, query_result, record_secondary_as};
 
+const IN_PASS: vk::CommandBufferUsageFlags = vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE;
 const INLINE: vk::SubpassContents = vk::SubpassContents::INLINE;
 const SECONDARIES: vk::SubpassContents = vk::SubpassContents::SECONDARY_COMMAND_BUFFERS;
 
@@ -27,9 +28,9 @@ fn two_passes(canvas: Canvas) {
 }
 
 /// A secondary that draws a round in the first subpass.
-fn secondary_round(gpu: &Gpu, canvas: &Canvas) -> vk::CommandBuffer {
+fn secondary_round(gpu: &Gpu, canvas: &Canvas, usage: vk::CommandBufferUsageFlags) -> vk::CommandBuffer {
     let pass = vk::CommandBufferInheritanceInfo::builder().render_pass(canvas.pass);
-    record_secondary(gpu, Some(&pass), |cmd| canvas.round(cmd, canvas.painters()))
+    record_secondary_as(gpu, usage, &pass, |cmd| canvas.round(cmd, canvas.painters()))
 }
 
 #[test]
@@ -89,7 +90,7 @@ fn a_subpass_of_secondaries_then_an_inline_one() {
     Case::new(Setup::vulkan(1, 0)).run(
         |gpu| {
             let canvas = Canvas::new(gpu, 1).with_pass(2);
-            let secondary = secondary_round(gpu, &canvas);
+            let secondary = secondary_round(gpu, &canvas, IN_PASS);
             gpu.run(|cmd| {
                 canvas.in_pass(cmd, SECONDARIES, || {
                     validated!(gpu.cmd_execute_commands(cmd, &[secondary]));
@@ -108,7 +109,7 @@ fn a_secondary_with_multiview() {
     Case::new(with_multiview(Setup::vulkan(1, 1))).run(
         |gpu| {
             let canvas = Canvas::new(gpu, 2).with_pass(1);
-            let secondary = [secondary_round(gpu, &canvas)];
+            let secondary = [secondary_round(gpu, &canvas, IN_PASS)];
             for _ in 0..2 {
                 gpu.run(|cmd| {
                     let execute = || validated!(gpu.cmd_execute_commands(cmd, &secondary));
@@ -117,7 +118,7 @@ fn a_secondary_with_multiview() {
             }
             canvas.output();
         },
-        |program| assert_painting_counted(&program.record(&["--draws"]).report, 2, 2),
+        records_painting(2, 2),
     );
 }
 
@@ -127,7 +128,7 @@ fn a_secondary_run_twice_in_one_pass() {
     Case::new(Setup::vulkan(1, 0)).run(
         |gpu| {
             let canvas = Canvas::new(gpu, 1).with_pass(1);
-            let twice = [secondary_round(gpu, &canvas); 2];
+            let twice = [secondary_round(gpu, &canvas, IN_PASS | vk::CommandBufferUsageFlags::SIMULTANEOUS_USE); 2];
             gpu.run(|cmd| {
                 let execute = || validated!(gpu.cmd_execute_commands(cmd, &twice));
                 canvas.in_pass(cmd, SECONDARIES, execute);
@@ -236,7 +237,7 @@ fn dynamic_rendering_of_a_secondary_with_multiview() {
                 .rasterization_samples(vk::SampleCountFlags::_1);
             let pass = vk::CommandBufferInheritanceInfo::builder().push_next(&mut rendering);
             let secondaries =
-                [(); 2].map(|()| record_secondary(gpu, Some(&pass), |cmd| canvas.round(cmd, canvas.painters())));
+                [(); 2].map(|()| record_secondary_as(gpu, IN_PASS, &pass, |cmd| canvas.round(cmd, canvas.painters())));
             gpu.run(|cmd| {
                 let execute = || validated!(gpu.cmd_execute_commands(cmd, &secondaries));
                 canvas.in_rendering(cmd, vk::RenderingFlags::CONTENTS_SECONDARY_COMMAND_BUFFERS, execute);

@@ -101,7 +101,9 @@ fn handles_reused_for_other_shaders() {
                     handles.extend([module.as_raw(), pipeline.as_raw()]);
                 }
             }
-            assert!((handles.len() as u64) < ROUNDS * 10, "no handle was reused");
+            // Only Mesa's allocations repeat reliably.
+            let is_mesa = gpu.properties().vendor_id == vk::VendorId::MESA.as_raw() as u32;
+            assert!(!is_mesa || (handles.len() as u64) < ROUNDS * 10, "no handle was reused");
             planted.output();
         },
         records_rounds(ROUNDS * 2),

@@ -183,7 +183,7 @@ fn a_secondary_run_twice_and_from_two_primaries() {
     Case::new(Setup::vulkan(1, 0)).run(
         |gpu| {
             let planted = Planted::new(gpu);
-            let secondary = record_secondary(gpu, None, |cmd| planted.round(cmd));
+            let secondary = record_secondary(gpu, |cmd| planted.round(cmd));
             let twice = gpu.record(|cmd| {
                 validated!(gpu.cmd_execute_commands(cmd, &[secondary, secondary]));
                 planted.round(cmd);
@@ -207,8 +207,8 @@ fn a_secondary_run_by_a_secondary() {
     Case::new(setup).needs_validation(268).run(
         |gpu| {
             let planted = Planted::new(gpu);
-            let inner = record_secondary(gpu, None, |cmd| planted.round(cmd));
-            let outer = record_secondary(gpu, None, |cmd| {
+            let inner = record_secondary(gpu, |cmd| planted.round(cmd));
+            let outer = record_secondary(gpu, |cmd| {
                 validated!(gpu.cmd_execute_commands(cmd, &[inner, inner]));
                 planted.round(cmd);
             });
@@ -225,7 +225,7 @@ fn secondaries_freed_as_soon_as_they_finish() {
         |gpu| {
             let planted = Planted::new(gpu);
             for submitted in [true, false, true, true] {
-                let secondary = [record_secondary(gpu, None, |cmd| planted.round(cmd))];
+                let secondary = [record_secondary(gpu, |cmd| planted.round(cmd))];
                 let primary = gpu.record(|cmd| validated!(gpu.cmd_execute_commands(cmd, &secondary)));
                 if submitted {
                     gpu.execute(&[primary]);

@@ -50,16 +50,19 @@ pub fn execute_batches(gpu: &Gpu, batches: &[impl vk::Cast<Target = vk::SubmitIn
     gpu.wait(fence);
 }
 
-/// A new secondary command buffer that may be used more than once at a time.
-pub fn record_secondary(
+/// A new secondary command buffer, for use outside passes, that may be used more than once at a time.
+pub fn record_secondary(gpu: &Gpu, commands: impl FnOnce(vk::CommandBuffer)) -> vk::CommandBuffer {
+    let inheritance = vk::CommandBufferInheritanceInfo::default();
+    record_secondary_as(gpu, vk::CommandBufferUsageFlags::SIMULTANEOUS_USE, &inheritance, commands)
+}
+
+pub fn record_secondary_as(
     gpu: &Gpu,
-    pass: Option<&vk::CommandBufferInheritanceInfo>,
+    usage: vk::CommandBufferUsageFlags,
+    inheritance: &vk::CommandBufferInheritanceInfo,
     commands: impl FnOnce(vk::CommandBuffer),
 ) -> vk::CommandBuffer {
-    let mut usage = vk::CommandBufferUsageFlags::SIMULTANEOUS_USE;
-    usage.set(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE, pass.is_some());
-    let inheritance = pass.copied().unwrap_or_default();
-    let begin = vk::CommandBufferBeginInfo::builder().flags(usage).inheritance_info(&inheritance);
+    let begin = vk::CommandBufferBeginInfo::builder().flags(usage).inheritance_info(inheritance);
     let cmd = gpu.command_buffer(gpu.pool, vk::CommandBufferLevel::SECONDARY);
     gpu.record_into(cmd, &begin, commands)
 }

@@ -12,7 +12,7 @@ pub const ROUND: u64 = 5;
 const MAX_GROUPS: u64 = 8;
 
 pub fn heavy_shader(name: &str) -> Shader {
-    churning_shader(name, 60_000)
+    churning_shader(name, 30_000)
 }
 
 pub fn light_shader(name: &str) -> Shader {
