@@ -42,12 +42,27 @@ fn buffers_images_and_addresses() {
                 layout(AT(2), r32ui) uniform uimage2D image; layout(AT(3)) uniform usamplerBuffer texels;";
             let body = "take(s.words[i]); take(data.words[i]); take(texelFetch(texels, int(i)).x);
                 int level = int(i % 3); ivec2 at = ivec2(i / 3, i / 67);
-                take(texelFetch(levels, at % textureSize(levels, level), level));
+                take(texelFetch(levels, at % (ivec2(22, 13) >> level), level));
                 take(imageLoad(image, at % imageSize(image)).x);";
             let kernel =
                 Kernel::new(gpu, &mixer_for("vulkan1.2", "mixer", declarations, body), &[Set::new(gpu, &bindings)]);
             let address = gpu.address(noisy(gpu, RESULT_BYTES, Usage::SHADER_DEVICE_ADDRESS).handle);
             kernel.run_with(|cmd| kernel.push(cmd, 0, &[address as u32, (address >> 32) as u32]));
+        },
+        on_the_others(replays),
+    );
+}
+
+/// The layout reserves all the push constants that the first driver has, and the shader uses few.
+#[test]
+fn push_constants_that_the_shader_does_not_need_are_not_asked_for() {
+    plain().run(
+        |gpu| {
+            let size = gpu.properties().limits.max_push_constants_size;
+            let mut kernel = Kernel::without_pipeline(gpu, &[]);
+            kernel.layout = gpu.pipeline_layout(&[kernel.sets[0].layout], size);
+            kernel.pipeline = gpu.compute_pipeline(kernel.layout, &push_mixer("mixer"));
+            kernel.run_with(|cmd| kernel.push(cmd, 0, &noise(size as usize / 4)));
         },
         on_the_others(replays),
     );

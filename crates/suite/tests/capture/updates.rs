@@ -191,23 +191,36 @@ fn templates_for_inline_uniform_blocks() {
     );
 }
 
+/// Pushes a whole set and then `replacement`, and checks the driver against an ordinary set.
+fn push_twice(gpu: &Gpu, replacement: Binding) {
+    let (mixed, replacement) = (Mixed::new(gpu), [replacement]);
+    let kernel = mixed.push_kernel(gpu);
+    let ordinary = Mixed::kernel(gpu, Set::new(gpu, &mixed.bindings()));
+    ordinary.sets[1].write(gpu, &replacement);
+    ordinary.result.write(0, &kernel.result.words());
+    kernel.run_with(|cmd| {
+        for bindings in [&mixed.bindings()[..], &replacement] {
+            with_writes(vk::DescriptorSet::null(), bindings, |writes| {
+                validated!(gpu.cmd_push_descriptor_set_khr(cmd, COMPUTE, kernel.layout, 1, writes));
+            });
+        }
+    });
+    gpu.execute(&[ordinary.record()]);
+    if ordinary.result.bytes() != kernel.result.bytes() {
+        shaderprof_suite::unsupported("a correct second push");
+    }
+}
+
 #[test]
 fn push_descriptors_add_up() {
-    Case::new(push_setup()).run(
-        |gpu| {
-            let mixed = Mixed::new(gpu);
-            let kernel = mixed.push_kernel(gpu);
-            let replacement = [Binding::storage(0, input(gpu).handle).starting_at(1)];
-            kernel.run_with(|cmd| {
-                for bindings in [&mixed.bindings()[..], &replacement] {
-                    with_writes(vk::DescriptorSet::null(), bindings, |writes| {
-                        validated!(gpu.cmd_push_descriptor_set_khr(cmd, COMPUTE, kernel.layout, 1, writes));
-                    });
-                }
-            });
-        },
-        round_trip,
-    );
+    Case::new(push_setup()).run(|gpu| push_twice(gpu, Binding::combined(1, picture(gpu))), round_trip);
+}
+
+/// lavapipe 22 gets this wrong by itself.
+#[test]
+fn push_descriptors_replace_one_element() {
+    Case::new(push_setup())
+        .run(|gpu| push_twice(gpu, Binding::storage(0, input(gpu).handle).starting_at(1)), round_trip);
 }
 
 fn push_template(gpu: &Gpu, layout: vk::PipelineLayout) -> vk::DescriptorUpdateTemplate {

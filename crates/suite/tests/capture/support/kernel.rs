@@ -51,7 +51,6 @@ pub fn push_mixer(name: &str) -> Shader {
 }
 
 /// A pipeline with its result in set 0 and its inputs in the sets after that.
-#[derive(Clone)]
 pub struct Kernel<'a> {
     gpu: &'a Gpu,
     pub result: Buffer,

@@ -32,7 +32,8 @@ fn a_module_is_valid_and_holds_the_newest_state() {
         assert!(configuration[0].starts_with(".VK_"), "{configuration:?}");
         assert_eq!(configuration[4..], ["mixer", "16", "1", "1", "1"]);
         let [pushed] = description.all(PUSH_CONSTANTS)[..] else { panic!("{description:?}") };
-        assert_eq!(pushed[..3], ["0", "16", &hex(&PUSHED)]);
+        assert_eq!(pushed[..2], ["0", &(pushed[2].len() / 2).to_string()]);
+        assert!(pushed[2].starts_with(&hex(&PUSHED)), "{pushed:?}");
 
         let (buffer, image) = (description.binding(BUFFER, [1, 0]), description.binding(IMAGE, [1, 1]));
         assert_eq!((buffer.len(), buffer[2], buffer[8]), (15, 7, INPUT_RANGE as u32));

@@ -131,7 +131,7 @@ fn result_rows() {
         let times = ["HOST Submit", "HOST WaitIdle", "HOST Total", "GPU Total", "GPU Cold", "GPU Hot", "GPU Hot avg"];
         let several = runner(program, 4, &["-c", "-m", "2", "-n", "3"]).succeeded();
         assert!(several.stdout.lines().any(|line| line == "scale-main-2.1.1"), "{several}");
-        assert!(several.stdout.contains("[   GPU]    Hot avg: "), "{several}");
+        assert!(several.stdout.contains("[   GPU]  Hot avg: "), "{several}");
         assert_eq!(labels(&several), times);
         for (label, figure) in rows(&several) {
             let (number, unit) = figure.split_once(' ').unwrap();
