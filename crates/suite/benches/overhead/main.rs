@@ -2,6 +2,8 @@
 //!
 //!     cargo build --release -p shaderprof && cargo bench -p shaderprof-suite --bench overhead
 //!
+//! Add `-- times` or `-- growth` for just the cost of a dispatch, or just the long runs.
+//!
 //! It runs on the first of the suite's drivers, with no validation. Every process is pinned, as the
 //! figures swing threefold otherwise, and so the layer's own thread shares the program's core.
 
@@ -30,19 +32,27 @@ fn main() {
         let cost = serde_json::from_str::<Workload>(&workload).unwrap().run();
         return println!("{}", serde_json::to_string(&cost).unwrap());
     }
+    let given = |word| env::args().any(|argument| argument == word);
     // `cargo test --all-targets` runs this too, without the flag.
-    if env::args().any(|argument| argument == "--bench") {
-        let bench = Bench { driver: drivers().remove(0).manifest, folder: TempDir::new().unwrap() };
-        println!("{}: {SUBMITS} submits of {DISPATCHES_PER_SUBMIT} dispatches by each thread", bench.driver.display());
+    if !given("--bench") {
+        return;
+    }
+    let bench = Bench { driver: drivers().remove(0).manifest, folder: TempDir::new().unwrap() };
+    let cores = allowed_cores();
+    println!("Driver: {}", bench.driver.display());
+    if !given("growth") {
+        println!("{SUBMITS} submits of {DISPATCHES_PER_SUBMIT} dispatches by each thread.");
         println!("Medians of {REPEATS} interleaved runs. A ratio is shaderprof over the floor, with its quartiles.");
-        let cores = allowed_cores();
-        for (threads, pinned) in [(2, 2), (2, 1), (1, 1)] {
+        for (threads, pinned) in [(1, 1), (2, 1), (2, 2)] {
             if let Some(cores) = cores.rchunks_exact(pinned).next() {
                 pin_to(cores);
                 println!("\n{threads} recording thread(s) on {pinned} core(s)");
                 bench.print_times(threads);
             }
         }
+    }
+    if !given("times") {
+        pin_to(&cores[cores.len() - 1..]);
         bench.print_growth();
     }
 }
