@@ -161,12 +161,17 @@ fn a_counter_has_a_row_unless_counters_are_off() {
 #[test]
 fn target_priority_and_verbosity() {
     plain().run(expected_words, |program| {
-        let quiet = runner(program, 4, &["-c", "-e", "vulkan1.2", "-p", "0", "-o", RESULT]).succeeded();
+        let quiet = runner(program, 4, &["-c", "-e", "vulkan1.2", "-p", "1", "-o", RESULT]).succeeded();
         assert_same_bytes(&take_dump(program, TEXT, RESULT), &program.output);
-        let verbose = runner(program, 4, &["-c", "-e", "vulkan1.2", "-p", "0", "-o", RESULT, "-v"]).succeeded();
+        let verbose = runner(program, 4, &["-c", "-e", "vulkan1.2", "-p", "1", "-o", RESULT, "-v"]).succeeded();
         let lines = |outcome: &Outcome| outcome.stdout.lines().chain(outcome.stderr.lines()).count();
         assert!(lines(&verbose) > lines(&quiet), "{verbose}");
         assert_says(&runner(program, 4, &["-e", "vulkan9.9"]).exited_with(1), &["vulkan9.9"]);
+        // Only medium priority is sure to be offered.
+        let low = runner(program, 4, &["-c", "-p", "0"]);
+        if !low.status.success() {
+            assert_says(&low.exited_with(1), &["priority", "-p"]);
+        }
         runner(program, 4, &["-p", "4"]).exited_with(2);
     });
 }
