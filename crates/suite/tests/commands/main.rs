@@ -1,0 +1,82 @@
+//! The demo, `doctor` and counters, on each driver.
+
+#![allow(clippy::unwrap_used, reason = "a failure in a test's helper is a failed test")]
+
+use std::fs;
+
+use serde_json::{Value, json};
+use shaderprof_suite::prelude::*;
+use shaderprof_suite::shaderprof_binary;
+
+/// For checks that run no program of their own.
+fn on_each_driver(check: impl Fn(&Program)) {
+    Case::new(Setup::vulkan(1, 1)).run(|_| output(b"ran"), check);
+}
+
+fn column(rows: &Value, field: &str) -> Value {
+    rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+}
+
+fn has_counters(program: &Program) -> bool {
+    let doctor = program.shaderprof(&["doctor", "--json"]).succeeded().json();
+    let abilities = doctor["devices"][0]["abilities"].as_array().unwrap();
+    abilities.iter().find(|ability| ability["name"] == "counters").unwrap()["available"] == true
+}
+
+#[test]
+fn the_demo_leads_from_a_trace_to_a_verified_replay() {
+    on_each_driver(|program| {
+        let binary = shaderprof_binary();
+        let demo = ["--", binary.to_str().unwrap(), "demo", "--frames", "3"];
+        let under = |command: &[&str]| program.shaderprof(&[command, &demo].concat()).succeeded().stdout;
+        let alone = program.shaderprof(&demo[2..]).succeeded().stdout;
+        assert_eq!(under(&["record"]), alone);
+
+        let shaders = &program.shaderprof(&["report", "shaderprof.pftrace", "--json"]).succeeded().json()["shaders"];
+        assert_eq!(column(shaders, "calls"), json!([6, 6, 6]));
+        for name in ["mandelbrot.comp", "blur.comp", "shade.comp"] {
+            assert!(column(shaders, "name").as_array().unwrap().contains(&name.into()), "{shaders}");
+            assert_eq!(under(&["capture", "--shader", name, "--nth", "1", "-o", "one.spcap"]), alone);
+            let replay = program.shaderprof(&["replay", "one.spcap", "-n", "2", "--json"]).succeeded().json();
+            assert_eq!((&replay["verified"], &replay["groups"]), (&json!(true), &json!([64, 64, 1])));
+        }
+    });
+}
+
+#[test]
+fn counters_find_a_planted_split_in_a_divergent_branch() {
+    on_each_driver(|program| {
+        // As an editor on Windows saves it.
+        fs::write(
+            program.path("planted é.spvasm"),
+            format!("\u{feff}{}", include_str!("planted.spvasm").replace('\n', "\r\n")),
+        )
+        .unwrap();
+        let replay = program.shaderprof(&["replay", "planted é.spvasm", "--json"]).succeeded().json();
+        let zones = &replay["zones"];
+        assert_eq!(column(zones, "name"), json!(["quarter", "rest"]));
+        if !has_counters(program) {
+            assert_eq!(column(zones, "share"), json!([null, null]));
+            assert!(replay["notes"].to_string().contains("no usable shader clock"), "{replay}");
+            return;
+        }
+        assert_eq!(column(zones, "count"), json!([4096, 2048]));
+        // Wide, because the two loops need not compile alike. Counting by lane would read 40:60.
+        for (zone, planted) in [0.25, 0.75].into_iter().enumerate() {
+            assert!((zones[zone]["share"].as_f64().unwrap() - planted).abs() < 0.1, "{zones}");
+        }
+    });
+}
+
+#[test]
+fn an_invalid_module_never_reaches_the_driver() {
+    on_each_driver(|program| {
+        fs::write(program.path("bad.spvasm"), include_str!("planted.spvasm").replace("OpIMul %uint", "OpIMul %bool"))
+            .unwrap();
+        let outcome = program.shaderprof(&["replay", "bad.spvasm"]).exited_with(1);
+        assert!(
+            outcome.stderr.contains("bad.spvasm: its module is not valid") && outcome.stderr.contains("IMul"),
+            "{outcome}"
+        );
+    });
+}
