@@ -68,6 +68,8 @@ pub struct Access(vk::PipelineStageFlags, vk::AccessFlags);
 impl Access {
     const READ_WRITE: vk::AccessFlags = vk::AccessFlags::MEMORY_READ.union(vk::AccessFlags::MEMORY_WRITE);
     pub const ALL: Self = Self(vk::PipelineStageFlags::ALL_COMMANDS, Self::READ_WRITE);
+    /// Orders nothing.
+    pub const NONE: Self = Self(vk::PipelineStageFlags::TOP_OF_PIPE, vk::AccessFlags::empty());
     pub const COPY_WRITE: Self = Self(vk::PipelineStageFlags::TRANSFER, vk::AccessFlags::TRANSFER_WRITE);
     pub const HOST_READ: Self = Self(vk::PipelineStageFlags::HOST, vk::AccessFlags::HOST_READ);
 }

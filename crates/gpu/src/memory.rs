@@ -2,6 +2,7 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use vulkanalia::prelude::v1_2::*;
 
@@ -127,6 +128,25 @@ impl Buffer {
             Some(start) => unsafe { std::slice::from_raw_parts(start.as_ptr().add(offset as usize), size as usize) },
             None => &[],
         }
+    }
+
+    /// # Safety
+    /// The device lives, and nothing else uses the range.
+    pub unsafe fn fill(&self, offset: u64, size: u64, byte: u8) {
+        if let Some(start) = self.mapped.filter(|_| offset.saturating_add(size) <= self.size) {
+            // SAFETY: the range is inside the mapping.
+            unsafe { start.add(offset as usize).write_bytes(byte, size as usize) }
+        }
+    }
+
+    /// Reads a 64-bit word that the device may be writing at this moment.
+    ///
+    /// # Safety
+    /// The device lives, and `offset` is a multiple of 8.
+    pub unsafe fn peek(&self, offset: u64) -> Option<u64> {
+        let start = self.mapped.filter(|_| offset.saturating_add(8) <= self.size)?;
+        // SAFETY: the word is aligned and inside the mapping.
+        Some(unsafe { AtomicU64::from_ptr(start.add(offset as usize).cast().as_ptr()) }.load(Ordering::Acquire))
     }
 
     /// # Safety

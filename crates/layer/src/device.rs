@@ -1,7 +1,8 @@
 //! What the layer keeps for each instance, device and queue of the program.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use crossbeam_queue::SegQueue;
 use parking_lot::Mutex;
@@ -39,6 +40,8 @@ pub struct Device {
     pub is_group: bool,
     /// Every command that takes time is hooked, so neighbours can share a timestamp.
     pub sees_all_work: AtomicBool,
+    /// See [`Self::expect_graphics`].
+    pub defers_timestamps: AtomicBool,
     pub objects: Objects,
     pub pools: Pools,
     pub pins: Mutex<Pins>,
@@ -51,6 +54,10 @@ pub struct Queue {
     pub device: Arc<Device>,
     pub family: u32,
     pub index: u32,
+    /// For a program that exits before another can be taken.
+    pub first_calibration: (Instant, Option<Calibration>),
+    /// A pass has run on it, and the device defers timestamps after that.
+    pub has_drawn: AtomicBool,
     /// Ready for the next submission.
     pub harvests: SegQueue<Harvest>,
 }
@@ -62,6 +69,14 @@ impl Device {
 
     pub fn family(&self, index: u32) -> vk::QueueFamilyProperties {
         self.families.get(index as usize).copied().unwrap_or_default()
+    }
+
+    /// Once lavapipe has had a framebuffer, it takes a timestamp only at its next flush, which may be
+    /// after the dispatch that the timestamp was to precede. A barrier then has to follow each one.
+    pub fn expect_graphics(&self) {
+        if self.origin.device.starts_with("llvmpipe") {
+            self.defers_timestamps.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Why work on a family's queues cannot be timed, if so.

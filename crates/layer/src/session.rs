@@ -41,6 +41,8 @@ pub struct Session {
     /// The writer's thread runs.
     awake: AtomicBool,
     exit_hook_armed: AtomicBool,
+    exiting: AtomicBool,
+    submits: AtomicU64,
     /// The process may end now without another call to us.
     winding_down: AtomicBool,
     stopped: AtomicBool,
@@ -71,9 +73,9 @@ pub fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
 extern "C" fn on_exit() {
     guard(|| {
         let session = Session::existing()?;
-        session.exit_hook_armed.store(false, Relaxed);
-        session.wind_down();
-        Some(())
+        session.exiting.store(true, Relaxed);
+        // One of several registrations does the work.
+        session.exit_hook_armed.swap(false, Relaxed).then(|| session.wind_down())
     });
 }
 
@@ -99,7 +101,7 @@ impl Session {
             lifetime.thread =
                 thread.map_err(|error| session.stop(&format!("no thread could be started: {error}"))).ok();
         }
-        session.arm_exit_hook();
+        session.renew_exit_hook();
         session
     }
 
@@ -151,16 +153,23 @@ impl Session {
         self.winding_down.load(Relaxed)
     }
 
-    /// Also for work that the program's own exit handlers submit after ours has run.
-    pub fn arm_exit_hook(&self) {
-        if !self.exit_hook_armed.load(Relaxed) && !self.exit_hook_armed.swap(true, Relaxed) {
-            linux::at_exit(on_exit);
-        }
+    /// The layers and the driver below may have destroyed their statics, so Vulkan must be left alone.
+    pub fn is_exiting(&self) -> bool {
+        self.exiting.load(Relaxed)
     }
 
-    /// A new device may load libraries whose own exit handlers must run after ours.
+    /// Exit handlers run in reverse order. Ours should precede those of libraries that have just
+    /// loaded, and of statics that have just been made, so that our thread stops calling them in time.
     pub fn renew_exit_hook(&self) {
+        self.exit_hook_armed.store(true, Relaxed);
         linux::at_exit(on_exit);
+    }
+
+    /// Renews the exit hook ever more rarely, and whenever the program submits after the hook has run.
+    pub fn count_submit(&self) {
+        if (self.submits.fetch_add(1, Relaxed) + 1).is_power_of_two() || !self.exit_hook_armed.load(Relaxed) {
+            self.renew_exit_hook();
+        }
     }
 
     /// Ends the recording, with one message.

@@ -123,7 +123,7 @@ pub(crate) const UNDECLARED: [&str; 5] = [
 ];
 
 /// Undeclared too, and enabled only if the program had them.
-pub(crate) const INHERITED: [&str; 15] = [
+pub(crate) const INHERITED: [&str; 13] = [
     "shaderBufferFloat16Atomics",
     "shaderSharedFloat16Atomics",
     "shaderBufferFloat32Atomics",
@@ -131,8 +131,6 @@ pub(crate) const INHERITED: [&str; 15] = [
     "shaderImageFloat32Atomics",
     "shaderBufferFloat64Atomics",
     "shaderSharedFloat64Atomics",
-    "cooperativeMatrixWorkgroupScope",
-    "cooperativeMatrixFlexibleDimensions",
     "shaderStorageImageReadWithoutFormat",
     "shaderStorageImageWriteWithoutFormat",
     "shaderUniformBufferArrayDynamicIndexing",
@@ -140,6 +138,10 @@ pub(crate) const INHERITED: [&str; 15] = [
     "shaderStorageBufferArrayDynamicIndexing",
     "shaderStorageImageArrayDynamicIndexing",
 ];
+
+/// The same, for a shader with cooperative matrices.
+pub(crate) const INHERITED_FOR_MATRICES: [&str; 2] =
+    ["cooperativeMatrixWorkgroupScope", "cooperativeMatrixFlexibleDimensions"];
 
 /// These change what a shader computes and how long it takes.
 pub(crate) const ROBUSTNESS: [&str; 4] =
@@ -171,7 +173,8 @@ mod tests {
     #[test]
     fn every_feature_named_here_can_be_queried_and_enabled() {
         let by_capability = (0..10_000).filter_map(Capability::from_u32).flat_map(features);
-        for name in by_capability.chain(&UNDECLARED).chain(&INHERITED).chain(&ROBUSTNESS) {
+        for name in by_capability.chain(&UNDECLARED).chain(&INHERITED).chain(&INHERITED_FOR_MATRICES).chain(&ROBUSTNESS)
+        {
             assert!(shaderprof_gpu::features::is_known(name), "{name}");
         }
     }

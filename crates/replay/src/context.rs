@@ -11,6 +11,13 @@ use vulkanalia::prelude::v1_1::*;
 
 use crate::{Adapter, Result};
 
+/// Extensions that we may enable, each with one that it needs and that is not core.
+const DEPENDENCIES: [(&str, &str); 3] = [
+    ("VK_EXT_shader_atomic_float2", "VK_EXT_shader_atomic_float"),
+    ("VK_NV_cooperative_matrix2", "VK_KHR_cooperative_matrix"),
+    ("VK_KHR_shader_quad_control", "VK_KHR_shader_maximal_reconvergence"),
+];
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HostTimes {
     pub submit: Duration,
@@ -47,8 +54,8 @@ impl Context {
         let chain = FeatureChain::enabling(features, adapter.minor);
         let mut extensions = extensions.clone();
         extensions.extend(chain.extensions.iter().map(|name| name.to_string_lossy().into_owned()));
-        if extensions.contains("VK_EXT_shader_atomic_float2") {
-            extensions.insert("VK_EXT_shader_atomic_float".into());
+        for (extension, needed) in DEPENDENCIES {
+            extensions.extend(extensions.contains(extension).then(|| needed.to_owned()));
         }
 
         let mut global = vk::DeviceQueueGlobalPriorityCreateInfo::default();
@@ -70,7 +77,9 @@ impl Context {
         // SAFETY: the device offers every feature and extension asked for, and the owner destroys it last.
         unsafe {
             let created = match instance.create_device(adapter.physical, &info, None) {
-                Err(vk::ErrorCode::NOT_PERMITTED) => return Err(adapter.lacks("permission for this queue priority")),
+                Err(vk::ErrorCode::NOT_PERMITTED | vk::ErrorCode::INITIALIZATION_FAILED) if priority.is_some() => {
+                    return Err(adapter.lacks("the queue priority that -p asks for, or the permission to use it"));
+                }
                 other => other?,
             };
             let mut commands = *created.commands();

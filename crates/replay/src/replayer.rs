@@ -86,7 +86,7 @@ impl<'a> Replayer<'a> {
         let context = Context::open(adapter, &requirements.features, &requirements.extensions, options.priority)?;
         let resources = Resources::new(&context, dispatch)?;
         let mut push_constants =
-            if module.uses_push_constants(&entry) { dispatch.push_constants.clone() } else { Vec::new() };
+            if module.push_constant_extent(&entry) != Some(0) { dispatch.push_constants.clone() } else { Vec::new() };
         resources.relocation.apply(&mut push_constants);
         let descriptors = Descriptors::new(&context, dispatch, &resources, push_constants.len() as u32)?;
         let pipeline =

@@ -117,7 +117,11 @@ impl Gatherer<'_> {
         for feature in capabilities::UNDECLARED {
             self.want(feature);
         }
-        for feature in capabilities::INHERITED {
+        let has_matrices = self.found.features.contains("cooperativeMatrix");
+        for feature in capabilities::INHERITED
+            .into_iter()
+            .chain(capabilities::INHERITED_FOR_MATRICES.into_iter().filter(|_| has_matrices))
+        {
             let _ = self.program_had(feature) && self.want(feature);
         }
     }
@@ -225,7 +229,7 @@ impl Gatherer<'_> {
         let (dispatch, limits) = (self.dispatch, &self.adapter.properties.limits);
         let sets = dispatch.bindings.last().map_or(0, |binding| binding.set + 1);
         self.limit("maxBoundDescriptorSets", sets.into(), limits.max_bound_descriptor_sets);
-        if module.uses_push_constants(entry) {
+        if module.push_constant_extent(entry) != Some(0) {
             self.limit("maxPushConstantsSize", dispatch.push_constants.len() as u64, limits.max_push_constants_size);
         }
         let specialized = |id| {

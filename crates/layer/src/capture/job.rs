@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use shaderprof_capture::{BoundState, Span};
-use shaderprof_gpu::Commands;
+use shaderprof_gpu::{Access, Commands, linear_pitches};
 use shaderprof_launch::Event;
 
 use super::Capturer;
@@ -26,6 +26,8 @@ pub struct Job {
     /// The late copies that other work in the command buffer may have made wrong.
     pub(super) doubtful: Vec<Span>,
     pub(super) results: [Option<u32>; 2],
+    /// Of each image in an extracted module, whose `.buffers` entries are laid out by them.
+    pub(super) pitches: Vec<Option<(u64, u64)>>,
     must_duplicate: bool,
     _pins: Arc<()>,
 }
@@ -78,16 +80,23 @@ impl Job {
 
         let mut late = needs.list;
         late.retain(|need| !exact.inputs.covers(need.span) || (need.writable && !exact.outputs.covers(need.span)));
-        if recording.changes_layouts && late.iter().any(|need| matches!(need.source, Source::Image { .. })) {
-            return Err("an image was bound by an update after bind, and its command buffer has image barriers or \
-                        passes, so its layout is not known; write the descriptor before recording the dispatch"
-                .into());
+        for need in late.iter().filter(|_| recording.changes_layouts) {
+            if let Source::Image { through, .. } = need.source {
+                return Err(format!(
+                    "set {} binding {} got its image by an update after bind, and its command buffer has image \
+                     barriers or passes, so the layout is not known; write it before recording the dispatch",
+                    through.set, through.binding
+                ));
+            }
         }
         if !recording.simultaneous {
             *capturer.unsaved.lock() = Arc::downgrade(&exact);
         }
+        let instance = (&device.instance.next, device.instance.handle);
+        let images = capturer.imported.iter().flat_map(|imported| &imported.dispatch.images);
         Ok(Self {
             capturer,
+            pitches: images.map(|image| linear_pitches(&instance, device.physical, &device.gpu, image)).collect(),
             addressable: recorded.addressable(device),
             recorded,
             state,
@@ -109,6 +118,8 @@ impl Job {
         if self.must_duplicate {
             self.exact = self.exact.take().and_then(|exact| exact.duplicate(&device.gpu, commands).ok()).map(Arc::new);
         }
+        commands.barrier(Access::ALL, Access::HOST_READ);
+        commands.barrier(Access::ALL, Access::ALL);
     }
 
     /// Gives up. The copies may still be written to, so they are never freed.

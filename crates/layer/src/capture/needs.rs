@@ -18,7 +18,7 @@ pub type Sets = BTreeMap<u32, (Arc<Set>, Vec<u32>)>;
 #[derive(Clone)]
 pub enum Source {
     Buffer(Arc<Buffer>),
-    Image { image: Arc<Image>, plane: Plane, layout: vk::ImageLayout },
+    Image { image: Arc<Image>, plane: Plane, layout: vk::ImageLayout, through: Resource },
 }
 
 #[derive(Clone)]
@@ -79,7 +79,7 @@ impl Needs {
         for resource in resources {
             let Some((set, offsets)) = sets.get(&resource.set) else { continue };
             let Some(binding) = set.layout.binding(resource.binding) else { continue };
-            if let Err(what) = needs.add(set, binding, offsets, resource.writable, can_copy_depth) {
+            if let Err(what) = needs.add(set, binding, offsets, *resource, can_copy_depth) {
                 let (set, binding) = (resource.set, resource.binding);
                 needs
                     .refusal
@@ -94,9 +94,10 @@ impl Needs {
         set: &Set,
         binding: &LayoutBinding,
         offsets: &[u32],
-        writable: bool,
+        resource: Resource,
         can_copy_depth: bool,
     ) -> Result<(), &'static str> {
+        let writable = resource.writable;
         let holds_buffers =
             model::DescriptorKind::from_raw(binding.kind.as_raw()).is_some_and(|kind| kind.has_buffer());
         self.may_rebind_buffers |=
@@ -123,7 +124,7 @@ impl Needs {
             }
             self.list.extend(image.description.planes_of(&view.description).map(|plane| Need {
                 span: plane_span(image.life.key, &image.description, &plane),
-                source: Source::Image { image: image.clone(), plane, layout: *layout },
+                source: Source::Image { image: image.clone(), plane, layout: *layout, through: resource },
                 writable,
             }));
         }

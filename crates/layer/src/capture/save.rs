@@ -8,14 +8,13 @@ use shaderprof_capture::vksp::{self, Entry, Imported};
 use shaderprof_capture::{
     Contents, Dispatch, Error, Part, Relocation, Side, Sources, Span, Stream, spcap, write_atomically,
 };
-use shaderprof_gpu::linear_pitches;
 use shaderprof_launch::{Event, Task};
 
 use super::Job;
 use super::needs::plane_span;
 use super::staging::{Copies, Staging};
 use super::target::NO_MEMORY;
-use crate::device::{Device, Queue};
+use crate::device::Queue;
 
 const DOUBTFUL: &str = "A resource was bound or created after the dispatch was recorded, so it was copied before and after \
                         the whole command buffer. Other work in that buffer may have changed it.";
@@ -91,17 +90,17 @@ impl Contents for Captured<'_> {
 
 impl Job {
     /// After the submission has finished. `results` are those of the target's command buffer.
-    pub fn save(mut self, queue: &Queue, results: Option<&[u64]>) {
+    pub fn save(&mut self, queue: &Queue, results: Option<&[u64]>) {
         let ticks = self.results.map(|index| results?.get(index? as usize).copied());
         let gpu_ns = ticks[0].zip(ticks[1]).map(|(start, end)| queue.timestamp_format().elapsed_ns(start, end));
-        match self.write(&queue.device, gpu_ns) {
+        match self.write(gpu_ns) {
             Ok(()) => self.capturer.tell(Event::Captured),
             Err(error) => self.capturer.fail(self.recorded.dispatch.id, &error.to_string()),
         }
         *self.capturer.unsaved.lock() = Default::default();
     }
 
-    fn write(&mut self, device: &Device, gpu_ns: Option<u64>) -> Result<(), Error> {
+    fn write(&mut self, gpu_ns: Option<u64>) -> Result<(), Error> {
         let exact = self.exact.clone().ok_or_else(|| Error::Unusable(NO_MEMORY.into()))?;
         let copies = Finished([&exact, &self.late]);
         let mut dispatch = self.recorded.dispatch.clone();
@@ -137,7 +136,7 @@ impl Job {
                 (path, spcap::write(path, &dispatch, &captured, &mut progress))
             }
             (Task::ExtractBuffers { module, file_per_binding }, Some(imported)) => {
-                (module, write_buffers(device, module, imported, &captured, *file_per_binding))
+                (module, write_buffers(&self.pitches, module, imported, &captured, *file_per_binding))
             }
             (Task::ExtractBuffers { .. }, None) => return Ok(()),
         };
@@ -179,14 +178,12 @@ impl Job {
 
 /// Writes the inputs in the layout that an extracted module gives for them.
 fn write_buffers(
-    device: &Device,
+    pitches: &[Option<(u64, u64)>],
     module: &Path,
     imported: &Imported,
     captured: &Captured,
     file_per_binding: bool,
 ) -> Result<(), Error> {
-    let instance = (&device.instance.next, device.instance.handle);
-    let pitches = |image: &_| linear_pitches(&instance, device.physical, &device.gpu, image);
     let write_entry = |entry: &Entry, output: &mut dyn io::Write| {
         // A module from vulkan-shader-profiler also lists bindings that its shader does not use.
         let binding = captured.dispatch.binding(entry.set, entry.binding);
@@ -203,6 +200,7 @@ fn write_buffers(
             }
             _ => Vec::new(),
         };
+        let pitches = |_: &_| if let Part::Image(index) = entry.part() { pitches[index] } else { None };
         Ok(entry.write(captured.copies.stream(spans, Side::Input)?, &pitches, output)?)
     };
     if !file_per_binding {

@@ -106,7 +106,7 @@ impl Staging {
         // By layer, because depth and stencil are separate pieces that change layout together.
         let mut layers = BTreeMap::new();
         for piece in &self.pieces {
-            if let Source::Image { image, plane, layout } = &piece.need.source
+            if let Source::Image { image, plane, layout, .. } = &piece.need.source
                 && *layout != vk::ImageLayout::GENERAL
             {
                 for base_layer in plane.base_layer..plane.base_layer + plane.layers {
@@ -123,7 +123,7 @@ impl Staging {
                     let from = need.span.offset - buffer.span(0, 0).offset;
                     commands.copy((buffer.handle, from), (to, *offset), need.span.size);
                 }
-                Source::Image { image, plane, layout } => {
+                Source::Image { image, plane, layout, .. } => {
                     let layout = if *layout == vk::ImageLayout::GENERAL { *layout } else { FOR_COPY };
                     commands.copy_from_image(image.handle, layout, to, plane_copy(&image.description, plane, *offset));
                 }

@@ -136,7 +136,10 @@ hooks! {
         swapchain: *mut vk::SwapchainKHR,
     ) -> vk::Result {
         let call = |next: &vk::DeviceCommands| (next.create_swapchain_khr)(handle, info, allocator, swapchain);
-        lookup::after(handle, call, |device| device.session.expect_presents())
+        lookup::after(handle, call, |device| {
+ device.session.expect_presents();
+ device.expect_graphics();
+ })
     }
 }
 
@@ -278,6 +281,7 @@ unsafe fn track_device(
             is_group: chain::find::<vk::DeviceGroupDeviceCreateInfo>(info.next)
                 .is_some_and(|group| group.physical_device_count > 1),
             sees_all_work: true.into(),
+            defers_timestamps: false.into(),
             objects: Default::default(),
             pools: Default::default(),
             pins: Default::default(),

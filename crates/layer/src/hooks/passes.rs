@@ -97,6 +97,7 @@ hooks! {
 }
 
 fn track(device: &Device, pass: vk::RenderPass, view_masks: Vec<u32>) {
+    device.expect_graphics();
     device.objects.render_passes.insert(pass, Arc::new(RenderPass { id: device.session.new_id(), view_masks }));
 }
 

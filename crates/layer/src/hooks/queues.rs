@@ -10,7 +10,7 @@ use super::lookup::{self, QUEUES, with_device};
 use super::slice;
 use crate::device::{Device, Queue};
 use crate::session::guard;
-use crate::timing::{Event, Placed, Planner};
+use crate::timing::{Event, LOST, Placed, Planner};
 
 hooks! {
     #[Always vkGetDeviceQueue PFN_vkGetDeviceQueue]
@@ -51,7 +51,17 @@ fn track_queue(device: Arc<Device>, handle: vk::Queue, family: u32, index: u32) 
     let mut queues = device.queues.lock();
     if !handle.is_null() && queues.iter().all(|queue| queue.handle != handle) {
         let id = device.session.new_id();
-        let queue = Arc::new(Queue { id, handle, device: device.clone(), family, index, harvests: Default::default() });
+        let first_calibration = (std::time::Instant::now(), device.calibration());
+        let queue = Arc::new(Queue {
+            first_calibration,
+            has_drawn: false.into(),
+            id,
+            handle,
+            device: device.clone(),
+            family,
+            index,
+            harvests: Default::default(),
+        });
         device.session.trace(|| Event::Queue(id, queue.track_name("")));
         QUEUES.insert(handle, queue.clone());
         queues.push(queue);
@@ -162,7 +172,7 @@ unsafe fn submit<B: Batch>(
         let result = if needs_signal { call(device, &[], fence) } else { submitted };
         guard(|| {
             if result == vk::Result::ERROR_DEVICE_LOST {
-                session.stop("the device was lost");
+                session.stop(LOST);
             }
             if submitted != vk::Result::SUCCESS {
                 return submission.abandon("its submit failed");
@@ -172,7 +182,7 @@ unsafe fn submit<B: Batch>(
             }
             let has_work = submission.executions.iter().any(|execution| execution.recording.has_work);
             if ours.is_some() || (session.traces() && !submission.executions.is_empty()) {
-                session.arm_exit_hook();
+                session.count_submit();
                 session.send(Event::Submitted(queue.clone(), Box::new(submission)));
             }
             if has_work {

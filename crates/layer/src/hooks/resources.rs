@@ -215,6 +215,9 @@ unsafe fn describe_image(device: &Device, handle: vk::Image, info: &vk::ImageCre
         usage: info.usage.bits(),
         ..model::Image::default()
     };
+    if info.usage.intersects(vk::ImageUsageFlags::COLOR_ATTACHMENT | vk::ImageUsageFlags::DEPTH_STENCIL_ATTACHMENT) {
+        device.expect_graphics();
+    }
     let unsupported = match () {
         () if info.samples != vk::SampleCountFlags::_1 => Some("a multisampled image"),
         () => (!description.has_known_format()).then_some("an image of a multi-planar or unknown format"),

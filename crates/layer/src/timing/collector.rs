@@ -1,6 +1,6 @@
 //! Takes the program's events off its threads, and finished submissions off the GPU.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use crate::session::{Session, say};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
 const CALIBRATION_INTERVAL: Duration = Duration::from_millis(500);
+pub const LOST: &str = "the device was lost";
 const ESTIMATED_PLACES: &str = "The driver gave no usable clock calibration, so the places of GPU slices on the timeline \
                                 are estimated from submit times. Their durations are measured.";
 
@@ -66,16 +67,16 @@ enum Pending {
 struct Lane {
     queue: Arc<Queue>,
     pending: VecDeque<Pending>,
-    /// Given up on, but possibly still in use by the GPU.
+    /// Dealt with, but their fences have not been seen, so the GPU may still use them.
     abandoned: Vec<Submission>,
     clock: GpuClock,
-    calibration: Option<(Instant, Option<Calibration>)>,
+    calibration: (Instant, Option<Calibration>),
 }
 
 #[derive(Default)]
 pub struct Collector {
     writer: Option<Writer>,
-    lanes: BTreeMap<ObjectId, Lane>,
+    lanes: HashMap<ObjectId, Lane>,
     set_hashes: SetHashes,
     last_flush: Option<Instant>,
 }
@@ -98,7 +99,10 @@ impl Collector {
         }
         self.set_hashes.clear();
         if let Patience::Device(device) = patience {
-            self.lanes.retain(|_, lane| lane.queue.device.id != device);
+            for (_, mut lane) in self.lanes.extract_if(|_, lane| lane.queue.device.id == device) {
+                // Validation wants to see a fence before its command buffers are destroyed.
+                lane.abandoned.iter_mut().for_each(|submission| drop(submission.wait(Duration::from_millis(1), true)));
+            }
         }
 
         let is_due = self.last_flush.is_none_or(|last| last.elapsed() >= FLUSH_INTERVAL);
@@ -140,10 +144,10 @@ impl Collector {
     fn lane(&mut self, queue: Arc<Queue>) -> &mut Lane {
         self.lanes.entry(queue.id).or_insert_with(|| Lane {
             clock: GpuClock::new(queue.timestamp_format()),
+            calibration: queue.first_calibration,
             queue,
             pending: VecDeque::new(),
             abandoned: Vec::new(),
-            calibration: None,
         })
     }
 }
@@ -161,6 +165,8 @@ impl Lane {
         patience: Patience,
         started: Instant,
     ) {
+        let session = self.queue.device.session;
+        let may_call = !session.is_exiting() || patience == Patience::Device(self.queue.device.id);
         let has_capture = self.pending.iter().any(|next| matches!(next, Pending::Submission(s) if s.job.is_some()));
         let is_last_chance = patience == Patience::Exit || patience == Patience::Device(self.queue.device.id);
         let mut wait = Duration::from_secs(match patience {
@@ -176,37 +182,30 @@ impl Lane {
                     continue;
                 }
             };
-            let timeout = wait.saturating_sub(started.elapsed()).as_nanos() as u64;
-            let failure =
-                match submission.harvest.as_mut().map_or(Ok(true), |harvest| harvest.fence.take_signal(timeout)) {
-                    Ok(true) => None,
-                    Ok(false) if is_last_chance => Some("it had not finished when the program ended"),
-                    Ok(false) => return self.pending.push_front(Pending::Submission(submission)),
-                    Err(_) => {
-                        self.queue.device.session.stop("the device was lost");
-                        Some("the device was lost")
-                    }
-                };
-            let results = match failure {
-                // SAFETY: the fence is signalled, and a device is destroyed only after its lanes.
-                None => unsafe { submission.pages.read() },
-                Some(reason) => {
-                    submission.abandon(reason);
-                    Vec::new()
+            let (results, failure) = match submission.wait(wait.saturating_sub(started.elapsed()), may_call) {
+                Ok(Some(results)) => (results, None),
+                Ok(None) if is_last_chance => (Vec::new(), Some("it had not finished when the program ended")),
+                Ok(None) => return self.pending.push_front(Pending::Submission(submission)),
+                Err(_) => {
+                    session.stop(LOST);
+                    (Vec::new(), Some(LOST))
                 }
             };
+            failure.into_iter().for_each(|reason| submission.abandon(reason));
             if let Some(writer) = writer.as_deref_mut() {
-                self.align(writer, &submission, &results);
+                self.align(writer, &submission, &results, may_call);
                 Player::play(writer, self.queue.id, &self.clock, set_hashes, &submission, &results);
             }
-            if let Some((job, index)) = submission.job.take() {
+            if let Some((mut job, index)) = submission.job.take() {
                 let first_result = submission.executions[index].first_result.ok();
                 job.save(&self.queue, first_result.and_then(|first| results.get(first as usize..)));
+                // Freeing its copies would call Vulkan.
+                std::mem::forget((!may_call).then_some(job));
                 wait = wait.min(started.elapsed() + Duration::from_secs(is_last_chance.into()));
             }
             match failure {
-                None => self.recycle(*submission),
-                Some(_) => self.abandoned.push(*submission),
+                None if may_call => self.recycle(*submission),
+                _ => self.abandoned.push(*submission),
             }
         }
     }
@@ -220,11 +219,13 @@ impl Lane {
         }
     }
 
-    fn align(&mut self, writer: &mut Writer, submission: &Submission, results: &[u64]) {
-        let (Some(&first), Some(&last)) = (results.first(), results.last()) else { return };
-        self.calibration.take_if(|(at, _)| at.elapsed() > CALIBRATION_INTERVAL);
-        let (_, calibration) =
-            *self.calibration.get_or_insert_with(|| (Instant::now(), self.queue.device.calibration()));
+    fn align(&mut self, writer: &mut Writer, submission: &Submission, results: &[u64], may_call: bool) {
+        let is_usable = submission.executions.iter().any(|execution| execution.first_result.is_ok());
+        let (Some(&first), Some(&last), true) = (results.first(), results.last(), is_usable) else { return };
+        if may_call && self.calibration.0.elapsed() > CALIBRATION_INTERVAL {
+            self.calibration = (Instant::now(), self.queue.device.calibration());
+        }
+        let calibration = self.calibration.1;
         if !self.clock.align([first, last], [submission.submitted_ns, now_ns()], calibration) {
             writer.note(ESTIMATED_PLACES);
         }

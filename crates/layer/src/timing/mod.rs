@@ -11,7 +11,7 @@ mod recorder;
 mod recording;
 mod submission;
 
-pub use collector::{Collector, Event, Patience};
+pub use collector::{Collector, Event, LOST, Patience};
 pub use pools::Pools;
 pub use recorder::{Begin, PassBegin, Recorder};
 pub use recording::{Op, Recording};

@@ -11,6 +11,9 @@ use vulkanalia::{VkResult, vk};
 pub const CHUNK_QUERIES: u32 = 128;
 /// At least a chunk, so that any run of queries fits in one page.
 pub const PAGE_RESULTS: u32 = 128;
+/// What a result holds until it is copied.
+pub const UNWRITTEN: u64 = u64::MAX;
+const PAGE_BYTES: u64 = PAGE_RESULTS as u64 * 8;
 const CHUNKS_PER_POOL: u32 = 32;
 const PAGES_PER_BUFFER: u32 = 256;
 
@@ -81,14 +84,16 @@ impl Pools {
     }
 
     pub fn page(&self, device: &Arc<gpu::Device>) -> Option<Lease<Page>> {
-        const PAGE_BYTES: u64 = PAGE_RESULTS as u64 * 8;
-        lease(&self.pages, || {
+        let page = lease(&self.pages, || {
             let buffer = Arc::new(Buffer::staging(device, PAGE_BYTES * u64::from(PAGES_PER_BUFFER))?);
             for index in 0..u64::from(PAGES_PER_BUFFER) {
                 self.pages.push(Page { buffer: buffer.clone(), offset: index * PAGE_BYTES });
             }
             Ok(())
-        })
+        })?;
+        // SAFETY: the lease makes the page ours, and the program is using the device.
+        unsafe { page.buffer.fill(page.offset, PAGE_BYTES, UNWRITTEN as u8) };
+        Some(page)
     }
 
     /// Destroys everything. Every lease has been returned.

@@ -260,6 +260,11 @@ impl Recorder {
         let (pool, query, starts_chunk) = (used.pool, used.first + used.count, used.count == 0);
         used.count += views;
         self.commands(&self.device).timestamp(pool, query);
+        if !self.device.defers_timestamps.load(Relaxed) {
+            self.recording.assumes_no_graphics = true;
+        } else if self.progress.pass.is_none() {
+            self.commands(&self.device).barrier(Access::NONE, Access::NONE);
+        }
         match self.recording.runs.last_mut() {
             Some(Run::Queries(run)) if !starts_chunk && (run.pool, run.first + run.count) == (pool, query) => {
                 run.count += 1
@@ -370,6 +375,7 @@ impl Recorder {
 
     /// Before the command that begins a pass. Nothing may stand between a suspension and its resumption.
     pub fn begin_pass(&mut self, begin: PassBegin) {
+        self.device.expect_graphics();
         if begin.resuming {
             self.recording.has_work = true;
             self.recording.starts_resumed |= self.recording.ends_suspended.is_none();
@@ -445,6 +451,7 @@ impl Recorder {
             recording.target = Some(target.nested(&device, first_result.ok(), keeper));
         }
         recording.has_work |= secondary.has_work;
+        recording.assumes_no_graphics |= secondary.assumes_no_graphics;
         recording.changes_layouts |= secondary.changes_layouts;
         recording.starts_resumed |= secondary.starts_resumed && recording.ends_suspended.is_none();
         recording.ends_suspended = secondary.ends_suspended.or(recording.ends_suspended);

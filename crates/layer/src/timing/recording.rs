@@ -8,7 +8,7 @@ use shaderprof_gpu::{Access, Commands};
 use shaderprof_trace::{ObjectId, WorkKind};
 use vulkanalia::vk;
 
-use super::pools::{Chunk, Lease, PAGE_RESULTS, Page};
+use super::pools::{Chunk, Lease, PAGE_RESULTS, Page, UNWRITTEN};
 use crate::capture::Target;
 use crate::device::Device;
 use crate::tracking::BindOp;
@@ -117,6 +117,8 @@ pub struct Recording {
     /// Its timestamps must not be read: on a group of GPUs, not every one may have written them.
     pub unreadable: bool,
     pub has_work: bool,
+    /// It has timestamps without the barrier that `Device::expect_graphics` calls for.
+    pub assumes_no_graphics: bool,
     /// Draws were to be timed, and some of its own cannot be.
     pub skips_draws: bool,
     pub simultaneous: bool,
@@ -162,17 +164,17 @@ impl Pages {
         Some(places)
     }
 
+    /// The results so far. One that has not been copied yet is [`UNWRITTEN`].
+    ///
     /// # Safety
-    /// The copies into these pages have finished, and the device lives.
+    /// The device lives.
     pub unsafe fn read(&self) -> Vec<u64> {
-        let mut results = Vec::new();
-        for &(page, first, count) in &self.placed {
+        let of_run = |&(page, first, count): &(usize, u32, u32)| {
             let page = &self.leases[page];
             // SAFETY: the caller's promise.
-            let bytes = unsafe { page.buffer.bytes(page.place(first).1, u64::from(count) * 8) };
-            results.extend(bytes.as_chunks().0.iter().map(|&result| u64::from_ne_bytes(result)));
-        }
-        results
+            (first..first + count).map(|index| unsafe { page.buffer.peek(page.place(index).1) }.unwrap_or(UNWRITTEN))
+        };
+        self.placed.iter().flat_map(of_run).collect()
     }
 }
 

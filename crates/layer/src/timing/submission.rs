@@ -3,12 +3,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use shaderprof_gpu::{Access, CommandPool, Commands, Owned};
 use shaderprof_trace::now_ns;
 use vulkanalia::{VkResult, vk};
 
 use super::Patience;
+use super::pools::UNWRITTEN;
 use super::recording::{Pages, Recording, Run, copy_runs};
 use crate::capture::Job;
 use crate::device::Queue;
@@ -151,6 +153,8 @@ impl<'a> Planner<'a> {
                 recording.simultaneous && recordings[index + 1..].iter().any(|later| Arc::ptr_eq(later, recording));
             let first_result = if self.take_off(recording) {
                 Err(CONTESTED)
+            } else if recording.assumes_no_graphics && self.queue.has_drawn.load(Relaxed) {
+                Err("lavapipe delays timestamps after a pass, and this was recorded before there was any sign of one")
             } else if runs_again && !recording.runs.is_empty() {
                 Err("the command buffer ran twice in one suspended pass")
             } else if recording.unreadable || !(self.submission.in_window || job.is_some()) {
@@ -163,6 +167,9 @@ impl<'a> Planner<'a> {
             } else {
                 Err(OUT_OF_MEMORY)
             };
+            if recording.ends_suspended.is_some() && device.defers_timestamps.load(Relaxed) {
+                self.queue.has_drawn.store(true, Relaxed);
+            }
             let sets = (self.submission.in_window && !recording.described.swap(true, Relaxed))
                 .then(|| recording.set_handles.iter().map(|&set| device.objects.sets.get(set)).collect());
             self.submission.executions.push(Execution { recording: recording.clone(), first_result, sets });
@@ -177,8 +184,9 @@ impl<'a> Planner<'a> {
         });
         let after = (!runs.is_empty() || job.is_some()).then(|| {
             self.record(|commands| {
-                copy_runs(commands, &runs, &places);
+                // The results come last, so that their arrival says that all has finished.
                 job.iter_mut().for_each(|(job, _)| job.record_after(device, commands));
+                copy_runs(commands, &runs, &places);
                 commands.barrier(Access::COPY_WRITE, Access::HOST_READ);
             })
         });
@@ -234,10 +242,28 @@ impl<'a> Planner<'a> {
 }
 
 impl Submission {
+    /// Its results, if it finishes within the time. Without `may_call`, Vulkan is left alone and
+    /// the results are watched in memory; the fence then stays as it is.
+    pub fn wait(&mut self, timeout: Duration, may_call: bool) -> VkResult<Option<Vec<u64>>> {
+        // SAFETY: a device is destroyed only after its submissions.
+        let read = || unsafe { self.pages.read() };
+        let Some(harvest) = &mut self.harvest else { return Ok(Some(Vec::new())) };
+        if may_call || (self.job.is_some() && read().is_empty()) {
+            return Ok(harvest.fence.take_signal(timeout.as_nanos() as u64)?.then(read));
+        }
+        let deadline = Instant::now() + timeout;
+        loop {
+            let results = Some(read()).filter(|results| !results.contains(&UNWRITTEN));
+            if results.is_some() || Instant::now() >= deadline {
+                return Ok(results);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     /// Gives up on the results.
     pub fn abandon(&mut self, reason: &'static str) {
         self.executions.iter_mut().for_each(|execution| execution.first_result = Err(reason));
         self.job.take().into_iter().for_each(|(job, _)| job.fail(reason));
-        self.pages = Pages::default();
     }
 }
