@@ -93,6 +93,9 @@ impl BoundState {
     pub fn describe(&self, dispatch: &mut Dispatch) -> Result<Sources, Error> {
         let module = Module::parse(&dispatch.shader.module)?;
         let entry = module.compute_entry_point(&dispatch.shader.entry_point)?;
+        if let Some(extent) = module.push_constant_extent(&entry) {
+            dispatch.push_constants.truncate((extent as usize).next_multiple_of(4));
+        }
         let mut bindings = Vec::new();
         for resource in module.resources(&entry) {
             let unusable =

@@ -80,7 +80,7 @@ impl Dispatch {
     fn check_against_shader(&self) -> Result<(), Error> {
         let module = Module::parse(&self.shader.module)?;
         let entry = module.compute_entry_point(&self.shader.entry_point)?;
-        if module.uses_push_constants(&entry) && self.push_constants.is_empty() {
+        if module.push_constant_extent(&entry) != Some(0) && self.push_constants.is_empty() {
             return Err(Error::Unusable("its shader uses push constants, but it describes none; add them".into()));
         }
         for resource in module.resources(&entry) {

@@ -8,6 +8,7 @@ mod markers;
 mod module;
 mod probes;
 mod reflect;
+mod sizes;
 mod strip;
 pub mod tools;
 mod upgrade;

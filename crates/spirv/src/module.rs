@@ -198,7 +198,7 @@ impl Module {
         self.globals.iter().filter(move |instruction| instruction.is(op))
     }
 
-    /// Removes instructions, which must not be types or constants.
+    /// Removes instructions, which must not be types or constants that `declare` shares.
     pub fn remove_if(&mut self, unwanted: impl Fn(&Instruction) -> bool) {
         self.globals.retain(|instruction| !unwanted(instruction));
         self.code.retain(|instruction| !unwanted(instruction));

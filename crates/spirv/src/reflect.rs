@@ -216,12 +216,6 @@ impl Module {
         }
     }
 
-    pub fn uses_push_constants(&self, entry: &EntryPoint) -> bool {
-        self.globals_of(Op::Variable).any(|variable| {
-            variable.word(2) == StorageClass::PushConstant as u32 && entry.variables.contains(&variable.word(1))
-        })
-    }
-
     /// The bindings that `entry` uses statically, sorted. Variables that alias a binding are merged.
     pub fn resources(&self, entry: &EntryPoint) -> Vec<Resource> {
         let (variables, types) = (self.variables(), self.types());

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use spirv::{Decoration, Op, StorageClass};
+use spirv::{Decoration, Dim, Op, StorageClass};
 
 use crate::reflect::interface_start;
 use crate::{Id, Instruction, Module, Version};
@@ -14,6 +14,42 @@ impl Module {
         if self.version >= Version(1, 4) {
             self.replace_buffer_blocks();
             self.complete_interfaces();
+        }
+        if self.version >= Version(1, 6) {
+            self.unwrap_sampled_buffers();
+        }
+    }
+
+    /// Makes the module valid at 1.4 and at every later version. Assemblers stamp their target's.
+    pub fn allow_restamping(&mut self) {
+        self.raise_version(Version(1, 4));
+        self.unwrap_sampled_buffers();
+    }
+
+    /// From 1.6 on, a texel buffer is a plain image and never a sampled one.
+    fn unwrap_sampled_buffers(&mut self) {
+        let is_buffer = |image: &&Instruction| image.word(2) == Dim::DimBuffer as u32;
+        let buffers: BTreeSet<Id> =
+            self.globals_of(Op::TypeImage).filter(is_buffer).map(|image| image.word(0)).collect();
+        let wrappers = self.globals_of(Op::TypeSampledImage).filter(|sampled| buffers.contains(&sampled.word(1)));
+        let plain: HashMap<Id, Id> = wrappers.map(|sampled| (sampled.word(0), sampled.word(1))).collect();
+        self.remove_if(|declared| {
+            (declared.is(Op::TypeSampledImage) || declared.is(Op::Name)) && plain.contains_key(&declared.word(0))
+        });
+        for instruction in self.globals.iter_mut().chain(&mut self.code) {
+            let types = match instruction.op() {
+                Some(Op::TypePointer) => 2..3,
+                Some(Op::TypeArray | Op::TypeRuntimeArray | Op::TypeFunction) => 1..instruction.operands.len(),
+                Some(Op::Load | Op::FunctionParameter | Op::CopyObject | Op::Undef | Op::SampledImage) => 0..1,
+                _ => 0..0,
+            };
+            for operand in instruction.operands.get_mut(types).unwrap_or_default() {
+                *operand = plain.get(operand).copied().unwrap_or(*operand);
+            }
+            if (instruction.is(Op::Image) || instruction.is(Op::SampledImage)) && buffers.contains(&instruction.word(0))
+            {
+                *instruction = Instruction::new(Op::CopyObject, &[0, 1, 2].map(|index| instruction.word(index)));
+            }
         }
     }
 

@@ -58,7 +58,10 @@ impl Appender {
             bytes.extend(packets);
             let end = appender.end + bytes.len() as u64;
             if end > appender.max_bytes {
-                return Err(io::Error::other(format!("it would pass its size limit of {} bytes", appender.max_bytes)));
+                return Err(io::Error::other(format!(
+                    "it would pass its size limit of {} bytes (raise VKSP_TRACE_MAX_SIZE or `ulimit -f`)",
+                    appender.max_bytes
+                )));
             }
             appender
                 .file

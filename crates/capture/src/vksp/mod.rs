@@ -12,9 +12,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use shaderprof_spirv::{
-    Id, MAGIC, MAX_MODULE_BYTES, Module, Op, START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX, Version,
-};
+use shaderprof_spirv::{Id, MAGIC, MAX_MODULE_BYTES, Module, Op, START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX};
 
 pub(crate) use buffers::BUFFERS_MAGIC;
 pub use buffers::{BuffersFile, Entry, Pitches, Place, merge_buffers, write_buffers};
@@ -103,8 +101,7 @@ pub fn write_module(path: &Path, mut module: Module, binary: bool) -> Result<(),
     let bytes = if binary {
         module.to_bytes()
     } else {
-        // Assemblers stamp their target's version on the result. What is valid at 1.4 stays valid.
-        module.raise_version(Version(1, 4));
+        module.allow_restamping();
         shaderprof_spirv::tools::disassemble(&module.to_bytes())?.into_bytes()
     };
     Ok(write_atomically(path, |file| file.write_all(&bytes))?)

@@ -254,3 +254,44 @@ impl<'a> Emitter<'a> {
         self.value(op, self.uint, operands)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    /// Runs the instructions that `elapsed` emits.
+    fn elapsed(start: u32, end: u32) -> u32 {
+        let function = [5 << 16 | Op::Function as u32, 1, 2, 0, 3, 1 << 16 | Op::FunctionEnd as u32];
+        let words = [crate::MAGIC, 0x1_0000, 0, 4, 0].into_iter().chain(function);
+        let mut module = Module::parse(&words.flat_map(u32::to_le_bytes).collect::<Vec<u8>>()).unwrap();
+        let (start, end) = (module.uint(start), module.uint(end));
+        let result = Emitter::new(&mut module, 0, ClockScope::Subgroup).elapsed(start, end);
+        let mut values: HashMap<Id, u32> = module.globals_of(Op::Constant).map(|c| (c.word(1), c.word(2))).collect();
+        for instruction in &module.code[2..] {
+            let (a, b) = (values[&instruction.word(2)], values[&instruction.word(3)]);
+            let value = match instruction.op().unwrap() {
+                Op::BitwiseOr => a | b,
+                Op::BitwiseAnd => a & b,
+                Op::ShiftRightLogical => a >> b,
+                Op::ISub => a.wrapping_sub(b),
+                other => panic!("{other:?} is not evaluated here"),
+            };
+            values.insert(instruction.word(1), value);
+        }
+        values[&result]
+    }
+
+    #[test]
+    fn elapsed_ticks_survive_a_wrap_of_any_width() {
+        for width in [12, 20, 31, 32] {
+            let mask = u32::MAX >> (32 - width);
+            for start in [0, 1, 1000, mask / 2, mask - 1000, mask] {
+                for ticks in [0, 1, 1001, mask / 2] {
+                    assert_eq!(elapsed(start, start.wrapping_add(ticks) & mask), ticks, "{width} bits from {start}");
+                }
+            }
+        }
+    }
+}

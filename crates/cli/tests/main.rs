@@ -1,0 +1,153 @@
+//! The command line, as far as it needs no driver.
+
+#![allow(clippy::unwrap_used, reason = "a failure in a test's helper is a failed test")]
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use shaderprof_capture::{Contents, Side, spcap};
+use tempfile::TempDir;
+
+/// One file of each format version that has been released. They must open for ever.
+const FORMATS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats");
+
+/// A folder with a trace and a capture, in which no Vulkan driver is found.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(tempfile::Builder::new().prefix("dossier é ").tempdir().unwrap());
+        for name in ["v1.pftrace", "v1.spcap"] {
+            fs::copy(Path::new(FORMATS).join(name), folder.0.path().join(name)).unwrap();
+        }
+        folder
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn run(&self, line: &str) -> Output {
+        let binary = env!("CARGO_BIN_EXE_shaderprof");
+        let mut command = Command::new(binary);
+        command.args(line.split(' ').map(|word| word.replace("SELF", binary))).current_dir(&self.0);
+        let none = self.0.path().join("no-driver.json");
+        command
+            .env("VK_DRIVER_FILES", &none)
+            .env("VK_ICD_FILENAMES", &none)
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        command.output().unwrap()
+    }
+
+    fn succeeds(&self, line: &str) -> String {
+        let output = self.run(line);
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn fails(&self, line: &str, status: i32, reason: &str) {
+        let output = self.run(line);
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(message.contains(reason), "{line}: {message}");
+        assert_eq!(output.status.code(), Some(status), "{line}: {message}");
+    }
+}
+
+#[test]
+fn a_version_1_trace_opens_whole() {
+    let folder = Folder::new();
+    insta::assert_snapshot!(folder.succeeds("report v1.pftrace") + &folder.succeeds("report v1.pftrace --dispatches"));
+    let report: Value = serde_json::from_str(&folder.succeeds("report v1.pftrace --json")).unwrap();
+    assert_eq!((&report["schema"], &report["complete"], &report["dispatches"]), (&1.into(), &true.into(), &12.into()));
+
+    folder.succeeds("extract v1.pftrace -d 2 -o extracted.spcap");
+    let (extracted, _) = spcap::open(&folder.0.path().join("extracted.spcap")).unwrap();
+    let (mut captured, _) = spcap::open(&folder.0.path().join("v1.spcap")).unwrap();
+    captured.origin.gpu_ns = extracted.origin.gpu_ns;
+    assert_eq!(extracted, captured);
+}
+
+#[test]
+fn a_version_1_capture_opens_whole() {
+    let (dispatch, archive) = spcap::open(&Path::new(FORMATS).join("v1.spcap")).unwrap();
+    assert_eq!((dispatch.shader.name.as_str(), dispatch.grid.groups), ("shade.comp", [16, 16, 1]));
+    let sides =
+        dispatch.parts().flat_map(|part| [Side::Input, Side::Output].map(|side| archive.open(part, side).unwrap()));
+    let sizes: Vec<_> = sides.map(|stream| Some(std::io::copy(&mut stream?, &mut std::io::sink()).unwrap())).collect();
+    assert_eq!(sizes, [Some(1 << 20), None, Some(1 << 20), Some(1 << 20)]);
+}
+
+#[test]
+fn a_bad_file_is_named_with_its_fault() {
+    let folder = Folder::new();
+    folder.succeeds("extract v1.pftrace -d 0 -o whole.spv");
+    for (cut, whole) in [("cut.pftrace", "v1.pftrace"), ("cut.spcap", "v1.spcap"), ("cut.spv", "whole.spv")] {
+        let bytes = folder.read(whole);
+        folder.write(cut, &bytes[..bytes.len() * 2 / 3]);
+    }
+    folder.write("empty", b"");
+    folder.write("picture", b"\x89PNG\r\n\x1a\n\0\0");
+    folder.write("plain.spv", include_bytes!("../src/demo/blur.comp.spv"));
+    for (line, reason) in [
+        ("report absent", "absent: No such file"),
+        ("replay absent", "absent: No such file"),
+        ("report empty", "empty: it is empty"),
+        ("replay empty", "empty: it is empty"),
+        ("report .", "Is a directory"),
+        ("report cut.pftrace", "cut.pftrace: it is cut short"),
+        ("extract cut.pftrace -d 0 -o out.spv", "cut.pftrace: it is cut short"),
+        ("replay cut.spcap", "cut.spcap: it is cut short"),
+        ("replay cut.spv", "cut.spv: its shader cannot be used: it is cut short"),
+        ("report v1.spcap", "v1.spcap: it is a capture"),
+        ("replay v1.pftrace", "v1.pftrace: it is a trace"),
+        ("replay picture", "picture: it is of no kind"),
+        ("replay plain.spv", "plain.spv: it is a plain module"),
+        ("replay v1.spcap -o 3.3", "give -o one of [0.1, 0.2]"),
+        ("extract v1.pftrace -d 12 -o out.spv", "no dispatch 12 (the highest id is 11)"),
+        ("extract v1.pftrace -d 0 -o absent/out.spv", "absent/out.spv: it cannot be written"),
+    ] {
+        folder.fails(line, 1, reason);
+    }
+    assert!(!folder.0.path().join("out.spv").exists());
+}
+
+#[test]
+fn a_failed_run_says_why_and_keeps_the_earlier_file() {
+    let folder = Folder::new();
+    let before = [folder.read("v1.pftrace"), folder.read("v1.spcap")];
+    for command in ["record -o v1.pftrace", "capture -d 0 -o v1.spcap"] {
+        folder.fails(&format!("{command} -- no-such-program"), 1, "no-such-program: the program was not found");
+        folder.fails(&format!("{command} -- true"), 1, "the layer never loaded");
+        folder.fails(&format!("{command} -- SELF unknown"), 2, "the layer never loaded");
+    }
+    assert_eq!([folder.read("v1.pftrace"), folder.read("v1.spcap")], before);
+    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 2);
+}
+
+#[test]
+fn a_machine_without_a_driver_is_told_what_to_install() {
+    let folder = Folder::new();
+    for line in ["doctor", "demo", "replay v1.spcap", "record -- SELF demo"] {
+        folder.fails(line, 1, "sudo apt-get install");
+    }
+}
+
+#[test]
+fn a_usage_error_exits_with_2() {
+    let folder = Folder::new();
+    for line in [
+        "record",
+        "capture -o x -- true",
+        "capture -d 1 --nth 2 -o x -- true",
+        "replay v1.spcap -o 1",
+        "extract v1.pftrace",
+    ] {
+        folder.fails(line, 2, "error:");
+    }
+}

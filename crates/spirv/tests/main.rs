@@ -1,0 +1,129 @@
+//! Each pass on small modules. Every result must pass `spirv-val`.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a failure in a test's helper is a failed test")]
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use shaderprof_spirv::tools::{self, ToolError};
+use shaderprof_spirv::{ClockScope, Error, Module, Op, ProbeOptions, Resource, ResourceKind, Version, source_file};
+
+const OLD: (&str, &str) = (include_str!("in/old_storage_buffer.spvasm"), "spv1.0");
+const TWO: (&str, &str) = (include_str!("in/two_entry_points.spvasm"), "spv1.5");
+
+fn assembled((text, target): (&str, &str)) -> Option<Vec<u8>> {
+    // A raw number suits assemblers that know the set's names and those that do not.
+    match tools::assemble(&text.replace("%vksp 2", "%vksp !2").replace("%vksp 3", "%vksp !3"), target) {
+        Err(ToolError::Missing(tool)) if std::env::var_os("CI").is_none() => {
+            std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {tool} is missing\n").as_bytes())
+                .unwrap();
+            None
+        }
+        other => Some(other.unwrap()),
+    }
+}
+
+fn probed(module: &Module, scope: ClockScope) -> Result<Option<Module>, Error> {
+    let entry = module.compute_entry_point("main")?;
+    let options = ProbeOptions { address: 0x7654_3210_0000, scope };
+    module.probe_layout(&entry, [5, 4, 3])?.map(|layout| module.with_probes(&entry, &layout, options)).transpose()
+}
+
+/// Our own listing, because `spirv-dis` differs between versions.
+fn listing(module: &Module) -> String {
+    module
+        .instructions()
+        .map(|instruction| format!("{:?} {:?}\n", instruction.op().unwrap(), instruction.operands))
+        .collect()
+}
+
+#[test]
+fn a_module_passes_through_unchanged_with_an_unknown_instruction() {
+    let Some(mut bytes) = assembled(OLD) else { return };
+    let before_return = bytes.len() - 8;
+    bytes.splice(before_return..before_return, [2 << 16 | 0xfff0, 77].map(u32::to_le_bytes).concat());
+    assert_eq!(Module::parse(&bytes).unwrap().to_bytes(), bytes);
+}
+
+#[test]
+fn reflection_finds_only_what_the_entry_point_uses() {
+    let Some(bytes) = assembled(OLD) else { return };
+    let module = Module::parse(&bytes).unwrap();
+    let entry = module.compute_entry_point("main").unwrap();
+    let resource = |set, binding, kind, writable| Resource { set, binding, kind, writable, runtime_sized: false };
+    let expected =
+        [resource(0, 2, ResourceKind::UniformTexelBuffer, false), resource(1, 0, ResourceKind::StorageBuffer, true)];
+    assert_eq!(module.resources(&entry), expected);
+    assert_eq!(module.push_constant_extent(&entry), Some(24));
+    assert_eq!(module.local_size(&entry, |_| None), Some([8, 2, 1]));
+    assert_eq!(source_file(&bytes).as_deref(), Some("shaders/old.comp"));
+    let error = module.compute_entry_point("absent").unwrap_err();
+    assert_eq!(error.to_string(), r#"it has no compute entry point named "absent"; it has ["main"]"#);
+}
+
+#[test]
+fn an_old_module_becomes_valid_at_every_later_version() {
+    let Some(bytes) = assembled(OLD) else { return };
+    let mut module = Module::parse(&bytes).unwrap();
+    module.strip_non_semantic();
+    let mut restamped = module.clone();
+    restamped.version = Version(1, 6);
+    assert!(tools::validate(&restamped.to_bytes()).is_err());
+
+    module.allow_restamping();
+    insta::assert_snapshot!(listing(&module));
+    for minor in 4..=6 {
+        module.version = Version(1, minor);
+        tools::validate(&module.to_bytes()).unwrap();
+    }
+}
+
+#[test]
+fn probed_modules_are_valid_and_read_the_clock_at_each_marker() {
+    // The wrapper reads it four times.
+    for (source, readings) in [(OLD, 4 + 2), (TWO, 4 + 3 + 1)] {
+        let Some(bytes) = assembled(source) else { return };
+        for scope in [ClockScope::Subgroup, ClockScope::Device] {
+            let module = probed(&Module::parse(&bytes).unwrap(), scope).unwrap().unwrap();
+            tools::validate(&module.to_bytes()).unwrap();
+            assert_eq!(module.instructions().filter(|instruction| instruction.is(Op::ReadClockKHR)).count(), readings);
+            assert_eq!(module.imports().count(), 0);
+        }
+    }
+}
+
+#[test]
+fn another_entry_points_counters_are_not_ours() {
+    let Some(bytes) = assembled(TWO) else { return };
+    let module = Module::parse(&bytes).unwrap();
+    assert!(module.probe_layout(&module.compute_entry_point("other").unwrap(), [1; 3]).unwrap().is_none());
+}
+
+#[test]
+fn an_unmatched_counter_is_named() {
+    let Some(bytes) = assembled((&OLD.0.replace("%stop =", "; "), OLD.1)) else { return };
+    let error = probed(&Module::parse(&bytes).unwrap(), ClockScope::Subgroup).unwrap_err();
+    assert_eq!(error.to_string(), r#"the counter "store" has no StopCounter"#);
+}
+
+#[test]
+fn every_cut_is_refused() {
+    let Some(bytes) = assembled(OLD) else { return };
+    for length in 0..bytes.len() {
+        assert!(Module::parse(&bytes[..length]).is_err(), "{length} bytes");
+    }
+}
+
+#[test]
+fn whatever_parses_is_written_as_a_module_that_parses() {
+    let Some(bytes) = assembled(OLD) else { return };
+    let config = ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() };
+    proptest!(config, |(changes in prop::collection::vec((20..bytes.len(), any::<u8>()), 1..6))| {
+        let mut bytes = bytes.clone();
+        changes.into_iter().for_each(|(at, value)| bytes[at] = value);
+        if let Ok(mut module) = Module::parse(&bytes) {
+            let _ = probed(&module, ClockScope::Subgroup);
+            module.allow_restamping();
+            prop_assert!(Module::parse(&module.to_bytes()).is_ok());
+        }
+    });
+}

@@ -1,0 +1,129 @@
+//! What is written reads back, and what is damaged is refused.
+
+#![allow(clippy::unwrap_used, reason = "a failure in a test's helper is a failed test")]
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use shaderprof_capture::ModuleHash;
+use shaderprof_trace::{Error, Execution, Outcome, Process, Timing, Work, WorkKind, Writer, drop_torn_packet};
+use tempfile::TempDir;
+
+const QUEUE: u64 = 1;
+
+fn scratch() -> (TempDir, PathBuf) {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("t.pftrace");
+    (folder, path)
+}
+
+fn writer(path: &Path) -> Writer {
+    let mut writer = Writer::open(path, "test", None, false).unwrap();
+    writer.add_queue(QUEUE, "queue".into());
+    writer
+}
+
+fn dispatch(dispatch_id: u64, start: u64, end: u64) -> Work {
+    Work {
+        kind: WorkKind::Dispatch,
+        subject: 2,
+        dispatch_id,
+        size: [1, 2, 3],
+        count: 1,
+        timing: Timing::Span { start, end },
+    }
+}
+
+fn read(path: &Path) -> Result<(Vec<Execution>, Vec<Process>), Error> {
+    let mut executions = Vec::new();
+    shaderprof_trace::read(path, |execution| executions.push(*execution)).map(|processes| (executions, processes))
+}
+
+/// Bytes that do not compress.
+fn noise(length: usize) -> Vec<u8> {
+    (0..length.div_ceil(16)).flat_map(|index| ModuleHash::of(&index.to_le_bytes()).0).collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn executions_read_back_across_batches(rows in prop::collection::vec((any::<u64>(), any::<[u32; 3]>(), 0..1u64 << 40, any::<bool>()), 0..60)) {
+        let (_folder, path) = scratch();
+        let (mut writer, mut now) = (writer(&path), 0);
+        for &(id, size, duration, flush) in &rows {
+            writer.work(QUEUE, &Work { size, ..dispatch(id, now, now + duration) });
+            now += duration;
+            flush.then(|| writer.flush(false)).transpose()?;
+        }
+        writer.flush(true)?;
+        let read: Vec<_> = read(&path).unwrap().0.iter().map(|row| (row.dispatch_id, row.size, row.outcome)).collect();
+        prop_assert_eq!(read, rows.iter().map(|&(id, size, duration, _)| (id, size, Outcome::Nanoseconds(duration))).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn overlap_is_charged_once_and_a_clock_step_changes_no_duration() {
+    let (_folder, path) = scratch();
+    let mut writer = writer(&path);
+    let mut charge = |offset, start, end| {
+        writer.set_clock_offset(QUEUE, offset);
+        writer.work(QUEUE, &dispatch(0, start, end))
+    };
+    let charged = [charge(0, 1000, 1100), charge(0, 1050, 1130), charge(0, 1060, 1070), charge(-500, 1200, 1300)];
+    assert_eq!(charged, [100, 30, 0, 100].map(Outcome::Nanoseconds));
+}
+
+#[test]
+fn processes_share_a_file_and_each_module_is_in_it_once() {
+    let ((_folder, path), module) = (scratch(), noise(100_000));
+    let (mut first, mut second) = (writer(&path), writer(&path));
+    for (writer, complete) in [(&mut first, true), (&mut second, false)] {
+        writer.add_module(ModuleHash::of(&module), &module);
+        writer.work(QUEUE, &dispatch(0, 0, 10));
+        writer.flush(complete).unwrap();
+    }
+    assert!((100_000..120_000).contains(&fs::metadata(&path).unwrap().len()));
+    let (executions, processes) = read(&path).unwrap();
+    assert_eq!(executions.iter().map(|execution| execution.process).collect::<Vec<_>>(), [0, 1]);
+    assert_eq!(processes.iter().map(|process| process.complete).collect::<Vec<_>>(), [true, false]);
+}
+
+#[test]
+fn a_cut_trace_is_never_complete_and_a_torn_packet_can_be_dropped() {
+    let (_folder, path) = scratch();
+    let mut writer = writer(&path);
+    for id in 0..2 {
+        writer.work(QUEUE, &dispatch(id, id * 10, id * 10 + 5));
+        writer.flush(id == 1).unwrap();
+    }
+    let bytes = fs::read(&path).unwrap();
+    for length in 1..bytes.len() {
+        fs::write(&path, &bytes[..length]).unwrap();
+        match read(&path) {
+            Ok((_, processes)) => assert!(!processes[0].complete, "{length} bytes"),
+            Err(error) => assert!(matches!(error, Error::Cut(_)), "{length} bytes: {error}"),
+        }
+    }
+    drop_torn_packet(&path).unwrap();
+    assert_eq!(read(&path).unwrap().0.len(), 1);
+}
+
+#[test]
+fn a_size_limit_stops_at_a_whole_packet() {
+    let ((_folder, path), module) = (scratch(), noise(10_000));
+    let mut writer = Writer::open(&path, "test", Some(5000), false).unwrap();
+    writer.add_module(ModuleHash::of(&module), &module);
+    assert!(writer.flush(true).unwrap_err().to_string().contains("size limit of 5000 bytes"));
+    assert!(!read(&path).unwrap().1[0].complete);
+}
+
+#[test]
+fn a_file_that_is_not_a_trace_is_never_added_to() {
+    let (_folder, path) = scratch();
+    fs::write(&path, "notes").unwrap();
+    assert!(Writer::open(&path, "test", None, false).is_err());
+    assert_eq!(fs::read(&path).unwrap(), b"notes");
+}

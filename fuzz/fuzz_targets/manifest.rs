@@ -1,0 +1,17 @@
+//! A capture's manifest alone, which the archive's checksums would shield from most changes.
+#![no_main]
+
+use shaderprof_capture::{Dispatch, NoContents};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let Ok(mut manifest) = serde_json::from_slice::<serde_json::Value>(bytes) else { return };
+    let Some(Ok(mut dispatch)) =
+        manifest.get_mut("dispatch").map(|json| serde_json::from_value::<Dispatch>(json.take()))
+    else {
+        return;
+    };
+    dispatch.shader.module = include_bytes!("../../crates/cli/src/demo/shade.comp.spv")[..].into();
+    if dispatch.check().is_ok() {
+        shaderprof_fuzz::use_dispatch(&dispatch, &NoContents);
+    }
+});
