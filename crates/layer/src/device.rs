@@ -26,6 +26,8 @@ pub struct Instance {
 
 pub struct Device {
     pub id: ObjectId,
+    /// Counts the process's devices from 0. Perfetto would join tracks of one name.
+    pub number: u32,
     pub session: &'static Session,
     pub instance: Arc<Instance>,
     pub physical: vk::PhysicalDevice,
@@ -115,8 +117,11 @@ impl Queue {
     }
 
     pub fn track_name(&self, debug_name: &str) -> String {
-        format!("GPU {}, queue {}.{} {debug_name}", self.device.origin.device, self.family, self.index)
-            .trim_end()
-            .to_owned()
+        format!(
+            "GPU {} queue {}.{} on {} {debug_name}",
+            self.device.number, self.family, self.index, self.device.origin.device
+        )
+        .trim_end()
+        .to_owned()
     }
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -18,8 +18,9 @@ use crate::timing::{Collector, Event, Patience};
 
 /// Well inside the 250 ms by which a killed program's trace may lag.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
-/// With this many events waiting, the writer is woken early, which bounds their memory.
-const BACKLOG: usize = 128;
+/// In commands that wait to be written. The writer is woken early at the first number.
+const WAKE_BACKLOG: usize = 1 << 13;
+const MAX_BACKLOG: usize = 1 << 15;
 
 static CURRENT: Mutex<Option<&'static Session>> = Mutex::new(None);
 
@@ -36,7 +37,8 @@ pub struct Session {
     pub status: Option<Status>,
     pub capturer: Option<Capturer>,
     pub collector: Mutex<Collector>,
-    pub events: SegQueue<Event>,
+    events: SegQueue<Event>,
+    backlog: AtomicUsize,
     lifetime: Mutex<Lifetime>,
     /// The writer's thread runs.
     awake: AtomicBool,
@@ -49,6 +51,7 @@ pub struct Session {
     frame: AtomicU64,
     presents: AtomicBool,
     last_id: AtomicU64,
+    pub devices: AtomicU32,
     pub modules: AtomicU32,
     pub dispatches: AtomicU64,
 }
@@ -189,12 +192,30 @@ impl Session {
     }
 
     pub fn send(&self, event: Event) {
+        let weight = event.weight();
         self.events.push(event);
-        if self.events.len() >= BACKLOG
-            && let Some(lifetime) = self.lifetime.try_lock()
-        {
-            lifetime.thread.iter().for_each(|thread| thread.thread().unpark());
+        let backlog = self.backlog.fetch_add(weight, Relaxed) + weight;
+        if backlog >= WAKE_BACKLOG && backlog - weight < WAKE_BACKLOG {
+            let lifetime = self.lifetime.try_lock();
+            lifetime.iter().flat_map(|lifetime| &lifetime.thread).for_each(|thread| thread.thread().unpark());
         }
+    }
+
+    /// If the writer has fallen far behind, the submitting thread does its work. That bounds our memory.
+    pub fn relieve_writer(&self) {
+        if self.backlog.load(Relaxed) >= MAX_BACKLOG {
+            self.collect(Patience::None);
+        }
+    }
+
+    /// The events so far. Later ones wait, so that a busy program cannot keep the collector going.
+    pub fn take_events(&self) -> impl Iterator<Item = Event> {
+        self.backlog.store(0, Relaxed);
+        (0..self.events.len()).map_while(|_| self.events.pop())
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
     }
 
     /// Sends an event that only the trace needs.

@@ -267,6 +267,7 @@ unsafe fn track_device(
         let callback = loader_info::<LayerDeviceCreateInfo>(info.next, LayerFunction::LOADER_DATA_CALLBACK);
         let device = Device {
             id: session.new_id(),
+            number: session.devices.fetch_add(1, Relaxed),
             session,
             physical,
             gpu: gpu::Device::new(handle, commands, queries.get_physical_device_memory_properties(physical)),

@@ -159,6 +159,7 @@ unsafe fn submit<B: Batch>(
     };
     let (device, session) = (&*queue.device, queue.device.session);
 
+    guard(|| session.relieve_writer());
     in_slice(device, name, || {
         let mut storage = Storage::new();
         // SAFETY: valid usage.

@@ -46,6 +46,24 @@ pub enum Event {
     Submitted(Arc<Queue>, Box<Submission>),
 }
 
+impl Event {
+    /// About how much memory it holds, in commands.
+    pub fn weight(&self) -> usize {
+        const OF_A_SUBMIT: usize = 32;
+        match self {
+            Self::Submitted(_, submission) => {
+                OF_A_SUBMIT
+                    + submission
+                        .executions
+                        .iter()
+                        .map(|run| run.recording.ops.len() + run.recording.results as usize)
+                        .sum::<usize>()
+            }
+            _ => 1,
+        }
+    }
+}
+
 /// How long to wait for the GPU.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Patience {
@@ -89,8 +107,7 @@ impl Collector {
     }
 
     pub fn collect(&mut self, session: &Session, patience: Patience) {
-        // Counted first, so that a busy program cannot keep us here.
-        for event in (0..session.events.len()).map_while(|_| session.events.pop()) {
+        for event in session.take_events() {
             self.take(session, event);
         }
         let started = Instant::now();
@@ -109,7 +126,7 @@ impl Collector {
         if let Some(writer) =
             self.writer.as_mut().filter(|_| is_due || patience != Patience::None || session.is_stopped())
         {
-            let is_idle = session.events.is_empty() && self.lanes.values().all(|lane| lane.pending.is_empty());
+            let is_idle = !session.has_events() && self.lanes.values().all(|lane| lane.pending.is_empty());
             let complete = is_idle && session.is_winding_down() && !session.is_stopped();
             if let Err(error) = writer.flush(complete) {
                 stop_for(session, &error);

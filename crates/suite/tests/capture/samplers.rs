@@ -117,7 +117,8 @@ fn anisotropy() {
 
 #[test]
 fn reduction_modes() {
-    Case::new(Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.sampler_filter_minmax)).run(
+    // Older validation does not know that the extension, which replay enables, implies the feature.
+    Case::new(Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.sampler_filter_minmax)).needs_validation(303).run(
         |gpu| {
             let [mut least, mut most] = [vk::SamplerReductionMode::MIN, vk::SamplerReductionMode::MAX]
                 .map(|mode| vk::SamplerReductionModeCreateInfo::builder().reduction_mode(mode));
