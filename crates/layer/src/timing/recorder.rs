@@ -59,7 +59,8 @@ struct Progress {
     graphics: Option<ObjectId>,
     graphics_shaders: FxHashMap<vk::ShaderStageFlags, Arc<Program>>,
     pushed: Option<(u32, Arc<Set>)>,
-    last_set: Option<(vk::DescriptorSet, u32)>,
+    last_set: Option<(u32, vk::DescriptorSet)>,
+    last_program: Option<((vk::ObjectType, u64), ObjectId)>,
 }
 
 pub struct Recorder {
@@ -173,10 +174,14 @@ impl Recorder {
         find: impl FnOnce(&Device) -> Option<Arc<Program>>,
     ) -> ObjectId {
         let key = (H::TYPE, handle.as_raw());
-        match self.programs.get(&key) {
+        if let Some((_, id)) = self.progress.last_program.filter(|&(last, _)| last == key) {
+            return id;
+        }
+        let id = match self.programs.get(&key) {
             Some(program) => program.id,
             None => find(&self.device).map_or(0, |program| self.programs.entry(key).or_insert(program).id),
-        }
+        };
+        self.progress.last_program.insert((key, id)).1
     }
 
     fn graphics_program(&mut self) -> ObjectId {
@@ -206,13 +211,12 @@ impl Recorder {
             let set_layout = layout.as_ref().and_then(|layout| layout.sets.get(number as usize)?.as_ref());
             let count = set_layout.filter(|_| !set.is_null()).map_or(0, |layout| layout.dynamic_count);
             let dynamic_offsets = self.add_words(offsets.split_off(..count).unwrap_or(&[]).iter().copied());
-            let index = match self.progress.last_set {
-                Some((last, index)) if last == set => index,
-                _ => {
-                    self.recording.set_handles.push(set);
-                    self.progress.last_set.insert((set, self.recording.set_handles.len() as u32 - 1)).1
-                }
-            };
+            // Programs often bind what is bound already.
+            if self.progress.last_set.replace((number, set)) == Some((number, set)) && count == 0 {
+                continue;
+            }
+            let index = self.recording.set_handles.len() as u32;
+            self.recording.set_handles.push(set);
             self.recording.ops.push(Op::Bind(BindOp::Set { number, source: SetSource::Bound(index), dynamic_offsets }));
         }
     }
@@ -227,6 +231,7 @@ impl Recorder {
             Some((previous, set)) if previous == number => Arc::unwrap_or_clone(set),
             _ => Set::new(layout.clone(), 0),
         };
+        self.progress.last_set = None;
         set.change_layout(layout);
         write(&self.device, &mut set);
         let source = SetSource::Pushed(self.progress.pushed.insert((number, Arc::new(set))).1.clone());
