@@ -60,7 +60,7 @@ impl Program {
                 None => command.env_remove(name),
             };
         }
-        let mut signals = SignalsInfo::<WithOrigin>::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT])?;
+        let mut signals = SignalsInfo::<WithOrigin>::new(not_ignored([SIGINT, SIGTERM, SIGHUP, SIGQUIT]))?;
         let mut child = command.spawn().map_err(|error| match error.kind() {
             ErrorKind::NotFound => {
                 anyhow!("{}: the program was not found; check its name, or give its path", program.display())
@@ -87,6 +87,13 @@ impl Program {
             recording_stopped: status.recording_stopped(),
         })
     }
+}
+
+/// A handler of ours would undo what `nohup` or a shell has arranged for the program.
+fn not_ignored(signals: [i32; 4]) -> impl Iterator<Item = i32> {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    signals.into_iter().filter(move |signal| mask.unwrap_or(0) >> (signal - 1) & 1 == 0)
 }
 
 impl Finished {

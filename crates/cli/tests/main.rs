@@ -139,6 +139,15 @@ fn a_machine_without_a_driver_is_told_what_to_install() {
 }
 
 #[test]
+fn a_signal_that_nohup_ignores_stays_ignored_in_the_program() {
+    let folder = Folder::new();
+    let line = [env!("CARGO_BIN_EXE_shaderprof"), "record", "--", "sh", "-c", "kill -HUP $$; echo survived"];
+    let mut command = Command::new("nohup");
+    command.args(line).current_dir(&folder.0).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    assert_eq!(command.output().unwrap().stdout, b"survived\n");
+}
+
+#[test]
 fn a_usage_error_exits_with_2() {
     let folder = Folder::new();
     for line in [

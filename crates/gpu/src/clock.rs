@@ -38,12 +38,14 @@ pub struct GpuClock {
     format: TimestampFormat,
     /// The latest submission's first timestamp: as read, and as ticks since the first of all.
     anchor: Option<(u64, i64)>,
+    /// The ticks from that timestamp to the submission's last.
+    last_length: i64,
     offset: i64,
 }
 
 impl GpuClock {
     pub fn new(format: TimestampFormat) -> Self {
-        Self { format, anchor: None, offset: i64::MIN }
+        Self { format, anchor: None, last_length: 0, offset: i64::MIN }
     }
 
     /// Nanoseconds on the GPU's clock, for a timestamp of the submission last given to [`Self::align`].
@@ -75,9 +77,12 @@ impl GpuClock {
             let anchor_cpu = (self.since_origin(unwrapped) as i64).saturating_add(self.offset);
             let expected = ((submitted as i64).saturating_sub(anchor_cpu).max(0) as f64 / self.format.period_ns) as i64;
             let correction = self.format.difference(read.wrapping_add_signed(expected), first);
-            unwrapped.saturating_add(expected).saturating_add(correction)
+            // The counter starts again after a suspend. Our time goes on.
+            let restarted = expected.saturating_add(correction) < 0;
+            unwrapped.saturating_add(expected).saturating_add(if restarted { self.last_length } else { correction })
         });
         self.anchor = Some((first, unwrapped));
+        self.last_length = self.format.difference(first, last).max(0);
         let earliest = submitted as i64 - self.nanoseconds(first) as i64;
         let latest = (seen_done as i64 - self.nanoseconds(last) as i64).max(earliest);
         let calibrated = calibration.map(|at| (at.cpu_ns as i64).saturating_sub(self.nanoseconds(at.ticks) as i64));
@@ -115,6 +120,16 @@ mod tests {
         clock.align([400, 440], [900 + idle_ns, 9_000 + idle_ns], None);
         assert_eq!(clock.nanoseconds(400) - before, idle_ns);
         assert_eq!(on_cpu(&clock, 400), 1_000 + idle_ns);
+    }
+
+    #[test]
+    fn time_goes_on_when_the_counter_restarts() {
+        let mut clock = GpuClock::new(TimestampFormat { valid_bits: 64, period_ns: 1.0 });
+        clock.align([9_000_000, 9_000_500], [1_000, 2_000], None);
+        let before = clock.nanoseconds(9_000_500);
+        clock.align([10, 110], [3_000, 4_000], None);
+        assert!(clock.nanoseconds(10) >= before);
+        assert_eq!([on_cpu(&clock, 10), on_cpu(&clock, 110)], [3_500, 3_600]);
     }
 
     #[test]

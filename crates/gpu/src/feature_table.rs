@@ -1,4 +1,4 @@
-//! The features that matter to a compute shader, and the structures that hold them.
+//! The features that matter to a compute shader or to capturing it, and the structures that hold them.
 
 use std::ffi::CStr;
 use std::mem::offset_of;
@@ -76,6 +76,12 @@ pub(crate) const STRUCTURES: &[Structure] = structures! {
     ]
     PhysicalDeviceShaderSubgroupExtendedTypesFeatures, Some(2), c"VK_KHR_shader_subgroup_extended_types": [
         shader_subgroup_extended_types
+    ]
+    PhysicalDeviceImagelessFramebufferFeatures, Some(2), c"VK_KHR_imageless_framebuffer": [
+        imageless_framebuffer
+    ]
+    PhysicalDeviceSeparateDepthStencilLayoutsFeatures, Some(2), c"VK_KHR_separate_depth_stencil_layouts": [
+        separate_depth_stencil_layouts
     ]
     PhysicalDeviceBufferDeviceAddressFeatures, Some(2), c"VK_KHR_buffer_device_address": [
         buffer_device_address
@@ -204,6 +210,7 @@ pub(crate) const SUMMARIES: &[Structure] = structures! {
         storage_input_output16 variable_pointers_storage_buffer variable_pointers
     ]
     PhysicalDeviceVulkan12Features, Some(2), c"": [
+        imageless_framebuffer separate_depth_stencil_layouts
         storage_buffer_8bit_access uniform_and_storage_buffer_8bit_access storage_push_constant8
         shader_buffer_int64_atomics shader_shared_int64_atomics shader_float16 shader_int8
         shader_uniform_texel_buffer_array_dynamic_indexing shader_storage_texel_buffer_array_dynamic_indexing

@@ -69,6 +69,10 @@ impl Device {
         &self.gpu.commands
     }
 
+    pub fn has_feature(&self, name: &str) -> bool {
+        self.origin.features.iter().any(|enabled| enabled == name)
+    }
+
     pub fn family(&self, index: u32) -> vk::QueueFamilyProperties {
         self.families.get(index as usize).copied().unwrap_or_default()
     }

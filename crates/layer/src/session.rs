@@ -1,5 +1,6 @@
 //! The state of one process: its settings, its counters, and the thread that writes.
 
+use std::cell::Cell;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,6 +24,17 @@ const WAKE_BACKLOG: usize = 1 << 13;
 const MAX_BACKLOG: usize = 1 << 15;
 
 static CURRENT: Mutex<Option<&'static Session>> = Mutex::new(None);
+
+thread_local! {
+    /// A signal handler that calls `exit` here would wait for this thread itself.
+    static BUSY: Cell<bool> = const { Cell::new(false) };
+}
+
+fn busy(work: impl FnOnce()) {
+    BUSY.set(true);
+    work();
+    BUSY.set(false);
+}
 
 #[derive(Default)]
 struct Lifetime {
@@ -78,7 +90,7 @@ extern "C" fn on_exit() {
         let session = Session::existing()?;
         session.exiting.store(true, Relaxed);
         // One of several registrations does the work.
-        session.exit_hook_armed.swap(false, Relaxed).then(|| session.wind_down())
+        (!BUSY.get() && session.exit_hook_armed.swap(false, Relaxed)).then(|| session.wind_down())
     });
 }
 
@@ -143,7 +155,7 @@ impl Session {
     }
 
     pub fn collect(&self, patience: Patience) {
-        self.collector.lock().collect(self, patience);
+        busy(|| self.collector.lock().collect(self, patience));
     }
 
     fn wind_down(&self) {
@@ -193,7 +205,7 @@ impl Session {
 
     pub fn send(&self, event: Event) {
         let weight = event.weight();
-        self.events.push(event);
+        busy(|| self.events.push(event));
         let backlog = self.backlog.fetch_add(weight, Relaxed) + weight;
         if backlog >= WAKE_BACKLOG && backlog - weight < WAKE_BACKLOG {
             let lifetime = self.lifetime.try_lock();

@@ -39,6 +39,9 @@ impl Module {
                 Some(Op::FunctionEnd) => reached = false,
                 Some(Op::ExtInst) if reached && sets.contains_key(&instruction.word(2)) => match instruction.word(3) {
                     START_COUNTER => {
+                        if markers.names.len() == MAX_ZONES {
+                            return Err(Error::Marker(format!("it has more than the limit of {MAX_ZONES} counters")));
+                        }
                         zone_of_start.insert(instruction.word(1), markers.names.len());
                         markers.sites.insert(position, Marker::Begin(markers.names.len()));
                         let name = strings.get(&instruction.word(4)).cloned();
@@ -49,12 +52,6 @@ impl Module {
                 },
                 _ => {}
             }
-        }
-        if markers.names.len() > MAX_ZONES {
-            return Err(Error::Marker(format!(
-                "it has {} counters, and the limit is {MAX_ZONES}",
-                markers.names.len()
-            )));
         }
         let mut stopped = vec![false; markers.names.len()];
         for (position, start) in stops {

@@ -88,6 +88,9 @@ fn pointer_operands(instruction: &Instruction) -> &[u32] {
         | Op::UntypedAccessChainKHR
         | Op::UntypedInBoundsAccessChainKHR
         | Op::UntypedPtrAccessChainKHR
+        | Op::UntypedInBoundsPtrAccessChainKHR
+        | Op::UntypedImageTexelPointerEXT
+        | Op::RawAccessChainNV
         | Op::ImageTexelPointer
         | Op::FunctionCall
         | Op::CopyObject

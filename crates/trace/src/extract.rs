@@ -8,7 +8,7 @@ use shaderprof_spirv::MAX_MODULE_BYTES;
 
 use crate::framing::{self, inflate};
 use crate::read::{TraceFile, decode};
-use crate::records::States;
+use crate::records::{STATES_DISPATCHES, States};
 use crate::{DispatchState, Error, Execution, Outcome, Process, WorkKind};
 
 /// The first execution of dispatch `id`: in the process `pid`, or else in the first that has one.
@@ -109,7 +109,7 @@ fn search_states(
 ) -> Result<(), Error> {
     let mut done = false;
     trace.batches(|process, batch| {
-        done = done || (process == execution.process && visit(decode(&batch.states)?)?);
+        done = done || (process == execution.process && visit(decode(&batch.states, STATES_DISPATCHES)?)?);
         Ok(())
     })
 }

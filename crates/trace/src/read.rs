@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use prost::Message;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use shaderprof_capture::{FileKind, Origin};
 
 use crate::framing::{self, Packet, inflate};
@@ -50,8 +51,32 @@ pub(crate) struct TraceFile {
     length: u64,
 }
 
-pub(crate) fn decode<M: Message + Default>(deflated: &[u8]) -> Result<M, Error> {
-    M::decode(&inflate(deflated, MAX_BATCH_BYTES)?[..]).map_err(|error| Error::Damaged(error.to_string()))
+/// An empty field takes two bytes, and a hundred once decoded. Writers stay far below this many in a batch.
+const MAX_FIELDS: usize = 1 << 19;
+/// The names, labels and programs of a trace may take this much memory, and this multiple of its size.
+const CATALOG_BYTES: u64 = 64 << 20;
+const CATALOG_RATIO: u64 = 64;
+
+/// The numbers and payloads of a message's fields, as far as they are well formed.
+fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
+    std::iter::from_fn(move || {
+        let (number, wire_type) = decode_key(&mut message).ok()?;
+        let before = message;
+        skip_field(wire_type, number, &mut message, DecodeContext::default()).ok()?;
+        let mut payload = &before[..before.len() - message.len()];
+        let is_message = wire_type == WireType::LengthDelimited && decode_varint(&mut payload).is_ok();
+        Some((number, if is_message { payload } else { &[] }))
+    })
+}
+
+/// `nested` is the field whose messages hold lists of their own.
+pub(crate) fn decode<M: Message + Default>(deflated: &[u8], nested: u32) -> Result<M, Error> {
+    let bytes = inflate(deflated, MAX_BATCH_BYTES)?;
+    let count = |(number, payload)| 1 + if number == nested { fields(payload).count() } else { 0 };
+    if fields(&bytes).map(count).sum::<usize>() > MAX_FIELDS {
+        return Err(Error::Damaged(format!("a batch has more than the limit of {MAX_FIELDS} records")));
+    }
+    M::decode(&bytes[..]).map_err(|error| Error::Damaged(error.to_string()))
 }
 
 impl TraceFile {
@@ -101,8 +126,12 @@ impl TraceFile {
 
     pub fn read(&self, visit: &mut dyn FnMut(&Execution)) -> Result<Vec<Process>, Error> {
         let mut processes = Vec::new();
+        let mut budget = CATALOG_BYTES.saturating_add(self.length.saturating_mul(CATALOG_RATIO));
         self.batches(|index, batch| {
-            let facts: Facts = decode(&batch.facts)?;
+            let facts: Facts = decode(&batch.facts, records::FACTS_PROGRAMS)?;
+            budget = budget.checked_sub(facts.kept_bytes()).ok_or_else(|| {
+                Error::Damaged(format!("its names and programs inflate to over {CATALOG_RATIO} times its size"))
+            })?;
             visit_executions(index, &facts, visit)?;
             processes.resize_with(processes.len().max(index + 1), Process::default);
             processes[index].add(facts)

@@ -48,6 +48,21 @@ pub(crate) struct Facts {
     pub frames: u64,
 }
 
+pub(crate) const FACTS_PROGRAMS: u32 = 4;
+
+impl Facts {
+    /// About how much memory a reader keeps of it.
+    pub fn kept_bytes(&self) -> u64 {
+        const ENTRY_BYTES: usize = 128;
+        let texts = self.devices.iter().chain(&self.names).chain(&self.untimed).map(|text| &text.text);
+        let texts = texts.chain(self.labels.iter().map(|label| &label.name)).chain(&self.notes);
+        let texts = texts.chain(self.process.iter().map(|process| &process.name)).map(String::len);
+        let programs =
+            self.programs.iter().map(|program| 2 * program.encoded_len() + program.stages.len() * ENTRY_BYTES);
+        texts.chain(programs).map(|bytes| (bytes + ENTRY_BYTES) as u64).sum()
+    }
+}
+
 #[derive(Clone, Message)]
 pub(crate) struct ProcessRecord {
     #[prost(uint32, tag = "1")]

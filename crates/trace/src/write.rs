@@ -237,7 +237,11 @@ impl Writer {
             Timing::Span { start, end } => self.slice(queue, work, label, start, end),
             Timing::InPass => Outcome::InPass,
             Timing::Untimed(reason) => {
-                self.count_untimed(work, reason);
+                if work.kind.runs_shaders() {
+                    self.count_untimed(work.count, reason);
+                } else {
+                    self.note(&format!("Some passes, copies or builds were not timed: {reason}."));
+                }
                 Outcome::Untimed
             }
         };
@@ -260,13 +264,13 @@ impl Writer {
         }
     }
 
-    fn count_untimed(&mut self, work: &Work, reason: &'static str) {
-        if !work.kind.runs_shaders() {
-            self.note(&format!("Some passes, copies or builds were not timed: {reason}."));
-        } else if let Some(entry) = self.facts.untimed.iter_mut().find(|entry| entry.text == reason) {
-            entry.number += u64::from(work.count);
+    /// Counts executions of shaders that have no time.
+    pub fn count_untimed(&mut self, count: u32, reason: &'static str) {
+        self.pending_bytes += 1;
+        if let Some(entry) = self.facts.untimed.iter_mut().find(|entry| entry.text == reason) {
+            entry.number += u64::from(count);
         } else {
-            self.facts.untimed.push(Text { number: work.count.into(), text: reason.to_owned() });
+            self.facts.untimed.push(Text { number: count.into(), text: reason.to_owned() });
         }
     }
 

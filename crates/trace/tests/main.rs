@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use shaderprof_capture::ModuleHash;
-use shaderprof_trace::{Error, Execution, Outcome, Process, Timing, Work, WorkKind, Writer, drop_torn_packet};
+use shaderprof_trace::{
+    Error, Execution, Outcome, Process, Program, Stage, Timing, Work, WorkKind, Writer, drop_torn_packet,
+};
 use tempfile::TempDir;
 
 const QUEUE: u64 = 1;
@@ -46,11 +48,17 @@ fn noise(length: usize) -> Vec<u8> {
     (0..length.div_ceil(16)).flat_map(|index| ModuleHash::of(&index.to_le_bytes()).0).collect()
 }
 
+fn seeded() -> ProptestConfig {
+    ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
-    fn executions_read_back_across_batches(rows in prop::collection::vec((any::<u64>(), any::<[u32; 3]>(), 0..1u64 << 40, any::<bool>()), 0..60)) {
+    fn executions_read_back_across_batches(
+        rows in prop::collection::vec((any::<u64>(), any::<[u32; 3]>(), 0..1u64 << 40, any::<bool>()), 0..60),
+    ) {
         let (_folder, path) = scratch();
         let (mut writer, mut now) = (writer(&path), 0);
         for &(id, size, duration, flush) in &rows {
@@ -60,7 +68,8 @@ proptest! {
         }
         writer.flush(true)?;
         let read: Vec<_> = read(&path).unwrap().0.iter().map(|row| (row.dispatch_id, row.size, row.outcome)).collect();
-        prop_assert_eq!(read, rows.iter().map(|&(id, size, duration, _)| (id, size, Outcome::Nanoseconds(duration))).collect::<Vec<_>>());
+        let written = rows.iter().map(|&(id, size, duration, _)| (id, size, Outcome::Nanoseconds(duration)));
+        prop_assert_eq!(read, written.collect::<Vec<_>>());
     }
 }
 
@@ -126,4 +135,19 @@ fn a_file_that_is_not_a_trace_is_never_added_to() {
     fs::write(&path, "notes").unwrap();
     assert!(Writer::open(&path, "test", None, false).is_err());
     assert_eq!(fs::read(&path).unwrap(), b"notes");
+}
+
+#[test]
+fn a_small_file_cannot_claim_much_memory() {
+    let (_folder, path) = scratch();
+    let mut programs = writer(&path);
+    programs.add_program(Program { stages: vec![Stage::default(); 600_000], ..Program::default() });
+    programs.flush(true).unwrap();
+    assert!(read(&path).unwrap_err().to_string().contains("more than the limit of 524288 records"));
+
+    fs::remove_file(&path).unwrap();
+    let (mut names, name) = (writer(&path), "x".repeat(15 << 20));
+    (0..8).for_each(|_| names.set_name(2, &name));
+    names.flush(true).unwrap();
+    assert!(read(&path).unwrap_err().to_string().contains("over 64 times its size"));
 }

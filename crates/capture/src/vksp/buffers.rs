@@ -207,8 +207,8 @@ impl BuffersFile {
                 Place::Image { image, .. } => {
                     if image.tiling != 1 {
                         notes.push(format!(
-                            "The image at set {set} binding {binding} has optimal tiling and is read as linear. \
-                             That is right for a file from shaderprof's layer on this driver, and may not be for others."
+                            "The image at set {set} binding {binding} has optimal tiling and is read as linear. That \
+                             is right for a file from shaderprof's layer on this driver, and may not be for others."
                         ));
                     }
                     entry.runs(pitches)?

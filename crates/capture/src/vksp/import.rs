@@ -18,6 +18,7 @@ const DEVICE_LOCAL: u32 = 1;
 /// What every device offers. The format does not record the layout's range.
 const MIN_PUSH_CONSTANT_BYTES: usize = 128;
 const MAX_PUSH_CONSTANT_BYTES: u64 = 1 << 16;
+const MAX_PUSHED_BYTES: u64 = 16 << 20;
 const MAX_ARRAY_ELEMENTS: u64 = 1 << 20;
 
 struct Values {
@@ -90,6 +91,7 @@ struct Importer {
     configured: bool,
     specialization_data: Vec<u8>,
     specialization_map: Vec<[u32; 3]>,
+    pushed_bytes: u64,
     pushes: Vec<(usize, Vec<u8>)>,
     bindings: BTreeMap<(u32, u32), Binding>,
     entries: BTreeMap<(u32, u32), Entry>,
@@ -141,11 +143,14 @@ fn repair(module: &mut Module, revisions: &HashMap<Id, u32>) {
 impl Importer {
     fn read(&mut self, number: u32, mut operands: Operands) -> Result<(), Error> {
         match number {
+            CONFIGURATION if self.configured => {}
             CONFIGURATION => self.configuration(operands)?,
             PUSH_CONSTANTS => {
                 let [offset, size] = operands.numbers()?;
                 let end = u64::from(offset) + u64::from(size);
                 Error::check_limit("the end of its push constants", end, MAX_PUSH_CONSTANT_BYTES)?;
+                self.pushed_bytes += u64::from(size);
+                Error::check_limit("the size of all its PushConstants together", self.pushed_bytes, MAX_PUSHED_BYTES)?;
                 self.pushes.push((offset as usize, operands.bytes(size)?));
             }
             SPECIALIZATION_MAP_ENTRY => self.specialization_map.push(operands.numbers()?),
@@ -219,6 +224,7 @@ impl Importer {
         }
         let mut dispatch = self.dispatch;
         for [id, offset, size] in self.specialization_map {
+            Error::check_limit("the size of a specialization constant", size.into(), 8)?;
             let value = self.specialization_data.get(offset as usize..offset as usize + size as usize);
             let outside = || Error::Damaged(format!("specialization constant {id} lies outside its data"));
             dispatch.shader.specialization.push(SpecConstant { id, value: value.ok_or_else(outside)?.to_vec() });

@@ -80,19 +80,24 @@ prop_compose! {
         (bias, max_lod) in (-8.0..8.0f32, 0.0..1000.0f32),
     ) -> Dispatch {
         let mut dispatch = with_buffers(&sizes);
-        (dispatch.id, dispatch.grid, dispatch.push_constants) = (id.into(), Grid { groups, ..Grid::default() }, pushed.concat());
+        (dispatch.id, dispatch.push_constants) = (id.into(), pushed.concat());
+        dispatch.grid = Grid { groups, ..Grid::default() };
         let shader = &mut dispatch.shader;
-        shader.specialization = constants.iter().zip(0..).map(|(value, id)| SpecConstant { id, value: value.to_vec() }).collect();
+        shader.specialization =
+            constants.iter().zip(0..).map(|(value, id)| SpecConstant { id, value: value.to_vec() }).collect();
         (shader.name, shader.hash) = (name, shader.computed_hash());
 
         const RGBA8: i32 = 37;
-        let view = ImageView { view_type: 1, format: RGBA8, swizzle, aspect: 1, levels: 1, layers: 1, ..ImageView::default() };
+        let view =
+            ImageView { view_type: 1, format: RGBA8, swizzle, aspect: 1, levels: 1, layers: 1, ..ImageView::default() };
         let (extent, memory) = ([width, height, 1], Memory { properties: 1, type_index: 0 });
-        let mut image = Image { image_type: 1, format: RGBA8, extent, levels: 1, layers: 1, memory, memory_size: 4096, ..Image::default() };
+        let mut image = Image { image_type: 1, format: RGBA8, extent, levels: 1, layers: 1, ..Image::default() };
+        (image.memory, image.memory_size) = (memory, 4096);
         image.planes = image.planes_of(&view).collect();
         dispatch.images.push(image);
         let sampler = Sampler { lod_bias_bits: bias.to_bits(), max_lod_bits: max_lod.to_bits(), ..Sampler::default() };
-        bind(&mut dispatch, DescriptorKind::CombinedImageSampler, Descriptor { image: Some(view), sampler: Some(sampler), ..Descriptor::default() });
+        let combined = Descriptor { image: Some(view), sampler: Some(sampler), ..Descriptor::default() };
+        bind(&mut dispatch, DescriptorKind::CombinedImageSampler, combined);
         dispatch
     }
 }

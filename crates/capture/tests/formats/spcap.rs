@@ -53,7 +53,8 @@ proptest! {
         let (read, archive) = spcap::open(&path).unwrap();
         prop_assert_eq!(&read, &dispatch);
         for (part, side) in dispatch.parts().flat_map(|part| [(part, Side::Input), (part, Side::Output)]) {
-            prop_assert_eq!(bytes_of(&archive, part, side, u64::MAX)?, bytes_of(&Patterns(&dispatch), part, side, u64::MAX)?);
+            let expected = bytes_of(&Patterns(&dispatch), part, side, u64::MAX)?;
+            prop_assert_eq!(bytes_of(&archive, part, side, u64::MAX)?, expected);
         }
     }
 

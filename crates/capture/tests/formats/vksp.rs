@@ -32,7 +32,8 @@ proptest! {
     fn an_export_imports_as_the_same_dispatch(dispatch in dispatches()) {
         let read = through_a_module(&dispatch).dispatch;
         prop_assert_eq!(&Shader { module: dispatch.shader.module.clone(), ..read.shader }, &dispatch.shader);
-        prop_assert_eq!((read.id, read.grid, read.push_constants), (dispatch.id, dispatch.grid, dispatch.push_constants));
+        prop_assert_eq!((read.id, read.grid), (dispatch.id, dispatch.grid));
+        prop_assert_eq!(read.push_constants, dispatch.push_constants);
         prop_assert_eq!((read.bindings, read.images), (dispatch.bindings, dispatch.images));
     }
 
@@ -42,7 +43,8 @@ proptest! {
         let file = BuffersFile::open(&write_buffers(&folder, &dispatch, &imported), &imported, &padded).unwrap();
         for part in dispatch.parts() {
             let size = dispatch.size_of(part);
-            prop_assert_eq!(bytes_of(&file, part, Side::Input, size)?, bytes_of(&Patterns(&dispatch), part, Side::Input, size)?);
+            let expected = bytes_of(&Patterns(&dispatch), part, Side::Input, size)?;
+            prop_assert_eq!(bytes_of(&file, part, Side::Input, size)?, expected);
         }
     }
 }

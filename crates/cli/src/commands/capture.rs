@@ -81,7 +81,8 @@ fn expect_capture(finished: &Finished, selection: &Selection) -> Result<()> {
             }
             Event::Submitted => {
                 stage = Some(
-                    "the program was killed, or left without exit(), before the capture was written; choose an earlier one",
+                    "the program was killed, or left without exit(), before the capture was written; choose an \
+                     earlier one",
                 )
             }
             Event::Loaded | Event::Progress { .. } => {}

@@ -166,7 +166,8 @@ impl fmt::Display for Findings {
             if device.software {
                 writeln!(
                     formatter,
-                    "  This is a software driver: its times are the CPU's. For a GPU's, install that GPU's Vulkan driver."
+                    "  This is a software driver: its times are the CPU's. For a GPU's, install that GPU's Vulkan \
+                     driver."
                 )?;
             }
         }

@@ -6,11 +6,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use shaderprof_capture::{self as model, Plane, Span};
+use shaderprof_capture::{self as model, Plane, Span, merge_spans};
 use shaderprof_spirv::Resource;
 use vulkanalia::vk;
 
 use crate::tracking::{Buffer, Image, LayoutBinding, Set};
+
+const WRITTEN_BY_GPU: vk::ImageUsageFlags = vk::ImageUsageFlags::STORAGE
+    .union(vk::ImageUsageFlags::COLOR_ATTACHMENT)
+    .union(vk::ImageUsageFlags::DEPTH_STENCIL_ATTACHMENT);
 
 /// Each set with its dynamic offsets, by number.
 pub type Sets = BTreeMap<u32, (Arc<Set>, Vec<u32>)>;
@@ -18,7 +22,7 @@ pub type Sets = BTreeMap<u32, (Arc<Set>, Vec<u32>)>;
 #[derive(Clone)]
 pub enum Source {
     Buffer(Arc<Buffer>),
-    Image { image: Arc<Image>, plane: Plane, layout: vk::ImageLayout, through: Resource },
+    Image { image: Arc<Image>, plane: Plane, layout: vk::ImageLayout, through: Resource, in_doubt: bool },
 }
 
 #[derive(Clone)]
@@ -86,7 +90,29 @@ impl Needs {
                     .get_or_insert(format!("set {set} binding {binding} holds {what}, which cannot be captured yet"));
             }
         }
+        needs.settle_layouts();
         needs
+    }
+
+    /// Copying an image means changing its layout, unless that is general. A wrong guess would
+    /// corrupt it for the program, so an image in doubt is left out, and the capture refused.
+    fn settle_layouts(&mut self) {
+        let is_general = |need: &&Need| matches!(need.source, Source::Image { layout: vk::ImageLayout::GENERAL, .. });
+        let general = merge_spans(self.list.iter().filter(is_general).map(|need| need.span).collect());
+        self.list.retain_mut(|need| {
+            let Source::Image { layout, through, in_doubt, .. } = &mut need.source else { return true };
+            if need.span.find_in(&general).is_some() {
+                *layout = vk::ImageLayout::GENERAL;
+            } else if *in_doubt {
+                self.refusal.get_or_insert(format!(
+                    "set {} binding {} is a partly bound array with an attachment or storage image outside the \
+                     general layout, which cannot be captured yet",
+                    through.set, through.binding
+                ));
+                return false;
+            }
+            true
+        });
     }
 
     fn add(
@@ -122,9 +148,13 @@ impl Needs {
             if let Some(what) = image.unsupported.or(image.refusal).or(on_compute_queue) {
                 return Err(what);
             }
+            // An element that the shader does not read may be in any layout, and these images change theirs.
+            let in_doubt = binding.flags.contains(vk::DescriptorBindingFlags::PARTIALLY_BOUND)
+                && binding.count > 1
+                && image.description.usage & WRITTEN_BY_GPU.bits() != 0;
             self.list.extend(image.description.planes_of(&view.description).map(|plane| Need {
                 span: plane_span(image.life.key, &image.description, &plane),
-                source: Source::Image { image: image.clone(), plane, layout: *layout, through: resource },
+                source: Source::Image { image: image.clone(), plane, layout: *layout, through: resource, in_doubt },
                 writable,
             }));
         }

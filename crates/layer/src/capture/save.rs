@@ -13,11 +13,16 @@ use shaderprof_launch::{Event, Task};
 use super::Job;
 use super::needs::plane_span;
 use super::staging::{Copies, Staging};
-use super::target::NO_MEMORY;
+use super::target::{ADDRESSABLE_BYTES, NO_MEMORY};
 use crate::device::Queue;
 
-const DOUBTFUL: &str = "A resource was bound or created after the dispatch was recorded, so it was copied before and after \
-                        the whole command buffer. Other work in that buffer may have changed it.";
+const DOUBTFUL: &str = "A resource was bound or created after the dispatch was recorded, so it was copied before and \
+                        after the whole command buffer. Other work in that buffer may have changed it.";
+
+/// Below this, two neighbouring integers easily look like an address.
+const SMALL_ADDRESS: u64 = 1 << 40;
+const SMALL_ADDRESSES: &str = "This driver's addresses are small numbers. Ordinary data may be mistaken for one and \
+                               changed at replay, even if the outputs then match.";
 
 /// Finished copies, best first.
 #[derive(Clone, Copy)]
@@ -121,6 +126,9 @@ impl Job {
         if self.doubtful.iter().any(is_stored) {
             dispatch.notes.push(DOUBTFUL.into());
         }
+        if dispatch.addresses.iter().any(|range| range.address < SMALL_ADDRESS) {
+            dispatch.notes.push(SMALL_ADDRESSES.into());
+        }
         dispatch.check()?;
 
         let captured = Captured { writable: dispatch.writable_parts(), dispatch: &dispatch, sources, copies };
@@ -163,6 +171,14 @@ impl Job {
                 let (buffer, range) = all[index];
                 if let Some(what) = buffer.refusal {
                     return Err(Error::Unusable(format!("an address leads to {what}, which cannot be captured yet")));
+                }
+                if copies.pieces(range.span, Side::Input).is_err() {
+                    return Err(Error::Unusable(format!(
+                        "an address leads to a buffer of {} bytes that was not copied: it is imported host memory, \
+                         or past the first {} GiB of buffers with addresses",
+                        buffer.size,
+                        ADDRESSABLE_BYTES >> 30
+                    )));
                 }
                 unscanned.push(range.span);
             }

@@ -103,15 +103,19 @@ impl Staging {
             return;
         }
         const FOR_COPY: vk::ImageLayout = vk::ImageLayout::TRANSFER_SRC_OPTIMAL;
-        // By layer, because depth and stencil are separate pieces that change layout together.
+        // By layer, because depth and stencil are separate pieces that may change layout together.
         let mut layers = BTreeMap::new();
         for piece in &self.pieces {
             if let Source::Image { image, plane, layout, .. } = &piece.need.source
                 && *layout != vk::ImageLayout::GENERAL
             {
                 for base_layer in plane.base_layer..plane.base_layer + plane.layers {
-                    let range = plane_range(&image.description, &Plane { base_layer, layers: 1, ..*plane });
-                    layers.insert((image.life.key, plane.level, base_layer), (image.handle, range, *layout));
+                    let mut range = plane_range(&image.description, &Plane { base_layer, layers: 1, ..*plane });
+                    if image.has_separate_layouts {
+                        range.aspect_mask = vk::ImageAspectFlags::from_bits_truncate(plane.aspect);
+                    }
+                    let key = (image.life.key, range.aspect_mask, plane.level, base_layer);
+                    layers.insert(key, (image.handle, range, *layout));
                 }
             }
         }

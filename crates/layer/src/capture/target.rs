@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use shaderprof_capture::{Dispatch, Grid};
+use shaderprof_capture::{Dispatch, Grid, Relocation};
 use shaderprof_gpu::Commands;
 use shaderprof_launch::Event;
 use shaderprof_spirv::{Module, Resource};
@@ -16,6 +16,8 @@ use crate::tracking::{Bindings, Buffer, Program, Set, SetSource};
 
 /// For buffers that an update after bind may yet name. Larger ones are copied at submission.
 const SPARE_BYTES: u64 = 256 << 20;
+/// For buffers that a pointer in another buffer may name.
+pub(super) const ADDRESSABLE_BYTES: u64 = 2 << 30;
 pub(super) const NO_MEMORY: &str = "the device has no mappable memory left for copies of its resources";
 
 /// Where a dispatch is being recorded.
@@ -71,7 +73,9 @@ impl Target {
         let staged = Recorded::new(site, id, program, grid, arguments).and_then(|recorded| {
             let mut needs = recorded.needs(site.device, &recorded.sets(site.device));
             if needs.may_rebind_buffers {
-                needs.list.extend(spare_buffers(site.device));
+                let mut bindable = site.device.objects.buffers.collect(Arc::clone);
+                bindable.retain(|buffer| buffer.bindable);
+                needs.list.extend(smallest(bindable, SPARE_BYTES));
             }
             keys.extend(needs.list.iter().flat_map(Need::keys));
             let copies = Copies::new(&site.device.gpu, needs.list).map_err(|_| NO_MEMORY)?;
@@ -102,14 +106,13 @@ impl Target {
     }
 }
 
-/// The smallest buffers that descriptors can name, up to a budget.
-fn spare_buffers(device: &Device) -> Vec<Need> {
-    let mut buffers = device.objects.buffers.collect(Arc::clone);
-    buffers.retain(|buffer| buffer.bindable && buffer.is_copyable());
-    buffers.sort_by_key(|buffer| buffer.size);
+/// Whole copies of the smallest of these buffers, up to a budget.
+fn smallest(mut buffers: Vec<Arc<Buffer>>, budget: u64) -> Vec<Need> {
+    buffers.retain(|buffer| buffer.is_copyable_unasked());
+    buffers.sort_by_key(|buffer| (buffer.size, buffer.life.key));
     let within_budget = |total: &mut u64, buffer: &Arc<Buffer>| {
         *total += buffer.size;
-        (*total <= SPARE_BYTES).then(|| Need::buffer(buffer, 0, buffer.size, true))
+        (*total <= budget).then(|| Need::buffer(buffer, 0, buffer.size, true))
     };
     buffers.iter().scan(0, within_budget).collect()
 }
@@ -188,8 +191,13 @@ impl Recorded {
 
     pub fn needs(&self, device: &Device, sets: &Sets) -> Needs {
         let mut needs = Needs::of(&self.resources, sets, self.can_copy_depth);
-        let addressable = self.addressable(device).into_iter().filter(|buffer| buffer.is_copyable());
-        needs.list.extend(addressable.map(|buffer| Need::buffer(&buffer, 0, buffer.size, true)));
+        let is_pushed = |buffer: &Arc<Buffer>| {
+            let table = Relocation::new(buffer.addressable().map(|range| (range.address, buffer.size, 0)));
+            buffer.is_copyable() && table.targets(&self.dispatch.push_constants).next().is_some()
+        };
+        let (pushed, others): (Vec<_>, _) = self.addressable(device).into_iter().partition(is_pushed);
+        needs.list.extend(pushed.iter().map(|buffer| Need::buffer(buffer, 0, buffer.size, true)));
+        needs.list.extend(smallest(others, ADDRESSABLE_BYTES));
         needs.list.extend(self.arguments.clone());
         needs
     }

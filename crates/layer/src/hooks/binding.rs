@@ -18,11 +18,20 @@ fn has_compute(stages: vk::ShaderStageFlags) -> bool {
 hooks! {
     #[Always vkCmdBindPipeline PFN_vkCmdBindPipeline]
     fn cmd_bind_pipeline(buffer: vk::CommandBuffer, point: vk::PipelineBindPoint, pipeline: vk::Pipeline) {
-        noting(buffer, |recorder| recorder.bind_pipeline(point, pipeline), |next| (next.cmd_bind_pipeline)(buffer, point, pipeline));
+        noting(
+            buffer,
+            |recorder| recorder.bind_pipeline(point, pipeline),
+            |next| (next.cmd_bind_pipeline)(buffer, point, pipeline),
+        );
     }
 
     #[Always vkCmdBindShadersEXT PFN_vkCmdBindShadersEXT]
-    fn cmd_bind_shaders(buffer: vk::CommandBuffer, count: u32, stages: *const vk::ShaderStageFlags, shaders: *const vk::ShaderEXT) {
+    fn cmd_bind_shaders(
+        buffer: vk::CommandBuffer,
+        count: u32,
+        stages: *const vk::ShaderStageFlags,
+        shaders: *const vk::ShaderEXT,
+    ) {
         let note = |recorder: &mut Recorder| {
             for (index, &stage) in slice(stages, count).iter().enumerate() {
                 recorder.bind_shader(stage, slice(shaders, count).get(index).copied().unwrap_or_default());
@@ -47,7 +56,9 @@ hooks! {
                 recorder.bind_sets(layout, first, slice(sets, count), slice(offsets, offset_count));
             }
         };
-        noting(buffer, note, |next| (next.cmd_bind_descriptor_sets)(buffer, point, layout, first, count, sets, offset_count, offsets));
+        noting(buffer, note, |next| {
+            (next.cmd_bind_descriptor_sets)(buffer, point, layout, first, count, sets, offset_count, offsets)
+        });
     }
 
     #[Always vkCmdBindDescriptorSets2 PFN_vkCmdBindDescriptorSets2]
@@ -55,7 +66,12 @@ hooks! {
         let note = |recorder: &mut Recorder| {
             if let Some(info) = info.as_ref().filter(|info| has_compute(info.stage_flags)) {
                 let sets = slice(info.descriptor_sets, info.descriptor_set_count);
-                recorder.bind_sets(info.layout, info.first_set, sets, slice(info.dynamic_offsets, info.dynamic_offset_count));
+                recorder.bind_sets(
+                    info.layout,
+                    info.first_set,
+                    sets,
+                    slice(info.dynamic_offsets, info.dynamic_offset_count),
+                );
             }
         };
         noting(buffer, note, |next| (next.cmd_bind_descriptor_sets2)(buffer, info));
@@ -70,17 +86,25 @@ hooks! {
         size: u32,
         values: *const c_void,
     ) {
-        noting(buffer, |recorder| push_constants(recorder, stages, offset, slice(values.cast(), size)), |next| {
-            (next.cmd_push_constants)(buffer, layout, stages, offset, size, values);
-        });
+        noting(
+            buffer,
+            |recorder| push_constants(recorder, stages, offset, slice(values.cast(), size)),
+            |next| {
+                (next.cmd_push_constants)(buffer, layout, stages, offset, size, values);
+            },
+        );
     }
 
     #[Always vkCmdPushConstants2 PFN_vkCmdPushConstants2]
     fn cmd_push_constants2(buffer: vk::CommandBuffer, info: *const vk::PushConstantsInfo) {
         let vk::PushConstantsInfo { stage_flags, offset, size, values, .. } = *info;
-        noting(buffer, |recorder| push_constants(recorder, stage_flags, offset, slice(values.cast(), size)), |next| {
-            (next.cmd_push_constants2)(buffer, info);
-        });
+        noting(
+            buffer,
+            |recorder| push_constants(recorder, stage_flags, offset, slice(values.cast(), size)),
+            |next| {
+                (next.cmd_push_constants2)(buffer, info);
+            },
+        );
     }
 
     #[Always vkCmdPushDescriptorSet PFN_vkCmdPushDescriptorSet]
@@ -92,18 +116,26 @@ hooks! {
         count: u32,
         writes: *const vk::WriteDescriptorSet,
     ) {
-        noting(buffer, |recorder| push_writes(recorder, point == COMPUTE, layout, set, slice(writes, count)), |next| {
-            (next.cmd_push_descriptor_set)(buffer, point, layout, set, count, writes);
-        });
+        noting(
+            buffer,
+            |recorder| push_writes(recorder, point == COMPUTE, layout, set, slice(writes, count)),
+            |next| {
+                (next.cmd_push_descriptor_set)(buffer, point, layout, set, count, writes);
+            },
+        );
     }
 
     #[Always vkCmdPushDescriptorSet2 PFN_vkCmdPushDescriptorSet2]
     fn cmd_push_descriptor_set2(buffer: vk::CommandBuffer, info: *const vk::PushDescriptorSetInfo) {
         let vk::PushDescriptorSetInfo { stage_flags, layout, set, .. } = *info;
         let writes = slice((*info).descriptor_writes, (*info).descriptor_write_count);
-        noting(buffer, |recorder| push_writes(recorder, has_compute(stage_flags), layout, set, writes), |next| {
-            (next.cmd_push_descriptor_set2)(buffer, info);
-        });
+        noting(
+            buffer,
+            |recorder| push_writes(recorder, has_compute(stage_flags), layout, set, writes),
+            |next| {
+                (next.cmd_push_descriptor_set2)(buffer, info);
+            },
+        );
     }
 
     #[Always vkCmdPushDescriptorSetWithTemplate PFN_vkCmdPushDescriptorSetWithTemplate]
@@ -114,17 +146,26 @@ hooks! {
         set: u32,
         data: *const c_void,
     ) {
-        noting(buffer, |recorder| push_template(recorder, template, layout, set, data), |next| {
-            (next.cmd_push_descriptor_set_with_template)(buffer, template, layout, set, data);
-        });
+        noting(
+            buffer,
+            |recorder| push_template(recorder, template, layout, set, data),
+            |next| {
+                (next.cmd_push_descriptor_set_with_template)(buffer, template, layout, set, data);
+            },
+        );
     }
 
     #[Always vkCmdPushDescriptorSetWithTemplate2 PFN_vkCmdPushDescriptorSetWithTemplate2]
     fn cmd_push_with_template2(buffer: vk::CommandBuffer, info: *const vk::PushDescriptorSetWithTemplateInfo) {
-        let vk::PushDescriptorSetWithTemplateInfo { descriptor_update_template: template, layout, set, data, .. } = *info;
-        noting(buffer, |recorder| push_template(recorder, template, layout, set, data), |next| {
-            (next.cmd_push_descriptor_set_with_template2)(buffer, info);
-        });
+        let vk::PushDescriptorSetWithTemplateInfo { descriptor_update_template: template, layout, set, data, .. } =
+            *info;
+        noting(
+            buffer,
+            |recorder| push_template(recorder, template, layout, set, data),
+            |next| {
+                (next.cmd_push_descriptor_set_with_template2)(buffer, info);
+            },
+        );
     }
 }
 
@@ -143,8 +184,8 @@ unsafe fn push_writes(
     writes: &[vk::WriteDescriptorSet],
 ) {
     if for_compute {
-        // SAFETY: valid usage.
         recorder.push_descriptors(layout, number, |device, set| {
+            // SAFETY: valid usage.
             writes.iter().for_each(|write| unsafe { apply_write(device, set, write) })
         });
     }

@@ -16,11 +16,16 @@ hooks! {
         allocator: *const vk::AllocationCallbacks,
         pool: *mut vk::CommandPool,
     ) -> vk::Result {
-        after(handle, |next| (next.create_command_pool)(handle, info, allocator, pool), |device| {
-            let protected = (*info).flags.contains(vk::CommandPoolCreateFlags::PROTECTED);
-            let tracked = CommandPool { family: (*info).queue_family_index, protected, buffers: Default::default() };
-            device.objects.command_pools.insert(*pool, tracked);
-        })
+        after(
+            handle,
+            |next| (next.create_command_pool)(handle, info, allocator, pool),
+            |device| {
+                let protected = (*info).flags.contains(vk::CommandPoolCreateFlags::PROTECTED);
+                let tracked =
+                    CommandPool { family: (*info).queue_family_index, protected, buffers: Default::default() };
+                device.objects.command_pools.insert(*pool, tracked);
+            },
+        )
     }
 
     #[Always vkDestroyCommandPool PFN_vkDestroyCommandPool]
@@ -33,26 +38,40 @@ hooks! {
     }
 
     #[Always vkAllocateCommandBuffers PFN_vkAllocateCommandBuffers]
-    fn allocate_command_buffers(handle: vk::Device, info: *const vk::CommandBufferAllocateInfo, buffers: *mut vk::CommandBuffer) -> vk::Result {
-        after(handle, |next| (next.allocate_command_buffers)(handle, info, buffers), |device| {
-            let is_secondary = (*info).level == vk::CommandBufferLevel::SECONDARY;
-            device.objects.command_pools.edit((*info).command_pool, |pool| {
-                for &buffer in slice(buffers, (*info).command_buffer_count) {
-                    pool.buffers.insert(buffer);
-                    lookup::add_recorder(buffer, Recorder::new(device.clone(), buffer, pool, is_secondary));
-                }
-            });
-        })
+    fn allocate_command_buffers(
+        handle: vk::Device,
+        info: *const vk::CommandBufferAllocateInfo,
+        buffers: *mut vk::CommandBuffer,
+    ) -> vk::Result {
+        after(
+            handle,
+            |next| (next.allocate_command_buffers)(handle, info, buffers),
+            |device| {
+                let is_secondary = (*info).level == vk::CommandBufferLevel::SECONDARY;
+                device.objects.command_pools.edit((*info).command_pool, |pool| {
+                    for &buffer in slice(buffers, (*info).command_buffer_count) {
+                        pool.buffers.insert(buffer);
+                        lookup::add_recorder(buffer, Recorder::new(device.clone(), buffer, pool, is_secondary));
+                    }
+                });
+            },
+        )
     }
 
     #[Always vkFreeCommandBuffers PFN_vkFreeCommandBuffers]
     fn free_command_buffers(handle: vk::Device, pool: vk::CommandPool, count: u32, buffers: *const vk::CommandBuffer) {
         let forget = |pool: &mut CommandPool| {
-            lookup::remove_recorders(slice(buffers, count).iter().copied().filter(|buffer| pool.buffers.remove(buffer)));
+            lookup::remove_recorders(
+                slice(buffers, count).iter().copied().filter(|buffer| pool.buffers.remove(buffer)),
+            );
         };
-        before(handle, |device| device.objects.command_pools.edit(pool, forget), |next| {
-            (next.free_command_buffers)(handle, pool, count, buffers);
-        });
+        before(
+            handle,
+            |device| device.objects.command_pools.edit(pool, forget),
+            |next| {
+                (next.free_command_buffers)(handle, pool, count, buffers);
+            },
+        );
     }
 
     #[Always vkBeginCommandBuffer PFN_vkBeginCommandBuffer]

@@ -11,8 +11,9 @@ macro_rules! timed {
         hooks! {$(
             #[Always $command $pfn]
             fn $name(buffer: vk::CommandBuffer, $($argument: $type),*) {
-                let finish = |recorder: &mut Recorder, ()| recorder.finish_command(WorkKind::$kind, stringify!($command));
-                around(buffer, Recorder::start_work, |next| (next.$name)(buffer, $($argument),*), finish);
+                around(buffer, Recorder::start_work, |next| (next.$name)(buffer, $($argument),*), |recorder, ()| {
+                    recorder.finish_command(WorkKind::$kind, stringify!($command));
+                });
             }
         )*}
     };

@@ -23,16 +23,24 @@ hooks! {
         allocator: Allocator,
         layout: *mut vk::DescriptorSetLayout,
     ) -> vk::Result {
-        after(handle, |next| (next.create_descriptor_set_layout)(handle, info, allocator, layout), |device| {
-            device.objects.set_layouts.insert(*layout, Arc::new(set_layout(device, &*info)));
-        })
+        after(
+            handle,
+            |next| (next.create_descriptor_set_layout)(handle, info, allocator, layout),
+            |device| {
+                device.objects.set_layouts.insert(*layout, Arc::new(set_layout(device, &*info)));
+            },
+        )
     }
 
     #[Always vkDestroyDescriptorSetLayout PFN_vkDestroyDescriptorSetLayout]
     fn destroy_set_layout(handle: vk::Device, layout: vk::DescriptorSetLayout, allocator: Allocator) {
-        before(handle, |device| device.objects.set_layouts.remove(layout), |next| {
-            (next.destroy_descriptor_set_layout)(handle, layout, allocator);
-        });
+        before(
+            handle,
+            |device| device.objects.set_layouts.remove(layout),
+            |next| {
+                (next.destroy_descriptor_set_layout)(handle, layout, allocator);
+            },
+        );
     }
 
     #[Always vkCreatePipelineLayout PFN_vkCreatePipelineLayout]
@@ -42,25 +50,42 @@ hooks! {
         allocator: Allocator,
         layout: *mut vk::PipelineLayout,
     ) -> vk::Result {
-        after(handle, |next| (next.create_pipeline_layout)(handle, info, allocator, layout), |device| {
-            let sets = slice((*info).set_layouts, (*info).set_layout_count);
-            let ranges = slice((*info).push_constant_ranges, (*info).push_constant_range_count);
-            device.objects.pipeline_layouts.insert(*layout, Arc::new(pipeline_layout(device, sets, ranges)));
-        })
+        after(
+            handle,
+            |next| (next.create_pipeline_layout)(handle, info, allocator, layout),
+            |device| {
+                let sets = slice((*info).set_layouts, (*info).set_layout_count);
+                let ranges = slice((*info).push_constant_ranges, (*info).push_constant_range_count);
+                device.objects.pipeline_layouts.insert(*layout, Arc::new(pipeline_layout(device, sets, ranges)));
+            },
+        )
     }
 
     #[Always vkDestroyPipelineLayout PFN_vkDestroyPipelineLayout]
     fn destroy_pipeline_layout(handle: vk::Device, layout: vk::PipelineLayout, allocator: Allocator) {
-        before(handle, |device| device.objects.pipeline_layouts.remove(layout), |next| {
-            (next.destroy_pipeline_layout)(handle, layout, allocator);
-        });
+        before(
+            handle,
+            |device| device.objects.pipeline_layouts.remove(layout),
+            |next| {
+                (next.destroy_pipeline_layout)(handle, layout, allocator);
+            },
+        );
     }
 
     #[Always vkCreateDescriptorPool PFN_vkCreateDescriptorPool]
-    fn create_pool(handle: vk::Device, info: *const vk::DescriptorPoolCreateInfo, allocator: Allocator, pool: *mut vk::DescriptorPool) -> vk::Result {
-        after(handle, |next| (next.create_descriptor_pool)(handle, info, allocator, pool), |device| {
-            device.objects.descriptor_pools.insert(*pool, FxHashSet::default());
-        })
+    fn create_pool(
+        handle: vk::Device,
+        info: *const vk::DescriptorPoolCreateInfo,
+        allocator: Allocator,
+        pool: *mut vk::DescriptorPool,
+    ) -> vk::Result {
+        after(
+            handle,
+            |next| (next.create_descriptor_pool)(handle, info, allocator, pool),
+            |device| {
+                device.objects.descriptor_pools.insert(*pool, FxHashSet::default());
+            },
+        )
     }
 
     #[Always vkResetDescriptorPool PFN_vkResetDescriptorPool]
@@ -82,28 +107,47 @@ hooks! {
     }
 
     #[Always vkAllocateDescriptorSets PFN_vkAllocateDescriptorSets]
-    fn allocate_sets(handle: vk::Device, info: *const vk::DescriptorSetAllocateInfo, sets: *mut vk::DescriptorSet) -> vk::Result {
-        after(handle, |next| (next.allocate_descriptor_sets)(handle, info, sets), |device| {
-            let (objects, info) = (&device.objects, &*info);
-            let variable = chain::find::<vk::DescriptorSetVariableDescriptorCountAllocateInfo>(info.next);
-            let counts = variable.map_or(&[][..], |variable| slice(variable.descriptor_counts, variable.descriptor_set_count));
-            let layouts = slice(info.set_layouts, info.descriptor_set_count);
-            for (index, (&set, &layout)) in slice(sets, layouts.len()).iter().zip(layouts).enumerate() {
-                if let Some(layout) = objects.set_layouts.get(layout).filter(|layout| layout.is_followed())
-                    && objects.descriptor_pools.edit(info.descriptor_pool, |sets| sets.insert(set)) == Some(true)
-                {
-                    objects.sets.insert(set, Arc::new(Set::new(layout, counts.get(index).copied().unwrap_or(0))));
+    fn allocate_sets(
+        handle: vk::Device,
+        info: *const vk::DescriptorSetAllocateInfo,
+        sets: *mut vk::DescriptorSet,
+    ) -> vk::Result {
+        after(
+            handle,
+            |next| (next.allocate_descriptor_sets)(handle, info, sets),
+            |device| {
+                let (objects, info) = (&device.objects, &*info);
+                let variable = chain::find::<vk::DescriptorSetVariableDescriptorCountAllocateInfo>(info.next);
+                let counts = variable
+                    .map_or(&[][..], |variable| slice(variable.descriptor_counts, variable.descriptor_set_count));
+                let layouts = slice(info.set_layouts, info.descriptor_set_count);
+                for (index, (&set, &layout)) in slice(sets, layouts.len()).iter().zip(layouts).enumerate() {
+                    if let Some(layout) = objects.set_layouts.get(layout).filter(|layout| layout.is_followed())
+                        && objects.descriptor_pools.edit(info.descriptor_pool, |sets| sets.insert(set)) == Some(true)
+                    {
+                        objects.sets.insert(set, Arc::new(Set::new(layout, counts.get(index).copied().unwrap_or(0))));
+                    }
                 }
-            }
-        })
+            },
+        )
     }
 
     #[Always vkFreeDescriptorSets PFN_vkFreeDescriptorSets]
-    fn free_sets(handle: vk::Device, pool: vk::DescriptorPool, count: u32, sets: *const vk::DescriptorSet) -> vk::Result {
+    fn free_sets(
+        handle: vk::Device,
+        pool: vk::DescriptorPool,
+        count: u32,
+        sets: *const vk::DescriptorSet,
+    ) -> vk::Result {
         let freed = slice(sets, count).iter().copied();
         before(
             handle,
-            |device| device.objects.descriptor_pools.edit(pool, |all| forget_sets(device, freed.filter(|set| all.remove(set)))),
+            |device| {
+                device
+                    .objects
+                    .descriptor_pools
+                    .edit(pool, |all| forget_sets(device, freed.filter(|set| all.remove(set))))
+            },
             |next| (next.free_descriptor_sets)(handle, pool, count, sets),
         )
     }
@@ -132,21 +176,37 @@ hooks! {
         allocator: Allocator,
         template: *mut vk::DescriptorUpdateTemplate,
     ) -> vk::Result {
-        after(handle, |next| (next.create_descriptor_update_template)(handle, info, allocator, template), |device| {
-            let entries = slice((*info).descriptor_update_entries, (*info).descriptor_update_entry_count).to_vec();
-            device.objects.templates.insert(*template, Arc::new(Template { bind_point: (*info).pipeline_bind_point, entries }));
-        })
+        after(
+            handle,
+            |next| (next.create_descriptor_update_template)(handle, info, allocator, template),
+            |device| {
+                let entries = slice((*info).descriptor_update_entries, (*info).descriptor_update_entry_count).to_vec();
+                device
+                    .objects
+                    .templates
+                    .insert(*template, Arc::new(Template { bind_point: (*info).pipeline_bind_point, entries }));
+            },
+        )
     }
 
     #[Always vkDestroyDescriptorUpdateTemplate PFN_vkDestroyDescriptorUpdateTemplate]
     fn destroy_template(handle: vk::Device, template: vk::DescriptorUpdateTemplate, allocator: Allocator) {
-        before(handle, |device| device.objects.templates.remove(template), |next| {
-            (next.destroy_descriptor_update_template)(handle, template, allocator);
-        });
+        before(
+            handle,
+            |device| device.objects.templates.remove(template),
+            |next| {
+                (next.destroy_descriptor_update_template)(handle, template, allocator);
+            },
+        );
     }
 
     #[Always vkUpdateDescriptorSetWithTemplate PFN_vkUpdateDescriptorSetWithTemplate]
-    fn update_with_template(handle: vk::Device, set: vk::DescriptorSet, template: vk::DescriptorUpdateTemplate, data: *const c_void) {
+    fn update_with_template(
+        handle: vk::Device,
+        set: vk::DescriptorSet,
+        template: vk::DescriptorUpdateTemplate,
+        data: *const c_void,
+    ) {
         let track = |device: &Arc<Device>| {
             let template = device.objects.templates.get(template)?;
             device.objects.sets.edit(set, |set| apply_template(device, Arc::make_mut(set), &template, data))

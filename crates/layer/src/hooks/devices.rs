@@ -26,7 +26,8 @@ hooks! {
     #[Always vkGetInstanceProcAddr PFN_vkGetInstanceProcAddr]
     fn get_instance_proc_addr(handle: vk::Instance, name: *const c_char) -> vk::PFN_vkVoidFunction {
         let command = text(name);
-        if matches!(&*command, "vkCreateInstance" | "vkCreateDevice" | "vkGetInstanceProcAddr" | "vkGetDeviceProcAddr") {
+        if matches!(&*command, "vkCreateInstance" | "vkCreateDevice" | "vkGetInstanceProcAddr" | "vkGetDeviceProcAddr")
+        {
             return find_hook(&command).map(|hook| hook.function);
         }
         let instance = lookup::instance(handle)?;
@@ -54,12 +55,16 @@ hooks! {
         handle: *mut vk::Instance,
     ) -> vk::Result {
         let link = loader_info::<LayerInstanceCreateInfo>((*info).next, LayerFunction::LAYER_LINK_INFO);
-        let Some((link, next)) = link.and_then(|link| Some((link, *(*link).payload.layer_info.as_ref()?))) else { return FAILED };
+        let Some((link, next)) = link.and_then(|link| Some((link, *(*link).payload.layer_info.as_ref()?))) else {
+            return FAILED;
+        };
         // The link is the loader's, and each layer moves it on.
         (*link).payload.layer_info = next.next;
         let next_proc_addr = next.next_get_instance_proc_addr;
         let Some(create) = next_proc_addr(vk::Instance::null(), c"vkCreateInstance".as_ptr()) else { return FAILED };
-        let result = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateInstance>(create)(info, allocator, handle);
+        let result = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateInstance>(create)(
+            info, allocator, handle,
+        );
         if result != vk::Result::SUCCESS {
             return result;
         }
@@ -94,24 +99,34 @@ hooks! {
     ) -> vk::Result {
         let Some(instance) = lookup::instance(physical) else { return FAILED };
         let link = loader_info::<LayerDeviceCreateInfo>((*info).next, LayerFunction::LAYER_LINK_INFO);
-        let Some((link, next)) = link.and_then(|link| Some((link, *(*link).payload.layer_info.as_ref()?))) else { return FAILED };
+        let Some((link, next)) = link.and_then(|link| Some((link, *(*link).payload.layer_info.as_ref()?))) else {
+            return FAILED;
+        };
         (*link).payload.layer_info = next.next;
-        let Some(create) = (next.next_get_instance_proc_addr)(instance.handle, c"vkCreateDevice".as_ptr()) else { return FAILED };
+        let Some(create) = (next.next_get_instance_proc_addr)(instance.handle, c"vkCreateDevice".as_ptr()) else {
+            return FAILED;
+        };
         let create = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateDevice>(create);
 
         let mut extensions = slice((*info).enabled_extension_names, (*info).enabled_extension_count).to_vec();
         let calibration = guard(|| calibration_extension(&instance, physical, &extensions)).flatten();
-        if let Some((name, _)) = calibration.filter(|&(name, _)| !extensions.iter().any(|&own| CStr::from_ptr(own) == name)) {
+        if let Some((name, _)) =
+            calibration.filter(|&(name, _)| !extensions.iter().any(|&own| CStr::from_ptr(own) == name))
+        {
             extensions.push(name.as_ptr());
         }
-        let extended =
-            vk::DeviceCreateInfo { enabled_extension_names: extensions.as_ptr(), enabled_extension_count: extensions.len() as u32, ..*info };
+        let extended = vk::DeviceCreateInfo {
+            enabled_extension_names: extensions.as_ptr(),
+            enabled_extension_count: extensions.len() as u32,
+            ..*info
+        };
         let result = create(physical, &extended, allocator, handle);
         if result != vk::Result::SUCCESS {
             return result;
         }
         let calibrate = calibration.map(|(_, command)| command);
-        guard(|| track_device(instance, physical, *handle, &*info, next.next_get_device_proc_addr, calibrate)).map_or(FAILED, |()| result)
+        guard(|| track_device(instance, physical, *handle, &*info, next.next_get_device_proc_addr, calibrate))
+            .map_or(FAILED, |()| result)
     }
 
     #[Always vkDestroyDevice PFN_vkDestroyDevice]
@@ -122,7 +137,12 @@ hooks! {
     }
 
     #[Tracing vkGetPhysicalDeviceSurfaceSupportKHR PFN_vkGetPhysicalDeviceSurfaceSupportKHR]
-    fn get_surface_support(physical: vk::PhysicalDevice, family: u32, surface: vk::SurfaceKHR, supported: *mut vk::Bool32) -> vk::Result {
+    fn get_surface_support(
+        physical: vk::PhysicalDevice,
+        family: u32,
+        surface: vk::SurfaceKHR,
+        supported: *mut vk::Bool32,
+    ) -> vk::Result {
         let Some(instance) = lookup::instance(physical) else { return FAILED };
         instance.session.expect_presents();
         (instance.next.get_physical_device_surface_support_khr)(physical, family, surface, supported)
@@ -137,9 +157,9 @@ hooks! {
     ) -> vk::Result {
         let call = |next: &vk::DeviceCommands| (next.create_swapchain_khr)(handle, info, allocator, swapchain);
         lookup::after(handle, call, |device| {
- device.session.expect_presents();
- device.expect_graphics();
- })
+            device.session.expect_presents();
+            device.expect_graphics();
+        })
     }
 }
 

@@ -1,9 +1,9 @@
-//! Dispatches and ray launches.
+//! Dispatches, ray launches and generated commands.
 
 use shaderprof_capture::Grid;
 use vulkanalia::prelude::v1_0::*;
 
-use super::lookup::around;
+use super::lookup::{around, noting};
 use crate::timing::Recorder;
 
 type Region = *const vk::StridedDeviceAddressRegionKHR;
@@ -31,16 +31,44 @@ unsafe fn rays(buffer: vk::CommandBuffer, size: [u32; 3], call: impl FnOnce(&vk:
     unsafe { around(buffer, Recorder::start_work, call, |recorder, ()| recorder.finish_rays(size)) }
 }
 
+const GENERATED: &str = "it is a sequence of device-generated commands, whose shaders the layer cannot see";
+
 hooks! {
+    #[Always vkCmdExecuteGeneratedCommandsEXT PFN_vkCmdExecuteGeneratedCommandsEXT]
+    fn cmd_execute_generated(buffer: vk::CommandBuffer, prepared: u32, info: *const vk::GeneratedCommandsInfoEXT) {
+        noting(
+            buffer,
+            |recorder| recorder.untimed_work(GENERATED),
+            |next| {
+                (next.cmd_execute_generated_commands_ext)(buffer, prepared, info);
+            },
+        );
+    }
+
+    #[Always vkCmdExecuteGeneratedCommandsNV PFN_vkCmdExecuteGeneratedCommandsNV]
+    fn cmd_execute_generated_nv(buffer: vk::CommandBuffer, prepared: u32, info: *const vk::GeneratedCommandsInfoNV) {
+        noting(
+            buffer,
+            |recorder| recorder.untimed_work(GENERATED),
+            |next| {
+                (next.cmd_execute_generated_commands_nv)(buffer, prepared, info);
+            },
+        );
+    }
+
     #[Always vkCmdDispatch PFN_vkCmdDispatch]
     fn cmd_dispatch(buffer: vk::CommandBuffer, x: u32, y: u32, z: u32) {
-        dispatch(buffer, Grid { groups: [x, y, z], ..Grid::default() }, Default::default(), |next| (next.cmd_dispatch)(buffer, x, y, z));
+        dispatch(buffer, Grid { groups: [x, y, z], ..Grid::default() }, Default::default(), |next| {
+            (next.cmd_dispatch)(buffer, x, y, z)
+        });
     }
 
     #[Always vkCmdDispatchBase PFN_vkCmdDispatchBase]
     fn cmd_dispatch_base(buffer: vk::CommandBuffer, base_x: u32, base_y: u32, base_z: u32, x: u32, y: u32, z: u32) {
         let grid = Grid { groups: [x, y, z], base: [base_x, base_y, base_z], indirect: false };
-        dispatch(buffer, grid, Default::default(), |next| (next.cmd_dispatch_base)(buffer, base_x, base_y, base_z, x, y, z));
+        dispatch(buffer, grid, Default::default(), |next| {
+            (next.cmd_dispatch_base)(buffer, base_x, base_y, base_z, x, y, z)
+        });
     }
 
     #[Always vkCmdDispatchIndirect PFN_vkCmdDispatchIndirect]
@@ -50,12 +78,28 @@ hooks! {
     }
 
     #[Always vkCmdTraceRaysKHR PFN_vkCmdTraceRaysKHR]
-    fn cmd_trace_rays(buffer: vk::CommandBuffer, raygen: Region, miss: Region, hit: Region, callable: Region, x: u32, y: u32, z: u32) {
+    fn cmd_trace_rays(
+        buffer: vk::CommandBuffer,
+        raygen: Region,
+        miss: Region,
+        hit: Region,
+        callable: Region,
+        x: u32,
+        y: u32,
+        z: u32,
+    ) {
         rays(buffer, [x, y, z], |next| (next.cmd_trace_rays_khr)(buffer, raygen, miss, hit, callable, x, y, z));
     }
 
     #[Always vkCmdTraceRaysIndirectKHR PFN_vkCmdTraceRaysIndirectKHR]
-    fn cmd_trace_rays_indirect(buffer: vk::CommandBuffer, raygen: Region, miss: Region, hit: Region, callable: Region, address: u64) {
+    fn cmd_trace_rays_indirect(
+        buffer: vk::CommandBuffer,
+        raygen: Region,
+        miss: Region,
+        hit: Region,
+        callable: Region,
+        address: u64,
+    ) {
         rays(buffer, [0; 3], |next| (next.cmd_trace_rays_indirect_khr)(buffer, raygen, miss, hit, callable, address));
     }
 
@@ -66,9 +110,24 @@ hooks! {
 
     #[Always vkCmdTraceRaysNV PFN_vkCmdTraceRaysNV]
     fn cmd_trace_rays_nv(
-        buffer: vk::CommandBuffer, raygen: vk::Buffer, a: u64, miss: vk::Buffer, b: u64, c: u64, hit: vk::Buffer, d: u64, e: u64,
-        callable: vk::Buffer, f: u64, g: u64, x: u32, y: u32, z: u32,
+        buffer: vk::CommandBuffer,
+        raygen: vk::Buffer,
+        a: u64,
+        miss: vk::Buffer,
+        b: u64,
+        c: u64,
+        hit: vk::Buffer,
+        d: u64,
+        e: u64,
+        callable: vk::Buffer,
+        f: u64,
+        g: u64,
+        x: u32,
+        y: u32,
+        z: u32,
     ) {
-        rays(buffer, [x, y, z], |next| (next.cmd_trace_rays_nv)(buffer, raygen, a, miss, b, c, hit, d, e, callable, f, g, x, y, z));
+        rays(buffer, [x, y, z], |next| {
+            (next.cmd_trace_rays_nv)(buffer, raygen, a, miss, b, c, hit, d, e, callable, f, g, x, y, z)
+        });
     }
 }

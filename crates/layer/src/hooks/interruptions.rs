@@ -11,7 +11,8 @@ macro_rules! interruptions {
         hooks! {$(
             #[Always $command $pfn]
             fn $name(buffer: vk::CommandBuffer, $($argument: $type),*) {
-                noting(buffer, |recorder| recorder.barrier(false $(|| $has_images)?), |next| (next.$name)(buffer, $($argument),*));
+                let call = |next: &vk::DeviceCommands| (next.$name)(buffer, $($argument),*);
+                noting(buffer, |recorder| recorder.barrier(false $(|| $has_images)?), call);
             }
         )*}
     };

@@ -13,37 +13,53 @@ use crate::timing::Event;
 hooks! {
     #[Always vkSetDebugUtilsObjectNameEXT PFN_vkSetDebugUtilsObjectNameEXT]
     fn set_object_name(handle: vk::Device, info: *const vk::DebugUtilsObjectNameInfoEXT) -> vk::Result {
-        before(handle, |device| name_object(device, (*info).object_type, (*info).object_handle, (*info).object_name), |_| {
-            debug_utils(handle, |next| (next.set_debug_utils_object_name_ext)(handle, info))
-        })
+        before(
+            handle,
+            |device| name_object(device, (*info).object_type, (*info).object_handle, (*info).object_name),
+            |_| debug_utils(handle, |next| (next.set_debug_utils_object_name_ext)(handle, info)),
+        )
     }
 
     #[Always vkDebugMarkerSetObjectNameEXT PFN_vkDebugMarkerSetObjectNameEXT]
     fn set_marker_name(handle: vk::Device, info: *const vk::DebugMarkerObjectNameInfoEXT) -> vk::Result {
         // The two enums agree on every core object.
         let kind = vk::ObjectType::from_raw((*info).object_type.as_raw());
-        before(handle, |device| name_object(device, kind, (*info).object, (*info).object_name), |next| {
-            (next.debug_marker_set_object_name_ext)(handle, info)
-        })
+        before(
+            handle,
+            |device| name_object(device, kind, (*info).object, (*info).object_name),
+            |next| (next.debug_marker_set_object_name_ext)(handle, info),
+        )
     }
 
     #[Tracing vkCmdBeginDebugUtilsLabelEXT PFN_vkCmdBeginDebugUtilsLabelEXT]
     fn cmd_begin_label(buffer: vk::CommandBuffer, label: *const vk::DebugUtilsLabelEXT) {
-        noting(buffer, |recorder| recorder.label(Some(label_name((*label).label_name))), |_| {
-            debug_utils(buffer, |next| (next.cmd_begin_debug_utils_label_ext)(buffer, label));
-        });
+        noting(
+            buffer,
+            |recorder| recorder.label(Some(label_name((*label).label_name))),
+            |_| {
+                debug_utils(buffer, |next| (next.cmd_begin_debug_utils_label_ext)(buffer, label));
+            },
+        );
     }
 
     #[Tracing vkCmdEndDebugUtilsLabelEXT PFN_vkCmdEndDebugUtilsLabelEXT]
     fn cmd_end_label(buffer: vk::CommandBuffer) {
-        noting(buffer, |recorder| recorder.label(None), |_| debug_utils(buffer, |next| (next.cmd_end_debug_utils_label_ext)(buffer)));
+        noting(
+            buffer,
+            |recorder| recorder.label(None),
+            |_| debug_utils(buffer, |next| (next.cmd_end_debug_utils_label_ext)(buffer)),
+        );
     }
 
     #[Tracing vkCmdDebugMarkerBeginEXT PFN_vkCmdDebugMarkerBeginEXT]
     fn cmd_begin_marker(buffer: vk::CommandBuffer, marker: *const vk::DebugMarkerMarkerInfoEXT) {
-        noting(buffer, |recorder| recorder.label(Some(label_name((*marker).marker_name))), |next| {
-            (next.cmd_debug_marker_begin_ext)(buffer, marker);
-        });
+        noting(
+            buffer,
+            |recorder| recorder.label(Some(label_name((*marker).marker_name))),
+            |next| {
+                (next.cmd_debug_marker_begin_ext)(buffer, marker);
+            },
+        );
     }
 
     #[Tracing vkCmdDebugMarkerEndEXT PFN_vkCmdDebugMarkerEndEXT]
@@ -53,14 +69,22 @@ hooks! {
 
     #[Tracing vkQueueBeginDebugUtilsLabelEXT PFN_vkQueueBeginDebugUtilsLabelEXT]
     fn queue_begin_label(queue: vk::Queue, label: *const vk::DebugUtilsLabelEXT) {
-        before(queue, |_| queue_label(queue, Some(label_name((*label).label_name))), |_| {
-            debug_utils(queue, |next| (next.queue_begin_debug_utils_label_ext)(queue, label));
-        });
+        before(
+            queue,
+            |_| queue_label(queue, Some(label_name((*label).label_name))),
+            |_| {
+                debug_utils(queue, |next| (next.queue_begin_debug_utils_label_ext)(queue, label));
+            },
+        );
     }
 
     #[Tracing vkQueueEndDebugUtilsLabelEXT PFN_vkQueueEndDebugUtilsLabelEXT]
     fn queue_end_label(queue: vk::Queue) {
-        before(queue, |_| queue_label(queue, None), |_| debug_utils(queue, |next| (next.queue_end_debug_utils_label_ext)(queue)));
+        before(
+            queue,
+            |_| queue_label(queue, None),
+            |_| debug_utils(queue, |next| (next.queue_end_debug_utils_label_ext)(queue)),
+        );
     }
 }
 

@@ -19,10 +19,18 @@ hooks! {
         allocator: *const vk::AllocationCallbacks,
         pass: *mut vk::RenderPass,
     ) -> vk::Result {
-        after(handle, |next| (next.create_render_pass)(handle, info, allocator, pass), |device| {
-            let multiview = chain::find::<vk::RenderPassMultiviewCreateInfo>((*info).next);
-            track(device, *pass, multiview.map(|info| slice(info.view_masks, info.subpass_count).to_vec()).unwrap_or_default());
-        })
+        after(
+            handle,
+            |next| (next.create_render_pass)(handle, info, allocator, pass),
+            |device| {
+                let multiview = chain::find::<vk::RenderPassMultiviewCreateInfo>((*info).next);
+                track(
+                    device,
+                    *pass,
+                    multiview.map(|info| slice(info.view_masks, info.subpass_count).to_vec()).unwrap_or_default(),
+                );
+            },
+        )
     }
 
     #[Always vkCreateRenderPass2 PFN_vkCreateRenderPass2]
@@ -32,24 +40,52 @@ hooks! {
         allocator: *const vk::AllocationCallbacks,
         pass: *mut vk::RenderPass,
     ) -> vk::Result {
-        after(handle, |next| (next.create_render_pass2)(handle, info, allocator, pass), |device| {
-            track(device, *pass, slice((*info).subpasses, (*info).subpass_count).iter().map(|subpass| subpass.view_mask).collect());
-        })
+        after(
+            handle,
+            |next| (next.create_render_pass2)(handle, info, allocator, pass),
+            |device| {
+                track(
+                    device,
+                    *pass,
+                    slice((*info).subpasses, (*info).subpass_count).iter().map(|subpass| subpass.view_mask).collect(),
+                );
+            },
+        )
     }
 
     #[Always vkDestroyRenderPass PFN_vkDestroyRenderPass]
     fn destroy_render_pass(handle: vk::Device, pass: vk::RenderPass, allocator: *const vk::AllocationCallbacks) {
-        before(handle, |device| device.objects.render_passes.remove(pass), |next| (next.destroy_render_pass)(handle, pass, allocator));
+        before(
+            handle,
+            |device| device.objects.render_passes.remove(pass),
+            |next| (next.destroy_render_pass)(handle, pass, allocator),
+        );
     }
 
     #[Always vkCmdBeginRenderPass PFN_vkCmdBeginRenderPass]
-    fn cmd_begin_render_pass(buffer: vk::CommandBuffer, info: *const vk::RenderPassBeginInfo, contents: vk::SubpassContents) {
-        noting(buffer, |recorder| begin_render_pass(recorder, &*info), |next| (next.cmd_begin_render_pass)(buffer, info, contents));
+    fn cmd_begin_render_pass(
+        buffer: vk::CommandBuffer,
+        info: *const vk::RenderPassBeginInfo,
+        contents: vk::SubpassContents,
+    ) {
+        noting(
+            buffer,
+            |recorder| begin_render_pass(recorder, &*info),
+            |next| (next.cmd_begin_render_pass)(buffer, info, contents),
+        );
     }
 
     #[Always vkCmdBeginRenderPass2 PFN_vkCmdBeginRenderPass2]
-    fn cmd_begin_render_pass2(buffer: vk::CommandBuffer, info: *const vk::RenderPassBeginInfo, subpass: *const vk::SubpassBeginInfo) {
-        noting(buffer, |recorder| begin_render_pass(recorder, &*info), |next| (next.cmd_begin_render_pass2)(buffer, info, subpass));
+    fn cmd_begin_render_pass2(
+        buffer: vk::CommandBuffer,
+        info: *const vk::RenderPassBeginInfo,
+        subpass: *const vk::SubpassBeginInfo,
+    ) {
+        noting(
+            buffer,
+            |recorder| begin_render_pass(recorder, &*info),
+            |next| (next.cmd_begin_render_pass2)(buffer, info, subpass),
+        );
     }
 
     #[Always vkCmdBeginRendering PFN_vkCmdBeginRendering]
@@ -60,9 +96,13 @@ hooks! {
             suspending: (*info).flags.contains(vk::RenderingFlags::SUSPENDING),
             ..PassBegin::default()
         };
-        noting(buffer, |recorder| begin_pass(recorder, begin, (*info).render_area, (*info).next), |next| {
-            (next.cmd_begin_rendering)(buffer, info);
-        });
+        noting(
+            buffer,
+            |recorder| begin_pass(recorder, begin, (*info).render_area, (*info).next),
+            |next| {
+                (next.cmd_begin_rendering)(buffer, info);
+            },
+        );
     }
 
     #[Always vkCmdNextSubpass PFN_vkCmdNextSubpass]
@@ -71,7 +111,11 @@ hooks! {
     }
 
     #[Always vkCmdNextSubpass2 PFN_vkCmdNextSubpass2]
-    fn cmd_next_subpass2(buffer: vk::CommandBuffer, begin: *const vk::SubpassBeginInfo, end: *const vk::SubpassEndInfo) {
+    fn cmd_next_subpass2(
+        buffer: vk::CommandBuffer,
+        begin: *const vk::SubpassBeginInfo,
+        end: *const vk::SubpassEndInfo,
+    ) {
         noting(buffer, Recorder::next_subpass, |next| (next.cmd_next_subpass2)(buffer, begin, end));
     }
 

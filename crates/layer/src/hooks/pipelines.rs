@@ -21,12 +21,22 @@ type Allocator = *const vk::AllocationCallbacks;
 
 hooks! {
     #[Always vkCreateShaderModule PFN_vkCreateShaderModule]
-    fn create_module(handle: vk::Device, info: *const vk::ShaderModuleCreateInfo, allocator: Allocator, module: *mut vk::ShaderModule) -> vk::Result {
+    fn create_module(
+        handle: vk::Device,
+        info: *const vk::ShaderModuleCreateInfo,
+        allocator: Allocator,
+        module: *mut vk::ShaderModule,
+    ) -> vk::Result {
         with_device(handle, |device| {
             let call = || (device.next().create_shader_module)(handle, info, allocator, module);
             let result = device.session.cpu_slice("vkCreateShaderModule", call);
             if result == vk::Result::SUCCESS {
-                guard(|| device.objects.modules.insert(*module, new_module(device, slice((*info).code.cast(), (*info).code_size), true)));
+                guard(|| {
+                    device
+                        .objects
+                        .modules
+                        .insert(*module, new_module(device, slice((*info).code.cast(), (*info).code_size), true))
+                });
             }
             result
         })
@@ -34,7 +44,11 @@ hooks! {
 
     #[Always vkDestroyShaderModule PFN_vkDestroyShaderModule]
     fn destroy_module(handle: vk::Device, module: vk::ShaderModule, allocator: Allocator) {
-        before(handle, |device| device.objects.modules.remove(module), |next| (next.destroy_shader_module)(handle, module, allocator));
+        before(
+            handle,
+            |device| device.objects.modules.remove(module),
+            |next| (next.destroy_shader_module)(handle, module, allocator),
+        );
     }
 
     #[Always vkCreateComputePipelines PFN_vkCreateComputePipelines]
@@ -49,7 +63,9 @@ hooks! {
         with_device(handle, |device| {
             let call = || (device.next().create_compute_pipelines)(handle, cache, count, infos, allocator, pipelines);
             let result = device.session.cpu_slice("vkCreateComputePipelines", call);
-            track(device, &device.objects.pipelines, slice(pipelines, count), slice(infos, count), |info| compute(device, info));
+            track(device, &device.objects.pipelines, slice(pipelines, count), slice(infos, count), |info| {
+                compute(device, info)
+            });
             result
         })
     }
@@ -66,7 +82,9 @@ hooks! {
         with_device(handle, |device| {
             let call = || (device.next().create_graphics_pipelines)(handle, cache, count, infos, allocator, pipelines);
             let result = device.session.cpu_slice("vkCreateGraphicsPipelines", call);
-            track(device, &device.objects.pipelines, slice(pipelines, count), slice(infos, count), |info| graphics(device, info));
+            track(device, &device.objects.pipelines, slice(pipelines, count), slice(infos, count), |info| {
+                graphics(device, info)
+            });
             result
         })
     }
@@ -84,12 +102,18 @@ hooks! {
         with_device(handle, |device| {
             // Any driver may decline to defer. Doing so here gives us the handles now.
             let now = vk::DeferredOperationKHR::null();
-            let call = || (device.next().create_ray_tracing_pipelines_khr)(handle, now, cache, count, infos, allocator, pipelines);
+            let call = || {
+                (device.next().create_ray_tracing_pipelines_khr)(handle, now, cache, count, infos, allocator, pipelines)
+            };
             let result = device.session.cpu_slice("vkCreateRayTracingPipelinesKHR", call);
             track(device, &device.objects.pipelines, slice(pipelines, count), slice(infos, count), |info| {
                 linked(device, slice(info.stages, info.stage_count), info.library_info.as_ref())
             });
-            if result == vk::Result::SUCCESS && !operation.is_null() { vk::Result::OPERATION_NOT_DEFERRED_KHR } else { result }
+            if result == vk::Result::SUCCESS && !operation.is_null() {
+                vk::Result::OPERATION_NOT_DEFERRED_KHR
+            } else {
+                result
+            }
         })
     }
 
@@ -103,7 +127,8 @@ hooks! {
         pipelines: *mut vk::Pipeline,
     ) -> vk::Result {
         with_device(handle, |device| {
-            let call = || (device.next().create_ray_tracing_pipelines_nv)(handle, cache, count, infos, allocator, pipelines);
+            let call =
+                || (device.next().create_ray_tracing_pipelines_nv)(handle, cache, count, infos, allocator, pipelines);
             let result = device.session.cpu_slice("vkCreateRayTracingPipelinesNV", call);
             track(device, &device.objects.pipelines, slice(pipelines, count), slice(infos, count), |info| {
                 linked(device, slice(info.stages, info.stage_count), None)
@@ -114,22 +139,38 @@ hooks! {
 
     #[Always vkDestroyPipeline PFN_vkDestroyPipeline]
     fn destroy_pipeline(handle: vk::Device, pipeline: vk::Pipeline, allocator: Allocator) {
-        before(handle, |device| device.objects.pipelines.remove(pipeline), |next| (next.destroy_pipeline)(handle, pipeline, allocator));
+        before(
+            handle,
+            |device| device.objects.pipelines.remove(pipeline),
+            |next| (next.destroy_pipeline)(handle, pipeline, allocator),
+        );
     }
 
     #[Always vkCreateShadersEXT PFN_vkCreateShadersEXT]
-    fn create_shaders(handle: vk::Device, count: u32, infos: *const vk::ShaderCreateInfoEXT, allocator: Allocator, shaders: *mut vk::ShaderEXT) -> vk::Result {
+    fn create_shaders(
+        handle: vk::Device,
+        count: u32,
+        infos: *const vk::ShaderCreateInfoEXT,
+        allocator: Allocator,
+        shaders: *mut vk::ShaderEXT,
+    ) -> vk::Result {
         with_device(handle, |device| {
             let call = || (device.next().create_shaders_ext)(handle, count, infos, allocator, shaders);
             let result = device.session.cpu_slice("vkCreateShadersEXT", call);
-            track(device, &device.objects.shaders, slice(shaders, count), slice(infos, count), |info| shader_object(device, info));
+            track(device, &device.objects.shaders, slice(shaders, count), slice(infos, count), |info| {
+                shader_object(device, info)
+            });
             result
         })
     }
 
     #[Always vkDestroyShaderEXT PFN_vkDestroyShaderEXT]
     fn destroy_shader(handle: vk::Device, shader: vk::ShaderEXT, allocator: Allocator) {
-        before(handle, |device| device.objects.shaders.remove(shader), |next| (next.destroy_shader_ext)(handle, shader, allocator));
+        before(
+            handle,
+            |device| device.objects.shaders.remove(shader),
+            |next| (next.destroy_shader_ext)(handle, shader, allocator),
+        );
     }
 }
 

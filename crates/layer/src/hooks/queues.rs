@@ -153,8 +153,8 @@ unsafe fn submit<B: Batch>(
         // SAFETY: valid usage; a rewritten batch's storage outlives the call.
         unsafe { command(device.next())(handle, batches.len() as u32, first, fence) }
     };
-    // SAFETY: valid usage.
     let Some(queue) = QUEUES.get(handle) else {
+        // SAFETY: valid usage.
         return unsafe { with_device(handle, |device| call(device, batches, fence)) };
     };
     let (device, session) = (&*queue.device, queue.device.session);

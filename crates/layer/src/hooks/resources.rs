@@ -17,22 +17,41 @@ type Allocator = *const vk::AllocationCallbacks;
 
 hooks! {
     #[Always vkAllocateMemory PFN_vkAllocateMemory]
-    fn allocate_memory(handle: vk::Device, info: *const vk::MemoryAllocateInfo, allocator: Allocator, memory: *mut vk::DeviceMemory) -> vk::Result {
-        after(handle, |next| (next.allocate_memory)(handle, info, allocator, memory), |device| {
-            let type_index = (*info).memory_type_index;
-            let kind = Memory { properties: device.gpu.memory_properties(type_index).bits(), type_index };
-            device.objects.allocations.insert(*memory, Arc::new(Allocation { life: Life::new(device.session.new_id()), memory: kind }));
-        })
+    fn allocate_memory(
+        handle: vk::Device,
+        info: *const vk::MemoryAllocateInfo,
+        allocator: Allocator,
+        memory: *mut vk::DeviceMemory,
+    ) -> vk::Result {
+        after(
+            handle,
+            |next| (next.allocate_memory)(handle, info, allocator, memory),
+            |device| {
+                let type_index = (*info).memory_type_index;
+                let is_imported = find::<vk::ImportMemoryHostPointerInfoEXT>((*info).next).is_some();
+                let kind = Memory { properties: device.gpu.memory_properties(type_index).bits(), type_index };
+                device.objects.allocations.insert(
+                    *memory,
+                    Arc::new(Allocation { life: Life::new(device.session.new_id()), memory: kind, is_imported }),
+                );
+            },
+        )
     }
 
     #[Always vkFreeMemory PFN_vkFreeMemory]
     fn free_memory(handle: vk::Device, memory: vk::DeviceMemory, allocator: Allocator) {
-        let forget = |device: &Device| device.objects.allocations.remove(memory).map(|allocation| allocation.life.end());
+        let forget =
+            |device: &Device| device.objects.allocations.remove(memory).map(|allocation| allocation.life.end());
         destroy(handle, memory, allocator, forget, |next| next.free_memory);
     }
 
     #[Always vkCreateBuffer PFN_vkCreateBuffer]
-    fn create_buffer(handle: vk::Device, info: *const vk::BufferCreateInfo, allocator: Allocator, buffer: *mut vk::Buffer) -> vk::Result {
+    fn create_buffer(
+        handle: vk::Device,
+        info: *const vk::BufferCreateInfo,
+        allocator: Allocator,
+        buffer: *mut vk::Buffer,
+    ) -> vk::Result {
         with_device(handle, |device| {
             let patched = usage::buffer(device, &*info);
             let result = (device.next().create_buffer)(handle, &patched.info, allocator, buffer);
@@ -51,46 +70,82 @@ hooks! {
 
     #[Always vkBindBufferMemory PFN_vkBindBufferMemory]
     fn bind_buffer_memory(handle: vk::Device, buffer: vk::Buffer, memory: vk::DeviceMemory, offset: u64) -> vk::Result {
-        after(handle, |next| (next.bind_buffer_memory)(handle, buffer, memory, offset), |device| bind_buffer(device, buffer, memory, offset))
+        after(
+            handle,
+            |next| (next.bind_buffer_memory)(handle, buffer, memory, offset),
+            |device| bind_buffer(device, buffer, memory, offset),
+        )
     }
 
     #[Always vkBindBufferMemory2 PFN_vkBindBufferMemory2]
     fn bind_buffer_memory2(handle: vk::Device, count: u32, infos: *const vk::BindBufferMemoryInfo) -> vk::Result {
-        after(handle, |next| (next.bind_buffer_memory2)(handle, count, infos), |device| {
-            slice(infos, count).iter().for_each(|info| bind_buffer(device, info.buffer, info.memory, info.memory_offset));
-        })
+        after(
+            handle,
+            |next| (next.bind_buffer_memory2)(handle, count, infos),
+            |device| {
+                slice(infos, count)
+                    .iter()
+                    .for_each(|info| bind_buffer(device, info.buffer, info.memory, info.memory_offset));
+            },
+        )
     }
 
     #[Capturing vkGetBufferDeviceAddress PFN_vkGetBufferDeviceAddress]
     fn get_buffer_address(handle: vk::Device, info: *const vk::BufferDeviceAddressInfo) -> u64 {
         let Some(device) = lookup::device(handle) else { return 0 };
         let address = (device.next().get_buffer_device_address)(handle, info);
-        device.objects.buffers.with((*info).buffer, |buffer| buffer.address.store(address, std::sync::atomic::Ordering::Relaxed));
+        device
+            .objects
+            .buffers
+            .with((*info).buffer, |buffer| buffer.address.store(address, std::sync::atomic::Ordering::Relaxed));
         address
     }
 
     #[Always vkCreateBufferView PFN_vkCreateBufferView]
-    fn create_buffer_view(handle: vk::Device, info: *const vk::BufferViewCreateInfo, allocator: Allocator, view: *mut vk::BufferView) -> vk::Result {
-        after(handle, |next| (next.create_buffer_view)(handle, info, allocator, view), |device| {
-            if let Some(buffer) = device.objects.buffers.get((*info).buffer) {
-                let slice = BufferSlice::new(buffer, (*info).offset, (*info).range, Some((*info).format.as_raw()));
-                device.objects.buffer_views.insert(*view, slice);
-            }
-        })
+    fn create_buffer_view(
+        handle: vk::Device,
+        info: *const vk::BufferViewCreateInfo,
+        allocator: Allocator,
+        view: *mut vk::BufferView,
+    ) -> vk::Result {
+        after(
+            handle,
+            |next| (next.create_buffer_view)(handle, info, allocator, view),
+            |device| {
+                if let Some(buffer) = device.objects.buffers.get((*info).buffer) {
+                    let slice = BufferSlice::new(buffer, (*info).offset, (*info).range, Some((*info).format.as_raw()));
+                    device.objects.buffer_views.insert(*view, slice);
+                }
+            },
+        )
     }
 
     #[Always vkDestroyBufferView PFN_vkDestroyBufferView]
     fn destroy_buffer_view(handle: vk::Device, view: vk::BufferView, allocator: Allocator) {
-        before(handle, |device| device.objects.buffer_views.remove(view), |next| (next.destroy_buffer_view)(handle, view, allocator));
+        before(
+            handle,
+            |device| device.objects.buffer_views.remove(view),
+            |next| (next.destroy_buffer_view)(handle, view, allocator),
+        );
     }
 
     #[Always vkCreateImage PFN_vkCreateImage]
-    fn create_image(handle: vk::Device, info: *const vk::ImageCreateInfo, allocator: Allocator, image: *mut vk::Image) -> vk::Result {
+    fn create_image(
+        handle: vk::Device,
+        info: *const vk::ImageCreateInfo,
+        allocator: Allocator,
+        image: *mut vk::Image,
+    ) -> vk::Result {
         with_device(handle, |device| {
             let patched = usage::image(device, &*info);
             let result = (device.next().create_image)(handle, &patched.info, allocator, image);
             if result == vk::Result::SUCCESS {
-                guard(|| device.objects.images.insert(*image, Arc::new(describe_image(device, *image, &*info, patched.is_copyable))));
+                guard(|| {
+                    device
+                        .objects
+                        .images
+                        .insert(*image, Arc::new(describe_image(device, *image, &*info, patched.is_copyable)))
+                });
             }
             result
         })
@@ -104,20 +159,34 @@ hooks! {
 
     #[Always vkBindImageMemory PFN_vkBindImageMemory]
     fn bind_image_memory(handle: vk::Device, image: vk::Image, memory: vk::DeviceMemory, offset: u64) -> vk::Result {
-        after(handle, |next| (next.bind_image_memory)(handle, image, memory, offset), |device| bind_image(device, image, memory))
+        after(
+            handle,
+            |next| (next.bind_image_memory)(handle, image, memory, offset),
+            |device| bind_image(device, image, memory),
+        )
     }
 
     #[Always vkBindImageMemory2 PFN_vkBindImageMemory2]
     fn bind_image_memory2(handle: vk::Device, count: u32, infos: *const vk::BindImageMemoryInfo) -> vk::Result {
-        after(handle, |next| (next.bind_image_memory2)(handle, count, infos), |device| {
-            slice(infos, count).iter().for_each(|info| bind_image(device, info.image, info.memory));
-        })
+        after(
+            handle,
+            |next| (next.bind_image_memory2)(handle, count, infos),
+            |device| {
+                slice(infos, count).iter().for_each(|info| bind_image(device, info.image, info.memory));
+            },
+        )
     }
 
     #[Always vkCreateImageView PFN_vkCreateImageView]
-    fn create_image_view(handle: vk::Device, info: *const vk::ImageViewCreateInfo, allocator: Allocator, view: *mut vk::ImageView) -> vk::Result {
+    fn create_image_view(
+        handle: vk::Device,
+        info: *const vk::ImageViewCreateInfo,
+        allocator: Allocator,
+        view: *mut vk::ImageView,
+    ) -> vk::Result {
         with_device(handle, |device| {
-            let result = (device.next().create_image_view)(handle, &usage::image_view(device, &*info).info, allocator, view);
+            let result =
+                (device.next().create_image_view)(handle, &usage::image_view(device, &*info).info, allocator, view);
             if result == vk::Result::SUCCESS {
                 guard(|| device.objects.image_views.insert(*view, Arc::new(describe_view(device, &*info))));
             }
@@ -127,19 +196,36 @@ hooks! {
 
     #[Always vkDestroyImageView PFN_vkDestroyImageView]
     fn destroy_image_view(handle: vk::Device, view: vk::ImageView, allocator: Allocator) {
-        before(handle, |device| device.objects.image_views.remove(view), |next| (next.destroy_image_view)(handle, view, allocator));
+        before(
+            handle,
+            |device| device.objects.image_views.remove(view),
+            |next| (next.destroy_image_view)(handle, view, allocator),
+        );
     }
 
     #[Always vkCreateSampler PFN_vkCreateSampler]
-    fn create_sampler(handle: vk::Device, info: *const vk::SamplerCreateInfo, allocator: Allocator, sampler: *mut vk::Sampler) -> vk::Result {
-        after(handle, |next| (next.create_sampler)(handle, info, allocator, sampler), |device| {
-            device.objects.samplers.insert(*sampler, Arc::new(describe_sampler(&*info)));
-        })
+    fn create_sampler(
+        handle: vk::Device,
+        info: *const vk::SamplerCreateInfo,
+        allocator: Allocator,
+        sampler: *mut vk::Sampler,
+    ) -> vk::Result {
+        after(
+            handle,
+            |next| (next.create_sampler)(handle, info, allocator, sampler),
+            |device| {
+                device.objects.samplers.insert(*sampler, Arc::new(describe_sampler(&*info)));
+            },
+        )
     }
 
     #[Always vkDestroySampler PFN_vkDestroySampler]
     fn destroy_sampler(handle: vk::Device, sampler: vk::Sampler, allocator: Allocator) {
-        before(handle, |device| device.objects.samplers.remove(sampler), |next| (next.destroy_sampler)(handle, sampler, allocator));
+        before(
+            handle,
+            |device| device.objects.samplers.remove(sampler),
+            |next| (next.destroy_sampler)(handle, sampler, allocator),
+        );
     }
 }
 
@@ -227,18 +313,22 @@ unsafe fn describe_image(device: &Device, handle: vk::Image, info: &vk::ImageCre
         () if info.flags.contains(vk::ImageCreateFlags::PROTECTED) => Some("a protected image"),
         () => (!is_copyable).then_some("an external image without transfer usage"),
     };
-    // SAFETY: valid usage. Disjoint and external images have rules of their own for this query.
+    // SAFETY: valid usage. A disjoint image has rules of its own for this query.
     unsafe {
-        if unsupported.is_none() && !info.flags.contains(vk::ImageCreateFlags::DISJOINT) && !usage::is_shared(info) {
+        if unsupported.is_none() && !info.flags.contains(vk::ImageCreateFlags::DISJOINT) {
             description.memory_size = device.gpu.get_image_memory_requirements(handle).size;
         }
     }
+    // SAFETY: valid usage.
+    let stencil = unsafe { find::<vk::ImageStencilUsageCreateInfo>(info.next) };
     Image {
         life: Life::new(device.session.new_id()),
         handle,
         description,
         unsupported,
         refusal,
+        has_separate_layouts: device.has_feature("separateDepthStencilLayouts"),
+        stencil_usage: stencil.map_or(info.usage, |stencil| stencil.stencil_usage),
         bound: OnceLock::new(),
     }
 }

@@ -8,8 +8,7 @@ use shaderprof_gpu::chain::{Replaced, find};
 use vulkanalia::prelude::v1_0::*;
 use vulkanalia::vk::{BufferUsageFlags2 as BufferUsage, ImageUsageFlags as ImageUsage, InputChainStruct};
 
-use super::lookup::{self, with_device};
-use super::slice;
+use super::lookup;
 use crate::device::Device;
 
 pub const FOR_DESCRIPTORS: BufferUsage = BufferUsage::UNIFORM_BUFFER
@@ -45,7 +44,11 @@ impl<T: Copy> Patched<T> {
 
 hooks! {
     #[Capturing vkGetDeviceBufferMemoryRequirements PFN_vkGetDeviceBufferMemoryRequirements]
-    fn get_buffer_requirements(handle: vk::Device, query: *const vk::DeviceBufferMemoryRequirements, requirements: *mut vk::MemoryRequirements2) {
+    fn get_buffer_requirements(
+        handle: vk::Device,
+        query: *const vk::DeviceBufferMemoryRequirements,
+        requirements: *mut vk::MemoryRequirements2,
+    ) {
         let Some(device) = lookup::device(handle) else { return };
         let patched = buffer(&device, &*(*query).create_info);
         let query = vk::DeviceBufferMemoryRequirements { create_info: &patched.info, ..*query };
@@ -53,28 +56,15 @@ hooks! {
     }
 
     #[Capturing vkGetDeviceImageMemoryRequirements PFN_vkGetDeviceImageMemoryRequirements]
-    fn get_image_requirements(handle: vk::Device, query: *const vk::DeviceImageMemoryRequirements, requirements: *mut vk::MemoryRequirements2) {
+    fn get_image_requirements(
+        handle: vk::Device,
+        query: *const vk::DeviceImageMemoryRequirements,
+        requirements: *mut vk::MemoryRequirements2,
+    ) {
         let Some(device) = lookup::device(handle) else { return };
         let patched = image(&device, &*(*query).create_info);
         let query = vk::DeviceImageMemoryRequirements { create_info: &patched.info, ..*query };
         (device.next().get_device_image_memory_requirements)(handle, &query, requirements);
-    }
-
-    #[Capturing vkCreateFramebuffer PFN_vkCreateFramebuffer]
-    fn create_framebuffer(
-        handle: vk::Device,
-        info: *const vk::FramebufferCreateInfo,
-        allocator: *const vk::AllocationCallbacks,
-        framebuffer: *mut vk::Framebuffer,
-    ) -> vk::Result {
-        // An imageless framebuffer states the exact usage of its attachments.
-        let imageless = find::<vk::FramebufferAttachmentsCreateInfo>((*info).next);
-        let mut attachments = imageless.map_or(&[][..], |all| slice(all.attachment_image_infos, all.attachment_image_info_count)).to_vec();
-        attachments.iter_mut().for_each(|attachment| attachment.usage = copyable(attachment.usage));
-        let mut patched = Patched::new(&*info);
-        let edit = |all: &mut vk::FramebufferAttachmentsCreateInfo| all.attachment_image_infos = attachments.as_ptr();
-        patched.info.next = patched.replace((*info).next, edit).unwrap_or((*info).next);
-        with_device(handle, |device| (device.next().create_framebuffer)(handle, &patched.info, allocator, framebuffer))
     }
 }
 
@@ -108,7 +98,7 @@ fn copyable(usage: ImageUsage) -> ImageUsage {
 }
 
 /// The image's other user must create it alike, so its usage is not ours to change.
-pub unsafe fn is_shared(info: &vk::ImageCreateInfo) -> bool {
+unsafe fn is_shared(info: &vk::ImageCreateInfo) -> bool {
     // SAFETY: valid usage.
     unsafe {
         find::<vk::ExternalMemoryImageCreateInfo>(info.next).is_some_and(|external| !external.handle_types.is_empty())
@@ -132,15 +122,26 @@ pub unsafe fn image(device: &Device, info: &vk::ImageCreateInfo) -> Patched<vk::
     patched
 }
 
-/// A view that states its own usage is matched against imageless framebuffers by that.
+/// An imageless framebuffer states its views' exact usage, so views keep the usage that the program gave.
 pub unsafe fn image_view(device: &Device, info: &vk::ImageViewCreateInfo) -> Patched<vk::ImageViewCreateInfo> {
     let mut patched = Patched::new(info);
+    // SAFETY: valid usage.
+    let inherits = unsafe { find::<vk::ImageViewUsageCreateInfo>(info.next) }.is_none();
     if device.session.capturer.is_some()
-        && device.objects.images.with(info.image, |image| image.refusal.is_none()) == Some(true)
+        && inherits
+        && device.has_feature("imagelessFramebuffer")
+        && let Some(image) = device.objects.images.get(info.image)
     {
-        let edit = |own: &mut vk::ImageViewUsageCreateInfo| own.usage = copyable(own.usage);
-        // SAFETY: valid usage.
-        patched.info.next = unsafe { patched.replace(info.next, edit) }.unwrap_or(info.next);
+        let (aspects, own) =
+            (info.subresource_range.aspect_mask, ImageUsage::from_bits_truncate(image.description.usage));
+        let usage = match aspects.contains(vk::ImageAspectFlags::STENCIL) {
+            true if aspects.contains(vk::ImageAspectFlags::DEPTH) => own & image.stencil_usage,
+            true => image.stencil_usage,
+            false => own,
+        };
+        let stated = Box::new(vk::ImageViewUsageCreateInfo { next: info.next, usage, ..Default::default() });
+        patched.info.next = (&raw const *stated).cast();
+        patched.chain = Some(stated);
     }
     patched
 }

@@ -17,8 +17,8 @@ use crate::session::{Session, say};
 const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
 const CALIBRATION_INTERVAL: Duration = Duration::from_millis(500);
 pub const LOST: &str = "the device was lost";
-const ESTIMATED_PLACES: &str = "The driver gave no usable clock calibration, so the places of GPU slices on the timeline \
-                                are estimated from submit times. Their durations are measured.";
+const ESTIMATED_PLACES: &str = "The driver gave no usable clock calibration, so the places of GPU slices on the \
+                                timeline are estimated from submit times. Their durations are measured.";
 
 pub enum Event {
     Device(ObjectId, Origin),
@@ -183,7 +183,12 @@ impl Lane {
         started: Instant,
     ) {
         let session = self.queue.device.session;
-        let may_call = !session.is_exiting() || patience == Patience::Device(self.queue.device.id);
+        // A capture's fence may also follow batches that have not run, so its results are watched instead.
+        let may_call = match patience {
+            Patience::Device(device) if device == self.queue.device.id => true,
+            Patience::Capture => false,
+            _ => !session.is_exiting(),
+        };
         let has_capture = self.pending.iter().any(|next| matches!(next, Pending::Submission(s) if s.job.is_some()));
         let is_last_chance = patience == Patience::Exit || patience == Patience::Device(self.queue.device.id);
         let mut wait = Duration::from_secs(match patience {
@@ -213,11 +218,9 @@ impl Lane {
                 self.align(writer, &submission, &results, may_call);
                 Player::play(writer, self.queue.id, &self.clock, set_hashes, &submission, &results);
             }
-            if let Some((mut job, index)) = submission.job.take() {
-                let first_result = submission.executions[index].first_result.ok();
+            if let Some((job, index)) = &mut submission.job {
+                let first_result = submission.executions[*index].first_result.ok();
                 job.save(&self.queue, first_result.and_then(|first| results.get(first as usize..)));
-                // Freeing its copies would call Vulkan.
-                std::mem::forget((!may_call).then_some(job));
                 wait = wait.min(started.elapsed() + Duration::from_secs(is_last_chance.into()));
             }
             match failure {
@@ -228,8 +231,8 @@ impl Lane {
     }
 
     fn recycle(&self, submission: Submission) {
-        // SAFETY: the fence that follows the pool's command buffers was signalled.
         if let Some(harvest) =
+            // SAFETY: the fence that follows the pool's command buffers was signalled.
             submission.harvest.and_then(|mut harvest| unsafe { harvest.pool.reset() }.ok().map(|()| harvest))
         {
             self.queue.harvests.push(harvest);

@@ -75,8 +75,7 @@ impl<'a> Player<'a> {
     ) {
         let scopes = submission.executions.iter().map(|execution| {
             let recording = &*execution.recording;
-            let contested = recording.simultaneous && recording.flight.lock().contested;
-            let first = if contested { Err(CONTESTED) } else { execution.first_result };
+            let first = if recording.is_contested() { Err(CONTESTED) } else { execution.first_result };
             let results = first.map(|first| results.get(first as usize..).unwrap_or(&[]));
             Scope { recording, results, sets: execution.sets.as_deref() }
         });
@@ -122,6 +121,10 @@ impl<'a> Player<'a> {
                 _ if !self.in_window => continue,
                 Op::Bind(ref change) => {
                     scope.sets.iter().for_each(|_| bindings.apply(change, &scope.recording.words));
+                    continue;
+                }
+                Op::Untimed(reason) => {
+                    self.writer.count_untimed(1, reason);
                     continue;
                 }
                 Op::BaseGroup(group) => {

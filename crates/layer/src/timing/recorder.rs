@@ -136,6 +136,11 @@ impl Recorder {
         }
     }
 
+    pub fn untimed_work(&mut self, reason: &'static str) {
+        self.interrupt();
+        self.recording.ops.push(Op::Untimed(reason));
+    }
+
     pub fn label(&mut self, name: Option<Arc<str>>) {
         self.recording.ops.push(Op::Label(name));
     }
@@ -454,6 +459,12 @@ impl Recorder {
         if let (None, Some(target)) = (&recording.target, &secondary.target) {
             let keeper = (secondary.simultaneous && can_add_commands).then_some(commands);
             recording.target = Some(target.nested(&device, first_result.ok(), keeper));
+        }
+        let own = Some(&secondary).filter(|secondary| secondary.simultaneous && !secondary.runs.is_empty());
+        for shared in own.into_iter().chain(&secondary.shared) {
+            if !recording.shared.iter().any(|known| Arc::ptr_eq(known, shared)) {
+                recording.shared.push(shared.clone());
+            }
         }
         recording.has_work |= secondary.has_work;
         recording.assumes_no_graphics |= secondary.assumes_no_graphics;

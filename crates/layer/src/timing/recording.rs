@@ -54,6 +54,8 @@ pub enum Op {
         stamp: Stamp,
     },
     EndPass(Stamp),
+    /// Work that cannot be timed, with the reason.
+    Untimed(&'static str),
     /// Begins a label, or ends one.
     Label(Option<Arc<str>>),
     /// Its results and set handles start at these positions among ours; it may have no results.
@@ -131,6 +133,20 @@ pub struct Recording {
     /// The trace has the state of its dispatches.
     pub described: AtomicBool,
     pub flight: Mutex<Flight>,
+    /// The simultaneous-use secondaries in it that have timestamps, each once.
+    pub shared: Vec<Arc<Recording>>,
+}
+
+impl Recording {
+    /// Itself and its secondaries, as far as their queries can be in use on another queue.
+    pub fn flights(&self) -> impl Iterator<Item = &Mutex<Flight>> {
+        let own = (self.simultaneous && !self.runs.is_empty()).then_some(&self.flight);
+        own.into_iter().chain(self.shared.iter().map(|secondary| &secondary.flight))
+    }
+
+    pub fn is_contested(&self) -> bool {
+        self.flights().any(|flight| flight.lock().contested)
+    }
 }
 
 /// Results in mapped memory.

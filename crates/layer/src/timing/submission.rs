@@ -11,7 +11,7 @@ use vulkanalia::{VkResult, vk};
 
 use super::Patience;
 use super::pools::UNWRITTEN;
-use super::recording::{Pages, Recording, Run, copy_runs};
+use super::recording::{Flight, Pages, Recording, Run, copy_runs};
 use crate::capture::Job;
 use crate::device::Queue;
 use crate::tracking::Set;
@@ -49,8 +49,8 @@ pub struct Execution {
 
 impl Drop for Execution {
     fn drop(&mut self) {
-        if self.recording.simultaneous {
-            let mut flight = self.recording.flight.lock();
+        for flight in self.recording.flights() {
+            let mut flight = flight.lock();
             flight.executions -= 1;
             flight.contested &= flight.executions > 0;
         }
@@ -212,19 +212,18 @@ impl<'a> Planner<'a> {
 
     /// Counts an execution in. True if another queue may be using the same queries.
     fn take_off(&self, recording: &Recording) -> bool {
-        if !recording.simultaneous {
-            return false;
-        }
-        let is_elsewhere = |flight: &super::recording::Flight| flight.executions > 0 && flight.queue != self.queue.id;
-        if is_elsewhere(&recording.flight.lock()) {
+        let is_elsewhere = |flight: &Flight| flight.executions > 0 && flight.queue != self.queue.id;
+        if recording.flights().any(|flight| is_elsewhere(&flight.lock())) {
             // It may have finished without the collector having looked yet.
             self.queue.device.session.collect(Patience::None);
         }
-        let mut flight = recording.flight.lock();
-        flight.contested |= is_elsewhere(&flight) && !recording.runs.is_empty();
-        flight.queue = self.queue.id;
-        flight.executions += 1;
-        flight.contested
+        for flight in recording.flights() {
+            let mut flight = flight.lock();
+            flight.contested |= is_elsewhere(&flight);
+            flight.queue = self.queue.id;
+            flight.executions += 1;
+        }
+        recording.is_contested()
     }
 
     fn record(&mut self, record: impl FnOnce(Commands)) -> VkResult<vk::CommandBuffer> {

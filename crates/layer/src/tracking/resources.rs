@@ -34,6 +34,8 @@ impl Life {
 pub struct Allocation {
     pub life: Life,
     pub memory: Memory,
+    /// The program's own memory, which it can unmap whatever we hold on to.
+    pub is_imported: bool,
 }
 
 #[derive(Debug, Default)]
@@ -57,6 +59,11 @@ impl Buffer {
 
     pub fn is_copyable(&self) -> bool {
         self.is_alive() && self.refusal.is_none() && self.bound.get().is_some()
+    }
+
+    /// It can be copied in case the dispatch turns out to reach it.
+    pub fn is_copyable_unasked(&self) -> bool {
+        self.is_copyable() && self.bound.get().is_some_and(|(allocation, _)| !allocation.is_imported)
     }
 
     /// A sparse buffer counts as an allocation of its own.
@@ -108,6 +115,10 @@ pub struct Image {
     pub unsupported: Option<&'static str>,
     /// Why it cannot be copied, if so.
     pub refusal: Option<&'static str>,
+    /// Its depth and its stencil can be in different layouts.
+    pub has_separate_layouts: bool,
+    /// What the program gave as its stencil aspect's usage.
+    pub stencil_usage: vk::ImageUsageFlags,
     pub bound: OnceLock<Arc<Allocation>>,
 }
 

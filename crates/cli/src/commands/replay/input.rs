@@ -58,7 +58,8 @@ impl Input {
         let mut module = Module::parse(&self.dispatch().shader.module)?;
         if module.uses_device_addresses() && !was_captured && will_run {
             bail!(
-                "its shader follows device addresses, which would point nowhere; use `shaderprof capture`, which relocates them"
+                "its shader follows device addresses, which would point nowhere; use `shaderprof capture`, which \
+                 relocates them"
             );
         }
         module.strip_non_semantic();
