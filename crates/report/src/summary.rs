@@ -162,10 +162,15 @@ impl Totals {
         let mut by_path = BTreeMap::<Vec<&str>, (u64, u64)>::new();
         for (&(process, label, counted_under), &(calls, nanoseconds)) in &self.labels {
             let catalog = &processes[process].catalog;
-            let counted: Vec<u32> = catalog.ancestors(counted_under).map(|(id, _)| id).collect();
-            let (ids, mut path): (Vec<u32>, Vec<&str>) = catalog.ancestors(label).unzip();
-            path.reverse();
-            for _ in ids.iter().take_while(|id| !counted.contains(id)) {
+            let path_of = |label| {
+                let mut path: Vec<&str> = catalog.ancestors(label).collect();
+                path.reverse();
+                // A label that is begun again and again, and never ended, is one row and not a staircase.
+                path.dedup();
+                path
+            };
+            let (mut path, counted) = (path_of(label), path_of(counted_under));
+            while !counted.starts_with(&path) {
                 let sums = by_path.entry(path.clone()).or_default();
                 *sums = (sums.0 + calls, sums.1.saturating_add(nanoseconds));
                 path.pop();

@@ -9,6 +9,7 @@ use crate::summary::{Figures, NamedRow};
 use crate::table::{Table, counted, groups, percent, time, write_notes};
 
 const FIGURES: [&str; 5] = ["calls", "total", "share", "median", "p95"];
+const LATE_COMPILING: &str = "lavapipe compiles a shader during its first execution, which adds to its total.";
 const BRIEF_SHADERS: usize = 10;
 const BRIEF_PASSES: usize = 5;
 const HASH_DIGITS: usize = 8;
@@ -145,7 +146,9 @@ impl Text<'_> {
             true => "Each stage of a draw shows the whole draw's time, which is also part of its pass's.".to_owned(),
             false => "Graphics is timed by pass. `record --draws` times each draw.".to_owned(),
         });
-        unfinished.chain(untimed).chain(draws).chain(summary.notes.iter().cloned()).collect()
+        let compiles_late = summary.has_work() && summary.devices.iter().any(|device| device.starts_with("llvmpipe"));
+        let compiling = compiles_late.then(|| LATE_COMPILING.to_owned());
+        unfinished.chain(untimed).chain(draws).chain(compiling).chain(summary.notes.iter().cloned()).collect()
     }
 }
 

@@ -47,16 +47,16 @@ impl Catalog {
         }
     }
 
-    /// The label's id and name, then those of each label around it.
-    pub fn ancestors(&self, label: u32) -> impl Iterator<Item = (u32, &str)> {
-        let with_record = |id: u32| Some((id, self.labels.get(id.checked_sub(1)? as usize)?));
-        let chain = std::iter::successors(with_record(label), move |(_, label)| with_record(label.parent));
-        chain.take(MAX_LABEL_DEPTH).map(|(id, label)| (id, label.name.as_str()))
+    /// The label's name, then that of each label around it.
+    pub fn ancestors(&self, label: u32) -> impl Iterator<Item = &str> {
+        let record = |id: u32| self.labels.get(id.checked_sub(1)? as usize);
+        let chain = std::iter::successors(record(label), move |label| record(label.parent));
+        chain.take(MAX_LABEL_DEPTH).map(|label| label.name.as_str())
     }
 
     /// The render pass's debug name, else the label around it, else its size.
     pub fn pass_name(&self, render_pass: ObjectId, label: u32, [width, height, _]: [u32; 3]) -> String {
-        let name = self.name(render_pass).or_else(|| Some(self.ancestors(label).next()?.1));
+        let name = self.name(render_pass).or_else(|| self.ancestors(label).next());
         name.map_or_else(|| format!("pass {width}x{height}"), str::to_owned)
     }
 }

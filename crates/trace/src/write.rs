@@ -325,7 +325,8 @@ impl Writer {
 
     fn texts_of(&mut self, program: ObjectId) -> SliceTexts {
         *self.slice_texts.entry(program).or_insert_with(|| {
-            let names: Vec<String> = self.catalog.shaders(program).into_iter().map(|shader| shader.name).collect();
+            let mut names: Vec<String> = self.catalog.shaders(program).into_iter().map(|shader| shader.name).collect();
+            names.dedup();
             let stage = self.catalog.programs.get(&program).and_then(|program| program.stages.first());
             SliceTexts {
                 name: self.timeline.text(&names.join(" + ")),

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use shaderprof_capture::{self as model, Plane, Span, merge_spans};
 use shaderprof_spirv::Resource;
@@ -105,8 +106,8 @@ impl Needs {
                 *layout = vk::ImageLayout::GENERAL;
             } else if *in_doubt {
                 self.refusal.get_or_insert(format!(
-                    "set {} binding {} is a partly bound array with an attachment or storage image outside the \
-                     general layout, which cannot be captured yet",
+                    "set {} binding {} is a partly bound array with an attachment or storage image that may \
+                     not be in its descriptor's layout, which cannot be captured yet",
                     through.set, through.binding
                 ));
                 return false;
@@ -151,7 +152,8 @@ impl Needs {
             // An element that the shader does not read may be in any layout, and these images change theirs.
             let in_doubt = binding.flags.contains(vk::DescriptorBindingFlags::PARTIALLY_BOUND)
                 && binding.count > 1
-                && image.description.usage & WRITTEN_BY_GPU.bits() != 0;
+                && image.description.usage & WRITTEN_BY_GPU.bits() != 0
+                && image.last_layout.load(Ordering::Relaxed) != layout.as_raw();
             self.list.extend(image.description.planes_of(&view.description).map(|plane| Need {
                 span: plane_span(image.life.key, &image.description, &plane),
                 source: Source::Image { image: image.clone(), plane, layout: *layout, through: resource, in_doubt },

@@ -327,6 +327,7 @@ unsafe fn describe_image(device: &Device, handle: vk::Image, info: &vk::ImageCre
         description,
         unsupported,
         refusal,
+        last_layout: info.initial_layout.as_raw().into(),
         has_separate_layouts: device.has_feature("separateDepthStencilLayouts"),
         stencil_usage: stencil.map_or(info.usage, |stencil| stencil.stencil_usage),
         bound: OnceLock::new(),

@@ -124,9 +124,12 @@ impl Recorder {
         self.progress.fresh_stamp = None;
     }
 
-    pub fn barrier(&mut self, has_images: bool) {
+    pub fn barrier(&mut self, layouts: impl Iterator<Item = (vk::Image, vk::ImageLayout)>) {
         self.interrupt();
-        self.recording.changes_layouts |= has_images;
+        for (image, layout) in layouts.take_while(|_| self.device.session.capturer.is_some()) {
+            self.recording.changes_layouts = true;
+            self.device.objects.images.with(image, |image| image.last_layout.store(layout.as_raw(), Relaxed));
+        }
     }
 
     pub fn mask_devices(&mut self) {

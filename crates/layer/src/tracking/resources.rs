@@ -1,6 +1,6 @@
 //! Memory, buffers, images and samplers.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use shaderprof_capture::{self as model, Addressable, Memory, Span};
@@ -115,6 +115,8 @@ pub struct Image {
     pub unsupported: Option<&'static str>,
     /// Why it cannot be copied, if so.
     pub refusal: Option<&'static str>,
+    /// The new layout of the barrier that was last recorded for it, while capturing.
+    pub last_layout: AtomicI32,
     /// Its depth and its stencil can be in different layouts.
     pub has_separate_layouts: bool,
     /// What the program gave as its stencil aspect's usage.

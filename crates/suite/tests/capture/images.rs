@@ -119,6 +119,40 @@ fn depth_and_stencil_of_one_image() {
 }
 
 #[test]
+fn depth_in_a_layout_of_its_own() {
+    Case::new(Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.separate_depth_stencil_layouts)).run(
+        |gpu| {
+            let info = sampled_info(Format::D32_SFLOAT_S8_UINT).mip_levels(4);
+            let info = info.usage(info.usage | ImageUsage::DEPTH_STENCIL_ATTACHMENT);
+            let texture = Texture::new(gpu, &info, Layout::DEPTH_STENCIL_READ_ONLY_OPTIMAL);
+            let depth = vk::ImageSubresourceRange { aspect_mask: Aspect::DEPTH, ..texture.image.range };
+            let descriptor = texture.descriptor_of(texture.view_info(View::_2D).subresource_range(depth));
+            sample_flat(gpu, vk::DescriptorImageInfo { image_layout: Layout::DEPTH_READ_ONLY_OPTIMAL, ..descriptor });
+        },
+        round_trip,
+    );
+}
+
+/// Samples element 0 of a partly bound array. Element 1 is a render target that is in `layout`.
+fn sample_beside_a_render_target(gpu: &Gpu, layout: Layout) {
+    let info = sampled_info(RGBA);
+    let target = Texture::new(gpu, &info.usage(info.usage | ImageUsage::COLOR_ATTACHMENT), layout).descriptor();
+    let table = [picture(gpu), vk::DescriptorImageInfo { image_layout: Layout::SHADER_READ_ONLY_OPTIMAL, ..target }];
+    let bindings =
+        [Binding::images(0, Kind::COMBINED_IMAGE_SAMPLER, &table).flags(vk::DescriptorBindingFlags::PARTIALLY_BOUND)];
+    let body = format!("{POINT} take(textureLod(table[0], p.xy, 0));");
+    Kernel::of(gpu, &bindings, "layout(AT(0)) uniform sampler2D table[2];", &body).run();
+}
+
+#[test]
+fn a_render_target_in_a_partly_bound_array_is_copied_only_from_a_known_layout() {
+    let case = || Case::new(Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.descriptor_binding_partially_bound));
+    case().run(|gpu| sample_beside_a_render_target(gpu, Layout::SHADER_READ_ONLY_OPTIMAL), round_trip);
+    let unknown = refused(&["set 1 binding 0", "layout"]);
+    case().run(|gpu| sample_beside_a_render_target(gpu, Layout::COLOR_ATTACHMENT_OPTIMAL), unknown);
+}
+
+#[test]
 fn views_with_swizzles_subranges_and_other_formats() {
     plain().run(
         |gpu| {

@@ -214,6 +214,21 @@ fn labels_that_never_end() {
 }
 
 #[test]
+fn a_label_that_is_begun_for_every_submit_and_never_ended_is_one_row() {
+    debug_utils_case().on_one_driver().run(
+        |gpu| {
+            let planted = Planted::new(gpu);
+            for _ in 0..3 {
+                validated!(gpu.instance.queue_begin_debug_utils_label_ext(gpu.queue, &label(c"graph")));
+                planted.run_round();
+            }
+            planted.output();
+        },
+        |program| assert_labels(&program.record(&[]).report, &[("graph", 0..15)]),
+    );
+}
+
+#[test]
 #[expect(deprecated, reason = "older programs still use these extensions")]
 fn debug_marker_names_and_labels() {
     let setup = Setup::vulkan(1, 0)
