@@ -12,6 +12,7 @@ mod sizes;
 mod strip;
 pub mod tools;
 mod upgrade;
+mod vksp_probes;
 
 pub use markers::{START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX};
 pub use module::{Id, Instruction, MAGIC, MAX_MODULE_BYTES, Module, Version, decode_string};

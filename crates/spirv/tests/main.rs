@@ -106,6 +106,21 @@ fn an_unmatched_counter_is_named() {
 }
 
 #[test]
+fn another_tools_probes_are_mended_or_removed_but_other_64_bit_work_is_kept() {
+    let source = include_str!("in/vksp_probes.spvasm");
+    let Some(bytes) = assembled((source, "spv1.5")) else { return };
+    let mut module = Module::parse(&bytes).unwrap();
+    module.relax_vksp_probes();
+    tools::validate(&module.to_bytes()).unwrap();
+    let plain = module.without_vksp_probes().unwrap();
+    tools::validate(&plain.to_bytes()).unwrap();
+    assert_eq!(plain.capabilities().collect::<Vec<_>>(), [shaderprof_spirv::Capability::Shader]);
+
+    let used = source.replace("OpReturn", "%low = OpUConvert %uint %ticks\nOpReturn");
+    assert!(Module::parse(&assembled((&used, "spv1.5")).unwrap()).unwrap().without_vksp_probes().is_none());
+}
+
+#[test]
 fn every_cut_is_refused() {
     let Some(bytes) = assembled(OLD) else { return };
     for length in 0..bytes.len() {

@@ -137,6 +137,7 @@ fn repair(module: &mut Module, revisions: &HashMap<Id, u32>) {
             }
         }
     });
+    module.relax_vksp_probes();
     module.raise_version(module.version);
 }
 

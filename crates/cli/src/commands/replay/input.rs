@@ -79,6 +79,19 @@ impl Input {
         Ok(())
     }
 
+    /// Lets a module from a trace of vulkan-shader-profiler's runner run where there is no shader clock.
+    pub fn drop_foreign_probes(&mut self) {
+        let Source::Module(Imported { dispatch, .. }) = &mut self.source else { return };
+        let Ok(mut module) = Module::parse(&dispatch.shader.module) else { return };
+        module.strip_non_semantic();
+        if let Some(plain) = module.without_vksp_probes() {
+            dispatch.shader.module = plain.to_bytes().into();
+            let note = "This device has no shader clock, so the module's own clock readings were left out, and the \
+                        buffer that sums them is not written.";
+            self.notes.push(note.into());
+        }
+    }
+
     pub fn open_buffers(&self, arguments: &Arguments, replayer: &Replayer) -> Result<Option<BuffersFile>> {
         let (Source::Module(imported), Some(path)) = (&self.source, &arguments.buffers) else { return Ok(None) };
         files::expect_kind(path, &[FileKind::Buffers], "the .buffers file that was written for this module")?;

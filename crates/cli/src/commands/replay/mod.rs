@@ -83,13 +83,16 @@ pub fn list_bindings(dispatch: &Dispatch) {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let path = arguments.file.as_ref().or(arguments.input.as_ref()).cloned().unwrap_or_default();
-    let input = Input::open(&path, &arguments)?;
-    let dispatch = input.dispatch();
+    let mut input = Input::open(&path, &arguments)?;
     dump::check(&input, &arguments.output).in_file(&path)?;
     if arguments.verbose {
-        list_bindings(dispatch);
+        list_bindings(input.dispatch());
     }
-    let adapter = Vulkan::load()?.choose(arguments.device.as_deref(), &dispatch.origin.device)?;
+    let adapter = Vulkan::load()?.choose(arguments.device.as_deref(), &input.dispatch().origin.device)?;
+    if !adapter.features.contains("shaderSubgroupClock") {
+        input.drop_foreign_probes();
+    }
+    let dispatch = input.dispatch();
     let restore = matches!(input.source, Source::Capture(..));
     let options =
         Options { restore, cold: arguments.cold, probes: !arguments.no_counters, priority: arguments.priority };
