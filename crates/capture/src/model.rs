@@ -141,12 +141,6 @@ pub struct Binding {
     pub inline_data: Vec<u8>,
 }
 
-impl Binding {
-    pub fn is_partly_bound(&self) -> bool {
-        self.kind != DescriptorKind::InlineUniformBlock && self.descriptors.len() < self.count as usize
-    }
-}
-
 impl fmt::Display for Binding {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "set {} binding {}", self.set, self.binding)
