@@ -8,7 +8,7 @@ const MAX_CONTENT_BYTES: u64 = 1 << 40;
 const MAX_DESCRIPTORS: u64 = 1 << 22;
 const MAX_SET: u64 = 63;
 const MAX_BINDING: u64 = (1 << 20) - 1;
-const MAX_PUSH_CONSTANT_BYTES: u64 = 1 << 16;
+pub(crate) const MAX_PUSH_CONSTANT_BYTES: u64 = 1 << 16;
 
 fn require(holds: bool, what: impl FnOnce() -> String) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::Damaged(what())) }

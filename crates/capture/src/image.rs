@@ -136,10 +136,6 @@ impl Image {
         self.extent.map(|side| side.checked_shr(level).unwrap_or(0).max(1))
     }
 
-    pub fn block_bytes(&self, plane: &Plane) -> u64 {
-        block(self.format, plane.aspect).map_or(1, |(_, _, bytes)| bytes.into())
-    }
-
     /// The bytes in a row of blocks, and the rows in one slice.
     pub fn rows(&self, plane: &Plane) -> (u64, u64) {
         let (block_width, block_height, bytes) = block(self.format, plane.aspect).unwrap_or((1, 1, 0));

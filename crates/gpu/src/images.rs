@@ -7,6 +7,9 @@ use vulkanalia::prelude::v1_0::*;
 
 use crate::{Device, Owned};
 
+/// For a plane's offset in a buffer: a multiple of every texel block's size.
+pub const PLANE_ALIGNMENT: u64 = 96;
+
 fn extent([width, height, depth]: [u32; 3]) -> vk::Extent3D {
     vk::Extent3D { width, height, depth }
 }

@@ -12,5 +12,5 @@ mod memory;
 pub use clock::{Calibration, GpuClock, TimestampFormat};
 pub use commands::{Access, CommandPool, Commands};
 pub use device::{Destroy, Device, Owned};
-pub use images::{image_create_info, linear_pitches, plane_copy, plane_range};
+pub use images::{PLANE_ALIGNMENT, image_create_info, linear_pitches, plane_copy, plane_range};
 pub use memory::{Buffer, Placement};

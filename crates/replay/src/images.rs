@@ -1,7 +1,7 @@
 //! A dispatch's images and samplers on the device.
 
 use shaderprof_capture::{self as model, DescriptorKind, Dispatch};
-use shaderprof_gpu::{Commands, Owned, Placement, image_create_info, plane_copy};
+use shaderprof_gpu::{Commands, Owned, PLANE_ALIGNMENT, Placement, image_create_info, plane_copy};
 use vulkanalia::prelude::v1_1::*;
 use vulkanalia::vk::{ImageCreateFlags as Flags, ImageLayout as Layout, ImageUsageFlags as Usage};
 
@@ -14,8 +14,6 @@ const VIEW_FLAGS: Flags = Flags::MUTABLE_FORMAT
     .union(Flags::BLOCK_TEXEL_VIEW_COMPATIBLE)
     .union(Flags::EXTENDED_USAGE)
     .union(Flags::_2D_VIEW_COMPATIBLE_EXT);
-/// A multiple of every texel block's size.
-const PLANE_ALIGNMENT: u64 = 96;
 
 pub(crate) struct Image {
     // Dropped in this order.

@@ -204,7 +204,9 @@ impl Gatherer<'_> {
             }
             if let Some((_, format)) = sampler.custom_border {
                 self.need("customBorderColors");
-                self.need(if format == 0 { "customBorderColorWithoutFormat" } else { "customBorderColors" });
+                if format == 0 {
+                    self.need("customBorderColorWithoutFormat");
+                }
             }
             if sampler.reduction_mode != 0 {
                 self.need_extension("VK_EXT_sampler_filter_minmax");

@@ -9,6 +9,7 @@ use super::{
     BUFFER, COMPUTE_STAGE, CONFIGURATION, EXTRAS_PREFIX, Extras, IMAGE, INSTRUCTIONS, Imported, PUSH_CONSTANTS,
     SAMPLER, SPECIALIZATION_MAP_ENTRY, remove_description,
 };
+use crate::check::MAX_PUSH_CONSTANT_BYTES;
 use crate::{
     Binding, Buffer, BufferRange, Descriptor, DescriptorKind, Dispatch, Error, Image, ImageView, Memory, Sampler,
     SpecConstant,
@@ -17,7 +18,6 @@ use crate::{
 const DEVICE_LOCAL: u32 = 1;
 /// What every device offers. The format does not record the layout's range.
 const MIN_PUSH_CONSTANT_BYTES: usize = 128;
-const MAX_PUSH_CONSTANT_BYTES: u64 = 1 << 16;
 const MAX_PUSHED_BYTES: u64 = 16 << 20;
 const MAX_ARRAY_ELEMENTS: u64 = 1 << 20;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use shaderprof_capture::{Plane, Span};
-use shaderprof_gpu::{self as gpu, Access, Buffer, Commands, plane_copy, plane_range};
+use shaderprof_gpu::{self as gpu, Access, Buffer, Commands, PLANE_ALIGNMENT, plane_copy, plane_range};
 use vulkanalia::{VkResult, vk};
 
 use super::needs::{Need, Source};
@@ -12,8 +12,6 @@ use super::needs::{Need, Source};
 /// Pieces share blocks of about this size. Buffers are split at it, which keeps every allocation
 /// under any device's limit.
 const BLOCK_BYTES: u64 = 256 << 20;
-/// A multiple of every texel block's size.
-const ALIGNMENT: u64 = 96;
 
 #[derive(Clone)]
 struct Piece {
@@ -80,7 +78,7 @@ impl Staging {
                     sizes.push(0);
                 }
                 let block = sizes.len() - 1;
-                let offset = sizes[block].next_multiple_of(ALIGNMENT);
+                let offset = sizes[block].next_multiple_of(PLANE_ALIGNMENT);
                 sizes[block] = offset + size;
                 pieces.push(Piece { need: Need { span: Span { size, ..need.span }, ..need.clone() }, block, offset });
                 if size == need.span.size {

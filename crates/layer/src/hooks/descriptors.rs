@@ -9,11 +9,9 @@ use shaderprof_gpu::chain;
 use vulkanalia::prelude::v1_0::*;
 
 use super::lookup::{after, before};
-use super::slice;
+use super::{Allocator, slice};
 use crate::device::Device;
 use crate::tracking::{BufferSlice, LayoutBinding, PipelineLayout, Set, SetLayout, Slot, Template, Update, Written};
-
-type Allocator = *const vk::AllocationCallbacks;
 
 hooks! {
     #[Always vkCreateDescriptorSetLayout PFN_vkCreateDescriptorSetLayout]

@@ -47,6 +47,8 @@ use vulkanalia::prelude::v1_0::*;
 
 use crate::session::Session;
 
+type Allocator = *const vk::AllocationCallbacks;
+
 /// When a hook is installed.
 #[derive(Clone, Copy)]
 enum Mode {

@@ -11,13 +11,11 @@ use vulkanalia::prelude::v1_0::*;
 
 use super::descriptors::pipeline_layout;
 use super::lookup::{before, with_device};
-use super::{slice, text};
+use super::{Allocator, slice, text};
 use crate::device::Device;
 use crate::session::guard;
 use crate::timing::Event;
 use crate::tracking::{HandleMap, Module, PipelineLayout, Program, StageInfo};
-
-type Allocator = *const vk::AllocationCallbacks;
 
 hooks! {
     #[Always vkCreateShaderModule PFN_vkCreateShaderModule]

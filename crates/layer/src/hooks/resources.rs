@@ -7,13 +7,11 @@ use shaderprof_gpu::chain::find;
 use vulkanalia::prelude::v1_0::*;
 
 use super::lookup::{self, after, before, with_device};
-use super::slice;
 use super::usage::{self, Patched};
+use super::{Allocator, slice};
 use crate::device::Device;
 use crate::session::guard;
 use crate::tracking::{Allocation, Buffer, BufferSlice, Image, ImageView, Life, Sampler};
-
-type Allocator = *const vk::AllocationCallbacks;
 
 hooks! {
     #[Always vkAllocateMemory PFN_vkAllocateMemory]

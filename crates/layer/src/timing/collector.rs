@@ -231,10 +231,9 @@ impl Lane {
     }
 
     fn recycle(&self, submission: Submission) {
-        if let Some(harvest) =
-            // SAFETY: the fence that follows the pool's command buffers was signalled.
-            submission.harvest.and_then(|mut harvest| unsafe { harvest.pool.reset() }.ok().map(|()| harvest))
-        {
+        let Some(mut harvest) = submission.harvest else { return };
+        // SAFETY: the fence that follows the pool's command buffers was signalled.
+        if unsafe { harvest.pool.reset() }.is_ok() {
             self.queue.harvests.push(harvest);
         }
     }
