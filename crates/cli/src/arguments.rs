@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{capture, doctor, env, extract, merge_buffers, record, replay, report};
+use crate::commands::{
+    capture, compare, completions, diff, doctor, env, extract, include, merge_buffers, record, replay, report,
+};
 use crate::demo;
 
 /// A Vulkan shader profiler: from an unmodified program to its slowest shader, on any GPU.
@@ -34,6 +36,16 @@ pub enum Command {
     /// Run and time a capture or an extracted module, without the program
     #[command(after_help = "Example:\n  shaderprof replay blur.spcap -n 50 -o 0.1")]
     Replay(replay::Arguments),
+    /// Time an edited shader, or other specializations, against a capture's own, and check the outputs
+    #[command(after_help = "Examples:\n  shaderprof compare blur.spcap --with blur.comp --watch\n  \
+                            shaderprof compare blur.spcap --sweep 0=32,64,128 --sweep 1=1,2")]
+    Compare(compare::Arguments),
+    /// Compare two traces shader by shader
+    #[command(after_help = "Example:\n  shaderprof diff old.pftrace new.pftrace --fail-above 5")]
+    Diff(diff::Arguments),
+    /// Print the folder that holds the marker headers and their examples
+    #[command(after_help = "Example:\n  glslangValidator -V -g -I\"$(shaderprof include)\" blur.comp")]
+    Include(include::Arguments),
     /// Run a small Vulkan program to try the other commands on
     #[command(after_help = "Example:\n  shaderprof record -- shaderprof demo")]
     Demo(demo::Arguments),
@@ -46,6 +58,13 @@ pub enum Command {
     /// Join the files MODULE.buffers.SET.BINDING into MODULE.buffers
     #[command(after_help = "Example:\n  shaderprof merge-buffers blur.spvasm")]
     MergeBuffers(merge_buffers::Arguments),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(shaderprof completions bash)")]
+    Completions(completions::Arguments),
+}
+
+pub fn grammar() -> clap::Command {
+    Arguments::command()
 }
 
 /// Through a link with the name of one of vulkan-shader-profiler's programs, we act as that program.

@@ -6,16 +6,19 @@ mod context;
 mod descriptors;
 mod images;
 mod pipeline;
+mod probing;
 mod replayer;
 mod requirements;
 mod resources;
 mod transfer;
+pub mod variants;
 mod verify;
 
 pub use adapter::{Adapter, Vulkan};
 pub use context::{Context, HostTimes};
 pub use pipeline::Statistic;
-pub use replayer::{Options, Probed, Replayer};
+pub use probing::Probed;
+pub use replayer::{Options, Replayer};
 pub use verify::{Difference, Verdict};
 
 use vulkanalia::vk;

@@ -5,13 +5,12 @@ use std::io::{self, Read};
 
 use shaderprof_capture::{Contents, Descriptor, Dispatch, Image, Part, Side};
 use shaderprof_gpu::{Access, Buffer, Commands, Owned, linear_pitches};
-use shaderprof_spirv::{ClockScope, EntryPoint, Module, ProbeLayout, ProbeOptions, ProbeSums};
+use shaderprof_spirv::Module;
 use vulkanalia::prelude::v1_1::*;
 
 use crate::descriptors::Descriptors;
 use crate::requirements::Requirements;
 use crate::resources::{DEVICE_LOCAL, Resources, allocate};
-use crate::transfer::Transfer;
 use crate::verify::Comparison;
 use crate::{Adapter, Context, HostTimes, Result, Statistic, Verdict, pipeline};
 
@@ -20,12 +19,8 @@ const BATCH_NS: u64 = 50_000_000;
 const MAX_BATCH: u32 = 64;
 /// Several times the largest GPU cache.
 const EVICTION_BYTES: u64 = 256 << 20;
-/// Enough for each workgroup to have one run without pre-emption.
-const PROBED_RUNS: usize = 7;
 /// Repeats in which a mismatch gets the chance to show that the shader itself varies.
 const VARIATION_RUNS: usize = 8;
-/// A clock that never shows more bits than this wraps within milliseconds.
-const NARROW_CLOCK_BITS: u32 = 24;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -33,27 +28,15 @@ pub struct Options {
     pub restore: bool,
     /// Push the resources out of the caches before each run.
     pub cold: bool,
+    /// Enable what probes can use.
     pub probes: bool,
     /// A global queue priority from 0, low, to 3, realtime.
     pub priority: Option<u8>,
 }
 
-/// What the probes measured.
-pub struct Probed {
-    /// For each run, each slot's sums.
-    pub runs: Vec<Vec<ProbeSums>>,
-    pub gpu_ns: Vec<u64>,
-    /// The clock wraps within milliseconds, and the device has no other.
-    pub narrow_clock: bool,
-}
-
 pub struct Replayer<'a> {
     dispatch: &'a Dispatch,
     options: Options,
-    /// With its markers.
-    module: Module,
-    entry: EntryPoint,
-    layout: Option<ProbeLayout>,
     requirements: Requirements,
     push_constants: Vec<u8>,
     /// The host's time for each submit of timed runs, summed.
@@ -74,11 +57,9 @@ impl<'a> Replayer<'a> {
     pub fn new(adapter: &Adapter, dispatch: &'a Dispatch, options: Options) -> Result<Self> {
         let module = Module::parse(&dispatch.shader.module)?;
         let entry = module.compute_entry_point(&dispatch.shader.entry_point)?;
-        let layout = if options.probes { module.probe_layout(&entry, dispatch.grid.groups)? } else { None };
         let mut plain = module.clone();
         plain.strip_non_semantic();
-        let probes = layout.is_some() && adapter.missing_for_probes().is_none();
-        let mut requirements = Requirements::of(adapter, dispatch, &plain, &entry, probes)?;
+        let mut requirements = Requirements::of(adapter, dispatch, &plain, &entry, options.probes)?;
         if options.priority.is_some() && adapter.priority_extension().is_none() {
             requirements.notes.push("This device has no global queue priorities, so -p has no effect.".into());
         }
@@ -101,9 +82,6 @@ impl<'a> Replayer<'a> {
         Ok(Self {
             dispatch,
             options,
-            module,
-            entry,
-            layout,
             requirements,
             push_constants,
             host: Cell::default(),
@@ -121,10 +99,6 @@ impl<'a> Replayer<'a> {
     /// Where this replay differs from the program.
     pub fn notes(&self) -> &[String] {
         &self.requirements.notes
-    }
-
-    pub fn zone_names(&self) -> &[String] {
-        self.layout.as_ref().map_or(&[], |layout| &layout.zone_names)
     }
 
     pub fn host_times(&self) -> HostTimes {
@@ -245,38 +219,23 @@ impl<'a> Replayer<'a> {
         }
     }
 
-    /// Runs the shader with probes at its markers. `None` if it has none, or the device has no clock.
-    pub fn probe(&self) -> Result<Option<Probed>> {
-        let adapter = self.context.adapter();
-        let Some(layout) = self.layout.as_ref().filter(|_| adapter.missing_for_probes().is_none()) else {
-            return Ok(None);
-        };
-        let probed = self.probe_with(layout, ClockScope::Subgroup)?;
-        let use_other = probed.narrow_clock && adapter.features.contains("shaderDeviceClock");
-        Ok(Some(if use_other { self.probe_with(layout, ClockScope::Device)? } else { probed }))
+    /// A pipeline that runs `module` in place of the dispatch's own.
+    pub(crate) fn pipeline_for(&self, module: &Module) -> Result<Owned<vk::Pipeline>> {
+        let (layout, relocation) = (*self.descriptors.layout, &self.resources.relocation);
+        pipeline::create(&self.context, self.dispatch, module, layout, &self.requirements, relocation)
     }
 
-    fn probe_with(&self, layout: &ProbeLayout, scope: ClockScope) -> Result<Probed> {
-        let (context, size) = (&self.context, layout.words() as u64 * 4);
-        let sums = allocate(context, size, vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS, DEVICE_LOCAL)?;
-        let module = self.module.with_probes(&self.entry, layout, ProbeOptions { address: sums.address, scope })?;
-        let (pipeline_layout, relocation) = (*self.descriptors.layout, &self.resources.relocation);
-        let pipeline =
-            pipeline::create(context, self.dispatch, &module, pipeline_layout, &self.requirements, relocation)?;
-        let transfer = Transfer::new(context, size)?;
-        let run = || self.run(*pipeline, 1, |commands| commands.clear(sums.handle()));
-        // The first run may compile.
-        run()?;
-        let mut probed = Probed { runs: Vec::new(), gpu_ns: Vec::new(), narrow_clock: false };
-        for _ in 0..PROBED_RUNS {
-            probed.gpu_ns.extend(run()?.0);
-            let mut bytes = Vec::new();
-            transfer.download(context, sums.handle(), &[(0, size)]).read_to_end(&mut bytes)?;
-            probed.runs.push(layout.read(&bytes));
-        }
-        let bits = probed.runs.iter().flatten().fold(0, |bits, slot| bits | slot.clock_bits);
-        probed.narrow_clock = bits != 0 && bits >> NARROW_CLOCK_BITS == 0;
-        Ok(probed)
+    /// One run's time on the GPU in nanoseconds. `prepare` records what must precede it.
+    pub(crate) fn run_once(&self, pipeline: vk::Pipeline, prepare: impl Fn(Commands)) -> Result<u64> {
+        Ok(self.run(pipeline, 1, prepare)?.0.into_iter().sum())
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub(crate) fn dispatch(&self) -> &Dispatch {
+        self.dispatch
     }
 }
 

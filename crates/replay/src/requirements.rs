@@ -7,6 +7,8 @@ use vulkanalia::vk;
 
 use crate::{Adapter, Result, capabilities};
 
+pub(crate) const PROBE_FEATURES: [&str; 3] = ["bufferDeviceAddress", "shaderSubgroupClock", "shaderDeviceClock"];
+
 #[derive(Default)]
 pub(crate) struct Requirements {
     pub features: Names,
@@ -40,10 +42,10 @@ impl Requirements {
         gatherer.descriptors();
         gatherer.limits(module, entry);
         gatherer.want("pipelineExecutableInfo");
-        if probes {
-            gatherer.need_any(&["shaderSubgroupClock", "shaderDeviceClock"]);
+        for feature in PROBE_FEATURES.into_iter().filter(|_| probes) {
+            gatherer.want(feature);
         }
-        if probes || !dispatch.addresses.is_empty() {
+        if !dispatch.addresses.is_empty() {
             gatherer.need("bufferDeviceAddress");
         }
         gatherer.missing.sort();

@@ -1,8 +1,11 @@
 //! Turns measurements into summaries, and those into tables and JSON.
 #![forbid(unsafe_code)]
 
+pub mod compare;
+pub mod diff;
 mod dispatches;
 mod durations;
+pub mod heatmap;
 mod replay;
 mod summary;
 mod summary_text;

@@ -2,9 +2,13 @@
 #![forbid(unsafe_code)]
 
 pub mod capture;
+pub mod compare;
+pub mod completions;
+pub mod diff;
 pub mod doctor;
 pub mod env;
 pub mod extract;
+pub mod include;
 pub mod merge_buffers;
 pub mod record;
 pub mod replay;

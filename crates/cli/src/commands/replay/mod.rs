@@ -129,7 +129,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     dump::write(&replayer, &input, &path, &arguments.output)?;
     if report.runs > 0 {
         verify(&replayer, &input, contents, &mut report).in_file(&path)?;
-        count(&replayer, &adapter, &mut report).in_file(&path)?;
+        if options.probes {
+            count(&replayer, &adapter, &mut report).in_file(&path)?;
+        }
     }
     let statistics = replayer.statistics().in_file(&path)?.into_iter();
     report.statistics =
@@ -194,16 +196,16 @@ fn verify(replayer: &Replayer, input: &Input, contents: &dyn Contents, report: &
 
 /// The shares of the shader's counters, from runs of their own.
 fn count(replayer: &Replayer, adapter: &Adapter, report: &mut ReplayReport) -> Result<()> {
-    let names = replayer.zone_names();
     let probed = replayer.probe()?;
-    report.zones = report::zones(names, probed.as_ref().map_or(&[], |probed| &probed.runs));
-    let Some(probed) = probed else {
+    let names = &probed.names;
+    report.zones = report::zones(names, &probed.runs);
+    if probed.runs.is_empty() {
         let missing = adapter.missing_for_probes().filter(|_| !names.is_empty());
         report.notes.extend(missing.map(|missing| {
             format!("The counters cannot be measured: this device lacks {missing}, so it has no usable shader clock.")
         }));
         return Ok(());
-    };
+    }
     let median = |times: Vec<u64>| Durations::from_iter(times).spread().map(|spread| spread.median as f64);
     // Timed afresh, since the runs that were asked for may be a single cold one.
     let plain = median(replayer.time(probed.gpu_ns.len() as u32)?);
@@ -213,10 +215,5 @@ fn count(replayer: &Replayer, adapter: &Adapter, report: &mut ReplayReport) -> R
     report.notes.extend(short.map(|zone| {
         format!("{} is too short for the clock: its share is largely the cost of measuring it.", zone.name)
     }));
-    if probed.narrow_clock {
-        report.notes.push(
-            "The shader clock wraps within milliseconds. Shares are wrong if one subgroup runs for half a wrap.".into(),
-        );
-    }
     Ok(())
 }

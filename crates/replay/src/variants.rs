@@ -1,0 +1,1 @@
+//! Other shaders, specializations and sizes, run on a dispatch's inputs.

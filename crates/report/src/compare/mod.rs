@@ -1,0 +1,1 @@
+//! Two shaders' times and outputs, side by side.

@@ -1,0 +1,1 @@
+//! Two traces, shader by shader.

@@ -1,0 +1,1 @@
+//! A map of where the time goes, as a picture, raw values and a summary.
