@@ -1,15 +1,21 @@
 //! The machine's devices, and the choice of one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use shaderprof_analysis::{Scope, ShaderClock};
 use shaderprof_gpu::features::{self, Names};
 use vulkanalia::loader::{LIBRARY, LibloadingLoader};
 use vulkanalia::prelude::v1_1::*;
 
-use crate::{Error, Result};
+use crate::requirements::PROBE_FEATURES;
+use crate::{Context, Error, Result};
 
 /// The newest minor version of Vulkan 1 whose rules we follow.
 const MAX_MINOR: u32 = 4;
+
+const CALIBRATION_TIME: Duration = Duration::from_millis(150);
+const CLOCKS: [(&str, Scope); 2] = [("shaderSubgroupClock", Scope::Subgroup), ("shaderDeviceClock", Scope::Device)];
 
 pub struct Vulkan {
     pub(crate) instance: Instance,
@@ -155,12 +161,45 @@ impl Adapter {
         self.minor >= 1 && self.compute_family().is_some()
     }
 
+    /// Probes can write their sums, so counts can be had even without a clock.
+    pub fn can_count(&self) -> bool {
+        self.can_replay() && self.features.contains("bufferDeviceAddress")
+    }
+
     /// What keeps clock probes from running here, if anything.
     pub fn missing_for_probes(&self) -> Option<&'static str> {
-        let has_elect = self.subgroups.supported_operations.contains(vk::SubgroupFeatureFlags::BASIC);
-        let missing =
-            ["shaderSubgroupClock", "bufferDeviceAddress"].into_iter().find(|&name| !self.features.contains(name));
-        missing.or((!has_elect).then_some("basic subgroup operations"))
+        let has_clock = CLOCKS.iter().any(|(feature, _)| self.features.contains(*feature));
+        (!self.can_count()).then_some("bufferDeviceAddress").or((!has_clock).then_some(CLOCKS[0].0))
+    }
+
+    pub(crate) fn has_subgroup_probes(&self) -> bool {
+        self.subgroups.supported_operations.contains(vk::SubgroupFeatureFlags::BASIC | vk::SubgroupFeatureFlags::BALLOT)
+    }
+
+    /// Calibrates the shader clocks. A clock of up to 32 bits is watched for as long as `patience` to see it wrap.
+    pub fn shader_clocks(&self, patience: Duration) -> Result<Vec<ShaderClock>> {
+        if self.missing_for_probes().is_some() {
+            return Ok(Vec::new());
+        }
+        let features = PROBE_FEATURES.into_iter().filter(|&name| self.features.contains(name)).map(String::from).collect();
+        let calibrate = |scope| Context::open(self, &features, &Names::new(), None)?.shader_clock(scope, patience);
+        // The measuring takes turns, and the waiting, which is most of the time, overlaps.
+        let clocks: Vec<Result<Option<ShaderClock>>> = std::thread::scope(|threads| {
+            let start = |(scope, turn)| {
+                threads.spawn(move || {
+                    std::thread::sleep(CALIBRATION_TIME.min(patience) * turn);
+                    calibrate(scope)
+                })
+            };
+            let started: Vec<_> = self.clock_scopes().zip(0..).map(start).collect();
+            started.into_iter().map(|thread| thread.join().unwrap_or(Ok(None))).collect()
+        });
+        clocks.into_iter().filter_map(Result::transpose).collect()
+    }
+
+    pub(crate) fn clock_scopes(&self) -> impl Iterator<Item = Scope> {
+        let offered = CLOCKS.into_iter().filter(|(feature, _)| self.can_count() && self.features.contains(*feature));
+        offered.map(|(_, scope)| scope)
     }
 
     pub fn is_software(&self) -> bool {

@@ -5,6 +5,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use shaderprof_analysis::{Scope, ShaderClock};
 use shaderprof_gpu::features::{FeatureChain, Names};
 use shaderprof_gpu::{self as gpu, CommandPool, Commands, TimestampFormat};
 use vulkanalia::prelude::v1_1::*;
@@ -111,6 +112,13 @@ impl Context {
 
     pub fn adapter(&self) -> &Adapter {
         &self.owner.1
+    }
+
+    /// The device was opened with the probes' features.
+    pub(crate) fn shader_clock(&self, scope: Scope, patience: Duration) -> Result<Option<ShaderClock>> {
+        let run = |record: &dyn Fn(Commands)| self.run(record).map(drop);
+        // SAFETY: the scope is one that the adapter offers, and the queue computes and has timestamps.
+        unsafe { gpu::calibrate_shader_clock(self.device(), self.timestamps, (scope, patience), run) }
     }
 
     /// Records, submits and waits. What it wrote is visible to later work and to the host.

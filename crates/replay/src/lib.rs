@@ -17,7 +17,7 @@ mod verify;
 pub use adapter::{Adapter, Vulkan};
 pub use context::{Context, HostTimes};
 pub use pipeline::Statistic;
-pub use probing::Probed;
+pub use probing::{Answers, MAX_MAP_CELLS, Questions};
 pub use replayer::{Options, Replayer};
 pub use verify::{Difference, Verdict};
 

@@ -1,42 +1,213 @@
 //! Runs of a dispatch with probes in its shader.
 
 use std::io::Read;
+use std::time::{Duration, Instant};
 
-use shaderprof_spirv::{ClockScope, Module, ProbeOptions, ProbeSums};
+use shaderprof_analysis::{Evidence, Measurement, Pass, ShaderClock};
+use shaderprof_gpu::{Buffer, Owned};
+use shaderprof_spirv::{ProbeClock, ProbeLayout, ProbeSums, Probes, Structure};
 use vulkanalia::vk;
 
 use crate::resources::{DEVICE_LOCAL, allocate};
 use crate::transfer::Transfer;
 use crate::{Replayer, Result};
 
-pub struct Probed {
-    pub names: Vec<String>,
-    pub runs: Vec<Vec<ProbeSums>>,
-    pub gpu_ns: Vec<u64>,
+/// Past this many, workgroups share slots.
+const MAX_SLOTS: u64 = 4096;
+/// Counting keeps slots apart only to spread its atomics.
+const COUNTING_SLOTS: u64 = 64;
+pub const MAX_MAP_CELLS: u64 = 1 << 24;
+/// A pass is repeated the first number of times, then up to the second while there is time and its
+/// shares are not steady to within the third.
+const MIN_REPEATS: usize = 4;
+const MAX_REPEATS: usize = 12;
+const STEADY: f64 = 0.003;
+const MAX_RUNS: u32 = 72;
+const TIME_BUDGET: Duration = Duration::from_secs(10);
+/// A dispatch's time varies, and no subgroup may outlast the clock in any run.
+const TIME_MARGIN: u64 = 2;
+
+#[derive(Clone, Copy, Default)]
+pub struct Questions {
+    pub regions: bool,
+    pub map: bool,
+}
+
+#[derive(Default)]
+pub struct Answers {
+    pub measurement: Measurement,
+    /// Each workgroup's ticks, row by row, summed over z.
+    pub map: Option<Vec<f32>>,
+    /// For each timing pass, the first being the zones': its time over the unmodified shader's.
+    pub slowdowns: Vec<f64>,
+    /// The largest standard deviation of a share between repeats.
+    pub spread: Option<f64>,
+    /// Runs of the dispatch that all this took.
+    pub runs: u32,
+    /// A subgroup has probably run for longer than probes can count.
+    pub clock_overflowed: bool,
+}
+
+/// A pipeline with probes, and their buffer.
+struct Probed {
+    pipeline: Owned<vk::Pipeline>,
+    layout: ProbeLayout,
+    sums: Buffer,
+    transfer: Transfer,
+    gpu_ns: Vec<u64>,
+}
+
+struct Inquiry<'a> {
+    replayer: &'a Replayer<'a>,
+    structure: &'a Structure,
+    evidence: Evidence<'a>,
+    /// One for each of the evidence's passes.
+    probed: Vec<Probed>,
+    /// The unmodified shader's, from runs between the probed ones.
+    plain_ns: Vec<u64>,
+    runs: u32,
+    progress: &'a dyn Fn(u32),
 }
 
 impl Replayer<'_> {
-    pub fn probe(&self) -> Result<Probed> {
-        let (context, dispatch) = (self.context(), self.dispatch());
-        let module = Module::parse(&dispatch.shader.module)?;
-        let entry = module.compute_entry_point(&dispatch.shader.entry_point)?;
-        let mut probed = Probed { names: Vec::new(), runs: Vec::new(), gpu_ns: Vec::new() };
-        let Some(layout) = module.probe_layout(&entry, dispatch.grid.groups)? else { return Ok(probed) };
-        probed.names = layout.zone_names.clone();
-        if context.adapter().missing_for_probes().is_some() {
-            return Ok(probed);
+    /// Measures the zones, and what else is asked. `gpu_ns` is the dispatch's usual time, and
+    /// `progress` is told the number of runs so far. The device must be able to count.
+    pub fn look_inside(&self, structure: &Structure, questions: Questions, gpu_ns: u64, progress: &dyn Fn(u32)) -> Result<Answers> {
+        let adapter = self.context().adapter();
+        let calibrate = |scope| self.context().shader_clock(scope, Duration::ZERO).transpose();
+        let clocks: Vec<ShaderClock> = adapter.clock_scopes().filter_map(calibrate).collect::<Result<_>>()?;
+        let clock = ShaderClock::choose(&clocks, gpu_ns.saturating_mul(TIME_MARGIN), adapter.is_software());
+        let evidence = Evidence::new(structure);
+        let mut inquiry = Inquiry { replayer: self, structure, evidence, probed: Vec::new(), plain_ns: Vec::new(), runs: 0, progress };
+        let (mut answers, has_zones) = (Answers::default(), !structure.zones.is_empty());
+        if questions.regions || has_zones {
+            inquiry.count(questions.regions || clock.is_none())?;
         }
-        let size = layout.words() as u64 * 4;
-        let sums = allocate(context, size, vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS, DEVICE_LOCAL)?;
-        let options = ProbeOptions { address: sums.address, scope: ClockScope::Subgroup };
-        let pipeline = self.pipeline_for(&module.with_probes(&entry, &layout, options)?)?;
-        let transfer = Transfer::new(context, size)?;
-        for _ in 0..7 {
-            probed.gpu_ns.push(self.run_once(*pipeline, |commands| commands.clear(sums.handle()))?);
-            let mut bytes = Vec::new();
-            transfer.download(context, sums.handle(), &[(0, size)]).read_to_end(&mut bytes)?;
-            probed.runs.push(layout.read(&bytes));
+        if let Some(clock) = clock {
+            if questions.regions || has_zones {
+                inquiry.time(clock, questions.regions)?;
+            }
+            answers.map = questions.map.then(|| inquiry.map(clock)).transpose()?;
         }
-        Ok(probed)
+
+        let clock = clock.map(|(clock, _)| clock);
+        answers.measurement = inquiry.evidence.measurement(clock, true, questions.regions);
+        answers.measurement.per_lane = !adapter.has_subgroup_probes();
+        answers.spread = inquiry.evidence.passes.iter().filter_map(Pass::spread).max_by(f64::total_cmp);
+        answers.slowdowns = inquiry.slowdowns();
+        answers.runs = inquiry.runs;
+        // At every moment of a dispatch some subgroup is running.
+        let is_too_little = |clock: ShaderClock| {
+            let measured_ns = answers.measurement.ticks * clock.ns_per_tick.unwrap_or(f64::INFINITY);
+            clock.may_wrap_within(gpu_ns) && 2.0 * measured_ns < gpu_ns as f64
+        };
+        answers.clock_overflowed = !inquiry.probed.is_empty() && clock.is_some_and(is_too_little);
+        Ok(answers)
+    }
+}
+
+impl Inquiry<'_> {
+    fn probes(&self, max_slots: u64) -> Probes {
+        let groups = self.replayer.dispatch().grid.groups;
+        let workgroups = groups.iter().fold(1u64, |product, &count| product.saturating_mul(count.into()));
+        let per_lane = !self.replayer.context().adapter().has_subgroup_probes();
+        Probes { slots: workgroups.min(max_slots).max(1) as u32, per_lane, ..Probes::default() }
+    }
+
+    fn build(&self, probes: &Probes) -> Result<Probed> {
+        let (context, layout) = (self.replayer.context(), self.structure.probe_layout(probes));
+        let sums = allocate(context, layout.bytes(), vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS, DEVICE_LOCAL)?;
+        let mut module = self.structure.with_probes(probes, sums.address)?;
+        module.strip_non_semantic();
+        let (pipeline, transfer) = (self.replayer.pipeline_for(&module)?, Transfer::new(context, layout.sums_bytes())?);
+        Ok(Probed { pipeline, layout, sums, transfer, gpu_ns: Vec::new() })
+    }
+
+    fn count_run(&mut self) {
+        self.runs += 1;
+        (self.progress)(self.runs);
+    }
+
+    fn count(&mut self, all: bool) -> Result<()> {
+        for counters in self.evidence.counting_runs(all) {
+            let probes = Probes { counters, ..self.probes(COUNTING_SLOTS) };
+            let slots = self.build(&probes)?.run(self.replayer)?;
+            self.evidence.add_counts(&probes, &slots);
+            self.count_run();
+        }
+        Ok(())
+    }
+
+    fn add_pass(&mut self, (clock, reading): (ShaderClock, ProbeClock), regions: Vec<usize>, zones: bool) -> Result<()> {
+        let probes = Probes { regions, zones, clock: Some(reading), ..self.probes(MAX_SLOTS) };
+        let pass = Pass::new(self.structure, probes, clock);
+        self.probed.push(self.build(&pass.probes)?);
+        self.evidence.passes.push(pass);
+        Ok(())
+    }
+
+    fn repeat(&mut self, pass: usize) -> Result<()> {
+        let slots = self.probed[pass].run(self.replayer)?;
+        self.evidence.passes[pass].add_run(&slots);
+        self.count_run();
+        Ok(())
+    }
+
+    fn time(&mut self, clock: (ShaderClock, ProbeClock), regions: bool) -> Result<()> {
+        let has_zones = !self.structure.zones.is_empty();
+        self.add_pass(clock, Vec::new(), true)?;
+        // The plan needs the whole shader's time, from a run that was not pre-empted.
+        (0..2).try_for_each(|_| self.repeat(0))?;
+        for timed in if regions { self.evidence.timing_passes(&clock.0) } else { Vec::new() } {
+            self.add_pass(clock, timed, false)?;
+            self.repeat(self.probed.len() - 1)?;
+        }
+
+        let started = Instant::now();
+        loop {
+            let has_time = started.elapsed() < TIME_BUDGET && self.runs + (self.probed.len() as u32) < MAX_RUNS;
+            let wants_more = |pass: &Pass| {
+                let error = pass.spread().unwrap_or(0.0) / (pass.repeats() as f64).sqrt();
+                pass.repeats() < MIN_REPEATS || (has_time && pass.repeats() < MAX_REPEATS && error > STEADY)
+            };
+            let passes = self.evidence.passes.iter().enumerate().skip(usize::from(!has_zones && self.probed.len() > 1));
+            let due: Vec<usize> = passes.filter(|(_, pass)| wants_more(pass)).map(|(index, _)| index).collect();
+            if due.is_empty() {
+                return Ok(());
+            }
+            self.plain_ns.extend(self.replayer.time(1)?);
+            self.count_run();
+            due.into_iter().try_for_each(|pass| self.repeat(pass))?;
+        }
+    }
+
+    /// Fastest over fastest: a first run may compile, and any may be pre-empted.
+    fn slowdowns(&self) -> Vec<f64> {
+        let plain = self.plain_ns.iter().min().filter(|&&plain| plain > 0);
+        self.probed.iter().filter_map(|probed| Some(*probed.gpu_ns.iter().min()? as f64 / *plain? as f64)).collect()
+    }
+
+    fn map(&mut self, (clock, reading): (ShaderClock, ProbeClock)) -> Result<Vec<f32>> {
+        let ([width, height, depth], [left, top, _]) = (self.replayer.dispatch().grid.groups, self.replayer.dispatch().grid.base);
+        let cells = u64::from(width) * u64::from(height);
+        let probes = Probes { clock: Some(reading), ..self.probes(cells.min(MAX_MAP_CELLS)) };
+        let (mut probed, mut pass) = (self.build(&probes)?, Pass::new(self.structure, probes, clock));
+        for _ in 0..=MIN_REPEATS {
+            pass.add_run(&probed.run(self.replayer)?);
+            self.count_run();
+        }
+        // A dispatch with a base starts in another slot.
+        let (slots, first) = (pass.ticks_by_slot(), u64::from(top) * u64::from(width) + u64::from(left));
+        let ticks = |cell: u64| slots.get(((first + cell) % cells) as usize).map_or(0.0, |&ticks| ticks.max(1.0) as f32);
+        Ok((0..cells).map(|cell| if depth > 0 { ticks(cell) } else { 0.0 }).collect())
+    }
+}
+
+impl Probed {
+    fn run(&mut self, replayer: &Replayer) -> Result<Vec<ProbeSums>> {
+        self.gpu_ns.push(replayer.run_once(*self.pipeline, |commands| commands.clear(self.sums.handle()))?);
+        let (mut bytes, all) = (Vec::new(), [(0, self.layout.sums_bytes())]);
+        self.transfer.download(replayer.context(), self.sums.handle(), &all).read_to_end(&mut bytes)?;
+        Ok(self.layout.read(&bytes))
     }
 }

@@ -4,21 +4,24 @@
 //! extensions newer than this crate keep working.
 #![forbid(unsafe_code)]
 
-mod markers;
 mod module;
 mod probes;
 mod reflect;
 mod sizes;
+mod stage;
 mod strip;
+mod structure;
 pub mod tools;
 mod upgrade;
 mod vksp_probes;
 
-pub use markers::{START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX};
 pub use module::{Id, Instruction, MAGIC, MAX_MODULE_BYTES, Module, Version, decode_string};
-pub use probes::{ClockScope, ProbeLayout, ProbeOptions, ProbeSums, ZoneSums};
+pub use probes::{ClockSample, ClockScope, Count, MapEntry, MapProbe, ProbeClock, ProbeLayout, ProbeSums, Probes, TimerSums};
 pub use reflect::{EntryPoint, Resource, ResourceKind, source_file};
 pub use spirv::{Capability, Op};
+pub use stage::Stage;
+pub use structure::markers::{START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX};
+pub use structure::{Location, Node, NodeKind, Piece, SourceFile, Step, Structure, Zone};
 
 /// Why a module cannot be read or rewritten.
 #[derive(Debug, thiserror::Error)]
@@ -31,8 +34,10 @@ pub enum Error {
     Cut(usize),
     #[error("it is not a well-formed module: {0}")]
     Malformed(&'static str),
-    #[error("it has no compute entry point named {wanted:?}; it has {found:?}")]
-    NoEntryPoint { wanted: String, found: Vec<String> },
+    #[error("it has no {stage} entry point named {wanted:?}; it has {found:?}")]
+    NoEntryPoint { stage: Stage, wanted: String, found: Vec<String> },
+    #[error("it has more than the limit of {limit} {what}")]
+    Limit { what: &'static str, limit: usize },
     #[error("{0}")]
     Marker(String),
 }

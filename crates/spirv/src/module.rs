@@ -1,8 +1,7 @@
 //! A module as a list of instructions, with declarations added on demand.
 
-use std::collections::HashMap;
-
-use spirv::{Capability, Op};
+use rustc_hash::FxHashMap;
+use spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, MemoryModel, Op};
 
 use crate::Error;
 
@@ -13,6 +12,9 @@ pub const MAX_MODULE_BYTES: usize = 256 << 20;
 pub(crate) const HEADER_WORDS: usize = 5;
 /// Far above any compiler's output, and far enough below `u32::MAX` that new ids cannot overflow.
 const MAX_BOUND: u32 = 1 << 30;
+
+/// Types, constants, variables and functions.
+const LAST_SECTION: u8 = 10;
 
 /// A SPIR-V version: major, minor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +30,10 @@ pub struct Instruction {
 impl Instruction {
     pub fn new(op: Op, operands: &[u32]) -> Self {
         Self { opcode: op as u16, operands: operands.to_vec() }
+    }
+
+    pub(crate) fn with_result(op: Op, result_type: Id, result: Id, operands: &[u32]) -> Self {
+        Self { opcode: op as u16, operands: [&[result_type, result], operands].concat() }
     }
 
     pub(crate) fn with_string(op: Op, before: &[u32], text: &str) -> Self {
@@ -60,6 +66,11 @@ impl Instruction {
         decode_string(self.words_from(index)).0
     }
 
+    /// Whether the first operand, if it is the id of a type, is the type of a result.
+    pub(crate) fn has_result_type(&self) -> bool {
+        self.section() == LAST_SECTION && !self.op().is_some_and(|op| op.is_type() || op == Op::TypeForwardPointer)
+    }
+
     /// The place of this instruction in the specification's logical layout.
     fn section(&self) -> u8 {
         match self.op() {
@@ -82,15 +93,16 @@ impl Instruction {
                 | Op::DecorateString
                 | Op::MemberDecorateString,
             ) => 9,
-            _ => 10,
+            _ => LAST_SECTION,
         }
     }
 
     /// The index of the result id, for declarations that are equal whenever their operands are.
     fn shareable_result(&self) -> Option<usize> {
         match self.op()? {
-            Op::TypeVoid | Op::TypeBool | Op::TypeInt | Op::TypeVector | Op::TypePointer | Op::TypeFunction => Some(0),
-            Op::Constant | Op::ConstantComposite => Some(1),
+            Op::TypeVoid | Op::TypeBool | Op::TypeInt | Op::TypeFloat => Some(0),
+            Op::TypeVector | Op::TypePointer | Op::TypeFunction => Some(0),
+            Op::Constant | Op::ConstantComposite | Op::ConstantNull | Op::ConstantTrue => Some(1),
             _ => None,
         }
     }
@@ -131,7 +143,7 @@ pub struct Module {
     /// The functions, and any non-semantic instructions between or after them.
     pub(crate) code: Vec<Instruction>,
     /// Shareable declarations, keyed with a result id of 0.
-    declared: HashMap<Instruction, Id>,
+    declared: FxHashMap<Instruction, Id>,
 }
 
 impl Module {
@@ -154,7 +166,7 @@ impl Module {
             bound,
             globals: Vec::new(),
             code: Vec::new(),
-            declared: HashMap::new(),
+            declared: FxHashMap::default(),
         };
         let mut in_function = false;
         for instruction in instructions(bytes) {
@@ -172,6 +184,24 @@ impl Module {
             return Err(Error::Cut(bytes.len()));
         }
         Ok(module)
+    }
+
+    /// A compute shader of one invocation, and the id for its function `main`, which is still to be written.
+    pub(crate) fn empty_compute() -> (Self, Id) {
+        const MAIN: Id = 1;
+        let globals = vec![
+            Instruction::new(Op::Capability, &[Capability::Shader as u32]),
+            Instruction::new(Op::MemoryModel, &[AddressingModel::Logical as u32, MemoryModel::GLSL450 as u32]),
+            Instruction::with_string(Op::EntryPoint, &[ExecutionModel::GLCompute as u32, MAIN], "main"),
+            Instruction::new(Op::ExecutionMode, &[MAIN, ExecutionMode::LocalSize as u32, 1, 1, 1]),
+        ];
+        let (code, declared) = Default::default();
+        (Self { version: Version(1, 0), generator: 0, bound: MAIN + 1, globals, code, declared }, MAIN)
+    }
+
+    /// A copy without the functions.
+    pub(crate) fn declarations(&self) -> Self {
+        Self { globals: self.globals.clone(), code: Vec::new(), declared: self.declared.clone(), ..*self }
     }
 
     pub fn to_words(&self) -> Vec<u32> {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use spirv::{BuiltIn, Capability, Decoration, Dim, ExecutionMode, ExecutionModel, Op, StorageClass};
 
 use crate::module::instructions;
-use crate::{Error, Id, Instruction, Module, decode_string};
+use crate::structure::source::{DEBUG_INFO_SET, DEBUG_SOURCE};
+use crate::{Error, Id, Instruction, Module, Stage, decode_string};
 
 #[derive(Clone, Debug)]
 pub struct EntryPoint {
@@ -43,7 +44,6 @@ pub struct Resource {
 
 /// The source file that a module names. Reads no further than its declarations.
 pub fn source_file(bytes: &[u8]) -> Option<String> {
-    const DEBUG_SOURCE: u32 = 35;
     let mut strings = HashMap::new();
     let mut debug_info = None;
     for instruction in instructions(bytes).map_while(Result::ok) {
@@ -52,7 +52,7 @@ pub fn source_file(bytes: &[u8]) -> Option<String> {
                 strings.insert(instruction.word(0), instruction.string(1));
                 continue;
             }
-            Some(Op::ExtInstImport) if instruction.string(1) == "NonSemantic.Shader.DebugInfo.100" => {
+            Some(Op::ExtInstImport) if instruction.string(1) == DEBUG_INFO_SET => {
                 debug_info = Some(instruction.word(0));
                 continue;
             }
@@ -136,6 +136,7 @@ impl Module {
         match compute().find(|entry| entry.string(2) == name) {
             Some(entry) => Ok(self.call_graph().entry_point(entry.word(1))),
             None => Err(Error::NoEntryPoint {
+stage: Stage::Compute,
                 wanted: name.to_owned(),
                 found: compute().map(|entry| entry.string(2)).collect(),
             }),

@@ -54,7 +54,7 @@ impl Module {
     }
 
     /// From 1.4 on, an entry point lists every global that it uses, once.
-    pub(crate) fn complete_interfaces(&mut self) {
+    fn complete_interfaces(&mut self) {
         let graph = self.call_graph();
         for entry in self.globals.iter_mut().filter(|instruction| instruction.is(Op::EntryPoint)) {
             let mut interface = graph.entry_point(entry.word(1)).variables;

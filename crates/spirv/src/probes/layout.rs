@@ -1,64 +1,88 @@
 //! The buffer that probes write, and how to read it back.
 //!
-//! Workgroups are spread over slots, so that repeats of the same workgroup can be compared. A slot
-//! is one word of clock bits, then for each counter three 64-bit sums, low word first.
+//! It starts with slots of 64-bit sums. Workgroups are spread over the slots, so that repeats of the
+//! same workgroup can be compared. A slot has the whole shader's timer, those of the regions, those
+//! of the zones, and the counters. After the slots come the cells that subgroups borrow.
 
-const MAX_SLOTS: u64 = 4096;
-pub(super) const SUMS_PER_COUNTER: usize = 3;
+/// More than any GPU has subgroups in flight.
+pub(super) const CELLS: u32 = 1 << 14;
+const TIMER_SUMS: usize = 2;
+const INNER_SUMS: usize = 3;
+const COUNTER_SUMS: usize = 2;
 
 #[derive(Clone, Debug)]
 pub struct ProbeLayout {
-    pub zone_names: Vec<String>,
-    pub(super) groups: [u32; 3],
     pub(super) slots: u32,
+    pub(super) regions: usize,
+    /// For each zone, whether it has sums of what ran inside it.
+    pub(super) zones: Vec<bool>,
+    pub(super) counters: usize,
+    /// 0 if there are no cells.
+    pub(super) cell_words: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ZoneSums {
-    /// Clock ticks, once for each subgroup.
+pub struct TimerSums {
+    /// Once for each subgroup.
     pub ticks: u64,
-    /// Entries by invocations.
-    pub entries: u64,
-    /// Exits by subgroups: the number of differences in `ticks`.
-    pub readings: u64,
+    /// Entries by subgroups.
+    pub subgroups: u64,
+    /// For a zone: the ticks of the zones directly inside it, their entries, and the entries of those at any depth.
+    pub child_ticks: u64,
+    pub children: u64,
+    pub descendants: u64,
 }
 
-/// What the workgroups of one slot measured in one run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Count {
+    pub lanes: u64,
+    pub subgroups: u64,
+}
+
+/// What the invocations of one slot measured, in the order of the probes that were asked for.
 #[derive(Clone, Debug, Default)]
 pub struct ProbeSums {
-    pub zones: Vec<ZoneSums>,
-    pub whole_shader: ZoneSums,
-    /// A zone with nothing in it: the cost of measuring.
-    pub empty_zone: ZoneSums,
-    /// Clock readings, ORed together. The highest bit is a lower bound on the clock's width.
-    pub clock_bits: u32,
+    pub whole: TimerSums,
+    pub regions: Vec<TimerSums>,
+    pub zones: Vec<TimerSums>,
+    pub counters: Vec<Count>,
 }
 
 impl ProbeLayout {
-    pub(super) fn new(zone_names: Vec<String>, groups: [u32; 3]) -> Self {
-        let workgroups = groups.iter().fold(1u64, |product, &count| product.saturating_mul(count.into()));
-        Self { zone_names, groups, slots: workgroups.clamp(1, MAX_SLOTS) as u32 }
+    pub(super) fn slot_words(&self) -> u32 {
+        let inner = self.zones.iter().filter(|&&has_inner| has_inner).count();
+        let timers = 1 + self.regions + self.zones.len();
+        2 * (timers * TIMER_SUMS + inner * INNER_SUMS + self.counters * COUNTER_SUMS) as u32
     }
 
-    pub(super) fn slot_words(&self) -> usize {
-        1 + (self.zone_names.len() + 2) * SUMS_PER_COUNTER * 2
+    /// The part that [`Self::read`] needs.
+    pub fn sums_bytes(&self) -> u64 {
+        u64::from(self.slots) * u64::from(self.slot_words()) * 4
     }
 
-    pub fn words(&self) -> usize {
-        self.slots as usize * self.slot_words()
+    pub fn bytes(&self) -> u64 {
+        self.sums_bytes() + (1 + u64::from(CELLS) * u64::from(self.cell_words)) * 4
     }
 
-    /// One entry for each slot of the buffer's bytes.
+    /// One entry for each slot.
     pub fn read(&self, bytes: &[u8]) -> Vec<ProbeSums> {
         let read_slot = |slot: &[u8]| {
-            let (clock_bits, sums) = slot.split_first_chunk()?;
-            let sums: Vec<u64> = sums.as_chunks().0.iter().map(|&sum| u64::from_le_bytes(sum)).collect();
-            let counters = sums.as_chunks::<SUMS_PER_COUNTER>().0.iter();
-            let mut zones: Vec<ZoneSums> =
-                counters.map(|&[ticks, entries, readings]| ZoneSums { ticks, entries, readings }).collect();
-            let (empty_zone, whole_shader) = (zones.pop()?, zones.pop()?);
-            Some(ProbeSums { zones, whole_shader, empty_zone, clock_bits: u32::from_le_bytes(*clock_bits) })
+            let mut sums = slot.as_chunks().0.iter().map(|&sum| u64::from_le_bytes(sum));
+            let mut next = |is_there: bool| is_there.then(|| sums.next()).flatten().unwrap_or(0);
+            let mut timer = |has_inner: bool| TimerSums {
+                ticks: next(true),
+                subgroups: next(true),
+                child_ticks: next(has_inner),
+                children: next(has_inner),
+                descendants: next(has_inner),
+            };
+            ProbeSums {
+                whole: timer(false),
+                regions: (0..self.regions).map(|_| timer(false)).collect(),
+                zones: self.zones.iter().map(|&has_inner| timer(has_inner)).collect(),
+                counters: (0..self.counters).map(|_| Count { lanes: next(true), subgroups: next(true) }).collect(),
+            }
         };
-        bytes.chunks_exact(self.slot_words() * 4).filter_map(read_slot).collect()
+        bytes.chunks_exact(self.slot_words() as usize * 4).take(self.slots as usize).map(read_slot).collect()
     }
 }

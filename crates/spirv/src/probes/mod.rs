@@ -1,83 +1,94 @@
-//! Turns markers into clock probes.
+//! Rewrites a shader so that it times and counts parts of itself.
 //!
-//! Each lane keeps private sums. At a zone's end one lane that is active there adds the elapsed
-//! ticks, so a zone is charged once for each subgroup, also inside a divergent branch. A wrapper
-//! around the entry point times the whole shader and adds every lane's sums to a buffer, which it
-//! reaches through a device address so that no descriptor or layout changes.
+//! Each lane keeps private sums. A wrapper around the entry point times the whole shader and adds
+//! the sums to a buffer, which it reaches through a device address so that no descriptor or layout
+//! changes. Probes need neither 64-bit integers nor 64-bit atomics.
 
-mod emit;
+mod builder;
+mod calibration;
+mod clock;
+mod fragment;
+mod lanes;
 mod layout;
+mod map;
+mod rewrite;
+mod sites;
+mod timers;
 
-use spirv::{AddressingModel, Capability, Op};
+use spirv::Capability;
 
-pub use layout::{ProbeLayout, ProbeSums, ZoneSums};
+pub use calibration::ClockSample;
+pub use clock::{ClockScope, ProbeClock};
+pub use layout::{Count, ProbeLayout, ProbeSums, TimerSums};
+pub use map::{MapEntry, MapProbe};
 
-use crate::markers::Marker;
-use crate::{EntryPoint, Error, Module, Version};
-use emit::Emitter;
+use crate::{Error, Module, Structure, Version};
+use rewrite::Rewriter;
+use sites::Timed;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ClockScope {
-    Subgroup,
-    Device,
+/// What to measure, and with what.
+#[derive(Clone, Debug, Default)]
+pub struct Probes {
+    /// The nodes to time, other than the first: the whole shader is always timed.
+    pub regions: Vec<usize>,
+    pub zones: bool,
+    pub counters: Vec<usize>,
+    /// For a compute, fragment or ray generation shader.
+    pub map: Option<MapProbe>,
+    /// How many sets of sums to keep apart. With none, only the map is written.
+    pub slots: u32,
+    /// Without one, only counters work.
+    pub clock: Option<ProbeClock>,
+    /// Each lane counts as a subgroup. Otherwise the stage needs SPIR-V 1.3, and basic and ballot subgroup operations.
+    pub per_lane: bool,
+    /// Force early depth tests if the shader allows them. The pipeline must not have alpha to coverage.
+    pub early_tests: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct ProbeOptions {
-    /// The device address of [`ProbeLayout::words`] zeroed words.
-    pub address: u64,
-    pub scope: ClockScope,
+impl Probes {
+    fn reads_in_loops(&self) -> bool {
+        !self.per_lane && self.clock.is_some_and(|clock| clock.read_in_loops)
+    }
 }
 
-impl Module {
-    /// Where the probes of a dispatch of `groups` will write. `None` if `entry` reaches no marker.
-    pub fn probe_layout(&self, entry: &EntryPoint, groups: [u32; 3]) -> Result<Option<ProbeLayout>, Error> {
-        let names = self.markers(entry)?.names;
-        Ok((!names.is_empty()).then(|| ProbeLayout::new(names, groups)))
+impl Structure {
+    fn lanes_end_early(&self) -> bool {
+        self.ends_lanes.contains(&true)
     }
 
-    /// A copy with probes in place of the markers, and without non-semantic instructions.
-    pub fn with_probes(&self, entry: &EntryPoint, layout: &ProbeLayout, options: ProbeOptions) -> Result<Self, Error> {
-        let markers = self.markers(entry)?;
-        let mut module = self.clone();
-        module.raise_version(Version(1, 3));
-        module.require_probe_features()?;
+    pub fn probe_layout(&self, probes: &Probes) -> ProbeLayout {
+        self.layout_for(probes, &self.timed(probes))
+    }
 
-        let original = std::mem::take(&mut module.code);
-        let body = module.new_id();
-        let mut emitter = Emitter::new(&mut module, markers.names.len(), options.scope);
-        for (position, mut instruction) in original.into_iter().enumerate() {
-            match markers.sites.get(&position) {
-                Some(&Marker::Begin(zone)) => emitter.begin(zone),
-                Some(&Marker::End(zone)) => emitter.end(zone),
-                None => {
-                    // The wrapper takes over the entry point's id, and so its execution modes.
-                    if instruction.is(Op::Function) && instruction.operands.get(1) == Some(&entry.function) {
-                        instruction.operands[1] = body;
-                    }
-                    emitter.keep(instruction);
-                }
-            }
+    fn layout_for(&self, probes: &Probes, timed: &[Timed]) -> ProbeLayout {
+        let whole_parts = probes.clock.is_some() && self.lanes_end_early();
+        let parting = timed.iter().filter(|timed| timed.span.parts).count() as u32 + u32::from(whole_parts);
+        let has_cells = (parting > 0 && !probes.per_lane) || probes.reads_in_loops();
+        let zones = self.zones.iter().filter(|_| probes.zones && probes.clock.is_some());
+        ProbeLayout {
+            slots: probes.slots,
+            regions: timed.iter().filter(|timed| !timed.is_zone).count(),
+            zones: zones.map(|zone| zone.has_children).collect(),
+            counters: probes.counters.len(),
+            cell_words: if has_cells { 1 + parting } else { 0 },
         }
-        emitter.wrapper(entry.function, body, layout, options.address);
+    }
 
-        module.strip_non_semantic();
-        if module.version >= Version(1, 4) {
-            module.complete_interfaces();
+    /// The shader with probes, and without markers or debug information. `address` is that of
+    /// [`ProbeLayout::bytes`] zeroed bytes.
+    pub fn with_probes(&self, probes: &Probes, address: u64) -> Result<Module, Error> {
+        let timed = self.timed(probes);
+        let layout = self.layout_for(probes, &timed);
+        let mut module = self.module.declarations();
+        if !probes.per_lane {
+            module.version = module.version.max(Version(1, 3));
+            module.require_capability(Capability::GroupNonUniform);
         }
+        if probes.early_tests {
+            self.force_early_tests(&mut module);
+        }
+        let mut module = Rewriter::run(self, probes, &layout, &timed, module, address)?;
+        module.strip_sets(|name| name != "NonSemantic.DebugPrintf");
         Ok(module)
-    }
-
-    fn require_probe_features(&mut self) -> Result<(), Error> {
-        self.require_capability(Capability::ShaderClockKHR);
-        self.require_capability(Capability::GroupNonUniform);
-        self.require_capability(Capability::PhysicalStorageBufferAddresses);
-        self.require_extension("SPV_KHR_shader_clock");
-        self.require_extension("SPV_KHR_physical_storage_buffer");
-        let model = self.globals.iter_mut().find(|instruction| instruction.is(Op::MemoryModel));
-        let addressing = model.and_then(|model| model.operands.first_mut());
-        *addressing.ok_or(Error::Malformed("it has no OpMemoryModel"))? =
-            AddressingModel::PhysicalStorageBuffer64 as u32;
-        Ok(())
     }
 }

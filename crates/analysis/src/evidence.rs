@@ -1,0 +1,197 @@
+//! Gathers counts and timed passes, and divides the shader's time among its parts.
+
+use shaderprof_spirv::{NodeKind, ProbeSums, Probes, Structure};
+
+use crate::pass::Outcome;
+use crate::{BlockCost, Entries, Measurement, Pass, RegionCost, RegionKind, ShaderClock, ZoneCost};
+
+pub struct Evidence<'a> {
+    pub(crate) structure: &'a Structure,
+    /// By counter.
+    pub(crate) counts: Vec<Entries>,
+    counted: usize,
+    /// The first gives the whole shader's time, and its zones'.
+    pub passes: Vec<Pass>,
+}
+
+/// Ticks, divided.
+struct Division {
+    /// By node, children included.
+    nodes: Vec<f64>,
+    is_timed: Vec<bool>,
+    /// By piece.
+    pieces: Vec<f64>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(structure: &'a Structure) -> Self {
+        Self { structure, counts: vec![Entries::default(); structure.counters()], counted: 0, passes: Vec::new() }
+    }
+
+    /// What [`crate::standing_probes`] have summed in a running program. `clock` is the one that they read.
+    pub fn of_standing(structure: &Structure, probes: &Probes, clock: Option<ShaderClock>, slots: &[ProbeSums]) -> Measurement {
+        let mut evidence = Evidence::new(structure);
+        evidence.add_counts(probes, slots);
+        if let Some(clock) = clock {
+            let mut pass = Pass::new(structure, probes.clone(), clock);
+            pass.add_run(slots);
+            evidence.passes.push(pass);
+        }
+        Measurement { per_lane: probes.per_lane, ..evidence.measurement(clock, probes.zones, !probes.zones) }
+    }
+
+    /// Each counter is added from one run only.
+    pub fn add_counts(&mut self, probes: &Probes, slots: &[ProbeSums]) {
+        for (&counter, &count) in slots.iter().flat_map(|slot| probes.counters.iter().zip(&slot.counters)) {
+            self.counts[counter] += count.into();
+        }
+        self.counted += probes.counters.len();
+    }
+
+    fn piece_work(&self) -> impl Iterator<Item = f64> {
+        let pieces = self.structure.pieces.iter();
+        pieces.map(|piece| f64::from(piece.weight) * self.counts[piece.counter].subgroups as f64)
+    }
+
+    /// Adds each piece's value to its node and to all around that.
+    fn with_children(&self, pieces: impl Iterator<Item = f64>) -> Vec<f64> {
+        let mut sums = vec![0.0; self.structure.nodes.len()];
+        self.structure.pieces.iter().zip(pieces).for_each(|(piece, value)| sums[piece.node] += value);
+        for (index, node) in self.structure.nodes.iter().enumerate().rev() {
+            node.parent.into_iter().for_each(|parent| sums[parent] += sums[index]);
+        }
+        sums
+    }
+
+    /// Each node's instruction weights times its subgroups, children included.
+    pub(crate) fn work(&self) -> Vec<f64> {
+        self.with_children(self.piece_work())
+    }
+
+    /// Each timed node keeps what the timed ones inside it leave, and spreads that by weights.
+    fn divide(&self, whole: f64, outcomes: &[Outcome]) -> Division {
+        let nodes = &self.structure.nodes;
+        let mut timed = vec![None; nodes.len()];
+        timed[0] = Some(whole);
+        for (pass, outcome) in self.passes.iter().zip(outcomes).filter(|(_, outcome)| outcome.whole > 0.0) {
+            for (&node, ticks) in pass.probes.regions.iter().zip(&outcome.regions) {
+                timed[node] = Some(ticks * whole / outcome.whole);
+            }
+        }
+        // The nearest timed node around each node, or itself.
+        let mut owners = vec![0; nodes.len()];
+        let (mut inner, mut work) = (vec![0.0; nodes.len()], vec![0.0; nodes.len()]);
+        for (index, node) in nodes.iter().enumerate().skip(1) {
+            let outer = owners[node.parent.unwrap_or(0)];
+            owners[index] = if timed[index].is_some() { index } else { outer };
+            inner[outer] += timed[index].unwrap_or(0.0);
+        }
+        self.structure.pieces.iter().zip(self.piece_work()).for_each(|(piece, own)| work[owners[piece.node]] += own);
+
+        // Runs differ, so the children can come to more than their parent.
+        let (mut scales, mut rests) = (vec![1.0; nodes.len()], vec![0.0; nodes.len()]);
+        for (index, node) in nodes.iter().enumerate() {
+            let Some(ticks) = timed[index] else { continue };
+            let ticks = ticks * node.parent.map_or(1.0, |parent| scales[owners[parent]]);
+            let fills_it = inner[index] > 0.0 && (inner[index] > ticks || work[index] == 0.0);
+            (scales[index], rests[index]) = if fills_it { (ticks / inner[index], 0.0) } else { (1.0, ticks - inner[index]) };
+        }
+        let pieces = self.structure.pieces.iter().zip(self.piece_work());
+        let pieces = pieces.map(|(piece, own)| if own > 0.0 { rests[owners[piece.node]] * own / work[owners[piece.node]] } else { 0.0 });
+        let pieces: Vec<f64> = pieces.collect();
+        let mut with_children = self.with_children(pieces.iter().copied());
+        with_children[0] = whole;
+        Division { nodes: with_children, is_timed: timed.iter().map(Option::is_some).collect(), pieces }
+    }
+
+    /// The zones and the regions, as far as they are wanted. Regions need every counter.
+    pub fn measurement(&self, clock: Option<ShaderClock>, zones: bool, regions: bool) -> Measurement {
+        let outcomes: Vec<Outcome> = self.passes.iter().map(Pass::outcome).collect();
+        let first = outcomes.first();
+        let ticks = first.map_or_else(|| self.work()[0], |first| first.whole);
+        let mut measurement = Measurement {
+            clock,
+            ticks,
+            probe_ticks: first.map_or(0.0, |first| first.probes),
+            entries: self.counts[self.structure.nodes[0].entries],
+            ..Measurement::default()
+        };
+        let division = (self.counted >= self.counts.len()).then(|| self.divide(ticks, &outcomes));
+        if zones {
+            let estimates = || division.as_ref().map(|division| self.estimate_zones(division)).unwrap_or_default();
+            let ticks = first.map_or_else(estimates, |first| first.zones.iter().copied().map(Some).collect());
+            measurement.zones = self.zones(&ticks);
+        }
+        if let Some(division) = division.filter(|_| regions) {
+            measurement.regions = self.regions(&division, first.is_some());
+            measurement.blocks = self.blocks(&division);
+        }
+        measurement
+    }
+
+    fn zones(&self, ticks: &[Option<[f64; 2]>]) -> Vec<ZoneCost> {
+        let cost = |(index, zone): (usize, &shaderprof_spirv::Zone)| {
+            let (ticks, own_ticks) = ticks.get(index).copied().flatten().map(|[all, own]| (all, own)).unzip();
+            let mut entries = Entries::default();
+            zone.counters.iter().for_each(|&counter| entries += self.counts[counter]);
+            ZoneCost { name: zone.name.clone(), parent: zone.parent, ticks, own_ticks, entries }
+        };
+        self.structure.zones.iter().enumerate().map(cost).collect()
+    }
+
+    /// The weights of each zone's own instructions and of what they call.
+    fn estimate_zones(&self, division: &Division) -> Vec<Option<[f64; 2]>> {
+        let (structure, blocks) = (self.structure, self.blocks(division));
+        let mut by_position = vec![0.0; structure.code().count() + 1];
+        for step in structure.steps() {
+            by_position[step.position + 1] = f64::from(step.weight) * blocks[step.block].entries.subgroups as f64;
+        }
+        for (node, ticks) in structure.nodes.iter().zip(&division.nodes).skip(1) {
+            by_position[node.position + 1] += if node.kind == NodeKind::Function { *ticks } else { 0.0 };
+        }
+        (1..by_position.len()).for_each(|position| by_position[position] += by_position[position - 1]);
+        let estimate = |zone: &shaderprof_spirv::Zone| {
+            let ticks = zone.code.iter().map(|code| by_position[code.end] - by_position[code.start]);
+            ticks.reduce(|sum, ticks| sum + ticks).map(|ticks| [ticks; 2])
+        };
+        let mut estimates: Vec<Option<[f64; 2]>> = structure.zones.iter().map(estimate).collect();
+        for (index, zone) in structure.zones.iter().enumerate() {
+            let inner = estimates[index].map_or(0.0, |[ticks, _]| ticks);
+            let outer = zone.parent.and_then(|parent| estimates[parent].as_mut());
+            outer.into_iter().for_each(|[_, own]| *own = (*own - inner).max(0.0));
+        }
+        estimates
+    }
+
+    fn regions(&self, division: &Division, has_clock: bool) -> Vec<RegionCost> {
+        let files = self.structure.files();
+        let cost = |(index, node): (usize, &shaderprof_spirv::Node)| RegionCost {
+            kind: match node.kind {
+                NodeKind::Function => RegionKind::Function,
+                NodeKind::Loop => RegionKind::Loop,
+                NodeKind::Branch => RegionKind::Branch,
+            },
+            name: node.name.clone(),
+            parent: node.parent,
+            position: node.position,
+            source: node.location.map(|location| (files[location.file].path.clone(), location.line)),
+            artificial: node.artificial,
+            ticks: division.nodes[index],
+            timed: has_clock && (division.is_timed[index] || self.counts[node.entries].lanes == 0),
+            entries: self.counts[node.entries],
+            iterations: node.iterations.map(|counter| self.counts[counter]),
+        };
+        self.structure.nodes.iter().enumerate().map(cost).collect()
+    }
+
+    fn blocks(&self, division: &Division) -> Vec<BlockCost> {
+        let mut blocks: Vec<BlockCost> = self.structure.labels().map(|label| BlockCost { label, ..BlockCost::default() }).collect();
+        for (piece, ticks) in self.structure.pieces.iter().zip(&division.pieces) {
+            let (block, entries) = (&mut blocks[piece.block], self.counts[piece.counter]);
+            block.ticks += ticks;
+            block.entries += entries;
+            block.regions.extend((entries.lanes > 0).then_some(piece.node));
+        }
+        blocks
+    }
+}

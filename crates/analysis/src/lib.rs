@@ -1,0 +1,16 @@
+//! Plans probes, and turns their sums into the costs of a shader's zones, regions and blocks.
+//!
+//! The replayer and the layer both come here. Nothing here calls Vulkan.
+#![forbid(unsafe_code)]
+
+mod clock;
+mod evidence;
+mod measurement;
+mod pass;
+mod plan;
+
+pub use clock::{Scope, ShaderClock};
+pub use evidence::Evidence;
+pub use measurement::{BlockCost, Entries, Measurement, RegionCost, RegionKind, ZoneCost};
+pub use pass::Pass;
+pub use plan::standing_probes;

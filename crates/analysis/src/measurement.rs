@@ -1,0 +1,124 @@
+//! What was measured inside one shader. Traces hold this as JSON: add fields, and change none.
+//!
+//! Costs are in ticks, once for each subgroup, with the probes' own cost taken out. Without a clock
+//! they are in instruction weights, and only their ratios mean anything.
+
+use serde::{Deserialize, Serialize};
+use shaderprof_spirv::Count;
+
+use crate::ShaderClock;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub clock: Option<ShaderClock>,
+    /// Each lane was timed as if it were a subgroup.
+    pub per_lane: bool,
+    pub ticks: f64,
+    /// What was taken out of `ticks` as the cost of reading the clock.
+    pub probe_ticks: f64,
+    pub entries: Entries,
+    pub zones: Vec<ZoneCost>,
+    /// The entry point first, and each after its parent. Empty unless they were asked for.
+    pub regions: Vec<RegionCost>,
+    pub blocks: Vec<BlockCost>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entries {
+    pub lanes: u64,
+    pub subgroups: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ZoneCost {
+    pub name: String,
+    pub parent: Option<usize>,
+    /// `None` if it could be neither measured nor estimated.
+    pub ticks: Option<f64>,
+    /// Without the zones inside it.
+    pub own_ticks: Option<f64>,
+    pub entries: Entries,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RegionKind {
+    Function,
+    Loop,
+    Branch,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RegionCost {
+    pub kind: RegionKind,
+    pub name: String,
+    pub parent: Option<usize>,
+    /// In the module's code. It orders siblings.
+    pub position: usize,
+    /// A file and a line in it.
+    pub source: Option<(String, u32)>,
+    /// The compiler made it, and the author would not know it.
+    pub artificial: bool,
+    pub ticks: f64,
+    /// The clock measured it. Otherwise its ticks are its part of its parent's, by counts and weights.
+    pub timed: bool,
+    pub entries: Entries,
+    pub iterations: Option<Entries>,
+}
+
+/// A block in all its contexts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BlockCost {
+    /// The id of its label.
+    pub label: u32,
+    pub ticks: f64,
+    pub entries: Entries,
+    /// The innermost regions that it ran in.
+    pub regions: Vec<usize>,
+}
+
+impl From<Count> for Entries {
+    fn from(Count { lanes, subgroups }: Count) -> Self {
+        Self { lanes, subgroups }
+    }
+}
+
+impl std::ops::AddAssign for Entries {
+    fn add_assign(&mut self, other: Self) {
+        self.lanes = self.lanes.saturating_add(other.lanes);
+        self.subgroups = self.subgroups.saturating_add(other.subgroups);
+    }
+}
+
+impl Entries {
+    /// The mean number of lanes that entered together.
+    pub fn active_lanes(self) -> Option<f64> {
+        (self.subgroups > 0).then(|| self.lanes as f64 / self.subgroups as f64)
+    }
+}
+
+impl Measurement {
+    /// Adds what the same shader measured elsewhere: in another process, or on another device.
+    pub fn add(&mut self, other: &Self) {
+        let sum = |own: Option<f64>, other: Option<f64>| Some(own? + other?);
+        self.ticks += other.ticks;
+        self.probe_ticks += other.probe_ticks;
+        self.entries += other.entries;
+        for (zone, other) in self.zones.iter_mut().zip(&other.zones) {
+            (zone.ticks, zone.own_ticks) = (sum(zone.ticks, other.ticks), sum(zone.own_ticks, other.own_ticks));
+            zone.entries += other.entries;
+        }
+        for (region, other) in self.regions.iter_mut().zip(&other.regions) {
+            region.ticks += other.ticks;
+            region.entries += other.entries;
+            region.iterations.iter_mut().for_each(|iterations| *iterations += other.iterations.unwrap_or_default());
+        }
+        for (block, other) in self.blocks.iter_mut().zip(&other.blocks) {
+            block.ticks += other.ticks;
+            block.entries += other.entries;
+            block.regions.extend(&other.regions);
+            block.regions.sort_unstable();
+            block.regions.dedup();
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Repeated runs of one set of timers, reduced to shares.
+//!
+//! Pre-emption only ever adds time, so each part of each slot counts with its fastest runs. Slots
+//! are never compared with each other: a slow workgroup is a finding.
+
+use shaderprof_spirv::{ProbeSums, Probes, Structure, TimerSums};
+
+use crate::ShaderClock;
+
+/// Runs within this fraction of the fastest are averaged, so that mere jitter does not bias the result.
+const JITTER: f64 = 0.1;
+/// For the spread between repeats, a run this many times the typical one counts as pre-empted.
+const PRE_EMPTED: f64 = 2.0;
+
+/// The mean of the values that are near the least. `slack` allows for the clock's step.
+fn typical(values: impl Iterator<Item = f64> + Clone, slack: f64) -> f64 {
+    let least = values.clone().fold(f64::INFINITY, f64::min);
+    let near = values.filter(|&value| value <= least + JITTER * least.abs() + slack);
+    let (sum, count) = near.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    if count > 0.0 { sum / count } else { 0.0 }
+}
+
+pub struct Pass {
+    pub probes: Probes,
+    clock: ShaderClock,
+    /// For each timed region, the nearest one around it that is also timed.
+    parents: Vec<Option<usize>>,
+    /// For each run, the parts of each slot in turn: the rest of the shader, each region without those
+    /// inside it, each zone likewise, and then what is inside each zone.
+    runs: Vec<Vec<f64>>,
+    /// For each part of each slot: how far the clock's step can move it.
+    slack: Vec<f64>,
+    zones: usize,
+    readings: f64,
+}
+
+/// Ticks, with the probes' cost taken out.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outcome {
+    pub whole: f64,
+    pub probes: f64,
+    pub regions: Vec<f64>,
+    /// With the zones inside it, and without.
+    pub zones: Vec<[f64; 2]>,
+}
+
+impl Pass {
+    pub fn new(structure: &Structure, mut probes: Probes, clock: ShaderClock) -> Self {
+        probes.regions.sort_unstable();
+        let parent = |&node: &usize| {
+            let mut around = std::iter::successors(structure.nodes[node].parent, |&node| structure.nodes[node].parent);
+            around.find_map(|outer| probes.regions.binary_search(&outer).ok())
+        };
+        let (parents, zones) = (probes.regions.iter().map(parent).collect(), usize::from(probes.zones) * structure.zones.len());
+        Self { probes, clock, parents, runs: Vec::new(), slack: Vec::new(), zones, readings: 0.0 }
+    }
+
+    fn parts(&self) -> usize {
+        1 + self.parents.len() + 2 * self.zones
+    }
+
+    pub fn repeats(&self) -> usize {
+        self.runs.len()
+    }
+
+    /// A timer's two readings cost one inside it, and one in what is around it.
+    pub fn add_run(&mut self, slots: &[ProbeSums]) {
+        let (read, step) = (self.clock.read_ticks, f64::from(self.clock.step_ticks));
+        let ticks = |timer: &TimerSums| timer.ticks as f64;
+        let cost = |entries: u64| read * entries as f64;
+        let mut run = Vec::with_capacity(slots.len() * self.parts());
+        (self.slack, self.readings) = (Vec::new(), 0.0);
+        for slot in slots {
+            let first = run.len();
+            let timers = [&slot.whole].into_iter().chain(&slot.regions).chain(&slot.zones);
+            run.extend(timers.clone().map(|timer| ticks(timer) - cost(timer.subgroups)));
+            for (timer, parent) in slot.regions.iter().zip(&self.parents) {
+                run[first + parent.map_or(0, |parent| 1 + parent)] -= ticks(timer) + cost(timer.subgroups);
+            }
+            for (zone, index) in slot.zones.iter().zip(first + 1 + slot.regions.len()..) {
+                let children = zone.child_ticks as f64 + cost(zone.children);
+                run[index] -= children;
+                run[first] -= ticks(zone) + cost(zone.subgroups) - children;
+                run.push(children - 2.0 * cost(zone.descendants));
+            }
+            let readings = 2.0 * timers.map(|timer| timer.subgroups as f64).sum::<f64>();
+            self.readings += readings - slot.whole.subgroups as f64;
+            self.slack.resize(run.len(), 2.0 * step * readings.sqrt());
+        }
+        self.runs.push(run);
+    }
+
+    fn typical_parts(&self) -> Vec<f64> {
+        let of_part = |(index, &slack): (usize, &f64)| typical(self.runs.iter().filter_map(|run| run.get(index)).copied(), slack);
+        self.slack.iter().enumerate().map(of_part).collect()
+    }
+
+    fn add_up(&self, parts: impl Iterator<Item = f64>) -> Outcome {
+        let mut totals = vec![0.0; self.parts()];
+        parts.zip((0..self.parts()).cycle()).for_each(|(ticks, part)| totals[part] += ticks);
+        totals.iter_mut().for_each(|total| *total = total.max(0.0));
+        let (own, inside_zones) = totals.split_at(self.parts() - self.zones);
+        let (own_regions, own_zones) = own[1..].split_at(self.parents.len());
+        let mut regions = own_regions.to_vec();
+        for (index, parent) in self.parents.iter().enumerate().rev() {
+            parent.iter().for_each(|&parent| regions[parent] += regions[index]);
+        }
+        let whole: f64 = own.iter().sum();
+        let zones = own_zones.iter().zip(inside_zones).map(|(&own, &inside)| [(own + inside).min(whole), own]);
+        Outcome { whole, probes: self.readings * self.clock.read_ticks, regions, zones: zones.collect() }
+    }
+
+    pub(crate) fn outcome(&self) -> Outcome {
+        self.add_up(self.typical_parts().into_iter())
+    }
+
+    /// The whole shader's ticks in each slot.
+    pub fn ticks_by_slot(&self) -> Vec<f64> {
+        let own_parts = self.parts() - self.zones;
+        self.typical_parts().chunks(self.parts()).map(|parts| parts[..own_parts].iter().sum()).collect()
+    }
+
+    /// The largest standard deviation of a share between repeats, pre-emption aside.
+    pub fn spread(&self) -> Option<f64> {
+        let typical = self.typical_parts();
+        let shares_of = |run: &Vec<f64>| {
+            let parts = run.iter().zip(&typical).zip(&self.slack);
+            let kept = parts.map(|((&own, &typical), slack)| if own > PRE_EMPTED * typical.abs() + slack { typical } else { own });
+            let Outcome { whole, regions, zones, .. } = self.add_up(kept);
+            let ticks = regions.into_iter().chain(zones.into_iter().map(|[ticks, _]| ticks));
+            ticks.map(|ticks| ticks / whole.max(1.0)).collect::<Vec<f64>>()
+        };
+        let (shares, repeats): (Vec<_>, _) = (self.runs.iter().map(shares_of).collect(), self.runs.len() as f64);
+        let deviation = |part: usize| {
+            let mean = shares.iter().map(|run| run[part]).sum::<f64>() / repeats;
+            (shares.iter().map(|run| (run[part] - mean).powi(2)).sum::<f64>() / (repeats - 1.0)).sqrt()
+        };
+        (0..shares.get(1)?.len()).map(deviation).max_by(f64::total_cmp)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Scope;
+
+    fn pass(parents: &[Option<usize>], zones: usize, read_ticks: f64, step_ticks: u32) -> Pass {
+        let clock = ShaderClock { read_ticks, step_ticks, ..ShaderClock::uncalibrated(Scope::Subgroup) };
+        let (runs, slack) = Default::default();
+        Pass { probes: Probes::default(), clock, parents: parents.into(), runs, slack, zones, readings: 0.0 }
+    }
+
+    fn timer(ticks: u64, subgroups: u64) -> TimerSums {
+        TimerSums { ticks, subgroups, ..TimerSums::default() }
+    }
+
+    fn slot(zone: u64, whole: u64) -> ProbeSums {
+        ProbeSums { whole: timer(whole, 1), zones: vec![timer(zone, 1)], ..ProbeSums::default() }
+    }
+
+    #[test]
+    fn a_pre_empted_run_is_dropped_and_a_slow_workgroup_is_kept() {
+        let mut pass = pass(&[], 1, 0.0, 1);
+        pass.add_run(&[slot(9_025, 9_100), slot(475, 900)]);
+        pass.add_run(&[slot(25, 100), slot(475, 50_000)]);
+        let outcome = pass.outcome();
+        assert_eq!((outcome.whole, outcome.zones), (1000.0, vec![[500.0; 2]]));
+        assert_eq!(pass.ticks_by_slot(), [100.0, 900.0]);
+        assert_eq!(pass.spread(), Some(0.0));
+    }
+
+    #[test]
+    fn a_coarse_clock_is_averaged_and_not_rounded_down() {
+        let mut pass = pass(&[], 1, 0.0, 1000);
+        [0, 1000, 0, 0].into_iter().for_each(|zone| pass.add_run(&[slot(zone, 1000)]));
+        assert_eq!(pass.outcome().zones, [[250.0; 2]]);
+    }
+
+    #[test]
+    fn the_cost_of_inner_probes_is_taken_out_of_everything_around_them() {
+        // With readings of 10 ticks: 100 ticks around an outer span of 200, around 5 inner ones of 40.
+        let (inner, whole) = (timer(5 * 50, 5), timer(100 + 200 + 200 + 13 * 10, 1));
+        let outer = timer(200 + 200 + 11 * 10, 1);
+        let mut regions = pass(&[None, Some(0)], 0, 10.0, 1);
+        regions.add_run(&[ProbeSums { whole, regions: vec![outer, inner], ..ProbeSums::default() }]);
+        let outcome = regions.outcome();
+        assert_eq!((outcome.whole, outcome.probes, outcome.regions), (500.0, 130.0, vec![400.0, 200.0]));
+
+        let mut zones = pass(&[], 2, 10.0, 1);
+        let outer = TimerSums { child_ticks: inner.ticks, children: 5, descendants: 5, ..outer };
+        zones.add_run(&[ProbeSums { whole, zones: vec![outer, inner], ..ProbeSums::default() }]);
+        let outcome = zones.outcome();
+        assert_eq!((outcome.whole, outcome.zones), (500.0, vec![[400.0, 200.0], [200.0, 200.0]]));
+    }
+}

@@ -1,0 +1,179 @@
+//! Lays the cost of each instruction over a text: the source, the disassembly, or GLSL made from the module.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use shaderprof_analysis::{Entries, Measurement};
+use shaderprof_spirv::{Location, Step, Structure};
+
+use super::decompiled::{self, Text};
+use super::regions::{file_name, shown_as};
+use super::{Inside, Share, sources};
+
+const HOW_TO_GET_LINES: &str = "The module has no line information. To see your source, compile it with `glslangValidator \
+                                -g`, `glslc -g`, `slangc -g2` or `dxc -Zi`, and do not strip it.";
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Line {
+    pub file: String,
+    pub line: u32,
+    /// Its own, without what it calls. It is divided from a region's by counts and instruction weights.
+    #[serde(flatten)]
+    pub share: Share,
+    /// Runs by invocations of its most frequent part.
+    pub count: u64,
+    pub active_lanes: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ListingKind {
+    Source,
+    Glsl,
+    Disassembly,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Listing {
+    pub kind: ListingKind,
+    pub file: String,
+    pub lines: Vec<ListingLine>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ListingLine {
+    pub number: u32,
+    pub text: String,
+    #[serde(flatten)]
+    pub share: Share,
+    /// `None` for a line without code.
+    pub count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub active_lanes: Option<f64>,
+    /// The ids of the innermost regions that ran it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<usize>,
+}
+
+#[derive(Default)]
+struct LineCost {
+    ticks: f64,
+    entries: Entries,
+    blocks: Vec<usize>,
+}
+
+struct Annotator<'a> {
+    measurement: &'a Measurement,
+    /// With its ticks.
+    steps: Vec<(Step, f64)>,
+    shown: Vec<usize>,
+}
+
+impl Listing {
+    /// How a reader finds one of its lines.
+    pub fn place(&self, line: u32) -> String {
+        match self.kind {
+            ListingKind::Source => format!("{}:{line}", file_name(&self.file)),
+            ListingKind::Glsl => format!("GLSL line {line}"),
+            ListingKind::Disassembly => format!("disassembly line {line}"),
+        }
+    }
+}
+
+impl<'a> Annotator<'a> {
+    fn new(measurement: &'a Measurement, structure: &Structure) -> Self {
+        let mut weights = vec![0.0; measurement.blocks.len()];
+        structure.steps().for_each(|step| weights[step.block] += f64::from(step.weight));
+        let ticks = |step: &Step| measurement.blocks[step.block].ticks * f64::from(step.weight) / weights[step.block].max(f64::MIN_POSITIVE);
+        Self { measurement, steps: structure.steps().map(|step| (step, ticks(&step))).collect(), shown: shown_as(&measurement.regions) }
+    }
+
+    fn costs<K: Ord>(&self, line_of: impl Fn(&Step) -> Option<K>) -> BTreeMap<K, LineCost> {
+        let mut costs = BTreeMap::<K, LineCost>::new();
+        for (step, ticks) in &self.steps {
+            let Some(line) = line_of(step) else { continue };
+            let (cost, entries) = (costs.entry(line).or_default(), self.measurement.blocks[step.block].entries);
+            cost.ticks += ticks;
+            if entries.lanes > cost.entries.lanes {
+                cost.entries = entries;
+            }
+            cost.blocks.extend((cost.blocks.last() != Some(&step.block)).then_some(step.block));
+        }
+        costs
+    }
+
+    fn line(&self, number: u32, text: String, cost: Option<&LineCost>) -> ListingLine {
+        let Some(cost) = cost else { return ListingLine { number, text, ..ListingLine::default() } };
+        let regions = cost.blocks.iter().flat_map(|&block| &self.measurement.blocks[block].regions);
+        let mut regions: Vec<usize> = regions.filter_map(|&region| self.shown.get(region).copied()).collect();
+        regions.sort_unstable();
+        regions.dedup();
+        ListingLine {
+            number,
+            text,
+            share: Share::of(Some(cost.ticks), self.measurement),
+            count: Some(cost.entries.lanes),
+            active_lanes: cost.entries.active_lanes(),
+            regions,
+        }
+    }
+
+    fn made_listing(&self, kind: ListingKind, file: &str, text: &Text) -> Listing {
+        let costs = self.costs(|step| text.line_of(step.position));
+        let lines = text.lines.iter().zip(1..).map(|(line, number)| self.line(number, line.clone(), costs.get(&number)));
+        Listing { kind, file: file.into(), lines: lines.collect() }
+    }
+}
+
+impl Inside {
+    /// Adds the lines and the listings. Source that the module does not embed is looked for in `folders`.
+    pub fn annotate(&mut self, measurement: &Measurement, structure: &Structure, folders: &[PathBuf]) {
+        if !structure.labels().eq(measurement.blocks.iter().map(|block| block.label)) {
+            return;
+        }
+        let (annotator, files) = (Annotator::new(measurement, structure), structure.files());
+        let costs = annotator.costs(|step| step.location);
+        let line = |(location, cost): (&Location, &LineCost)| Line {
+            file: files[location.file].path.clone(),
+            line: location.line,
+            share: Share::of(Some(cost.ticks), measurement),
+            count: cost.entries.lanes,
+            active_lanes: cost.entries.active_lanes(),
+        };
+        self.lines = Some(costs.iter().map(line).collect());
+
+        let mut embedded = sources::embedded(files);
+        for (file, source) in files.iter().enumerate() {
+            let in_file = Location { file, line: 0 }..=Location { file, line: u32::MAX };
+            let Some((last, _)) = costs.range(in_file).next_back() else { continue };
+            let found = embedded.remove(&source.path).or_else(|| {
+                let (path, lines) = sources::on_disk(&source.path, folders)?;
+                let warning = if lines.len() < last.line as usize { "It is shorter than the one that was compiled" } else { "Lines are wrong if it has changed since it was compiled" };
+                self.notes.push(format!("{} was read from the disk. {warning}.", path.display()));
+                Some(lines)
+            });
+            let Some(lines) = found else {
+                self.notes.push(format!("{} is neither in the module nor on the disk; give its folder with --source-dir.", source.path));
+                continue;
+            };
+            let lines = lines.into_iter().map(|(line, text)| annotator.line(line, text, costs.get(&Location { file, line })));
+            self.listings.push(Listing { kind: ListingKind::Source, file: source.path.clone(), lines: lines.collect() });
+        }
+        if self.listings.is_empty() {
+            self.notes.extend(costs.is_empty().then(|| HOW_TO_GET_LINES.into()));
+            self.add_made_listings(&annotator, structure);
+        }
+    }
+
+    fn add_made_listings(&mut self, annotator: &Annotator, structure: &Structure) {
+        let glsl = decompiled::glsl(structure).map_err(|reason| self.notes.push(reason));
+        let glsl = glsl.map(|text| (ListingKind::Glsl, "GLSL, by SPIRV-Cross", text));
+        for (kind, file, text) in glsl.into_iter().chain([(ListingKind::Disassembly, "disassembly", decompiled::disassembly(structure))]) {
+            let listing = annotator.made_listing(kind, file, &text);
+            let place = |position| text.line_of(position).map(|line| listing.place(line));
+            self.regions.iter_mut().for_each(|root| root.place_missing(&place));
+            self.listings.push(listing);
+        }
+    }
+}

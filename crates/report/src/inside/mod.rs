@@ -1,0 +1,141 @@
+//! What is inside a shader, as shares: its zones, its regions and its lines.
+
+mod decompiled;
+mod listing;
+mod regions;
+mod sources;
+mod text;
+
+use serde::Serialize;
+use shaderprof_analysis::{Measurement, ShaderClock, ZoneCost};
+
+pub use listing::{Line, Listing, ListingKind, ListingLine};
+pub use regions::Region;
+
+/// Its fields are part of the JSON of `replay`, and of a probed shader's in `report`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Inside {
+    pub zones: Vec<Zone>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub regions: Option<Region>,
+    /// Of the source, by file and line. Empty without debug information.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lines: Option<Vec<Line>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub listings: Vec<Listing>,
+    /// The clock that the probes read.
+    pub clock: Option<ShaderClock>,
+    /// Shares are of the lanes' time, and not the subgroups'.
+    pub per_lane: bool,
+    pub invocations: Option<u64>,
+    /// The whole shader's, summed over subgroups.
+    pub shader_ticks: Option<f64>,
+    /// What limits the figures.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+/// A part of the shader's whole subgroup time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Share {
+    /// `None` without a clock.
+    pub share: Option<f64>,
+    /// Without a clock: from exact counts and instruction weights.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_share: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Zone {
+    pub name: String,
+    /// The index of the zone around it.
+    pub parent: Option<usize>,
+    #[serde(flatten)]
+    pub share: Share,
+    /// Without the zones inside it.
+    pub own_share: Option<f64>,
+    /// Entries by invocations.
+    pub count: Option<u64>,
+    pub active_lanes: Option<f64>,
+    /// Of one entry by a subgroup.
+    pub mean_ticks: Option<f64>,
+    pub mean_ns: Option<f64>,
+    /// The share is largely the clock's own doing.
+    pub too_short: bool,
+}
+
+impl Share {
+    fn of(ticks: Option<f64>, measurement: &Measurement) -> Self {
+        let fraction = ticks.filter(|_| measurement.ticks > 0.0).map(|ticks| (ticks / measurement.ticks).clamp(0.0, 1.0));
+        let has_clock = measurement.clock.is_some();
+        Self { share: fraction.filter(|_| has_clock), estimated_share: fraction.filter(|_| !has_clock) }
+    }
+
+    /// Measured or else estimated.
+    pub fn value(self) -> f64 {
+        self.share.or(self.estimated_share).unwrap_or(0.0)
+    }
+}
+
+impl Zone {
+    fn new(index: usize, cost: &ZoneCost, measurement: &Measurement) -> Self {
+        let clock = measurement.clock.filter(|_| cost.entries.subgroups > 0);
+        let mean_ticks = cost.ticks.filter(|_| clock.is_some()).map(|ticks| ticks / cost.entries.subgroups as f64);
+        Self {
+            name: cost.name.clone(),
+            parent: cost.parent.filter(|&parent| parent != index && parent < measurement.zones.len()),
+            share: Share::of(cost.ticks, measurement),
+            own_share: Share::of(cost.own_ticks, measurement).share,
+            count: Some(cost.entries.lanes),
+            active_lanes: cost.entries.active_lanes(),
+            mean_ticks,
+            mean_ns: mean_ticks.zip(clock.and_then(|clock| clock.ns_per_tick)).map(|(ticks, ns)| ticks * ns),
+            too_short: mean_ticks.zip(clock).is_some_and(|(ticks, clock)| clock.is_too_short(ticks)),
+        }
+    }
+}
+
+impl Inside {
+    /// The zones and the regions. [`Self::annotate`] adds the lines.
+    pub fn new(measurement: &Measurement) -> Self {
+        let zones: Vec<Zone> = measurement.zones.iter().enumerate().map(|(index, cost)| Zone::new(index, cost, measurement)).collect();
+        let short = zones.iter().filter(|zone| zone.too_short);
+        let mut notes: Vec<String> = short
+            .map(|zone| format!("The zone {} is too short for the clock, so its share is rough. Mark a longer stretch.", zone.name))
+            .collect();
+        let has_shares = !zones.is_empty() || !measurement.regions.is_empty();
+        if measurement.clock.is_none() && has_shares {
+            notes.push(
+                "This device has no usable shader clock. Counts are exact; shares marked ~ are estimates from the \
+                 counts and instruction weights."
+                    .into(),
+            );
+        }
+        if measurement.per_lane && has_shares {
+            notes.push("Shares are per lane, not per subgroup, so a divergent branch reads low.".into());
+        }
+        Self {
+            zones,
+            regions: Region::tree(measurement),
+            clock: measurement.clock,
+            per_lane: measurement.per_lane,
+            invocations: Some(measurement.entries.lanes).filter(|&count| count > 0 || has_shares),
+            shader_ticks: measurement.clock.map(|_| measurement.ticks.round()).filter(|&ticks| ticks > 0.0),
+            notes,
+            ..Self::default()
+        }
+    }
+
+    /// Zones of which only the names are known.
+    pub fn unmeasured(names: impl Iterator<Item = String>) -> Self {
+        Self { zones: names.map(|name| Zone { name, ..Zone::default() }).collect(), ..Self::default() }
+    }
+
+    /// The line with the most time, in the most readable listing.
+    pub fn slowest_line(&self) -> Option<(&Listing, &ListingLine)> {
+        let kind = self.listings.first()?.kind;
+        let listings = self.listings.iter().filter(|listing| listing.kind == kind);
+        let lines = listings.flat_map(|listing| listing.lines.iter().map(move |line| (listing, line)));
+        lines.filter(|(_, line)| line.share.value() > 0.0).max_by(|a, b| a.1.share.value().total_cmp(&b.1.share.value()))
+    }
+}

@@ -1,0 +1,312 @@
+//! Writes small functions of 32-bit integer code. Probes call them, so they add no blocks to the
+//! shader's own functions; drivers inline every call.
+
+use spirv::{AddressingModel, BuiltIn, Capability, Decoration, MemoryAccess, MemoryModel, Op, Scope, StorageClass};
+
+use crate::reflect::interface_start;
+use crate::{Error, Id, Instruction, Module, Version};
+
+pub(super) struct Builder {
+    pub module: Module,
+    /// Where instructions go now.
+    pub code: Vec<Instruction>,
+    functions: Vec<Instruction>,
+    /// The variables that the entry point must list.
+    interface: Vec<Id>,
+    atomic_scope: Id,
+    words_pointer: Id,
+    pub void: Id,
+    pub uint: Id,
+    pub bool: Id,
+    pub yes: Id,
+}
+
+impl Builder {
+    /// The module has one entry point.
+    pub fn new(mut module: Module) -> Result<Self, Error> {
+        module.require_capability(Capability::PhysicalStorageBufferAddresses);
+        module.require_extension("SPV_KHR_physical_storage_buffer");
+        let model = module.globals.iter_mut().find(|instruction| instruction.is(Op::MemoryModel));
+        let Some([addressing, memory]) = model.map(|model| &mut model.operands[..]) else {
+            return Err(Error::Malformed("it has no OpMemoryModel"));
+        };
+        *addressing = AddressingModel::PhysicalStorageBuffer64 as u32;
+        let scope = if *memory == MemoryModel::Vulkan as u32 { Scope::QueueFamily } else { Scope::Device };
+
+        let (uint, bool) = (module.uint_type(), module.declare(Op::TypeBool, &[]));
+        let array = module.declare(Op::TypeRuntimeArray, &[uint]);
+        let block = module.declare(Op::TypeStruct, &[array]);
+        module.push_global(Instruction::new(Op::Decorate, &[array, Decoration::ArrayStride as u32, 4]));
+        module.push_global(Instruction::new(Op::Decorate, &[block, Decoration::Block as u32]));
+        module.push_global(Instruction::new(Op::MemberDecorate, &[block, 0, Decoration::Offset as u32, 0]));
+        Ok(Self {
+            code: Vec::new(),
+            functions: Vec::new(),
+            interface: Vec::new(),
+            atomic_scope: module.uint(scope as u32),
+            words_pointer: module.declare(Op::TypePointer, &[StorageClass::PhysicalStorageBuffer as u32, block]),
+            void: module.void_type(),
+            uint,
+            bool,
+            yes: module.declare(Op::ConstantTrue, &[bool]),
+            module,
+        })
+    }
+
+    pub fn finish(mut self) -> Result<Module, Error> {
+        const MAX_OPERANDS: usize = u16::MAX as usize - 1;
+        self.module.code = self.code;
+        self.module.code.append(&mut self.functions);
+        for entry in self.module.globals.iter_mut().filter(|instruction| instruction.is(Op::EntryPoint)) {
+            entry.operands.append(&mut self.interface);
+            if entry.operands.len() > MAX_OPERANDS {
+                return Err(Error::Limit { what: "global variables", limit: MAX_OPERANDS });
+            }
+        }
+        Ok(self.module)
+    }
+
+    pub fn constant(&mut self, value: u32) -> Id {
+        self.module.uint(value)
+    }
+
+    pub fn vector(&mut self, components: u32) -> Id {
+        self.module.declare(Op::TypeVector, &[self.uint, components])
+    }
+
+    pub fn statement(&mut self, op: Op, operands: &[u32]) {
+        self.code.push(Instruction::new(op, operands));
+    }
+
+    pub fn value(&mut self, op: Op, result_type: Id, operands: &[u32]) -> Id {
+        let id = self.module.new_id();
+        self.code.push(Instruction::with_result(op, result_type, id, operands));
+        id
+    }
+
+    /// An instruction whose result is a `uint`.
+    pub fn math(&mut self, op: Op, operands: &[u32]) -> Id {
+        self.value(op, self.uint, operands)
+    }
+
+    pub fn math_with(&mut self, op: Op, left: Id, right: u32) -> Id {
+        let right = self.constant(right);
+        self.math(op, &[left, right])
+    }
+
+    /// An instruction whose result is a `bool`.
+    pub fn test(&mut self, op: Op, operands: &[u32]) -> Id {
+        self.value(op, self.bool, operands)
+    }
+
+    pub fn test_with(&mut self, op: Op, left: Id, right: u32) -> Id {
+        let right = self.constant(right);
+        self.test(op, &[left, right])
+    }
+
+    pub fn both(&mut self, left: Id, right: Id) -> Id {
+        if left == self.yes { right } else { self.test(Op::LogicalAnd, &[left, right]) }
+    }
+
+    pub fn or_zero(&mut self, condition: Id, value: Id) -> Id {
+        let zero = self.constant(0);
+        self.math(Op::Select, &[condition, value, zero])
+    }
+
+    pub fn one_if(&mut self, condition: Id) -> Id {
+        let one = self.constant(1);
+        self.or_zero(condition, one)
+    }
+
+    pub fn least(&mut self, left: Id, right: Id) -> Id {
+        let is_less = self.test(Op::ULessThan, &[left, right]);
+        self.math(Op::Select, &[is_less, left, right])
+    }
+
+    /// `left - right`, or 0 if that is negative as a signed number.
+    pub fn excess(&mut self, left: Id, right: Id) -> Id {
+        let difference = self.math(Op::ISub, &[left, right]);
+        let is_positive = self.test_with(Op::SGreaterThan, difference, 0);
+        self.or_zero(is_positive, difference)
+    }
+
+    pub fn private_pointer(&mut self, pointee: Id) -> Id {
+        self.module.declare(Op::TypePointer, &[StorageClass::Private as u32, pointee])
+    }
+
+    /// A variable of each invocation's own, which starts as zero.
+    pub fn private(&mut self, of_type: Id) -> Id {
+        let (pointer, zero) = (self.private_pointer(of_type), self.module.declare(Op::ConstantNull, &[of_type]));
+        let variable = self.module.new_id();
+        self.module.push_global(Instruction::new(Op::Variable, &[pointer, variable, StorageClass::Private as u32, zero]));
+        self.interface.extend((self.module.version >= Version(1, 4)).then_some(variable));
+        variable
+    }
+
+    pub fn private_uint(&mut self) -> Id {
+        self.private(self.uint)
+    }
+
+    /// A pointer to one component of a private vector.
+    pub fn field(&mut self, vector: Id, index: u32) -> Id {
+        let (pointer, index) = (self.private_pointer(self.uint), self.constant(index));
+        self.value(Op::AccessChain, pointer, &[vector, index])
+    }
+
+    pub fn load(&mut self, pointer: Id) -> Id {
+        self.math(Op::Load, &[pointer])
+    }
+
+    pub fn load_field(&mut self, vector: Id, index: u32) -> Id {
+        let field = self.field(vector, index);
+        self.load(field)
+    }
+
+    pub fn store(&mut self, pointer: Id, value: Id) {
+        self.statement(Op::Store, &[pointer, value]);
+    }
+
+    pub fn store_field(&mut self, vector: Id, index: u32, value: Id) {
+        let field = self.field(vector, index);
+        self.store(field, value);
+    }
+
+    /// Changes a private `uint` by an operation, and gives its new value.
+    pub fn update(&mut self, pointer: Id, op: Op, operand: Id) -> Id {
+        let before = self.load(pointer);
+        let after = self.math(op, &[before, operand]);
+        self.store(pointer, after);
+        after
+    }
+
+    pub fn add_to_field(&mut self, vector: Id, index: u32, amount: Id) {
+        let field = self.field(vector, index);
+        self.update(field, Op::IAdd, amount);
+    }
+
+    /// Loads a built-in. An entry point may list each only once, so its own is used if it has one.
+    pub fn built_in(&mut self, built_in: BuiltIn, of_type: Id) -> Id {
+        let module = &self.module;
+        let (decorated, variables, types) = (module.decorated(Decoration::BuiltIn), module.variables(), module.types());
+        let listed = module.globals_of(Op::EntryPoint).flat_map(|entry| entry.words_from(interface_start(entry)));
+        let existing = (listed.chain(&self.interface))
+            .find(|id| decorated.get(id) == Some(&(built_in as u32)))
+            .and_then(|id| Some((*id, types.pointee(variables.get(id)?.word(0))?)));
+        let (variable, declared_type) = existing.unwrap_or_else(|| {
+            let pointer = self.module.declare(Op::TypePointer, &[StorageClass::Input as u32, of_type]);
+            let variable = self.module.new_id();
+            self.module.push_global(Instruction::new(Op::Variable, &[pointer, variable, StorageClass::Input as u32]));
+            let decoration = [variable, Decoration::BuiltIn as u32, built_in as u32];
+            self.module.push_global(Instruction::new(Op::Decorate, &decoration));
+            self.interface.push(variable);
+            (variable, of_type)
+        });
+        let loaded = self.value(Op::Load, declared_type, &[variable]);
+        if declared_type == of_type { loaded } else { self.value(Op::Bitcast, of_type, &[loaded]) }
+    }
+
+    pub fn built_in_xyz(&mut self, built_in: BuiltIn) -> [Id; 3] {
+        let uvec3 = self.vector(3);
+        let vector = self.built_in(built_in, uvec3);
+        [0, 1, 2].map(|axis| self.math(Op::CompositeExtract, &[vector, axis]))
+    }
+
+    pub fn when(&mut self, condition: Id, then: impl FnOnce(&mut Self)) {
+        if condition == self.yes {
+            return then(self);
+        }
+        let (inside, merge) = (self.module.new_id(), self.module.new_id());
+        self.statement(Op::SelectionMerge, &[merge, 0]);
+        self.statement(Op::BranchConditional, &[condition, inside, merge]);
+        self.statement(Op::Label, &[inside]);
+        then(self);
+        self.statement(Op::Branch, &[merge]);
+        self.statement(Op::Label, &[merge]);
+    }
+
+    /// Runs `body` until the condition that it gives is false.
+    pub fn repeat(&mut self, body: impl FnOnce(&mut Self) -> Id) {
+        let [header, inside, back, merge] = [(); 4].map(|()| self.module.new_id());
+        self.statement(Op::Branch, &[header]);
+        self.statement(Op::Label, &[header]);
+        self.statement(Op::LoopMerge, &[merge, back, 0]);
+        self.statement(Op::Branch, &[inside]);
+        self.statement(Op::Label, &[inside]);
+        let again = body(self);
+        self.statement(Op::Branch, &[back]);
+        self.statement(Op::Label, &[back]);
+        self.statement(Op::BranchConditional, &[again, header, merge]);
+        self.statement(Op::Label, &[merge]);
+    }
+
+    /// Defines a function without a result, under an id that is already chosen.
+    pub fn define<const N: usize>(&mut self, id: Id, types: [Id; N], body: impl FnOnce(&mut Self, [Id; N])) {
+        let outer = std::mem::take(&mut self.code);
+        let signature = self.module.declare(Op::TypeFunction, &[&[self.void], &types[..]].concat());
+        self.statement(Op::Function, &[self.void, id, 0, signature]);
+        let parameters = types.map(|of_type| self.value(Op::FunctionParameter, of_type, &[]));
+        let label = self.module.new_id();
+        self.statement(Op::Label, &[label]);
+        body(self, parameters);
+        self.statement(Op::Return, &[]);
+        self.statement(Op::FunctionEnd, &[]);
+        self.functions.append(&mut self.code);
+        self.code = outer;
+    }
+
+    pub fn function<const N: usize>(&mut self, types: [Id; N], body: impl FnOnce(&mut Self, [Id; N])) -> Id {
+        let id = self.module.new_id();
+        self.define(id, types, body);
+        id
+    }
+
+    pub fn call(&mut self, function_and_arguments: &[Id]) {
+        self.value(Op::FunctionCall, self.void, function_and_arguments);
+    }
+
+    /// The array of words at a device address, given as its halves: no 64-bit integer is needed.
+    pub fn words_at(&mut self, [low, high]: [Id; 2]) -> Id {
+        let uvec2 = self.vector(2);
+        let address = self.value(Op::CompositeConstruct, uvec2, &[low, high]);
+        self.value(Op::Bitcast, self.words_pointer, &[address])
+    }
+
+    pub fn buffer(&mut self, address: u64) -> Id {
+        let halves = [self.constant(address as u32), self.constant((address >> 32) as u32)];
+        self.words_at(halves)
+    }
+
+    /// A pointer to word `index + offset` of a buffer.
+    pub fn word(&mut self, buffer: Id, index: Id, offset: u32) -> Id {
+        let pointer = self.module.declare(Op::TypePointer, &[StorageClass::PhysicalStorageBuffer as u32, self.uint]);
+        let (zero, index) = (self.constant(0), self.math_with(Op::IAdd, index, offset));
+        self.value(Op::AccessChain, pointer, &[buffer, zero, index])
+    }
+
+    pub fn load_word(&mut self, buffer: Id, index: Id, offset: u32) -> Id {
+        let word = self.word(buffer, index, offset);
+        self.math(Op::Load, &[word, MemoryAccess::ALIGNED.bits(), 4])
+    }
+
+    /// A relaxed atomic operation that gives the word's earlier value.
+    pub fn atomic(&mut self, op: Op, word: Id, operands: &[Id]) -> Id {
+        let relaxed = self.constant(0);
+        let semantics: &[Id] = if op == Op::AtomicCompareExchange { &[relaxed, relaxed] } else { &[relaxed] };
+        self.math(op, &[&[word, self.atomic_scope], semantics, operands].concat())
+    }
+
+    /// Adds to a 64-bit sum with 32-bit atomics and a carry. Most lanes have nothing to add.
+    pub fn add_wide(&mut self, buffer: Id, index: Id, amount: Id) {
+        let has_any = self.test_with(Op::INotEqual, amount, 0);
+        self.when(has_any, |b| {
+            let low = b.word(buffer, index, 0);
+            let before = b.atomic(Op::AtomicIAdd, low, &[amount]);
+            let after = b.math(Op::IAdd, &[before, amount]);
+            let carries = b.test(Op::ULessThan, &[after, amount]);
+            b.when(carries, |b| {
+                let (high, one) = (b.word(buffer, index, 1), b.constant(1));
+                b.atomic(Op::AtomicIAdd, high, &[one]);
+            });
+        });
+    }
+}

@@ -1,0 +1,176 @@
+//! The time since the shader began, in 32 bits, from a clock of any width.
+
+use spirv::{Capability, Op, Scope};
+
+use super::builder::Builder;
+use super::lanes::Lanes;
+use crate::Id;
+
+/// In instruction weights: far less work than a narrow clock's wrap, even if it all misses the caches.
+const WORK_BETWEEN_READINGS: u32 = 2048;
+/// The word of a subgroup's cell that holds its time.
+const TIME_WORD: u32 = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClockScope {
+    Subgroup,
+    Device,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ProbeClock {
+    pub scope: ClockScope,
+    /// The bits that count, of the low word. If they are not known, readings must be under half a wrap apart.
+    pub mask: Option<u32>,
+    pub read_ticks: u32,
+    /// Loops read it now and then, because a subgroup may outlast a wrap. Needs the mask.
+    pub read_in_loops: bool,
+    /// Time at a barrier is left out. A software driver spends it on the workgroup's other subgroups.
+    pub stops_at_barriers: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    pub settings: ProbeClock,
+    lanes: Lanes,
+    /// The last reading, or the first if the time is in the subgroup's cell.
+    reading: Id,
+    time: Id,
+    stopped: Id,
+}
+
+/// The clock's two words.
+pub(super) fn read(b: &mut Builder, scope: ClockScope) -> [Id; 2] {
+    b.module.require_capability(Capability::ShaderClockKHR);
+    b.module.require_extension("SPV_KHR_shader_clock");
+    let scope = b.constant(if scope == ClockScope::Subgroup { Scope::Subgroup } else { Scope::Device } as u32);
+    let uvec2 = b.vector(2);
+    let reading = b.value(Op::ReadClockKHR, uvec2, &[scope]);
+    [0, 1].map(|half| b.math(Op::CompositeExtract, &[reading, half]))
+}
+
+/// `later - earlier` modulo the clock's width. Less than half a wrap that crosses one starts with
+/// the clock's top bit set, so the highest bit of the readings gives the width whenever it matters.
+pub(super) fn difference(b: &mut Builder, earlier: Id, later: Id, mask: Option<u32>) -> Id {
+    let mask = mask.map(|mask| b.constant(mask)).unwrap_or_else(|| {
+        let either = b.math(Op::BitwiseOr, &[earlier, later]);
+        [1, 2, 4, 8, 16].into_iter().fold(either, |mask, shift| {
+            let shifted = b.math_with(Op::ShiftRightLogical, mask, shift);
+            b.math(Op::BitwiseOr, &[mask, shifted])
+        })
+    });
+    let difference = b.math(Op::ISub, &[later, earlier]);
+    b.math(Op::BitwiseAnd, &[difference, mask])
+}
+
+impl Clock {
+    pub fn new(b: &mut Builder, settings: ProbeClock, lanes: Lanes) -> Self {
+        Self { settings, lanes, reading: b.private_uint(), time: b.private_uint(), stopped: b.private_uint() }
+    }
+
+    /// A lane that sits out a long loop would miss wraps, so then the subgroup keeps the time.
+    fn shared_time(&self, b: &mut Builder) -> Option<Id> {
+        let index = self.settings.read_in_loops.then(|| b.constant(TIME_WORD))?;
+        self.lanes.cell_word(b, index)
+    }
+
+    /// Sets the time to zero, and gives the reading.
+    pub fn start(&self, b: &mut Builder) -> Id {
+        let zero = b.constant(0);
+        self.shared_time(b).map(|word| b.atomic(Op::AtomicExchange, word, &[zero]));
+        let [reading, _] = read(b, self.settings.scope);
+        b.store(self.reading, reading);
+        reading
+    }
+
+    pub fn now(&self, b: &mut Builder) -> Id {
+        let ([reading, _], earlier) = (read(b, self.settings.scope), b.load(self.reading));
+        let time = match self.shared_time(b) {
+            Some(word) => {
+                let time = b.atomic(Op::AtomicLoad, word, &[]);
+                let last = b.math(Op::IAdd, &[earlier, time]);
+                let passed = difference(b, last, reading, self.settings.mask);
+                let time = b.math(Op::IAdd, &[time, passed]);
+                b.atomic(Op::AtomicExchange, word, &[time]);
+                time
+            }
+            None => {
+                b.store(self.reading, reading);
+                let passed = difference(b, earlier, reading, self.settings.mask);
+                b.update(self.time, Op::IAdd, passed)
+            }
+        };
+        let stopped = b.load(self.stopped);
+        b.excess(time, stopped)
+    }
+
+    /// The functions to call before and after a barrier.
+    pub fn around_barriers(&self, b: &mut Builder) -> [Id; 2] {
+        let arrived = b.private_uint();
+        let before = b.function([], |b, []| {
+            let now = self.now(b);
+            b.store(arrived, now);
+        });
+        let after = b.function([], |b, []| {
+            let (now, arrived) = (self.now(b), b.load(arrived));
+            let waited = b.excess(now, arrived);
+            let with_readings = b.math_with(Op::IAdd, waited, self.settings.read_ticks);
+            b.update(self.stopped, Op::IAdd, with_readings);
+        });
+        [before, after]
+    }
+
+    /// The function to call in each iteration of a loop, with the iteration's weight.
+    pub fn in_loops(&self, b: &mut Builder) -> Id {
+        let work = b.private_uint();
+        b.function([b.uint], |b, [weight]| {
+            let done = b.update(work, Op::IAdd, weight);
+            let is_due = b.test_with(Op::UGreaterThanEqual, done, WORK_BETWEEN_READINGS);
+            b.when(is_due, |b| {
+                let zero = b.constant(0);
+                b.store(work, zero);
+                self.now(b);
+            });
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::Module;
+
+    /// Runs the instructions that `difference` emits for a clock of unknown width.
+    fn evaluate(earlier: u32, later: u32) -> u32 {
+        let mut b = Builder::new(Module::empty_compute().0).unwrap();
+        let (earlier, later) = (b.constant(earlier), b.constant(later));
+        let result = difference(&mut b, earlier, later, None);
+        let mut values: HashMap<Id, u32> = b.module.globals_of(Op::Constant).map(|c| (c.word(1), c.word(2))).collect();
+        for instruction in &b.code {
+            let (left, right) = (values[&instruction.word(2)], values[&instruction.word(3)]);
+            let value = match instruction.op().unwrap() {
+                Op::BitwiseOr => left | right,
+                Op::BitwiseAnd => left & right,
+                Op::ShiftRightLogical => left >> right,
+                Op::ISub => left.wrapping_sub(right),
+                other => panic!("{other:?} is not evaluated here"),
+            };
+            values.insert(instruction.word(1), value);
+        }
+        values[&result]
+    }
+
+    #[test]
+    fn a_difference_survives_a_wrap_of_any_width() {
+        for width in [12, 20, 31, 32] {
+            let mask = u32::MAX >> (32 - width);
+            for start in [0, 1, 1000, mask / 2, mask - 1000, mask] {
+                for ticks in [0, 1, 1001, mask / 2] {
+                    assert_eq!(evaluate(start, start.wrapping_add(ticks) & mask), ticks, "{width} bits from {start}");
+                }
+            }
+        }
+    }
+}

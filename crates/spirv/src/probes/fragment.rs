@@ -1,0 +1,52 @@
+//! Keeps a fragment shader's early depth tests, which a probe's store would turn off.
+
+use spirv::{BuiltIn, Capability, Decoration, ExecutionMode, Op, StorageClass};
+
+use crate::{Instruction, Module, Stage, Structure};
+
+impl Structure {
+    pub(super) fn declares_early_tests(&self) -> bool {
+        self.module.globals_of(Op::ExecutionMode).any(|mode| mode.word(1) == ExecutionMode::EarlyFragmentTests as u32)
+    }
+
+    /// Whether the shader's results are the same if depth and stencil are tested and written before it.
+    pub fn allows_early_tests(&self) -> bool {
+        let module = &self.module;
+        let (variables, built_ins) = (module.variables(), module.decorated(Decoration::BuiltIn));
+        let exports = self.entry.variables.iter().any(|id| {
+            let decides_tests = [BuiltIn::FragDepth, BuiltIn::SampleMask, BuiltIn::FragStencilRefEXT];
+            variables.get(id).is_some_and(|variable| variable.word(2) == StorageClass::Output as u32)
+                && decides_tests.iter().any(|&built_in| built_ins.get(id) == Some(&(built_in as u32)))
+        });
+        // It would see the depth that its own fragment has written, or the coverage that the tests have left.
+        let reads_results = built_ins.values().any(|&built_in| built_in == BuiltIn::SampleMask as u32)
+            || module.capabilities().any(|capability| {
+                use Capability::*;
+                matches!(capability, InputAttachment | TileImageDepthReadAccessEXT | TileImageStencilReadAccessEXT)
+            });
+        self.stage == Stage::Fragment
+            && (self.declares_early_tests() || !(exports || reads_results || self.lanes_end_early() || self.stores()))
+    }
+
+    fn stores(&self) -> bool {
+        let module = &self.module;
+        let classes: rustc_hash::FxHashMap<u32, u32> =
+            module.globals_of(Op::TypePointer).map(|pointer| (pointer.word(0), pointer.word(1))).collect();
+        let own = [StorageClass::Function, StorageClass::Private, StorageClass::Output].map(|class| class as u32);
+        let is_own = |value: &&Instruction| classes.get(&value.word(0)).is_some_and(|class| own.contains(class));
+        let own_pointers: rustc_hash::FxHashSet<u32> =
+            module.instructions().filter(|value| value.has_result_type()).filter(is_own).map(|value| value.word(1)).collect();
+        self.steps().map(|step| &module.code[step.position]).any(|instruction| match instruction.op() {
+            Some(Op::Store | Op::CopyMemory) => !own_pointers.contains(&instruction.word(0)),
+            Some(Op::ImageWrite | Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT) | None => true,
+            Some(op) => (Op::AtomicLoad as u32..=Op::AtomicXor as u32).contains(&(op as u32)),
+        })
+    }
+
+    pub(super) fn force_early_tests(&self, module: &mut Module) {
+        if self.allows_early_tests() && !self.declares_early_tests() {
+            let operands = [self.entry.function, ExecutionMode::EarlyFragmentTests as u32];
+            module.push_global(Instruction::new(Op::ExecutionMode, &operands));
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Puts the probes into the code, and wraps the entry point in their setting up and their flush.
+
+use rustc_hash::FxHashMap;
+use spirv::{BuiltIn, Op};
+
+use super::builder::Builder;
+use super::clock::Clock;
+use super::lanes::Lanes;
+use super::sites::{Action, Placed, Timed};
+use super::timers::{Kind, Timer, Timers};
+use super::{ProbeLayout, Probes};
+use crate::{Error, Id, Module, Stage, Structure};
+
+pub(super) struct Rewriter<'a> {
+    structure: &'a Structure,
+    probes: &'a Probes,
+    layout: &'a ProbeLayout,
+    timed: &'a [Timed],
+    lanes: Lanes,
+    /// With the whole shader's timer, and one for each of `timed`.
+    timers: Option<(Timers, Timer, Vec<Timer>)>,
+    counters: Vec<Id>,
+    /// By function, for those that have several.
+    contexts: FxHashMap<usize, Id>,
+    /// What spreads the subgroups of a stage without workgroups over the slots.
+    scatter: Id,
+    // Functions, made when they are first called.
+    finish: Id,
+    count: Option<Id>,
+    barriers: Option<[Id; 2]>,
+    in_loops: Option<Id>,
+}
+
+impl<'a> Rewriter<'a> {
+    pub fn run(
+        structure: &'a Structure,
+        probes: &'a Probes,
+        layout: &'a ProbeLayout,
+        timed: &'a [Timed],
+        module: Module,
+        address: u64,
+    ) -> Result<Module, Error> {
+        let mut builder = Builder::new(module)?;
+        let b = &mut builder;
+        let cells = (layout.cell_words > 0).then_some(address + layout.sums_bytes());
+        let lanes = Lanes::new(b, structure.stage, probes.per_lane, cells);
+        let timers = probes.clock.map(|settings| {
+            let clock = Clock::new(b, settings, lanes);
+            let mut timers = Timers::new(b, clock, lanes);
+            let whole = timers.add(b, Kind { parts: structure.lanes_end_early(), nests: false });
+            let nests = structure.zones.iter().any(|zone| zone.has_children);
+            let kind = |timed: &Timed| Kind { parts: timed.span.parts, nests: nests && timed.is_zone };
+            let each = timed.iter().map(|timed| timers.add(b, kind(timed))).collect();
+            (timers, whole, each)
+        });
+        let uvec2 = b.vector(2);
+        let several = structure.contexts.iter().enumerate().filter(|&(_, &contexts)| contexts > 1);
+        let mut rewriter = Self {
+            structure,
+            probes,
+            layout,
+            timed,
+            lanes,
+            timers,
+            counters: probes.counters.iter().map(|_| b.private(uvec2)).collect(),
+            contexts: several.map(|(function, _)| (function, b.private_uint())).collect(),
+            scatter: b.private_uint(),
+            finish: b.module.new_id(),
+            count: None,
+            barriers: None,
+            in_loops: None,
+        };
+        rewriter.rewrite(b);
+        b.define(rewriter.finish, [], |b, []| rewriter.finish(b, address));
+        builder.finish()
+    }
+
+    fn rewrite(&mut self, b: &mut Builder) {
+        let mut placed = self.structure.place(self.probes, self.timed).into_iter().peekable();
+        let (entry, body) = (self.structure.entry.function, b.module.new_id());
+        b.code.reserve(self.structure.module.code.len() + placed.len());
+        for (position, instruction) in self.structure.module.code.iter().enumerate() {
+            while let Some(probe) = placed.next_if(|probe| probe.site.position == position) {
+                self.emit(b, probe);
+            }
+            let mut instruction = instruction.clone();
+            // The wrapper takes over the entry point's id, and so its execution modes.
+            if instruction.is(Op::Function) && instruction.word(1) == entry {
+                instruction.operands[1] = body;
+            }
+            b.code.push(instruction);
+        }
+        b.define(entry, [], |b, []| {
+            self.lanes.start(b, self.layout.cell_words);
+            if let Some((timers, whole, _)) = &self.timers {
+                timers.begin_at_zero(b, *whole);
+                let reading = timers.clock.start(b);
+                b.store(self.scatter, reading);
+            }
+            b.call(&[body]);
+            placed.for_each(|probe| self.emit(b, probe));
+            b.call(&[self.finish]);
+        });
+    }
+
+    fn emit(&mut self, b: &mut Builder, Placed { site, action, context }: Placed) {
+        let mut enabled = b.yes;
+        if let Some((function, context)) = context {
+            let current = b.load(self.contexts[&function]);
+            enabled = b.test_with(Op::IEqual, current, context);
+        }
+        if let Some((condition, value)) = site.only_if {
+            let is_taken = if value { condition } else { b.test(Op::LogicalNot, &[condition]) };
+            enabled = b.both(enabled, is_taken);
+        }
+        match (action, &mut self.timers) {
+            (Action::Count(index), _) => {
+                let count = *self.count.get_or_insert_with(|| count_function(b, self.lanes));
+                b.call(&[count, self.counters[index], enabled]);
+            }
+            (Action::SetContext(index), _) => {
+                let (call, flow) = (self.structure.calls[index], &self.structure.flow);
+                let caller = self.contexts.get(&flow.blocks[flow.block_at(call.position)].function);
+                let own = caller.map(|&caller| b.load(caller)).unwrap_or_else(|| b.constant(0));
+                let context = b.math_with(Op::IAdd, own, call.context_offset);
+                b.store(self.contexts[&call.callee], context);
+            }
+            (Action::Finish, _) => b.call(&[self.finish]),
+            (Action::Begin(index), Some((timers, _, each))) => timers.begin(b, each[index], enabled),
+            (Action::End(index), Some((timers, _, each))) => {
+                timers.end(b, each[index.0], enabled, !self.timed[index.0].span.ends_after.is_empty());
+            }
+            (Action::Exit(index) | Action::EndLeftOpen(index), Some((timers, _, each))) => {
+                timers.end(b, each[index.0], enabled, false);
+            }
+            (Action::BeforeBarrier | Action::AfterBarrier, Some((timers, ..))) => {
+                let [before, after] = *self.barriers.get_or_insert_with(|| timers.clock.around_barriers(b));
+                b.call(&[if action == Action::BeforeBarrier { before } else { after }]);
+            }
+            (Action::ReadInLoop(weight), Some((timers, ..))) => {
+                let call = [*self.in_loops.get_or_insert_with(|| timers.clock.in_loops(b)), b.constant(weight)];
+                b.call(&call);
+            }
+            (_, None) => {}
+        }
+    }
+
+    /// The last that an invocation does while its stores count.
+    fn finish(&mut self, b: &mut Builder, address: u64) {
+        let (structure, zero) = (self.structure, b.constant(0));
+        let mut sums = vec![vec![zero; 2]; 1 + self.timed.len()];
+        if let Some((timers, whole, each)) = &mut self.timers {
+            let zone_of = |timed: &Timed| structure.zones.get(timed.result.checked_sub(self.probes.regions.len())?);
+            for (&timer, timed) in each.iter().zip(self.timed).rev() {
+                let spans_functions = zone_of(timed).is_some_and(|zone| zone.code.is_empty());
+                if timer.kind.parts && (whole.kind.parts || spans_functions) {
+                    timers.end(b, timer, b.yes, false);
+                }
+            }
+            let now = timers.clock.now(b);
+            timers.close(b, *whole, now, zero);
+            if let Some(map) = self.probes.map {
+                let (ticks, counts) = match structure.stage {
+                    Stage::Compute => (b.load(timers.charged), self.lanes.elect(b)),
+                    _ => (now, b.yes),
+                };
+                // At least one tick, since none means untouched.
+                let reading = b.constant(timers.clock.settings.read_ticks.saturating_add(1));
+                let ticks = b.excess(ticks, reading);
+                let ticks = b.math_with(Op::IAdd, ticks, 1);
+                let ticks = b.or_zero(counts, ticks);
+                map.add(b, structure.stage, ticks);
+            }
+            sums[0] = whole.sums(b, false);
+            for (timer, timed) in each.iter().zip(self.timed) {
+                sums[1 + timed.result] = timer.sums(b, zone_of(timed).is_some_and(|zone| zone.has_children));
+            }
+        }
+        if self.layout.slots > 0 {
+            sums.extend(self.counters.iter().map(|&counter| [0, 1].map(|field| b.load_field(counter, field)).into()));
+            self.flush(b, address, &sums.concat());
+        }
+        self.lanes.retire(b);
+    }
+
+    fn flush(&self, b: &mut Builder, address: u64, sums: &[Id]) {
+        let place = if self.structure.stage.has_workgroups() {
+            let ([x, y, z], [width, height, _]) = (b.built_in_xyz(BuiltIn::WorkgroupId), b.built_in_xyz(BuiltIn::NumWorkgroups));
+            [(height, y), (width, x)].into_iter().fold(z, |outer, (side, coordinate)| {
+                let row = b.math(Op::IMul, &[outer, side]);
+                b.math(Op::IAdd, &[row, coordinate])
+            })
+        } else {
+            b.load(self.scatter)
+        };
+        let slot = b.math_with(Op::UMod, place, self.layout.slots);
+        let first_word = b.math_with(Op::IMul, slot, self.layout.slot_words());
+        let add = b.function([b.uint; 3], |b, [first_word, offset, amount]| {
+            let (buffer, index) = (b.buffer(address), b.math(Op::IAdd, &[first_word, offset]));
+            b.add_wide(buffer, index, amount);
+        });
+        for (&sum, offset) in sums.iter().zip((0..).step_by(2)) {
+            let offset = b.constant(offset);
+            b.call(&[add, first_word, offset, sum]);
+        }
+    }
+}
+
+/// Counts lanes in a vector's first component, and subgroups in its second.
+fn count_function(b: &mut Builder, lanes: Lanes) -> Id {
+    let uvec2 = b.vector(2);
+    let pointer = b.private_pointer(uvec2);
+    b.function([pointer, b.bool], |b, [counter, enabled]| {
+        b.when(enabled, |b| {
+            let elected = lanes.elect(b);
+            let amounts = [b.constant(1), b.one_if(elected)];
+            amounts.into_iter().zip(0..).for_each(|(amount, field)| b.add_to_field(counter, field, amount));
+        });
+    })
+}

@@ -1,0 +1,148 @@
+//! Which probe goes where in the shader's own code.
+
+use spirv::Op;
+
+use super::Probes;
+use crate::structure::flow::{Shape, ends_invocation};
+use crate::structure::spans::{Site, Span};
+use crate::{NodeKind, Structure};
+
+/// Probes at one position run in the order of these variants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Action {
+    AfterBarrier,
+    /// These name a timer by its place in [`Timed`]'s list, from the end if they end it: inner ones first.
+    EndLeftOpen(std::cmp::Reverse<usize>),
+    End(std::cmp::Reverse<usize>),
+    Count(usize),
+    Begin(usize),
+    Exit(std::cmp::Reverse<usize>),
+    /// With the weight of one iteration.
+    ReadInLoop(u32),
+    /// Sets the context of the callee of the call with this index.
+    SetContext(usize),
+    BeforeBarrier,
+    Finish,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Placed {
+    pub site: Site,
+    pub action: Action,
+    /// Only when this function is in this context.
+    pub context: Option<(usize, u32)>,
+}
+
+/// A region in one context, or a zone in all.
+pub(super) struct Timed {
+    pub span: Span,
+    pub context: Option<(usize, u32)>,
+    /// Its place among the regions and then the zones of the results.
+    pub result: usize,
+    pub is_zone: bool,
+}
+
+impl Structure {
+    fn context(&self, position: usize, context: u32) -> Option<(usize, u32)> {
+        let function = self.flow.blocks[self.flow.block_at(position)].function;
+        (self.contexts[function] > 1).then_some((function, context))
+    }
+
+    /// What the probes time, each after the one around it.
+    pub(super) fn timed(&self, probes: &Probes) -> Vec<Timed> {
+        if probes.clock.is_none() {
+            return Vec::new();
+        }
+        let mut chosen = vec![false; self.flow.regions.len()];
+        for node in probes.regions.iter().map(|&node| &self.nodes[node]) {
+            chosen[node.region] = node.kind != NodeKind::Function;
+        }
+        let spans = self.region_spans(&chosen);
+        let mut regions: Vec<(usize, usize)> = probes.regions.iter().copied().zip(0..).collect();
+        regions.sort_unstable();
+        let regions = regions.into_iter().map(|(node, result)| {
+            let node = &self.nodes[node];
+            let (span, context) = match node.parent.filter(|_| node.kind == NodeKind::Function) {
+                Some(caller) => {
+                    let callee = self.flow.blocks[self.flow.regions[node.region].first_block].function;
+                    (self.call_span(node.position, callee), self.nodes[caller].context)
+                }
+                None => (spans[node.region].clone(), node.context),
+            };
+            Timed { span, context: self.context(node.position, context), result, is_zone: false }
+        });
+
+        let mut zones: Vec<usize> = (0..self.zones.len()).filter(|_| probes.zones).collect();
+        zones.sort_by_cached_key(|&zone| std::iter::successors(Some(zone), |&zone| self.zones[zone].parent).count());
+        let zones = zones.into_iter().map(|zone| Timed {
+            span: self.zones[zone].span.clone(),
+            context: None,
+            result: probes.regions.len() + zone,
+            is_zone: true,
+        });
+        regions.chain(zones).collect()
+    }
+
+    /// Sorted by position. The entry point's own return is at the end of the code.
+    pub(super) fn place(&self, probes: &Probes, timed: &[Timed]) -> Vec<Placed> {
+        let (flow, code) = (&self.flow, &self.module.code);
+        let mut placed = Vec::new();
+        let mut put = |site, action, context| placed.push(Placed { site, action, context });
+        let mut after_calls = vec![Vec::new(); flow.functions.len()];
+        for (index, call) in self.calls.iter().enumerate() {
+            after_calls[call.callee].push(call.position + 1);
+            if self.contexts[call.callee] > 1 {
+                put(Site::before(call.position), Action::SetContext(index), None);
+            }
+        }
+        after_calls.iter_mut().filter(|calls| calls.is_empty()).for_each(|of_entry| of_entry.push(code.len()));
+
+        for (index, Timed { span, context, .. }) in timed.iter().enumerate() {
+            let inner_first = std::cmp::Reverse(index);
+            span.begins.iter().for_each(|&site| put(site, Action::Begin(index), *context));
+            span.ends.iter().for_each(|&site| put(site, Action::End(inner_first), *context));
+            span.exits.iter().for_each(|&site| put(site, Action::Exit(inner_first), *context));
+            for &position in span.ends_after.iter().flat_map(|&function| &after_calls[function]) {
+                put(Site::before(position), Action::EndLeftOpen(inner_first), *context);
+            }
+        }
+        for (index, &counter) in probes.counters.iter().enumerate() {
+            let (block, context) = self.counter_sites[counter];
+            let position = flow.blocks[block].head(code);
+            put(Site::before(position), Action::Count(index), self.context(position, context));
+        }
+
+        let stops_at_barriers = probes.clock.is_some_and(|clock| clock.stops_at_barriers);
+        for position in flow.blocks.iter().filter(|block| block.reached).flat_map(|block| block.code.clone()) {
+            if ends_invocation(&code[position]) {
+                put(Site::before(position), Action::Finish, None);
+            } else if stops_at_barriers && code[position].is(Op::ControlBarrier) {
+                put(Site::before(position), Action::BeforeBarrier, None);
+                put(Site::before(position + 1), Action::AfterBarrier, None);
+            }
+        }
+        if probes.reads_in_loops() {
+            for (block, weight) in self.iteration_weights() {
+                put(Site::before(flow.blocks[block].head(code)), Action::ReadInLoop(weight.ceil() as u32), None);
+            }
+        }
+        placed.sort_by_key(|placed| (placed.site.position, placed.action));
+        placed
+    }
+
+    /// Each loop's header, and the most that one iteration weighs without its inner loops.
+    fn iteration_weights(&self) -> Vec<(usize, f32)> {
+        let mut by_node = vec![0.0; self.nodes.len()];
+        self.pieces.iter().for_each(|piece| by_node[piece.node] += piece.weight);
+        let mut loops = Vec::new();
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            let region = &self.flow.regions[node.region];
+            if region.shape != Shape::Loop {
+                node.parent.into_iter().for_each(|parent| by_node[parent] += by_node[index]);
+            } else if node.context == 0 {
+                loops.push((region.first_block, by_node[index]));
+            }
+        }
+        loops
+    }
+}

@@ -1,0 +1,118 @@
+//! Which blocks need counting, and which one counts a loop's iterations.
+
+use spirv::Op;
+
+use super::Structure;
+use super::flow::Shape;
+
+impl Structure {
+    /// For each block, an earlier one that always runs exactly as often, or else itself.
+    pub(super) fn count_leaders(&self) -> Vec<usize> {
+        let flow = &self.flow;
+        // The regions that a lane can leave without coming to their construct's merge block.
+        let mut leaks = vec![false; flow.regions.len()];
+        let mut header_of = vec![None; flow.blocks.len()];
+        for (index, block) in flow.blocks.iter().enumerate().filter(|(_, block)| block.reached) {
+            block.merge.into_iter().for_each(|merge| header_of[merge] = Some(index));
+            if block.successors.is_empty() || self.ends_lanes[index] {
+                flow.outwards(block.region).for_each(|region| leaks[region] = true);
+            }
+            for &next in &block.successors {
+                let left: Vec<usize> =
+                    flow.outwards(block.region).take_while(|&region| !flow.contains(region, next)).collect();
+                let to_own_merge = left.last().is_some_and(|&outermost| self.merge_of(outermost) == Some(next));
+                left[..left.len() - usize::from(to_own_merge)].iter().for_each(|&region| leaks[region] = true);
+            }
+        }
+
+        let mut leaders: Vec<usize> = (0..flow.blocks.len()).collect();
+        for (index, block) in flow.blocks.iter().enumerate().filter(|(_, block)| block.reached) {
+            let before = match (header_of[index], &block.predecessors[..]) {
+                (_, &[only]) if flow.blocks[only].successors.len() == 1 && header_of[index].is_none() => Some(only),
+                (Some(header), _) if flow.blocks[header].is_loop_header() => {
+                    let region = flow.blocks[header].region;
+                    let only_from_loop = block.predecessors.iter().all(|&from| flow.contains(region, from));
+                    flow.preheader(header).filter(|_| only_from_loop && !leaks[region])
+                }
+                (Some(header), _) => {
+                    let arms = flow.blocks[header].successors.iter().filter(|&&arm| arm != index);
+                    let is_tight = |region: usize| self.merge_of(region) == Some(index) && !leaks[region];
+                    let from_inside = |&from: &usize| {
+                        let mut around = flow.outwards(flow.blocks[from].region);
+                        from == header || around.any(|region| self.merge_of(region) == Some(index))
+                    };
+                    let is_closed = arms.map(|&arm| flow.blocks[arm].region).all(is_tight);
+                    (is_closed && block.predecessors.iter().all(from_inside)).then_some(header)
+                }
+                _ => None,
+            };
+            if let Some(before) = before.filter(|&before| before < index && !self.ends_lanes[before]) {
+                leaders[index] = leaders[before];
+            }
+        }
+        leaders
+    }
+
+    /// The block at which a loop, or the selection that an arm belongs to, ends.
+    pub(super) fn merge_of(&self, region: usize) -> Option<usize> {
+        self.header_of(region).and_then(|header| self.flow.blocks[header].merge)
+    }
+
+    /// The block that branches to an arm, or a loop's first.
+    pub(super) fn header_of(&self, region: usize) -> Option<usize> {
+        let region = &self.flow.regions[region];
+        match region.shape {
+            Shape::Function => None,
+            Shape::Loop => Some(region.first_block),
+            _ => self.flow.blocks[region.first_block].predecessors.first().copied(),
+        }
+    }
+
+    /// The block that runs once for each run of a loop's body: the one after the test at its top,
+    /// or else the header. Also the blocks through which those tests leave.
+    pub(super) fn iteration_block(&self, region: usize, loop_weight: f32) -> (usize, Vec<usize>) {
+        let (flow, code) = (&self.flow, &self.module.code);
+        let header = flow.regions[region].first_block;
+        let leaves = |block: usize| {
+            let is_bare_jump = self.block_weights[block] == 0.0 && flow.blocks[block].successors.len() == 1;
+            Some(if is_bare_jump && flow.contains(region, block) { flow.blocks[block].successors[0] } else { block })
+                == flow.blocks[header].merge
+        };
+        let (mut index, mut body, mut exits) = (header, header, Vec::new());
+        let (mut weight_before, mut has_worked) = (0.0, false);
+        for _ in 0..flow.blocks.len() {
+            let block = &flow.blocks[index];
+            let instructions = &code[block.code.clone()];
+            weight_before += self.block_weights[index];
+            has_worked |= instructions.iter().any(|step| step.is(Op::Store) || step.is(Op::FunctionCall));
+            let next = match block.successors[..] {
+                [only] => only,
+                [first, second] if leaves(first) != leaves(second) => {
+                    let (exit, stay) = if leaves(first) { (first, second) } else { (second, first) };
+                    let weight_after = loop_weight - weight_before;
+                    if stay == header || weight_after <= 0.0 || (has_worked && weight_after < weight_before) {
+                        break;
+                    }
+                    body = stay;
+                    exits.push(exit);
+                    // naga tests a bound of its own, a vector, before the author's condition.
+                    let condition = code[block.terminator()].word(0);
+                    if !instructions.iter().any(|step| step.is(Op::All) && step.word(1) == condition) {
+                        break;
+                    }
+                    stay
+                }
+                _ => block.merge.filter(|_| index != header).unwrap_or(header),
+            };
+            // What naga's bound costs is not the body's work.
+            if body != header {
+                (weight_before, has_worked) = (0.0, has_worked && index != body);
+            }
+            if next == header || !flow.blocks[next].reached || flow.blocks[next].is_loop_header() {
+                break;
+            }
+            index = next;
+        }
+        (body, exits)
+    }
+}

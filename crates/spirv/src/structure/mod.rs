@@ -1,0 +1,178 @@
+//! What an entry point is made of: its regions, zones and source lines.
+
+mod counters;
+pub(crate) mod flow;
+pub(crate) mod markers;
+mod preheaders;
+pub(crate) mod source;
+pub(crate) mod spans;
+mod tree;
+mod weights;
+mod zones;
+
+use rustc_hash::FxHashMap;
+use spirv::Op;
+
+pub use source::{Location, SourceFile};
+pub use tree::{Node, NodeKind, Piece};
+pub use zones::Zone;
+
+use crate::{EntryPoint, Error, Id, Instruction, Module, Stage};
+use flow::{Flow, ends_invocation};
+use markers::marker_function;
+use source::SourceMap;
+use tree::Call;
+
+/// An instruction that does some of the shader's work.
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    pub position: usize,
+    pub block: usize,
+    pub weight: f32,
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Structure {
+    pub stage: Stage,
+    pub nodes: Vec<Node>,
+    pub pieces: Vec<Piece>,
+    pub zones: Vec<Zone>,
+    /// With no other entry point, and with a preheader for every loop.
+    pub(crate) module: Module,
+    pub(crate) entry: EntryPoint,
+    pub(crate) flow: Flow,
+    pub(crate) calls: Vec<Call>,
+    /// By function: in how many ways it is called.
+    pub(crate) contexts: Vec<u32>,
+    /// By counter: its block and context.
+    pub(crate) counter_sites: Vec<(usize, u32)>,
+    /// By block: an invocation can end in it, or in a function that it calls.
+    pub(crate) ends_lanes: Vec<bool>,
+    source: SourceMap,
+    weights: Vec<f32>,
+    block_weights: Vec<f32>,
+    non_semantic_sets: Vec<Id>,
+}
+
+impl Structure {
+    /// An unmatched marker is an error.
+    pub fn new(mut module: Module, stage: Stage, entry_point: &str) -> Result<Self, Error> {
+        let entry = module.keep_entry_point(stage, entry_point)?;
+        let mut flow = Flow::of(&module, &entry)?;
+        if preheaders::insert(&mut module, &flow) {
+            flow = Flow::of(&module, &entry)?;
+        }
+        let names: FxHashMap<Id, String> =
+            module.globals_of(Op::Name).map(|name| (name.word(0), name.string(1))).collect();
+        let marked = markers::find(&module, &flow, &names)?;
+        let weights = weights::weigh(&module);
+        let non_semantic = module.imports().filter(|(_, name)| name.starts_with("NonSemantic."));
+        let mut structure = Self {
+            stage,
+            nodes: Vec::new(),
+            pieces: Vec::new(),
+            zones: Vec::new(),
+            entry,
+            calls: Vec::new(),
+            contexts: Vec::new(),
+            counter_sites: Vec::new(),
+            ends_lanes: flow.blocks.iter().map(|block| module.code[block.code.clone()].iter().any(ends_invocation)).collect(),
+            source: SourceMap::of(&module),
+            block_weights: flow.blocks.iter().map(|block| weights[block.code.clone()].iter().sum()).collect(),
+            weights,
+            non_semantic_sets: non_semantic.map(|(id, _)| id).collect(),
+            flow,
+            module,
+        };
+        let order = structure.order_calls(|id| names.get(&id).is_some_and(|name| marker_function(name).is_some()))?;
+        structure.spread_lane_ends();
+        let (root, debug_names) = (structure.entry.function, std::mem::take(&mut structure.source.function_names));
+        structure.grow_tree(&order, |id| {
+            let name = debug_names.get(&id).or(names.get(&id)).and_then(|name| name.split('(').next());
+            let fallback = || if id == root { entry_point.to_owned() } else { format!("function %{id}") };
+            name.filter(|name| !name.is_empty()).map_or_else(fallback, str::to_owned)
+        });
+        structure.zones = structure.pair_zones(marked)?;
+        Ok(structure)
+    }
+
+    fn spread_lane_ends(&mut self) {
+        let mut by_function = vec![false; self.flow.functions.len()];
+        for (block, &ends) in self.flow.blocks.iter().zip(&self.ends_lanes) {
+            by_function[block.function] |= ends;
+        }
+        for call in self.calls.iter().rev() {
+            let block = self.flow.block_at(call.position);
+            self.ends_lanes[block] |= by_function[call.callee];
+            by_function[self.flow.blocks[block].function] |= by_function[call.callee];
+        }
+    }
+
+    pub fn counters(&self) -> usize {
+        self.counter_sites.len()
+    }
+
+    /// One for each context of the block.
+    fn counters_of(&self, block: usize) -> impl Iterator<Item = usize> {
+        self.pieces.iter().filter(move |piece| piece.block == block).map(|piece| piece.counter)
+    }
+
+    /// The id of each block's label.
+    pub fn labels(&self) -> impl Iterator<Item = Id> {
+        self.flow.blocks.iter().map(|block| block.label)
+    }
+
+    pub fn files(&self) -> &[SourceFile] {
+        &self.source.files
+    }
+
+    fn is_step(&self, position: usize) -> bool {
+        let instruction = &self.module.code[position];
+        match instruction.op() {
+            Some(Op::Label | Op::Line | Op::NoLine | Op::Variable | Op::SelectionMerge | Op::Unreachable) => false,
+            Some(Op::ExtInst | Op::ExtInstWithForwardRefsKHR) => !self.non_semantic_sets.contains(&instruction.word(2)),
+            _ => true,
+        }
+    }
+
+    /// In the order of the code.
+    pub fn steps(&self) -> impl Iterator<Item = Step> {
+        let blocks = self.flow.blocks.iter().enumerate().filter(|(_, block)| block.reached);
+        let positions = blocks.flat_map(|(index, block)| block.code.clone().map(move |position| (index, position)));
+        positions.filter(|&(_, position)| self.is_step(position)).map(|(block, position)| Step {
+            position,
+            block,
+            weight: self.weights[position],
+            location: self.source.locations[position],
+        })
+    }
+
+    /// The code in the order of positions, with `None` for what only serves debuggers and profilers.
+    pub fn code(&self) -> impl Iterator<Item = Option<&Instruction>> {
+        self.module.code.iter().map(|instruction| match instruction.op() {
+            Some(Op::Line | Op::NoLine) => None,
+            Some(Op::ExtInst | Op::ExtInstWithForwardRefsKHR) => {
+                (!self.non_semantic_sets.contains(&instruction.word(2))).then_some(instruction)
+            }
+            _ => Some(instruction),
+        })
+    }
+
+    /// The module with only the instructions that [`Self::code`] gives. If `numbered`, each step is
+    /// on a line whose number is its position, which a decompiler can carry into its output.
+    pub fn bare_module(&self, numbered: bool) -> Module {
+        let mut module = self.module.declarations();
+        let file = module.add_string("position");
+        let mut steps = self.steps().peekable();
+        for (position, instruction) in self.code().enumerate() {
+            let after_merge = module.code.last().is_some_and(|last| last.is(Op::SelectionMerge) || last.is(Op::LoopMerge));
+            if steps.next_if(|step| step.position == position).is_some() && numbered && !after_merge {
+                module.code.push(Instruction::new(Op::Line, &[file, position as u32, 0]));
+            }
+            module.code.extend(instruction.cloned());
+        }
+        module.strip_non_semantic();
+        module
+    }
+}

@@ -1,0 +1,212 @@
+//! The regions of all functions as one tree, with a function once for each way to call it.
+
+use rustc_hash::FxHashMap;
+use spirv::Op;
+
+use super::flow::Shape;
+use super::{Location, Structure};
+use crate::Error;
+
+/// Counting each block once for each way to reach its function.
+const MAX_PIECES: usize = 1 << 18;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeKind {
+    Function,
+    Loop,
+    /// One arm of an `if` or a `switch`.
+    Branch,
+}
+
+/// A region, in one context. The first is the entry point, and each comes after its parent.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub kind: NodeKind,
+    pub name: String,
+    pub parent: Option<usize>,
+    /// Where in the code it starts. For a function, that is the call.
+    pub position: usize,
+    pub location: Option<Location>,
+    /// The counter of its entries.
+    pub entries: usize,
+    /// The counter of a loop's runs of its body.
+    pub iterations: Option<usize>,
+    /// The compiler made it, and the author would not know it.
+    pub artificial: bool,
+    pub(crate) region: usize,
+    pub(crate) context: u32,
+}
+
+/// A block, in one context.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    pub block: usize,
+    pub node: usize,
+    pub counter: usize,
+    pub weight: f32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Call {
+    pub position: usize,
+    pub callee: usize,
+    /// The callee's context is the caller's plus this.
+    pub context_offset: u32,
+}
+
+/// What a region's nodes have in common.
+#[derive(Clone, Default)]
+struct Template {
+    name: String,
+    position: usize,
+    entry_block: usize,
+    iteration_block: Option<usize>,
+    artificial: bool,
+}
+
+impl Structure {
+    /// Lists the calls, each function's after all calls of that function, and counts the contexts.
+    pub(super) fn order_calls(&mut self, is_marker: impl Fn(u32) -> bool) -> Result<Vec<usize>, Error> {
+        let flow = &self.flow;
+        let by_id: FxHashMap<u32, usize> = flow.functions.iter().map(|function| function.id).zip(0..).collect();
+        let root = by_id.get(&self.entry.function).copied().unwrap_or(0);
+        let mut calls: Vec<Option<Vec<(usize, usize)>>> = vec![None; flow.functions.len()];
+        let (mut callers, mut pending) = (vec![0; flow.functions.len()], vec![root]);
+        while let Some(function) = pending.pop() {
+            calls[function].get_or_insert_with(|| {
+                let positions = flow.reached_blocks(function).flat_map(|block| flow.blocks[block].code.clone());
+                let callee_at = |position: usize| {
+                    let call = Some(&self.module.code[position]).filter(|call| call.is(Op::FunctionCall))?;
+                    Some((position, *by_id.get(&call.word(2)).filter(|_| !is_marker(call.word(2)))?))
+                };
+                let found: Vec<_> = positions.filter_map(callee_at).collect();
+                found.iter().for_each(|&(_, callee)| callers[callee] += 1);
+                pending.extend(found.iter().map(|&(_, callee)| callee));
+                found
+            });
+        }
+
+        self.contexts = vec![0; flow.functions.len()];
+        self.contexts[root] = 1;
+        let (mut order, mut pieces) = (Vec::new(), 0);
+        pending.extend((callers[root] == 0).then_some(root));
+        while let Some(function) = pending.pop() {
+            order.push(function);
+            pieces += self.contexts[function] as usize * flow.functions[function].blocks.len();
+            if pieces > MAX_PIECES {
+                return Err(Error::Limit { what: "blocks, once every call is inlined", limit: MAX_PIECES });
+            }
+            for (position, callee) in calls[function].take().unwrap_or_default() {
+                self.calls.push(Call { position, callee, context_offset: self.contexts[callee] });
+                self.contexts[callee] = self.contexts[callee].saturating_add(self.contexts[function]);
+                callers[callee] -= 1;
+                pending.extend((callers[callee] == 0).then_some(callee));
+            }
+        }
+        if calls.iter().any(Option::is_some) { Err(Error::Malformed("a function calls itself")) } else { Ok(order) }
+    }
+
+    /// `order` has each function after its callers.
+    pub(super) fn grow_tree(&mut self, order: &[usize], function_names: impl Fn(u32) -> String) {
+        let (templates, leaders) = (self.templates(function_names), self.count_leaders());
+        // For each function and context: the call's position and piece.
+        let mut called_from = vec![Vec::<(usize, Piece)>::new(); self.flow.functions.len()];
+        let mut calls = self.calls.iter().peekable();
+        for &function in order {
+            let flow = &self.flow;
+            let (blocks, regions) = (flow.functions[function].blocks.clone(), flow.functions[function].regions.clone());
+            let mut pieces_by_context = Vec::new();
+            for context in 0..self.contexts[function] {
+                let caller = called_from[function].get(context as usize).copied();
+                let first_node = self.nodes.len();
+                let node_of = |region: usize| first_node + region - regions.start;
+                let mut pieces: Vec<Option<Piece>> = vec![None; blocks.len()];
+                for block in flow.reached_blocks(function) {
+                    let shared = match caller {
+                        Some((_, call)) if block == blocks.start => Some(call).filter(|call| !self.ends_lanes[call.block]),
+                        _ => pieces[leaders[block] - blocks.start],
+                    };
+                    let counter = shared.map(|piece| piece.counter).unwrap_or_else(|| {
+                        self.counter_sites.push((block, context));
+                        self.counter_sites.len() - 1
+                    });
+                    let (node, weight) = (node_of(flow.blocks[block].region), self.block_weights[block]);
+                    pieces[block - blocks.start] = Some(Piece { block, node, counter, weight });
+                }
+                let counter_of = |block: usize| pieces[block - blocks.start].map_or(0, |piece| piece.counter);
+                for region in regions.clone() {
+                    let Template { name, position, entry_block, iteration_block, artificial } = templates[region].clone();
+                    let (kind, position) = match flow.regions[region].shape {
+                        Shape::Function => (NodeKind::Function, caller.map_or(position, |(call, _)| call)),
+                        Shape::Loop => (NodeKind::Loop, position),
+                        _ => (NodeKind::Branch, position),
+                    };
+                    self.nodes.push(Node {
+                        kind,
+                        name,
+                        parent: flow.regions[region].parent.map(node_of).or(caller.map(|(_, call)| call.node)),
+                        position,
+                        location: self.source.locations[position],
+                        entries: counter_of(entry_block),
+                        iterations: iteration_block.map(counter_of),
+                        artificial,
+                        region,
+                        context,
+                    });
+                }
+                self.pieces.extend(pieces.iter().flatten());
+                pieces_by_context.push(pieces);
+            }
+            while let Some(call) = calls.next_if(|call| blocks.contains(&flow.block_at(call.position))) {
+                let block = flow.block_at(call.position) - blocks.start;
+                let pieces = pieces_by_context.iter().filter_map(|pieces| pieces[block]);
+                called_from[call.callee].extend(pieces.map(|piece| (call.position, piece)));
+            }
+        }
+    }
+
+    fn templates(&self, function_names: impl Fn(u32) -> String) -> Vec<Template> {
+        let flow = &self.flow;
+        let mut weights = vec![0.0; flow.regions.len()];
+        for (block, weight) in flow.blocks.iter().zip(&self.block_weights).filter(|(block, _)| block.reached) {
+            let calls = self.module.code[block.code.clone()].iter().filter(|step| step.is(Op::FunctionCall));
+            weights[block.region] += weight + calls.count() as f32;
+        }
+        for (index, region) in flow.regions.iter().enumerate().rev() {
+            region.parent.into_iter().for_each(|parent| weights[parent] += weights[index]);
+        }
+
+        let mut templates = vec![Template::default(); flow.regions.len()];
+        for (index, region) in flow.regions.iter().enumerate() {
+            let first = &flow.blocks[region.first_block];
+            let first_step = first.code.clone().find(|&position| self.is_step(position)).unwrap_or(first.tail());
+            let header_end = self.header_of(index).map_or(first_step, |header| flow.blocks[header].tail());
+            let (name, position) = match region.shape {
+                Shape::Function => (function_names(flow.functions[first.function].id), first_step),
+                Shape::Loop => ("loop".into(), header_end),
+                Shape::Then => ("if".into(), header_end),
+                Shape::Else => ("else".into(), first_step),
+                Shape::Case(value) => (format!("case {}", value as i32), first_step),
+                Shape::Default | Shape::Wrapper => ("default".into(), first_step),
+            };
+            let is_empty = first.successors == Vec::from_iter(self.merge_of(index))
+                && !first.code.clone().take(first.code.len() - 1).any(|position| self.is_step(position));
+            let template = &mut templates[index];
+            template.artificial |= region.shape == Shape::Wrapper || (is_empty && region.shape != Shape::Loop);
+            (template.name, template.position, template.entry_block) = (name, position, region.first_block);
+            if region.shape == Shape::Loop {
+                let (body, test_exits) = self.iteration_block(index, weights[index]);
+                template.entry_block = flow.preheader(region.first_block).unwrap_or(region.first_block);
+                template.iteration_block = Some(body);
+                // A loop's own test, where the compiler wrote it as `if (…) {} else break`.
+                for block in test_exits.into_iter().chain([body]) {
+                    let arm = flow.blocks[block].region;
+                    if arm > index && flow.regions[arm].first_block == block && flow.regions[arm].shape != Shape::Loop {
+                        templates[arm].artificial = true;
+                    }
+                }
+            }
+        }
+        templates
+    }
+}

@@ -1,0 +1,181 @@
+//! Pairs markers, and finds the code between them.
+//!
+//! A zone's scope is the innermost region that holds its markers. A lane that leaves the scope,
+//! by a return, a break or a continue, leaves the zone.
+
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Structure;
+use super::flow::{Shape, returns};
+use super::markers::Marked;
+use super::spans::{Site, Span};
+use crate::Error;
+
+#[derive(Clone, Debug, Default)]
+pub struct Zone {
+    pub name: String,
+    /// The zone around its first marker. It may be in others too.
+    pub parent: Option<usize>,
+    /// Its entries are the sum of these counters.
+    pub counters: Vec<usize>,
+    /// Its positions in the code. Empty if it begins in one function and ends in another.
+    pub code: Vec<Range<usize>>,
+    pub(crate) span: Span,
+    /// Another zone may run inside it.
+    pub(crate) has_children: bool,
+}
+
+/// What can run after a marker, up to the zone's next one.
+#[derive(Default)]
+struct Reach {
+    code: Vec<Range<usize>>,
+    ends: Vec<usize>,
+    /// The blocks whose terminators it includes.
+    passed: Vec<usize>,
+    meets_begin: bool,
+}
+
+impl Structure {
+    pub(super) fn pair_zones(&self, marked: Vec<Marked>) -> Result<Vec<Zone>, Error> {
+        let mut zones: Vec<Zone> = marked.into_iter().map(|marked| self.zone(marked)).collect::<Result<_, _>>()?;
+        if !zones.is_empty() {
+            self.nest(&mut zones)?;
+        }
+        Ok(zones)
+    }
+
+    fn reach(&self, from: usize, zone: &Marked, follows: impl Fn(usize, usize) -> bool) -> Reach {
+        let first_in = |markers: &[usize], code: &Range<usize>| {
+            markers.get(markers.partition_point(|&at| at < code.start)).copied().filter(|at| code.contains(at))
+        };
+        let (mut reach, mut seen) = (Reach::default(), FxHashSet::default());
+        let mut pending = vec![(self.flow.block_at(from), from + 1)];
+        while let Some((index, start)) = pending.pop() {
+            let block = &self.flow.blocks[index];
+            let code = start..block.code.end;
+            let (end, begin) = (first_in(&zone.ends, &code), first_in(&zone.begins, &code));
+            let stop = end.into_iter().chain(begin).min();
+            reach.code.push(start..stop.unwrap_or(code.end));
+            match stop {
+                Some(_) if stop == end => reach.ends.extend(end),
+                Some(_) => reach.meets_begin |= stop != Some(from),
+                None => {
+                    reach.passed.push(index);
+                    let next = block.successors.iter().filter(|&&next| follows(index, next) && seen.insert(next));
+                    pending.extend(next.map(|&next| (next, self.flow.blocks[next].code.start)));
+                }
+            }
+        }
+        reach
+    }
+
+    fn zone(&self, mut marked: Marked) -> Result<Zone, Error> {
+        let flow = &self.flow;
+        for markers in [&mut marked.begins, &mut marked.ends] {
+            markers.retain(|&at| flow.blocks[flow.block_at(at)].reached);
+        }
+        if marked.is_counter {
+            // A counter that is stopped twice in a row runs until the last time.
+            let is_last = |&stop: &usize| self.reach(stop, &marked, |_, _| true).ends.iter().all(|&next| next == stop);
+            marked.ends = marked.ends.iter().copied().filter(is_last).collect();
+        }
+        let mut zone = Zone { name: marked.name.clone(), ..Zone::default() };
+        let (mut open_begins, mut closing) = (Vec::new(), FxHashSet::default());
+        for &begin in &marked.begins {
+            zone.span.begins.push(Site::before(begin));
+            zone.counters.extend(self.counters_of(flow.block_at(begin)));
+            let reach = self.reach(begin, &marked, |_, _| true);
+            match &reach.ends[..] {
+                [] if reach.meets_begin => return Err(marked.unmatched(true)),
+                [] => open_begins.push(begin),
+                ends => self.add_stretch(&mut zone, &marked, begin, ends),
+            }
+            closing.extend(reach.ends);
+        }
+        let open_ends: Vec<usize> = marked.ends.iter().copied().filter(|end| !closing.contains(end)).collect();
+        let function_of = |position| flow.blocks[flow.block_at(position)].function;
+        let is_alone = |marker: &usize, others: &[usize]| others.iter().all(|&at| function_of(at) == function_of(*marker));
+        if open_ends.iter().any(|end| is_alone(end, &marked.begins)) {
+            return Err(marked.unmatched(false));
+        } else if open_begins.iter().any(|begin| is_alone(begin, &open_ends)) {
+            return Err(marked.unmatched(true));
+        } else if !open_ends.is_empty() {
+            (zone.span.parts, zone.has_children) = (true, true);
+            zone.code.clear();
+        }
+        let ends = marked.ends.iter().map(|&end| Site::before(end));
+        if zone.span.ends_after.is_empty() { &mut zone.span.exits } else { &mut zone.span.ends }.extend(ends);
+        Ok(zone)
+    }
+
+    /// Adds the code from one begin marker to its ends, and the other ways out of it.
+    fn add_stretch(&self, zone: &mut Zone, marked: &Marked, begin: usize, ends: &[usize]) {
+        let flow = &self.flow;
+        let first = &flow.blocks[flow.block_at(begin)];
+        let holds_ends = |&region: &usize| ends.iter().all(|&end| flow.contains(region, flow.block_at(end)));
+        let scope = flow.outwards(first.region).find(holds_ends).unwrap_or(first.region);
+        let header = flow.regions[scope].first_block;
+        // In a loop the zone lasts to the end of the iteration, unless its end is in the next one.
+        let iteration_end = flow.blocks[header].continue_target.filter(|_| flow.regions[scope].shape == Shape::Loop);
+        let iteration_end = iteration_end.filter(|_| ends.iter().any(|&end| end > begin)).map(|target| {
+            if ends.iter().any(|&end| end >= flow.blocks[target].code.start) { header } else { target }
+        });
+        let is_outside = |next: usize| !flow.contains(scope, next) || Some(next) == iteration_end;
+        let reach = self.reach(begin, marked, |_, next| !is_outside(next));
+
+        let span = &mut zone.span;
+        span.parts |= reach.ends.len() != 1 || reach.meets_begin;
+        span.parts |= reach.ends.iter().any(|&end| flow.blocks[flow.block_at(end)].region != first.region);
+        span.parts |= reach.code.iter().any(|code| self.ends_lanes[flow.block_at(code.start)]);
+        for &block in &reach.passed {
+            let Some(exit) = self.exit_of(block, is_outside) else { continue };
+            span.parts = true;
+            if returns(&self.module.code[flow.blocks[block].terminator()]) && flow.is_in_inner_loop(scope, block) {
+                span.ends_after.extend((!span.ends_after.contains(&first.function)).then_some(first.function));
+            } else if !span.exits.contains(&exit) {
+                span.exits.push(exit);
+            }
+        }
+        zone.code.extend(reach.code);
+    }
+
+    fn nest(&self, zones: &mut [Zone]) -> Result<(), Error> {
+        let function_of = |position| self.flow.blocks[self.flow.block_at(position)].function;
+        // By position: the zone that begins there, or those that a call there can begin.
+        let mut starts = std::collections::BTreeMap::<usize, FxHashSet<usize>>::new();
+        let mut in_function = vec![FxHashSet::<usize>::default(); self.flow.functions.len()];
+        for (index, zone) in zones.iter().enumerate() {
+            for begin in &zone.span.begins {
+                starts.entry(begin.position).or_default().insert(index);
+                in_function[function_of(begin.position)].insert(index);
+            }
+        }
+        for call in self.calls.iter().rev() {
+            let inner = in_function[call.callee].clone();
+            in_function[function_of(call.position)].extend(&inner);
+            starts.extend((!inner.is_empty()).then_some((call.position, inner)));
+        }
+
+        let mut outer_zones = FxHashMap::<usize, Vec<usize>>::default();
+        for (index, zone) in zones.iter_mut().enumerate() {
+            let inside = zone.code.iter().flat_map(|code| starts.range(code.clone())).flat_map(|(_, inner)| inner);
+            for &inner in inside.collect::<FxHashSet<_>>() {
+                if inner == index {
+                    let name = &zone.name;
+                    return Err(Error::Marker(format!("the zone {name:?} begins inside itself; rename one of the two")));
+                }
+                zone.has_children = true;
+                outer_zones.entry(inner).or_default().push(index);
+            }
+        }
+        // The innermost zone around another is the one that the most are around.
+        let depth = |zone: usize| outer_zones.get(&zone).map_or(0, Vec::len);
+        for (&inner, outer) in &outer_zones {
+            let shallower = outer.iter().copied().filter(|&outer| depth(outer) < depth(inner));
+            zones[inner].parent = shallower.max_by_key(|&outer| (depth(outer), std::cmp::Reverse(outer)));
+        }
+        Ok(())
+    }
+}
