@@ -1,1 +1,125 @@
-//! A map of where the time goes, as a picture, raw values and a summary.
+//! Where on the screen, or in the grid, a shader's time goes: a picture, the raw values and a summary.
+
+mod area;
+mod canvas;
+pub(crate) mod layout;
+mod levels;
+mod picture;
+pub(crate) mod scale;
+mod summary;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use shaderprof_capture::write_atomically;
+use shaderprof_launch::printable;
+
+pub use area::HotArea;
+pub use summary::HeatmapSummary;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cell {
+    Pixel,
+    Ray,
+    Workgroup,
+}
+
+impl Cell {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Pixel => "pixel",
+            Self::Ray => "ray launch",
+            Self::Workgroup => "workgroup",
+        }
+    }
+
+    fn plural(self) -> &'static str {
+        match self {
+            Self::Pixel => "pixels",
+            Self::Ray => "ray launches",
+            Self::Workgroup => "workgroups",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Heatmap {
+    pub shader: String,
+    pub hash: String,
+    pub cell: Cell,
+    pub width: u32,
+    pub height: u32,
+    /// Row 0 first, averaged over the executions. 0 means untouched.
+    pub ticks: Vec<f32>,
+    pub ns_per_tick: Option<f64>,
+    pub executions: u64,
+}
+
+/// A value that is not a time counts as untouched.
+fn is_touched(ticks: f32) -> bool {
+    ticks > 0.0 && ticks.is_finite()
+}
+
+impl Heatmap {
+    pub fn write_png(&self, output: impl Write) -> io::Result<()> {
+        self.check_size()?;
+        picture::draw(self).write_png(output)
+    }
+
+    /// NumPy's format, version 1.0: float32 ticks, of shape (height, width).
+    pub fn write_npy(&self, mut output: impl Write) -> io::Result<()> {
+        const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
+        /// The values start at a multiple of 64 bytes, and any shape fits in this.
+        const HEADER_BYTES: usize = 128 - MAGIC.len() - size_of::<u16>();
+        self.check_size()?;
+        let header =
+            format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", self.height, self.width);
+        output.write_all(MAGIC)?;
+        output.write_all(&(HEADER_BYTES as u16).to_le_bytes())?;
+        writeln!(output, "{header:<0$}", HEADER_BYTES - 1)?;
+        self.ticks.chunks(1 << 14).try_for_each(|chunk| {
+            output.write_all(chunk.iter().map(|ticks| ticks.to_le_bytes()).collect::<Vec<_>>().as_flattened())
+        })
+    }
+
+    /// `FILE.png` gives `FILE.npy`. Any other name is kept whole, so that the two never collide.
+    pub fn npy_path(png_path: &Path) -> PathBuf {
+        if png_path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png")) {
+            return png_path.with_extension("npy");
+        }
+        let mut path = png_path.as_os_str().to_owned();
+        path.push(".npy");
+        path.into()
+    }
+
+    /// Writes the picture and the raw values. Neither replaces an earlier file until both are written.
+    /// An error names its file.
+    pub fn save(&self, png_path: &Path) -> io::Result<()> {
+        let npy_path = Self::npy_path(png_path);
+        let mut failed = png_path;
+        let saved = write_atomically(png_path, |png| {
+            self.write_png(&mut *png)?;
+            png.flush()?;
+            write_atomically(&npy_path, |npy| self.write_npy(npy)).inspect_err(|_| failed = &npy_path)
+        });
+        saved.map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot write {}: {error}", printable(&failed.to_string_lossy())))
+        })
+    }
+
+    pub fn summary(&self) -> HeatmapSummary {
+        HeatmapSummary::new(self)
+    }
+
+    fn check_size(&self) -> io::Result<()> {
+        if self.ticks.len() as u64 == u64::from(self.width) * u64::from(self.height) {
+            return Ok(());
+        }
+        let message = format!("a {}x{} heatmap has {} values", self.width, self.height, self.ticks.len());
+        Err(io::Error::new(io::ErrorKind::InvalidInput, message))
+    }
+}

@@ -1,0 +1,155 @@
+//! Finds the hottest area: the rectangle that, with one level inside and a lower one outside, best fits the map.
+//!
+//! Values are capped and their roots taken, so that an area outweighs a few pre-empted cells however slow they are.
+//! The best aligned tile of each power-of-two size, about four tiles a cell in all, seeds a search of the edges.
+
+use serde::Serialize;
+
+use super::levels::Levels;
+use super::{Heatmap, is_touched};
+
+/// An area is at least this much slower than the rest.
+const LEAST_RATIO: f64 = 1.2;
+/// One pre-empted subgroup is no larger than this. Such a speck is an area only in a small map.
+const SPECK_CELLS: f64 = 64.0;
+const SPECK_SHARE: f64 = 0.001;
+const MOVES_PER_STEP: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct HotArea {
+    pub x: u32,
+    pub y: u32,
+    pub width: u32,
+    pub height: u32,
+    /// Of all ticks.
+    pub share: f64,
+    /// Of all touched cells.
+    pub cell_share: f64,
+}
+
+/// Left, top, right and bottom. The last two are outside.
+type Edges = [usize; 4];
+
+/// The weight and the number of touched cells above and to the left of each corner.
+struct Sums {
+    corners: Vec<(f64, f64)>,
+    width: usize,
+    height: usize,
+    weight: f64,
+    cells: f64,
+    squares: f64,
+}
+
+pub(super) fn hottest(map: &Heatmap, levels: &Levels) -> Option<HotArea> {
+    map.check_size().ok()?;
+    let sums = Sums::new(map, levels);
+    let sizes = |extent: usize| (0..=extent.ilog2()).map(|power| 1 << power);
+    let tiles = sizes(sums.width).flat_map(|width| sizes(sums.height).map(move |height| (width, height)));
+    let best =
+        sums.best(tiles.filter_map(|(width, height)| sums.best_tile(width, height)).map(|seed| sums.fit(seed)))?;
+    let edges @ [left, top, right, bottom] = sums.stands_out(best).then(|| sums.tighten(best))?;
+    let inside = (top..bottom).flat_map(|y| &map.ticks[y * sums.width..][left..right]);
+    let ticks: f64 = inside.filter(|&&ticks| is_touched(ticks)).map(|&ticks| f64::from(ticks)).sum();
+    Some(HotArea {
+        x: left as u32,
+        y: top as u32,
+        width: (right - left) as u32,
+        height: (bottom - top) as u32,
+        share: ticks / levels.total,
+        cell_share: sums.within(edges).1 / sums.cells,
+    })
+}
+
+impl Sums {
+    fn new(map: &Heatmap, levels: &Levels) -> Self {
+        let (width, height) = (map.width as usize, map.height as usize);
+        let cap = levels.high.max(4.0 * levels.median);
+        let mut corners = Vec::with_capacity((width + 1) * (height + 1));
+        corners.resize(width + 1, (0.0, 0.0));
+        let mut squares = 0.0;
+        for row in map.ticks.chunks_exact(width) {
+            let (mut weight, mut cells) = (0.0, 0.0);
+            corners.push((0.0, 0.0));
+            for &ticks in row {
+                if is_touched(ticks) {
+                    let square = f64::from(ticks).min(cap) / levels.median;
+                    squares += square;
+                    weight += square.sqrt();
+                    cells += 1.0;
+                }
+                let above = corners[corners.len() - width - 1];
+                corners.push((above.0 + weight, above.1 + cells));
+            }
+        }
+        let (weight, cells) = corners[corners.len() - 1];
+        Self { corners, width, height, weight, cells, squares }
+    }
+
+    fn within(&self, [left, top, right, bottom]: Edges) -> (f64, f64) {
+        let at = |x, y| self.corners[y * (self.width + 1) + x];
+        let (whole, beside, above, both) = (at(right, bottom), at(left, bottom), at(right, top), at(left, top));
+        (whole.0 - beside.0 - above.0 + both.0, whole.1 - beside.1 - above.1 + both.1)
+    }
+
+    /// How much of the map's sum of squares the rectangle explains; 0 unless it is hotter than the rest.
+    fn score(&self, edges: Edges) -> f64 {
+        let (weight, cells) = self.within(edges);
+        let excess = weight - cells * self.weight / self.cells;
+        if excess <= 0.0 || cells == 0.0 || cells == self.cells {
+            return 0.0;
+        }
+        excess * excess * self.cells / (cells * (self.cells - cells))
+    }
+
+    fn best(&self, candidates: impl Iterator<Item = Edges>) -> Option<Edges> {
+        let scored = candidates.map(|edges| (self.score(edges), edges)).filter(|&(score, _)| score > 0.0);
+        scored.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, edges)| edges)
+    }
+
+    fn best_tile(&self, width: usize, height: usize) -> Option<Edges> {
+        self.best((0..self.height).step_by(height).flat_map(|y| {
+            let tile = move |x: usize| [x, y, (x + width).min(self.width), (y + height).min(self.height)];
+            (0..self.width).step_by(width).map(tile)
+        }))
+    }
+
+    /// Moves one edge at a time, by any power of two, while that improves the fit.
+    fn fit(&self, mut edges: Edges) -> Edges {
+        let steps = self.width.max(self.height).ilog2() as usize + 1;
+        for _ in 0..steps * MOVES_PER_STEP {
+            let distances = (0..steps).flat_map(|power| [1 << power, -1 << power]);
+            let moves = distances.flat_map(|distance| (0..4).filter_map(move |edge| self.moved(edges, edge, distance)));
+            match self.best(moves).filter(|&moved| self.score(moved) > self.score(edges)) {
+                Some(better) => edges = better,
+                None => break,
+            }
+        }
+        edges
+    }
+
+    fn moved(&self, mut edges: Edges, edge: usize, distance: isize) -> Option<Edges> {
+        edges[edge] = edges[edge].saturating_add_signed(distance).min([self.width, self.height][edge % 2]);
+        (edges[0] < edges[2] && edges[1] < edges[3]).then_some(edges)
+    }
+
+    /// Leaves out margins that hold only untouched cells.
+    fn tighten(&self, mut edges: Edges) -> Edges {
+        let cells = self.within(edges).1;
+        for (edge, inwards) in [1, 1, -1, -1].into_iter().enumerate() {
+            while let Some(tighter) = self.moved(edges, edge, inwards).filter(|&moved| self.within(moved).1 == cells) {
+                edges = tighter;
+            }
+        }
+        edges
+    }
+
+    fn stands_out(&self, edges: Edges) -> bool {
+        let (weight, cells) = self.within(edges);
+        let ratio = (weight / cells / ((self.weight - weight) / (self.cells - cells))).powi(2);
+        let score = self.score(edges);
+        let noise = (self.squares - self.weight * self.weight / self.cells - score) / self.cells;
+        // The best of many rectangles in pure noise scores about twice the logarithm of their number.
+        let beyond_chance = score > noise * 4.0 * self.cells.ln();
+        ratio >= LEAST_RATIO && beyond_chance && (cells > SPECK_CELLS || cells >= SPECK_SHARE * self.cells)
+    }
+}

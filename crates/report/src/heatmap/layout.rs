@@ -1,0 +1,100 @@
+//! Where a map's cells go in a picture of readable and bounded size.
+//!
+//! A dot is what gets one colour: a cell, or in a huge map a block of cells.
+
+use std::ops::Range;
+
+use super::is_touched;
+
+/// A small grid is enlarged to fit in this many pixels.
+const ROOM: [usize; 2] = [1280, 720];
+const MOST_DOTS: usize = 2048;
+/// A thin grid is stretched to this many pixels, and no cell is enlarged beyond it.
+const LEAST_PIXELS: usize = 128;
+/// A one-dimensional grid that is longer than this is wrapped.
+const LONGEST_LINE: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Axis {
+    pub cells: usize,
+    pub cells_per_dot: usize,
+    pub pixels_per_dot: usize,
+}
+
+impl Axis {
+    pub fn dots(self) -> usize {
+        self.cells.div_ceil(self.cells_per_dot)
+    }
+
+    pub fn pixels(self) -> usize {
+        self.dots() * self.pixels_per_dot
+    }
+
+    /// The pixel in the middle of a cell.
+    pub fn middle(self, cell: usize) -> usize {
+        cell / self.cells_per_dot * self.pixels_per_dot + self.pixels_per_dot / 2
+    }
+
+    /// Cells to label, at least `spacing` pixels apart. The step is a power of two, as grids and tiles tend to be.
+    pub fn marks(self, spacing: usize) -> impl Iterator<Item = usize> {
+        let step = (spacing * self.cells_per_dot).div_ceil(self.pixels_per_dot).next_power_of_two();
+        (0..self.cells).step_by(step)
+    }
+
+    fn cells_of(self, dot: usize) -> Range<usize> {
+        dot * self.cells_per_dot..((dot + 1) * self.cells_per_dot).min(self.cells)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Dot {
+    /// The mean ticks of its touched cells.
+    Touched(f64),
+    Untouched,
+    /// Past the end of a wrapped grid.
+    Absent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Layout {
+    pub x: Axis,
+    pub y: Axis,
+    /// The grid is one-dimensional, and runs on from each row to the next.
+    pub wrapped: bool,
+}
+
+impl Layout {
+    pub fn new(width: u32, height: u32) -> Self {
+        let (width, height) = (width.max(1) as usize, height.max(1) as usize);
+        let length = width.max(height);
+        let wrapped = width.min(height) == 1 && length > LONGEST_LINE;
+        let columns = if wrapped { length.isqrt().next_power_of_two().max(LONGEST_LINE / 2) } else { width };
+        let rows = if wrapped { length.div_ceil(columns) } else { height };
+        let shrink = columns.max(rows).div_ceil(MOST_DOTS);
+        let enlarge = (ROOM[0] / columns).min(ROOM[1] / rows).clamp(1, LEAST_PIXELS);
+        let axis = |cells: usize| {
+            let cells_per_dot = shrink.min(cells / LEAST_PIXELS).max(1);
+            let stretch = LEAST_PIXELS.div_ceil(cells.div_ceil(cells_per_dot));
+            Axis { cells, cells_per_dot, pixels_per_dot: enlarge.max(stretch) }
+        };
+        Self { x: axis(columns), y: axis(rows), wrapped }
+    }
+
+    pub fn dot(&self, ticks: &[f32], column: usize, row: usize) -> Dot {
+        let (mut sum, mut touched, mut present) = (0.0, 0.0, false);
+        for y in self.y.cells_of(row) {
+            for &ticks in self.x.cells_of(column).filter_map(|x| ticks.get(y * self.x.cells + x)) {
+                present = true;
+                if is_touched(ticks) {
+                    sum += f64::from(ticks);
+                    touched += 1.0;
+                }
+            }
+        }
+        match present {
+            true if touched > 0.0 => Dot::Touched(sum / touched),
+            true => Dot::Untouched,
+            false => Dot::Absent,
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! The typical and the high values of a map's touched cells, found in linear time.
+
+use super::is_touched;
+
+/// Ticks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Levels {
+    pub touched: usize,
+    pub total: f64,
+    pub median: f64,
+    pub p99: f64,
+    /// The slowest value that is left without the few cells that may have been pre-empted.
+    pub high: f64,
+    pub slowest: f64,
+}
+
+impl Levels {
+    /// `None` if no cell was touched.
+    pub fn of(ticks: &[f32]) -> Option<Self> {
+        let mut values: Vec<f32> = ticks.iter().copied().filter(|&ticks| is_touched(ticks)).collect();
+        let touched = values.len();
+        let last = touched.checked_sub(1)?;
+        let total = values.iter().copied().map(f64::from).sum();
+        let mut at = |rank| f64::from(*values.select_nth_unstable_by(rank, f32::total_cmp).1);
+        let outliers = (touched / 200).max((touched / 8).min(8));
+        Some(Self {
+            touched,
+            total,
+            median: at(last / 2).midpoint(at(touched / 2)),
+            p99: at(last - touched / 100),
+            high: at(last - outliers),
+            slowest: at(last),
+        })
+    }
+}

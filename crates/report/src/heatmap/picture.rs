@@ -1,0 +1,138 @@
+//! The picture: a heading, the map with its axes, and a legend.
+
+use super::Heatmap;
+use super::canvas::{Canvas, LETTER, LINE, fitted};
+use super::layout::{Dot, Layout};
+use super::levels::Levels;
+use super::scale::{Rgb, Scale, UNTOUCHED, amount};
+use super::summary::extent;
+
+const BACKGROUND: Rgb = [30, 33, 38];
+const BRIGHT: Rgb = [245, 245, 245];
+const DIM: Rgb = [176, 182, 190];
+const MARGIN: usize = 20;
+/// The length of a mark on an axis.
+const MARK: usize = 6;
+const BAR: [usize; 2] = [576, 16];
+/// Room for the legend, and for every line of the heading but the name.
+const LEAST_WIDTH: usize = 84 * LETTER;
+
+/// The parts of a picture, and where they go.
+pub(super) struct Page {
+    pub layout: Layout,
+    /// The map's top left pixel.
+    pub origin: [usize; 2],
+    captions: Vec<String>,
+    row_labels: Vec<(usize, String)>,
+}
+
+pub(super) fn draw(map: &Heatmap) -> Canvas {
+    let page = Page::new(map);
+    let [left, top] = page.origin;
+    let width = page.layout.x.pixels().max(LEAST_WIDTH);
+    let legend = [left, top + page.layout.y.pixels() + MARGIN];
+    let height = legend[1] + 2 * LINE + BAR[1] + 2 * MARK + MARGIN;
+    let mut canvas = Canvas::new(left + width + 2 * MARGIN, height, BACKGROUND);
+
+    let hash = fitted(&map.hash, 32);
+    let name = fitted(&map.shader, width / LETTER - hash.chars().count() - 2);
+    canvas.text([left, MARGIN], &name, BRIGHT);
+    canvas.text([left + (name.chars().count() + 2) * LETTER, MARGIN], &hash, DIM);
+    for (line, caption) in page.captions.iter().enumerate() {
+        canvas.text([left, MARGIN + (line + 1) * LINE], caption, DIM);
+    }
+    let levels = Levels::of(&map.ticks);
+    page.draw_axes(&mut canvas);
+    page.draw_dots(&mut canvas, &map.ticks, levels.as_ref().map(Scale::new));
+    draw_legend(&mut canvas, legend, map, levels);
+    canvas
+}
+
+impl Page {
+    pub fn new(map: &Heatmap) -> Self {
+        let layout @ Layout { x, y, wrapped } = Layout::new(map.width, map.height);
+        let mut captions = vec![extent(map.width, map.height, map.cell, map.executions)];
+        if wrapped {
+            let axis = if map.height == 1 { 'x' } else { 'y' };
+            captions.push(format!("Wrapped into rows of {}: {axis} is the row's label plus the column's", x.cells));
+        } else if x.cells_per_dot * y.pixels_per_dot != y.cells_per_dot * x.pixels_per_dot {
+            captions.push("Stretched: x and y have different scales".into());
+        }
+        if x.cells_per_dot * y.cells_per_dot > 1 {
+            captions.push(format!(
+                "Each dot is the mean of {}x{} {}",
+                x.cells_per_dot,
+                y.cells_per_dot,
+                map.cell.plural()
+            ));
+        }
+        let label = |row| (y.middle(row), (if wrapped { row * x.cells } else { row }).to_string());
+        let row_labels: Vec<_> = y.marks(3 * LINE).map(label).collect();
+        let label_width = row_labels.last().map_or(0, |(_, label)| label.len() * LETTER);
+        let origin = [MARGIN + label_width + 2 * MARK, MARGIN + (captions.len() + 2) * LINE + 3 * MARK];
+        Self { layout, origin, captions, row_labels }
+    }
+
+    fn draw_axes(&self, canvas: &mut Canvas) {
+        let ([left, top], Layout { x, y, wrapped }) = (self.origin, self.layout);
+        canvas.fill([left - 1, top - 1], [x.pixels() + 2, y.pixels() + 2], DIM);
+        for (pixel, label) in &self.row_labels {
+            canvas.fill([left - MARK, top + pixel], [MARK, 1], DIM);
+            canvas.text([left - 2 * MARK - label.len() * LETTER, top + pixel - LINE / 2], label, DIM);
+        }
+        for column in x.marks((x.cells.to_string().len() + 5) * LETTER) {
+            let label = format!("{}{column}", if wrapped { "+" } else { "" });
+            let middle = left + x.middle(column);
+            canvas.fill([middle, top - MARK], [1, MARK], DIM);
+            canvas.text([middle - label.len() * LETTER / 2, top - MARK - LINE], &label, DIM);
+        }
+    }
+
+    fn draw_dots(&self, canvas: &mut Canvas, ticks: &[f32], scale: Option<Scale>) {
+        let ([left, top], Layout { x, y, .. }) = (self.origin, self.layout);
+        let size = [x.pixels_per_dot, y.pixels_per_dot];
+        for row in 0..y.dots() {
+            for column in 0..x.dots() {
+                let colour = match (self.layout.dot(ticks, column, row), scale) {
+                    (Dot::Touched(ticks), Some(scale)) => scale.colour(ticks),
+                    (Dot::Absent, _) => BACKGROUND,
+                    _ => UNTOUCHED,
+                };
+                canvas.fill([left + column * size[0], top + row * size[1]], size, colour);
+            }
+        }
+    }
+}
+
+fn draw_legend(canvas: &mut Canvas, [left, top]: [usize; 2], map: &Heatmap, levels: Option<Levels>) {
+    let bar_top = top + LINE + MARK;
+    let swatch = if levels.is_some() { left + BAR[0] + 6 * LETTER } else { left };
+    canvas.fill([swatch, bar_top], [BAR[1]; 2], UNTOUCHED);
+    canvas.text([swatch + BAR[1] + LETTER, bar_top + BAR[1] / 2 - LINE / 2], "untouched", DIM);
+    let Some(levels) = levels else {
+        return canvas.text([left, top], &format!("No {} was touched", map.cell.name()), BRIGHT);
+    };
+    let scale = Scale::new(&levels);
+    let amount = |ticks| amount(ticks, map.ns_per_tick);
+    let clipped = if scale.clipped { " (above the scale)" } else { "" };
+    let (median, slowest) = (amount(levels.median), amount(levels.slowest));
+    canvas.text(
+        [left, top],
+        &format!("Time per {}: median {median}, slowest {slowest}{clipped}", map.cell.name()),
+        BRIGHT,
+    );
+    let last = BAR[0] - 1;
+    for x in 0..=last {
+        canvas.fill([left + x, bar_top], [1, BAR[1]], scale.colour(scale.top * x as f64 / last as f64));
+    }
+    for quarter in 0..=4 {
+        let label = match quarter {
+            0 => "0".into(),
+            4 if scale.clipped => format!("{} or more", amount(scale.top)),
+            _ => amount(scale.top * quarter as f64 / 4.0),
+        };
+        let x = left + last * quarter / 4;
+        canvas.fill([x, bar_top + BAR[1]], [1, MARK], DIM);
+        canvas.text([x - label.len() * LETTER / 2, bar_top + BAR[1] + MARK], &label, DIM);
+    }
+}

@@ -1,0 +1,54 @@
+//! Ticks to colours, and to text.
+
+use super::levels::Levels;
+use crate::table::scaled;
+
+pub(crate) type Rgb = [u8; 3];
+
+/// The scale has no grey.
+pub(crate) const UNTOUCHED: Rgb = [104, 110, 116];
+
+/// Linear from zero, so that noise in an even map stays as small as it is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scale {
+    /// The ticks of the brightest colour.
+    pub top: f64,
+    /// Whether some cells are slower than the top.
+    pub clipped: bool,
+}
+
+impl Scale {
+    pub fn new(levels: &Levels) -> Self {
+        // Twice the median leaves room above an even background for the few cells that `high` leaves out.
+        let top = levels.high.max(2.0 * levels.median);
+        let clipped = levels.slowest > 1.25 * top;
+        Self { top: if clipped { top } else { top.max(levels.slowest) }, clipped }
+    }
+
+    pub fn colour(self, ticks: f64) -> Rgb {
+        colorous::INFERNO.eval_continuous((ticks / self.top).clamp(0.0, 1.0)).into_array()
+    }
+}
+
+/// Three significant digits of a time if the clock's rate is known, else of ticks.
+pub(crate) fn amount(ticks: f64, ns_per_tick: Option<f64>) -> String {
+    let (value, unit) = match ns_per_tick.filter(|rate| rate.is_normal() && *rate > 0.0).map(|rate| ticks * rate) {
+        Some(nanoseconds) if nanoseconds < 1e3 => (nanoseconds, "ns"),
+        Some(nanoseconds) => scaled(nanoseconds as u64),
+        None => {
+            let units = [(1e9, "G ticks"), (1e6, "M ticks"), (1e3, "k ticks")];
+            let (scale, unit) = units.into_iter().find(|&(scale, _)| ticks >= scale).unwrap_or((1.0, " ticks"));
+            return format!("{}{unit}", digits(ticks / scale));
+        }
+    };
+    format!("{} {unit}", digits(value))
+}
+
+fn digits(value: f64) -> String {
+    match value {
+        1e4.. => format!("{value:.1e}"),
+        100.0.. => format!("{value:.0}"),
+        10.0.. => format!("{value:.1}"),
+        _ => format!("{value:.2}"),
+    }
+}

@@ -1,0 +1,194 @@
+use std::io::Cursor;
+
+use super::canvas::fitted;
+use super::levels::Levels;
+use super::picture::Page;
+use super::scale::{Rgb, Scale, UNTOUCHED, amount};
+use super::*;
+
+/// About 1000 ticks in each cell, give or take 10%.
+fn noisy(width: u32, height: u32) -> Heatmap {
+    let mut state = 1_u64;
+    let mut random = move || {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (state >> 40) as f32 / (1 << 24) as f32
+    };
+    let ticks = (0..width * height).map(|_| 900.0 + 200.0 * random()).collect();
+    let (shader, hash) = ("blur.comp".into(), "0123456789abcdef".into());
+    Heatmap { shader, hash, cell: Cell::Workgroup, width, height, ticks, ns_per_tick: Some(0.5), executions: 3 }
+}
+
+fn plant(map: &mut Heatmap, [x, y, width, height]: [u32; 4], factor: f32) {
+    for row in y..y + height {
+        map.ticks[(row * map.width + x) as usize..][..width as usize].iter_mut().for_each(|ticks| *ticks *= factor);
+    }
+}
+
+fn hottest(map: &Heatmap) -> Option<[u32; 4]> {
+    map.summary().hottest.map(|area| [area.x, area.y, area.width, area.height])
+}
+
+struct Decoded {
+    page: Page,
+    size: [usize; 2],
+    bytes: Vec<u8>,
+}
+
+impl Decoded {
+    fn new(map: &Heatmap) -> Self {
+        let mut file = Vec::new();
+        map.write_png(&mut file).unwrap();
+        let mut reader = png::Decoder::new(Cursor::new(file)).read_info().unwrap();
+        let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
+        let frame = reader.next_frame(&mut bytes).unwrap();
+        Self { page: Page::new(map), size: [frame.width as usize, frame.height as usize], bytes }
+    }
+
+    /// The colour at these fractions of the map's width and height, from its top left.
+    fn colour(&self, across: f64, down: f64) -> Rgb {
+        let x = self.page.origin[0] + (across * self.page.layout.x.pixels() as f64) as usize;
+        let y = self.page.origin[1] + (down * self.page.layout.y.pixels() as f64) as usize;
+        self.bytes[(y * self.size[0] + x) * 3..][..3].try_into().unwrap()
+    }
+
+    fn lightness(&self, across: f64, down: f64) -> f64 {
+        self.colour(across, down).into_iter().zip([0.3, 0.6, 0.1]).map(|(part, weight)| f64::from(part) * weight).sum()
+    }
+}
+
+#[test]
+fn a_planted_rectangle_is_found_among_huge_outliers() {
+    for (width, height, planted, factor) in [
+        (320, 180, [201, 23, 37, 15], 2.0),
+        (320, 180, [3, 41, 290, 130], 3.0),
+        (320, 180, [77, 10, 1, 150], 5.0),
+        (320, 180, [301, 99, 9, 9], 30.0),
+        (16, 12, [9, 2, 4, 3], 3.0),
+        (50_000, 1, [31_234, 0, 777, 1], 2.0),
+        (1, 3000, [0, 1200, 1, 45], 8.0),
+    ] {
+        let mut map = noisy(width, height);
+        plant(&mut map, planted, factor);
+        for index in [0, 7, map.ticks.len() - 2] {
+            map.ticks[index] = 1e9;
+        }
+        assert_eq!(hottest(&map), Some(planted));
+    }
+}
+
+#[test]
+fn the_summary_gives_the_figures_of_the_touched_cells() {
+    let mut map = Heatmap { ticks: vec![1000.0; 80], shader: "a\x1b[2J".into(), ..noisy(10, 8) };
+    plant(&mut map, [0, 0, 2, 8], 0.0);
+    plant(&mut map, [2, 5, 1, 1], 21.0);
+    let text = "\
+Heatmap of a\\u{1b}[2J: 10x8 workgroups, mean of 3 executions
+  Touched       64 workgroups (80.0%)
+  Median        500 ns
+  Slowest       10.5 us at x 2, y 5
+  Imbalance     21.00x slowest over median, 21.00x at the 99th percentile
+  Hottest area  x 2, y 5: 25.0% of the time in 1.6% of the touched workgroups
+";
+    assert_eq!(map.summary().to_string(), text);
+    let json = serde_json::to_value(map.summary()).unwrap();
+    assert_eq!((&json["cell"], &json["hottest"]["share"]), (&"workgroup".into(), &0.25.into()));
+}
+
+#[test]
+fn an_even_map_is_called_even_and_looks_it() {
+    for (width, height) in [(1, 1), (2, 1), (8, 8), (1000, 1), (200, 100)] {
+        assert!(noisy(width, height).summary().to_string().ends_with("the map is even\n"), "{width}x{height}");
+    }
+    let mut map = noisy(200, 100);
+    plant(&mut map, [40, 40, 4, 2], 1000.0);
+    let summary = map.summary();
+    assert!(summary.even && summary.imbalance.unwrap() > 900.0 && summary.p99_imbalance.unwrap() < 1.2);
+    let picture = Decoded::new(&map);
+    assert!(
+        (0..100).all(|x| (picture.lightness(f64::from(x) / 100.0, 0.9) - picture.lightness(0.5, 0.5)).abs() < 25.0)
+    );
+    assert!(Scale::new(&Levels::of(&map.ticks).unwrap()).clipped);
+    assert!(!Scale::new(&Levels::of(&noisy(8, 8).ticks).unwrap()).clipped);
+
+    map.ticks.iter_mut().step_by(7).for_each(|ticks| *ticks *= 5.0);
+    assert!(map.summary().to_string().ends_with("are scattered\n"));
+}
+
+#[test]
+fn the_picture_keeps_place_and_orientation_at_every_size() {
+    for (width, height) in [(8, 8), (400, 200), (16_000, 8), (8, 16_000)] {
+        let mut map = noisy(width, height);
+        plant(&mut map, [width * 6 / 8, height / 8, width / 8, height / 8], 3.0);
+        plant(&mut map, [0, height * 7 / 8, width / 8, height / 8], 0.0);
+        map.ticks[0] = 1e9;
+        let picture = Decoded::new(&map);
+        for (across, down) in [(0.19, 0.19), (0.19, 0.81), (0.81, 0.81), (0.73, 0.19), (0.81, 0.27)] {
+            assert!(picture.lightness(0.81, 0.19) > picture.lightness(across, down) + 80.0, "{width}x{height}");
+        }
+        assert_eq!(picture.colour(0.06, 0.94), UNTOUCHED);
+        assert!(picture.size.iter().all(|side| (300..2400).contains(side)), "{:?}", picture.size);
+    }
+}
+
+#[test]
+fn a_line_is_wrapped_along_either_axis() {
+    for (width, height) in [(1000, 1), (1, 1000)] {
+        let mut map = noisy(width, height);
+        map.ticks[5 * 32 + 20] = 9000.0;
+        let picture = Decoded::new(&map);
+        assert!(picture.lightness(20.5 / 32.0, 5.5 / 32.0) > picture.lightness(5.5 / 32.0, 20.5 / 32.0) + 80.0);
+        assert_ne!(picture.colour(0.99, 0.99), UNTOUCHED, "there are no cells past the end");
+    }
+}
+
+#[test]
+fn every_layout_is_readable_and_bounded() {
+    let sides = [1, 2, 33, 127, 255, 2049, 65_535, 16_000_000, u32::MAX];
+    for layout in sides.into_iter().flat_map(|width| sides.map(|height| layout::Layout::new(width, height))) {
+        assert!([layout.x, layout.y].iter().all(|axis| (128..=2048).contains(&axis.pixels())), "{layout:?}");
+    }
+}
+
+#[test]
+fn maps_without_times_are_untouched() {
+    let odd = vec![f32::NAN, f32::INFINITY, -1.0, 0.0];
+    for map in [noisy(0, 0), noisy(0, 50), Heatmap { ticks: odd, ..noisy(2, 2) }] {
+        assert!(map.summary().to_string().ends_with("No workgroup was touched.\n"));
+        assert_eq!(Decoded::new(&map).colour(0.5, 0.5) == UNTOUCHED, !map.ticks.is_empty());
+    }
+    let extreme = Heatmap { ticks: vec![f32::MAX, 1e-40], ns_per_tick: Some(f64::NAN), ..noisy(2, 1) };
+    assert!(Decoded::new(&extreme).lightness(0.75, 0.5) < 10.0);
+    let short = Heatmap { width: 9, ..noisy(2, 2) };
+    assert_eq!(short.write_png(io::sink()).unwrap_err().to_string(), "a 9x2 heatmap has 4 values");
+    assert_eq!(hottest(&short), None);
+}
+
+#[test]
+fn names_and_amounts_become_short_text() {
+    assert_eq!(fitted("é\n影", 40), "é\\n\\u{5f71}");
+    assert_eq!(fitted(&format!("head{}tail", "-".repeat(9999)), 11), "head...tail");
+    assert_eq!([amount(12_345.0, None), amount(7.0, None)], ["12.3k ticks", "7.00 ticks"]);
+    assert_eq!([amount(3.0, Some(0.25)), amount(4e6, Some(0.5))], ["0.75 ns", "2.00 ms"]);
+}
+
+#[test]
+fn the_raw_file_holds_rows_of_little_endian_floats() {
+    let mut file = Vec::new();
+    Heatmap { ticks: vec![0.0, 1.0, 2.0, 3.0, 4.0, 5.5], ..noisy(3, 2) }.write_npy(&mut file).unwrap();
+    assert!(file.starts_with(b"\x93NUMPY\x01\x00\x76\x00{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }"));
+    assert_eq!((file[127], &file[128 + 20..]), (b'\n', &5.5_f32.to_le_bytes()[..]));
+}
+
+#[test]
+fn saving_writes_both_files_or_neither() {
+    let folder = std::env::temp_dir().join(format!("shaderprof heatmap é {}", std::process::id()));
+    std::fs::create_dir_all(folder.join("blocked.npy")).unwrap();
+    noisy(2, 2).save(&folder.join("a.b.png")).unwrap();
+    let error = noisy(2, 2).save(&folder.join("blocked.png")).unwrap_err().to_string();
+    let mut names: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    names.sort();
+    std::fs::remove_dir_all(&folder).unwrap();
+    assert_eq!(names, ["a.b.npy", "a.b.png", "blocked.npy"]);
+    assert!(error.contains("blocked.npy"), "{error}");
+    assert_eq!(Heatmap::npy_path(Path::new("map.npy")), Path::new("map.npy.npy"));
+}
