@@ -10,6 +10,8 @@ use super::{Heatmap, is_touched};
 
 /// An area is at least this much slower than the rest.
 const LEAST_RATIO: f64 = 1.2;
+/// The same, for an area inside one that covers most of the map.
+const LEAST_INNER_RATIO: f64 = 1.5;
 /// One pre-empted subgroup is no larger than this. Such a speck is an area only in a small map.
 const SPECK_CELLS: f64 = 64.0;
 const SPECK_SHARE: f64 = 0.001;
@@ -42,12 +44,15 @@ struct Sums {
 
 pub(super) fn hottest(map: &Heatmap, levels: &Levels) -> Option<HotArea> {
     map.check_size().ok()?;
-    let sums = Sums::new(map, levels);
-    let sizes = |extent: usize| (0..=extent.ilog2()).map(|power| 1 << power);
-    let tiles = sizes(sums.width).flat_map(|width| sizes(sums.height).map(move |height| (width, height)));
-    let best =
-        sums.best(tiles.filter_map(|(width, height)| sums.best_tile(width, height)).map(|seed| sums.fit(seed)))?;
-    let edges @ [left, top, right, bottom] = sums.stands_out(best).then(|| sums.tighten(best))?;
+    let mut sums = Sums::new(map, levels, 0.0);
+    let mut edges = sums.search(LEAST_RATIO)?;
+    // An area that covers most of the map may only be what is left beside a cheap sky. Look again, blind to that.
+    if sums.within(edges).1 > sums.cells / 2.0 {
+        drop(sums);
+        sums = Sums::new(map, levels, levels.median);
+        edges = sums.search(LEAST_INNER_RATIO).filter(|&inner| sums.within(inner).1 > SPECK_CELLS).unwrap_or(edges);
+    }
+    let [left, top, right, bottom] = edges;
     let inside = (top..bottom).flat_map(|y| &map.ticks[y * sums.width..][left..right]);
     let ticks: f64 = inside.filter(|&&ticks| is_touched(ticks)).map(|&ticks| f64::from(ticks)).sum();
     Some(HotArea {
@@ -61,7 +66,7 @@ pub(super) fn hottest(map: &Heatmap, levels: &Levels) -> Option<HotArea> {
 }
 
 impl Sums {
-    fn new(map: &Heatmap, levels: &Levels) -> Self {
+    fn new(map: &Heatmap, levels: &Levels, floor: f64) -> Self {
         let (width, height) = (map.width as usize, map.height as usize);
         let cap = levels.high.max(4.0 * levels.median);
         let mut corners = Vec::with_capacity((width + 1) * (height + 1));
@@ -72,7 +77,7 @@ impl Sums {
             corners.push((0.0, 0.0));
             for &ticks in row {
                 if is_touched(ticks) {
-                    let square = f64::from(ticks).min(cap) / levels.median;
+                    let square = f64::from(ticks).clamp(floor, cap) / levels.median;
                     squares += square;
                     weight += square.sqrt();
                     cells += 1.0;
@@ -85,13 +90,26 @@ impl Sums {
         Self { corners, width, height, weight, cells, squares }
     }
 
+    fn search(&self, least_ratio: f64) -> Option<Edges> {
+        let sizes = |extent: usize| (0..=extent.ilog2()).map(|power| 1 << power);
+        let tiles = sizes(self.width).flat_map(|width| sizes(self.height).map(move |height| (width, height)));
+        let seeds = tiles.filter_map(|(width, height)| self.best_tile(width, height));
+        let best = self.best(seeds.map(|seed| self.fit(seed)))?;
+        self.stands_out(best, least_ratio).then(|| self.tighten(best))
+    }
+
+    /// The sum of the weights' squared distances from their mean.
+    fn variation(&self) -> f64 {
+        self.squares - self.weight * self.weight / self.cells
+    }
+
     fn within(&self, [left, top, right, bottom]: Edges) -> (f64, f64) {
         let at = |x, y| self.corners[y * (self.width + 1) + x];
         let (whole, beside, above, both) = (at(right, bottom), at(left, bottom), at(right, top), at(left, top));
         (whole.0 - beside.0 - above.0 + both.0, whole.1 - beside.1 - above.1 + both.1)
     }
 
-    /// How much of the map's sum of squares the rectangle explains; 0 unless it is hotter than the rest.
+    /// How much of the map's variation the rectangle explains; 0 unless it is hotter than the rest.
     fn score(&self, edges: Edges) -> f64 {
         let (weight, cells) = self.within(edges);
         let excess = weight - cells * self.weight / self.cells;
@@ -143,13 +161,13 @@ impl Sums {
         edges
     }
 
-    fn stands_out(&self, edges: Edges) -> bool {
+    fn stands_out(&self, edges: Edges, least_ratio: f64) -> bool {
         let (weight, cells) = self.within(edges);
         let ratio = (weight / cells / ((self.weight - weight) / (self.cells - cells))).powi(2);
         let score = self.score(edges);
-        let noise = (self.squares - self.weight * self.weight / self.cells - score) / self.cells;
+        let noise = (self.variation() - score) / self.cells;
         // The best of many rectangles in pure noise scores about twice the logarithm of their number.
         let beyond_chance = score > noise * 4.0 * self.cells.ln();
-        ratio >= LEAST_RATIO && beyond_chance && (cells > SPECK_CELLS || cells >= SPECK_SHARE * self.cells)
+        ratio >= least_ratio && beyond_chance && (cells > SPECK_CELLS || cells >= SPECK_SHARE * self.cells)
     }
 }

@@ -126,13 +126,10 @@ fn draw_legend(canvas: &mut Canvas, [left, top]: [usize; 2], map: &Heatmap, leve
         canvas.fill([left + x, bar_top], [1, BAR[1]], scale.colour(scale.top * x as f64 / last as f64));
     }
     for quarter in 0..=4 {
-        let label = match quarter {
-            0 => "0".into(),
-            4 if scale.clipped => format!("{} or more", amount(scale.top)),
-            _ => amount(scale.top * quarter as f64 / 4.0),
-        };
+        let label = if quarter == 0 { "0".into() } else { amount(scale.top * quarter as f64 / 4.0) };
+        let more = if quarter == 4 && scale.clipped { " or more" } else { "" };
         let x = left + last * quarter / 4;
         canvas.fill([x, bar_top + BAR[1]], [1, MARK], DIM);
-        canvas.text([x - label.len() * LETTER / 2, bar_top + BAR[1] + MARK], &label, DIM);
+        canvas.text([x - label.len() * LETTER / 2, bar_top + BAR[1] + MARK], &format!("{label}{more}"), DIM);
     }
 }

@@ -77,6 +77,14 @@ fn a_planted_rectangle_is_found_among_huge_outliers() {
 }
 
 #[test]
+fn a_cheap_sky_does_not_make_all_the_rest_the_hottest_area() {
+    let mut map = noisy(100, 100);
+    plant(&mut map, [0, 0, 100, 25], 0.1);
+    plant(&mut map, [60, 70, 30, 20], 3.0);
+    assert_eq!(hottest(&map), Some([60, 70, 30, 20]));
+}
+
+#[test]
 fn the_summary_gives_the_figures_of_the_touched_cells() {
     let mut map = Heatmap { ticks: vec![1000.0; 80], shader: "a\x1b[2J".into(), ..noisy(10, 8) };
     plant(&mut map, [0, 0, 2, 8], 0.0);
