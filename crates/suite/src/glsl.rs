@@ -85,6 +85,9 @@ fn stage_name(stage: vk::ShaderStageFlags) -> &'static str {
         Stage::RAYGEN_KHR => "rgen",
         Stage::MISS_KHR => "rmiss",
         Stage::CLOSEST_HIT_KHR => "rchit",
+        Stage::ANY_HIT_KHR => "rahit",
+        Stage::INTERSECTION_KHR => "rint",
+        Stage::CALLABLE_KHR => "rcall",
         _ => panic!("no name for the stage {stage:?}"),
     }
 }

@@ -42,6 +42,8 @@ mod config;
 mod glsl;
 mod gpu;
 mod layers;
+pub mod measuring;
+pub mod parts;
 mod process;
 mod program;
 mod recording;
@@ -53,7 +55,7 @@ pub use glsl::Shader;
 pub use gpu::{Buffer, Gpu, Image, Owned, Setup};
 pub use process::{Outcome, Running};
 pub use program::Program;
-pub use recording::{Recording, Report};
+pub use recording::{Recording, RegionRow, Report, ShaderRow};
 pub use shaderprof_quirks::Quirk;
 
 /// What a test file needs, Vulkan's traits included.

@@ -86,6 +86,30 @@ pub struct ShaderRow {
     pub gpu_ns: Option<u64>,
     pub median_ns: Option<u64>,
     pub sizes: Vec<SizeRow>,
+    #[serde(default)]
+    pub probed: bool,
+    pub not_probed: Option<String>,
+    pub zones: Option<Vec<ZoneRow>>,
+    pub regions: Option<RegionRow>,
+    pub invocations: Option<u64>,
+    pub shader_ticks: Option<f64>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ZoneRow {
+    pub name: String,
+    pub share: Option<f64>,
+    pub count: Option<u64>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct RegionRow {
+    pub kind: String,
+    pub share: Option<f64>,
+    pub count: Option<u64>,
+    pub iterations: Option<u64>,
+    #[serde(default)]
+    pub children: Vec<RegionRow>,
 }
 
 #[derive(Debug, Deserialize)]

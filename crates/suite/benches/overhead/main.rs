@@ -13,13 +13,14 @@ mod workload;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, fs, mem, thread};
+use std::time::Instant;
+use std::{env, fs};
 
+use shaderprof_suite::measuring::{allowed_cores, last_peak_bytes, pin_to, quartiles};
 use shaderprof_suite::{Running, drivers, shaderprof_binary};
 use tempfile::TempDir;
 
-use crate::workload::{Cost, DISPATCHES_PER_SUBMIT, Workload, peak_bytes};
+use crate::workload::{Cost, DISPATCHES_PER_SUBMIT, Workload};
 
 /// Holds a [`Workload`] when this binary is to be the measured program.
 const WORKLOAD_VARIABLE: &str = "SHADERPROF_BENCH_WORKLOAD";
@@ -140,12 +141,7 @@ impl Bench {
     fn long_run(&self, dispatches: u32) -> LongRun {
         let workload = Workload { threads: 1, submits: dispatches / DISPATCHES_PER_SUBMIT, own_timestamps: false };
         let mut launcher = self.command(workload, true).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        // A process's peak can be read only while it lives.
-        let mut launcher_bytes = 0;
-        while let Some(bytes) = peak_bytes(launcher.id()) {
-            launcher_bytes = bytes;
-            thread::sleep(Duration::from_millis(2));
-        }
+        let launcher_bytes = last_peak_bytes(launcher.id());
         let cost: Cost = serde_json::from_reader(launcher.stdout.take().unwrap()).unwrap();
         assert!(launcher.wait().unwrap().success());
         self.assert_all_timed(workload);
@@ -179,31 +175,5 @@ impl Bench {
             "report: {report_seconds:.2} s, {:.2}x the {recording_seconds:.2} s of recording",
             report_seconds / recording_seconds
         );
-    }
-}
-
-/// The lower quartile, the median and the upper quartile.
-fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
-}
-
-fn allowed_cores() -> Vec<usize> {
-    // SAFETY: zeros are the empty set, the size is the set's own, and each index is within it.
-    unsafe {
-        let mut set: libc::cpu_set_t = mem::zeroed();
-        assert_eq!(libc::sched_getaffinity(0, size_of_val(&set), &mut set), 0);
-        (0..libc::CPU_SETSIZE as usize).filter(|core| libc::CPU_ISSET(*core, &set)).collect()
-    }
-}
-
-/// Pins this process, and so all that it starts.
-fn pin_to(cores: &[usize]) {
-    // SAFETY: as in `allowed_cores`, from which the indices come.
-    unsafe {
-        let mut set: libc::cpu_set_t = mem::zeroed();
-        cores.iter().for_each(|core| libc::CPU_SET(*core, &mut set));
-        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
     }
 }

@@ -1,6 +1,5 @@
 //! The program that is measured: many small dispatches, each with its own binds and constants.
 
-use std::fs;
 use std::sync::Barrier;
 use std::thread;
 use std::time::Instant;
@@ -8,6 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use shaderprof_suite::clock_ns;
+use shaderprof_suite::measuring::peak_bytes;
 use shaderprof_suite::prelude::*;
 
 pub const DISPATCHES_PER_SUBMIT: u32 = 100;
@@ -33,13 +33,6 @@ pub struct Cost {
     /// Until the device is destroyed, by when the layer has written everything.
     pub wall: f64,
     pub peak_bytes: u64,
-}
-
-/// The most memory that a living process has had resident.
-pub fn peak_bytes(pid: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
 }
 
 impl Workload {

@@ -1,5 +1,6 @@
 //! What cannot be captured is refused by name, and the program runs on unharmed.
 
+use shaderprof_suite::parts::storage_descriptor;
 use vk::{
     ExtDescriptorBufferExtensionDeviceCommands, ExtDescriptorHeapExtensionDeviceCommands,
     KhrAccelerationStructureExtensionDeviceCommands,
@@ -67,19 +68,6 @@ fn run_by_address(gpu: &Gpu, pipeline: vk::Pipeline, bind: impl FnOnce(vk::Comma
     output(&result.bytes());
 }
 
-fn storage_descriptor(gpu: &Gpu, address: u64) -> Vec<u8> {
-    let mut sizes = vk::PhysicalDeviceDescriptorBufferPropertiesEXT::default();
-    let mut properties = vk::PhysicalDeviceProperties2::builder().push_next(&mut sizes);
-    validated!(gpu.instance.get_physical_device_properties2(gpu.physical, &mut properties));
-    let place = vk::DescriptorAddressInfoEXT::builder().address(address).range(RESULT_BYTES).build();
-    let info = vk::DescriptorGetInfoEXT::builder()
-        .type_(Kind::STORAGE_BUFFER)
-        .data(vk::DescriptorDataEXT { storage_buffer: &raw const place });
-    let mut descriptor = vec![0; sizes.storage_buffer_descriptor_size];
-    validated!(gpu.get_descriptor_ext(&info, &mut descriptor));
-    descriptor
-}
-
 #[test]
 #[expect(deprecated, reason = "programs still use them")]
 fn descriptor_buffers() {
@@ -98,7 +86,7 @@ fn descriptor_buffers() {
                 let usage = Usage::RESOURCE_DESCRIPTOR_BUFFER_EXT | Usage::SHADER_DEVICE_ADDRESS;
                 let table = gpu.buffer(validated!(gpu.get_descriptor_set_layout_size_ext(set)), usage);
                 let offset = validated!(gpu.get_descriptor_set_layout_binding_offset_ext(set, 0));
-                table.write(offset as usize, &storage_descriptor(gpu, address));
+                table.write(offset as usize, &storage_descriptor(gpu, address, RESULT_BYTES));
                 let binding = vk::DescriptorBufferBindingInfoEXT::builder().address(gpu.address(table.handle));
                 validated!(gpu.cmd_bind_descriptor_buffers_ext(cmd, &[binding.usage(usage)]));
                 validated!(gpu.cmd_set_descriptor_buffer_offsets_ext(cmd, COMPUTE, layout, 0, &[0], &[0]));

@@ -6,7 +6,7 @@ use vk::{
     KhrDeviceGroupExtensionDeviceCommands, KhrDrawIndirectCountExtensionDeviceCommands,
 };
 
-use crate::support::canvas::{Canvas, records_painting};
+use crate::support::canvas::{Canvas, Rounds, records_painting};
 use crate::support::planted::{Planted, assert_rounds};
 use crate::support::round_of;
 

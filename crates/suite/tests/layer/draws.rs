@@ -5,7 +5,7 @@ use std::ptr;
 use shaderprof_suite::prelude::*;
 use vk::{ExtMeshShaderExtensionDeviceCommands, ExtTransformFeedbackExtensionDeviceCommands};
 
-use crate::support::canvas::{CORNER, Canvas, assert_timed_by_draw, vertex_shader};
+use crate::support::canvas::{CORNER, Canvas, Rounds, assert_timed_by_draw, vertex_shader};
 
 /// The stride of an indirect command, which is enough for every kind.
 const STRIDE: u32 = 20;

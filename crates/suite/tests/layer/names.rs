@@ -1,27 +1,19 @@
 //! Debug names and labels.
 
 use std::ffi::CStr;
-use std::ptr;
 
 use shaderprof_suite::Report;
+use shaderprof_suite::parts::set_name;
 use shaderprof_suite::prelude::*;
 use vk::{ExtDebugMarkerExtensionDeviceCommands, ExtDebugUtilsExtensionInstanceCommands};
 
-use crate::support::canvas::{Canvas, fragment_shaders, vertex_shader};
+use crate::support::canvas::{Canvas, Rounds, fragment_shaders, vertex_shader};
 use crate::support::planted::{Planted, assert_charged, assert_rounds, heavy_shader, light_shader};
 use crate::support::record_secondary;
 use crate::support::timeline::{of_category, sound_slices};
 
 fn debug_utils_case() -> Case {
     Case::new(Setup::vulkan(1, 0).instance_extension(vk::EXT_DEBUG_UTILS_EXTENSION))
-}
-
-fn set_name<T: Handle<Repr = u64>>(gpu: &Gpu, object: T, name: Option<&CStr>) {
-    let mut info = vk::DebugUtilsObjectNameInfoEXT::builder().object_type(T::TYPE).object_handle(object.as_raw());
-    info.object_name = name.map_or(ptr::null(), CStr::as_ptr);
-    let result = validated!(gpu.instance.set_debug_utils_object_name_ext(gpu.device.handle(), &info));
-    // Mesa 22 takes a null name for a failed allocation.
-    assert!(result.is_ok() || name.is_none());
 }
 
 fn label(name: &CStr) -> vk::DebugUtilsLabelEXTBuilder<'_> {

@@ -4,8 +4,8 @@ use shaderprof_suite::prelude::*;
 use vk::KhrDynamicRenderingExtensionDeviceCommands;
 
 use crate::support::canvas::{
-    Canvas, assert_painting_counted, assert_timed_by_draw, assert_timed_by_pass, records_painting, rendering_setup,
-    vertex_shader,
+    Canvas, Rounds, assert_painting_counted, assert_timed_by_draw, assert_timed_by_pass, records_painting,
+    rendering_setup, vertex_shader,
 };
 use crate::support::planted::{Planted, assert_charged};
 use crate::support::timeline::assert_slice_counts;

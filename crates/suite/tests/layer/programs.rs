@@ -6,6 +6,7 @@ use std::sync::Barrier;
 use std::{ptr, thread};
 
 use parking_lot::Mutex;
+use shaderprof_suite::parts::read_only;
 use shaderprof_suite::prelude::*;
 use shaderprof_suite::shaderprof_binary;
 
@@ -26,19 +27,6 @@ fn vulkan_1_0_to_1_3() {
 #[test]
 fn vulkan_1_4() {
     Case::new(Setup::vulkan(1, 4)).needs_validation(VULKAN_1_4_VALIDATION).run(one_round, records_rounds(1));
-}
-
-/// A copy of `value` in a page of its own, which faults when it is written to.
-fn read_only<T>(value: T) -> *const T {
-    let (size, private) = (size_of::<T>(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: the new mapping has room for a `T`, is aligned for one, and is never unmapped.
-    unsafe {
-        let page = libc::mmap(ptr::null_mut(), size, libc::PROT_WRITE, private, -1, 0);
-        assert_ne!(page, libc::MAP_FAILED);
-        page.cast::<T>().write(value);
-        assert_eq!(libc::mprotect(page, size, libc::PROT_READ), 0);
-        page.cast()
-    }
 }
 
 /// A read-only chain: a structure from the future, then `known`, then another from the future.

@@ -3,17 +3,15 @@
 use std::collections::HashSet;
 use std::ptr;
 
+use shaderprof_suite::parts::{
+    RECENT_VALIDATION, library, library_setup, set_drawing_state, shader_object, shader_object_case,
+};
 use shaderprof_suite::prelude::*;
 use vk::{ExtShaderObjectExtensionDeviceCommands, ShaderStageFlags as Stage};
 
-use crate::support::canvas::{
-    AREA, Canvas, VIEWPORT, fragment_shaders, records_painting, rendering_setup, vertex_shader,
-};
+use crate::support::canvas::{Canvas, Rounds, fragment_shaders, records_painting, rendering_setup, vertex_shader};
 use crate::support::planted::{Planted, assert_charged, heavy_shader, light_shader, one_round, records_rounds};
 use crate::support::round_of;
-
-/// The release of the validation layer that knows shader objects and maintenance5.
-const RECENT_VALIDATION: u32 = 261;
 
 #[test]
 fn modules_destroyed_before_their_pipelines_run() {
@@ -129,28 +127,10 @@ fn a_graphics_pipeline_bound_between_dispatches() {
     );
 }
 
-/// A pipeline whose only purpose is to supply `parts` to another.
-fn library(
-    canvas: &Canvas,
-    parts: vk::GraphicsPipelineLibraryFlagsEXT,
-    stage: vk::PipelineShaderStageCreateInfoBuilder,
-) -> vk::Pipeline {
-    let parts = vk::GraphicsPipelineLibraryCreateInfoEXT::builder().flags(parts);
-    canvas.pipeline(&[stage], |info| {
-        info.flags = vk::PipelineCreateFlags::LIBRARY_KHR;
-        info.next = ptr::from_ref(&parts).cast();
-    })
-}
-
 #[test]
 fn pipelines_linked_from_libraries() {
     use vk::GraphicsPipelineLibraryFlagsEXT as Part;
-    type Features = vk::PhysicalDeviceGraphicsPipelineLibraryFeaturesEXT;
-    let setup = Setup::vulkan(1, 1)
-        .extension(vk::KHR_PIPELINE_LIBRARY_EXTENSION)
-        .extension(vk::EXT_GRAPHICS_PIPELINE_LIBRARY_EXTENSION)
-        .feature::<Features>(|f| &mut f.graphics_pipeline_library);
-    Case::new(setup).run(
+    Case::new(library_setup()).run(
         |gpu| {
             let canvas = Canvas::new(gpu, 1).with_pass(1);
             let front = Part::VERTEX_INPUT_INTERFACE | Part::PRE_RASTERIZATION_SHADERS;
@@ -172,28 +152,6 @@ fn pipelines_linked_from_libraries() {
             assert_eq!(program.record(&[]).report.shader("corners").calls, 10);
         },
     );
-}
-
-fn shader_object_case() -> Case {
-    let setup = rendering_setup()
-        .extension(vk::EXT_SHADER_OBJECT_EXTENSION)
-        .feature::<vk::PhysicalDeviceShaderObjectFeaturesEXT>(|f| &mut f.shader_object);
-    Case::new(setup).needs_validation(RECENT_VALIDATION)
-}
-
-fn shader_object(gpu: &Gpu, shader: &Shader, sets: &[vk::DescriptorSetLayout]) -> vk::ShaderEXT {
-    let mut info = vk::ShaderCreateInfoEXT::builder()
-        .stage(shader.stage)
-        .code_type(vk::ShaderCodeTypeEXT::SPIRV)
-        .name(shader.name.as_bytes_with_nul())
-        .set_layouts(sets);
-    info.code = shader.words.as_ptr().cast();
-    info.code_size = size_of_val(shader.words.as_slice());
-    if shader.stage == Stage::VERTEX {
-        info.next_stage = Stage::FRAGMENT;
-    }
-    let created = validated!(gpu.create_shaders_ext(&[info], None));
-    gpu.own(created.map(|(shaders, _)| shaders[0]))
 }
 
 #[test]
@@ -223,33 +181,6 @@ fn compute_shader_objects_in_turn_with_pipelines() {
     );
 }
 
-/// Sets all that a pipeline would have fixed.
-fn set_drawing_state(gpu: &Gpu, cmd: vk::CommandBuffer) {
-    let one_sample = vk::SampleCountFlags::_1;
-    let bindings: &[vk::VertexInputBindingDescription2EXT] = &[];
-    let attributes: &[vk::VertexInputAttributeDescription2EXT] = &[];
-    validated!({
-        gpu.cmd_set_vertex_input_ext(cmd, bindings, attributes);
-        gpu.cmd_set_primitive_topology(cmd, vk::PrimitiveTopology::TRIANGLE_LIST);
-        gpu.cmd_set_primitive_restart_enable(cmd, false);
-        gpu.cmd_set_viewport_with_count(cmd, &[VIEWPORT]);
-        gpu.cmd_set_scissor_with_count(cmd, &[AREA]);
-        gpu.cmd_set_rasterizer_discard_enable(cmd, false);
-        gpu.cmd_set_polygon_mode_ext(cmd, vk::PolygonMode::FILL);
-        gpu.cmd_set_cull_mode(cmd, vk::CullModeFlags::NONE);
-        gpu.cmd_set_front_face(cmd, vk::FrontFace::CLOCKWISE);
-        gpu.cmd_set_rasterization_samples_ext(cmd, one_sample);
-        gpu.cmd_set_sample_mask_ext(cmd, one_sample, Some(&1));
-        gpu.cmd_set_alpha_to_coverage_enable_ext(cmd, false);
-        gpu.cmd_set_depth_test_enable(cmd, false);
-        gpu.cmd_set_depth_write_enable(cmd, false);
-        gpu.cmd_set_depth_bias_enable(cmd, false);
-        gpu.cmd_set_stencil_test_enable(cmd, false);
-        gpu.cmd_set_color_blend_enable_ext(cmd, 0, &[vk::FALSE]);
-        gpu.cmd_set_color_write_mask_ext(cmd, 0, &[vk::ColorComponentFlags::all()]);
-    });
-}
-
 #[test]
 fn graphics_shader_objects_after_a_pipeline() {
     shader_object_case().run(
@@ -259,7 +190,7 @@ fn graphics_shader_objects_after_a_pipeline() {
             let [heavy, light] = fragment_shaders().map(|shader| shader_object(gpu, &shader, &[]));
             canvas.run_pass(|cmd| {
                 canvas.round(cmd, canvas.painters());
-                set_drawing_state(gpu, cmd);
+                set_drawing_state(&canvas, cmd);
                 validated!(gpu.cmd_bind_shaders_ext(cmd, &[Stage::VERTEX], &[vertex]));
                 for fragment in round_of(heavy, light).repeat(2) {
                     validated!(gpu.cmd_bind_shaders_ext(cmd, &[Stage::FRAGMENT], &[fragment]));

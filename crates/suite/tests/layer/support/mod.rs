@@ -4,17 +4,8 @@ pub mod canvas;
 pub mod planted;
 pub mod timeline;
 
+pub use shaderprof_suite::parts::{churn, record_secondary, record_secondary_as};
 use shaderprof_suite::prelude::*;
-
-/// GLSL for `x = churn(x)`, a chain of `steps` operations that no compiler can shorten.
-pub fn churn(steps: u32) -> String {
-    format!(
-        "uint churn(uint x) {{
-            for (uint k = 0; k < {steps}; k++) x = (x ^ (x >> 7)) * 1664525u + k + 1;
-            return x;
-        }}"
-    )
-}
 
 /// The order of a round: one heavy piece of work amid four light ones. Time that is charged one
 /// place too early or too late lands on the wrong shader.
@@ -48,23 +39,6 @@ pub fn execute_batches(gpu: &Gpu, batches: &[impl vk::Cast<Target = vk::SubmitIn
     let fence = gpu.fence();
     validated!(gpu.queue_submit(gpu.queue, batches, fence)).unwrap();
     gpu.wait(fence);
-}
-
-/// A new secondary command buffer, for use outside passes, that may be used more than once at a time.
-pub fn record_secondary(gpu: &Gpu, commands: impl FnOnce(vk::CommandBuffer)) -> vk::CommandBuffer {
-    let inheritance = vk::CommandBufferInheritanceInfo::default();
-    record_secondary_as(gpu, vk::CommandBufferUsageFlags::SIMULTANEOUS_USE, &inheritance, commands)
-}
-
-pub fn record_secondary_as(
-    gpu: &Gpu,
-    usage: vk::CommandBufferUsageFlags,
-    inheritance: &vk::CommandBufferInheritanceInfo,
-    commands: impl FnOnce(vk::CommandBuffer),
-) -> vk::CommandBuffer {
-    let begin = vk::CommandBufferBeginInfo::builder().flags(usage).inheritance_info(inheritance);
-    let cmd = gpu.command_buffer(gpu.pool, vk::CommandBufferLevel::SECONDARY);
-    gpu.record_into(cmd, &begin, commands)
 }
 
 pub fn query_pool(gpu: &Gpu, info: vk::QueryPoolCreateInfoBuilder) -> vk::QueryPool {
