@@ -110,7 +110,7 @@ impl DescriptorKind {
     }
 
     /// Whether a shader may use this descriptor through a variable of that kind.
-    pub(crate) fn serves(self, variable: ResourceKind) -> bool {
+    pub fn serves(self, variable: ResourceKind) -> bool {
         match variable {
             ResourceKind::UniformBuffer => matches!(self, Self::UniformBuffer | Self::InlineUniformBlock),
             ResourceKind::StorageBuffer => self == Self::StorageBuffer,

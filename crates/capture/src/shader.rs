@@ -66,6 +66,12 @@ pub struct Shader {
 }
 
 impl Shader {
+    /// The bits that the pipeline gave a specialization constant.
+    pub fn constant(&self, id: u32) -> Option<u64> {
+        let constant = self.specialization.iter().find(|constant| constant.id == id)?;
+        Some(constant.value.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+    }
+
     pub fn computed_hash(&self) -> ShaderHash {
         ShaderHash::of(ModuleHash::of(&self.module), &self.entry_point, &self.specialization)
     }

@@ -19,7 +19,8 @@ pub use context::{Context, HostTimes};
 pub use pipeline::Statistic;
 pub use probing::{Answers, MAX_MAP_CELLS, Questions};
 pub use replayer::{Options, Replayer};
-pub use verify::{Difference, Verdict};
+pub use shaderprof_capture::Difference;
+pub use verify::Verdict;
 
 use vulkanalia::vk;
 
@@ -36,6 +37,8 @@ pub enum Error {
     NoSuchDevice { selector: String, devices: Vec<String> },
     #[error("{device} lacks {missing}; choose another device with --device (`shaderprof doctor` lists them)")]
     Unsupported { device: String, missing: String },
+    #[error("{0}")]
+    Misfit(String),
     #[error("the driver failed: {0}")]
     Vulkan(#[from] vk::ErrorCode),
     #[error(transparent)]

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, Read};
 
-use shaderprof_capture::{Contents, Descriptor, Dispatch, Image, Part, Side};
+use shaderprof_capture::{Contents, Descriptor, Dispatch, Grid, Image, Part, Side};
 use shaderprof_gpu::{Access, Buffer, Commands, Owned, linear_pitches};
 use shaderprof_spirv::Module;
 use vulkanalia::prelude::v1_1::*;
@@ -21,6 +21,8 @@ const MAX_BATCH: u32 = 64;
 const EVICTION_BYTES: u64 = 256 << 20;
 /// Repeats in which a mismatch gets the chance to show that the shader itself varies.
 const VARIATION_RUNS: usize = 8;
+
+type Launch = (vk::Pipeline, Grid);
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -55,6 +57,16 @@ pub struct Replayer<'a> {
 impl<'a> Replayer<'a> {
     /// Builds everything but the contents. The dispatch has passed [`Dispatch::check`].
     pub fn new(adapter: &Adapter, dispatch: &'a Dispatch, options: Options) -> Result<Self> {
+        Self::with(adapter, dispatch, options, Requirements::default())
+    }
+
+    /// The device also gets the features and extensions of `others`, for other shaders than the dispatch's own.
+    pub(crate) fn with(
+        adapter: &Adapter,
+        dispatch: &'a Dispatch,
+        options: Options,
+        others: Requirements,
+    ) -> Result<Self> {
         let module = Module::parse(&dispatch.shader.module)?;
         let entry = module.compute_entry_point(&dispatch.shader.entry_point)?;
         let mut plain = module.clone();
@@ -64,7 +76,11 @@ impl<'a> Replayer<'a> {
             requirements.notes.push("This device has no global queue priorities, so -p has no effect.".into());
         }
 
-        let context = Context::open(adapter, &requirements.features, &requirements.extensions, options.priority)?;
+        requirements.notes.extend(others.notes);
+
+        let (features, extensions) =
+            (&requirements.features | &others.features, &requirements.extensions | &others.extensions);
+        let context = Context::open(adapter, &features, &extensions, options.priority)?;
         let resources = Resources::new(&context, dispatch)?;
         let mut push_constants =
             if module.push_constant_extent(&entry) != Some(0) { dispatch.push_constants.clone() } else { Vec::new() };
@@ -123,29 +139,46 @@ impl<'a> Replayer<'a> {
 
     /// Runs the unmodified shader, and gives each run's time on the GPU in nanoseconds.
     pub fn time(&self, runs: u32) -> Result<Vec<u64>> {
+        self.time_batches(runs as usize, |_| (*self.pipeline, self.dispatch.grid))
+    }
+
+    pub(crate) fn time_each(&self, launches: &[Launch]) -> Result<Vec<u64>> {
+        self.time_batches(launches.len(), |run| launches[run])
+    }
+
+    fn time_batches(&self, runs: usize, launch: impl Fn(usize) -> Launch) -> Result<Vec<u64>> {
         let mut times = Vec::new();
-        while times.len() < runs as usize {
-            let batch = (BATCH_NS / self.last_ns.get().max(1)).clamp(1, MAX_BATCH.into()) as u32;
-            let batch = batch.min(runs - times.len() as u32);
-            let (measured, host) = self.run(*self.pipeline, batch, |_| ())?;
+        while times.len() < runs {
+            let size = (BATCH_NS / self.last_ns.get().max(1)).clamp(1, MAX_BATCH.into()) as usize;
+            let batch: Vec<Launch> = (times.len()..runs).take(size).map(&launch).collect();
+            let (measured, host) = self.run_each(&batch, |_| (), |_| ())?;
             times.extend(measured);
-            self.last_ns.set(host.wait.as_nanos() as u64 / u64::from(batch));
+            self.last_ns.set(host.wait.as_nanos() as u64 / batch.len() as u64);
             self.host.update(|sum| HostTimes { submit: sum.submit + host.submit, wait: sum.wait + host.wait });
         }
         Ok(times)
     }
 
-    fn run(&self, pipeline: vk::Pipeline, runs: u32, prepare: impl Fn(Commands)) -> Result<(Vec<u64>, HostTimes)> {
+    /// One submit. Before each run, `prepare` is recorded, the inputs are restored, and `amend` is recorded.
+    pub(crate) fn run_each(
+        &self,
+        launches: &[Launch],
+        prepare: impl Fn(Commands),
+        amend: impl Fn(Commands),
+    ) -> Result<(Vec<u64>, HostTimes)> {
+        let runs = launches.len() as u32;
         let host = self.context.run(|commands| {
             commands.reset_queries(*self.queries, 0, 2 * runs);
-            self.bind(commands, pipeline);
-            for run in 0..runs {
+            for (&(pipeline, grid), run) in launches.iter().zip(0..) {
+                // Also when it is bound already, so that a run costs the same whichever came before it.
+                self.bind(commands, pipeline);
                 prepare(commands);
                 self.resources.restore(commands);
+                amend(commands);
                 self.eviction.iter().for_each(|eviction| evict(commands, eviction));
                 commands.barrier(Access::ALL, Access::ALL);
                 commands.timestamp(*self.queries, 2 * run);
-                let ([x, y, z], [base_x, base_y, base_z]) = (self.dispatch.grid.groups, self.dispatch.grid.base);
+                let ([x, y, z], [base_x, base_y, base_z]) = (grid.groups, grid.base);
                 // SAFETY: the requirements have checked the counts, and everything is bound.
                 unsafe { commands.device.cmd_dispatch_base(commands.handle, base_x, base_y, base_z, x, y, z) };
                 commands.timestamp(*self.queries, 2 * run + 1);
@@ -181,7 +214,7 @@ impl<'a> Replayer<'a> {
         let Some(first) = self.compare(contents, progress)? else { return Ok(Verdict::NothingStored) };
         let Some(difference) = first.difference else { return Ok(Verdict::Identical) };
         for _ in 0..VARIATION_RUNS {
-            self.run(*self.pipeline, 1, |_| ())?;
+            self.run_once(*self.pipeline, |_| ())?;
             if self.compare(contents, &|_| ())?.is_some_and(|again| again.digest.digest() != first.digest.digest()) {
                 return Ok(Verdict::Varies(difference));
             }
@@ -227,7 +260,15 @@ impl<'a> Replayer<'a> {
 
     /// One run's time on the GPU in nanoseconds. `prepare` records what must precede it.
     pub(crate) fn run_once(&self, pipeline: vk::Pipeline, prepare: impl Fn(Commands)) -> Result<u64> {
-        Ok(self.run(pipeline, 1, prepare)?.0.into_iter().sum())
+        Ok(self.run_each(&[(pipeline, self.dispatch.grid)], prepare, |_| ())?.0.into_iter().sum())
+    }
+
+    pub(crate) fn layout(&self) -> vk::PipelineLayout {
+        *self.descriptors.layout
+    }
+
+    pub(crate) fn resources(&self) -> &Resources {
+        &self.resources
     }
 
     pub(crate) fn context(&self) -> &Context {

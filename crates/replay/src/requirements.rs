@@ -236,11 +236,8 @@ impl Gatherer<'_> {
         if module.push_constant_extent(entry) != Some(0) {
             self.limit("maxPushConstantsSize", dispatch.push_constants.len() as u64, limits.max_push_constants_size);
         }
-        let specialized = |id| {
-            let constant = dispatch.shader.specialization.iter().find(|constant| constant.id == id)?;
-            Some(u32::from_le_bytes(*constant.value.first_chunk()?))
-        };
-        let local = module.local_size(entry, specialized).unwrap_or_default();
+        let specialized = module.specialized(|id| dispatch.shader.constant(id));
+        let local = specialized.local_size(entry, |_| None).unwrap_or_default();
         let invocations = local.iter().fold(1u64, |product, &side| product.saturating_mul(side.into()));
         self.limit("maxComputeWorkGroupInvocations", invocations, limits.max_compute_work_group_invocations);
         for (axis, side) in local.into_iter().enumerate() {

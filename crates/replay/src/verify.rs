@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use shaderprof_capture::{Dispatch, Part};
+use shaderprof_capture::{Difference, Dispatch, Part};
 use xxhash_rust::xxh3::Xxh3;
 
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -14,17 +14,6 @@ pub enum Verdict {
     Differs(Difference),
     /// They differ, but so do the shader's own runs from each other.
     Varies(Difference),
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Difference {
-    /// Where the first differing byte is: `SET.BINDING`, or a buffer's address.
-    pub binding: String,
-    pub first_offset: u64,
-    pub bytes: u64,
-    /// The data's type is not known, so the largest difference of a word is given both ways.
-    pub largest_f32: f64,
-    pub largest_u32: u32,
 }
 
 #[derive(Default)]
@@ -56,7 +45,7 @@ impl Comparison {
             self.digest.update(&ours);
             if theirs != ours {
                 let first = || offset + theirs.iter().zip(&ours).take_while(|(a, b)| a == b).count() as u64;
-                self.difference.get_or_insert_with(|| locate(dispatch, part, first())).add(&theirs, &ours);
+                widen(self.difference.get_or_insert_with(|| locate(dispatch, part, first())), &theirs, &ours);
             }
             offset += size as u64;
             progress(size as u64);
@@ -64,15 +53,13 @@ impl Comparison {
     }
 }
 
-impl Difference {
-    fn add(&mut self, expected: &[u8], actual: &[u8]) {
-        self.bytes += expected.iter().zip(actual).filter(|(a, b)| a != b).count() as u64;
-        let word = |bytes: &[u8]| bytes.iter().rev().fold(0u32, |word, &byte| word << 8 | u32::from(byte));
-        for (a, b) in expected.chunks(4).map(word).zip(actual.chunks(4).map(word)) {
-            self.largest_u32 = self.largest_u32.max(a.abs_diff(b));
-            let apart = (f64::from(f32::from_bits(a)) - f64::from(f32::from_bits(b))).abs();
-            self.largest_f32 = self.largest_f32.max(if apart.is_finite() { apart } else { 0.0 });
-        }
+fn widen(found: &mut Difference, expected: &[u8], actual: &[u8]) {
+    found.bytes += expected.iter().zip(actual).filter(|(a, b)| a != b).count() as u64;
+    let word = |bytes: &[u8]| bytes.iter().rev().fold(0u32, |word, &byte| word << 8 | u32::from(byte));
+    for (a, b) in expected.chunks(4).map(word).zip(actual.chunks(4).map(word)) {
+        found.largest_u32 = found.largest_u32.max(a.abs_diff(b));
+        let apart = (f64::from(f32::from_bits(a)) - f64::from(f32::from_bits(b))).abs();
+        found.largest_f32 = found.largest_f32.max(if apart.is_finite() { apart } else { 0.0 });
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
+pub use shaderprof_capture::Difference;
 use shaderprof_launch::printable;
 
 use crate::table::{Table, counted, groups, percent, scaled, time, write_notes};
@@ -41,15 +42,6 @@ pub struct ShaderId {
     pub name: String,
     pub hash: String,
     pub entry_point: String,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Difference {
-    pub binding: String,
-    pub first_offset: u64,
-    pub bytes: u64,
-    pub largest_f32: f64,
-    pub largest_u32: u32,
 }
 
 #[derive(Debug, Serialize)]

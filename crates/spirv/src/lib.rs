@@ -4,10 +4,13 @@
 //! extensions newer than this crate keep working.
 #![forbid(unsafe_code)]
 
+mod interface;
 mod module;
 mod probes;
 mod reflect;
+mod scalar;
 mod sizes;
+mod specialize;
 mod stage;
 mod strip;
 mod structure;
@@ -15,9 +18,14 @@ pub mod tools;
 mod upgrade;
 mod vksp_probes;
 
+pub use interface::{ImageType, Layout, Variable};
 pub use module::{Id, Instruction, MAGIC, MAX_MODULE_BYTES, Module, Version, decode_string};
-pub use probes::{ClockSample, ClockScope, Count, MapEntry, MapProbe, ProbeClock, ProbeLayout, ProbeSums, Probes, TimerSums};
+pub use probes::{
+    ClockSample, ClockScope, Count, MapEntry, MapProbe, ProbeClock, ProbeLayout, ProbeSums, Probes, TimerSums,
+};
 pub use reflect::{EntryPoint, Resource, ResourceKind, source_file};
+pub use scalar::Scalar;
+pub use specialize::Specializable;
 pub use spirv::{Capability, Op};
 pub use stage::Stage;
 pub use structure::markers::{START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX};

@@ -72,7 +72,7 @@ pub fn source_file(bytes: &[u8]) -> Option<String> {
 
 /// The operands that can name a global variable. Literals must not be mistaken for ids: an unused
 /// binding need not hold a valid descriptor.
-fn pointer_operands(instruction: &Instruction) -> &[u32] {
+pub(crate) fn pointer_operands(instruction: &Instruction) -> &[u32] {
     let range = |from: usize, to: usize| instruction.operands.get(from..to).unwrap_or(&[]);
     let Some(op) = instruction.op() else { return &instruction.operands };
     match op {

@@ -1,1 +1,139 @@
-//! Two traces, shader by shader.
+//! Two traces, shader by shader and pass by pass. Its fields are the JSON of `diff`.
+
+mod change;
+mod pairing;
+mod subjects;
+mod text;
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use crate::SCHEMA;
+use change::{Change, MIN_TIMES};
+use pairing::{PairedBy, Pairing};
+pub use subjects::Recorded;
+use subjects::{PASS, Subject};
+
+/// A call's time can differ by this much between recordings, however often it is repeated in each. A software
+/// driver wakes threads for every call.
+const FLOOR_NS: f64 = 2_000.0;
+const SOFTWARE_FLOOR_NS: f64 = 100_000.0;
+const SOFTWARE_DEVICES: [&str; 2] = ["llvmpipe", "SwiftShader"];
+
+#[derive(Debug, Default, Serialize)]
+pub struct Diff {
+    schema: u32,
+    fail_above: Option<f64>,
+    /// Something is slower by more than `fail_above` percent, beyond its noise.
+    pub regression: bool,
+    /// The largest change of time first.
+    shaders: Vec<Pair>,
+    passes: Vec<Pair>,
+    only_old: Vec<Side>,
+    only_new: Vec<Side>,
+    notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Pair {
+    name: String,
+    paired_by: PairedBy,
+    old: Side,
+    new: Side,
+    /// `None` if either side has no times.
+    ratio: Option<Change>,
+    /// `unknown` if there are too few times.
+    verdict: &'static str,
+    regression: bool,
+}
+
+#[derive(Debug, Serialize)]
+struct Side {
+    name: String,
+    hash: Option<String>,
+    stage: String,
+    calls: u64,
+    gpu_ns: Option<u64>,
+    /// The median call, averaged over the sizes that were compared.
+    call_ns: Option<u64>,
+}
+
+impl Side {
+    fn of(subject: &Subject, call_ns: Option<u64>) -> Self {
+        let Subject { name, hash, stage, calls, gpu_ns, .. } = subject;
+        Self { name: name.clone(), hash: hash.clone(), stage: stage.clone(), calls: *calls, gpu_ns: *gpu_ns, call_ns }
+    }
+}
+
+impl Pair {
+    fn of([old, new]: [&Subject; 2], paired_by: PairedBy, floor_ns: f64, fail_above: Option<f64>) -> Self {
+        let (calls, ratio) = change::between(&old.times, &new.times, floor_ns).unzip();
+        let call_ns = |side: usize| calls.map(|calls| calls[side].median as u64);
+        let bounds = ratio.and_then(|change| {
+            Some(crate::compare::Ratio { estimate: change.estimate, low: change.low?, high: change.high? })
+        });
+        Self {
+            name: new.name.clone(),
+            paired_by,
+            old: Side::of(old, call_ns(0)),
+            new: Side::of(new, call_ns(1)),
+            ratio,
+            verdict: bounds.map_or("unknown", |bounds| bounds.verdict().word()),
+            regression: bounds.zip(fail_above).is_some_and(|(bounds, percent)| bounds.low > 1.0 + percent / 100.0),
+        }
+    }
+
+    fn moved_ns(&self) -> Option<u64> {
+        Some(self.new.call_ns?.abs_diff(self.old.call_ns?).saturating_mul(self.new.calls))
+    }
+}
+
+impl Diff {
+    /// `fail_above` is in percent.
+    pub fn of(old: &Recorded, new: &Recorded, fail_above: Option<f64>) -> Self {
+        let is_software = |device: &String| SOFTWARE_DEVICES.iter().any(|name| device.contains(name));
+        let floor_ns =
+            if old.devices.iter().chain(&new.devices).any(is_software) { SOFTWARE_FLOOR_NS } else { FLOOR_NS };
+        let sides = [&old.subjects[..], &new.subjects[..]];
+        let Pairing { mut pairs, pair_of, .. } = Pairing::of(sides);
+        pairs.sort_by_key(|(indices, _)| *indices);
+        let pair =
+            |([old, new], by): ([usize; 2], _)| Pair::of([&sides[0][old], &sides[1][new]], by, floor_ns, fail_above);
+        let mut pairs: Vec<Pair> = pairs.into_iter().map(pair).collect();
+        pairs.sort_by_key(|pair| Reverse((pair.regression, pair.moved_ns())));
+        let [only_old, only_new] = [0, 1].map(|side| {
+            let unpaired = sides[side].iter().zip(&pair_of[side]).filter(|(_, pair)| pair.is_none());
+            let mut unpaired: Vec<Side> = unpaired.map(|(subject, _)| Side::of(subject, None)).collect();
+            unpaired.sort_by_key(|side| Reverse(side.gpu_ns));
+            unpaired
+        });
+
+        let mut notes = Vec::new();
+        if old.devices != new.devices {
+            let [old, new] = [old, new].map(|side| Vec::from_iter(side.devices.iter().map(String::as_str)).join(", "));
+            notes.push(format!("The traces are from different devices: {old}, and {new}."));
+        }
+        for (name, _) in [("old", old), ("new", new)].iter().filter(|(_, side)| !side.complete) {
+            notes.push(format!("The {name} trace is incomplete: a process did not end cleanly."));
+        }
+        if pairs.iter().any(|pair| pair.verdict == "unknown" && pair.old.gpu_ns.and(pair.new.gpu_ns).is_some()) {
+            notes.push(format!(
+                "A verdict needs {} timed calls in each trace. Those with fewer are unknown, and cannot fail.",
+                MIN_TIMES + 1
+            ));
+        }
+        if pairs.iter().any(|pair| pair.old.gpu_ns.and(pair.new.gpu_ns).is_none()) {
+            notes.push(
+                "Graphics shaders have times only if both traces were recorded with --draws. Their passes have.".into(),
+            );
+        }
+        let regression = pairs.iter().any(|pair| pair.regression);
+        let (passes, shaders) = pairs.into_iter().partition(|pair| pair.new.stage == PASS);
+        Self { schema: SCHEMA, fail_above, regression, shaders, passes, only_old, only_new, notes }
+    }
+
+    pub fn has_pairs(&self) -> bool {
+        !(self.shaders.is_empty() && self.passes.is_empty())
+    }
+}

@@ -1,5 +1,5 @@
 mod dump;
-mod input;
+pub mod input;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,0 +1,81 @@
+//! `compare --with`: an edited shader in the captured one's place.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use shaderprof_capture::{Grid, Shader};
+use shaderprof_replay::variants::Variant;
+use shaderprof_report::compare::Comparison;
+use shaderprof_spirv::{Module, Scalar};
+
+use super::{Job, compilers, measure, sweep};
+use crate::commands::replay::input::{self, Validity};
+use crate::files::InFile;
+
+pub fn compare(job: &Job, path: &Path) -> Result<Comparison> {
+    let (captured, mut notes) = (job.input.dispatch(), Vec::new());
+    let variant = variant(job, path, &mut notes).in_file(path)?;
+    let (mut baseline, mut candidates) = measure::run(job, vec![variant], true).in_file(&job.arguments.file)?;
+    let candidate = candidates.remove(0);
+    if let (Some(old), Some(new), None) = (baseline.old_local_size, candidate.local_size, job.arguments.groups)
+        && old != new
+        && let Ok(Grid { groups: [x, y, z], .. }) = sweep::covering(captured.grid, old, new)
+    {
+        notes.push(format!(
+            "The workgroup's size has changed, and their number has not. --groups {x},{y},{z} would cover the same invocations."
+        ));
+    }
+    baseline.notes.extend(notes);
+    Ok(Comparison { baseline, with: path.display().to_string(), candidate })
+}
+
+fn variant(job: &Job, path: &Path, notes: &mut Vec<String>) -> Result<Variant> {
+    let captured = job.input.dispatch();
+    let old = Module::parse(&captured.shader.module)?;
+    let mut new = compilers::build(&job.arguments, path, old.version)?;
+    match input::validate(&mut new) {
+        Validity::Valid => {}
+        Validity::NoValidator => notes.push("The new shader was not validated, as spirv-val is not installed.".into()),
+        Validity::TooNew(note) => notes.push(note),
+        Validity::Invalid(complaint) => {
+            bail!("it is not valid SPIR-V, and could crash the driver; correct it. {complaint}")
+        }
+    }
+    check_constants(&captured.shader, &old, &new)?;
+    let entry_point = entry_point(job, &new)?;
+    let shader = Shader { module: new.to_bytes().into(), entry_point, ..captured.shader.clone() };
+    let grid = Grid { groups: job.arguments.groups.unwrap_or(captured.grid.groups), ..captured.grid };
+    Ok(Variant::new(&job.adapter, captured, shader, grid)?)
+}
+
+/// Compilers call the entry point `main`, whatever the program renamed it to.
+fn entry_point(job: &Job, module: &Module) -> Result<String> {
+    let names = module.compute_entry_names();
+    let wanted = job.arguments.entry.as_ref().unwrap_or(&job.input.dispatch().shader.entry_point);
+    match &names[..] {
+        _ if names.contains(wanted) => Ok(wanted.clone()),
+        [only] if only == "main" && job.arguments.entry.is_none() => Ok(only.clone()),
+        [] => bail!("it has no compute entry point; give a compute shader"),
+        _ => bail!("it has no compute entry point named {wanted:?}; choose one of {names:?} with --entry"),
+    }
+}
+
+/// The new shader inherits the capture's specialization, whose bytes must keep their meaning.
+fn check_constants(captured: &Shader, old: &Module, new: &Module) -> Result<()> {
+    let (old, new) = (old.specializable(), new.specializable());
+    let is_float = |scalar| matches!(scalar, Scalar::Float(_));
+    for constant in &captured.specialization {
+        let Some(declared) = new.get(&constant.id).map(|new| new.scalar) else { continue };
+        let before = old.get(&constant.id).map(|old| old.scalar);
+        let fits = declared.bytes() == constant.value.len()
+            && before.is_none_or(|before| is_float(before) == is_float(declared));
+        if !fits && before != Some(declared) {
+            let given = before.map_or(format!("{} bytes", constant.value.len()), |before| format!("a {before}"));
+            bail!(
+                "its specialization constant {} is a {declared}, and the capture gives it {given}; keep the type, or use another id",
+                constant.id
+            );
+        }
+    }
+    Ok(())
+}

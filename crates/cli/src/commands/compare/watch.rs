@@ -1,0 +1,91 @@
+//! `compare --watch`. Files are polled by path, which works with every editor and file system.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
+
+use anyhow::Result;
+use serde_json::json;
+use shaderprof_report::SCHEMA;
+
+use super::{Job, compilers, edited};
+use crate::terminal::{print, say};
+
+const POLL: Duration = Duration::from_millis(100);
+const MAX_FILES: usize = 10_000;
+const MAX_SOURCE_BYTES: u64 = 16 << 20;
+
+/// `None` where there is no file yet.
+type Stamp = Option<(u64, u64, SystemTime)>;
+
+fn stamp(path: &Path) -> Stamp {
+    let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    Some((file.ino(), file.len(), file.modified().ok()?))
+}
+
+/// Ends only when the output cannot be written.
+pub fn forever(job: &Job, path: &Path) -> Result<()> {
+    let folders = compilers::include_path(&job.arguments, path);
+    loop {
+        // Taken first, so that a save during the run is not missed.
+        let mut stamps = sources(path, &folders);
+        match (edited::compare(job, path), job.arguments.json) {
+            (Ok(comparison), true) => print(serde_json::to_string(&comparison)? + "\n")?,
+            (Ok(comparison), false) => print(format_args!("{comparison}\n"))?,
+            (Err(error), json) => {
+                say(format!("error: {error:#}"));
+                if json {
+                    print(format_args!("{}\n", json!({ "schema": SCHEMA, "error": format!("{error:#}") })))?;
+                }
+            }
+        }
+        say(format!("watching {}; Ctrl-C ends", path.display()));
+        while !refresh(&mut stamps) {}
+        // A save can take several steps.
+        while refresh(&mut stamps) {}
+    }
+}
+
+/// Waits a moment, and says whether any file has changed.
+fn refresh(stamps: &mut BTreeMap<PathBuf, Stamp>) -> bool {
+    thread::sleep(POLL);
+    let changed = stamps.iter_mut().map(|(path, known)| std::mem::replace(known, stamp(path)) != *known);
+    changed.filter(|&changed| changed).count() > 0
+}
+
+/// The shader, and every place where something that it includes may be. The compiler is not asked, because it does
+/// not say when the source has an error.
+fn sources(shader: &Path, folders: &[PathBuf]) -> BTreeMap<PathBuf, Stamp> {
+    let mut stamps = BTreeMap::new();
+    let mut pending = vec![shader.to_owned()];
+    while let Some(path) = pending.pop().filter(|_| stamps.len() < MAX_FILES) {
+        let found = stamp(&path);
+        if stamps.insert(path.clone(), found).is_some() || found.is_none_or(|(_, size, _)| size > MAX_SOURCE_BYTES) {
+            continue;
+        }
+        let own_folder = path.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned()));
+        for name in String::from_utf8_lossy(&fs::read(&path).unwrap_or_default()).lines().flat_map(included) {
+            pending.extend(own_folder.iter().chain(folders).map(|folder| folder.join(&name)));
+        }
+    }
+    stamps
+}
+
+/// The files that a line of GLSL or Slang may name.
+fn included(line: &str) -> Vec<String> {
+    let line = line.trim_start_matches(['\u{feff}', '#', ' ', '\t']);
+    let line = line.strip_prefix("__exported").unwrap_or(line).trim_start();
+    let Some(rest) = ["include", "import ", "__include "].iter().find_map(|word| line.strip_prefix(word)) else {
+        return Vec::new();
+    };
+    let rest = rest.trim_start();
+    match rest.strip_prefix(['"', '<']).and_then(|quoted| quoted.split(['"', '>']).next()) {
+        Some(name) => vec![name.into(), format!("{name}.slang")],
+        None => {
+            let module = rest.split(';').next().unwrap_or_default().trim().replace('.', "/") + ".slang";
+            vec![module.replace('_', "-"), module]
+        }
+    }
+}

@@ -1,1 +1,0 @@
-//! Other shaders, specializations and sizes, run on a dispatch's inputs.

@@ -1,0 +1,138 @@
+//! Whether another shader can run with a dispatch's bindings. A driver that is given one that cannot may crash.
+
+use shaderprof_capture::{Binding, DescriptorKind, Dispatch};
+use shaderprof_spirv::{ImageType, Scalar, Variable};
+use vulkanalia::vk;
+
+use super::{Specialized, Variant};
+use crate::{Adapter, Error};
+
+/// The `VkFormat` of each of SPIR-V's image formats.
+const FORMATS: [i32; 42] = [
+    0, 109, 97, 100, 37, 38, 103, 83, 122, 76, 91, 64, 77, 16, 70, 9, 92, 78, 17, 71, 10, 108, 96, 42, 99, 102, 82, 21,
+    75, 14, 107, 95, 41, 98, 68, 101, 81, 20, 74, 13, 110, 111,
+];
+
+/// What the captured shader got away with is allowed to the new one too.
+pub(super) fn check(dispatch: &Dispatch, old: &Specialized, new: &Specialized) -> Result<(), String> {
+    if new.module.has_empty_array() {
+        return Err("an array in it has a length below 1 under this specialization".into());
+    }
+    if new.local_size().is_some_and(|size| size.contains(&0)) {
+        return Err("its workgroup has a size of 0".into());
+    }
+    if new.module.uses_device_addresses() && !old.module.uses_device_addresses() {
+        return Err("it follows device addresses, and the capture has none; use the capture's bindings".into());
+    }
+    let pushed = match old.module.push_constant_extent(&old.entry) {
+        Some(0) => 0,
+        declared => declared.unwrap_or(0).max(dispatch.push_constants.len() as u32),
+    };
+    match new.module.push_constant_extent(&new.entry) {
+        Some(wanted) if wanted <= pushed => {}
+        None if pushed > 0 => {}
+        wanted => {
+            let wanted = wanted.map_or(String::new(), |bytes| format!("{bytes} bytes of "));
+            return Err(format!(
+                "it declares {wanted}push constants, and the capture has {pushed} bytes; declare no more than those"
+            ));
+        }
+    }
+    for resource in new.module.resources(&new.entry) {
+        let (set, number, wanted) = (resource.set, resource.binding, resource.kind);
+        match dispatch.binding(set, number) {
+            Some(binding) if binding.kind.serves(wanted) => {}
+            Some(binding) => {
+                return Err(format!(
+                    "it uses {binding} as a {wanted:?}, and the capture has a {:?} there; declare it as that",
+                    binding.kind
+                ));
+            }
+            None => return Err(format!("it uses set {set} binding {number}, {}", missing(dispatch))),
+        }
+    }
+    let before = old.module.descriptor_variables(&old.entry);
+    for variable in new.module.descriptor_variables(&new.entry) {
+        let Some(binding) = dispatch.binding(variable.set, variable.binding) else { continue };
+        let before: Vec<_> =
+            before.iter().filter(|old| (old.set, old.binding) == (binding.set, binding.binding)).collect();
+        check_variable(binding, &before, &variable).map_err(|(declared, held)| {
+            format!("it declares {binding} {declared}, and the capture has {held}; make the declaration fit")
+        })?;
+    }
+    Ok(())
+}
+
+fn missing(dispatch: &Dispatch) -> String {
+    const LISTED: usize = 32;
+    let names = dispatch.bindings.iter().take(LISTED).map(|binding| format!("{}.{}", binding.set, binding.binding));
+    let names = if dispatch.bindings.is_empty() { "none".into() } else { names.collect::<Vec<_>>().join(", ") };
+    format!("which is not in the capture; that holds only the bindings that its own shader uses: {names}")
+}
+
+/// An error has what is declared, and what is there.
+fn check_variable(binding: &Binding, before: &[&Variable], new: &Variable) -> Result<(), (String, String)> {
+    let is_inline = binding.kind == DescriptorKind::InlineUniformBlock;
+    let held = if is_inline { 1 } else { binding.count.into() };
+    if let Some(count) = new.count.filter(|&count| count > held && before.iter().all(|old| old.count < Some(count))) {
+        return Err((format!("as an array of {count} descriptors"), held.to_string()));
+    }
+    let size = |variable: &Variable| variable.block.as_ref().map_or(0, |block| block.size);
+    let ranges = binding.descriptors.iter().filter_map(|descriptor| Some(descriptor.buffer?.size));
+    if let Some(bytes) = ranges.max().or(is_inline.then_some(binding.count.into()))
+        && size(new) > bytes
+        && before.iter().all(|old| size(old) < size(new))
+    {
+        return Err((format!("with {} bytes", size(new)), bytes.to_string()));
+    }
+    let Some(image) = new.image else { return Ok(()) };
+    let images: Vec<ImageType> = before.iter().filter_map(|old| old.image).collect();
+    if let Some(old) = images.first().filter(|_| images.iter().all(|old| shape(old) != shape(&image))) {
+        return Err((format!("as {}", shape(&image)), shape(old)));
+    }
+    let formats = binding.descriptors.iter().filter_map(|d| d.image.map(|view| view.format).or(d.buffer?.format));
+    let formats: Vec<i32> = formats.collect();
+    match FORMATS.get(image.format as usize).zip(formats.first()) {
+        Some((declared @ 1.., held))
+            if !formats.contains(declared) && images.iter().all(|old| old.format != image.format) =>
+        {
+            let [declared, held] = [*declared, *held].map(vk::Format::from_raw);
+            Err((format!("with the format {declared:?}"), format!("{held:?}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn shape(image: &ImageType) -> String {
+    let dimensions =
+        ["1D", "2D", "3D", "cube", "rectangle", "buffer"].get(image.dimensions as usize).unwrap_or(&"special");
+    let samples = if image.multisampled { "multisampled " } else { "" };
+    let array = if image.arrayed { " array" } else { "" };
+    let texels = match image.texel {
+        Some(Scalar::Int(_)) => "signed integers",
+        Some(Scalar::Uint(_)) => "unsigned integers",
+        _ => "floats",
+    };
+    format!("a {samples}{dimensions} image{array} of {texels}")
+}
+
+/// The limits that an edit or a specialization can pass, beyond those that every replay checks.
+pub(super) fn check_device(adapter: &Adapter, variant: &Variant, new: &Specialized) -> Result<(), Error> {
+    let (shared, limit) =
+        (new.module.shared_bytes(&new.entry), adapter.properties.limits.max_compute_shared_memory_size);
+    if shared > limit.into() {
+        return Err(
+            adapter.lacks(format!("{shared} bytes of shared memory (its maxComputeSharedMemorySize is {limit})"))
+        );
+    }
+    let Some([width, ..]) = variant.local_size else { return Ok(()) };
+    let requirements = &variant.requirements;
+    let widest = if variant.dispatch.shader.varying_subgroup_size { *adapter.subgroup_sizes.end() } else { 0 };
+    let subgroup = requirements.subgroup_size.unwrap_or(adapter.subgroups.subgroup_size.max(widest));
+    if requirements.features.contains("computeFullSubgroups") && !width.is_multiple_of(subgroup) {
+        return Err(Error::Misfit(format!(
+            "its workgroup is {width} wide, and the capture asks for full subgroups; make it a multiple of {subgroup}"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! Other shaders, specializations and sizes, run in a dispatch's place on the same inputs.
+
+mod fit;
+mod numbers;
+mod outputs;
+
+use shaderprof_capture::{Contents, Dispatch, Grid, Shader};
+use shaderprof_gpu::Owned;
+use shaderprof_spirv::{EntryPoint, Module, Variable};
+use vulkanalia::vk;
+
+use crate::requirements::Requirements;
+use crate::{Adapter, Options, Replayer, Result, pipeline};
+pub use numbers::Tolerance;
+pub use outputs::{Outputs, Reference};
+
+/// A shader and its grid that fit a dispatch's bindings and a device.
+pub struct Variant {
+    /// The dispatch, with these in place of its own.
+    dispatch: Dispatch,
+    /// Without markers, for the driver.
+    module: Module,
+    requirements: Requirements,
+    variables: Vec<Variable>,
+    /// `None` if it is computed in a way that we do not follow.
+    pub local_size: Option<[u32; 3]>,
+}
+
+/// A module with its specialization filled in, to read sizes from.
+struct Specialized {
+    module: Module,
+    entry: EntryPoint,
+}
+
+impl Specialized {
+    fn of(shader: &Shader) -> Result<Self> {
+        let module = Module::parse(&shader.module)?.specialized(|id| shader.constant(id));
+        Ok(Self { entry: module.compute_entry_point(&shader.entry_point)?, module })
+    }
+
+    fn local_size(&self) -> Option<[u32; 3]> {
+        self.module.local_size(&self.entry, |_| None)
+    }
+}
+
+/// The size of a shader's workgroup, under its specialization.
+pub fn local_size(shader: &Shader) -> Result<Option<[u32; 3]>> {
+    Ok(Specialized::of(shader)?.local_size())
+}
+
+impl Variant {
+    /// Fails with the binding that does not fit, or with what the device lacks. No driver sees the shader.
+    pub fn new(adapter: &Adapter, captured: &Dispatch, shader: Shader, grid: Grid) -> Result<Self> {
+        let (old, new) = (Specialized::of(&captured.shader)?, Specialized::of(&shader)?);
+        let mut dispatch = Dispatch { shader, grid, ..captured.clone() };
+        fit::check(&dispatch, &old, &new).map_err(crate::Error::Misfit)?;
+        for resource in new.module.resources(&new.entry).iter().filter(|resource| resource.writable) {
+            let key = (resource.set, resource.binding);
+            if let Ok(index) = dispatch.bindings.binary_search_by_key(&key, |binding| (binding.set, binding.binding)) {
+                dispatch.bindings[index].writable = true;
+            }
+        }
+        let mut module = Module::parse(&dispatch.shader.module)?;
+        module.strip_non_semantic();
+        let requirements = Requirements::of(adapter, &dispatch, &module, &new.entry, false)?;
+        let (variables, local_size) = (new.module.descriptor_variables(&new.entry), new.local_size());
+        let variant = Self { dispatch, module, requirements, variables, local_size };
+        fit::check_device(adapter, &variant, &new)?;
+        Ok(variant)
+    }
+
+    pub fn groups(&self) -> [u32; 3] {
+        self.dispatch.grid.groups
+    }
+
+    /// It launches more invocations than `other` along some axis.
+    fn outreaches(&self, other: &Self) -> bool {
+        let reach = |variant: &Self, axis: usize| {
+            Some(u64::from(variant.local_size?[axis]) * u64::from(variant.groups()[axis]))
+        };
+        (0..3).any(|axis| reach(self, axis) > reach(other, axis))
+    }
+}
+
+/// A dispatch's own shader and its variants.
+pub struct Lineup {
+    /// Whatever any of them may write is writable here, so that it is restored and compared.
+    dispatch: Dispatch,
+    /// The dispatch's own comes first.
+    variants: Vec<Variant>,
+}
+
+impl Lineup {
+    pub fn new(adapter: &Adapter, captured: &Dispatch) -> Result<Self> {
+        let own = Variant::new(adapter, captured, captured.shader.clone(), captured.grid)?;
+        Ok(Self { dispatch: own.dispatch.clone(), variants: vec![own] })
+    }
+
+    /// Gives the variant's number. The dispatch's own shader is number 0.
+    pub fn add(&mut self, variant: Variant) -> usize {
+        for (binding, its) in self.dispatch.bindings.iter_mut().zip(&variant.dispatch.bindings) {
+            binding.writable |= its.writable;
+        }
+        self.variants.push(variant);
+        self.variants.len() - 1
+    }
+}
+
+/// A lineup on a device.
+pub struct Bench<'a> {
+    variants: &'a [Variant],
+    /// Where these runs differ from the program's.
+    pub notes: Vec<String>,
+    // Dropped in this order.
+    pipelines: Vec<Owned<vk::Pipeline>>,
+    replayer: Replayer<'a>,
+}
+
+impl<'a> Bench<'a> {
+    /// `progress` is told each number of bytes loaded.
+    pub fn new(adapter: &Adapter, lineup: &'a Lineup, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<Self> {
+        const ROBUST: &str = "robustBufferAccess";
+        let Lineup { dispatch, variants } = lineup;
+        let mut all = Requirements::default();
+        for Variant { requirements, .. } in variants {
+            all.features.extend(requirements.features.iter().cloned());
+            all.extensions.extend(requirements.extensions.iter().cloned());
+        }
+        let overshoots = variants.iter().any(|variant| variant.outreaches(&variants[0]));
+        if overshoots && adapter.features.contains(ROBUST) && all.features.insert(ROBUST.into()) {
+            all.notes.push(format!(
+                "More invocations are launched than in the capture, so all runs have {ROBUST}, which the program did \
+                 not. There, the shader must check its own bounds."
+            ));
+        }
+        let mut replayer = Replayer::with(adapter, dispatch, Options { restore: true, ..Options::default() }, all)?;
+        replayer.fill(contents, progress)?;
+        let build = |Variant { dispatch, module, requirements, .. }: &Variant| {
+            let relocation = &replayer.resources().relocation;
+            pipeline::create(replayer.context(), dispatch, module, replayer.layout(), requirements, relocation)
+        };
+        let pipelines = variants.iter().map(build).collect::<Result<_>>()?;
+        Ok(Self { variants, notes: replayer.notes().to_vec(), pipelines, replayer })
+    }
+
+    /// Runs the variants with these numbers in this order, each on restored inputs, and gives their nanoseconds.
+    pub fn time(&self, order: &[usize]) -> Result<Vec<u64>> {
+        self.replayer.time_each(&order.iter().map(|&number| self.launch(number)).collect::<Vec<_>>())
+    }
+
+    fn launch(&self, number: usize) -> (vk::Pipeline, Grid) {
+        (*self.pipelines[number], self.variants[number].dispatch.grid)
+    }
+}

@@ -1,0 +1,240 @@
+//! Checks what a variant writes against what the dispatch's own shader writes on the same device.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use shaderprof_capture::{Binding, Descriptor, DescriptorKind, Dispatch, Mismatch, Part};
+use shaderprof_gpu::{Access, Commands};
+use shaderprof_spirv::Variable;
+use vulkanalia::prelude::v1_1::*;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::numbers::{Tally, Typing, Window, format_scalar};
+use super::{Bench, Tolerance};
+use crate::Result;
+use crate::resources::{DEVICE_LOCAL, allocate};
+
+/// Far from usual values as an integer and as a float of any width.
+const FILLER: u8 = 0xcd;
+/// Runs in which an output gets the chance to vary. Those after the second are made only if they are quick.
+const RUNS: usize = 8;
+const RUNS_BUDGET: Duration = Duration::from_millis(200);
+
+type Snapshot = BTreeMap<Part, Vec<u8>>;
+
+/// What the dispatch's own shader writes.
+pub struct Reference {
+    plain: Snapshot,
+    /// After the outputs that it never reads were overwritten. In a program that repeats its work they hold the
+    /// result already, and a shader that writes nothing would match.
+    refilled: Snapshot,
+    /// Its output differs from run to run.
+    pub varies: bool,
+    /// It leaves everything as it found it, so there is nothing to tell a variant's work by.
+    pub changes_nothing: bool,
+}
+
+pub struct Outputs {
+    pub mismatch: Option<Mismatch>,
+    /// The variant's output differs from run to run.
+    pub varies: bool,
+}
+
+impl Outputs {
+    pub fn matches(&self) -> bool {
+        self.mismatch.as_ref().is_none_or(|mismatch| mismatch.beyond_tolerance == 0)
+    }
+}
+
+fn repeats() -> impl Iterator<Item = usize> {
+    let started = Instant::now();
+    (1..RUNS).take_while(move |&run| run == 1 || started.elapsed() < RUNS_BUDGET)
+}
+
+/// Where a descriptor's bytes lie in its part.
+fn range_of(dispatch: &Dispatch, descriptor: &Descriptor) -> Option<(Part, Range<u64>)> {
+    let texels = || {
+        let view = descriptor.image?;
+        dispatch.images[view.image].ranges_of(&view).filter(|ranges| ranges.len() == 1).map(|ranges| ranges[0])
+    };
+    let part = descriptor.part()?;
+    let range = descriptor.buffer.map(|range| (range.offset, range.size)).or_else(texels);
+    let (offset, size) = range.unwrap_or((0, dispatch.size_of(part)));
+    Some((part, offset..offset + size))
+}
+
+impl Bench<'_> {
+    pub fn reference(&self) -> Result<Reference> {
+        let parts = self.replayer.dispatch().writable_parts();
+        let snapshot = |parts: &mut dyn Iterator<Item = Part>| -> Result<Snapshot> {
+            parts.map(|part| Ok((part, self.contents(part)?))).collect()
+        };
+        self.time(&[0])?;
+        let plain = snapshot(&mut parts.into_iter())?;
+        let mut varies = false;
+        for _ in repeats() {
+            self.time(&[0])?;
+            varies = varies || !self.holds(&plain)?;
+        }
+        self.replayer.context().run(|commands| self.replayer.resources().restore(commands))?;
+        let mut changes_nothing = self.holds(&plain)?;
+
+        let unread = self.unread();
+        self.run_refilled(0)?;
+        let refilled = snapshot(&mut unread.keys().copied())?;
+        changes_nothing &= unread.iter().all(|(part, ranges)| {
+            let bytes = |range: &Range<u64>| &refilled[part][range.start as usize..range.end as usize];
+            ranges.iter().flat_map(bytes).all(|&byte| byte == FILLER)
+        });
+        Ok(Reference { plain, refilled, varies, changes_nothing })
+    }
+
+    /// Runs a variant several times. It matches only if every run does.
+    pub fn check(&self, number: usize, reference: &Reference, tolerance: Tolerance) -> Result<Outputs> {
+        self.time(&[number])?;
+        let (mismatch, digest) = self.compare(number, &reference.plain, Tally { tolerance, ..Tally::default() })?;
+        let mut outputs = Outputs { mismatch, varies: false };
+        for _ in repeats() {
+            self.time(&[number])?;
+            let (mismatch, again) = self.compare(number, &reference.plain, Tally { tolerance, ..Tally::default() })?;
+            outputs.varies |= again != digest;
+            if outputs.matches() {
+                outputs.mismatch = mismatch.or(outputs.mismatch);
+            }
+        }
+        if outputs.matches() && !reference.refilled.is_empty() {
+            self.run_refilled(number)?;
+            let tally = Tally { tolerance, filler: Some(FILLER), found: None };
+            let mut found = self.compare(number, &reference.refilled, tally)?.0;
+            if let Some(found) = &mut found {
+                found.unwritten = !reference.varies && !outputs.varies;
+            }
+            outputs.mismatch = found.filter(|found| found.beyond_tolerance > 0).or(outputs.mismatch);
+        }
+        Ok(outputs)
+    }
+
+    fn contents(&self, part: Part) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(self.replayer.dispatch().size_of(part) as usize).map_err(std::io::Error::from)?;
+        self.replayer.read_part(part, |stream| stream.read_to_end(&mut bytes))?;
+        Ok(bytes)
+    }
+
+    fn holds(&self, snapshot: &Snapshot) -> Result<bool> {
+        snapshot.iter().try_fold(true, |same, (&part, bytes)| Ok(same && self.contents(part)? == *bytes))
+    }
+
+    /// Also gives a digest of the present contents.
+    fn compare(&self, number: usize, expected: &Snapshot, mut tally: Tally) -> Result<(Option<Mismatch>, u64)> {
+        let mut digest = Xxh3::new();
+        for (&part, old) in expected {
+            let new = self.contents(part)?;
+            digest.update(&new);
+            if *old != new {
+                tally.add(&self.windows(number, part), old, &new);
+            }
+        }
+        Ok((tally.found, digest.digest()))
+    }
+
+    fn variables_of(&self, number: usize, binding: &Binding) -> impl Iterator<Item = &Variable> {
+        let key = (binding.set, binding.binding);
+        self.variants[number].variables.iter().filter(move |variable| (variable.set, variable.binding) == key)
+    }
+
+    /// The ways into a part, typed as the dispatch's own shader sees them. Those that are stored through come first.
+    fn windows(&self, number: usize, part: Part) -> Vec<Window> {
+        let dispatch = self.replayer.dispatch();
+        let is_stored = |number, binding| self.variables_of(number, binding).any(|variable| variable.is_stored);
+        let mut bound: Vec<_> =
+            dispatch.descriptors().filter(|(binding, d)| binding.writable && d.part() == Some(part)).collect();
+        bound.sort_by_key(|(binding, _)| (!is_stored(0, binding), !is_stored(number, binding)));
+        let bound = bound.into_iter().filter_map(|(binding, descriptor)| {
+            let typing =
+                match descriptor.image.map(|view| view.format).or(descriptor.buffer.and_then(|range| range.format)) {
+                    Some(format) => Typing::Uniform(format_scalar(format)),
+                    None => {
+                        let stored = is_stored(0, binding);
+                        let writers = self.variables_of(0, binding).filter(|variable| variable.is_stored == stored);
+                        Typing::Blocks(writers.filter_map(|variable| variable.block.clone()).collect())
+                    }
+                };
+            let element = if binding.count > 1 { format!("[{}]", descriptor.element) } else { String::new() };
+            Some((format!("{}.{}{element}", binding.set, binding.binding), range_of(dispatch, descriptor)?.1, typing))
+        });
+        let addressed = dispatch.addresses.iter().filter(|range| Part::Buffer(range.buffer) == part).map(|range| {
+            let typing = Typing::Uniform(self.variants[0].module.addressed_scalar());
+            (format!("address {:#x}", range.address), range.offset..range.offset + range.size, typing)
+        });
+        let window = |(name, range, typing): (_, Range<u64>, _)| Window {
+            name,
+            range: range.start as usize..range.end as usize,
+            typing,
+        };
+        bound.chain(addressed).map(window).collect()
+    }
+
+    /// What the dispatch's own shader may write and never reads: whole images, and whole words of buffers.
+    fn unread(&self) -> BTreeMap<Part, Vec<Range<u64>>> {
+        let dispatch = &self.variants[0].dispatch;
+        let (mut written, mut read) =
+            (BTreeMap::<Part, Vec<Range<u64>>>::new(), BTreeMap::<Part, Vec<Range<u64>>>::new());
+        for (binding, descriptor) in dispatch.descriptors() {
+            let Some((part, mut range)) = range_of(dispatch, descriptor) else { continue };
+            if binding.kind == DescriptorKind::StorageImage {
+                range = 0..dispatch.size_of(part);
+            }
+            let is_unread = binding.writable && self.variables_of(0, binding).all(|variable| !variable.is_read);
+            if is_unread { &mut written } else { &mut read }.entry(part).or_default().push(range);
+        }
+        for range in &dispatch.addresses {
+            read.entry(Part::Buffer(range.buffer)).or_default().push(range.offset..range.offset + range.size);
+        }
+        written.retain(|part, ranges| {
+            let read = read.get(part).map_or(&[][..], Vec::as_slice);
+            ranges.retain(|range| read.iter().all(|read| read.end <= range.start || range.end <= read.start));
+            if let Part::Buffer(index) = *part {
+                let start = self.replayer.resources().buffers[index].start;
+                for range in ranges.iter_mut() {
+                    let first = (start + range.start).next_multiple_of(4) - start;
+                    *range = first..first + range.end.saturating_sub(first) / 4 * 4;
+                }
+            }
+            ranges.retain(|range| !range.is_empty());
+            !ranges.is_empty()
+        });
+        written
+    }
+
+    fn run_refilled(&self, number: usize) -> Result<()> {
+        let (unread, resources) = (self.unread(), self.replayer.resources());
+        let images = unread.keys().filter_map(|part| if let Part::Image(index) = part { Some(*index) } else { None });
+        let size = images.map(|index| resources.images[index].packed_size()).fold(4, u64::max).next_multiple_of(4);
+        let texels = allocate(self.replayer.context(), size, vk::BufferUsageFlags::empty(), DEVICE_LOCAL)?;
+        let fill = |commands: Commands, buffer, offset, size| {
+            // SAFETY: the range is of whole words inside a buffer that takes transfers.
+            unsafe {
+                commands.device.cmd_fill_buffer(commands.handle, buffer, offset, size, u32::from_ne_bytes([FILLER; 4]))
+            };
+            commands.barrier(Access::ALL, Access::ALL);
+        };
+        let refill = |commands: Commands| {
+            commands.barrier(Access::ALL, Access::ALL);
+            fill(commands, texels.handle(), 0, size);
+            for (part, ranges) in &unread {
+                match *part {
+                    Part::Image(index) => resources.images[index].fill_from(commands, texels.handle()),
+                    Part::Buffer(index) => {
+                        let placed = &resources.buffers[index];
+                        for range in ranges {
+                            fill(commands, placed.buffer.handle(), placed.start + range.start, range.end - range.start);
+                        }
+                    }
+                }
+            }
+        };
+        self.replayer.run_each(&[self.launch(number)], |_| (), refill).map(drop)
+    }
+}

@@ -1,0 +1,182 @@
+//! The ratio of two shaders' times, from blocks of interleaved runs.
+//!
+//! Each block runs both equally often in a random order, and gives one ratio. The estimate is the median of those,
+//! and the interval is the sign test's, which holds for noise of any shape.
+
+use serde::Serialize;
+
+/// The fewest that have a 95% interval.
+const MIN_BLOCKS: usize = 6;
+/// Fewer may all fall into one quiet or one disturbed moment.
+const SETTLED_BLOCKS: usize = 20;
+/// A change is reported only if the whole interval is further than this from 1.
+const MARGIN: f64 = 0.01;
+/// An interval is tight if it is no wider than this, or than that part of the change itself.
+const TIGHT_WIDTH: f64 = 0.01;
+const TIGHT_PART: f64 = 0.1;
+
+/// New time over old.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Ratio {
+    pub estimate: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Faster,
+    Slower,
+    Same,
+}
+
+impl Ratio {
+    pub fn verdict(&self) -> Verdict {
+        match () {
+            () if self.high < 1.0 - MARGIN => Verdict::Faster,
+            () if self.low > 1.0 + MARGIN => Verdict::Slower,
+            () => Verdict::Same,
+        }
+    }
+
+    fn is_tight(&self) -> bool {
+        (self.high / self.low).ln() <= TIGHT_WIDTH.max(TIGHT_PART * self.estimate.ln().abs())
+    }
+}
+
+impl Verdict {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Faster => "faster",
+            Self::Slower => "slower",
+            Self::Same => "same",
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Blocks {
+    ratios: Vec<f64>,
+    old: crate::Durations,
+    new: crate::Durations,
+    runs: u64,
+}
+
+/// The outcome of timing one shader against the captured one.
+#[derive(Clone, Debug, Serialize)]
+pub struct Timing {
+    pub ratio: Ratio,
+    pub verdict: Verdict,
+    /// False if the time limit passed first.
+    pub tight: bool,
+    /// Of each shader.
+    pub runs: u64,
+    pub old_gpu_ns: crate::Spread,
+    pub new_gpu_ns: crate::Spread,
+}
+
+impl Blocks {
+    /// Other work only ever adds time, so a block counts with each shader's fastest run.
+    pub fn add(&mut self, old: &[u64], new: &[u64]) {
+        let fastest = |times: &[u64]| times.iter().min().map_or(1, |&time| time.max(1)) as f64;
+        self.ratios.push(fastest(new) / fastest(old));
+        old.iter().for_each(|&time| self.old.add(time));
+        new.iter().for_each(|&time| self.new.add(time));
+        self.runs += new.len() as u64;
+    }
+
+    pub fn count(&self) -> usize {
+        self.ratios.len()
+    }
+
+    pub fn has_interval(&self) -> bool {
+        self.count() >= MIN_BLOCKS
+    }
+
+    /// Measuring can stop. This asks how wide the interval is and not whether it gives a verdict, because
+    /// stopping at the first verdict would make false ones.
+    pub fn is_settled(&self) -> bool {
+        self.count() >= SETTLED_BLOCKS && self.ratio().is_some_and(|ratio| ratio.is_tight())
+    }
+
+    fn ratio(&self) -> Option<Ratio> {
+        let mut sorted = self.ratios.clone();
+        sorted.sort_unstable_by(f64::total_cmp);
+        let (count, outside) = (sorted.len(), outside_interval(sorted.len())?);
+        Some(Ratio {
+            estimate: (sorted[(count - 1) / 2] * sorted[count / 2]).sqrt(),
+            low: sorted[outside],
+            high: sorted[count - 1 - outside],
+        })
+    }
+
+    /// `None` until there is an interval.
+    pub fn timing(&self) -> Option<Timing> {
+        let ratio = self.ratio()?;
+        Some(Timing {
+            ratio,
+            verdict: ratio.verdict(),
+            tight: ratio.is_tight(),
+            runs: self.runs,
+            old_gpu_ns: self.old.spread()?,
+            new_gpu_ns: self.new.spread()?,
+        })
+    }
+}
+
+/// How many of `count` values lie beyond each end of a 95% interval for their median.
+fn outside_interval(count: usize) -> Option<usize> {
+    let (mut log_chance, mut tail) = (count as f64 * 0.5f64.ln(), 0.0);
+    let within_tail = |&below: &usize| {
+        tail += log_chance.exp();
+        log_chance += ((count - below) as f64 / (below + 1) as f64).ln();
+        tail <= 0.025
+    };
+    (0..count).take_while(within_tail).last()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_interval_has_the_ranks_of_the_binomial_tables() {
+        let ranks = [MIN_BLOCKS - 1, MIN_BLOCKS, 10, 20, 100, 10_000].map(outside_interval);
+        assert_eq!(ranks, [None, Some(0), Some(1), Some(5), Some(39), Some(4901)]);
+    }
+
+    #[test]
+    fn a_verdict_needs_the_whole_interval_beyond_one_percent() {
+        let verdict = |(low, high)| Ratio { estimate: 1.0, low, high }.verdict().word();
+        let verdicts = [(0.5, 0.989), (0.5, 0.991), (1.009, 2.0), (1.011, 2.0)].map(verdict);
+        assert_eq!(verdicts, ["faster", "same", "same", "slower"]);
+    }
+
+    /// Every run jitters by 6%, and one in three is held up for as long as three runs.
+    #[test]
+    fn stopping_early_keeps_the_interval_honest_under_heavy_noise() {
+        let mut state = 1u64;
+        let mut random = || {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            (state >> 40) as f64 / f64::from(1 << 24)
+        };
+        for (truth, expected) in [(1.0, Verdict::Same), (0.95, Verdict::Faster)] {
+            let (mut covered, mut right) = (0, 0);
+            for _ in 0..200 {
+                let mut run = |time: f64| {
+                    let delay = if random() < 0.33 { 3.0 * random() } else { 0.0 };
+                    (1e6 * time * (1.0 + 0.06 * random() + delay)) as u64
+                };
+                let mut blocks = Blocks::default();
+                while blocks.count() < 400 && !blocks.is_settled() {
+                    (0..10).for_each(|_| blocks.add(&[run(1.0), run(1.0)], &[run(truth), run(truth)]));
+                }
+                let Timing { ratio, verdict, .. } = blocks.timing().unwrap();
+                covered += u32::from((ratio.low..=ratio.high).contains(&truth));
+                right += u32::from(verdict == expected);
+            }
+            assert!(covered >= 184 && right >= 198, "{truth}: {covered} covered, {right} right");
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The shaders and passes of one trace, each with its times by size.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use shaderprof_trace::{self as trace, Outcome, WorkKind};
+
+pub(super) const PASS: &str = "pass";
+
+/// A shader or a pass.
+#[derive(Debug, Default)]
+pub(super) struct Subject {
+    pub name: String,
+    pub hash: Option<String>,
+    /// A shader's stage, or [`PASS`].
+    pub stage: String,
+    /// Of its first execution: the process, and how many executions of its kind came before.
+    pub place: (usize, u64),
+    pub calls: u64,
+    pub gpu_ns: Option<u64>,
+    /// Sorted. The first execution of each pipeline is left out, because it may include compiling.
+    pub times: BTreeMap<[u32; 3], Vec<u64>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Recorded {
+    /// In order of their places.
+    pub(super) subjects: Vec<Subject>,
+    pub(super) devices: BTreeSet<String>,
+    pub(super) complete: bool,
+}
+
+#[derive(Default)]
+struct Group {
+    first: u64,
+    calls: u64,
+    gpu_ns: Option<u64>,
+    times: Vec<u64>,
+}
+
+fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a.into_iter().chain(b).reduce(u64::saturating_add)
+}
+
+impl Recorded {
+    pub fn of_trace(path: &Path) -> Result<Self, trace::Error> {
+        let (mut groups, mut warm) = (FxHashMap::<_, Group>::default(), FxHashSet::default());
+        let mut counts = FxHashMap::<_, u64>::default();
+        let processes = trace::read(path, |execution| {
+            let (process, subject, kind) = (execution.process, execution.subject, execution.kind);
+            if kind != WorkKind::Pass && !kind.runs_shaders() {
+                return;
+            }
+            let label = if kind == WorkKind::Pass { execution.label } else { 0 };
+            let size = if kind == WorkKind::Draw { [0; 3] } else { execution.size };
+            let before = counts.entry((process, kind)).or_default();
+            let group = groups
+                .entry((process, subject, kind, label, size))
+                .or_insert(Group { first: *before, ..Group::default() });
+            *before += 1;
+            group.calls += u64::from(execution.count);
+            if let Outcome::Nanoseconds(time) = execution.outcome {
+                group.gpu_ns = sum(group.gpu_ns, Some(time));
+                group.times.extend((!warm.insert((process, subject, kind))).then_some(time));
+            }
+        })?;
+
+        let mut groups: Vec<_> = groups.into_iter().collect();
+        groups.sort_by_key(|(key, group)| (key.0, group.first, *key));
+        let (mut subjects, mut indices) = (Vec::<Subject>::new(), FxHashMap::default());
+        for ((process, id, kind, label, size), group) in groups {
+            let catalog = &processes[process].catalog;
+            let named = match kind {
+                WorkKind::Pass => vec![(catalog.pass_name(id, label, size), None, PASS.to_owned())],
+                _ => catalog
+                    .shaders(id)
+                    .into_iter()
+                    .map(|shader| (shader.name, Some(shader.hash.to_string()), shader.stage))
+                    .collect(),
+            };
+            for (name, hash, stage) in named {
+                let identity = (hash.clone().unwrap_or_else(|| name.clone()), stage.clone());
+                let index = *indices.entry(identity).or_insert(subjects.len());
+                if index == subjects.len() {
+                    subjects.push(Subject { name, hash, stage, place: (process, group.first), ..Subject::default() });
+                }
+                let subject = &mut subjects[index];
+                subject.calls += group.calls;
+                subject.gpu_ns = sum(subject.gpu_ns, group.gpu_ns);
+                subject.times.entry(size).or_default().extend(&group.times);
+            }
+        }
+        subjects.iter_mut().flat_map(|subject| subject.times.values_mut()).for_each(|times| times.sort_unstable());
+        let devices = processes.iter().flat_map(|process| process.devices.values());
+        Ok(Self {
+            subjects,
+            devices: devices.map(|origin| origin.device.clone()).collect(),
+            complete: processes.iter().all(|process| process.complete),
+        })
+    }
+}

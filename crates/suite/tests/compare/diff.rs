@@ -1,0 +1,69 @@
+//! `shaderprof diff`.
+
+use std::env;
+
+use crate::support::*;
+
+/// The shaders to run, as `NAME:STEPS`, separated by spaces. One called `main` has no name.
+const SHADERS_VARIABLE: &str = "DIFF_SHADERS";
+
+fn frames(gpu: &Gpu) {
+    let data = gpu.buffer(1024, vk::BufferUsageFlags::STORAGE_BUFFER);
+    let (set_layout, set) = gpu.storage_set(&[data.handle]);
+    let layout = gpu.pipeline_layout(&[set_layout], 0);
+    let pipeline = |word: &str| {
+        let (name, steps) = word.split_once(':').unwrap();
+        let source = format!(
+            "layout(local_size_x = 64) in;
+            layout(binding = 0) buffer Data {{ uint data[]; }};
+            void main() {{
+                uint x = gl_GlobalInvocationID.x;
+                for (uint step = 0; step < {steps}; step++) x = (x ^ (x >> 15)) * 1664525u + step;
+                data[gl_GlobalInvocationID.x] = x;
+            }}"
+        );
+        gpu.compute_pipeline(layout, &Shader::compute(name, &source))
+    };
+    let pipelines: Vec<_> = env::var(SHADERS_VARIABLE).unwrap_or("only:1".into()).split(' ').map(pipeline).collect();
+    for &pipeline in pipelines.iter().cycle().take(12 * pipelines.len()) {
+        gpu.run(|cmd| {
+            gpu.bind_compute(cmd, pipeline);
+            gpu.bind_sets(cmd, layout, &[set]);
+            validated!(gpu.cmd_dispatch(cmd, 1, 1, 1));
+        });
+    }
+    output(b"done");
+}
+
+fn record(program: &Program, trace: &str, shaders: &str) {
+    program.with_variable(SHADERS_VARIABLE, shaders).under(&["record", "-o", trace]).succeeded();
+}
+
+#[test]
+fn the_gate_fails_on_a_slowdown_even_in_a_shader_with_no_name() {
+    plain().run(frames, |program| {
+        record(program, "old", "kept:1 named:1 main:2 last:1 gone:1");
+        record(program, "new", "added:3 kept:1 named:2 main:60000 last:1");
+        let found = program.shaderprof(&["diff", "old", "new", "--fail-above", "50", "--json"]).exited_with(3).json();
+        let pairs = found["shaders"].as_array().unwrap();
+        let paired_by = |name: &str| &pairs.iter().find(|pair| pair["name"] == name).unwrap()["paired_by"];
+        assert!(paired_by("kept") == "hash" && paired_by("named") == "name" && pairs.len() == 4, "{found}");
+        assert!(pairs[0]["paired_by"] == "place" && pairs[0]["regression"] == true, "{found}");
+        assert!(found["only_old"][0]["name"] == "gone" && found["only_new"][0]["name"] == "added", "{found}");
+
+        let text = program.shaderprof(&["diff", "old", "new"]).succeeded();
+        assert!(text.stdout.contains("slower") && text.stdout.contains("only in the old trace"), "{text}");
+        program.shaderprof(&["diff", "old", "new", "--fail-above", "1e9"]).succeeded();
+        program.shaderprof(&["diff", "new", "new", "--fail-above", "0"]).succeeded();
+    });
+}
+
+#[test]
+fn two_recordings_of_tiny_shaders_pass() {
+    plain().run(frames, |program| {
+        ["old", "new"].iter().for_each(|trace| record(program, trace, "a:1 b:2"));
+        let found = program.shaderprof(&["diff", "old", "new", "--fail-above", "100", "--json"]).succeeded().json();
+        assert!(found["regression"] == false && found["shaders"][1]["new"]["calls"] == 12, "{found}");
+        assert_fails(program.shaderprof(&["diff", "old", "absent"]), &["absent", "give a trace"]);
+    });
+}

@@ -1,0 +1,69 @@
+//! `compare --sweep`.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn sweep(program: &Program, axes: &[&str]) -> Outcome {
+    compare(program, &axes.iter().flat_map(|axis| ["--sweep", axis]).chain(["--json"]).collect::<Vec<_>>())
+}
+
+fn field(rows: &Value, pointer: &str) -> Vec<Value> {
+    rows.as_array().unwrap().iter().map(|row| row.pointer(pointer).unwrap().clone()).collect()
+}
+
+#[test]
+fn the_right_are_ranked_and_the_wrong_set_apart() {
+    plain().run(
+        twice,
+        captured("0", |program| {
+            let found = sweep(program, &["1=3", "2=60000,1", "3=false,true"]).succeeded().json();
+            let values = |steps, negate| json!({"1": 3.0, "2": steps, "3": negate});
+            assert_eq!(found["old_values"], values(1, false));
+            assert_eq!(field(&found["ranked"], "/values"), [values(1, false), values(60000, false)]);
+            assert_eq!(found["ranked"][1]["verdict"], "slower");
+            assert_eq!(field(&found["wrong"], "/values"), [values(60000, true), values(1, true)]);
+        }),
+    );
+}
+
+#[test]
+fn workgroup_sizes_cover_the_same_invocations_or_are_refused() {
+    plain().run(
+        twice,
+        captured("0", |program| {
+            let found = sweep(program, &["0=16,48,0,65536", "4=1,0,100000"]).succeeded().json();
+            let mut counts = field(&found["ranked"], "/groups/0");
+            counts.sort_by_key(Value::as_u64);
+            assert!(counts == [6, 16] && found["wrong"] == json!([]), "{found}");
+            let reasons = field(&found["refused"], "/reason");
+            for (index, phrase) in
+                [(0, "length below 1"), (1, "shared memory"), (4, "size of 0"), (7, "maxComputeWorkGroupSize")]
+            {
+                assert!(reasons[index].as_str().unwrap().contains(phrase), "{index}: {reasons:?}");
+            }
+            let text = compare(program, &["--sweep", "0=16,65536", "--sweep", "1=3,2"]).succeeded();
+            assert!(
+                ["0=16 1=3.0", "WRONG OUTPUT", "Refused"].iter().all(|phrase| text.stdout.contains(phrase)),
+                "{text}"
+            );
+        }),
+    );
+}
+
+#[test]
+fn bad_ids_and_values_are_errors() {
+    plain().on_one_driver().run(
+        twice,
+        captured("0", |program| {
+            assert_fails(
+                sweep(program, &["9=1"]),
+                &["constant 9", "1 (float32 SCALE = 3.0)", "3 (bool NEGATE = false)"],
+            );
+            assert_fails(sweep(program, &["2=1.5"]), &["int32", "\"1.5\""]);
+            let [sizes, steps] =
+                [0, 2].map(|id| (1..40).fold(format!("{id}=40"), |axis, value| format!("{axis},{value}")));
+            assert_fails(sweep(program, &[&sizes, &steps]), &["limit of 1024"]);
+        }),
+    );
+}
