@@ -57,7 +57,8 @@ impl ShaderClock {
         run(1)?;
         let start_ns = run(1)?.1.min(run(1)?.1);
         let first_ns = run(FIRST_ROUNDS)?.1.max(1);
-        let rounds = (u64::from(FIRST_ROUNDS) * RUN_NS / first_ns).clamp(FIRST_ROUNDS.into(), ClockSample::MAX_ROUNDS.into());
+        let rounds =
+            (u64::from(FIRST_ROUNDS) * RUN_NS / first_ns).clamp(FIRST_ROUNDS.into(), ClockSample::MAX_ROUNDS.into());
         let runs: Vec<(ClockSample, u64)> = (0..RUNS).map(|_| run(rounds as u32)).collect::<Result<_, _>>()?;
         let Some(mut clock) = Self::of_runs(scope, &runs, start_ns) else { return Ok(None) };
 

@@ -29,7 +29,12 @@ impl<'a> Evidence<'a> {
     }
 
     /// What [`crate::standing_probes`] have summed in a running program. `clock` is the one that they read.
-    pub fn of_standing(structure: &Structure, probes: &Probes, clock: Option<ShaderClock>, slots: &[ProbeSums]) -> Measurement {
+    pub fn of_standing(
+        structure: &Structure,
+        probes: &Probes,
+        clock: Option<ShaderClock>,
+        slots: &[ProbeSums],
+    ) -> Measurement {
         let mut evidence = Evidence::new(structure);
         evidence.add_counts(probes, slots);
         if let Some(clock) = clock {
@@ -94,10 +99,14 @@ impl<'a> Evidence<'a> {
             let Some(ticks) = timed[index] else { continue };
             let ticks = ticks * node.parent.map_or(1.0, |parent| scales[owners[parent]]);
             let fills_it = inner[index] > 0.0 && (inner[index] > ticks || work[index] == 0.0);
-            (scales[index], rests[index]) = if fills_it { (ticks / inner[index], 0.0) } else { (1.0, ticks - inner[index]) };
+            (scales[index], rests[index]) =
+                if fills_it { (ticks / inner[index], 0.0) } else { (1.0, ticks - inner[index]) };
         }
         let pieces = self.structure.pieces.iter().zip(self.piece_work());
-        let pieces = pieces.map(|(piece, own)| if own > 0.0 { rests[owners[piece.node]] * own / work[owners[piece.node]] } else { 0.0 });
+        let pieces =
+            pieces.map(
+                |(piece, own)| if own > 0.0 { rests[owners[piece.node]] * own / work[owners[piece.node]] } else { 0.0 },
+            );
         let pieces: Vec<f64> = pieces.collect();
         let mut with_children = self.with_children(pieces.iter().copied());
         with_children[0] = whole;
@@ -185,7 +194,8 @@ impl<'a> Evidence<'a> {
     }
 
     fn blocks(&self, division: &Division) -> Vec<BlockCost> {
-        let mut blocks: Vec<BlockCost> = self.structure.labels().map(|label| BlockCost { label, ..BlockCost::default() }).collect();
+        let mut blocks: Vec<BlockCost> =
+            self.structure.labels().map(|label| BlockCost { label, ..BlockCost::default() }).collect();
         for (piece, ticks) in self.structure.pieces.iter().zip(&division.pieces) {
             let (block, entries) = (&mut blocks[piece.block], self.counts[piece.counter]);
             block.ticks += ticks;

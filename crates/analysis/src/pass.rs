@@ -51,7 +51,8 @@ impl Pass {
             let mut around = std::iter::successors(structure.nodes[node].parent, |&node| structure.nodes[node].parent);
             around.find_map(|outer| probes.regions.binary_search(&outer).ok())
         };
-        let (parents, zones) = (probes.regions.iter().map(parent).collect(), usize::from(probes.zones) * structure.zones.len());
+        let (parents, zones) =
+            (probes.regions.iter().map(parent).collect(), usize::from(probes.zones) * structure.zones.len());
         Self { probes, clock, parents, runs: Vec::new(), slack: Vec::new(), zones, readings: 0.0 }
     }
 
@@ -91,7 +92,8 @@ impl Pass {
     }
 
     fn typical_parts(&self) -> Vec<f64> {
-        let of_part = |(index, &slack): (usize, &f64)| typical(self.runs.iter().filter_map(|run| run.get(index)).copied(), slack);
+        let of_part =
+            |(index, &slack): (usize, &f64)| typical(self.runs.iter().filter_map(|run| run.get(index)).copied(), slack);
         self.slack.iter().enumerate().map(of_part).collect()
     }
 
@@ -125,7 +127,8 @@ impl Pass {
         let typical = self.typical_parts();
         let shares_of = |run: &Vec<f64>| {
             let parts = run.iter().zip(&typical).zip(&self.slack);
-            let kept = parts.map(|((&own, &typical), slack)| if own > PRE_EMPTED * typical.abs() + slack { typical } else { own });
+            let kept = parts
+                .map(|((&own, &typical), slack)| if own > PRE_EMPTED * typical.abs() + slack { typical } else { own });
             let Outcome { whole, regions, zones, .. } = self.add_up(kept);
             let ticks = regions.into_iter().chain(zones.into_iter().map(|[ticks, _]| ticks));
             ticks.map(|ticks| ticks / whole.max(1.0)).collect::<Vec<f64>>()

@@ -46,6 +46,13 @@ pub fn progress(action: &str, bytes: u64) -> ProgressBar {
     bar.with_message(action.to_owned()).with_finish(ProgressFinish::AndClear)
 }
 
+/// A count that rises, on a terminal only.
+pub fn spinner(action: &str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{spinner} {msg} {pos}").unwrap_or_else(|_| ProgressStyle::default_spinner());
+    ProgressBar::new_spinner().with_style(style).with_message(action.to_owned()).with_finish(ProgressFinish::AndClear)
+}
+
 /// One word for a POSIX shell.
 pub fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))

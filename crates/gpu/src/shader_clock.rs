@@ -34,7 +34,8 @@ pub unsafe fn calibrate_shader_clock<E: From<vk::ErrorCode>>(
         let module = Owned::new(device, device.create_shader_module(&code, None)?);
         let layout = Owned::new(device, device.create_pipeline_layout(&Default::default(), None)?);
         let stage = vk::PipelineShaderStageCreateInfo::builder().stage(vk::ShaderStageFlags::COMPUTE);
-        let info = vk::ComputePipelineCreateInfo::builder().stage(stage.module(*module).name(b"main\0")).layout(*layout);
+        let info =
+            vk::ComputePipelineCreateInfo::builder().stage(stage.module(*module).name(b"main\0")).layout(*layout);
         let (pipelines, _) = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None)?;
         (layout, Owned::new(device, *pipelines.first().ok_or(vk::ErrorCode::UNKNOWN)?))
     };

@@ -181,7 +181,8 @@ impl Adapter {
         if self.missing_for_probes().is_some() {
             return Ok(Vec::new());
         }
-        let features = PROBE_FEATURES.into_iter().filter(|&name| self.features.contains(name)).map(String::from).collect();
+        let features =
+            PROBE_FEATURES.into_iter().filter(|&name| self.features.contains(name)).map(String::from).collect();
         let calibrate = |scope| Context::open(self, &features, &Names::new(), None)?.shader_clock(scope, patience);
         // The measuring takes turns, and the waiting, which is most of the time, overlaps.
         let clocks: Vec<Result<Option<ShaderClock>>> = std::thread::scope(|threads| {

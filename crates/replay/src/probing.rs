@@ -72,13 +72,27 @@ struct Inquiry<'a> {
 impl Replayer<'_> {
     /// Measures the zones, and what else is asked. `gpu_ns` is the dispatch's usual time, and
     /// `progress` is told the number of runs so far. The device must be able to count.
-    pub fn look_inside(&self, structure: &Structure, questions: Questions, gpu_ns: u64, progress: &dyn Fn(u32)) -> Result<Answers> {
+    pub fn look_inside(
+        &self,
+        structure: &Structure,
+        questions: Questions,
+        gpu_ns: u64,
+        progress: &dyn Fn(u32),
+    ) -> Result<Answers> {
         let adapter = self.context().adapter();
         let calibrate = |scope| self.context().shader_clock(scope, Duration::ZERO).transpose();
         let clocks: Vec<ShaderClock> = adapter.clock_scopes().filter_map(calibrate).collect::<Result<_>>()?;
         let clock = ShaderClock::choose(&clocks, gpu_ns.saturating_mul(TIME_MARGIN), adapter.is_software());
         let evidence = Evidence::new(structure);
-        let mut inquiry = Inquiry { replayer: self, structure, evidence, probed: Vec::new(), plain_ns: Vec::new(), runs: 0, progress };
+        let mut inquiry = Inquiry {
+            replayer: self,
+            structure,
+            evidence,
+            probed: Vec::new(),
+            plain_ns: Vec::new(),
+            runs: 0,
+            progress,
+        };
         let (mut answers, has_zones) = (Answers::default(), !structure.zones.is_empty());
         if questions.regions || has_zones {
             inquiry.count(questions.regions || clock.is_none())?;
@@ -138,7 +152,12 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    fn add_pass(&mut self, (clock, reading): (ShaderClock, ProbeClock), regions: Vec<usize>, zones: bool) -> Result<()> {
+    fn add_pass(
+        &mut self,
+        (clock, reading): (ShaderClock, ProbeClock),
+        regions: Vec<usize>,
+        zones: bool,
+    ) -> Result<()> {
         let probes = Probes { regions, zones, clock: Some(reading), ..self.probes(MAX_SLOTS) };
         let pass = Pass::new(self.structure, probes, clock);
         self.probed.push(self.build(&pass.probes)?);
@@ -188,7 +207,8 @@ impl Inquiry<'_> {
     }
 
     fn map(&mut self, (clock, reading): (ShaderClock, ProbeClock)) -> Result<Vec<f32>> {
-        let ([width, height, depth], [left, top, _]) = (self.replayer.dispatch().grid.groups, self.replayer.dispatch().grid.base);
+        let ([width, height, depth], [left, top, _]) =
+            (self.replayer.dispatch().grid.groups, self.replayer.dispatch().grid.base);
         let cells = u64::from(width) * u64::from(height);
         let probes = Probes { clock: Some(reading), ..self.probes(cells.min(MAX_MAP_CELLS)) };
         let (mut probed, mut pass) = (self.build(&probes)?, Pass::new(self.structure, probes, clock));
@@ -198,7 +218,8 @@ impl Inquiry<'_> {
         }
         // A dispatch with a base starts in another slot.
         let (slots, first) = (pass.ticks_by_slot(), u64::from(top) * u64::from(width) + u64::from(left));
-        let ticks = |cell: u64| slots.get(((first + cell) % cells) as usize).map_or(0.0, |&ticks| ticks.max(1.0) as f32);
+        let ticks =
+            |cell: u64| slots.get(((first + cell) % cells) as usize).map_or(0.0, |&ticks| ticks.max(1.0) as f32);
         Ok((0..cells).map(|cell| if depth > 0 { ticks(cell) } else { 0.0 }).collect())
     }
 }

@@ -6,17 +6,17 @@ pub mod diff;
 mod dispatches;
 mod durations;
 pub mod heatmap;
+mod inside;
 mod replay;
 mod summary;
 mod summary_text;
 mod table;
-mod zones;
 
 pub use dispatches::DispatchList;
 pub use durations::{Durations, Spread};
+pub use inside::{Inside, Line, Listing, ListingKind, ListingLine, Region, Share, Zone};
 pub use replay::{Difference, ReplayReport, ShaderId, Statistic, VkspTimes};
 pub use summary::Summary;
-pub use zones::{Zone, zones};
 
 /// The version of every JSON document.
 pub const SCHEMA: u32 = 1;

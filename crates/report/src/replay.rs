@@ -6,8 +6,9 @@ use serde::Serialize;
 pub use shaderprof_capture::Difference;
 use shaderprof_launch::printable;
 
+use crate::heatmap::HeatmapSummary;
 use crate::table::{Table, counted, groups, percent, scaled, time, write_notes};
-use crate::{Spread, Zone};
+use crate::{Inside, Spread};
 
 #[derive(Debug, Default, Serialize)]
 pub struct ReplayReport {
@@ -27,14 +28,24 @@ pub struct ReplayReport {
     /// The shader's own output differs from run to run.
     pub varies: bool,
     pub difference: Option<Difference>,
-    pub zones: Vec<Zone>,
-    /// The probed shader's time over the unmodified one's.
+    #[serde(flatten)]
+    pub inside: Inside,
+    /// The probed shader's time over the unmodified one's, for the slowest set of probes.
     pub probe_slowdown: Option<f64>,
+    /// The largest standard deviation of a share between repeats.
+    pub share_spread: Option<f64>,
+    /// The runs of the dispatch that probing took.
+    pub probe_runs: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heatmap: Option<HeatmapSummary>,
     pub statistics: Vec<Statistic>,
     pub notes: Vec<String>,
     /// Set for vulkan-shader-profiler's files, which get that tool's rows.
     #[serde(skip)]
     pub vksp: Option<VkspTimes>,
+    /// The text has every region and every line.
+    #[serde(skip)]
+    pub full: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -80,7 +91,10 @@ impl ReplayReport {
         ];
         rows.extend((self.runs != 1).then(|| ("GPU", "Hot avg".into(), duration(times.hot / u64::from(self.runs)))));
         rows.extend(
-            self.zones.iter().map(|zone| ("SHADER", printable(&zone.name), format!("{:>6}", percent(zone.share)))),
+            self.inside
+                .zones
+                .iter()
+                .map(|zone| ("SHADER", printable(&zone.name), format!("{:>6}", percent(zone.share.share)))),
         );
         let width = rows.iter().map(|(_, name, _)| name.chars().count().min(64)).max().unwrap_or(0);
         rows.iter()
@@ -141,25 +155,25 @@ impl fmt::Display for ReplayReport {
         }
         writeln!(formatter, "outputs  {}", self.outputs())?;
         if let Some(slowdown) = self.probe_slowdown {
-            writeln!(formatter, "probes   shares come from separate runs that took {slowdown:.2} times as long")?;
+            let spread = self
+                .share_spread
+                .map(|spread| format!("; shares vary by {:.1} points between repeats", spread * 100.0));
+            let (runs, spread) = (self.probe_runs, spread.unwrap_or_default());
+            writeln!(formatter, "probes   {runs} separate runs, at {slowdown:.2} times the time{spread}")?;
         }
+        write!(formatter, "{}", self.inside.text(self.full))?;
+        self.heatmap.iter().try_for_each(|heatmap| write!(formatter, "\n{heatmap}"))?;
 
-        let mut zones = Table::new(&["zone"], &["share", "count"]);
-        for zone in self.zones.iter().filter(|_| self.vksp.is_none()) {
-            zones.row([
-                zone.name.clone(),
-                percent(zone.share),
-                zone.count.map_or("-".into(), |count| count.to_string()),
-            ]);
-        }
         let mut statistics = Table::new(&["driver statistic"], &["value"]);
         self.statistics
             .iter()
             .for_each(|statistic| statistics.row([statistic.name.clone(), statistic.value.to_string()]));
-        [zones, statistics]
-            .iter()
-            .filter(|table| !table.is_empty())
-            .try_for_each(|table| write!(formatter, "\n{table}"))?;
+        if !statistics.is_empty() {
+            write!(formatter, "\n{statistics}")?;
+        }
+        if !self.notes.is_empty() {
+            writeln!(formatter)?;
+        }
         write_notes(formatter, &self.notes)
     }
 }

@@ -136,7 +136,7 @@ impl Module {
         match compute().find(|entry| entry.string(2) == name) {
             Some(entry) => Ok(self.call_graph().entry_point(entry.word(1))),
             None => Err(Error::NoEntryPoint {
-stage: Stage::Compute,
+                stage: Stage::Compute,
                 wanted: name.to_owned(),
                 found: compute().map(|entry| entry.string(2)).collect(),
             }),

@@ -3,17 +3,36 @@
 use rustc_hash::FxHashSet;
 use spirv::Op;
 
-use crate::structure::markers::{OWN_SET, VKSP_SET_PREFIX};
+use crate::structure::markers::{OWN_SET, VKSP_SET_PREFIX, marker_function};
 use crate::{Id, Instruction, Module};
+
+fn is_marker_set(name: &str) -> bool {
+    name == OWN_SET || name.starts_with(VKSP_SET_PREFIX)
+}
+
+fn names_marker_function(instruction: &Instruction) -> bool {
+    instruction.is(Op::Name) && marker_function(&instruction.string(1)).is_some()
+}
 
 impl Module {
     pub fn strip_non_semantic(&mut self) {
         self.strip_sets(|_| true);
     }
 
+    /// Whether any entry point may have a marker.
+    pub fn has_markers(&self) -> bool {
+        self.imports().any(|(_, name)| is_marker_set(&name)) || self.globals.iter().any(names_marker_function)
+    }
+
     /// Removes the markers that are non-semantic instructions. False if there were none.
-    pub fn strip_markers(&mut self) -> bool {
-        self.strip_sets(|name| name == OWN_SET || name.starts_with(VKSP_SET_PREFIX))
+    pub fn strip_marker_sets(&mut self) -> bool {
+        self.strip_sets(is_marker_set)
+    }
+
+    /// Leaves no marker of any form.
+    pub fn strip_markers(&mut self) {
+        self.strip_marker_sets();
+        self.globals.retain(|global| !names_marker_function(global));
     }
 
     /// Removes the unwanted non-semantic sets with all their instructions, and the extension with the last.
@@ -21,10 +40,12 @@ impl Module {
         let non_semantic = self.imports().filter(|(_, name)| name.starts_with("NonSemantic."));
         let (sets, kept): (Vec<_>, Vec<_>) = non_semantic.partition(|(_, name)| unwanted(name));
         let sets: FxHashSet<Id> = sets.into_iter().map(|(id, _)| id).collect();
-        if kept.is_empty() {
-            let extensions = ["SPV_KHR_non_semantic_info", "SPV_KHR_relaxed_extended_instruction"];
-            self.globals.retain(|global| !(global.is(Op::Extension) && extensions.contains(&&*global.string(0))));
-        }
+        // glslang 12 can also list a set as if it were an extension.
+        let is_unneeded = |name: &str| match name {
+            "SPV_KHR_non_semantic_info" | "SPV_KHR_relaxed_extended_instruction" => kept.is_empty(),
+            _ => name.starts_with("NonSemantic.") && unwanted(name),
+        };
+        self.globals.retain(|global| !(global.is(Op::Extension) && is_unneeded(&global.string(0))));
         if sets.is_empty() {
             return false;
         }

@@ -1,4 +1,4 @@
-//! SPIRV-Tools, run as external programs. Only text and validation need them.
+//! SPIRV-Tools and SPIRV-Cross, run as external programs. Only text and validation need them.
 
 use std::io::{self, Seek, Write};
 use std::process::Command;
@@ -35,6 +35,12 @@ pub fn assemble(text: &str, target_env: &str) -> Result<Vec<u8>, ToolError> {
 
 pub fn disassemble(module: &[u8]) -> Result<String, ToolError> {
     Ok(String::from_utf8_lossy(&run("spirv-dis", &["--no-color"], module)?).into_owned())
+}
+
+/// GLSL by SPIRV-Cross, with a `#line` directive for each `OpLine`.
+pub fn decompile(module: &[u8]) -> Result<String, ToolError> {
+    let arguments = ["--vulkan-semantics", "--version", "460", "--no-es", "--emit-line-directives"];
+    Ok(String::from_utf8_lossy(&run("spirv-cross", &arguments, module)?).into_owned())
 }
 
 /// Checks a module against Vulkan's rules, with the most permissive layouts that a device can offer.

@@ -85,8 +85,14 @@ impl<'a> Annotator<'a> {
     fn new(measurement: &'a Measurement, structure: &Structure) -> Self {
         let mut weights = vec![0.0; measurement.blocks.len()];
         structure.steps().for_each(|step| weights[step.block] += f64::from(step.weight));
-        let ticks = |step: &Step| measurement.blocks[step.block].ticks * f64::from(step.weight) / weights[step.block].max(f64::MIN_POSITIVE);
-        Self { measurement, steps: structure.steps().map(|step| (step, ticks(&step))).collect(), shown: shown_as(&measurement.regions) }
+        let ticks = |step: &Step| {
+            measurement.blocks[step.block].ticks * f64::from(step.weight) / weights[step.block].max(f64::MIN_POSITIVE)
+        };
+        Self {
+            measurement,
+            steps: structure.steps().map(|step| (step, ticks(&step))).collect(),
+            shown: shown_as(&measurement.regions),
+        }
     }
 
     fn costs<K: Ord>(&self, line_of: impl Fn(&Step) -> Option<K>) -> BTreeMap<K, LineCost> {
@@ -121,7 +127,8 @@ impl<'a> Annotator<'a> {
 
     fn made_listing(&self, kind: ListingKind, file: &str, text: &Text) -> Listing {
         let costs = self.costs(|step| text.line_of(step.position));
-        let lines = text.lines.iter().zip(1..).map(|(line, number)| self.line(number, line.clone(), costs.get(&number)));
+        let lines =
+            text.lines.iter().zip(1..).map(|(line, number)| self.line(number, line.clone(), costs.get(&number)));
         Listing { kind, file: file.into(), lines: lines.collect() }
     }
 }
@@ -149,16 +156,28 @@ impl Inside {
             let Some((last, _)) = costs.range(in_file).next_back() else { continue };
             let found = embedded.remove(&source.path).or_else(|| {
                 let (path, lines) = sources::on_disk(&source.path, folders)?;
-                let warning = if lines.len() < last.line as usize { "It is shorter than the one that was compiled" } else { "Lines are wrong if it has changed since it was compiled" };
+                let warning = if lines.len() < last.line as usize {
+                    "It is shorter than the one that was compiled"
+                } else {
+                    "Lines are wrong if it has changed since it was compiled"
+                };
                 self.notes.push(format!("{} was read from the disk. {warning}.", path.display()));
                 Some(lines)
             });
             let Some(lines) = found else {
-                self.notes.push(format!("{} is neither in the module nor on the disk; give its folder with --source-dir.", source.path));
+                self.notes.push(format!(
+                    "{} is neither in the module nor on the disk; give its folder with --source-dir.",
+                    source.path
+                ));
                 continue;
             };
-            let lines = lines.into_iter().map(|(line, text)| annotator.line(line, text, costs.get(&Location { file, line })));
-            self.listings.push(Listing { kind: ListingKind::Source, file: source.path.clone(), lines: lines.collect() });
+            let lines =
+                lines.into_iter().map(|(line, text)| annotator.line(line, text, costs.get(&Location { file, line })));
+            self.listings.push(Listing {
+                kind: ListingKind::Source,
+                file: source.path.clone(),
+                lines: lines.collect(),
+            });
         }
         if self.listings.is_empty() {
             self.notes.extend(costs.is_empty().then(|| HOW_TO_GET_LINES.into()));
@@ -169,7 +188,9 @@ impl Inside {
     fn add_made_listings(&mut self, annotator: &Annotator, structure: &Structure) {
         let glsl = decompiled::glsl(structure).map_err(|reason| self.notes.push(reason));
         let glsl = glsl.map(|text| (ListingKind::Glsl, "GLSL, by SPIRV-Cross", text));
-        for (kind, file, text) in glsl.into_iter().chain([(ListingKind::Disassembly, "disassembly", decompiled::disassembly(structure))]) {
+        for (kind, file, text) in
+            glsl.into_iter().chain([(ListingKind::Disassembly, "disassembly", decompiled::disassembly(structure))])
+        {
             let listing = annotator.made_listing(kind, file, &text);
             let place = |position| text.line_of(position).map(|line| listing.place(line));
             self.regions.iter_mut().for_each(|root| root.place_missing(&place));

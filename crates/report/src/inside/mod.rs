@@ -66,7 +66,8 @@ pub struct Zone {
 
 impl Share {
     fn of(ticks: Option<f64>, measurement: &Measurement) -> Self {
-        let fraction = ticks.filter(|_| measurement.ticks > 0.0).map(|ticks| (ticks / measurement.ticks).clamp(0.0, 1.0));
+        let fraction =
+            ticks.filter(|_| measurement.ticks > 0.0).map(|ticks| (ticks / measurement.ticks).clamp(0.0, 1.0));
         let has_clock = measurement.clock.is_some();
         Self { share: fraction.filter(|_| has_clock), estimated_share: fraction.filter(|_| !has_clock) }
     }
@@ -98,10 +99,16 @@ impl Zone {
 impl Inside {
     /// The zones and the regions. [`Self::annotate`] adds the lines.
     pub fn new(measurement: &Measurement) -> Self {
-        let zones: Vec<Zone> = measurement.zones.iter().enumerate().map(|(index, cost)| Zone::new(index, cost, measurement)).collect();
+        let zones: Vec<Zone> =
+            measurement.zones.iter().enumerate().map(|(index, cost)| Zone::new(index, cost, measurement)).collect();
         let short = zones.iter().filter(|zone| zone.too_short);
         let mut notes: Vec<String> = short
-            .map(|zone| format!("The zone {} is too short for the clock, so its share is rough. Mark a longer stretch.", zone.name))
+            .map(|zone| {
+                format!(
+                    "The zone {} is too short for the clock, so its share is rough. Mark a longer stretch.",
+                    zone.name
+                )
+            })
             .collect();
         let has_shares = !zones.is_empty() || !measurement.regions.is_empty();
         if measurement.clock.is_none() && has_shares {
@@ -136,6 +143,8 @@ impl Inside {
         let kind = self.listings.first()?.kind;
         let listings = self.listings.iter().filter(|listing| listing.kind == kind);
         let lines = listings.flat_map(|listing| listing.lines.iter().map(move |line| (listing, line)));
-        lines.filter(|(_, line)| line.share.value() > 0.0).max_by(|a, b| a.1.share.value().total_cmp(&b.1.share.value()))
+        lines
+            .filter(|(_, line)| line.share.value() > 0.0)
+            .max_by(|a, b| a.1.share.value().total_cmp(&b.1.share.value()))
     }
 }

@@ -87,7 +87,10 @@ impl Region {
             too_short: mean_ticks.zip(measurement.clock).is_some_and(|(ticks, clock)| clock.is_too_short(ticks)),
             count: cost.entries.lanes,
             iterations: cost.iterations.map(|iterations| iterations.lanes),
-            active_lanes: cost.iterations.and_then(|iterations| iterations.active_lanes()).or(cost.entries.active_lanes()),
+            active_lanes: cost
+                .iterations
+                .and_then(|iterations| iterations.active_lanes())
+                .or(cost.entries.active_lanes()),
             children,
             position: cost.position,
         }
@@ -110,13 +113,16 @@ impl Region {
 
     /// The loop with the most time outside its inner loops.
     pub fn slowest_loop(&self) -> Option<&Self> {
-        let loops = self.walk().map(|(_, region)| region).filter(|region| region.kind == RegionKind::Loop && region.count > 0);
+        let loops =
+            self.walk().map(|(_, region)| region).filter(|region| region.kind == RegionKind::Loop && region.count > 0);
         let with_own = loops.map(|region| (region.share.value() - region.share_of_inner_loops(), region));
         with_own.max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, region)| region)
     }
 
     fn share_of_inner_loops(&self) -> f64 {
-        let of = |child: &Self| if child.kind == RegionKind::Loop { child.share.value() } else { child.share_of_inner_loops() };
+        let of = |child: &Self| {
+            if child.kind == RegionKind::Loop { child.share.value() } else { child.share_of_inner_loops() }
+        };
         self.children.iter().map(of).sum()
     }
 }

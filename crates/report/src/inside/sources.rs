@@ -42,8 +42,11 @@ pub(super) fn embedded(files: &[SourceFile]) -> HashMap<String, Lines> {
 pub(super) fn on_disk(path: &str, folders: &[PathBuf]) -> Option<(PathBuf, Lines)> {
     let slashed = path.replace('\\', "/");
     let ends = [0].into_iter().chain(slashed.match_indices('/').map(|(slash, _)| slash + 1));
-    let mut candidates = ends.flat_map(|start| folders.iter().map(move |folder| (folder, start))).map(|(folder, start)| folder.join(&slashed[start..]));
-    let is_source = |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && (1..=MAX_SOURCE_BYTES).contains(&file.len()));
+    let mut candidates = ends
+        .flat_map(|start| folders.iter().map(move |folder| (folder, start)))
+        .map(|(folder, start)| folder.join(&slashed[start..]));
+    let is_source =
+        |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && (1..=MAX_SOURCE_BYTES).contains(&file.len()));
     let found = candidates.find(|candidate| is_source(candidate))?;
     let mut by_path = HashMap::new();
     add_lines(&mut by_path, path, &String::from_utf8_lossy(&std::fs::read(&found).ok()?));
@@ -56,7 +59,8 @@ mod tests {
 
     #[test]
     fn lines_are_numbered_as_the_compiler_numbered_them() {
-        let text = "// a\n// b\n// c\n#line 1\nfirst\r\n#line 7 \"inner.glsl\"\nincluded\n# line 2 \"main.comp\"\nsecond";
+        let text =
+            "// a\n// b\n// c\n#line 1\nfirst\r\n#line 7 \"inner.glsl\"\nincluded\n# line 2 \"main.comp\"\nsecond";
         let by_path = embedded(&[SourceFile { path: "main.comp".into(), text: text.into() }]);
         assert_eq!(by_path["main.comp"], Lines::from([(1, "first".into()), (2, "second".into())]));
         assert_eq!(by_path["inner.glsl"], Lines::from([(7, "included".into())]));

@@ -17,14 +17,13 @@ const WIDEST_LINE: usize = 140;
 
 struct Text<'a> {
     inside: &'a Inside,
-    with_zones: bool,
     full: bool,
 }
 
 impl Inside {
     /// Each table follows an empty line. Without `full`, long trees and listings are cut to their costliest parts.
-    pub fn text(&self, with_zones: bool, full: bool) -> impl fmt::Display {
-        Text { inside: self, with_zones, full }
+    pub fn text(&self, full: bool) -> impl fmt::Display {
+        Text { inside: self, full }
     }
 }
 
@@ -47,7 +46,8 @@ fn lanes(active: Option<f64>) -> String {
 /// Each zone after the one around it, with its depth.
 fn nested(zones: &[Zone]) -> Vec<(usize, &Zone)> {
     let path = |index: usize| {
-        let mut path: Vec<usize> = std::iter::successors(Some(index), |&zone| zones[zone].parent).take(zones.len()).collect();
+        let mut path: Vec<usize> =
+            std::iter::successors(Some(index), |&zone| zones[zone].parent).take(zones.len()).collect();
         path.reverse();
         path
     };
@@ -59,7 +59,7 @@ fn nested(zones: &[Zone]) -> Vec<(usize, &Zone)> {
 impl Text<'_> {
     fn zones(&self) -> Table {
         let mut table = Table::new(&["zone"], &["share", "own", "count", "lanes", "mean ticks", "mean time"]);
-        for (depth, zone) in nested(&self.inside.zones).into_iter().filter(|_| self.with_zones) {
+        for (depth, zone) in nested(&self.inside.zones) {
             table.row([
                 format!("{}{}", "  ".repeat(depth), zone.name),
                 zone.share.text(false),
@@ -74,13 +74,15 @@ impl Text<'_> {
     }
 
     fn write_regions(&self, formatter: &mut fmt::Formatter, root: &Region) -> fmt::Result {
-        let entered: Vec<(usize, &Region)> = root.walk().filter(|(depth, region)| self.full || region.count > 0 || *depth == 0).collect();
+        let entered: Vec<(usize, &Region)> =
+            root.walk().filter(|(depth, region)| self.full || region.count > 0 || *depth == 0).collect();
         let mut shares: Vec<f64> = entered.iter().map(|(_, region)| region.share.value()).collect();
         shares.sort_by(|left, right| right.total_cmp(left));
         let least = shares.get(WHOLE_TREE).filter(|_| !self.full).map_or(-1.0, |&share| share.max(NEGLIGIBLE));
         let mut table = Table::new(&["region", "where"], &["share", "own", "count", "iterations", "lanes"]);
         let mut hidden = root.walk().count();
-        for (depth, region) in entered.into_iter().filter(|(depth, region)| region.share.value() > least || *depth == 0) {
+        for (depth, region) in entered.into_iter().filter(|(depth, region)| region.share.value() > least || *depth == 0)
+        {
             hidden -= 1;
             table.row([
                 format!("{}{}", "  ".repeat(depth), region.name),
@@ -105,7 +107,8 @@ impl Text<'_> {
     fn write_listing(&self, formatter: &mut fmt::Formatter, listing: &Listing) -> fmt::Result {
         let lines = &listing.lines;
         let mut shown = vec![self.full || lines.len() <= WHOLE_LISTING; lines.len()];
-        let mut costliest: Vec<usize> = (0..lines.len()).filter(|&index| lines[index].share.value() >= NEGLIGIBLE).collect();
+        let mut costliest: Vec<usize> =
+            (0..lines.len()).filter(|&index| lines[index].share.value() >= NEGLIGIBLE).collect();
         costliest.sort_by(|&left, &right| lines[right].share.value().total_cmp(&lines[left].share.value()));
         for &index in costliest.iter().take(COSTLIEST_LINES) {
             shown[index.saturating_sub(CONTEXT_LINES)..lines.len().min(index + CONTEXT_LINES + 1)].fill(true);
@@ -139,13 +142,19 @@ impl fmt::Display for Text<'_> {
         }
         let Some(root) = &self.inside.regions else { return Ok(()) };
         self.write_regions(formatter, root)?;
-        let is_idle = |listing: &Listing| listing.kind == ListingKind::Source && listing.lines.iter().all(|line| line.share.value() == 0.0);
+        let is_idle = |listing: &Listing| {
+            listing.kind == ListingKind::Source && listing.lines.iter().all(|line| line.share.value() == 0.0)
+        };
         let mut listings = self.inside.listings.iter().filter(|listing| self.full || !is_idle(listing));
         listings.try_for_each(|listing| self.write_listing(formatter, listing))?;
         match root.slowest_loop() {
             Some(slowest) => {
                 let place = printable(slowest.place.as_deref().unwrap_or("an unknown line"));
-                writeln!(formatter, "\nThe slowest loop is at {place}: {} of the shader.", slowest.share.text(slowest.estimated))
+                writeln!(
+                    formatter,
+                    "\nThe slowest loop is at {place}: {} of the shader.",
+                    slowest.share.text(slowest.estimated)
+                )
             }
             None => writeln!(formatter, "\nThe shader ran no loop."),
         }

@@ -138,7 +138,8 @@ impl Builder {
     pub fn private(&mut self, of_type: Id) -> Id {
         let (pointer, zero) = (self.private_pointer(of_type), self.module.declare(Op::ConstantNull, &[of_type]));
         let variable = self.module.new_id();
-        self.module.push_global(Instruction::new(Op::Variable, &[pointer, variable, StorageClass::Private as u32, zero]));
+        self.module
+            .push_global(Instruction::new(Op::Variable, &[pointer, variable, StorageClass::Private as u32, zero]));
         self.interface.extend((self.module.version >= Version(1, 4)).then_some(variable));
         variable
     }

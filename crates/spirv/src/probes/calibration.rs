@@ -33,7 +33,8 @@ impl ClockSample {
 
     pub fn read(bytes: &[u8]) -> Self {
         let word = |index: usize| bytes.as_chunks().0.get(index).map_or(0, |&word| u32::from_le_bytes(word));
-        let [ticks, low_bits, high_bits, wraps, standstills, least, last] = std::array::from_fn(|index| word(1 + index));
+        let [ticks, low_bits, high_bits, wraps, standstills, least, last] =
+            std::array::from_fn(|index| word(1 + index));
         let readings = u64::from(word(0)) * READINGS_IN_ROUND;
         Self { readings, ticks, low_bits, high_bits, wraps, standstills, least_step: (!least).wrapping_add(1), last }
     }

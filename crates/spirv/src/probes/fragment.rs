@@ -34,8 +34,12 @@ impl Structure {
             module.globals_of(Op::TypePointer).map(|pointer| (pointer.word(0), pointer.word(1))).collect();
         let own = [StorageClass::Function, StorageClass::Private, StorageClass::Output].map(|class| class as u32);
         let is_own = |value: &&Instruction| classes.get(&value.word(0)).is_some_and(|class| own.contains(class));
-        let own_pointers: rustc_hash::FxHashSet<u32> =
-            module.instructions().filter(|value| value.has_result_type()).filter(is_own).map(|value| value.word(1)).collect();
+        let own_pointers: rustc_hash::FxHashSet<u32> = module
+            .instructions()
+            .filter(|value| value.has_result_type())
+            .filter(is_own)
+            .map(|value| value.word(1))
+            .collect();
         self.steps().map(|step| &module.code[step.position]).any(|instruction| match instruction.op() {
             Some(Op::Store | Op::CopyMemory) => !own_pointers.contains(&instruction.word(0)),
             Some(Op::ImageWrite | Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT) | None => true,

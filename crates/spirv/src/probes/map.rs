@@ -98,7 +98,8 @@ impl MapProbe {
             });
             let Some(is_first) = is_first else { return };
             b.when(is_first, |b| {
-                let (executions, missed) = (b.math_with(Op::IAdd, entry, MapEntry::EXECUTIONS), b.constant(MapEntry::MISSED));
+                let (executions, missed) =
+                    (b.math_with(Op::IAdd, entry, MapEntry::EXECUTIONS), b.constant(MapEntry::MISSED));
                 let (index, one) = (b.math(Op::Select, &[is_found, executions, missed]), b.constant(1));
                 let word = b.word(directory, index, 0);
                 b.atomic(Op::AtomicIAdd, word, &[one]);
@@ -119,7 +120,8 @@ fn find_entry(b: &mut Builder, directory: Id, extent: [Id; 3]) -> (Id, Id) {
     b.store(entry, zero);
     b.repeat(|b| {
         let first = b.load(entry);
-        let (capacity, listed) = (b.load_word(directory, first, MapEntry::CAPACITY), b.load_word(directory, first, MapEntry::KEY));
+        let (capacity, listed) =
+            (b.load_word(directory, first, MapEntry::CAPACITY), b.load_word(directory, first, MapEntry::KEY));
         b.store(found_key, listed);
         let rows = b.math(Op::UDiv, &[capacity, extent[0]]);
         let (is_free, fits) = (b.test_with(Op::IEqual, listed, 0), b.test(Op::ULessThanEqual, &[extent[1], rows]));

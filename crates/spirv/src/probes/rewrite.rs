@@ -185,7 +185,8 @@ impl<'a> Rewriter<'a> {
 
     fn flush(&self, b: &mut Builder, address: u64, sums: &[Id]) {
         let place = if self.structure.stage.has_workgroups() {
-            let ([x, y, z], [width, height, _]) = (b.built_in_xyz(BuiltIn::WorkgroupId), b.built_in_xyz(BuiltIn::NumWorkgroups));
+            let ([x, y, z], [width, height, _]) =
+                (b.built_in_xyz(BuiltIn::WorkgroupId), b.built_in_xyz(BuiltIn::NumWorkgroups));
             [(height, y), (width, x)].into_iter().fold(z, |outer, (side, coordinate)| {
                 let row = b.math(Op::IMul, &[outer, side]);
                 b.math(Op::IAdd, &[row, coordinate])

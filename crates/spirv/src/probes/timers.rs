@@ -155,7 +155,8 @@ impl Timers {
                 b.when(elected, |b| {
                     let mark = b.math(Op::BitwiseOr, &[now, closing]);
                     let charged_until = b.atomic(Op::AtomicExchange, word, &[mark]);
-                    let (rest, is_open) = (b.excess(now, charged_until), b.test_with(Op::INotEqual, charged_until, CLOSED));
+                    let (rest, is_open) =
+                        (b.excess(now, charged_until), b.test_with(Op::INotEqual, charged_until, CLOSED));
                     // The lane's own time bounds the harm if another subgroup has been given the cell.
                     let rest = b.least(rest, elapsed);
                     let rest = b.or_zero(is_open, rest);

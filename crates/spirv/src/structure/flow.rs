@@ -273,7 +273,8 @@ impl Flow {
 
 /// The 64-bit integers that a switch might select by, since its literals then take two words.
 fn wide_values(module: &Module) -> FxHashSet<Id> {
-    let types: Vec<Id> = module.globals_of(Op::TypeInt).filter(|int| int.word(1) == 64).map(|int| int.word(0)).collect();
+    let types: Vec<Id> =
+        module.globals_of(Op::TypeInt).filter(|int| int.word(1) == 64).map(|int| int.word(0)).collect();
     let values = module.instructions().filter(|value| types.contains(&value.word(0)) && value.has_result_type());
     values.map(|value| value.word(1)).collect()
 }

@@ -48,14 +48,17 @@ struct Marker {
 }
 
 /// Whether a function of this name begins or ends a zone, and the zone's name.
-pub(super) fn marker_function(name: &str) -> Option<(bool, &str)> {
+pub(crate) fn marker_function(name: &str) -> Option<(bool, &str)> {
     let bare = name.split('(').next()?.rsplit(['.', ':']).next()?;
     let (begins, zone) = match bare.strip_prefix("sp_begin_") {
         Some(zone) => (true, zone),
         None => (false, bare.strip_prefix("sp_end_")?),
     };
     // naga puts an underscore after a name that ends in a digit.
-    Some((begins, zone.strip_suffix('_').filter(|rest| rest.ends_with(|last: char| last.is_ascii_digit())).unwrap_or(zone)))
+    Some((
+        begins,
+        zone.strip_suffix('_').filter(|rest| rest.ends_with(|last: char| last.is_ascii_digit())).unwrap_or(zone),
+    ))
 }
 
 struct Finder<'a> {

@@ -77,7 +77,11 @@ impl Structure {
             calls: Vec::new(),
             contexts: Vec::new(),
             counter_sites: Vec::new(),
-            ends_lanes: flow.blocks.iter().map(|block| module.code[block.code.clone()].iter().any(ends_invocation)).collect(),
+            ends_lanes: flow
+                .blocks
+                .iter()
+                .map(|block| module.code[block.code.clone()].iter().any(ends_invocation))
+                .collect(),
             source: SourceMap::of(&module),
             block_weights: flow.blocks.iter().map(|block| weights[block.code.clone()].iter().sum()).collect(),
             weights,
@@ -166,7 +170,8 @@ impl Structure {
         let file = module.add_string("position");
         let mut steps = self.steps().peekable();
         for (position, instruction) in self.code().enumerate() {
-            let after_merge = module.code.last().is_some_and(|last| last.is(Op::SelectionMerge) || last.is(Op::LoopMerge));
+            let after_merge =
+                module.code.last().is_some_and(|last| last.is(Op::SelectionMerge) || last.is(Op::LoopMerge));
             if steps.next_if(|step| step.position == position).is_some() && numbered && !after_merge {
                 module.code.push(Instruction::new(Op::Line, &[file, position as u32, 0]));
             }

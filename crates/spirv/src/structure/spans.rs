@@ -80,7 +80,8 @@ impl Structure {
                 }
             }
         }
-        for (region, span) in flow.regions.iter().zip(&mut spans).zip(chosen).filter(|pair| *pair.1).map(|pair| pair.0) {
+        for (region, span) in flow.regions.iter().zip(&mut spans).zip(chosen).filter(|pair| *pair.1).map(|pair| pair.0)
+        {
             let first = &flow.blocks[region.first_block];
             if region.shape == Shape::Loop {
                 let preheader = flow.preheader(region.first_block);

@@ -123,7 +123,9 @@ impl Structure {
                 let mut pieces: Vec<Option<Piece>> = vec![None; blocks.len()];
                 for block in flow.reached_blocks(function) {
                     let shared = match caller {
-                        Some((_, call)) if block == blocks.start => Some(call).filter(|call| !self.ends_lanes[call.block]),
+                        Some((_, call)) if block == blocks.start => {
+                            Some(call).filter(|call| !self.ends_lanes[call.block])
+                        }
                         _ => pieces[leaders[block] - blocks.start],
                     };
                     let counter = shared.map(|piece| piece.counter).unwrap_or_else(|| {
@@ -135,7 +137,8 @@ impl Structure {
                 }
                 let counter_of = |block: usize| pieces[block - blocks.start].map_or(0, |piece| piece.counter);
                 for region in regions.clone() {
-                    let Template { name, position, entry_block, iteration_block, artificial } = templates[region].clone();
+                    let Template { name, position, entry_block, iteration_block, artificial } =
+                        templates[region].clone();
                     let (kind, position) = match flow.regions[region].shape {
                         Shape::Function => (NodeKind::Function, caller.map_or(position, |(call, _)| call)),
                         Shape::Loop => (NodeKind::Loop, position),

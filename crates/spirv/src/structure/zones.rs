@@ -96,7 +96,8 @@ impl Structure {
         }
         let open_ends: Vec<usize> = marked.ends.iter().copied().filter(|end| !closing.contains(end)).collect();
         let function_of = |position| flow.blocks[flow.block_at(position)].function;
-        let is_alone = |marker: &usize, others: &[usize]| others.iter().all(|&at| function_of(at) == function_of(*marker));
+        let is_alone =
+            |marker: &usize, others: &[usize]| others.iter().all(|&at| function_of(at) == function_of(*marker));
         if open_ends.iter().any(|end| is_alone(end, &marked.begins)) {
             return Err(marked.unmatched(false));
         } else if open_begins.iter().any(|begin| is_alone(begin, &open_ends)) {
@@ -119,9 +120,9 @@ impl Structure {
         let header = flow.regions[scope].first_block;
         // In a loop the zone lasts to the end of the iteration, unless its end is in the next one.
         let iteration_end = flow.blocks[header].continue_target.filter(|_| flow.regions[scope].shape == Shape::Loop);
-        let iteration_end = iteration_end.filter(|_| ends.iter().any(|&end| end > begin)).map(|target| {
-            if ends.iter().any(|&end| end >= flow.blocks[target].code.start) { header } else { target }
-        });
+        let iteration_end = iteration_end
+            .filter(|_| ends.iter().any(|&end| end > begin))
+            .map(|target| if ends.iter().any(|&end| end >= flow.blocks[target].code.start) { header } else { target });
         let is_outside = |next: usize| !flow.contains(scope, next) || Some(next) == iteration_end;
         let reach = self.reach(begin, marked, |_, next| !is_outside(next));
 
@@ -164,7 +165,9 @@ impl Structure {
             for &inner in inside.collect::<FxHashSet<_>>() {
                 if inner == index {
                     let name = &zone.name;
-                    return Err(Error::Marker(format!("the zone {name:?} begins inside itself; rename one of the two")));
+                    return Err(Error::Marker(format!(
+                        "the zone {name:?} begins inside itself; rename one of the two"
+                    )));
                 }
                 zone.has_children = true;
                 outer_zones.entry(inner).or_default().push(index);

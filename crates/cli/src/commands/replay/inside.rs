@@ -30,10 +30,16 @@ impl Wanted {
         let other_device = "choose another device with --device (`shaderprof doctor` lists them)";
         let [width, height, _] = dispatch.grid.groups;
         match adapter.missing_for_probes() {
-            Some(missing) if self.heatmap => bail!("a heatmap needs a shader clock, and {device} lacks {missing}; {other_device}"),
-            Some(missing) if self.lines && !adapter.can_count() => bail!("--lines needs {missing}, which {device} lacks; {other_device}"),
+            Some(missing) if self.heatmap => {
+                bail!("a heatmap needs a shader clock, and {device} lacks {missing}; {other_device}")
+            }
+            Some(missing) if self.lines && !adapter.can_count() => {
+                bail!("--lines needs {missing}, which {device} lacks; {other_device}")
+            }
             _ if self.heatmap && u64::from(width) * u64::from(height) > MAX_MAP_CELLS => {
-                bail!("it has {width}x{height} workgroups, and the limit for a heatmap is {MAX_MAP_CELLS}; capture a smaller dispatch")
+                bail!(
+                    "it has {width}x{height} workgroups, and the limit for a heatmap is {MAX_MAP_CELLS}; capture a smaller dispatch"
+                )
             }
             _ => {}
         }
@@ -53,7 +59,13 @@ impl Wanted {
     }
 
     /// Runs the shader with probes, once `report` has its time.
-    pub fn measure(&self, replayer: &Replayer, adapter: &Adapter, structure: &Structure, report: &mut ReplayReport) -> Result<Option<Heatmap>> {
+    pub fn measure(
+        &self,
+        replayer: &Replayer,
+        adapter: &Adapter,
+        structure: &Structure,
+        report: &mut ReplayReport,
+    ) -> Result<Option<Heatmap>> {
         if !adapter.can_count() {
             report.inside = Inside::unmeasured(structure.zones.iter().map(|zone| zone.name.clone()));
             report.notes.push("The zones cannot be measured: this device lacks bufferDeviceAddress.".into());
@@ -66,7 +78,9 @@ impl Wanted {
 
         let mut measurement = answers.measurement;
         if answers.clock_overflowed {
-            bail!("a subgroup runs for longer than the shader clock can count; capture a shorter dispatch, or use -c alone");
+            bail!(
+                "a subgroup runs for longer than the shader clock can count; capture a shorter dispatch, or use -c alone"
+            );
         }
         measurement.zones.retain(|_| self.zones);
         report.inside = Inside::new(&measurement);

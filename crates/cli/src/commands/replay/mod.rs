@@ -1,5 +1,6 @@
 mod dump;
 pub mod input;
+mod inside;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,13 +9,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 use shaderprof_capture::{Contents, Dispatch, NoContents, Side, vksp};
-use shaderprof_replay::{Adapter, Options, Replayer, Verdict, Vulkan};
+use shaderprof_replay::{Options, Replayer, Verdict, Vulkan};
 use shaderprof_report::{self as report, Durations, ReplayReport, ShaderId, VkspTimes};
 
-use crate::files::InFile;
+use crate::files::{self, InFile, source_folders};
 use crate::terminal::{print, print_json, progress, say};
 use dump::BindingName;
 use input::{Input, Source};
+use inside::Wanted;
 
 /// A capture's defaults: this many runs, or fewer of a slow dispatch.
 const WARMUPS: u32 = 3;
@@ -31,7 +33,7 @@ pub struct Arguments {
     /// The file, as vulkan-shader-profiler takes it
     #[arg(short, value_name = "FILE")]
     input: Option<PathBuf>,
-    /// Timed runs; 0 only builds the pipeline [default: up to 20 for a capture, 1 for a module]
+    /// Timed runs; 0 only builds the pipeline [default: up to 20 for a capture, or 3 with --lines; 1 for a module]
     #[arg(short = 'n', long, value_parser = clap::value_parser!(u32).range(..=MAX_RUNS))]
     runs: Option<u32>,
     /// Runs before those [default: up to 3 for a capture, 0 for a module]
@@ -43,7 +45,19 @@ pub struct Arguments {
     /// Write this binding to FILE.SET.BINDING.buffer after the runs; can be repeated
     #[arg(short, long, value_name = "SET.BINDING")]
     output: Vec<BindingName>,
-    /// Do not measure the shader's counters
+    /// Find the cost of each function, loop, branch and line
+    #[arg(long)]
+    lines: bool,
+    /// Print every region and line, and not only the costliest
+    #[arg(long, requires = "lines")]
+    full: bool,
+    /// Also look here for source that the module does not embed; can be repeated
+    #[arg(long, value_name = "DIR", requires = "lines")]
+    source_dir: Vec<PathBuf>,
+    /// Draw each workgroup's time; the raw values go to FILE.npy
+    #[arg(long, value_name = "FILE.png")]
+    heatmap: Option<PathBuf>,
+    /// Do not measure the shader's zones and counters
     #[arg(short = 'c', long)]
     no_counters: bool,
     /// Push the resources out of the caches before each run
@@ -85,6 +99,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let path = arguments.file.as_ref().or(arguments.input.as_ref()).cloned().unwrap_or_default();
     let mut input = Input::open(&path, &arguments)?;
     dump::check(&input, &arguments.output).in_file(&path)?;
+    arguments.heatmap.iter().try_for_each(|path| files::writable(path).map(drop))?;
     if arguments.verbose {
         list_bindings(input.dispatch());
     }
@@ -94,8 +109,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     }
     let dispatch = input.dispatch();
     let restore = matches!(input.source, Source::Capture(..));
-    let options =
-        Options { restore, cold: arguments.cold, probes: !arguments.no_counters, priority: arguments.priority };
+    let wanted = Wanted {
+        zones: !arguments.no_counters,
+        lines: arguments.lines,
+        heatmap: arguments.heatmap.is_some(),
+        source_folders: source_folders(&arguments.source_dir, &path),
+    };
+    let structure = wanted.prepare(dispatch, &adapter).in_file(&path)?;
+    let options = Options { restore, cold: arguments.cold, probes: structure.is_some(), priority: arguments.priority };
     let mut replayer = Replayer::new(&adapter, dispatch, options).in_file(&path)?;
 
     let mut report = ReplayReport {
@@ -109,6 +130,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         dispatch_id: dispatch.id,
         groups: dispatch.grid.groups,
         cold: arguments.cold,
+        full: arguments.full,
         program_gpu_ns: dispatch.origin.gpu_ns,
         notes: [&dispatch.notes, &input.notes, replayer.notes()].concat(),
         ..ReplayReport::default()
@@ -129,8 +151,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     dump::write(&replayer, &input, &path, &arguments.output)?;
     if report.runs > 0 {
         verify(&replayer, &input, contents, &mut report).in_file(&path)?;
-        if options.probes {
-            count(&replayer, &adapter, &mut report).in_file(&path)?;
+        if let Some(structure) = &structure {
+            let heatmap = wanted.measure(&replayer, &adapter, structure, &mut report).in_file(&path)?;
+            heatmap.zip(arguments.heatmap.as_ref()).map(|(heatmap, path)| heatmap.save(path)).transpose()?;
         }
     }
     let statistics = replayer.statistics().in_file(&path)?.into_iter();
@@ -158,8 +181,9 @@ fn measure(replayer: &Replayer, input: &Input, arguments: &Arguments, report: &m
         Source::Capture(..) => (arguments.warmups, arguments.runs),
         Source::Module(_) => (arguments.warmups.or(Some(0)), arguments.runs.or(Some(1))),
     };
-    let warmups = timed_runs(replayer, warmups, 1, WARMUPS)?;
-    let runs = timed_runs(replayer, runs, MIN_RUNS, RUNS)?;
+    let (most_warmups, most_runs) = if arguments.lines { (1, MIN_RUNS) } else { (WARMUPS, RUNS) };
+    let warmups = timed_runs(replayer, warmups, 1, most_warmups)?;
+    let runs = timed_runs(replayer, runs, MIN_RUNS, most_runs)?;
     (report.warmups, report.runs) = (warmups.len() as u32, runs.len() as u32);
     if warmups.is_empty() && !runs.is_empty() {
         report.notes.push("With no warm-up, the first run may include compiling the shader. Try -m 3 -n 20.".into());
@@ -191,29 +215,5 @@ fn verify(replayer: &Replayer, input: &Input, contents: &dyn Contents, report: &
             ));
         }
     }
-    Ok(())
-}
-
-/// The shares of the shader's counters, from runs of their own.
-fn count(replayer: &Replayer, adapter: &Adapter, report: &mut ReplayReport) -> Result<()> {
-    let probed = replayer.probe()?;
-    let names = &probed.names;
-    report.zones = report::zones(names, &probed.runs);
-    if probed.runs.is_empty() {
-        let missing = adapter.missing_for_probes().filter(|_| !names.is_empty());
-        report.notes.extend(missing.map(|missing| {
-            format!("The counters cannot be measured: this device lacks {missing}, so it has no usable shader clock.")
-        }));
-        return Ok(());
-    }
-    let median = |times: Vec<u64>| Durations::from_iter(times).spread().map(|spread| spread.median as f64);
-    // Timed afresh, since the runs that were asked for may be a single cold one.
-    let plain = median(replayer.time(probed.gpu_ns.len() as u32)?);
-    report.probe_slowdown =
-        median(probed.gpu_ns).zip(plain).map(|(probed, plain)| probed / plain).filter(|ratio| ratio.is_finite());
-    let short = report.zones.iter().filter(|zone| zone.too_short);
-    report.notes.extend(short.map(|zone| {
-        format!("{} is too short for the clock: its share is largely the cost of measuring it.", zone.name)
-    }));
     Ok(())
 }
