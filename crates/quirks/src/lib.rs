@@ -21,6 +21,8 @@ mod memory;
 mod queries;
 mod queues;
 mod quirk;
+mod shader_clock;
+mod shaders;
 mod submit;
 
 pub use quirk::{LAYER_NAME, Quirk, VARIABLE};

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceCreateInfo};
 use vulkanalia::vk::{self, Handle};
 
-use crate::{Quirk, clock, memory, queries, queues, submit};
+use crate::{Quirk, clock, memory, queries, queues, shader_clock, shaders, submit};
 
 /// Matches a command's name, without `vk` and without a suffix, to its hook.
 macro_rules! hooks {
@@ -88,7 +88,8 @@ unsafe extern "system" fn get_device_proc_addr(device: vk::Device, name: *const 
 unsafe fn hook_over(name: *const c_char, next: vk::PFN_vkVoidFunction) -> vk::PFN_vkVoidFunction {
     let next = next?;
     let stem = stem(name);
-    let areas = [memory::hook, queues::hook, clock::hook, queries::hook, submit::hook];
+    let areas =
+        [memory::hook, queues::hook, clock::hook, queries::hook, submit::hook, shader_clock::hook, shaders::hook];
     let hook = hooks! { stem; "GetDeviceProcAddr" => get_device_proc_addr, }
         .or_else(|| areas.iter().find_map(|area| area(stem)));
     Some(hook.map_or(next, |hook| as_command(hook)))

@@ -30,6 +30,18 @@ pub enum Quirk {
     UnmappableMemory,
     /// `vkSetEvent` loses the device.
     LostDevice,
+    /// The subgroup clock that shaders read has 20 bits.
+    NarrowSubgroupClock,
+    /// The device clock that shaders read has 20 bits.
+    NarrowDeviceClock,
+    /// Both shader clocks move in steps of 4,096 ticks.
+    CoarseClock,
+    /// A tick of either shader clock is 8 ns, which leaves them 29 bits.
+    SlowClock,
+    /// `shaderDeviceClock` is hidden, and a module that reads that clock ends the process.
+    NoDeviceClock,
+    /// `VK_KHR_shader_clock` is hidden, and a module that reads either clock ends the process.
+    NoShaderClock,
 }
 
 impl Quirk {
