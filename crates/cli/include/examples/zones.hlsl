@@ -1,0 +1,27 @@
+// dxc -spirv -T cs_6_0 -Zi -I "$(shaderprof include)" -Fo zones.spv zones.hlsl
+#include "shaderprof.hlsl"
+
+[[vk::binding(0)]]
+RWStructuredBuffer<uint> words;
+
+uint stir(uint value, uint rounds) {
+    for (uint i = 0; i < rounds; i++) {
+        value = value * value + i;
+    }
+    return value;
+}
+
+[numthreads(64, 1, 1)]
+void main(uint3 id : SV_DispatchThreadID) {
+    uint value = words[id.x];
+
+    SP_BEGIN(light);
+    value = stir(value, 1000);
+    SP_END(light);
+
+    SP_BEGIN(heavy);
+    value = stir(value, 3000);
+    SP_END(heavy);
+
+    words[id.x] = value;
+}
