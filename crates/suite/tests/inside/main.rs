@@ -1,0 +1,22 @@
+//! Seeing inside a shader: the marker headers, zones, `--lines` and the shader clocks.
+//!
+//! | Variable | Meaning | Default |
+//! |---|---|---|
+//! | `SLANGC`, `ZIG` | Those compilers, which `scripts/compilers` installs | `slangc` and `zig` on `PATH` |
+//! | `SHADERPROF_TEST_TOOLS` | A folder with a newer `glslangValidator` and `spirv-opt`, to test as well | |
+
+#![allow(
+    clippy::panic,
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a failure in a test's helper is a failed test"
+)]
+
+mod clocks;
+mod headers;
+mod intended;
+mod listings;
+mod quirks;
+mod regions;
+mod support;
+mod zones;

@@ -1,0 +1,51 @@
+//! Reading a replay's JSON.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+/// Wide, for a busy machine. The accuracy benchmark has the real figure.
+const SHARE_TOLERANCE: f64 = 0.12;
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+#[track_caller]
+pub fn rows(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
+}
+
+/// The first row whose `field` is `wanted`.
+#[track_caller]
+pub fn row_with<'a>(list: &'a Value, field: &str, wanted: impl Into<Value>) -> &'a Value {
+    let wanted = wanted.into();
+    let found = rows(list).iter().find(|row| row[field] == wanted);
+    found.unwrap_or_else(|| panic!("no row has the {field} {wanted}: {list}"))
+}
+
+#[track_caller]
+pub fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
+    row_with(list, "name", name)
+}
+
+/// A region and all those inside it, parents first.
+#[track_caller]
+pub fn descendants(region: &Value) -> Vec<&Value> {
+    [region].into_iter().chain(rows(&region["children"]).iter().flat_map(descendants)).collect()
+}
+
+#[track_caller]
+pub fn assert_near(row: &Value, field: &str, planted: f64) {
+    assert!((number(&row[field]) - planted).abs() < SHARE_TOLERANCE, "{field} should be {planted}: {row}");
+}
+
+/// Checks that these are all the zones, with one row each.
+#[track_caller]
+pub fn assert_counts(zones: &Value, expected: &[(&str, u64)]) {
+    let count = |zone: &Value| zone["count"].as_u64();
+    let actual: BTreeMap<_, _> = rows(zones).iter().map(|zone| (zone["name"].as_str().unwrap(), count(zone))).collect();
+    assert_eq!(actual, expected.iter().map(|&(name, count)| (name, Some(count))).collect());
+    assert_eq!(rows(zones).len(), expected.len(), "{zones}");
+}
