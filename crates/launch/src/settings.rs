@@ -12,6 +12,9 @@ const DRAWS: &str = "SHADERPROF_DRAWS";
 const ISOLATE: &str = "SHADERPROF_ISOLATE";
 const SKIP: &str = "SHADERPROF_SKIP";
 const FRAMES: &str = "SHADERPROF_FRAMES";
+const ZONES: &str = "SHADERPROF_ZONES";
+const HEATMAP: &str = "SHADERPROF_HEATMAP";
+const PROBE: &str = "SHADERPROF_PROBE";
 const CAPTURE: &str = "SHADERPROF_CAPTURE";
 const DISPATCH: &str = "SHADERPROF_DISPATCH";
 const SHADER: &str = "SHADERPROF_SHADER";
@@ -28,6 +31,23 @@ pub struct Tracing {
     pub max_bytes: Option<u64>,
     /// The first process replaces an earlier file, where otherwise all add to it.
     pub replace: bool,
+    pub probing: Probing,
+}
+
+/// What to measure inside the program's shaders. The results go in the trace.
+#[derive(Clone, Debug, Default)]
+pub struct Probing {
+    /// The zones of marked shaders, and the regions of chosen ones that have none.
+    pub zones: bool,
+    pub heatmap: bool,
+    /// Only the shaders that one of these selects. With none, all.
+    pub selectors: Vec<String>,
+}
+
+impl Probing {
+    pub fn is_on(&self) -> bool {
+        self.zones || self.heatmap
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -63,6 +83,10 @@ fn text(name: &str) -> Option<OsString> {
     var_os(name).filter(|value| !value.is_empty())
 }
 
+fn flag(name: &str) -> bool {
+    text(name).is_some_and(|value| value != "0")
+}
+
 /// Absolute, because the program may change its folder.
 fn path(name: &str) -> Option<PathBuf> {
     std::path::absolute(text(name)?).ok()
@@ -91,12 +115,17 @@ impl Settings {
         };
         let tracing = Tracing {
             path: PathBuf::new(),
-            draws: text(DRAWS).is_some_and(|value| value != "0"),
-            isolate: text(ISOLATE).is_some_and(|value| value != "0"),
+            draws: flag(DRAWS),
+            isolate: flag(ISOLATE),
             skip: number(SKIP)?.unwrap_or(0),
             frames: number(FRAMES)?,
             max_bytes: number("VKSP_TRACE_MAX_SIZE")?.map(|kib| kib.saturating_mul(1024)),
             replace: ours.is_none(),
+            probing: Probing {
+                zones: flag(ZONES),
+                heatmap: flag(HEATMAP),
+                selectors: text(PROBE).unwrap_or_default().to_string_lossy().lines().map(str::to_owned).collect(),
+            },
         };
         let file_per_binding = var_os("VKSP_EXTRACT_MULTIPLE_BUFFERS").is_some();
         let extract = path("VKSP_EXTRACT_BUFFERS_FROM").map(|module| Task::ExtractBuffers { module, file_per_binding });
@@ -128,6 +157,14 @@ impl Settings {
             (ISOLATE, flag(|tracing| tracing.isolate)),
             (SKIP, number(tracing.map(|tracing| tracing.skip).filter(|&skip| skip > 0))),
             (FRAMES, number(tracing.and_then(|tracing| tracing.frames))),
+            (ZONES, flag(|tracing| tracing.probing.zones)),
+            (HEATMAP, flag(|tracing| tracing.probing.heatmap)),
+            (
+                PROBE,
+                tracing
+                    .map(|tracing| tracing.probing.selectors.join("\n").into())
+                    .filter(|all: &OsString| !all.is_empty()),
+            ),
             (CAPTURE, capture.map(Into::into)),
             (DISPATCH, number(dispatch)),
             (SHADER, shader),

@@ -7,6 +7,7 @@ mod dispatches;
 mod durations;
 pub mod heatmap;
 mod inside;
+pub mod page;
 mod replay;
 mod summary;
 mod summary_text;
