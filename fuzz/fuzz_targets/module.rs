@@ -2,7 +2,7 @@
 #![no_main]
 
 use shaderprof_capture::{NoContents, vksp};
-use shaderprof_spirv::{ClockScope, Module, ProbeOptions, source_file};
+use shaderprof_spirv::{Module, Structure, source_file};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     source_file(bytes);
@@ -14,8 +14,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         module.resources(&entry);
         module.local_size(&entry, Some);
         module.push_constant_extent(&entry);
-        if let Ok(Some(layout)) = module.probe_layout(&entry, [3, 2, 1]) {
-            let _ = module.with_probes(&entry, &layout, ProbeOptions { address: 64, scope: ClockScope::Device });
+    }
+    for (stage, name) in module.entry_points().take(2) {
+        if let Ok(structure) = Structure::new(module.clone(), stage, &name) {
+            let _ = structure.with_probes(&structure.full_depth(), 64);
+            structure.bare_module(true);
         }
     }
     module.allow_restamping();

@@ -50,7 +50,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  shaderprof record -- shaderprof demo")]
     Demo(demo::Arguments),
     /// List the devices and tools, and how to get what is missing
-    #[command(after_help = "Example:\n  shaderprof doctor --json")]
+    #[command(after_help = "Example:\n  shaderprof doctor --verify")]
     Doctor(doctor::Arguments),
     /// Print the variables that record a program without the launcher, for Steam or a service
     #[command(after_help = "Example:\n  eval \"$(shaderprof env -o game.pftrace)\"; ./game")]

@@ -31,6 +31,8 @@ const TIME_MARGIN: u64 = 2;
 pub struct Questions {
     pub regions: bool,
     pub map: bool,
+    /// Repeat each pass at least this often.
+    pub repeats: usize,
 }
 
 #[derive(Default)]
@@ -99,7 +101,7 @@ impl Replayer<'_> {
         }
         if let Some(clock) = clock {
             if questions.regions || has_zones {
-                inquiry.time(clock, questions.regions)?;
+                inquiry.time(clock, questions)?;
             }
             answers.map = questions.map.then(|| inquiry.map(clock)).transpose()?;
         }
@@ -172,7 +174,7 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    fn time(&mut self, clock: (ShaderClock, ProbeClock), regions: bool) -> Result<()> {
+    fn time(&mut self, clock: (ShaderClock, ProbeClock), Questions { regions, repeats, .. }: Questions) -> Result<()> {
         let has_zones = !self.structure.zones.is_empty();
         self.add_pass(clock, Vec::new(), true)?;
         // The plan needs the whole shader's time, from a run that was not pre-empted.
@@ -187,7 +189,8 @@ impl Inquiry<'_> {
             let has_time = started.elapsed() < TIME_BUDGET && self.runs + (self.probed.len() as u32) < MAX_RUNS;
             let wants_more = |pass: &Pass| {
                 let error = pass.spread().unwrap_or(0.0) / (pass.repeats() as f64).sqrt();
-                pass.repeats() < MIN_REPEATS || (has_time && pass.repeats() < MAX_REPEATS && error > STEADY)
+                pass.repeats() < MIN_REPEATS.max(repeats)
+                    || (has_time && pass.repeats() < MAX_REPEATS && error > STEADY)
             };
             let passes = self.evidence.passes.iter().enumerate().skip(usize::from(!has_zones && self.probed.len() > 1));
             let due: Vec<usize> = passes.filter(|(_, pass)| wants_more(pass)).map(|(index, _)| index).collect();

@@ -3,6 +3,7 @@
 //! The compiled shaders are committed, so that building needs no shader compiler. After editing
 //! one, run `glslangValidator -V -g FILE -o FILE.spv` in this folder.
 
+mod dispatches;
 mod mandelbrot;
 mod raymarch;
 
@@ -30,6 +31,15 @@ pub struct Arguments {
     /// A number from `doctor`, or part of a device's name
     #[arg(long, value_name = "SEL")]
     device: Option<String>,
+    /// For `doctor --verify`: print the nanoseconds that each of many tiny dispatches takes
+    #[arg(long, hide = true)]
+    time_dispatches: Option<Timing>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Timing {
+    Plain,
+    WithTimestamps,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -42,6 +52,10 @@ enum Scene {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let context = Context::plain(&Vulkan::load()?.choose(arguments.device.as_deref(), "")?)?;
+    if let Some(timing) = arguments.time_dispatches {
+        print(format_args!("{}\n", dispatches::time(&context, timing == Timing::WithTimestamps)?))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let frames = arguments.frames;
     let (subject, picture) = match arguments.scene {
         Scene::Mandelbrot => ("a Mandelbrot zoom", mandelbrot::render(&context, frames)?),
@@ -63,7 +77,7 @@ fn shader_module(context: &Context, compiled: &[u8]) -> Result<Owned<vk::ShaderM
 
 #[cfg(test)]
 mod tests {
-    use super::{mandelbrot, raymarch};
+    use super::{dispatches, mandelbrot, raymarch};
 
     #[test]
     fn each_compiled_shader_embeds_its_current_source() {
@@ -73,8 +87,11 @@ mod tests {
             include_str!("shade.comp"),
             include_str!("fullscreen.vert"),
             include_str!("raymarch.frag"),
+            include_str!("idle.comp"),
         ];
-        for (compiled, source) in mandelbrot::SHADERS.into_iter().chain(raymarch::SHADERS).zip(sources) {
+        for (compiled, source) in
+            mandelbrot::SHADERS.into_iter().chain(raymarch::SHADERS).chain([dispatches::SHADER]).zip(sources)
+        {
             assert!(String::from_utf8_lossy(compiled).contains(source));
         }
     }

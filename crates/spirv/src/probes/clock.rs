@@ -104,20 +104,27 @@ impl Clock {
         b.excess(time, stopped)
     }
 
-    /// The functions to call before and after a barrier.
-    pub fn around_barriers(&self, b: &mut Builder) -> [Id; 2] {
-        let arrived = b.private_uint();
-        let before = b.function([], |b, []| {
+    /// The functions that stop the time and start it again.
+    pub fn pause_and_resume(&self, b: &mut Builder) -> [Id; 2] {
+        let (paused_at, is_paused) = (b.private_uint(), b.private_uint());
+        let (zero, one) = (b.constant(0), b.constant(1));
+        let pause = b.function([], |b, []| {
             let now = self.now(b);
-            b.store(arrived, now);
+            b.store(paused_at, now);
+            b.store(is_paused, one);
         });
-        let after = b.function([], |b, []| {
-            let (now, arrived) = (self.now(b), b.load(arrived));
-            let waited = b.excess(now, arrived);
-            let with_readings = b.math_with(Op::IAdd, waited, self.settings.read_ticks);
-            b.update(self.stopped, Op::IAdd, with_readings);
+        let resume = b.function([], |b, []| {
+            let flag = b.load(is_paused);
+            let is_due = b.test_with(Op::INotEqual, flag, 0);
+            b.when(is_due, |b| {
+                let (now, paused_at) = (self.now(b), b.load(paused_at));
+                let waited = b.excess(now, paused_at);
+                let with_readings = b.math_with(Op::IAdd, waited, self.settings.read_ticks);
+                b.update(self.stopped, Op::IAdd, with_readings);
+                b.store(is_paused, zero);
+            });
         });
-        [before, after]
+        [pause, resume]
     }
 
     /// The function to call in each iteration of a loop, with the iteration's weight.

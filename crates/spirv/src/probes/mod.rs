@@ -11,6 +11,7 @@ mod fragment;
 mod lanes;
 mod layout;
 mod map;
+mod pauses;
 mod rewrite;
 mod sites;
 mod timers;
@@ -22,7 +23,7 @@ pub use clock::{ClockScope, ProbeClock};
 pub use layout::{Count, ProbeLayout, ProbeSums, TimerSums};
 pub use map::{MapEntry, MapProbe};
 
-use crate::{Error, Module, Structure, Version};
+use crate::{Error, Module, Stage, Structure, Version};
 use rewrite::Rewriter;
 use sites::Timed;
 
@@ -54,6 +55,22 @@ impl Probes {
 impl Structure {
     fn lanes_end_early(&self) -> bool {
         self.ends_lanes.contains(&true)
+    }
+
+    /// Every probe that the shader can take, all at once. No measurement wants that, but checks of the rewriting do.
+    pub fn full_depth(&self) -> Probes {
+        let has_map = matches!(self.stage, Stage::Compute | Stage::Fragment | Stage::RayGeneration);
+        let scope = if self.stage.is_ray_tracing() { ClockScope::Device } else { ClockScope::Subgroup };
+        Probes {
+            regions: (1..self.nodes.len()).collect(),
+            zones: true,
+            counters: (0..self.counters()).collect(),
+            map: has_map.then_some(MapProbe { directory: 1 << 40, pass_extent: 1 << 41 }),
+            slots: 1,
+            clock: Some(ProbeClock { scope, mask: None, read_ticks: 1, read_in_loops: true, stops_at_barriers: true }),
+            per_lane: self.stage.is_ray_tracing(),
+            early_tests: true,
+        }
     }
 
     pub fn probe_layout(&self, probes: &Probes) -> ProbeLayout {

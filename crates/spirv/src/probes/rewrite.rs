@@ -27,7 +27,7 @@ pub(super) struct Rewriter<'a> {
     // Functions, made when they are first called.
     finish: Id,
     count: Option<Id>,
-    barriers: Option<[Id; 2]>,
+    pausing: Option<[Id; 2]>,
     in_loops: Option<Id>,
 }
 
@@ -67,7 +67,7 @@ impl<'a> Rewriter<'a> {
             scatter: b.private_uint(),
             finish: b.module.new_id(),
             count: None,
-            barriers: None,
+            pausing: None,
             in_loops: None,
         };
         rewriter.rewrite(b);
@@ -133,9 +133,9 @@ impl<'a> Rewriter<'a> {
             (Action::Exit(index) | Action::EndLeftOpen(index), Some((timers, _, each))) => {
                 timers.end(b, each[index.0], enabled, false);
             }
-            (Action::BeforeBarrier | Action::AfterBarrier, Some((timers, ..))) => {
-                let [before, after] = *self.barriers.get_or_insert_with(|| timers.clock.around_barriers(b));
-                b.call(&[if action == Action::BeforeBarrier { before } else { after }]);
+            (Action::Pause | Action::Resume, Some((timers, ..))) => {
+                let [pause, resume] = *self.pausing.get_or_insert_with(|| timers.clock.pause_and_resume(b));
+                b.call(&[if action == Action::Pause { pause } else { resume }]);
             }
             (Action::ReadInLoop(weight), Some((timers, ..))) => {
                 let call = [*self.in_loops.get_or_insert_with(|| timers.clock.in_loops(b)), b.constant(weight)];

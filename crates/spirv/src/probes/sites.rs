@@ -1,8 +1,7 @@
 //! Which probe goes where in the shader's own code.
 
-use spirv::Op;
-
 use super::Probes;
+use super::pauses::Pauses;
 use crate::structure::flow::{Shape, ends_invocation};
 use crate::structure::spans::{Site, Span};
 use crate::{NodeKind, Structure};
@@ -10,7 +9,7 @@ use crate::{NodeKind, Structure};
 /// Probes at one position run in the order of these variants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Action {
-    AfterBarrier,
+    Resume,
     /// These name a timer by its place in [`Timed`]'s list, from the end if they end it: inner ones first.
     EndLeftOpen(std::cmp::Reverse<usize>),
     End(std::cmp::Reverse<usize>),
@@ -21,7 +20,7 @@ pub(super) enum Action {
     ReadInLoop(u32),
     /// Sets the context of the callee of the call with this index.
     SetContext(usize),
-    BeforeBarrier,
+    Pause,
     Finish,
 }
 
@@ -112,14 +111,15 @@ impl Structure {
             put(Site::before(position), Action::Count(index), self.context(position, context));
         }
 
-        let stops_at_barriers = probes.clock.is_some_and(|clock| clock.stops_at_barriers);
         for position in flow.blocks.iter().filter(|block| block.reached).flat_map(|block| block.code.clone()) {
             if ends_invocation(&code[position]) {
                 put(Site::before(position), Action::Finish, None);
-            } else if stops_at_barriers && code[position].is(Op::ControlBarrier) {
-                put(Site::before(position), Action::BeforeBarrier, None);
-                put(Site::before(position + 1), Action::AfterBarrier, None);
             }
+        }
+        if probes.clock.is_some_and(|clock| clock.stops_at_barriers) {
+            let Pauses { pauses, resumes } = self.pauses(&after_calls);
+            pauses.into_iter().for_each(|position| put(Site::before(position), Action::Pause, None));
+            resumes.into_iter().for_each(|position| put(Site::before(position), Action::Resume, None));
         }
         if probes.reads_in_loops() {
             for (block, weight) in self.iteration_weights() {

@@ -54,7 +54,7 @@ impl Structure {
     }
 
     /// The block at which a loop, or the selection that an arm belongs to, ends.
-    pub(super) fn merge_of(&self, region: usize) -> Option<usize> {
+    pub(crate) fn merge_of(&self, region: usize) -> Option<usize> {
         self.header_of(region).and_then(|header| self.flow.blocks[header].merge)
     }
 

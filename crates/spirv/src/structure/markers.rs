@@ -65,6 +65,8 @@ struct Finder<'a> {
     names: &'a FxHashMap<Id, String>,
     strings: HashMap<Id, String>,
     constants: FxHashMap<Id, u32>,
+    /// From a pointer to a member of a local variable, to the variable's type.
+    structures: FxHashMap<Id, Id>,
     own_sets: Vec<Id>,
     vksp_sets: Vec<Id>,
 }
@@ -78,7 +80,9 @@ impl Finder<'_> {
                 let (begins, name) = marker_function(self.names.get(&word(2))?)?;
                 (begins, Key::Name(name.into()))
             }
-            (Op::ExtInst, BEGIN | END) if self.own_sets.contains(&word(2)) => (word(3) == BEGIN, self.key(word(4))),
+            (Op::ExtInst, BEGIN | END) if self.own_sets.contains(&word(2)) => {
+                (word(3) == BEGIN, self.key(word(4), word(5)))
+            }
             (Op::ExtInst, START_COUNTER) if self.vksp_sets.contains(&word(2)) => {
                 counter_name = self.strings.get(&word(4)).cloned();
                 (true, Key::Counter(word(1)))
@@ -89,9 +93,16 @@ impl Finder<'_> {
         Some(Marker { position, begins, key, counter_name })
     }
 
-    fn key(&self, operand: Id) -> Key {
+    /// The GLSL header also passes a member of a structure whose type has the name, which survives inlining.
+    fn key(&self, operand: Id, member: Id) -> Key {
         let number = self.constants.get(&operand).map(|number| format!("zone {number}"));
-        let variable = self.names.get(&operand).map(|name| name.strip_prefix(VARIABLE_PREFIX).unwrap_or(name).into());
+        let named_type =
+            || self.names.get(&self.structures.get(&member).copied()?).filter(|name| name.starts_with(VARIABLE_PREFIX));
+        let variable = self
+            .names
+            .get(&operand)
+            .or_else(named_type)
+            .map(|name| name.strip_prefix(VARIABLE_PREFIX).unwrap_or(name).into());
         self.strings.get(&operand).cloned().or(number).or(variable).map_or(Key::Variable(operand), Key::Name)
     }
 }
@@ -99,10 +110,14 @@ impl Finder<'_> {
 /// The zones in the order of their first markers. Each has a beginning and an end.
 pub(super) fn find(module: &Module, flow: &Flow, names: &FxHashMap<Id, String>) -> Result<Vec<Marked>, Error> {
     let sets = |prefix| module.imports().filter(|(_, name)| name.starts_with(prefix)).map(|(id, _)| id).collect();
+    if !module.has_markers() {
+        return Ok(Vec::new());
+    }
     let finder = Finder {
         names,
         strings: module.strings(),
         constants: module.globals_of(Op::Constant).map(|constant| (constant.word(1), constant.word(2))).collect(),
+        structures: structures(module),
         own_sets: sets(OWN_SET),
         vksp_sets: sets(VKSP_SET_PREFIX),
     };
@@ -131,6 +146,14 @@ pub(super) fn find(module: &Module, flow: &Flow, names: &FxHashMap<Id, String>) 
         Some(zone) => Err(zone.unmatched(zone.ends.is_empty())),
         None => Ok(zones),
     }
+}
+
+fn structures(module: &Module) -> FxHashMap<Id, Id> {
+    let (types, of) = (module.types(), |op| module.code.iter().filter(move |instruction| instruction.is(op)));
+    let variables: FxHashMap<Id, Id> = of(Op::Variable).map(|variable| (variable.word(1), variable.word(0))).collect();
+    of(Op::AccessChain)
+        .filter_map(|chain| Some((chain.word(1), types.pointee(*variables.get(&chain.word(2))?)?)))
+        .collect()
 }
 
 /// Without names, a variable that only ends a zone belongs to the nearest one that only begins one.

@@ -71,7 +71,8 @@ impl Wanted {
             report.notes.push("The zones cannot be measured: this device lacks bufferDeviceAddress.".into());
             return Ok(None);
         }
-        let (questions, bar) = (Questions { regions: self.lines, map: self.heatmap }, spinner("probing: run"));
+        let (questions, bar) =
+            (Questions { regions: self.lines, map: self.heatmap, repeats: 0 }, spinner("probing: run"));
         let gpu_ns = report.gpu_ns.map_or(0, |spread| spread.median);
         let answers = replayer.look_inside(structure, questions, gpu_ns, &|runs| bar.set_position(runs.into()))?;
         drop(bar);

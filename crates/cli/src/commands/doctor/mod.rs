@@ -1,10 +1,17 @@
+mod accuracy;
+mod planted;
+mod programs;
+mod verify;
+
 use std::fmt;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
+use shaderprof_analysis::{Scope, ShaderClock};
 use shaderprof_launch::printable;
 use shaderprof_replay::{Adapter, Vulkan};
 use vulkanalia::{Version, vk};
@@ -12,8 +19,17 @@ use vulkanalia::{Version, vk};
 use crate::layer::Layer;
 use crate::terminal::{print, print_json};
 
+/// Longer than a clock of 32 bits takes to wrap at 1 GHz.
+const WAIT_FOR_A_WRAP: Duration = Duration::from_secs(5);
+
 #[derive(Args)]
 pub struct Arguments {
+    /// Measure the accuracy and the cost of profiling on one device; takes under a minute
+    #[arg(long)]
+    verify: bool,
+    /// Only this device: a number, or part of its name [default: list all, and verify the most capable]
+    #[arg(long, value_name = "SEL")]
+    device: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -29,6 +45,8 @@ struct Findings {
     tools: Vec<Tool>,
     /// What keeps shaderprof from working at all.
     problems: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verification: Option<verify::Verification>,
 }
 
 #[derive(Serialize)]
@@ -39,6 +57,7 @@ struct Device {
     vulkan: String,
     software: bool,
     abilities: Vec<Ability>,
+    clocks: Vec<ShaderClock>,
 }
 
 #[derive(Serialize)]
@@ -61,33 +80,47 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let layer = Layer::cached().map_err(|error| problems.push(format!("{error:#}"))).ok();
     let vulkan = Vulkan::load();
     let loader = vulkan.as_ref().ok().map(|vulkan| vulkan.loader_version());
-    let adapters = vulkan.and_then(|vulkan| vulkan.adapters()).map_err(|error| problems.push(error.to_string()));
+    let selector = arguments.device.as_deref();
+    let found = vulkan.and_then(|vulkan| Ok((vulkan.choose(selector, "")?, vulkan.adapters()?)));
+    let (chosen, mut adapters) = found
+        .map_err(|error| problems.push(error.to_string()))
+        .map_or((None, Vec::new()), |(chosen, all)| (Some(chosen), all));
+    adapters
+        .retain(|adapter| selector.is_none() || chosen.as_ref().is_some_and(|chosen| chosen.index == adapter.index));
     let shown = |path: PathBuf| path.display().to_string();
-    let tool = |name, purpose| Tool {
-        name,
-        purpose,
-        path: which::which(name).ok().map(shown),
-        install: "sudo apt-get install spirv-tools",
-    };
+    let tool = |name, purpose, install| Tool { name, purpose, path: which::which(name).ok().map(shown), install };
+    let spirv_tools = "sudo apt-get install spirv-tools";
     let findings = Findings {
         schema: shaderprof_report::SCHEMA,
         version: env!("CARGO_PKG_VERSION"),
         loader,
         layer: layer.map(|layer| shown(layer.folder)),
-        devices: adapters.unwrap_or_default().iter().map(examine).collect(),
+        devices: adapters.iter().map(examine).collect(),
         tools: vec![
-            tool("spirv-as", "reads .spvasm"),
-            tool("spirv-dis", "writes .spvasm"),
-            tool("spirv-val", "checks a module before the driver sees it"),
+            tool("spirv-as", "reads .spvasm", spirv_tools),
+            tool("spirv-dis", "writes .spvasm and listings", spirv_tools),
+            tool("spirv-val", "checks a module before the driver sees it", spirv_tools),
+            tool("spirv-cross", "shows a shader without source as GLSL", "sudo apt-get install spirv-cross"),
+            tool("glslangValidator", "compiles GLSL for `compare`", "sudo apt-get install glslang-tools"),
         ],
+        verification: chosen.filter(|_| arguments.verify).as_ref().map(verify::run).transpose()?,
         problems,
     };
     if arguments.json { print_json(&findings) } else { print(&findings) }?;
     if findings.problems.is_empty() {
-        Ok(ExitCode::SUCCESS)
+        Ok(ExitCode::from(u8::from(findings.verification.is_some_and(|verification| !verification.passed))))
     } else {
         Err(anyhow::anyhow!(findings.problems.join("\n")))
     }
+}
+
+fn describe(clock: &ShaderClock) -> String {
+    let scope = if clock.scope == Scope::Subgroup { "subgroup" } else { "device" };
+    let width = format!("{}{} bits", if clock.wraps { "" } else { "at least " }, clock.bits);
+    let in_ns = |ticks: f64| clock.ns_per_tick.map(|ns| format!(" ({:.0} ns)", ticks * ns)).unwrap_or_default();
+    let rate = clock.ns_per_tick.map_or("an unknown rate".into(), |ns| format!("{ns:.2} ns a tick"));
+    let (step, read) = (clock.step_ticks, clock.read_ticks);
+    format!("{scope} clock: {width}, {rate}, steps of {step}, {read:.1} ticks{} a reading", in_ns(read))
 }
 
 fn examine(adapter: &Adapter) -> Device {
@@ -110,11 +143,11 @@ fn examine(adapter: &Adapter) -> Device {
         adapter.families.len()
     );
     let calibrated = adapter.extensions.iter().any(|name| name.ends_with("_calibrated_timestamps"));
-    let clocks = if has("shaderDeviceClock") { "subgroup and device clocks" } else { "a subgroup clock" };
-    let no_clock = format!(
-        "no shader clock ({} is missing): use another device",
-        adapter.missing_for_probes().unwrap_or_default()
-    );
+    let (clocks, failure) =
+        adapter.shader_clocks(WAIT_FOR_A_WRAP).map_or_else(|error| (Vec::new(), Some(error)), |clocks| (clocks, None));
+    let cause = adapter.missing_for_probes().map(|missing| format!("{missing} is missing"));
+    let cause = cause.or(failure.map(|error| error.to_string())).unwrap_or("it stands still".into());
+    let no_clock = format!("no shader clock ({cause}): shares are estimates, and there are no heatmaps");
     Device {
         index: adapter.index,
         name: adapter.name.clone(),
@@ -141,7 +174,7 @@ fn examine(adapter: &Adapter) -> Device {
                 "captures with device addresses run",
                 "captures with device addresses do not run",
             ),
-            ability("counters", adapter.missing_for_probes().is_none(), clocks, &no_clock),
+            ability("counters", !clocks.is_empty(), "zones, loops and heatmaps are timed", &no_clock),
             ability(
                 "statistics",
                 has("pipelineExecutableInfo"),
@@ -149,6 +182,7 @@ fn examine(adapter: &Adapter) -> Device {
                 "the driver reports no registers or spills",
             ),
         ],
+        clocks,
     }
 }
 
@@ -163,6 +197,7 @@ impl fmt::Display for Findings {
             for Ability { name, available, detail } in &device.abilities {
                 writeln!(formatter, "  {:<3}  {name:<11}  {detail}", if *available { "yes" } else { "no" })?;
             }
+            device.clocks.iter().try_for_each(|clock| writeln!(formatter, "  The {}", describe(clock)))?;
             if device.software {
                 writeln!(
                     formatter,
@@ -173,8 +208,9 @@ impl fmt::Display for Findings {
         }
         writeln!(formatter, "\nTools (optional)")?;
         self.tools.iter().try_for_each(|Tool { name, purpose, path, install }| match path {
-            Some(path) => writeln!(formatter, "  yes  {name:<11}  {purpose}: {}", printable(path)),
-            None => writeln!(formatter, "  no   {name:<11}  {purpose}: get it with `{install}`"),
-        })
+            Some(path) => writeln!(formatter, "  yes  {name:<16}  {purpose}: {}", printable(path)),
+            None => writeln!(formatter, "  no   {name:<16}  {purpose}: get it with `{install}`"),
+        })?;
+        self.verification.iter().try_for_each(|verification| write!(formatter, "{verification}"))
     }
 }

@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failure in a test's helper is a failed test")]
 
+mod probes;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use shaderprof_spirv::tools::{self, ToolError};
-use shaderprof_spirv::{ClockScope, Error, Module, Op, ProbeOptions, Resource, ResourceKind, Version, source_file};
+use shaderprof_spirv::{Error, Module, Resource, ResourceKind, Stage, Structure, Version, source_file};
 
 const OLD: (&str, &str) = (include_str!("in/old_storage_buffer.spvasm"), "spv1.0");
 const TWO: (&str, &str) = (include_str!("in/two_entry_points.spvasm"), "spv1.5");
@@ -22,10 +24,8 @@ fn assembled((text, target): (&str, &str)) -> Option<Vec<u8>> {
     }
 }
 
-fn probed(module: &Module, scope: ClockScope) -> Result<Option<Module>, Error> {
-    let entry = module.compute_entry_point("main")?;
-    let options = ProbeOptions { address: 0x7654_3210_0000, scope };
-    module.probe_layout(&entry, [5, 4, 3])?.map(|layout| module.with_probes(&entry, &layout, options)).transpose()
+fn structure(bytes: &[u8], entry_point: &str) -> Result<Structure, Error> {
+    Structure::new(Module::parse(bytes)?, Stage::Compute, entry_point)
 }
 
 /// Our own listing, because `spirv-dis` differs between versions.
@@ -78,31 +78,17 @@ fn an_old_module_becomes_valid_at_every_later_version() {
 }
 
 #[test]
-fn probed_modules_are_valid_and_read_the_clock_at_each_marker() {
-    // The wrapper reads it four times.
-    for (source, readings) in [(OLD, 4 + 2), (TWO, 4 + 3 + 1)] {
-        let Some(bytes) = assembled(source) else { return };
-        for scope in [ClockScope::Subgroup, ClockScope::Device] {
-            let module = probed(&Module::parse(&bytes).unwrap(), scope).unwrap().unwrap();
-            tools::validate(&module.to_bytes()).unwrap();
-            assert_eq!(module.instructions().filter(|instruction| instruction.is(Op::ReadClockKHR)).count(), readings);
-            assert_eq!(module.imports().count(), 0);
-        }
-    }
-}
-
-#[test]
 fn another_entry_points_counters_are_not_ours() {
     let Some(bytes) = assembled(TWO) else { return };
-    let module = Module::parse(&bytes).unwrap();
-    assert!(module.probe_layout(&module.compute_entry_point("other").unwrap(), [1; 3]).unwrap().is_none());
+    assert_eq!(structure(&bytes, "main").unwrap().zones.len(), 2);
+    assert!(structure(&bytes, "other").unwrap().zones.is_empty());
 }
 
 #[test]
 fn an_unmatched_counter_is_named() {
     let Some(bytes) = assembled((&OLD.0.replace("%stop =", "; "), OLD.1)) else { return };
-    let error = probed(&Module::parse(&bytes).unwrap(), ClockScope::Subgroup).unwrap_err();
-    assert_eq!(error.to_string(), r#"the counter "store" has no StopCounter"#);
+    let error = structure(&bytes, "main").unwrap_err();
+    assert_eq!(error.to_string(), r#"the counter "store" has no StopCounter; add one after it"#);
 }
 
 #[test]
@@ -136,7 +122,7 @@ fn whatever_parses_is_written_as_a_module_that_parses() {
         let mut bytes = bytes.clone();
         changes.into_iter().for_each(|(at, value)| bytes[at] = value);
         if let Ok(mut module) = Module::parse(&bytes) {
-            let _ = probed(&module, ClockScope::Subgroup);
+            let _ = structure(&bytes, "main").and_then(|structure| structure.with_probes(&structure.full_depth(), 64));
             module.allow_restamping();
             prop_assert!(Module::parse(&module.to_bytes()).is_ok());
         }

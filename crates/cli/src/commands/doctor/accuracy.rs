@@ -1,0 +1,129 @@
+//! Checks shares and counts against planted kernels.
+//!
+//! The truth is established without probes: the kernel is timed whole, and with each part removed.
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use shaderprof_analysis::RegionKind;
+use shaderprof_capture::NoContents;
+use shaderprof_replay::variants::{Bench, Lineup, Variant};
+use shaderprof_replay::{Adapter, Answers, Options, Questions, Replayer};
+use shaderprof_report::Inside;
+use shaderprof_spirv::{Module, Stage, Structure};
+
+use super::planted::{DIVERGENT, Kernel, ZONES};
+use super::verify::Check;
+
+const MAX_ERROR: f64 = 0.03;
+const MAX_SLOWDOWN: f64 = 1.05;
+const SHORTEST_ZONE_NS: f64 = 10_000.0;
+const TRUTH_ROUNDS: usize = 100;
+const SLOWDOWN_REPEATS: usize = 60;
+
+/// Shares of the kernel's time. Without a clock, only the counts are checked.
+#[derive(Serialize)]
+struct Part {
+    name: &'static str,
+    truth: Option<f64>,
+    zone: Option<f64>,
+    r#loop: Option<f64>,
+    line: Option<f64>,
+    counts_exact: bool,
+}
+
+/// Each part's nanoseconds, and all parts' together, from the fastest of interleaved runs.
+fn costs_by_removal(adapter: &Adapter, kernel: Kernel) -> Result<[f64; 4]> {
+    let whole = kernel.dispatch();
+    let mut lineup = Lineup::new(adapter, &whole)?;
+    for removed in [0..1, 1..2, 2..3, 0..3] {
+        lineup.add(Variant::new(adapter, &whole, kernel.without(removed).dispatch().shader, whole.grid)?);
+    }
+    let bench = Bench::new(adapter, &lineup, &NoContents, &|_| ())?;
+    let mut fastest = [u64::MAX; 5];
+    for _ in 0..TRUTH_ROUNDS {
+        let times = bench.time(&[0, 1, 2, 3, 4])?;
+        fastest.iter_mut().zip(times).for_each(|(fastest, time)| *fastest = time.min(*fastest));
+    }
+    Ok([1, 2, 3, 4].map(|variant| fastest[0] as f64 - fastest[variant] as f64))
+}
+
+/// Workgroups run side by side, so a dispatch's time is not their sum. Each kind is timed alone.
+fn true_shares(adapter: &Adapter, kernel: Kernel) -> Result<[f64; 3]> {
+    let alone = |hot| costs_by_removal(adapter, Kernel { groups: [1; 3], hot, ..kernel });
+    let usual = alone(None)?;
+    let hot = if kernel.hot.is_some() { alone(Some([0, 0, 1, 1]))? } else { usual };
+    let costs: [f64; 4] = std::array::from_fn(|part| hot[part] + usual[part] * f64::from(kernel.groups[0] - 1));
+    Ok([0, 1, 2].map(|part| costs[part] / costs[3]))
+}
+
+fn look_inside(adapter: &Adapter, kernel: Kernel, questions: Questions) -> Result<(Answers, Structure)> {
+    let dispatch = kernel.dispatch();
+    let structure = Structure::new(Module::parse(&dispatch.shader.module)?, Stage::Compute, "main")?;
+    let mut replayer = Replayer::new(adapter, &dispatch, Options { probes: true, ..Options::default() })?;
+    replayer.fill(&NoContents, &|_| ())?;
+    let gpu_ns = replayer.time(3)?.into_iter().min().unwrap_or(0);
+    Ok((replayer.look_inside(&structure, questions, gpu_ns, &|_| ())?, structure))
+}
+
+pub fn shares(adapter: &Adapter, kernel: Kernel) -> Result<Check> {
+    let has_clock = adapter.missing_for_probes().is_none();
+    let truth = has_clock.then(|| true_shares(adapter, kernel)).transpose()?;
+    let (answers, structure) = look_inside(adapter, kernel, Questions { regions: true, ..Questions::default() })?;
+    let mut inside = Inside::new(&answers.measurement);
+    inside.annotate(&answers.measurement, &structure, &[]);
+
+    let part = |index: usize| {
+        let (name, number, entries) = (ZONES[index], kernel.line(index), kernel.entries[index]);
+        let zone = inside.zones.iter().find(|zone| zone.name == name)?;
+        let mut regions = inside.regions.as_ref()?.walk().map(|(_, region)| region);
+        let region = regions.find(|region| region.kind == RegionKind::Loop && region.line == Some(number))?;
+        let line =
+            inside.lines.as_ref()?.iter().find(|line| line.line == number && line.file.starts_with(kernel.name))?;
+        let counts = [zone.count?, region.count, region.iterations?];
+        Some(Part {
+            name,
+            truth: truth.map(|truth| truth[index]),
+            zone: zone.share.share,
+            r#loop: region.share.share,
+            line: line.share.share,
+            counts_exact: counts == [entries, entries, entries * u64::from(kernel.iterations[index])],
+        })
+    };
+    let parts: Vec<Part> =
+        (0..ZONES.len()).map(part).collect::<Option<_>>().context("a zone, loop or line is missing")?;
+    let errors = parts
+        .iter()
+        .flat_map(|part| [part.zone, part.r#loop, part.line].map(|share| Some((share? - part.truth?).abs())));
+    let (error, exact) = (errors.flatten().max_by(f64::total_cmp), parts.iter().all(|part| part.counts_exact));
+
+    let list = |share: fn(&Part) -> Option<f64>| {
+        parts.iter().map(|part| format!("{:.1}", share(part).unwrap_or(0.0) * 100.0)).collect::<Vec<_>>().join(":")
+    };
+    let counts = if exact { "counts exact" } else { "COUNTS WRONG" };
+    let detail = error.map_or(counts.into(), |error| {
+        let (zones, truth, points) = (list(|part| part.zone), list(|part| part.truth), error * 100.0);
+        format!("zones read {zones}, truth {truth}; zones, loops and lines within {points:.1} points; {counts}")
+    });
+    let figures = serde_json::json!({ "parts": parts, "largest_error": error });
+    Ok(Check::judged(exact && error.is_none_or(|error| error <= MAX_ERROR), detail, figures))
+}
+
+/// The probes' cost with three zones, of which the shortest takes 10 us.
+pub fn slowdown(adapter: &Adapter) -> Result<Check> {
+    let measure = |iterations: u32, repeats| -> Result<(f64, f64)> {
+        let kernel = Kernel { iterations: [iterations; 3], ..DIVERGENT };
+        let (answers, _) = look_inside(adapter, kernel, Questions { repeats, ..Questions::default() })?;
+        let means = Inside::new(&answers.measurement).zones.into_iter().filter_map(|zone| zone.mean_ns);
+        let shortest = means.min_by(f64::total_cmp).context("the clock's rate is not known")?;
+        Ok((shortest, *answers.slowdowns.first().context("nothing was timed")?))
+    };
+    let trial = DIVERGENT.iterations[0];
+    let iterations = (f64::from(trial) * SHORTEST_ZONE_NS / measure(trial, 0)?.0).ceil() as u32;
+    let (shortest_ns, slowdown) = measure(iterations.clamp(1, 20_000), SLOWDOWN_REPEATS)?;
+    let detail = format!("{slowdown:.3} times the time, with three zones of {:.1} us or more", shortest_ns / 1000.0);
+    Ok(Check::judged(
+        slowdown <= MAX_SLOWDOWN,
+        detail,
+        serde_json::json!({ "slowdown": slowdown, "shortest_zone_ns": shortest_ns }),
+    ))
+}
