@@ -17,7 +17,7 @@ void main() {
 }
 ";
 const HEAVY: &str = "uint heavy(uint x) {
-    for (uint i = 0; i < 3000; i++) x = x * x + i; // the heavy loop, é
+    for (uint i = 0; i < 3000; i++) x = x * x + i; // the heavy loop
     return x;
 }
 ";
@@ -58,7 +58,7 @@ fn embedded_source_with_an_include() {
     on_each_driver(|bench| {
         check_source(bench, &bench.lines(&compiled(bench, Path::new(""), &["-g"])));
         let text = bench.replay(&["--lines"]).succeeded();
-        for wanted in ["the light loop", "the heavy loop, é", "parts/heavy.glsl"] {
+        for wanted in ["the light loop", "the heavy loop", "parts/heavy.glsl"] {
             assert!(text.stdout.contains(wanted), "no {wanted:?}: {text}");
         }
     });

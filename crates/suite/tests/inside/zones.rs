@@ -58,7 +58,8 @@ fn zones_of_one_name_are_one_row() {
         x = stir(x, 2000);
         if (id % 2 == 0) { SP_BEGIN(both); x = stir(x, 1000); SP_END(both); }",
     );
-    check_planted(&FORMS, &source, &[("both", N + N / 2, 0.5)]);
+    // Counters keep a row each, as in vulkan-shader-profiler.
+    check_planted(&[Form::Instructions, Form::Calls], &source, &[("both", N + N / 2, 0.5)]);
 }
 
 #[test]
@@ -213,7 +214,7 @@ fn a_zone_too_short_for_the_clock_draws_a_warning() {
         let replay = bench.replayed(&[]);
         assert_eq!(["blink", "stare"].map(|name| &named(&replay["zones"], name)["too_short"]), [true, false]);
         let text = bench.replay(&[]).succeeded();
-        for wanted in ["blink", "stare", "too short", "slow", "spread"] {
+        for wanted in ["blink", "stare", "too short", "times the time", "between repeats"] {
             assert!(text.stdout.to_lowercase().contains(wanted), "no {wanted:?}: {text}");
         }
     });

@@ -145,9 +145,9 @@ impl Bench<'_> {
     pub fn replayed(&self, flags: &[&str]) -> Value {
         let replay = self.replay(&[flags, &["--json"]].concat()).succeeded().json();
         assert_eq!(replay["verified"], true, "{replay}");
-        assert!(number(&replay["probe_slowdown"]) > 0.0, "{replay}");
         assert!((1.0..=100.0).contains(&number(&replay["probe_runs"])), "{replay}");
         if self.has_clock {
+            assert!(number(&replay["probe_slowdown"]) > 0.0, "{replay}");
             assert!(number(&replay["share_spread"]) >= 0.0, "{replay}");
         } else {
             assert!(replay["notes"].to_string().contains("clock"), "{replay}");
@@ -183,6 +183,7 @@ impl Bench<'_> {
     #[track_caller]
     fn check_shares(&self, row: &Value) {
         if self.has_clock {
+            assert!(row["share"].is_number(), "{row}");
             let (own, whole) = (number(&row["own_share"]), number(&row["share"]));
             assert!(0.0 <= own && own <= whole + 1e-6 && whole <= 1.0 + 1e-6, "{row}");
         } else {

@@ -9,12 +9,14 @@ const SHARE_TOLERANCE: f64 = 0.12;
 
 #[track_caller]
 pub fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+    let Some(number) = value.as_f64() else { panic!("{value} is not a number") };
+    number
 }
 
 #[track_caller]
 pub fn rows(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
+    let Some(rows) = value.as_array() else { panic!("{value} is not a list") };
+    rows
 }
 
 /// The first row whose `field` is `wanted`.
