@@ -71,54 +71,54 @@ fn the_drivers_own_clocks() {
 #[test]
 fn a_narrow_subgroup_clock() {
     with_quirks(&[Quirk::NarrowSubgroupClock], |bench| {
-        check_doctor(bench, &[("subgroup", 20, 1.0, None), ("device", 32, 1.0, None)]);
         check_short_split(bench);
         check_long_split(bench);
+        check_doctor(bench, &[("subgroup", 20, 1.0, None), ("device", 32, 1.0, None)]);
     });
 }
 
 #[test]
 fn a_narrow_device_clock() {
     with_quirks(&[Quirk::NarrowDeviceClock], |bench| {
-        check_doctor(bench, &[("subgroup", 32, 1.0, None), ("device", 20, 1.0, None)]);
         check_long_split(bench);
+        check_doctor(bench, &[("subgroup", 32, 1.0, None), ("device", 20, 1.0, None)]);
     });
 }
 
 #[test]
 fn a_narrow_clock_and_no_other() {
     with_quirks(&[Quirk::NarrowSubgroupClock, Quirk::NoDeviceClock], |bench| {
-        check_doctor(bench, &[("subgroup", 20, 1.0, None)]);
         check_short_split(bench);
         check_long_split(bench);
+        check_doctor(bench, &[("subgroup", 20, 1.0, None)]);
     });
 }
 
 #[test]
 fn a_coarse_clock() {
     with_quirks(&[Quirk::CoarseClock], |bench| {
-        check_doctor(bench, &[("subgroup", 32, 1.0, Some(4096)), ("device", 32, 1.0, Some(4096))]);
         check_short_split(bench);
         let source = kernel("", "SP_BEGIN(brief); x = stir(x, 200); SP_END(brief); x = stir(x, 4000);");
         assert_eq!(named(&bench.zones(&bench.glsl(&source)), "brief")["too_short"], true);
+        check_doctor(bench, &[("subgroup", 32, 1.0, Some(4096)), ("device", 32, 1.0, Some(4096))]);
     });
 }
 
 #[test]
 fn a_slow_clock() {
     with_quirks(&[Quirk::SlowClock], |bench| {
-        check_doctor(bench, &[("subgroup", 29, 8.0, None), ("device", 29, 8.0, None)]);
         let zones = check_short_split(bench);
         let heavy = named(&zones, "heavy");
         assert!((6.0..11.0).contains(&(number(&heavy["mean_ns"]) / number(&heavy["mean_ticks"]))), "{heavy}");
+        check_doctor(bench, &[("subgroup", 29, 8.0, None), ("device", 29, 8.0, None)]);
     });
 }
 
 #[test]
 fn no_device_clock() {
     with_quirks(&[Quirk::NoDeviceClock], |bench| {
-        check_doctor(bench, &[("subgroup", 32, 1.0, None)]);
         check_short_split(bench);
+        check_doctor(bench, &[("subgroup", 32, 1.0, None)]);
     });
 }
 
@@ -126,9 +126,9 @@ fn no_device_clock() {
 fn no_shader_clock() {
     with_quirks(&[Quirk::NoShaderClock], |bench| {
         assert!(!bench.has_clock);
-        check_doctor(bench, &[]);
         check_short_split(bench);
         let text = bench.replay(&["--lines"]).succeeded();
         assert!(text.stdout.to_lowercase().contains("estimate"), "{text}");
+        check_doctor(bench, &[]);
     });
 }

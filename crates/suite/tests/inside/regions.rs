@@ -46,7 +46,8 @@ fn check_loops(bench: &Bench, replay: &Value) {
 
 #[track_caller]
 fn check_lines(replay: &Value, file: &str, source: &str) {
-    for (.., statement, count) in LOOPS {
+    let bodies = LOOPS.map(|(.., statement, count)| (statement, count));
+    for (statement, count) in bodies.into_iter().chain([("left = id % 8;", N)]) {
         let line = row_with(&replay["lines"], "line", line_of(source, statement));
         assert!(line["file"].as_str().unwrap().ends_with(file) && line["count"] == count, "{statement} {line}");
     }

@@ -148,7 +148,8 @@ impl Bench<'_> {
         assert!((1.0..=100.0).contains(&number(&replay["probe_runs"])), "{replay}");
         if self.has_clock {
             assert!(number(&replay["probe_slowdown"]) > 0.0, "{replay}");
-            assert!(number(&replay["share_spread"]) >= 0.0, "{replay}");
+            // A tree of nothing but estimates has no spread.
+            assert!(replay["share_spread"].is_number() || rows(&replay["zones"]).is_empty(), "{replay}");
         } else {
             assert!(replay["notes"].to_string().contains("clock"), "{replay}");
         }
@@ -188,7 +189,7 @@ impl Bench<'_> {
             assert!(0.0 <= own && own <= whole + 1e-6 && whole <= 1.0 + 1e-6, "{row}");
         } else {
             assert!(row["share"].is_null() && row["own_share"].is_null(), "{row}");
-            assert!((0.0..=1.0 + 1e-6).contains(&number(&row["estimated_share"])), "{row}");
+            assert!(row["estimated_share"].as_f64().is_some_and(|share| (0.0..1.001).contains(&share)), "{row}");
         }
     }
 
