@@ -9,7 +9,8 @@
     clippy::panic,
     clippy::unwrap_used,
     clippy::expect_used,
-    reason = "a failure in a test's helper is a failed test"
+    clippy::print_stderr,
+    reason = "a failure in a test's helper is a failed test, and what it printed says where"
 )]
 
 mod clocks;
