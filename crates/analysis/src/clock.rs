@@ -8,8 +8,14 @@ use shaderprof_spirv::{ClockSample, ClockScope, ProbeClock};
 /// A run of the calibrating shader should take this long, which is far more than starting it does.
 const RUN_NS: u64 = 2_000_000;
 const FIRST_ROUNDS: u32 = 2000;
-/// Enough for one of them to escape pre-emption.
-const RUNS: usize = 5;
+/// It runs until some runs have escaped pre-emption, which shows in their rates being this close.
+const MIN_RUNS: usize = 4;
+const MAX_RUNS: usize = 40;
+const AGREEMENT: f64 = 1.02;
+/// Starting the shader takes less than this part of a run, unless the machine was busy.
+const MAX_START: f64 = 0.03;
+/// What a tick is taken to last when that is not known.
+const FASTEST_TICK_NS: f64 = 0.25;
 /// A span shorter than this many readings, or steps, is mostly the clock's own doing.
 const SHORT_IN_READINGS: f64 = 10.0;
 const SHORT_IN_STEPS: f64 = 2.0;
@@ -54,15 +60,16 @@ impl ShaderClock {
         mut run: impl FnMut(u32) -> Result<(ClockSample, u64), E>,
     ) -> Result<Option<Self>, E> {
         // The first run may compile.
-        run(1)?;
-        let start_ns = run(1)?.1.min(run(1)?.1);
-        let first_ns = run(FIRST_ROUNDS)?.1.max(1);
-        let rounds =
-            (u64::from(FIRST_ROUNDS) * RUN_NS / first_ns).clamp(FIRST_ROUNDS.into(), ClockSample::MAX_ROUNDS.into());
-        let runs: Vec<(ClockSample, u64)> = (0..RUNS).map(|_| run(rounds as u32)).collect::<Result<_, _>>()?;
+        let start_ns = fastest(&mut run, 1)?;
+        let rounds = u64::from(FIRST_ROUNDS) * RUN_NS / fastest(&mut run, FIRST_ROUNDS)?.max(1);
+        let rounds = rounds.clamp(FIRST_ROUNDS.into(), ClockSample::MAX_ROUNDS.into()) as u32;
+        let mut runs = Vec::new();
+        while runs.len() < MIN_RUNS || (runs.len() < MAX_RUNS && rate(&runs, start_ns).is_none()) {
+            runs.push(run(rounds)?);
+        }
         let Some(mut clock) = Self::of_runs(scope, &runs, start_ns) else { return Ok(None) };
 
-        let (deadline, mut last) = (Instant::now() + patience, runs[RUNS - 1].0.last);
+        let (deadline, mut last) = (Instant::now() + patience, runs[runs.len() - 1].0.last);
         while let (false, ..=32, Some(ns_per_tick)) = (clock.wraps, clock.bits, clock.ns_per_tick) {
             let to_next_bit = (1u64 << clock.bits).saturating_sub(last.into()) as f64 * ns_per_tick;
             let wait = Duration::from_nanos((to_next_bit * 1.01) as u64);
@@ -80,10 +87,6 @@ impl ShaderClock {
 
     fn of_runs(scope: Scope, runs: &[(ClockSample, u64)], start_ns: u64) -> Option<Self> {
         let moving = || runs.iter().filter(|(sample, _)| sample.ticks > 0);
-        let least = |values: &mut dyn Iterator<Item = f64>| values.min_by(f64::total_cmp);
-        // Pre-emption adds to both times or only to the GPU's, and a narrow clock loses some of it.
-        let ns_per_tick =
-            least(&mut moving().map(|(sample, ns)| ns.saturating_sub(start_ns) as f64 / f64::from(sample.ticks)));
         let bits = runs.iter().map(|(sample, _)| width(sample)).max()?;
         let low_bits = runs.iter().fold(0, |bits, (sample, _)| bits | sample.low_bits);
         let stands_still = runs.iter().any(|(sample, _)| sample.standstills > 0);
@@ -92,16 +95,18 @@ impl ShaderClock {
             scope,
             bits,
             wraps: bits <= 32 && runs.iter().any(|(sample, _)| sample.wraps > 0),
-            ns_per_tick: ns_per_tick.filter(|&ns| ns > 0.0),
+            ns_per_tick: rate(runs, start_ns),
             step_ticks: if stands_still { least_step } else { 1 << low_bits.trailing_zeros().min(31) },
-            read_ticks: least(&mut moving().map(|(sample, _)| f64::from(sample.ticks) / sample.readings as f64))?,
+            read_ticks: moving()
+                .map(|(sample, _)| f64::from(sample.ticks) / sample.readings as f64)
+                .min_by(f64::total_cmp)?,
         })
     }
 
     /// Whether a subgroup that runs for this long might not be timed right. Probes use 32 bits at most.
     pub fn may_wrap_within(&self, nanoseconds: u64) -> bool {
         let bits = if self.wraps { self.bits } else { 32 };
-        self.ns_per_tick.is_some_and(|ns_per_tick| nanoseconds as f64 > f64::from(bits - 1).exp2() * ns_per_tick)
+        nanoseconds as f64 > (f64::from(bits) - 1.0).exp2() * self.ns_per_tick.unwrap_or(FASTEST_TICK_NS)
     }
 
     /// The best of a device's clocks for subgroups that take at most `longest_ns`, and how probes are to read it.
@@ -122,6 +127,21 @@ impl ShaderClock {
     pub fn is_too_short(&self, mean_ticks: f64) -> bool {
         mean_ticks < (SHORT_IN_READINGS * self.read_ticks).max(SHORT_IN_STEPS * f64::from(self.step_ticks))
     }
+}
+
+fn fastest<E>(run: &mut impl FnMut(u32) -> Result<(ClockSample, u64), E>, rounds: u32) -> Result<u64, E> {
+    (0..MIN_RUNS).try_fold(u64::MAX, |fastest, _| Ok(fastest.min(run(rounds)?.1)))
+}
+
+/// Nanoseconds a tick, if the three lowest figures agree. Pre-emption adds to both times or only to
+/// the GPU's, and a narrow clock loses some of it, so it never lowers the figure.
+fn rate(runs: &[(ClockSample, u64)], start_ns: u64) -> Option<f64> {
+    let of_run = |&(sample, ns): &(ClockSample, u64)| {
+        (ns as f64 - (start_ns as f64).min(MAX_START * ns as f64)) / f64::from(sample.ticks)
+    };
+    let mut rates: Vec<f64> = runs.iter().map(of_run).filter(|rate| rate.is_normal()).collect();
+    rates.sort_by(f64::total_cmp);
+    (*rates.get(2)? <= rates[0] * AGREEMENT).then(|| rates[1])
 }
 
 fn width(sample: &ClockSample) -> u32 {

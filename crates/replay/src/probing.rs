@@ -46,7 +46,7 @@ pub struct Answers {
     pub spread: Option<f64>,
     /// Runs of the dispatch that all this took.
     pub runs: u32,
-    /// A subgroup has probably run for longer than probes can count.
+    /// A subgroup has run for longer than probes can count, so the clock was not used.
     pub clock_overflowed: bool,
 }
 
@@ -106,18 +106,22 @@ impl Replayer<'_> {
             answers.map = questions.map.then(|| inquiry.map(clock)).transpose()?;
         }
 
-        let clock = clock.map(|(clock, _)| clock);
+        // At every moment of a dispatch some subgroup is running, so their times cannot add up to much less.
+        let measured = inquiry.evidence.measurement(None, false, false).ticks;
+        let has_overflowed = |(clock, reading): (ShaderClock, ProbeClock)| {
+            let is_too_little = clock.ns_per_tick.is_some_and(|ns| 2.0 * measured * ns < gpu_ns as f64);
+            !inquiry.probed.is_empty() && !reading.read_in_loops && clock.may_wrap_within(gpu_ns) && is_too_little
+        };
+        answers.clock_overflowed = clock.is_some_and(has_overflowed);
+        if answers.clock_overflowed {
+            inquiry.evidence.passes.clear();
+        }
+        let clock = clock.map(|(clock, _)| clock).filter(|_| !answers.clock_overflowed);
         answers.measurement = inquiry.evidence.measurement(clock, true, questions.regions);
         answers.measurement.per_lane = !adapter.has_subgroup_probes();
         answers.spread = inquiry.evidence.passes.iter().filter_map(Pass::spread).max_by(f64::total_cmp);
         answers.slowdowns = inquiry.slowdowns();
         answers.runs = inquiry.runs;
-        // At every moment of a dispatch some subgroup is running.
-        let is_too_little = |clock: ShaderClock| {
-            let measured_ns = answers.measurement.ticks * clock.ns_per_tick.unwrap_or(f64::INFINITY);
-            clock.may_wrap_within(gpu_ns) && 2.0 * measured_ns < gpu_ns as f64
-        };
-        answers.clock_overflowed = !inquiry.probed.is_empty() && clock.is_some_and(is_too_little);
         Ok(answers)
     }
 }

@@ -52,7 +52,7 @@ pub fn source_file(bytes: &[u8]) -> Option<String> {
                 strings.insert(instruction.word(0), instruction.string(1));
                 continue;
             }
-            Some(Op::ExtInstImport) if instruction.string(1) == DEBUG_INFO_SET => {
+            Some(Op::ExtInstImport) if instruction.string(1).starts_with(DEBUG_INFO_SET) => {
                 debug_info = Some(instruction.word(0));
                 continue;
             }

@@ -109,6 +109,26 @@ impl<'a> Annotator<'a> {
         costs
     }
 
+    /// Code without a line, such as a compiler's own function, is charged to the nearest place around it that has one.
+    fn charge_callers(&self, costs: &mut BTreeMap<Location, LineCost>, structure: &Structure) {
+        let mut places: Vec<Option<Location>> = Vec::with_capacity(structure.nodes.len());
+        for node in &structure.nodes {
+            places.push(node.location.or(node.parent.and_then(|parent| places[parent])));
+        }
+        for (step, ticks) in self.steps.iter().filter(|(step, _)| step.location.is_none()) {
+            let regions = &self.measurement.blocks[step.block].regions;
+            let entries =
+                |region: usize| self.measurement.regions.get(region).map_or(0.0, |cost| cost.entries.subgroups as f64);
+            let all: f64 = regions.iter().map(|&region| entries(region)).sum();
+            for &region in regions.iter().filter(|_| all > 0.0) {
+                let place = places.get(region).copied().flatten();
+                place
+                    .into_iter()
+                    .for_each(|place| costs.entry(place).or_default().ticks += ticks * entries(region) / all);
+            }
+        }
+    }
+
     fn line(&self, number: u32, text: String, cost: Option<&LineCost>) -> ListingLine {
         let Some(cost) = cost else { return ListingLine { number, text, ..ListingLine::default() } };
         let regions = cost.blocks.iter().flat_map(|&block| &self.measurement.blocks[block].regions);
@@ -140,7 +160,8 @@ impl Inside {
             return;
         }
         let (annotator, files) = (Annotator::new(measurement, structure), structure.files());
-        let costs = annotator.costs(|step| step.location);
+        let mut costs = annotator.costs(|step| step.location);
+        annotator.charge_callers(&mut costs, structure);
         let line = |(location, cost): (&Location, &LineCost)| Line {
             file: files[location.file].path.clone(),
             line: location.line,
@@ -154,7 +175,9 @@ impl Inside {
         for (file, source) in files.iter().enumerate() {
             let in_file = Location { file, line: 0 }..=Location { file, line: u32::MAX };
             let Some((last, _)) = costs.range(in_file).next_back() else { continue };
-            let found = embedded.remove(&source.path).or_else(|| {
+            // glslang 12 mangles what is not ASCII, and can lose a line's end with it.
+            let (own, is_mangled) = (embedded.remove(&source.path), source.text.contains(char::REPLACEMENT_CHARACTER));
+            let found = own.clone().filter(|_| !is_mangled).or_else(|| {
                 let (path, lines) = sources::on_disk(&source.path, folders)?;
                 let warning = if lines.len() < last.line as usize {
                     "It is shorter than the one that was compiled"
@@ -164,7 +187,7 @@ impl Inside {
                 self.notes.push(format!("{} was read from the disk. {warning}.", path.display()));
                 Some(lines)
             });
-            let Some(lines) = found else {
+            let Some(lines) = found.or(own) else {
                 self.notes.push(format!(
                     "{} is neither in the module nor on the disk; give its folder with --source-dir.",
                     source.path

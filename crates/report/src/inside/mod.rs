@@ -113,7 +113,7 @@ impl Inside {
         let has_shares = !zones.is_empty() || !measurement.regions.is_empty();
         if measurement.clock.is_none() && has_shares {
             notes.push(
-                "This device has no usable shader clock. Counts are exact; shares marked ~ are estimates from the \
+                "There is no usable shader clock. Counts are exact; shares marked ~ are estimates from the \
                  counts and instruction weights."
                     .into(),
             );

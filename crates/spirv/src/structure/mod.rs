@@ -66,7 +66,7 @@ impl Structure {
         let names: FxHashMap<Id, String> =
             module.globals_of(Op::Name).map(|name| (name.word(0), name.string(1))).collect();
         let marked = markers::find(&module, &flow, &names)?;
-        let weights = weights::weigh(&module);
+        let (root, weights) = (entry.function, weights::weigh(&module));
         let non_semantic = module.imports().filter(|(_, name)| name.starts_with("NonSemantic."));
         let mut structure = Self {
             stage,
@@ -82,7 +82,7 @@ impl Structure {
                 .iter()
                 .map(|block| module.code[block.code.clone()].iter().any(ends_invocation))
                 .collect(),
-            source: SourceMap::of(&module),
+            source: SourceMap::of(&module, root),
             block_weights: flow.blocks.iter().map(|block| weights[block.code.clone()].iter().sum()).collect(),
             weights,
             non_semantic_sets: non_semantic.map(|(id, _)| id).collect(),
@@ -91,7 +91,7 @@ impl Structure {
         };
         let order = structure.order_calls(|id| names.get(&id).is_some_and(|name| marker_function(name).is_some()))?;
         structure.spread_lane_ends();
-        let (root, debug_names) = (structure.entry.function, std::mem::take(&mut structure.source.function_names));
+        let debug_names = std::mem::take(&mut structure.source.function_names);
         structure.grow_tree(&order, |id| {
             let name = debug_names.get(&id).or(names.get(&id)).and_then(|name| name.split('(').next());
             let fallback = || if id == root { entry_point.to_owned() } else { format!("function %{id}") };
@@ -134,7 +134,9 @@ impl Structure {
     fn is_step(&self, position: usize) -> bool {
         let instruction = &self.module.code[position];
         match instruction.op() {
-            Some(Op::Label | Op::Line | Op::NoLine | Op::Variable | Op::SelectionMerge | Op::Unreachable) => false,
+            Some(Op::Label | Op::Line | Op::NoLine | Op::Variable | Op::Phi | Op::SelectionMerge | Op::Unreachable) => {
+                false
+            }
             Some(Op::ExtInst | Op::ExtInstWithForwardRefsKHR) => !self.non_semantic_sets.contains(&instruction.word(2)),
             _ => true,
         }

@@ -5,7 +5,8 @@ use spirv::Op;
 
 use crate::{Id, Module};
 
-pub(crate) const DEBUG_INFO_SET: &str = "NonSemantic.Shader.DebugInfo.100";
+/// Before its revision. Later ones only add instructions.
+pub(crate) const DEBUG_INFO_SET: &str = "NonSemantic.Shader.DebugInfo.";
 pub(crate) const DEBUG_SOURCE: u32 = 35;
 const DEBUG_FUNCTION: u32 = 20;
 const DEBUG_FUNCTION_DEFINITION: u32 = 101;
@@ -49,14 +50,15 @@ struct Reader {
 }
 
 impl SourceMap {
-    pub fn of(module: &Module) -> Self {
+    pub fn of(module: &Module, entry: Id) -> Self {
         let mut reader = Reader {
             strings: module.strings(),
-            debug_set: module.imports().find(|(_, name)| name == DEBUG_INFO_SET).map(|(id, _)| id),
+            debug_set: module.imports().find(|(_, name)| name.starts_with(DEBUG_INFO_SET)).map(|(id, _)| id),
             ..Reader::default()
         };
         reader.read_declarations(module);
         reader.read_code(module);
+        reader.forget_helpers(module, entry);
         reader.map
     }
 }
@@ -101,6 +103,19 @@ impl Reader {
                 }
             };
             continued.into_iter().for_each(|file| self.map.files[file].text.push_str(&text));
+        }
+    }
+
+    /// naga puts the functions that it writes itself on line 1. Their time belongs to their calls.
+    fn forget_helpers(&mut self, module: &Module, entry: Id) {
+        let mut start = 0;
+        for function in module.code.split_inclusive(|instruction| instruction.is(Op::FunctionEnd)) {
+            let locations = &mut self.map.locations[start..start + function.len()];
+            let is_entry = function.iter().any(|own| own.is(Op::Function) && own.word(1) == entry);
+            if locations.iter().flatten().all(|location| location.line == 1) && !is_entry {
+                locations.fill(None);
+            }
+            start += function.len();
         }
     }
 

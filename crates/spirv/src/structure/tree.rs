@@ -168,6 +168,15 @@ impl Structure {
         }
     }
 
+    /// The arm only works out the second half of a condition.
+    fn is_short_circuit(&self, arm: usize, bool_type: Option<u32>) -> bool {
+        let (blocks, code) = (&self.flow.blocks, &self.module.code);
+        let Some((header, merge)) = self.header_of(arm).zip(self.merge_of(arm)) else { return false };
+        let mut phis = code[blocks[merge].code.clone()].iter().filter(|instruction| instruction.is(Op::Phi));
+        let only_phi = phis.next().filter(|_| phis.next().is_none());
+        blocks[header].successors.contains(&merge) && only_phi.is_some_and(|phi| Some(phi.word(0)) == bool_type)
+    }
+
     fn templates(&self, function_names: impl Fn(u32) -> String) -> Vec<Template> {
         let flow = &self.flow;
         let mut weights = vec![0.0; flow.regions.len()];
@@ -179,6 +188,7 @@ impl Structure {
             region.parent.into_iter().for_each(|parent| weights[parent] += weights[index]);
         }
 
+        let bool_type = self.module.globals_of(Op::TypeBool).next().map(|declared| declared.word(0));
         let mut templates = vec![Template::default(); flow.regions.len()];
         for (index, region) in flow.regions.iter().enumerate() {
             let first = &flow.blocks[region.first_block];
@@ -187,6 +197,7 @@ impl Structure {
             let (name, position) = match region.shape {
                 Shape::Function => (function_names(flow.functions[first.function].id), first_step),
                 Shape::Loop => ("loop".into(), header_end),
+                Shape::Then if self.is_short_circuit(index, bool_type) => ("&& or ||".into(), header_end),
                 Shape::Then => ("if".into(), header_end),
                 Shape::Else => ("else".into(), first_step),
                 Shape::Case(value) => (format!("case {}", value as i32), first_step),

@@ -80,7 +80,7 @@ fn an_old_module_becomes_valid_at_every_later_version() {
 #[test]
 fn another_entry_points_counters_are_not_ours() {
     let Some(bytes) = assembled(TWO) else { return };
-    assert_eq!(structure(&bytes, "main").unwrap().zones.len(), 2);
+    assert_eq!(structure(&bytes, "main").unwrap().zones.len(), 1);
     assert!(structure(&bytes, "other").unwrap().zones.is_empty());
 }
 

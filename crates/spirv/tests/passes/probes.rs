@@ -33,7 +33,9 @@ fn every_entry_point_is_valid_with_every_kind_of_probe() {
                 let probed = structure.with_probes(&probes, 0x7654_3210_0000).unwrap();
                 tools::validate(&probed.to_bytes())
                     .unwrap_or_else(|error| panic!("{stage} {name} {probes:?}: {error}"));
-                let has = |op| probed.instructions().any(|instruction| instruction.is(op));
+                let count =
+                    |module: &Module, op| module.instructions().filter(|instruction| instruction.is(op)).count();
+                let has = |op| count(&probed, op) > count(&module, op);
                 assert_eq!(
                     (has(Op::ReadClockKHR), has(Op::GroupNonUniformElect)),
                     (probes.clock.is_some(), !probes.per_lane)

@@ -48,7 +48,7 @@ impl Wanted {
             module.strip_markers();
         }
         let is_asked = self.lines || self.heatmap;
-        if !is_asked && !(self.zones && module.has_markers()) {
+        if !is_asked && !module.has_markers() {
             return Ok(None);
         }
         match Structure::new(module, Stage::Compute, &dispatch.shader.entry_point) {
@@ -79,9 +79,9 @@ impl Wanted {
 
         let mut measurement = answers.measurement;
         if answers.clock_overflowed {
-            bail!(
-                "a subgroup runs for longer than the shader clock can count; capture a shorter dispatch, or use -c alone"
-            );
+            report
+                .notes
+                .push("A subgroup runs for longer than the shader clock can count. Capture a shorter dispatch.".into());
         }
         measurement.zones.retain(|_| self.zones);
         report.inside = Inside::new(&measurement);
@@ -98,6 +98,11 @@ impl Wanted {
             ));
         }
 
+        if self.heatmap && measurement.clock.is_none() {
+            bail!(
+                "there is no heatmap, because the shader clock stands still or cannot count this long; try `shaderprof doctor --verify`"
+            );
+        }
         let heatmap = answers.map.map(|ticks| Heatmap {
             shader: report.shader.name.clone(),
             hash: report.shader.hash.clone(),
