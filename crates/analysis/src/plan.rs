@@ -8,13 +8,15 @@ use crate::{Evidence, ShaderClock};
 const MAX_TIMERS: usize = 32;
 const MAX_PASSES: usize = 10;
 /// Each counter does too, but a counting run only has to finish.
-const MAX_COUNTERS: usize = 256;
+const MAX_COUNTERS: usize = 512;
 /// As fractions of the shader's time: a region that is not worth a timer, a timer that may share a
 /// run with those around it, all such timers together, and the timers of any other run.
 const NEGLIGIBLE: f64 = 0.001;
 const CHEAP: f64 = 0.005;
 const ALL_CHEAP: f64 = 0.02;
 const ALL_OTHERS: f64 = 0.25;
+/// A function or a branch with this much of its work in one child is as good as timed by that child.
+const WRAPPED: f64 = 0.95;
 /// In readings of the clock. For a shorter region, weights are the better guess.
 const SHORTEST: f64 = 3.0;
 
@@ -74,9 +76,13 @@ impl Evidence<'_> {
         let whole = self.passes.first().map_or(0.0, |pass| pass.outcome().whole).max(1.0);
         let share = |node: usize| work[node] / work[0].max(1.0);
         let cost = |node: usize| 2.0 * clock.read_ticks * self.counts[nodes[node].entries].subgroups as f64 / whole;
+        let mut is_wrapper = vec![false; nodes.len()];
+        for (index, parent) in nodes.iter().enumerate().filter_map(|(index, node)| Some((index, node.parent?))) {
+            is_wrapper[parent] |= nodes[parent].kind != NodeKind::Loop && work[index] >= WRAPPED * work[parent];
+        }
         let is_worth_it = |&node: &usize| {
-            let is_long_enough = cost(node) <= CHEAP || 2.0 * share(node) >= SHORTEST * cost(node);
-            !nodes[node].artificial && share(node) >= NEGLIGIBLE && is_long_enough
+            let is_worth_a_run = !is_wrapper[node] && 2.0 * share(node) >= SHORTEST * cost(node);
+            !nodes[node].artificial && share(node) >= NEGLIGIBLE && (cost(node) <= CHEAP || is_worth_a_run)
         };
         let mut chosen: Vec<usize> = (1..nodes.len()).filter(is_worth_it).collect();
         chosen.sort_by(|&left, &right| share(right).total_cmp(&share(left)));

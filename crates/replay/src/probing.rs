@@ -210,7 +210,11 @@ impl Inquiry<'_> {
     /// Fastest over fastest: a first run may compile, and any may be pre-empted.
     fn slowdowns(&self) -> Vec<f64> {
         let plain = self.plain_ns.iter().min().filter(|&&plain| plain > 0);
-        self.probed.iter().filter_map(|probed| Some(*probed.gpu_ns.iter().min()? as f64 / *plain? as f64)).collect()
+        self.probed
+            .iter()
+            .filter(|probed| probed.gpu_ns.len() >= MIN_REPEATS)
+            .filter_map(|probed| Some(*probed.gpu_ns.iter().min()? as f64 / *plain? as f64))
+            .collect()
     }
 
     fn map(&mut self, (clock, reading): (ShaderClock, ProbeClock)) -> Result<Vec<f32>> {

@@ -42,6 +42,12 @@ pub(super) fn glsl(structure: &Structure) -> Result<Text, String> {
     }
 }
 
+/// A statement that only declares a variable or renames a value, as those that stand for phis do.
+fn is_copy(line: &str) -> bool {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || " _=.".contains(character);
+    line.trim().strip_suffix(';').is_some_and(|statement| statement.contains('_') && statement.chars().all(is_plain))
+}
+
 /// Each directive names an instruction that is part of the next statement.
 fn follow_directives(glsl: &str) -> Text {
     let mut text = Text { lines: Vec::new(), by_position: BTreeMap::new() };
@@ -55,7 +61,7 @@ fn follow_directives(glsl: &str) -> Text {
         if !matches!(line.trim(), "" | "{" | "}" | "else") {
             last_statement = text.lines.len() as u32;
         }
-        if line.trim() != "{" {
+        if line.trim() != "{" && !is_copy(line) {
             for position in waiting.drain(..) {
                 text.by_position.entry(position).or_insert(last_statement);
             }

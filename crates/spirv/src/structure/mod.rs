@@ -1,5 +1,6 @@
 //! What an entry point is made of: its regions, zones and source lines.
 
+mod bare;
 mod counters;
 pub(crate) mod flow;
 pub(crate) mod markers;
@@ -163,23 +164,5 @@ impl Structure {
             }
             _ => Some(instruction),
         })
-    }
-
-    /// The module with only the instructions that [`Self::code`] gives. If `numbered`, each step is
-    /// on a line whose number is its position, which a decompiler can carry into its output.
-    pub fn bare_module(&self, numbered: bool) -> Module {
-        let mut module = self.module.declarations();
-        let file = module.add_string("position");
-        let mut steps = self.steps().peekable();
-        for (position, instruction) in self.code().enumerate() {
-            let after_merge =
-                module.code.last().is_some_and(|last| last.is(Op::SelectionMerge) || last.is(Op::LoopMerge));
-            if steps.next_if(|step| step.position == position).is_some() && numbered && !after_merge {
-                module.code.push(Instruction::new(Op::Line, &[file, position as u32, 0]));
-            }
-            module.code.extend(instruction.cloned());
-        }
-        module.strip_non_semantic();
-        module
     }
 }

@@ -1,0 +1,55 @@
+//! The module without debug information, for a disassembler or a decompiler.
+
+use rustc_hash::FxHashMap;
+use spirv::Op;
+
+use super::Structure;
+use crate::{Instruction, Module};
+
+/// A heavier block is the body of its loop.
+const MAX_HEAD_WEIGHT: f32 = 8.0;
+
+impl Structure {
+    /// The module with only the instructions that [`Self::code`] gives. If `numbered`, each step is
+    /// on a line whose number is its position, which a decompiler can carry into its output.
+    pub fn bare_module(&self, numbered: bool) -> Module {
+        let mut module = self.module.declarations();
+        let file = module.add_string("position");
+        let mut numbers = if numbered { self.line_numbers() } else { FxHashMap::default() };
+        for (position, instruction) in self.code().enumerate() {
+            let lines = numbers.remove(&position).unwrap_or_default();
+            module.code.extend(lines.into_iter().map(|line| Instruction::new(Op::Line, &[file, line as u32, 0])));
+            module.code.extend(instruction.cloned());
+        }
+        module.strip_non_semantic();
+        module
+    }
+
+    /// By position: the steps that are named there. A loop's test and its continue block are named
+    /// before the loop, or a decompiler could not write them as the head of a `for`.
+    fn line_numbers(&self) -> FxHashMap<usize, Vec<usize>> {
+        let flow = &self.flow;
+        let mut moved = vec![None; flow.blocks.len()];
+        for (index, header) in
+            flow.blocks.iter().enumerate().filter(|(_, block)| block.reached && block.is_loop_header())
+        {
+            let is_test = |&block: &usize| {
+                flow.blocks[block].merge.is_none()
+                    && header.merge.is_some_and(|merge| flow.blocks[block].successors.contains(&merge))
+            };
+            let test = header.successors.first().copied().filter(|_| header.successors.len() == 1).filter(is_test);
+            let is_short = |&block: &usize| self.block_weights[block] <= MAX_HEAD_WEIGHT;
+            for block in [Some(index), test, header.continue_target].into_iter().flatten().filter(is_short) {
+                moved[block] = flow.preheader(index).map(|preheader| flow.blocks[preheader].tail());
+            }
+        }
+        let mut numbers = FxHashMap::<usize, Vec<usize>>::default();
+        for step in self.steps() {
+            // Nothing may stand between a merge instruction and its branch.
+            let position = step.position.min(flow.blocks[step.block].tail());
+            numbers.entry(moved[step.block].unwrap_or(position)).or_default().extend([position, step.position]);
+        }
+        numbers.values_mut().for_each(Vec::dedup);
+        numbers
+    }
+}
