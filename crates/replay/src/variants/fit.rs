@@ -90,7 +90,8 @@ fn check_variable(binding: &Binding, before: &[&Variable], new: &Variable) -> Re
     if let Some(old) = images.first().filter(|_| images.iter().all(|old| shape(old) != shape(&image))) {
         return Err((format!("as {}", shape(&image)), shape(old)));
     }
-    let formats = binding.descriptors.iter().filter_map(|d| d.image.map(|view| view.format).or(d.buffer?.format));
+    let formats =
+        binding.descriptors.iter().filter_map(|d| d.image.map(|view| view.format).or_else(|| d.buffer?.format));
     let formats: Vec<i32> = formats.collect();
     match FORMATS.get(image.format as usize).zip(formats.first()) {
         Some((declared @ 1.., held))

@@ -9,7 +9,7 @@ use serde::Serialize;
 use shaderprof_capture::Mismatch;
 
 use crate::ShaderId;
-pub use ratio::{Blocks, Ratio, Timing, Verdict};
+pub use ratio::{Blocks, Precision, Ratio, Timing, Verdict};
 
 /// The captured side, and the terms of the comparison.
 #[derive(Debug, Serialize)]

@@ -11,9 +11,12 @@ const MIN_BLOCKS: usize = 6;
 const SETTLED_BLOCKS: usize = 20;
 /// A change is reported only if the whole interval is further than this from 1.
 const MARGIN: f64 = 0.01;
-/// An interval is tight if it is no wider than this, or than that part of the change itself.
-const TIGHT_WIDTH: f64 = 0.01;
-const TIGHT_PART: f64 = 0.1;
+/// Widths of an interval: measuring stops; it is called tight; it can show a gain of 5%.
+const SETTLED_WIDTH: f64 = 0.01;
+const TIGHT_WIDTH: f64 = 0.02;
+const USEFUL_WIDTH: f64 = 0.04;
+/// A large change needs less precision: each width grows by its own size for every change of this much.
+const LARGE_CHANGE: f64 = 0.1;
 
 /// New time over old.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -40,8 +43,10 @@ impl Ratio {
         }
     }
 
-    fn is_tight(&self) -> bool {
-        (self.high / self.low).ln() <= TIGHT_WIDTH.max(TIGHT_PART * self.estimate.ln().abs())
+    fn is_within(&self, width: f64) -> bool {
+        // The change is the least that the interval allows, so that noise cannot pass for a large one.
+        let change = self.low.ln().max(-self.high.ln());
+        (self.high / self.low).ln() <= width * (change / LARGE_CHANGE).max(1.0)
     }
 }
 
@@ -53,6 +58,13 @@ impl Verdict {
             Self::Same => "same",
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    Vague,
+    Useful,
+    Settled,
 }
 
 #[derive(Debug, Default)]
@@ -68,7 +80,7 @@ pub struct Blocks {
 pub struct Timing {
     pub ratio: Ratio,
     pub verdict: Verdict,
-    /// False if the time limit passed first.
+    /// False if the time limit passed while the interval was wide.
     pub tight: bool,
     /// Of each shader.
     pub runs: u64,
@@ -94,10 +106,14 @@ impl Blocks {
         self.count() >= MIN_BLOCKS
     }
 
-    /// Measuring can stop. This asks how wide the interval is and not whether it gives a verdict, because
+    /// Whether to go on measuring. This asks how wide the interval is and not whether it gives a verdict, because
     /// stopping at the first verdict would make false ones.
-    pub fn is_settled(&self) -> bool {
-        self.count() >= SETTLED_BLOCKS && self.ratio().is_some_and(|ratio| ratio.is_tight())
+    pub fn precision(&self) -> Precision {
+        match self.ratio() {
+            Some(ratio) if ratio.is_within(SETTLED_WIDTH) && self.count() >= SETTLED_BLOCKS => Precision::Settled,
+            Some(ratio) if ratio.is_within(USEFUL_WIDTH) => Precision::Useful,
+            _ => Precision::Vague,
+        }
     }
 
     fn ratio(&self) -> Option<Ratio> {
@@ -117,7 +133,7 @@ impl Blocks {
         Some(Timing {
             ratio,
             verdict: ratio.verdict(),
-            tight: ratio.is_tight(),
+            tight: ratio.is_within(TIGHT_WIDTH),
             runs: self.runs,
             old_gpu_ns: self.old.spread()?,
             new_gpu_ns: self.new.spread()?,
@@ -169,7 +185,7 @@ mod tests {
                     (1e6 * time * (1.0 + 0.06 * random() + delay)) as u64
                 };
                 let mut blocks = Blocks::default();
-                while blocks.count() < 400 && !blocks.is_settled() {
+                while blocks.count() < 400 && blocks.precision() != Precision::Settled {
                     (0..10).for_each(|_| blocks.add(&[run(1.0), run(1.0)], &[run(truth), run(truth)]));
                 }
                 let Timing { ratio, verdict, .. } = blocks.timing().unwrap();

@@ -9,6 +9,17 @@ pub(super) const MIN_TIMES: usize = 4;
 
 type Times = BTreeMap<[u32; 3], Vec<u64>>;
 
+/// What a change must exceed.
+#[derive(Clone, Copy)]
+pub(super) struct Noise {
+    /// Of one call's time.
+    pub floor_ns: f64,
+    /// Standard deviations of a quartile's rank.
+    pub deviations: f64,
+    /// How much slower the machine was for the new recording, as a ratio.
+    pub drift: f64,
+}
+
 /// Of one call, new over old.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(super) struct Change {
@@ -29,21 +40,20 @@ pub(super) struct Typical {
 }
 
 impl Typical {
-    fn add(&mut self, sorted: &[u64], weight: f64) {
-        const DEVIATIONS: f64 = 2.0;
+    fn add(&mut self, sorted: &[u64], weight: f64, deviations: f64) {
         let count = sorted.len() as f64;
         let at = |rank: f64| weight * sorted[(rank as usize).clamp(1, sorted.len()) - 1].max(1) as f64;
-        let reach = DEVIATIONS * (count * 0.25 * 0.75).sqrt();
+        let reach = deviations * (count * 0.25 * 0.75).sqrt();
         self.median += at((count / 2.0).ceil()).midpoint(at((count / 2.0).floor() + 1.0));
         self.fastest += at(1.0);
         self.below += at((count / 4.0 - reach).floor());
-        self.above += at((count / 4.0 + reach).ceil() + 1.0);
+        self.above += at((count / 4.0 + reach + deviations / 2.0).ceil());
     }
 }
 
 /// The old and the new call, and the change. Sizes are compared one by one if those that both sides ran often
 /// make up most of the time. Otherwise all calls are taken together.
-pub(super) fn between(old: &Times, new: &Times, floor_ns: f64) -> Option<([Typical; 2], Change)> {
+pub(super) fn between(old: &Times, new: &Times, noise: Noise) -> Option<([Typical; 2], Change)> {
     let total = |times: &[u64]| times.iter().map(|&time| time as f64).sum::<f64>();
     let shared = || old.iter().filter_map(|(size, old)| Some([old, new.get(size)?]));
     let mut sizes: Vec<_> = shared().filter(|sides| sides.iter().all(|times| times.len() >= MIN_TIMES)).collect();
@@ -63,19 +73,19 @@ pub(super) fn between(old: &Times, new: &Times, floor_ns: f64) -> Option<([Typic
     let [mut old, mut new] = [Typical::default(); 2];
     for [old_times, new_times] in sizes {
         let weight = old_times.len() as f64 / calls as f64;
-        old.add(old_times, weight);
-        new.add(new_times, weight);
+        old.add(old_times, weight, noise.deviations);
+        new.add(new_times, weight, noise.deviations);
     }
-    // The least that `a` takes over `b`, by every measure.
-    let least = |a: Typical, b: Typical| {
-        let measures = [(a.below, b.above), (a.fastest, b.fastest), (a.median, b.median)];
-        measures.into_iter().map(|(a, b)| a / (b + floor_ns)).fold(f64::INFINITY, f64::min)
-    };
+    // Each bound holds by every measure.
+    let lows = [(new.below, old.above), (new.fastest, old.fastest), (new.median, old.median)];
+    let highs = [(new.above, old.below), (new.fastest, old.fastest), (new.median, old.median)];
+    let low = lows.into_iter().map(|(new, old)| (new - noise.floor_ns).max(0.0) / old).fold(f64::INFINITY, f64::min);
+    let high = highs.into_iter().map(|(new, old)| (new + noise.floor_ns) / old).fold(0.0, f64::max);
     let bounded = |bound: f64| (fewest >= MIN_TIMES).then_some(bound);
     let change = Change {
         estimate: new.median / old.median,
-        low: bounded(least(new, old)),
-        high: bounded(1.0 / least(old, new)),
+        low: bounded(low / noise.drift.max(1.0)),
+        high: bounded(high / noise.drift.min(1.0)),
     };
     Some(([old, new], change))
 }
@@ -87,7 +97,7 @@ mod tests {
     fn change(old: &[(u32, &[u64])], new: &[(u32, &[u64])]) -> Change {
         let [old, new] =
             [old, new].map(|sizes| sizes.iter().map(|&(size, times)| ([size; 3], times.to_vec())).collect());
-        between(&old, &new, 10.0).unwrap().1
+        between(&old, &new, Noise { floor_ns: 10.0, deviations: 2.0, drift: 1.0 }).unwrap().1
     }
 
     #[test]

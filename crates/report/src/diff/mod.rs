@@ -1,6 +1,7 @@
 //! Two traces, shader by shader and pass by pass. Its fields are the JSON of `diff`.
 
 mod change;
+mod noise;
 mod pairing;
 mod subjects;
 mod text;
@@ -10,16 +11,11 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use crate::SCHEMA;
-use change::{Change, MIN_TIMES};
+use change::{Change, MIN_TIMES, Noise};
+use noise::Conditions;
 use pairing::{PairedBy, Pairing};
 pub use subjects::Recorded;
 use subjects::{PASS, Subject};
-
-/// A call's time can differ by this much between recordings, however often it is repeated in each. A software
-/// driver wakes threads for every call.
-const FLOOR_NS: f64 = 2_000.0;
-const SOFTWARE_FLOOR_NS: f64 = 100_000.0;
-const SOFTWARE_DEVICES: [&str; 2] = ["llvmpipe", "SwiftShader"];
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
@@ -67,8 +63,8 @@ impl Side {
 }
 
 impl Pair {
-    fn of([old, new]: [&Subject; 2], paired_by: PairedBy, floor_ns: f64, fail_above: Option<f64>) -> Self {
-        let (calls, ratio) = change::between(&old.times, &new.times, floor_ns).unzip();
+    fn of([old, new]: [&Subject; 2], paired_by: PairedBy, noise: Noise, fail_above: Option<f64>) -> Self {
+        let (calls, ratio) = change::between(&old.times, &new.times, noise).unzip();
         let call_ns = |side: usize| calls.map(|calls| calls[side].median as u64);
         let bounds = ratio.and_then(|change| {
             Some(crate::compare::Ratio { estimate: change.estimate, low: change.low?, high: change.high? })
@@ -92,14 +88,13 @@ impl Pair {
 impl Diff {
     /// `fail_above` is in percent.
     pub fn of(old: &Recorded, new: &Recorded, fail_above: Option<f64>) -> Self {
-        let is_software = |device: &String| SOFTWARE_DEVICES.iter().any(|name| device.contains(name));
-        let floor_ns =
-            if old.devices.iter().chain(&new.devices).any(is_software) { SOFTWARE_FLOOR_NS } else { FLOOR_NS };
         let sides = [&old.subjects[..], &new.subjects[..]];
         let Pairing { mut pairs, pair_of, .. } = Pairing::of(sides);
         pairs.sort_by_key(|(indices, _)| *indices);
+        let pairs: Vec<_> = pairs.into_iter().map(|([old, new], by)| ([&sides[0][old], &sides[1][new]], by)).collect();
+        let conditions = Conditions::of([old, new], &pairs);
         let pair =
-            |([old, new], by): ([usize; 2], _)| Pair::of([&sides[0][old], &sides[1][new]], by, floor_ns, fail_above);
+            |(subjects, by): ([&Subject; 2], _)| Pair::of(subjects, by, conditions.noise(subjects[1], by), fail_above);
         let mut pairs: Vec<Pair> = pairs.into_iter().map(pair).collect();
         pairs.sort_by_key(|pair| Reverse((pair.regression, pair.moved_ns())));
         let [only_old, only_new] = [0, 1].map(|side| {
@@ -127,6 +122,14 @@ impl Diff {
             notes.push(
                 "Graphics shaders have times only if both traces were recorded with --draws. Their passes have.".into(),
             );
+        }
+        let is_hidden = |pair: &Pair| {
+            let over =
+                pair.ratio.zip(fail_above).is_some_and(|(ratio, percent)| ratio.estimate > 1.0 + percent / 100.0);
+            over && !pair.regression && pair.verdict != "unknown"
+        };
+        if pairs.iter().any(is_hidden) {
+            notes.push("Some changes are over the limit but within their noise. More calls, or a quieter machine, would decide them.".into());
         }
         let regression = pairs.iter().any(|pair| pair.regression);
         let (passes, shaders) = pairs.into_iter().partition(|pair| pair.new.stage == PASS);

@@ -40,7 +40,6 @@ impl<'a> Pairing<'a> {
             Some((after[side][index], sizes(subject), subject.calls))
         });
         pairing.join(PairedBy::Place, false, |_, _, subject| Some(subject.place));
-        pairing.join(PairedBy::Place, true, |_, _, subject| Some((sizes(subject), subject.calls)));
         pairing
     }
 

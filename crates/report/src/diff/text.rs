@@ -18,7 +18,7 @@ fn both(old: String, new: String) -> String {
 fn pairs(title: &str, pairs: &[Pair]) -> Table {
     let mut table = Table::new(
         &[title, "stage", "paired by", "verdict"],
-        &["calls", "old call", "new call", "change", "with noise"],
+        &["calls", "old call", "new call", "change", "with its noise"],
     );
     for Pair { paired_by, old, new, ratio, verdict, regression, .. } in pairs {
         let range = ratio.and_then(|ratio| ratio.low.zip(ratio.high));
@@ -26,7 +26,11 @@ fn pairs(title: &str, pairs: &[Pair]) -> Table {
             both(old.name.clone(), new.name.clone()),
             new.stage.clone(),
             format!("{paired_by:?}").to_lowercase(),
-            if *regression { "REGRESSION" } else { verdict }.into(),
+            match *verdict {
+                _ if *regression => "REGRESSION".into(),
+                "same" => "within noise".into(),
+                other => other.into(),
+            },
             both(old.calls.to_string(), new.calls.to_string()),
             time(old.call_ns),
             time(new.call_ns),

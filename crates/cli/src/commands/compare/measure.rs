@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
 use shaderprof_replay::variants::{self, Bench, Lineup, Tolerance, Variant};
-use shaderprof_report::compare::{Baseline, Blocks, Candidate};
+use shaderprof_report::compare::{Baseline, Blocks, Candidate, Precision};
 use shaderprof_report::{SCHEMA, ShaderId};
 
 use super::Job;
@@ -14,6 +14,8 @@ use crate::terminal::progress;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const TIME_FOR_EACH: Duration = Duration::from_secs(2);
+/// Without --time-limit, an interval that is still too wide to show a gain of 5% gets this many times as long.
+const OVERTIME: u32 = 3;
 /// Runs of each shader in a block.
 const BLOCK_RUNS: usize = 2;
 /// A variant's turn is about this long, so that a change in the machine's load reaches all variants alike.
@@ -42,8 +44,8 @@ pub fn run(job: &Job, variants: Vec<Variant>, time_wrong: bool) -> Result<(Basel
         timed.extend((outputs_match || time_wrong).then(|| Lane::new(candidates.len(), number)));
         candidates.push(Candidate { groups, local_size, outputs_match, varies, difference, timing: None });
     }
-    let limit = arguments.time_limit.unwrap_or(TIME_LIMIT.max(TIME_FOR_EACH * timed.len() as u32));
-    race(&bench, &mut timed, limit, &status)?;
+    let usual = TIME_LIMIT.max(TIME_FOR_EACH * timed.len() as u32);
+    race(&bench, &mut timed, arguments.time_limit.map_or([usual, usual * OVERTIME], |limit| [limit; 2]), &status)?;
     timed.iter().for_each(|lane| candidates[lane.candidate].timing = lane.blocks.timing());
 
     let mut notes = [&dispatch.notes[..], &input.notes, &bench.notes].concat();
@@ -76,12 +78,19 @@ struct Lane {
     blocks_in_turn: usize,
     /// Every look at the interval is a chance to stop by luck, so they grow rarer.
     next_look: usize,
-    settled: bool,
+    precision: Precision,
 }
 
 impl Lane {
     fn new(candidate: usize, number: usize) -> Self {
-        Self { candidate, number, blocks: Blocks::default(), blocks_in_turn: 1, next_look: 0, settled: false }
+        Self {
+            candidate,
+            number,
+            blocks: Blocks::default(),
+            blocks_in_turn: 1,
+            next_look: 0,
+            precision: Precision::Vague,
+        }
     }
 
     fn take_turn(&mut self, bench: &Bench) -> Result<()> {
@@ -90,11 +99,6 @@ impl Lane {
         let pair = |index| if random.hash_one(index) & 1 == 0 { [0, self.number] } else { [self.number, 0] };
         let order: Vec<usize> = (0..self.blocks_in_turn * BLOCK_RUNS).flat_map(pair).collect();
         let runs: Vec<(usize, u64)> = order.iter().copied().zip(bench.time(&order)?).collect();
-        if let Ok(p) = std::env::var("DUMP") {
-            use std::io::Write;
-            let mut f = std::fs::File::options().append(true).create(true).open(p)?;
-            f.write_all(runs.iter().map(|(n, t)| format!("{n} {t}\n")).collect::<String>().as_bytes())?;
-        } // TEMP
         for block in runs.chunks(2 * BLOCK_RUNS) {
             let of =
                 |wanted| Vec::from_iter(block.iter().filter(|(number, _)| *number == wanted).map(|(_, time)| *time));
@@ -104,24 +108,23 @@ impl Lane {
         self.blocks_in_turn = (affordable as usize).clamp(1, 2 * self.blocks_in_turn);
         if self.blocks.count() >= self.next_look {
             self.next_look = self.blocks.count() * 5 / 4;
-            self.settled = self.blocks.is_settled();
-            self.settled &= std::env::var("DUMP").is_err(); // TEMP
+            self.precision = self.blocks.precision();
         }
         Ok(())
     }
 }
 
-/// Past the limit, a lane goes on only until it has an interval at all.
-fn race(bench: &Bench, lanes: &mut [Lane], limit: Duration, status: &ProgressBar) -> Result<()> {
+/// Past its limit, a lane goes on only until it has an interval at all.
+fn race(bench: &Bench, lanes: &mut [Lane], [limit, overtime]: [Duration; 2], status: &ProgressBar) -> Result<()> {
     let started = Instant::now();
-    let is_open = |lane: &Lane| !lane.settled && (started.elapsed() < limit || !lane.blocks.has_interval());
+    let is_open = |lane: &Lane| match lane.precision {
+        Precision::Vague => started.elapsed() < overtime || !lane.blocks.has_interval(),
+        Precision::Useful => started.elapsed() < limit,
+        Precision::Settled => false,
+    };
     while lanes.iter().any(is_open) {
         for lane in lanes.iter_mut().filter(|lane| is_open(lane)) {
-            status.set_message(format!(
-                "timing: {:.0} s of at most {:.0}",
-                started.elapsed().as_secs_f64(),
-                limit.as_secs_f64()
-            ));
+            status.set_message(format!("timing: {} s", started.elapsed().as_secs()));
             lane.take_turn(bench)?;
         }
     }

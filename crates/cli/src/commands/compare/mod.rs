@@ -51,7 +51,7 @@ pub struct Arguments {
     /// Read every output as float16, float32 or float64, whatever the shader declares
     #[arg(long = "as", value_name = "TYPE", value_parser = float_type)]
     scalar: Option<Scalar>,
-    /// Stop timing after this long, even if an interval is wide [default: 10, or 2 for each combination if more]
+    /// Stop timing after this long, even if an interval is wide [default: 10, or up to 30 if it is very wide]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     time_limit: Option<Duration>,
     /// A number from `doctor`, or part of a device's name [default: the capture's own, else the most capable]
