@@ -19,7 +19,6 @@ pub use context::{Context, HostTimes};
 pub use pipeline::Statistic;
 pub use probing::{Answers, MAX_MAP_CELLS, Questions};
 pub use replayer::{Options, Replayer};
-pub use shaderprof_capture::Difference;
 pub use verify::Verdict;
 
 use vulkanalia::vk;

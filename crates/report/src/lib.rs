@@ -16,7 +16,7 @@ mod table;
 pub use dispatches::DispatchList;
 pub use durations::{Durations, Spread};
 pub use inside::{Inside, Line, Listing, ListingKind, ListingLine, Region, Share, Zone};
-pub use replay::{Difference, ReplayReport, ShaderId, Statistic, VkspTimes};
+pub use replay::{ReplayReport, ShaderId, Statistic, VkspTimes};
 pub use summary::Summary;
 
 /// The version of every JSON document.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-pub use shaderprof_capture::Difference;
+use shaderprof_capture::Difference;
 use shaderprof_launch::printable;
 
 use crate::heatmap::HeatmapSummary;

@@ -21,6 +21,14 @@ fn element(Element { binding, offset, scalar, old, new, .. }: &Element) -> Strin
     format!("{binding} at byte {offset}: {new} in place of {old} ({scalar})")
 }
 
+fn is_real(element: &Element) -> bool {
+    element.scalar.as_ref().is_some_and(|name| !name.contains("int"))
+}
+
+fn looks_rounded(element: &Element) -> bool {
+    is_real(element) && element.old.parse::<f64>().is_ok_and(|old| element.distance <= 0.01 * old.abs().max(1.0))
+}
+
 fn interval(Ratio { low, high, .. }: Ratio) -> String {
     format!("{low:.3} to {high:.3}")
 }
@@ -41,7 +49,6 @@ impl Baseline {
         let timings = || candidates.iter().filter_map(|candidate| candidate.timing.as_ref());
         let wrong =
             || candidates.iter().filter(|candidate| !candidate.outputs_match).flat_map(|wrong| &wrong.difference);
-        let is_real = |name: &str| !name.contains("int");
         let advice = [
             (
                 self.old_varies,
@@ -56,12 +63,11 @@ impl Baseline {
                 "The outputs held the right values before the run. Once they were overwritten, some were left wrong.",
             ),
             (
-                self.tolerance.is_none()
-                    && wrong().any(|found| !found.unwritten && found.first.scalar.as_deref().is_some_and(is_real)),
+                self.tolerance.is_none() && wrong().any(|found| looks_rounded(&found.largest)),
                 "Outputs are compared bit for bit. To allow for rounding, give a --tolerance such as 1e-5.",
             ),
             (
-                self.tolerance.is_some() && wrong().any(|found| !found.first.scalar.as_deref().is_some_and(is_real)),
+                self.tolerance.is_some() && wrong().any(|found| !is_real(&found.first)),
                 "The tolerance is not for integers or data of unknown type. If they are floats, say so with --as.",
             ),
             (

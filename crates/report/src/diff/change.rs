@@ -6,6 +6,9 @@ use serde::Serialize;
 
 /// Fewer times say nothing of their own spread.
 pub(super) const MIN_TIMES: usize = 4;
+/// The calls of one recording share its conditions, so more than this many are no more evidence. Evenly spaced
+/// ones stand for them.
+const MAX_TIMES: usize = 24;
 
 type Times = BTreeMap<[u32; 3], Vec<u64>>;
 
@@ -14,7 +17,7 @@ type Times = BTreeMap<[u32; 3], Vec<u64>>;
 pub(super) struct Noise {
     /// Of one call's time.
     pub floor_ns: f64,
-    /// Standard deviations of a quartile's rank.
+    /// Standard deviations of the rank test.
     pub deviations: f64,
     /// How much slower the machine was for the new recording, as a ratio.
     pub drift: f64,
@@ -29,31 +32,36 @@ pub(super) struct Change {
     pub high: Option<f64>,
 }
 
-/// Nanoseconds of one call, weighted over sizes.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Typical {
-    pub median: f64,
-    fastest: f64,
-    /// Bounds on the lower quartile. Other work only adds time, so the fast end is the steady one.
-    below: f64,
-    above: f64,
+fn median(sorted: &[u64]) -> f64 {
+    (sorted[(sorted.len() - 1) / 2].max(1) as f64).midpoint(sorted[sorted.len() / 2].max(1) as f64)
 }
 
-impl Typical {
-    fn add(&mut self, sorted: &[u64], weight: f64, deviations: f64) {
-        let count = sorted.len() as f64;
-        let at = |rank: f64| weight * sorted[(rank as usize).clamp(1, sorted.len()) - 1].max(1) as f64;
-        let reach = deviations * (count * 0.25 * 0.75).sqrt();
-        self.median += at((count / 2.0).ceil()).midpoint(at((count / 2.0).floor() + 1.0));
-        self.fastest += at(1.0);
-        self.below += at((count / 4.0 - reach).floor());
-        self.above += at((count / 4.0 + reach + deviations / 2.0).ceil());
-    }
+/// The Mann-Whitney interval for the factor between two sorted samples, widened to hold the ratios of their fastest
+/// calls and of their medians.
+fn bounds(old: &[u64], new: &[u64], noise: Noise) -> [f64; 2] {
+    let [old_points, new_points] = [old, new].map(|sorted| {
+        let count = sorted.len().min(MAX_TIMES);
+        Vec::from_iter((0..count).map(|index| sorted[(2 * index + 1) * sorted.len() / (2 * count)].max(1) as f64))
+    });
+    let (m, n) = (old_points.len() as f64, new_points.len() as f64);
+    let outside = (m * n / 2.0 - noise.deviations * (m * n * (m + n + 1.0) / 12.0).sqrt()) as usize;
+    let ratios = |floor_ns: f64| {
+        let ratio = |old: f64, new: f64| (new + floor_ns).max(0.0) / old;
+        let all = old_points.iter().flat_map(|&old| new_points.iter().map(move |&new| ratio(old, new)));
+        let mut all: Vec<f64> = all.collect();
+        all.sort_unstable_by(f64::total_cmp);
+        let fastest = ratio(old[0].max(1) as f64, new[0] as f64);
+        [all[outside], all[all.len() - 1 - outside], fastest, ratio(median(old), median(new))]
+    };
+    [
+        ratios(-noise.floor_ns).into_iter().fold(f64::INFINITY, f64::min),
+        ratios(noise.floor_ns).into_iter().fold(0.0, f64::max),
+    ]
 }
 
-/// The old and the new call, and the change. Sizes are compared one by one if those that both sides ran often
+/// The old and the new median call, and the change. Sizes are compared one by one if those that both sides ran often
 /// make up most of the time. Otherwise all calls are taken together.
-pub(super) fn between(old: &Times, new: &Times, noise: Noise) -> Option<([Typical; 2], Change)> {
+pub(super) fn between(old: &Times, new: &Times, noise: Noise) -> Option<([f64; 2], Change)> {
     let total = |times: &[u64]| times.iter().map(|&time| time as f64).sum::<f64>();
     let shared = || old.iter().filter_map(|(size, old)| Some([old, new.get(size)?]));
     let mut sizes: Vec<_> = shared().filter(|sides| sides.iter().all(|times| times.len() >= MIN_TIMES)).collect();
@@ -70,22 +78,20 @@ pub(super) fn between(old: &Times, new: &Times, noise: Noise) -> Option<([Typica
     }
     let fewest = sizes.iter().flatten().map(|times| times.len()).min().filter(|&fewest| fewest > 0)?;
     let calls: usize = sizes.iter().map(|[old, _]| old.len()).sum();
-    let [mut old, mut new] = [Typical::default(); 2];
+    let [mut old, mut new, mut low, mut high] = [0.0; 4];
     for [old_times, new_times] in sizes {
         let weight = old_times.len() as f64 / calls as f64;
-        old.add(old_times, weight, noise.deviations);
-        new.add(new_times, weight, noise.deviations);
+        let (old_ns, [least, most]) = (weight * median(old_times), bounds(old_times, new_times, noise));
+        old += old_ns;
+        new += weight * median(new_times);
+        low += old_ns * least;
+        high += old_ns * most;
     }
-    // Each bound holds by every measure.
-    let lows = [(new.below, old.above), (new.fastest, old.fastest), (new.median, old.median)];
-    let highs = [(new.above, old.below), (new.fastest, old.fastest), (new.median, old.median)];
-    let low = lows.into_iter().map(|(new, old)| (new - noise.floor_ns).max(0.0) / old).fold(f64::INFINITY, f64::min);
-    let high = highs.into_iter().map(|(new, old)| (new + noise.floor_ns) / old).fold(0.0, f64::max);
     let bounded = |bound: f64| (fewest >= MIN_TIMES).then_some(bound);
     let change = Change {
-        estimate: new.median / old.median,
-        low: bounded(low / noise.drift.max(1.0)),
-        high: bounded(high / noise.drift.min(1.0)),
+        estimate: new / old,
+        low: bounded(low / old / noise.drift.max(1.0)),
+        high: bounded(high / old / noise.drift.min(1.0)),
     };
     Some(([old, new], change))
 }
@@ -110,8 +116,8 @@ mod tests {
     fn a_slowdown_shows_through_delays_and_delays_alone_are_none() {
         let quiet: &[u64] = &[1000, 1001, 1002, 1005, 1010, 1010, 1020, 1500, 3000, 9000];
         let doubled: Vec<u64> = quiet.iter().map(|time| time * 2).collect();
-        assert!(change(&[(1, quiet)], &[(1, &doubled)]).low > Some(1.9));
-        assert!(change(&[(1, quiet)], &[(2, &doubled)]).low > Some(1.9));
+        assert!(change(&[(1, quiet)], &[(1, &doubled)]).low > Some(1.3));
+        assert!(change(&[(1, quiet)], &[(2, &doubled)]).low > Some(1.3));
         assert!(change(&[(1, quiet)], &[(1, &[1005, 2000, 2000, 3000, 3000, 4000, 5000])]).low < Some(1.0));
     }
 

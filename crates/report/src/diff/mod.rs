@@ -65,7 +65,7 @@ impl Side {
 impl Pair {
     fn of([old, new]: [&Subject; 2], paired_by: PairedBy, noise: Noise, fail_above: Option<f64>) -> Self {
         let (calls, ratio) = change::between(&old.times, &new.times, noise).unzip();
-        let call_ns = |side: usize| calls.map(|calls| calls[side].median as u64);
+        let call_ns = |side: usize| calls.map(|calls| calls[side] as u64);
         let bounds = ratio.and_then(|change| {
             Some(crate::compare::Ratio { estimate: change.estimate, low: change.low?, high: change.high? })
         });

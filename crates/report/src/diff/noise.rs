@@ -12,8 +12,8 @@ const FLOOR_NS: f64 = 2_000.0;
 const SOFTWARE_FLOOR_NS: f64 = 100_000.0;
 const SOFTWARE_DEVICES: [&str; 2] = ["llvmpipe", "SwiftShader"];
 /// Code that is the same is seldom slower, so that takes more evidence.
-const DEVIATIONS: f64 = 2.0;
-const EDITED_DEVIATIONS: f64 = 0.5;
+const DEVIATIONS: f64 = 2.6;
+const EDITED_DEVIATIONS: f64 = 1.3;
 /// More than this is not put down to the machine: new inputs can slow every shader at once.
 const MAX_DRIFT: f64 = 1.3;
 
@@ -32,7 +32,7 @@ impl<'a> Conditions<'a> {
         let witness = |([old, new], _): &([&'a Subject; 2], _)| {
             let noise = Noise { floor_ns, deviations: DEVIATIONS, drift: 1.0 };
             let ([call, _], change) = change::between(&old.times, &new.times, noise)?;
-            (change.low.is_some() && call.median > floor_ns).then_some((change.estimate, *new))
+            (change.low.is_some() && call > floor_ns).then_some((change.estimate, *new))
         };
         let mut witnesses: Vec<_> = pairs.iter().filter(|(_, by)| *by == PairedBy::Hash).filter_map(witness).collect();
         witnesses.sort_by(|a, b| a.0.total_cmp(&b.0));

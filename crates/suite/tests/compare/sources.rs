@@ -45,6 +45,20 @@ fn binary_assembly_and_source_as_users_save_it_all_run() {
 }
 
 #[test]
+fn the_marker_header_is_found_and_its_markers_are_removed() {
+    plain().run(
+        twice,
+        captured("0", |program| {
+            let edits = [
+                ("460", "460\n#include \"shaderprof.glsl\""),
+                ("tally[i] += i;", "SP_BEGIN(add); tally[i] += i; SP_END(add);"),
+            ];
+            assert_eq!(with_edits(program, &edits, &[])["outputs_match"], true);
+        }),
+    );
+}
+
+#[test]
 fn slang_source_runs() {
     const SOURCE: &str = "
         [vk::constant_id(1)] const float SCALE = 1.0;

@@ -10,12 +10,13 @@ use shaderprof_capture::{FileKind, vksp};
 use shaderprof_spirv::{MAX_MODULE_BYTES, Module, Version};
 
 use super::Arguments;
+use crate::commands::include;
 
 const NEEDED: &str = "give a .spv, .spvasm, .slang or GLSL file";
 /// Each environment with the newest SPIR-V that it takes.
 const TARGETS: [(&str, u8); 4] = [("vulkan1.0", 0), ("vulkan1.1", 3), ("vulkan1.2", 5), ("vulkan1.3", 6)];
 
-/// Where a shader's includes are looked for, in order.
+/// The user's folders in which a shader's includes are looked for, in order.
 pub fn include_path(arguments: &Arguments, shader: &Path) -> Vec<PathBuf> {
     let own = shader.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     [own.to_owned()].into_iter().chain(arguments.includes.iter().cloned()).collect()
@@ -49,8 +50,10 @@ pub fn build(arguments: &Arguments, path: &Path, captured: Version) -> Result<Mo
         let states_version = text.contains("; Version:") && arguments.target_env.is_none();
         return Ok(vksp::read_module(path, if states_version { vksp::DEFAULT_TARGET_ENV } else { environment })?);
     }
+    let mut folders = include_path(arguments, path);
+    folders.push(include::folder()?);
     let scratch = tempfile::tempdir()?;
-    let compilation = Compilation { arguments, path, folders: include_path(arguments, path), scratch: scratch.path() };
+    let compilation = Compilation { arguments, path, folders, scratch: scratch.path() };
     match extension.as_str() {
         "slang" | "hlsl" => compilation.slang(minor),
         _ => compilation.glsl(text, environment),

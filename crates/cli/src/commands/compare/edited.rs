@@ -25,6 +25,7 @@ pub fn compare(job: &Job, path: &Path) -> Result<Comparison> {
             "The workgroup's size has changed, and their number has not. --groups {x},{y},{z} would cover the same invocations."
         ));
     }
+    notes.retain(|note| !baseline.notes.contains(note));
     baseline.notes.extend(notes);
     Ok(Comparison { baseline, with: path.display().to_string(), candidate })
 }

@@ -206,8 +206,7 @@ fn verify(replayer: &Replayer, input: &Input, contents: &dyn Contents, report: &
     report.verified = (verdict != Verdict::NothingStored).then_some(verdict == Verdict::Identical);
     report.varies = matches!(verdict, Verdict::Varies(_));
     if let Verdict::Differs(found) | Verdict::Varies(found) = verdict {
-        let shaderprof_replay::Difference { binding, first_offset, bytes, largest_f32, largest_u32 } = found;
-        report.difference = Some(report::Difference { binding, first_offset, bytes, largest_f32, largest_u32 });
+        report.difference = Some(found);
         if dispatch.origin.device != report.device {
             report.notes.push(format!(
                 "The capture was made on {}. Devices round floating point differently.",
