@@ -5,6 +5,8 @@
 
 use serde::Serialize;
 
+/// The chance of a miss at each end. It is under 2.5%, because stopping when the interval is narrow adds misses.
+const TAIL: f64 = 0.016;
 /// The fewest that have a 95% interval.
 const MIN_BLOCKS: usize = 6;
 /// Fewer may all fall into one quiet or one disturbed moment.
@@ -147,7 +149,7 @@ fn outside_interval(count: usize) -> Option<usize> {
     let within_tail = |&below: &usize| {
         tail += log_chance.exp();
         log_chance += ((count - below) as f64 / (below + 1) as f64).ln();
-        tail <= 0.025
+        tail <= TAIL
     };
     (0..count).take_while(within_tail).last()
 }
@@ -159,7 +161,7 @@ mod tests {
     #[test]
     fn the_interval_has_the_ranks_of_the_binomial_tables() {
         let ranks = [MIN_BLOCKS - 1, MIN_BLOCKS, 10, 20, 100, 10_000].map(outside_interval);
-        assert_eq!(ranks, [None, Some(0), Some(1), Some(5), Some(39), Some(4901)]);
+        assert_eq!(ranks, [None, Some(0), Some(1), Some(4), Some(38), Some(4892)]);
     }
 
     #[test]
@@ -192,7 +194,7 @@ mod tests {
                 covered += u32::from((ratio.low..=ratio.high).contains(&truth));
                 right += u32::from(verdict == expected);
             }
-            assert!(covered >= 184 && right >= 198, "{truth}: {covered} covered, {right} right");
+            assert!(covered >= 186 && right >= 198, "{truth}: {covered} covered, {right} right");
         }
     }
 }

@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn the_hash_comes_before_the_name_and_the_name_before_the_place() {
-        assert_eq!(pairs("aA1 bB1 cC1 dD1", "bX1 zA1 yY2 dD1"), ["0-1 Hash", "1-0 Name", "3-3 Hash"]);
+        assert_eq!(pairs("aA1 bB1 cC1 dD1", "bX1 zA1 yY2 dD1"), ["0-1 Hash", "1-0 Name", "2-2 Place", "3-3 Hash"]);
         assert_eq!(pairs("aA1 bB1 cC1", "aA1 yY2 cC1"), ["0-0 Hash", "1-1 Place", "2-2 Hash"]);
         assert_eq!(pairs("aA1 aB2", "aX2"), ["1-0 Name"]);
     }
