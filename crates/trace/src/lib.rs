@@ -12,6 +12,7 @@ mod framing;
 mod perfetto;
 mod read;
 mod records;
+mod slices;
 mod timeline;
 mod track;
 mod write;
@@ -21,6 +22,7 @@ pub use catalog::{Catalog, ShaderInfo};
 pub use extract::extract;
 pub use read::{Execution, Process, read};
 pub use records::{DispatchState, Program, SetReference, Stage};
+pub use slices::{Slice, Sliced, slices};
 pub use track::LabelScope;
 pub use write::{Timing, Work, Writer};
 

@@ -3,7 +3,7 @@
 mod area;
 mod canvas;
 pub(crate) mod layout;
-mod levels;
+pub(crate) mod levels;
 mod picture;
 pub(crate) mod scale;
 mod summary;

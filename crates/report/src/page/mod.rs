@@ -1,1 +1,134 @@
 //! The HTML page: one file that works offline.
+//!
+//! Everything that comes from the program is JSON, which the script turns into text nodes and never into markup.
+
+mod analysis;
+mod bars;
+mod map;
+mod packing;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod timeline;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde_json::{Value, json};
+use shaderprof_trace as trace;
+
+use crate::Summary;
+pub use analysis::Analysis;
+use tables::Labels;
+use timeline::Timeline;
+
+/// The timeline gets what the rest leaves of this, and never less than the second.
+const PAGE_BYTES: usize = 9_500_000;
+const LEAST_TIMELINE_BYTES: usize = 500_000;
+
+const STYLES: [&str; 4] = [
+    include_str!("style/base.css"),
+    include_str!("style/table.css"),
+    include_str!("style/charts.css"),
+    include_str!("style/listing.css"),
+];
+
+/// They become one module without their imports, so each comes after those it uses, and no two share a name.
+const SCRIPTS: [&str; 16] = [
+    include_str!("script/format.js"),
+    include_str!("script/dom.js"),
+    include_str!("script/unpack.js"),
+    include_str!("script/selection.js"),
+    include_str!("script/table.js"),
+    include_str!("script/costs.js"),
+    include_str!("script/lanes.js"),
+    include_str!("script/timeline-paint.js"),
+    include_str!("script/timeline.js"),
+    include_str!("script/flame.js"),
+    include_str!("script/listing.js"),
+    include_str!("script/heatmap.js"),
+    include_str!("script/facts.js"),
+    include_str!("script/analysis.js"),
+    include_str!("script/method.js"),
+    include_str!("script/main.js"),
+];
+
+pub struct Page<'a> {
+    pub trace: &'a Path,
+    /// Of that trace.
+    pub summary: &'a Summary,
+    /// The program's command line.
+    pub command: Option<String>,
+    /// The answer, in a few lines. Without any, the page names the costliest shader.
+    pub headline: Vec<String>,
+    pub analyses: Vec<Analysis>,
+}
+
+impl Page<'_> {
+    pub fn write(&self, output: impl Write) -> Result<(), trace::Error> {
+        self.write_within(PAGE_BYTES, output)
+    }
+
+    fn write_within(&self, page_bytes: usize, mut output: impl Write) -> Result<(), trace::Error> {
+        let mut labels = Labels::default();
+        let processes = trace::read(self.trace, |execution| labels.add(execution))?;
+        let profile = embedded(&self.profile(labels.rows(self.summary, &processes))?);
+        let (style, script) = (STYLES.concat(), script());
+        let room = page_bytes.saturating_sub(profile.len() + style.len() + script.len()).max(LEAST_TIMELINE_BYTES);
+        let timeline = embedded(&Timeline::read(self.trace, &processes)?.into_json(room)?);
+        write!(
+            output,
+            include_str!("page.html"),
+            style = style,
+            profile = profile,
+            timeline = timeline,
+            script = script
+        )?;
+        Ok(output.flush()?)
+    }
+
+    /// A `Profile` of `script/types.d.ts`.
+    fn profile(&self, labels: Value) -> io::Result<Value> {
+        let summary = self.summary;
+        Ok(json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "trace": self.trace.file_name().unwrap_or_default().to_string_lossy(),
+            "command": self.command,
+            "headline": self.headline,
+            "devices": summary.devices,
+            "programs": tables::programs(summary),
+            "gpu_ns": summary.gpu_ns,
+            "dispatches": summary.dispatches,
+            "draws": summary.draws,
+            "trace_rays": summary.trace_rays,
+            "frames": summary.frames,
+            "untimed": summary.untimed,
+            "notes": notes(summary),
+            "shaders": tables::shaders(summary),
+            "passes": tables::named(&summary.passes),
+            "commands": tables::named(&summary.commands),
+            "labels": labels,
+            "analyses": self.analyses.iter().map(Analysis::to_json).collect::<io::Result<Vec<_>>>()?,
+        }))
+    }
+}
+
+/// The last paragraph of the summary's text.
+fn notes(summary: &Summary) -> Vec<String> {
+    let text = summary.brief().to_string();
+    text.rsplit("\n\n")
+        .take(1)
+        .flat_map(str::lines)
+        .filter_map(|line| line.strip_prefix("Note: "))
+        .map(Into::into)
+        .collect()
+}
+
+/// JSON that cannot end its element, or open a comment in it.
+fn embedded(value: &Value) -> String {
+    value.to_string().replace('<', "\\u003c")
+}
+
+fn script() -> String {
+    SCRIPTS.iter().flat_map(|file| file.split_inclusive('\n')).filter(|line| !line.starts_with("import ")).collect()
+}

@@ -1,0 +1,89 @@
+//! What is known of one shader's inside.
+
+use std::io;
+
+use serde_json::{Value, json};
+
+use super::{map, packing};
+use crate::heatmap::Heatmap;
+use crate::{Inside, Listing, ListingLine, ReplayReport};
+
+/// A longer listing is packed.
+const PLAIN_LINES: usize = 500;
+
+#[derive(Debug, Default)]
+pub struct Analysis {
+    pub hash: String,
+    pub name: String,
+    pub stage: String,
+    /// Without one, the shader was profiled in the running program, or not at all.
+    pub replay: Option<ReplayReport>,
+    /// Unused if there is a replay, which has its own.
+    pub inside: Inside,
+    pub heatmap: Option<Heatmap>,
+    /// The capture's file, as a user would type it.
+    pub capture: Option<String>,
+    /// They join those of the replay and of the inside.
+    pub notes: Vec<String>,
+}
+
+impl Analysis {
+    /// An `Analysis` of `script/types.d.ts`.
+    pub(super) fn to_json(&self) -> io::Result<Value> {
+        let inside = self.replay.as_ref().map_or(&self.inside, |replay| &replay.inside);
+        let mut notes = Vec::new();
+        for note in self.notes.iter().chain(self.replay.iter().flat_map(|replay| &replay.notes)).chain(&inside.notes) {
+            notes.extend((!notes.contains(&note)).then_some(note));
+        }
+        Ok(json!({
+            "hash": self.hash,
+            "name": self.name,
+            "stage": self.stage,
+            "capture": self.capture,
+            "notes": notes,
+            "replay": self.replay.as_ref().map(replay),
+            "clock": inside.clock,
+            "per_lane": inside.per_lane,
+            "invocations": inside.invocations,
+            "zones": inside.zones,
+            "regions": inside.regions,
+            "slowest_loop": inside.regions.as_ref().and_then(|root| root.slowest_loop()).map(|region| region.id),
+            "listings": inside.listings.iter().map(listing).collect::<io::Result<Vec<_>>>()?,
+            "heatmap": self.heatmap.as_ref().map(map::to_json).transpose()?,
+        }))
+    }
+}
+
+fn replay(replay: &ReplayReport) -> Value {
+    json!({
+        "device": replay.device,
+        "dispatch_id": replay.dispatch_id,
+        "groups": replay.groups,
+        "warmups": replay.warmups,
+        "runs": replay.runs,
+        "gpu_ns": replay.gpu_ns,
+        "verified": replay.verified,
+        "varies": replay.varies,
+        "difference": replay.difference,
+        "probe_slowdown": replay.probe_slowdown,
+        "share_spread": replay.share_spread,
+        "probe_runs": replay.probe_runs,
+        "statistics": replay.statistics,
+    })
+}
+
+fn listing(listing: &Listing) -> io::Result<Value> {
+    let rounded = |value: f64, steps: f64| (value * steps).round() / steps;
+    let line = |line: &ListingLine| match line.count {
+        Some(count) => {
+            let lanes = line.active_lanes.map(|lanes| rounded(lanes, 1e2));
+            json!([line.number, line.text, rounded(line.share.value(), 1e7), count, lanes, line.regions])
+        }
+        None => json!([line.number, line.text]),
+    };
+    let mut lines: Value = listing.lines.iter().map(line).collect();
+    if listing.lines.len() > PLAIN_LINES {
+        lines = packing::pack(lines.to_string().as_bytes())?.into();
+    }
+    Ok(json!({ "kind": listing.kind, "file": listing.file, "lines": lines }))
+}

@@ -1,0 +1,62 @@
+//! A heatmap's dots, with the picture's layout and scale.
+
+use std::io;
+
+use serde_json::{Value, json};
+
+use super::packing;
+use crate::heatmap::Heatmap;
+use crate::heatmap::layout::{Axis, Dot, Layout};
+use crate::heatmap::levels::Levels;
+use crate::heatmap::scale::{Scale, UNTOUCHED};
+
+/// 1920x1080 pixels become dots of 2x2.
+const MOST_DOTS: usize = 1 << 19;
+/// With more dots, each keeps the upper half of its float, which errs by under 0.4%.
+const EXACT_DOTS: usize = 1 << 16;
+const COLOURS: usize = 256;
+
+fn layout(map: &Heatmap) -> Layout {
+    let picture = Layout::new(map.width, map.height);
+    let coarser = |factor: usize| {
+        let axis = |axis: Axis| Axis {
+            cells_per_dot: axis.cells_per_dot * factor,
+            pixels_per_dot: axis.pixels_per_dot * factor,
+            ..axis
+        };
+        Layout { x: axis(picture.x), y: axis(picture.y), ..picture }
+    };
+    (1..).map(coarser).find(|layout| layout.x.dots() * layout.y.dots() <= MOST_DOTS).unwrap_or(picture)
+}
+
+/// A `Heatmap` of `script/types.d.ts`.
+pub fn to_json(map: &Heatmap) -> io::Result<Value> {
+    let layout @ Layout { x, y, wrapped } = layout(map);
+    let rounded = x.dots() * y.dots() > EXACT_DOTS;
+    let bits = |index: usize| {
+        let ticks = match layout.dot(&map.ticks, index % x.dots(), index / x.dots()) {
+            Dot::Touched(ticks) => ticks as f32,
+            Dot::Untouched => 0.0,
+            Dot::Absent => -1.0,
+        };
+        let bits = u64::from(ticks.to_bits());
+        if rounded { (bits + 0x8000) & !0xffff } else { bits }
+    };
+    let scale = Levels::of(&map.ticks).as_ref().map(Scale::new);
+    let colour = |scale: Scale, index: usize| scale.colour(scale.top * index as f64 / (COLOURS - 1) as f64);
+    let axis = |axis: Axis| json!({ "cells": axis.cells, "cells_per_dot": axis.cells_per_dot, "dots": axis.dots(), "pixels": axis.pixels() });
+    Ok(json!({
+        "summary": map.summary(),
+        "x": axis(x),
+        "y": axis(y),
+        "wrapped": wrapped,
+        "rounded": rounded,
+        "scale": scale.map(|scale| json!({
+            "top": scale.top,
+            "clipped": scale.clipped,
+            "colours": (0..COLOURS).map(|index| colour(scale, index)).collect::<Vec<_>>(),
+        })),
+        "untouched": UNTOUCHED,
+        "dots": packing::planes(&(0..x.dots() * y.dots()).map(bits).collect::<Vec<_>>())?,
+    }))
+}

@@ -1,0 +1,88 @@
+// The inside of one shader.
+
+import { element, factList, fill, keyHelp, noteList } from "./dom.js";
+import { analysisFacts, isProbed } from "./facts.js";
+import { FlameGraph, frameTitle, framesWithin, regionFrames, zoneFrames } from "./flame.js";
+import { percent, typed, whole } from "./format.js";
+import { heatmapView } from "./heatmap.js";
+import { ListingView } from "./listing.js";
+
+/** @import { Frame } from "./flame.js" */
+/** @import { Shaders } from "./selection.js" */
+
+/** Later analyses are built when they are opened. */
+const OPEN_ANALYSES = 3;
+
+/** @param {string} title @param {FlameGraph} graph @param {string} help */
+function flameView(title, graph, help) {
+  const kinds = new Set(framesWithin(graph.root).flatMap(({ part, isEstimate }) =>
+    [...("kind" in part ? [part.kind] : []), ...(isEstimate ? ["estimate"] : [])]));
+  const key = (/** @type {string} */ kind) =>
+    kinds.has(kind) && element("span", {}, element("span", `swatch ${kind}`), kind === "estimate" ? "~ estimate" : kind);
+  const legend = element("div", "legend", ...["function", "loop", "branch", "estimate"].map(key));
+  return element("div", {},
+    element("div", "heading", element("h4", {}, title), legend),
+    graph.node,
+    graph.status,
+    keyHelp([["← → ↑ ↓", "select"], ["Enter", "or a double click zooms"], ["Esc", "clear"]], help));
+}
+
+/** The ids of a region and of all inside it, even those that never ran. @param {Region} region @returns {number[]} */
+function regionIds(region) {
+  return [region.id, ...region.children.flatMap(regionIds)];
+}
+
+/** @param {Analysis} analysis */
+function slowestLoop({ regions, slowest_loop }) {
+  const frames = regions ? framesWithin(regionFrames(regions)) : [];
+  return frames.find(({ part }) => "id" in part && part.id === slowest_loop);
+}
+
+/** @param {Analysis} analysis */
+function analysisBody(analysis) {
+  const { zones, regions, listings, heatmap, capture, replay } = analysis;
+  const lanes = regions?.active_lanes;
+  const listing = listings.length > 0 ? new ListingView(listings, lanes) : undefined;
+  const showLines = (/** @type {Frame | undefined} */ frame) =>
+    listing?.showRegions(frame && "id" in frame.part ? new Set(regionIds(frame.part)) : undefined);
+  const statistics = replay?.statistics ?? [];
+  return [
+    ...analysisFacts(analysis),
+    zones.length > 0 && flameView("Zones", new FlameGraph("Flame graph of zones", zoneFrames(analysis), lanes),
+      "Width is the share of the shader's time."),
+    regions && flameView("Regions", new FlameGraph("Flame graph of regions", regionFrames(regions), lanes, showLines),
+      `Width is the share of the shader's time.${listing ? " Select a region to see its lines." : ""}`),
+    listing?.node,
+    heatmap && heatmapView(heatmap),
+    statistics.length > 0 && element("div", "heading", element("h4", {}, "The driver's statistics")),
+    statistics.length > 0 && factList(statistics.map(({ name, value }) => [name, whole(value)])),
+    noteList(analysis.notes),
+    capture && element("p", "next", "To prove that an edit helps: ",
+      element("code", {}, `shaderprof compare ${typed(capture)} --with EDITED_SHADER`)),
+  ];
+}
+
+/** A few words on where its time goes. @param {Analysis} analysis */
+export function gist(analysis) {
+  const loop = slowestLoop(analysis);
+  if (loop) return `${percent(loop.share, loop.isEstimate)} of it in the ${frameTitle(loop)}`;
+  return isProbed(analysis) || analysis.replay ? "" : "not analysed";
+}
+
+/** @param {Analysis} analysis @param {number} index @param {Profile} profile @param {Shaders} shaders */
+export function analysisSection(analysis, index, profile, shaders) {
+  const { name, hash, stage } = analysis;
+  const ownNs = shaders.find(hash)?.figures.gpu_ns;
+  const about = [stage, ownNs != null && profile.gpu_ns > 0 && `${percent(ownNs / profile.gpu_ns)} of GPU time`, gist(analysis)];
+  const body = element("div", "body");
+  const section = element("details", { class: "analysis", id: `inside-${index}`, open: index < OPEN_ANALYSES || undefined },
+    element("summary", {},
+      element("h3", {}, shaders.swatch([hash]), name),
+      element("span", "hash", hash.slice(0, 8)),
+      element("span", "about", about.filter(Boolean).join(" · "))),
+    body);
+  const build = () => section.open && !body.hasChildNodes() && fill(body, ...analysisBody(analysis));
+  section.ontoggle = build;
+  build();
+  return section;
+}

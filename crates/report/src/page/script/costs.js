@@ -1,0 +1,66 @@
+// Where the time goes: by shader, by label, by pass and by command.
+
+import { element, switcher } from "./dom.js";
+import { counted, extent } from "./format.js";
+import { CostTable } from "./table.js";
+
+/** @import { Shaders } from "./selection.js" */
+/** @import { Row } from "./table.js" */
+
+/** @template From @param {Rows<From>} list @param {(row: From) => Row} convert */
+function converted({ rows, omitted }, convert) {
+  return { rows: rows.map(convert), omitted };
+}
+
+/** @param {Shader} shader @returns {Row} */
+function shaderRow({ sizes, ...shader }) {
+  const product = (/** @type {number[] | null} */ groups) => groups?.reduce((all, count) => all * count, 1);
+  const inner = converted(sizes, (figures) => {
+    return { name: "", size: extent(figures.groups), groups: product(figures.groups), figures };
+  });
+  const count = inner.rows.length + inner.omitted;
+  if (count <= 1) return { ...shader, size: inner.rows[0]?.size, groups: inner.rows[0]?.groups };
+  return { ...shader, size: counted(count, "size"), groups: Math.max(...inner.rows.map((row) => row.groups ?? 0)), inner };
+}
+
+/** @param {Rows<Label>} labels @returns {Rows<Row>} */
+function labelRows(labels) {
+  /** @type {Row[]} */
+  const outermost = [];
+  const rows = labels.rows.map((label) => {
+    const inner = converted(label.contents, (content) => ({ ...content, figures: content }));
+    return { name: label.name, figures: label, inner };
+  });
+  labels.rows.forEach(({ parent }, index) => (parent == null ? outermost : rows[parent].inner.rows).push(rows[index]));
+  // A label around everything says nothing until it is opened.
+  for (let level = outermost; level.length === 1; level = level[0].inner?.rows ?? []) level[0].open = true;
+  return { rows: outermost, omitted: labels.omitted };
+}
+
+/** @param {Profile} profile @param {Shaders} shaders */
+export function costsSection(profile, shaders) {
+  const named = (/** @type {Profile["passes"]} */ list) => converted(list, (row) => ({ name: row.name, figures: row }));
+  const views = [
+    { name: "By shader", title: "Shader", list: converted(profile.shaders, shaderRow) },
+    { name: "By label", title: "Label", list: labelRows(profile.labels) },
+    { name: "Passes", title: "Pass", list: named(profile.passes) },
+    { name: "Copies and builds", title: "Command", list: named(profile.commands) },
+  ].filter((view) => view.list.rows.length > 0);
+  if (views.length === 0) return undefined;
+
+  const tables = views.map(({ title, list }) => new CostTable(title, list, profile.gpu_ns, shaders).node);
+  const holder = element("div", "scrolls");
+  const show = (/** @type {number} */ index) => {
+    holder.replaceChildren(tables[index]);
+    choice.mark(index);
+  };
+  const choice = switcher("Table", views.map((view) => view.name), show);
+  // Graphics that is timed by pass has no time by shader.
+  const costliest = (/** @type {string} */ title) =>
+    views.find((view) => view.title === title)?.list.rows[0].figures.gpu_ns;
+  show(costliest("Shader") == null && costliest("Pass") != null ? views.findIndex((view) => view.title === "Pass") : 0);
+  return element("section", { id: "costs" },
+    element("div", "heading", element("h2", {}, "Where the GPU time goes"), choice.node),
+    holder,
+    element("p", "help", "Select a shader to pick it out in the timeline. Sizes are in workgroups, or in rays."));
+}

@@ -1,0 +1,62 @@
+// How an analysed shader was measured, and how far its figures can be trusted.
+
+import { element, factList } from "./dom.js";
+import { clockTime, counted, extent, time, whole } from "./format.js";
+
+/** @import { Fact } from "./dom.js" */
+
+/** @param {Replay} replay @returns {Fact} */
+function outputsFact({ verified, varies, difference }) {
+  const verdict = (/** @type {string} */ tone, /** @type {string} */ text) => element("span", tone, text);
+  if (difference) {
+    const where = `${counted(difference.bytes, "byte")} differ, from byte ${difference.first_offset} of ${difference.binding}`;
+    return ["Outputs", varies ? verdict("doubt", "Vary between runs") : verdict("bad", "Not the program's"), where];
+  }
+  if (verified) return ["Outputs", verdict("good", "Verified"), "bit for bit the program's"];
+  return ["Outputs", verdict("doubt", "Not verified"), "there were none to check against"];
+}
+
+/** @param {Replay} replay @returns {(Fact | false | null)[]} */
+function replayFacts(replay) {
+  const { gpu_ns, probe_slowdown, share_spread } = replay;
+  return [
+    gpu_ns && ["Replayed time", time(gpu_ns.median),
+      `median of ${counted(replay.runs, "run")}; p5 ${time(gpu_ns.p5)}, p95 ${time(gpu_ns.p95)}`],
+    outputsFact(replay),
+    probe_slowdown != null &&
+      ["Probe slowdown", `${probe_slowdown.toFixed(2)}×`, `at most, in ${counted(replay.probe_runs, "separate run")}`],
+    share_spread != null &&
+      ["Spread of shares", `±${(share_spread * 100).toFixed(1)} points`, "largest deviation between repeats"],
+  ];
+}
+
+/** @param {Analysis} analysis @returns {Fact} */
+function clockFact({ clock, per_lane }) {
+  if (!clock) return ["Shader clock", element("span", "doubt", "None"), "counts are exact, shares are estimates"];
+  const ticks = (/** @type {number} */ count) => clockTime(count, clock.ns_per_tick);
+  const detail = `${clock.scope} scope, ${ticks(clock.read_ticks)} a reading${per_lane ? "; shares are per lane" : ""}`;
+  return ["Shader clock", `${ticks(clock.step_ticks)} steps`, detail];
+}
+
+/** @param {Analysis} analysis */
+export function isProbed({ zones, regions, heatmap }) {
+  return zones.length > 0 || regions != null || heatmap != null;
+}
+
+/** @param {Analysis} analysis */
+export function analysisFacts(analysis) {
+  const { replay, invocations } = analysis;
+  if (!replay && !isProbed(analysis)) return [];
+  const ran = invocations != null ? `, ${whole(invocations)} invocations` : "";
+  const method = replay
+    ? `Dispatch ${replay.dispatch_id} of ${extent(replay.groups)} workgroups${ran}, replayed alone on ${replay.device}.`
+    : `Profiled in the running program, with probes in${ran}.`;
+  /** @type {(Fact | false | null)[]} */
+  const facts = replay
+    ? replayFacts(replay)
+    : [["Outputs", element("span", "doubt", "Not verified"), "only a replay is checked"],
+      ["Probe slowdown", "Not measured", "the probes' own cost can shift the shares"]];
+  // A heatmap alone proves a clock of which nothing more is known.
+  const knowsClock = isProbed(analysis) && (analysis.clock != null || !analysis.heatmap);
+  return [element("p", "method", method), factList([...facts, knowsClock && clockFact(analysis)])];
+}

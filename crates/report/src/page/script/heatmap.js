@@ -1,0 +1,140 @@
+// Where in the grid, or on the screen, a shader's time goes.
+
+import { element, factList, fill, keyHelp, onHover, onKeys } from "./dom.js";
+import { clamp, clockTime, counted, percent, whole } from "./format.js";
+import { fromPlanes } from "./unpack.js";
+
+const CELL_NAMES = { pixel: "pixel", ray: "ray launch", workgroup: "workgroup" };
+const MAP_HEIGHT = 400;
+const MAP_WIDTH = 720;
+
+/** @param {string} axis @param {number} first @param {number} length */
+function stretch(axis, first, length) {
+  return length > 1 ? `${axis} ${first} to ${first + length - 1}` : `${axis} ${first}`;
+}
+
+/** @param {Heatmap["summary"]} summary */
+function mapFacts(summary) {
+  const { median_ticks, slowest_ticks, slowest_at, imbalance, p99_imbalance, hottest, ns_per_tick } = summary;
+  const cell = CELL_NAMES[summary.cell];
+  if (median_ticks == null || slowest_ticks == null) return element("p", {}, `No ${cell} was touched.`);
+  return factList([
+    [`Median ${cell}`, clockTime(median_ticks, ns_per_tick), `of ${whole(summary.touched)} touched`],
+    ["Slowest", clockTime(slowest_ticks, ns_per_tick), `at x ${slowest_at?.[0]}, y ${slowest_at?.[1]}`],
+    ["Imbalance", `${imbalance?.toFixed(2)}×`, `slowest over median; ${p99_imbalance?.toFixed(2)}× at the 99th percentile`],
+    hottest
+      ? ["Hottest area", `${percent(hottest.share)} of the time`,
+        `in ${percent(hottest.cell_share)} of those touched: ` +
+        `${stretch("x", hottest.x, hottest.width)}, ${stretch("y", hottest.y, hottest.height)}`]
+      : ["Hottest area", "None", summary.even ? "the map is even, or nearly" : "the slow ones are scattered"],
+  ]);
+}
+
+/** @param {Heatmap} map */
+function mapLegend({ scale, summary, untouched }) {
+  const rgb = (/** @type {number[]} */ colour) => `rgb(${colour.join(" ")})`;
+  const mark = (/** @type {number} */ part) => {
+    const more = part === 1 && scale?.clipped ? " or more" : "";
+    return element("span", {}, part ? clockTime((scale?.top ?? 0) * part, summary.ns_per_tick) + more : "0");
+  };
+  const ramp = scale && element("div", "ramp",
+    element("div", { style: `background: linear-gradient(to right, ${scale.colours.map(rgb).join()})` }),
+    element("div", {}, ...[0, 0.5, 1].map(mark)));
+  const swatch = element("span", { class: "swatch", style: `background: ${rgb(untouched)}` });
+  const hasUntouched = summary.touched < summary.width * summary.height;
+  return element("div", "legend", ramp, hasUntouched && element("span", {}, swatch, "untouched"));
+}
+
+/** @param {Heatmap} map */
+function mapCaption({ summary, x, y, wrapped, rounded }) {
+  const { width, height, executions } = summary;
+  const isMerged = x.cells_per_dot * y.cells_per_dot > 1;
+  return [
+    `Time per ${CELL_NAMES[summary.cell]}, ${width} × ${height}, ` +
+      `${executions > 1 ? "the mean of " : ""}${counted(executions, "execution")}.`,
+    wrapped && `Wrapped into rows of ${x.cells}.`,
+    !wrapped && Math.abs(Math.log((x.pixels * y.cells) / (y.pixels * x.cells))) > 0.05 && "Stretched to be seen.",
+    isMerged && `Each dot is the mean of ${x.cells_per_dot} × ${y.cells_per_dot}.`,
+    rounded && "Values are rounded by up to 0.4%.",
+  ].filter(Boolean).join(" ");
+}
+
+/** @param {Heatmap} map @param {Float32Array} dots @param {number[]} dot Its column and row. */
+function describeDot({ summary, x, y, wrapped }, dots, [column, row]) {
+  const ticks = dots[row * x.dots + column];
+  if (ticks < 0) return undefined;
+  const cells = (/** @type {string} */ name, /** @type {Axis} */ axis, /** @type {number} */ dot) =>
+    stretch(name, dot * axis.cells_per_dot, Math.min(axis.cells_per_dot, axis.cells - dot * axis.cells_per_dot));
+  const index = row * y.cells_per_dot * x.cells + column * x.cells_per_dot;
+  const place = wrapped
+    ? `${x.cells_per_dot * y.cells_per_dot > 1 ? "from " : ""}${summary.height === 1 ? "x" : "y"} ${index}`
+    : `${cells("x", x, column)}, ${cells("y", y, row)}`;
+  if (ticks === 0) return ["untouched", place];
+  return [clockTime(ticks, summary.ns_per_tick), place, `${(ticks / (summary.median_ticks ?? 1)).toFixed(2)}× the median`];
+}
+
+/** @param {HTMLCanvasElement} canvas @param {Heatmap} map @param {Float32Array} dots */
+function paintDots(canvas, { scale, untouched }, dots) {
+  const image = new ImageData(canvas.width, canvas.height);
+  dots.forEach((ticks, index) => {
+    const colour = scale && ticks > 0
+      ? scale.colours[Math.round(Math.min(1, ticks / scale.top) * (scale.colours.length - 1))]
+      : untouched;
+    image.data.set(colour, index * 4);
+    image.data[index * 4 + 3] = ticks < 0 ? 0 : 255;
+  });
+  canvas.getContext("2d")?.putImageData(image, 0, 0);
+}
+
+/** The dot of the slowest cell. @param {Heatmap} map */
+function slowestDot({ summary, x, y, wrapped }) {
+  const [left, top] = summary.slowest_at ?? [0, 0];
+  const [column, row] = wrapped ? [(left + top) % x.cells, Math.floor((left + top) / x.cells)] : [left, top];
+  return [Math.floor(column / x.cells_per_dot), Math.floor(row / y.cells_per_dot)];
+}
+
+/** @param {Heatmap} map */
+export function heatmapView(map) {
+  const { x, y } = map;
+  const canvas = element("canvas", { width: x.dots, height: y.dots, style: `aspect-ratio: ${x.pixels} / ${y.pixels}` });
+  const cursor = element("div", { class: "cursor", hidden: true });
+  const picture = element("div", { class: "map", tabindex: 0, role: "application", "aria-label": "Heatmap" }, canvas, cursor);
+  const width = Math.min(MAP_WIDTH, x.pixels, (MAP_HEIGHT * x.pixels) / y.pixels);
+  picture.style.width = `${width}px`;
+  canvas.style.imageRendering = width >= x.dots ? "pixelated" : "auto";
+  const status = element("p", { class: "status", role: "status" });
+  const node = element("div", { "aria-busy": true },
+    element("div", "heading", element("h4", {}, "Heatmap")),
+    element("div", "heatmap", element("div", {}, picture, mapLegend(map)), mapFacts(map.summary)),
+    status,
+    keyHelp([["← → ↑ ↓", "read values, from the slowest"], ["Shift", "further"]], mapCaption(map)));
+
+  void fromPlanes(map.dots, new Uint32Array(x.dots * y.dots)).then((bits) => {
+    const dots = new Float32Array(bits.buffer);
+    paintDots(canvas, map, dots);
+    let at = slowestDot(map);
+    const moveTo = (/** @type {number[]} */ dot) => {
+      const lines = describeDot(map, dots, dot);
+      if (!lines) return;
+      at = dot;
+      cursor.hidden = false;
+      cursor.style.cssText = `left: ${((at[0] + 0.5) * 100) / x.dots}%; top: ${((at[1] + 0.5) * 100) / y.dots}%;` +
+        `width: ${100 / x.dots}%; height: ${100 / y.dots}%`;
+      fill(status, lines.join(" · "));
+    };
+    const within = (/** @type {number} */ column, /** @type {number} */ row) =>
+      [clamp(Math.floor(column), 0, x.dots - 1), clamp(Math.floor(row), 0, y.dots - 1)];
+    const under = (/** @type {MouseEvent} */ { offsetX, offsetY }) =>
+      within((offsetX / canvas.clientWidth) * x.dots, (offsetY / canvas.clientHeight) * y.dots);
+    const move = (right = 0, down = 0) => (/** @type {KeyboardEvent} */ { shiftKey }) => {
+      const far = (/** @type {Axis} */ axis) => (shiftKey ? Math.ceil(axis.dots / 16) : 1);
+      moveTo(within(at[0] + right * far(x), at[1] + down * far(y)));
+    };
+    onKeys(picture, { ArrowLeft: move(-1), ArrowRight: move(1), ArrowUp: move(0, -1), ArrowDown: move(0, 1) });
+    picture.onfocus = () => moveTo(at);
+    canvas.onclick = (event) => moveTo(under(event));
+    onHover(canvas, (event) => describeDot(map, dots, under(event)));
+    node.removeAttribute("aria-busy");
+  });
+  return node;
+}

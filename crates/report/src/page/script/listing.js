@@ -1,0 +1,169 @@
+// Source, GLSL or disassembly, coloured by cost. Only the lines near those in view are elements.
+
+import { button, element, fill, keyHelp, onKeys, switcher } from "./dom.js";
+import { clamp, fileName, percent, whole } from "./format.js";
+import { unpacked } from "./unpack.js";
+
+const LINE_PIXELS = 20;
+const DRAWN_LINES = 600;
+const VIEW_LINES = 24;
+const COSTLIEST_LINES = 6;
+const OVERVIEW_MARKS = 160;
+/** A line with fewer active lanes than this part of the entry point's is divergent. */
+const CONVERGED = 0.95;
+const LONGEST_LINE = 2000;
+
+/** @param {Line} line */
+function shareOf(line) {
+  return line[2] ?? 0;
+}
+
+export class ListingView {
+  /** @type {Line[][]} */
+  files = [];
+  file = 0;
+  /** @type {Set<number> | undefined} The selected region and those inside it. */
+  regions;
+  firstDrawn = 0;
+  /** The index of the line that was last jumped to. */
+  current = -1;
+  /** @type {number[]} The indices of the marked lines, or of all, costliest first. */
+  ranked = [];
+  rows = element("div", "lines");
+  overview = element("div", { class: "overview", "aria-hidden": true });
+  costliest = element("div", "costliest");
+
+  /** @param {Listing[]} listings @param {number | null | undefined} entryLanes */
+  constructor(listings, entryLanes) {
+    this.listings = listings;
+    this.entryLanes = entryLanes;
+    const name = (/** @type {Listing} */ { kind, file }) =>
+      ({ source: fileName(file), glsl: "GLSL", disassembly: "Disassembly" })[kind];
+    this.choice = switcher("Listing", listings.map(name), (file) => this.open(file));
+    this.title = element("h4");
+    const titles = ["Share", "Count", "Lanes", "Line", ""].map((title) => element("span", {}, title));
+    this.scroller = element("div", { class: "listing", tabindex: 0, role: "region", "aria-label": "Listing" },
+      element("div", "line titles", ...titles), this.rows);
+    this.scroller.onscroll = () => this.drawNear(this.scroller.scrollTop / LINE_PIXELS);
+    this.overview.onpointerdown = (event) =>
+      this.jumpTo(Math.floor((event.offsetY / this.overview.clientHeight) * this.lines.length));
+    const step = (/** @type {number} */ by) => () =>
+      this.jumpTo(this.ranked[clamp(this.ranked.indexOf(this.current) + by, 0, this.ranked.length - 1)] ?? 0);
+    onKeys(this.scroller, { n: step(1), p: step(-1) });
+    const lanes = entryLanes ? `, against ${entryLanes.toFixed(1)} at the entry point; fewer is divergence` : "";
+    this.node = element("div", { "aria-busy": true },
+      element("div", "heading", this.title, this.choice.node),
+      this.costliest,
+      element("div", "code", this.scroller, this.overview),
+      keyHelp([["N P", "next and previous costliest line"]],
+        "A line's share is an estimate: its region's time, divided by counts and instruction weights. " +
+        `Count is exact runs by invocations. Lanes is the mean number active in a subgroup${lanes}.`));
+    void this.load();
+  }
+
+  get lines() {
+    return this.files[this.file] ?? [];
+  }
+
+  async load() {
+    this.files = await Promise.all(this.listings.map(({ lines }) => (Array.isArray(lines) ? lines : unpacked(lines).json())));
+    this.showRegions(this.regions);
+    this.node.removeAttribute("aria-busy");
+  }
+
+  /** @param {Line} line */
+  isMarked(line) {
+    return line[5]?.some((region) => this.regions?.has(region)) ?? false;
+  }
+
+  /** Goes to their costliest line, in whichever file of this kind has it. @param {Set<number> | undefined} regions */
+  showRegions(regions) {
+    this.regions = regions;
+    const most = this.files.map((lines, file) => {
+      const candidates = this.listings[file].kind === this.listings[this.file].kind ? lines : [];
+      return candidates.reduce((top, line) => (!regions || this.isMarked(line) ? Math.max(top, shareOf(line)) : top), -1);
+    });
+    const best = Math.max(...most);
+    if (this.files.length > 0) this.open(most[this.file] === best ? this.file : most.indexOf(best));
+  }
+
+  /** @param {number} file */
+  open(file) {
+    this.file = file;
+    const { lines } = this;
+    this.choice.mark(file);
+    const { kind, file: path } = this.listings[file];
+    fill(this.title, kind === "disassembly" ? "SPIR-V disassembly" : path);
+    this.hottest = lines.reduce((top, line) => Math.max(top, shareOf(line)), 0);
+    const isCandidate = (/** @type {Line} */ line) => (this.regions ? this.isMarked(line) : shareOf(line) > 0);
+    this.ranked = [...lines.keys()].filter((index) => isCandidate(lines[index]));
+    this.ranked.sort((one, other) => shareOf(lines[other]) - shareOf(lines[one]));
+    const chip = (/** @type {number} */ index) =>
+      button(`${lines[index][0]}: ${percent(shareOf(lines[index]), true)}`, () => this.jumpTo(index), { class: "chip" });
+    const which = this.regions ? `Costliest of the region's ${whole(this.ranked.length)} marked lines` : "Costliest lines";
+    fill(this.costliest, this.ranked.length ? which : "No line of this listing ran there.",
+      ...this.ranked.slice(0, COSTLIEST_LINES).map(chip));
+    const widest = lines.reduce((top, line) => Math.max(top, line[3] ?? 0), 10000);
+    this.scroller.style.cssText = `--count: ${whole(widest).length + 2}ch; max-height: ${(VIEW_LINES + 1) * LINE_PIXELS}px`;
+    this.rows.style.height = `${lines.length * LINE_PIXELS}px`;
+    this.drawOverview();
+    this.jumpTo(this.ranked[0] ?? -1);
+  }
+
+  /** @param {number} index */
+  jumpTo(index) {
+    this.current = index;
+    this.draw(index);
+    this.scroller.scrollTop = (index - VIEW_LINES / 2 + 2) * LINE_PIXELS;
+  }
+
+  /** @param {number} top The index of the first line in view. */
+  drawNear(top) {
+    if (Math.abs(this.firstFor(top) - this.firstDrawn) > DRAWN_LINES / 4) this.draw(top);
+  }
+
+  /** @param {number} index */
+  firstFor(index) {
+    return clamp(Math.round(index - DRAWN_LINES / 2), 0, this.lines.length - DRAWN_LINES);
+  }
+
+  /** @param {number} around */
+  draw(around) {
+    const first = (this.firstDrawn = this.firstFor(around));
+    this.rows.style.paddingTop = `${first * LINE_PIXELS}px`;
+    fill(this.rows, ...this.lines.slice(first, first + DRAWN_LINES).map((line, index) => this.row(line, first + index)));
+  }
+
+  /** @param {Line} line @param {number} index */
+  row(line, index) {
+    const [number, text, share = 0, count, lanes] = line;
+    const active = lanes != null && this.entryLanes ? lanes / this.entryLanes : 1;
+    const style = `--heat: ${this.hottest ? (share / this.hottest).toFixed(3) : 0}`;
+    const row = element("div", { class: "line", style },
+      element("span", {}, share > 0 && percent(share, true)),
+      element("span", {}, count !== undefined && whole(count)),
+      element("span", active < CONVERGED ? { class: "divergent", title: `${percent(active)} of the lanes` } : {},
+        lanes?.toFixed(1)),
+      element("span", {}, String(number)),
+      element("code", {}, text.length > LONGEST_LINE ? `${text.slice(0, LONGEST_LINE)}…` : text));
+    row.classList.toggle("marked", this.isMarked(line));
+    row.classList.toggle("current", index === this.current);
+    row.classList.toggle("idle", count === 0);
+    return row;
+  }
+
+  /** The whole listing in a strip beside it. */
+  drawOverview() {
+    const { lines } = this;
+    const marks = Array.from({ length: Math.min(OVERVIEW_MARKS, lines.length) }, () => ({ share: 0, marked: false }));
+    lines.forEach((line, index) => {
+      const mark = marks[Math.floor((index * marks.length) / lines.length)];
+      mark.share += shareOf(line);
+      mark.marked ||= this.isMarked(line);
+    });
+    const most = Math.max(...marks.map((mark) => mark.share)) || 1;
+    this.overview.hidden = lines.length <= VIEW_LINES;
+    fill(this.overview, ...marks.map(({ share, marked }) =>
+      element("div", { class: marked ? "marked" : undefined, style: `--heat: ${Math.sqrt(share / most).toFixed(3)}` })));
+  }
+}

@@ -1,0 +1,90 @@
+// Puts the page together, with the answer first.
+
+import { analysisSection } from "./analysis.js";
+import { costsSection } from "./costs.js";
+import { button, element, factList, fill, tooltip } from "./dom.js";
+import { counted, percent, printable, time } from "./format.js";
+import { isSoftware, methodSection } from "./method.js";
+import { Shaders } from "./selection.js";
+import { timelineSection } from "./timeline.js";
+
+/** @param {string} id */
+function embedded(id) {
+  return JSON.parse(document.getElementById(id)?.textContent ?? "");
+}
+
+/** For a page that was given no headline. @param {Profile} profile */
+function plainAnswer({ shaders, passes, commands, gpu_ns }) {
+  const rows = [...shaders.rows.map(({ name, figures }) => ({ name, ...figures })), ...passes.rows, ...commands.rows];
+  const [first] = rows.sort((one, other) => (other.gpu_ns ?? 0) - (one.gpu_ns ?? 0));
+  if (!first) return "The trace holds no GPU work.";
+  if (!first.gpu_ns || !gpu_ns) return "None of the trace's work could be timed.";
+  const share = percent(first.gpu_ns / gpu_ns);
+  return `${first.name} takes ${share} of the GPU time: ${time(first.gpu_ns)} in ${counted(first.calls, "call")}.`;
+}
+
+/** @param {Profile} profile */
+function answer(profile) {
+  const [first = plainAnswer(profile), ...rest] = profile.headline;
+  /** @type {[number, string][]} */
+  const counts = [
+    [profile.dispatches, "dispatch"],
+    [profile.draws, "draw"],
+    [profile.trace_rays, "ray launch"],
+    [profile.frames, "frame"],
+  ];
+  const work = counts.filter(([count]) => count > 0).map(([count, one]) => counted(count, one));
+  const shaders = counted(profile.shaders.rows.length + profile.shaders.omitted, "shader");
+  return element("section", { id: "answer" },
+    profile.command && element("p", "command", element("code", {}, profile.command)),
+    element("h1", {}, first),
+    ...rest.map((line) => element("p", "lead", line)),
+    factList([
+      ["GPU time", time(profile.gpu_ns), profile.untimed > 0 && `${counted(profile.untimed, "execution")} not timed`],
+      work.length > 0 && ["Work", work.join(", "), `of ${shaders}`],
+      profile.devices.length > 0 &&
+        ["Device", profile.devices.join(" and "), isSoftware(profile) && "a software driver, on the CPU"],
+    ], "facts totals"));
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark";
+  document.dispatchEvent(new Event("themechange"));
+}
+
+function openLinkedAnalysis() {
+  const target = document.getElementById(location.hash.slice(1));
+  if (target instanceof HTMLDetailsElement) target.open = true;
+}
+
+function showPage() {
+  /** @type {Profile} */
+  const profile = embedded("profile-data");
+  const shaders = new Shaders(profile);
+  const inside = profile.analyses.length > 0 && element("section", { id: "inside" },
+    element("div", "heading", element("h2", {}, "Inside the shaders")),
+    ...profile.analyses.map((analysis, index) => analysisSection(analysis, index, profile, shaders)));
+  const sections = Object.entries({
+    Table: costsSection(profile, shaders),
+    Timeline: timelineSection(embedded("timeline-data"), shaders),
+    Inside: inside,
+    Method: methodSection(profile),
+  });
+  const links = sections.map(([name, section]) => section && element("a", { href: `#${section.id}` }, name));
+  const subject = profile.programs.join(", ") || profile.trace;
+  document.title = printable(`${subject} · shaderprof`);
+  fill(document.body,
+    element("header", {},
+      element("strong", {}, "shaderprof"),
+      element("span", "name", subject),
+      element("nav", {}, ...links),
+      button("Light or dark", switchTheme)),
+    element("main", {}, answer(profile), ...sections.map(([, section]) => section)),
+    element("footer", {}, `Made by shaderprof ${profile.version}. This page is one file, and asks the network for nothing.`),
+    tooltip);
+  addEventListener("hashchange", openLinkedAnalysis);
+  openLinkedAnalysis();
+}
+
+showPage();

@@ -1,0 +1,154 @@
+// A sortable table whose rows open into others.
+
+import { button, element, fill, onKeys } from "./dom.js";
+import { percent, time, whole } from "./format.js";
+
+/** @import { Shaders } from "./selection.js" */
+
+/**
+ * @typedef {object} Row
+ * @property {string} name
+ * @property {Figures} figures
+ * @property {string | null} [hash] A shader's.
+ * @property {string | null} [stage]
+ * @property {string} [size]
+ * @property {number} [groups] What orders its size.
+ * @property {Rows<Row>} [inner]
+ * @property {boolean} [open]
+ */
+
+/** @typedef {{ title: string, isText?: boolean, key: (row: Row) => string | number | null | undefined }} Column */
+
+/** The rows of one list that are shown at first, and added at each request. */
+const FIRST_ROWS = 12;
+const MORE_ROWS = 200;
+const BY_NAME = new Intl.Collator("en", { numeric: true });
+
+export class CostTable {
+  /** @type {Map<Rows<Row>, number>} How many of each list are shown. */
+  shown = new Map();
+  descending = true;
+
+  /** @param {string} title @param {Rows<Row>} list @param {number} allNs @param {Shaders} shaders */
+  constructor(title, list, allNs, shaders) {
+    this.list = list;
+    this.allNs = allNs;
+    this.shaders = shaders;
+    this.hasSizes = list.rows.some((row) => row.size);
+    /** @type {Column[]} */
+    this.columns = [
+      { title, isText: true, key: (row) => row.name },
+      ...(this.hasSizes ? [{ title: "Size", key: (/** @type {Row} */ row) => row.groups }] : []),
+      { title: "Calls", key: (row) => row.figures.calls },
+      { title: "Median", key: (row) => row.figures.median_ns },
+      { title: "p95", key: (row) => row.figures.p95_ns },
+      { title: "Total", key: (row) => row.figures.gpu_ns },
+      { title: "Share of GPU time", key: (row) => row.figures.gpu_ns },
+    ];
+    this.sorted = this.columns.length - 1;
+    this.headers = this.columns.map((column, index) =>
+      element("th", { scope: "col" }, button(column.title, () => this.sortBy(index))));
+    this.body = element("tbody");
+    this.node = element("table", "costs", element("thead", {}, element("tr", {}, ...this.headers)), this.body);
+    onKeys(this.body, { ArrowDown: () => this.moveFocus(1), ArrowUp: () => this.moveFocus(-1) });
+    shaders.listeners.push(() => this.markSelected());
+    this.render();
+  }
+
+  /** @param {number} column */
+  sortBy(column) {
+    this.descending = column === this.sorted ? !this.descending : !this.columns[column].isText;
+    this.sorted = column;
+    this.render();
+  }
+
+  /** @param {number} step */
+  moveFocus(step) {
+    const rows = [...this.body.rows].filter((row) => row.querySelector("button"));
+    const current = rows.findIndex((row) => row.contains(document.activeElement));
+    rows[current + step]?.querySelector("button")?.focus();
+  }
+
+  /** @param {number} [focused] The row that gets the focus, which its old element had. */
+  render(focused = -1) {
+    this.headers.forEach((header) => header.removeAttribute("aria-sort"));
+    this.headers[this.sorted].setAttribute("aria-sort", this.descending ? "descending" : "ascending");
+    this.body.replaceChildren();
+    this.addRows(this.list, 0);
+    this.markSelected();
+    this.body.rows[focused]?.querySelector("button")?.focus({ preventScroll: true });
+  }
+
+  markSelected() {
+    for (const name of this.body.querySelectorAll("[data-hash]")) {
+      name.setAttribute("aria-pressed", String(name.getAttribute("data-hash") === this.shaders.selected));
+    }
+  }
+
+  /** What was not measured comes last either way. @param {Row} one @param {Row} other */
+  compare(one, other) {
+    const [left, right] = [one, other].map(this.columns[this.sorted].key);
+    if (left == null || right == null) return Number(left == null) - Number(right == null);
+    const order = typeof left === "string" ? BY_NAME.compare(left, String(right)) : left - Number(right);
+    return this.descending ? -order : order;
+  }
+
+  /** @param {Rows<Row>} list @param {number} depth */
+  addRows(list, depth) {
+    const rows = [...list.rows].sort((one, other) => this.compare(one, other));
+    const shown = this.shown.get(list) ?? (rows.length > FIRST_ROWS + 3 ? FIRST_ROWS : rows.length);
+    for (const row of rows.slice(0, shown)) {
+      this.body.append(this.row(row, depth));
+      if (row.open && row.inner) this.addRows(row.inner, depth + 1);
+    }
+    const [hidden, position] = [rows.length - shown, this.body.rows.length];
+    const more = () => {
+      this.shown.set(list, shown + MORE_ROWS);
+      this.render(position);
+    };
+    const rest = hidden > 0
+      ? button(`Show ${hidden > MORE_ROWS ? `${MORE_ROWS} of ` : ""}${whole(hidden)} more`, more, { class: "link" })
+      : list.omitted > 0 && `${whole(list.omitted)} more that cost less are left out. shaderprof report lists them.`;
+    const cell = element("td", { class: "rest", colspan: this.columns.length, style: `--depth: ${depth}` }, rest);
+    if (rest) this.body.append(element("tr", {}, cell));
+  }
+
+  /** @param {Row} row @param {number} depth */
+  row(row, depth) {
+    const { calls, gpu_ns, median_ns, p95_ns } = row.figures;
+    const share = gpu_ns == null || this.allNs === 0 ? null : gpu_ns / this.allNs;
+    const colour = this.shaders.colour(row.hash ? [row.hash] : []);
+    const bar = element("span", { style: `width: ${(share ?? 0) * 100}%; background: var(--series-${colour})` });
+    const spread = [median_ns, p95_ns].map((value) => (value === undefined ? "" : time(value)));
+    const figures = [...(this.hasSizes ? [row.size] : []), whole(calls), ...spread, time(gpu_ns)];
+    return element("tr", { class: depth > 0 ? "inner" : undefined },
+      element("th", { scope: "row", style: `--depth: ${depth}` }, this.name(row)),
+      ...figures.map((figure) => element("td", {}, figure)),
+      element("td", {}, element("div", "share", percent(share), element("span", "bar", bar))));
+  }
+
+  /** @param {Row} row */
+  name(row) {
+    const { hash, name, stage } = row;
+    const position = this.body.rows.length;
+    const toggle = () => {
+      row.open = !row.open;
+      this.render(position);
+    };
+    const opener = row.inner?.rows.length
+      ? button("", toggle, { class: "opener", "aria-expanded": String(!!row.open), "aria-label": `Rows of ${name}` })
+      : element("span", "opener");
+    const cell = element("div", "subject");
+    const link = hash && this.shaders.link(hash);
+    fill(cell, opener, ...(hash
+      ? [
+        this.shaders.swatch([hash]),
+        button(name, () => this.shaders.toggle(hash), { class: "name", "data-hash": hash, title: name }),
+        element("span", "hash", hash.slice(0, 8)),
+        stage !== "compute" && element("span", "tag", stage),
+        link && element("a", { href: link, "aria-label": `Inside ${name}` }, "inside"),
+      ]
+      : [element("span", { class: "name", title: name }, name)]));
+    return cell;
+  }
+}

@@ -1,0 +1,140 @@
+// Draws the timeline. Bars too thin to see become columns, filled by each colour's part of the pixel's time.
+
+import { TIME_UNITS, printable } from "./format.js";
+import { AXIS_PIXELS, CAPTION_PIXELS, firstFrom } from "./lanes.js";
+import { OWN_COLOURS } from "./selection.js";
+
+/** @import { Lane } from "./lanes.js" */
+
+/** The variables that hold the colours, in the order in which a column stacks them. */
+const INKS = [...Array.from({ length: OWN_COLOURS + 1 }, (_, index) => `series-${index}`), "accent", "label", "faded"];
+export const [ACCENT_INK, LABEL_INK, FADED_INK] = ["accent", "label", "faded"].map((name) => INKS.indexOf(name));
+
+const THIN_PIXELS = 3;
+const NAMED_PIXELS = 36;
+const MARK_PIXELS = 110;
+/** No work is too little to see. */
+const LEAST_COLUMN_PIXELS = 3;
+
+export class TimelinePainter {
+  from = 0;
+  pixelsPerNs = 1;
+  width = 0;
+  /** @type {Uint8Array} For each subject, an index into the inks. */
+  inks = new Uint8Array();
+
+  /** @param {HTMLCanvasElement} canvas @param {Lane[]} lanes @param {Subject[]} subjects */
+  constructor(canvas, lanes, subjects) {
+    this.canvas = canvas;
+    this.lanes = lanes;
+    this.names = subjects.map((subject) => printable(subject.name.slice(0, 200)));
+    this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    this.style = getComputedStyle(canvas);
+    this.height = Math.max(...lanes.map((lane) => lane.top + lane.height)) + 4;
+    canvas.style.height = `${this.height}px`;
+  }
+
+  /** @param {string} name */
+  colour(name) {
+    return this.style.getPropertyValue(`--${name}`);
+  }
+
+  /** @param {number} from @param {number} span @param {{ lane: Lane, bar: number }} [cursor] */
+  paint(from, span, cursor) {
+    const { canvas, context } = this;
+    this.width = canvas.clientWidth;
+    this.from = from;
+    this.pixelsPerNs = this.width / span;
+    canvas.width = Math.round(this.width * devicePixelRatio);
+    canvas.height = Math.round(this.height * devicePixelRatio);
+    context.scale(devicePixelRatio, devicePixelRatio);
+    context.font = `12px ${this.style.fontFamily}`;
+    context.textBaseline = "middle";
+    if (this.width === 0) return;
+    this.paintAxis();
+    this.lanes.forEach((lane) => this.paintLane(lane));
+    if (!cursor) return;
+    const { lane, bar } = cursor;
+    const left = Math.max(-4, this.pixel(lane.starts[bar]));
+    const right = Math.min(this.width + 4, this.pixel(lane.starts[bar] + lane.durations[bar]));
+    context.strokeStyle = this.colour("text");
+    context.lineWidth = 2;
+    if (right >= left) context.strokeRect(left - 1, lane.top - 1, right - left + 2, lane.height + 2);
+  }
+
+  /** @param {number} at */
+  pixel(at) {
+    return (at - this.from) * this.pixelsPerNs;
+  }
+
+  paintAxis() {
+    const { context } = this;
+    const least = Math.max(1, MARK_PIXELS / this.pixelsPerNs);
+    const power = 10 ** Math.floor(Math.log10(least));
+    const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
+    const to = this.from + this.width / this.pixelsPerNs;
+    const [scale, unit] = TIME_UNITS.find(([scale]) => to >= scale) ?? [1, "ns"];
+    const decimals = Math.max(0, Math.ceil(Math.log10(scale / step) - 1e-9));
+    for (let mark = Math.ceil(this.from / step); this.pixel(mark * step) < this.width; mark++) {
+      const x = Math.round(this.pixel(mark * step));
+      context.fillStyle = this.colour("rule");
+      context.fillRect(x, 0, 1, this.height);
+      context.fillStyle = this.colour("dim");
+      context.fillText(`${((mark * step) / scale).toFixed(decimals)} ${unit}`, x + 5, AXIS_PIXELS / 2);
+    }
+    context.fillStyle = this.colour("rule");
+    context.fillRect(0, AXIS_PIXELS - 1, this.width, 1);
+  }
+
+  /** @param {Lane} lane */
+  paintLane(lane) {
+    const { context, from, inks, pixelsPerNs, width } = this;
+    const { starts, durations, subjects, top, height } = lane;
+    const colours = INKS.map((name) => this.colour(name));
+    if (lane.startsQueue) {
+      context.fillStyle = this.colour("dim");
+      context.fillText(printable(lane.queue), 6, top - CAPTION_PIXELS / 2 + 1);
+    }
+    const covered = new Float32Array(width * INKS.length);
+    for (let bar = firstFrom(lane, from); bar < starts.length; bar++) {
+      const start = (starts[bar] - from) * pixelsPerNs;
+      if (start >= width) break;
+      const left = Math.max(0, start);
+      const right = Math.min(width, start + Math.max(durations[bar] * pixelsPerNs, 1e-6));
+      const ink = inks[subjects[bar]];
+      if (right - left < THIN_PIXELS) {
+        for (let x = Math.floor(left); x < right; x++) {
+          covered[x * INKS.length + ink] += Math.min(right, x + 1) - Math.max(left, x);
+        }
+        continue;
+      }
+      context.fillStyle = colours[ink];
+      context.fillRect(left, top, right - left - 0.5, height);
+      if (right - left >= NAMED_PIXELS) this.paintName(lane, bar, left, right);
+    }
+    for (let x = 0; x < width; x++) {
+      let bottom = top + height;
+      const column = covered.subarray(x * INKS.length, (x + 1) * INKS.length);
+      column.forEach((part, ink) => {
+        if (part === 0) return;
+        const pixels = Math.max(part * height, bottom === top + height ? LEAST_COLUMN_PIXELS : 0);
+        context.fillStyle = colours[ink];
+        context.fillRect(x, Math.max(top, bottom - pixels), 1, Math.max(0, Math.min(pixels, bottom - top)));
+        bottom -= pixels;
+      });
+    }
+  }
+
+  /** @param {Lane} lane @param {number} bar @param {number} left @param {number} right */
+  paintName(lane, bar, left, right) {
+    const { context } = this;
+    context.save();
+    context.beginPath();
+    context.rect(left, lane.top, right - left - 4, lane.height);
+    context.clip();
+    context.fillStyle = this.colour(this.inks[lane.subjects[bar]] >= LABEL_INK ? "text" : "on-series");
+    if (this.inks[lane.subjects[bar]] === ACCENT_INK) context.fillStyle = this.colour("page");
+    context.fillText(this.names[lane.subjects[bar]], left + 4, lane.top + lane.height / 2 + 1);
+    context.restore();
+  }
+}

@@ -1,0 +1,133 @@
+//! The rows of the tables, each list cut to its costliest so that the page's size is bounded.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+use shaderprof_trace::{Execution, ObjectId, Outcome, Process, WorkKind};
+
+use crate::summary::{NamedRow, ShaderRow};
+use crate::{Durations, Summary};
+
+const MOST_ROWS: usize = 2000;
+/// The rows inside all the rows of a table.
+const MOST_INNER_ROWS: usize = 6000;
+const MOST_PROGRAMS: usize = 8;
+/// The executions of later labels are in their labels' totals, and not listed under them.
+const MOST_TALLIES: usize = 1 << 17;
+
+/// A `Rows` of `script/types.d.ts`.
+fn cut(rows: impl ExactSizeIterator<Item = Value>, most: usize) -> Value {
+    json!({ "omitted": rows.len().saturating_sub(most), "rows": rows.take(most).collect::<Vec<_>>() })
+}
+
+/// The most rows that one of these lists may keep.
+fn inner_limit(lengths: impl Iterator<Item = usize> + Clone) -> usize {
+    let fits = |&limit: &usize| lengths.clone().map(|length| length.min(limit)).sum::<usize>() <= MOST_INNER_ROWS;
+    (0..=8).rev().map(|power| 1 << power).find(fits).unwrap_or(1)
+}
+
+pub fn programs(summary: &Summary) -> Vec<&str> {
+    let names: BTreeSet<&str> = summary.processes.iter().map(|process| process.name.as_str()).collect();
+    names.into_iter().take(MOST_PROGRAMS).collect()
+}
+
+pub fn shaders(summary: &Summary) -> Value {
+    let limit = inner_limit(summary.shaders.iter().take(MOST_ROWS).map(|shader| shader.sizes.len()));
+    let row = |shader: &ShaderRow| {
+        let sizes = cut(shader.sizes.iter().map(|size| json!(size)), limit);
+        json!({ "name": shader.name, "hash": shader.hash, "stage": shader.stage, "figures": shader.figures, "sizes": sizes })
+    };
+    cut(summary.shaders.iter().map(row), MOST_ROWS)
+}
+
+pub fn named(rows: &[NamedRow]) -> Value {
+    cut(rows.iter().map(|row| json!(row)), MOST_ROWS)
+}
+
+#[derive(Default)]
+struct Tally {
+    calls: u64,
+    durations: Durations,
+}
+
+/// A name, and a shader's hash and stage.
+type Subject = (String, Option<(String, String)>);
+
+/// What ran directly under each label.
+#[derive(Default)]
+pub struct Labels {
+    tallies: FxHashMap<(usize, u32, WorkKind, ObjectId), Tally>,
+}
+
+impl Labels {
+    pub fn add(&mut self, execution: &Execution) {
+        let key = (execution.process, execution.label, execution.kind, execution.subject);
+        if execution.label == 0 || (self.tallies.len() >= MOST_TALLIES && !self.tallies.contains_key(&key)) {
+            return;
+        }
+        let tally = self.tallies.entry(key).or_default();
+        tally.calls += u64::from(execution.count);
+        if let Outcome::Nanoseconds(duration) = execution.outcome {
+            tally.durations.add(duration);
+        }
+    }
+
+    /// Each label comes after the one around it, and has that one's index.
+    pub fn rows(&self, summary: &Summary, processes: &[Process]) -> Value {
+        let mut kept: Vec<usize> = (0..summary.labels.len()).collect();
+        kept.sort_by_key(|&index| Reverse(summary.labels[index].gpu_ns));
+        kept.truncate(MOST_ROWS);
+        kept.sort_unstable();
+        let path = |&index: &usize| summary.labels[index].path.iter().map(String::as_str).collect();
+        let places: FxHashMap<Vec<&str>, usize> = kept.iter().map(path).zip(0..).collect();
+        let contents = self.contents(processes, &places);
+        let limit = inner_limit(contents.iter().map(BTreeMap::len));
+        let row = |(index, contents): (&usize, &BTreeMap<Subject, Tally>)| {
+            let (label, mut outer) = (&summary.labels[*index], path(index));
+            let mut contents: Vec<_> = contents.iter().collect();
+            contents.sort_by_key(|(_, tally)| Reverse(tally.durations.total()));
+            let contents = cut(contents.into_iter().map(|(subject, tally)| content(subject, tally)), limit);
+            let (name, parent) = (outer.pop(), places.get(&outer));
+            json!({ "name": name, "parent": parent, "calls": label.calls, "gpu_ns": label.gpu_ns, "contents": contents })
+        };
+        json!({ "omitted": summary.labels.len() - kept.len(), "rows": kept.iter().zip(&contents).map(row).collect::<Vec<_>>() })
+    }
+
+    fn contents(&self, processes: &[Process], places: &FxHashMap<Vec<&str>, usize>) -> Vec<BTreeMap<Subject, Tally>> {
+        let mut contents: Vec<BTreeMap<Subject, Tally>> = places.iter().map(|_| BTreeMap::new()).collect();
+        for (&(process, label, kind, subject), tally) in &self.tallies {
+            let catalog = &processes[process].catalog;
+            let mut path: Vec<&str> = catalog.ancestors(label).collect();
+            path.reverse();
+            path.dedup();
+            let Some(&place) = places.get(&path) else { continue };
+            let subjects: Vec<Subject> = if kind.runs_shaders() {
+                let shaders = catalog.shaders(subject).into_iter();
+                shaders.map(|shader| (shader.name, Some((shader.hash.to_string(), shader.stage)))).collect()
+            } else {
+                vec![(catalog.name(subject).unwrap_or("pass").into(), None)]
+            };
+            for subject in subjects {
+                let sum = contents[place].entry(subject).or_default();
+                sum.calls += tally.calls;
+                sum.durations.merge(&tally.durations);
+            }
+        }
+        contents
+    }
+}
+
+fn content((name, shader): &Subject, tally: &Tally) -> Value {
+    let spread = tally.durations.spread();
+    json!({
+        "name": name,
+        "hash": shader.as_ref().map(|(hash, _)| hash),
+        "stage": shader.as_ref().map(|(_, stage)| stage),
+        "calls": tally.calls,
+        "gpu_ns": tally.durations.total(),
+        "median_ns": spread.map(|spread| spread.median),
+        "p95_ns": spread.map(|spread| spread.p95),
+    })
+}
