@@ -132,7 +132,10 @@ impl Reader {
                     return Err(Error::Damaged("its slices begin and do not end".into()));
                 }
                 SLICE_BEGIN if category == Category::Label as u64 => {
-                    open.push(Some((timestamp, names.get(&name).cloned().unwrap_or_default())));
+                    let name = names.get(&name).cloned().unwrap_or_default();
+                    // A label that is begun again and again, and never ended, is one slice and not a staircase.
+                    let is_repeat = open.iter().flatten().next_back().is_some_and(|(_, outer)| *outer == name);
+                    open.push((!is_repeat).then_some((timestamp, name)));
                 }
                 SLICE_BEGIN => {
                     open.push(None);

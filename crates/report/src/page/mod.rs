@@ -22,9 +22,8 @@ pub use analysis::Analysis;
 use tables::Labels;
 use timeline::Timeline;
 
-/// The timeline gets what the rest leaves of this, and never less than the second.
+/// The timeline gets what the rest leaves of this, and never less than a twentieth.
 const PAGE_BYTES: usize = 9_500_000;
-const LEAST_TIMELINE_BYTES: usize = 500_000;
 
 const STYLES: [&str; 4] = [
     include_str!("style/base.css"),
@@ -74,7 +73,7 @@ impl Page<'_> {
         let processes = trace::read(self.trace, |execution| labels.add(execution))?;
         let profile = embedded(&self.profile(labels.rows(self.summary, &processes))?);
         let (style, script) = (STYLES.concat(), script());
-        let room = page_bytes.saturating_sub(profile.len() + style.len() + script.len()).max(LEAST_TIMELINE_BYTES);
+        let room = page_bytes.saturating_sub(profile.len() + style.len() + script.len()).max(page_bytes / 20);
         let timeline = embedded(&Timeline::read(self.trace, &processes)?.into_json(room)?);
         write!(
             output,

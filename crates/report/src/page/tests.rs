@@ -1,1 +1,160 @@
+//! What the page holds. How it looks and behaves is tested in a browser, by `scripts/check-page`.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use shaderprof_trace::{LabelScope, Program, Sliced, Stage, Timing, Work, WorkKind, Writer};
+use tempfile::TempDir;
+
+use super::bars::{Bar, Bars};
+use super::{PAGE_BYTES, Page, map};
+use crate::Summary;
+use crate::heatmap::{Cell, Heatmap};
+
+const QUEUE: u64 = 1;
+
+/// Programs 10 and 11 have one name.
+fn writer(path: &Path, name: &str) -> Writer {
+    let mut writer = Writer::open(path, "test", None, false).unwrap();
+    writer.add_queue(QUEUE, "queue".into());
+    for id in [10, 11] {
+        let stage = Stage { stage: "compute".into(), hash: id, named_by: vec![id], ..Stage::default() };
+        writer.add_program(Program { id, stages: vec![stage], ..Program::default() });
+        writer.set_name(id, name);
+    }
+    writer
+}
+
+fn dispatch(subject: u64, start: u64, end: u64) -> Work {
+    let timing = Timing::Span { start, end };
+    Work { kind: WorkKind::Dispatch, subject, dispatch_id: 0, size: [1; 3], count: 1, timing }
+}
+
+fn page(trace: &Path, bytes: usize) -> String {
+    let (summary, mut html) = (&Summary::of_trace(trace).unwrap(), Vec::new());
+    let page = Page { trace, summary, command: None, headline: Vec::new(), analyses: Vec::new() };
+    page.write_within(bytes, &mut html).unwrap();
+    String::from_utf8(html).unwrap()
+}
+
+fn data(html: &str, name: &str) -> Value {
+    let (_, rest) = html.split_once(&format!("id=\"{name}-data\">")).unwrap();
+    serde_json::from_str(rest.split_once("</script").unwrap().0).unwrap()
+}
+
+fn noise(index: u64) -> u64 {
+    let mixed = index.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 40
+}
+
+#[test]
+fn slices_keep_their_starts_and_subjects_across_batches_and_processes() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("t.pftrace");
+    let (mut first, mut second) = (writer(&path, "twin"), writer(&path, "twin"));
+    first.label(QUEUE, LabelScope::Commands, Some("step".into()));
+    first.work(QUEUE, &dispatch(10, 100, 130));
+    first.work(QUEUE, &Work { timing: Timing::Untimed("no reason"), ..dispatch(10, 0, 0) });
+    first.label(QUEUE, LabelScope::Commands, Some("step".into()));
+    first.cpu_slice(7, "submit", 90, 95);
+    first.work(QUEUE, &dispatch(11, 200, 210));
+    first.flush(false).unwrap();
+    second.work(QUEUE, &dispatch(11, 150, 400));
+    second.flush(true).unwrap();
+    first.work(QUEUE, &dispatch(10, 500, 501));
+    first.flush(true).unwrap();
+
+    let mut seen = Vec::new();
+    let queues = shaderprof_trace::slices(&path, |slice| {
+        let what = match slice.of {
+            Sliced::Work { subject, .. } => subject.to_string(),
+            Sliced::Label { name, .. } => name.into(),
+        };
+        seen.push(format!("{}: {what} at {} for {}", slice.process, slice.start_ns, slice.duration_ns));
+    });
+    assert_eq!(queues.unwrap().into_values().collect::<Vec<_>>(), ["queue", "queue"]);
+    let expected = [
+        "0: 10 at 100 for 30",
+        "0: 11 at 200 for 10",
+        "1: 11 at 150 for 250",
+        "0: 10 at 500 for 1",
+        "0: step at 100 for 401",
+    ];
+    assert_eq!(seen, expected);
+}
+
+#[test]
+fn a_name_cannot_end_the_data_and_labels_list_their_shaders() {
+    let (folder, name) = (TempDir::new().unwrap(), "</script><!-- {script}");
+    let path = folder.path().join("t.pftrace");
+    let mut writer = writer(&path, name);
+    writer.label(QUEUE, LabelScope::Commands, Some("outer".into()));
+    writer.work(QUEUE, &dispatch(10, 0, 30));
+    writer.label(QUEUE, LabelScope::Commands, Some("inner".into()));
+    writer.work(QUEUE, &dispatch(11, 30, 35));
+    writer.flush(false).unwrap();
+
+    let html = page(&path, PAGE_BYTES);
+    let profile = data(&html, "profile");
+    assert_eq!(profile["shaders"]["rows"][0]["name"], name);
+    assert_eq!(data(&html, "timeline")["subjects"][0]["name"], name);
+    assert!(profile["notes"][0].as_str().unwrap().contains("did not end cleanly"));
+    let row = |label: &Value| {
+        json!([label["name"], label["parent"], label["gpu_ns"], label["contents"]["rows"][0]["gpu_ns"]])
+    };
+    let labels: Vec<Value> = profile["labels"]["rows"].as_array().unwrap().iter().map(row).collect();
+    assert_eq!(labels, [json!(["outer", null, 35, 30]), json!(["inner", 0, 5, 5])]);
+}
+
+#[test]
+fn merging_bounds_the_bars_and_keeps_totals_and_order() {
+    let (mut bars, mut totals, mut now) = (Bars::new(1000), BTreeMap::<usize, (u64, u64)>::new(), 0);
+    for index in 0..50_000 {
+        let duration = if index == 777 { 1 << 32 } else { noise(index) % 5000 };
+        let bar = Bar { start: now, duration, count: 1, subject: noise(!index) as usize % 7 };
+        let total = totals.entry(bar.subject).or_default();
+        (*total, now) = ((total.0 + 1, total.1 + duration), now + duration + noise(index + 1) % 900);
+        bars.add((), bar);
+    }
+    bars.finish();
+    let merged = &bars.lanes[&()];
+    assert!(bars.bucket_ns > 0 && (20..=250).contains(&merged.len()), "{} bars", merged.len());
+    assert!(merged.windows(2).all(|pair| pair[0].start + pair[0].duration <= pair[1].start));
+    assert!(merged.iter().any(|bar| (bar.count, bar.duration) == (1, 1 << 32)));
+    assert!(now - merged[merged.len() - 1].start <= 2 * bars.bucket_ns);
+    for (subject, total) in totals {
+        let own = merged.iter().filter(|bar| bar.subject == subject);
+        assert_eq!(own.fold((0, 0), |sum, bar| (sum.0 + bar.count, sum.1 + bar.duration)), total);
+    }
+}
+
+#[test]
+fn the_timeline_is_merged_only_to_fit_the_page() {
+    const SMALL_PAGE: usize = 150_000;
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("t.pftrace");
+    let (mut writer, mut now) = (writer(&path, "twin"), 0);
+    for index in 0..20_000 {
+        writer.work(QUEUE, &dispatch(10 + index % 2, now, now + noise(index)));
+        now += noise(index) + noise(!index);
+    }
+    writer.flush(true).unwrap();
+
+    let whole = page(&path, PAGE_BYTES);
+    assert!(whole.len() > SMALL_PAGE);
+    assert_eq!(data(&whole, "timeline")["lanes"][0]["bars"]["length"], 20_000);
+    let small = page(&path, SMALL_PAGE);
+    assert!(small.len() <= SMALL_PAGE);
+    assert_ne!(data(&small, "timeline")["bucket_ns"], 0);
+}
+
+#[test]
+fn a_large_noisy_heatmap_is_small() {
+    let ticks = (0..1920 * 1080).map(|cell| (1 + noise(cell) % 5000) as f32).collect();
+    let (shader, hash, cell) = (String::new(), String::new(), Cell::Pixel);
+    let heatmap = Heatmap { shader, hash, cell, width: 1920, height: 1080, ticks, ns_per_tick: None, executions: 1 };
+    let json = map::to_json(&heatmap).unwrap();
+    assert_eq!([&json["x"]["dots"], &json["y"]["dots"]], [960, 540]);
+    assert!(json.to_string().len() < 1_000_000);
+}

@@ -12,14 +12,15 @@ import { ListingView } from "./listing.js";
 
 /** Later analyses are built when they are opened. */
 const OPEN_ANALYSES = 3;
+const FRAME_KEYS = { function: "function", loop: "loop", branch: "branch", estimate: "~ estimate" };
 
 /** @param {string} title @param {FlameGraph} graph @param {string} help */
 function flameView(title, graph, help) {
   const kinds = new Set(framesWithin(graph.root).flatMap(({ part, isEstimate }) =>
     [...("kind" in part ? [part.kind] : []), ...(isEstimate ? ["estimate"] : [])]));
-  const key = (/** @type {string} */ kind) =>
-    kinds.has(kind) && element("span", {}, element("span", `swatch ${kind}`), kind === "estimate" ? "~ estimate" : kind);
-  const legend = element("div", "legend", ...["function", "loop", "branch", "estimate"].map(key));
+  const keys = Object.entries(FRAME_KEYS).filter(([kind]) => kinds.has(kind));
+  const legend = element("div", "legend",
+    ...keys.map(([kind, name]) => element("span", {}, element("span", `swatch ${kind}`), name)));
   return element("div", {},
     element("div", "heading", element("h4", {}, title), legend),
     graph.node,
@@ -63,7 +64,7 @@ function analysisBody(analysis) {
 }
 
 /** A few words on where its time goes. @param {Analysis} analysis */
-export function gist(analysis) {
+function gist(analysis) {
   const loop = slowestLoop(analysis);
   if (loop) return `${percent(loop.share, loop.isEstimate)} of it in the ${frameTitle(loop)}`;
   return isProbed(analysis) || analysis.replay ? "" : "not analysed";
@@ -73,15 +74,16 @@ export function gist(analysis) {
 export function analysisSection(analysis, index, profile, shaders) {
   const { name, hash, stage } = analysis;
   const ownNs = shaders.find(hash)?.figures.gpu_ns;
-  const about = [stage, ownNs != null && profile.gpu_ns > 0 && `${percent(ownNs / profile.gpu_ns)} of GPU time`, gist(analysis)];
+  const share = ownNs != null && profile.gpu_ns > 0 && `${percent(ownNs / profile.gpu_ns)} of GPU time`;
   const body = element("div", "body");
-  const section = element("details", { class: "analysis", id: `inside-${index}`, open: index < OPEN_ANALYSES || undefined },
+  const section = element("details", { class: "analysis", id: `inside-${index}` },
     element("summary", {},
       element("h3", {}, shaders.swatch([hash]), name),
       element("span", "hash", hash.slice(0, 8)),
-      element("span", "about", about.filter(Boolean).join(" · "))),
+      element("span", "about", [stage, share, gist(analysis)].filter(Boolean).join(" · "))),
     body);
   const build = () => section.open && !body.hasChildNodes() && fill(body, ...analysisBody(analysis));
+  section.open = index < OPEN_ANALYSES;
   section.ontoggle = build;
   build();
   return section;

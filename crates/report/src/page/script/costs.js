@@ -20,7 +20,8 @@ function shaderRow({ sizes, ...shader }) {
   });
   const count = inner.rows.length + inner.omitted;
   if (count <= 1) return { ...shader, size: inner.rows[0]?.size, groups: inner.rows[0]?.groups };
-  return { ...shader, size: counted(count, "size"), groups: Math.max(...inner.rows.map((row) => row.groups ?? 0)), inner };
+  const groups = Math.max(...inner.rows.map((row) => row.groups ?? 0));
+  return { ...shader, size: counted(count, "size"), groups, inner };
 }
 
 /** @param {Rows<Label>} labels @returns {Rows<Row>} */

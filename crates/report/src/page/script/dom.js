@@ -32,7 +32,7 @@ export function button(text, press, attributes) {
   return made;
 }
 
-/** Buttons of which one is pressed. @param {string} label @param {string[]} names @param {(index: number) => void} choose */
+/** One is pressed. @param {string} label @param {string[]} names @param {(index: number) => void} choose */
 export function switcher(label, names, choose) {
   const buttons = names.map((name, index) => button(name, () => choose(index)));
   const node = element("div", { class: "switcher", role: "group", "aria-label": label }, ...buttons);
@@ -78,8 +78,13 @@ export function factList(facts, className = "facts") {
 }
 
 export const tooltip = element("div", { class: "tooltip", role: "tooltip", hidden: true });
+addEventListener("keydown", () => (tooltip.hidden = true));
 
-/** Shows lines beside the pointer, for as long as it is over something. @param {HTMLElement} target @param {(event: PointerEvent) => string[] | undefined} describe */
+/**
+ * Shows lines beside the pointer, for as long as it is over something.
+ * @param {HTMLElement} target
+ * @param {(event: PointerEvent) => string[] | undefined} describe
+ */
 export function onHover(target, describe) {
   target.addEventListener("pointerleave", () => (tooltip.hidden = true));
   target.addEventListener("pointermove", (event) => {

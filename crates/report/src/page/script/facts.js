@@ -1,7 +1,7 @@
 // How an analysed shader was measured, and how far its figures can be trusted.
 
 import { element, factList } from "./dom.js";
-import { clockTime, counted, extent, time, whole } from "./format.js";
+import { clockTime, counted, extent, time, times, whole } from "./format.js";
 
 /** @import { Fact } from "./dom.js" */
 
@@ -9,8 +9,10 @@ import { clockTime, counted, extent, time, whole } from "./format.js";
 function outputsFact({ verified, varies, difference }) {
   const verdict = (/** @type {string} */ tone, /** @type {string} */ text) => element("span", tone, text);
   if (difference) {
-    const where = `${counted(difference.bytes, "byte")} differ, from byte ${difference.first_offset} of ${difference.binding}`;
-    return ["Outputs", varies ? verdict("doubt", "Vary between runs") : verdict("bad", "Not the program's"), where];
+    const { bytes, first_offset, binding } = difference;
+    const where = `in ${counted(bytes, "byte")}, from byte ${first_offset} of ${binding}`;
+    if (varies) return ["Outputs", verdict("doubt", "Vary between runs"), where];
+    return ["Outputs", verdict("bad", "Differ from the program's"), where];
   }
   if (verified) return ["Outputs", verdict("good", "Verified"), "bit for bit the program's"];
   return ["Outputs", verdict("doubt", "Not verified"), "there were none to check against"];
@@ -21,12 +23,12 @@ function replayFacts(replay) {
   const { gpu_ns, probe_slowdown, share_spread } = replay;
   return [
     gpu_ns && ["Replayed time", time(gpu_ns.median),
-      `median of ${counted(replay.runs, "run")}; p5 ${time(gpu_ns.p5)}, p95 ${time(gpu_ns.p95)}`],
+      `median of ${replay.runs}: ${time(gpu_ns.min)} to ${time(gpu_ns.max)}`],
     outputsFact(replay),
     probe_slowdown != null &&
-      ["Probe slowdown", `${probe_slowdown.toFixed(2)}×`, `at most, in ${counted(replay.probe_runs, "separate run")}`],
+      ["Probe slowdown", times(probe_slowdown), `at most, in ${counted(replay.probe_runs, "separate run")}`],
     share_spread != null &&
-      ["Spread of shares", `±${(share_spread * 100).toFixed(1)} points`, "largest deviation between repeats"],
+      ["Spread between repeats", `±${(share_spread * 100).toFixed(1)} points`, "largest standard deviation"],
   ];
 }
 

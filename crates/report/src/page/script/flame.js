@@ -14,7 +14,7 @@ import { counted, percent, time, whole } from "./format.js";
 
 const FRAME_PIXELS = 24;
 /** Of the graph's width. A narrower frame is drawn only when it is selected. */
-const LEAST_WIDTH = 0.001;
+const LEAST_WIDTH = 0.003;
 
 /** @param {Zone | Region} part @param {Frame} [parent] */
 function frameOf(part, parent) {

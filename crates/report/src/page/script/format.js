@@ -1,7 +1,7 @@
 // Figures and names as text.
 
 /** For a figure that was not measured. */
-export const DASH = "–";
+const DASH = "–";
 
 /** @type {[number, string][]} */
 export const TIME_UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
@@ -29,6 +29,11 @@ export function clockTime(ticks, nsPerTick) {
 export function percent(share, isEstimate) {
   if (share == null) return DASH;
   return share > 0 && share < 0.0005 ? "<0.1%" : `${isEstimate ? "~" : ""}${(share * 100).toFixed(1)}%`;
+}
+
+/** @param {number | null} ratio */
+export function times(ratio) {
+  return ratio == null ? DASH : `${digits(ratio)}×`;
 }
 
 /** @param {number} count */

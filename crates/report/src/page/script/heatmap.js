@@ -1,12 +1,14 @@
 // Where in the grid, or on the screen, a shader's time goes.
 
 import { element, factList, fill, keyHelp, onHover, onKeys } from "./dom.js";
-import { clamp, clockTime, counted, percent, whole } from "./format.js";
+import { clamp, clockTime, counted, percent, times, whole } from "./format.js";
 import { fromPlanes } from "./unpack.js";
 
 const CELL_NAMES = { pixel: "pixel", ray: "ray launch", workgroup: "workgroup" };
 const MAP_HEIGHT = 400;
 const MAP_WIDTH = 720;
+/** Dots of this size have lines between them, without which an even map is a blank. */
+const RULED_PIXELS = 12;
 
 /** @param {string} axis @param {number} first @param {number} length */
 function stretch(axis, first, length) {
@@ -21,7 +23,7 @@ function mapFacts(summary) {
   return factList([
     [`Median ${cell}`, clockTime(median_ticks, ns_per_tick), `of ${whole(summary.touched)} touched`],
     ["Slowest", clockTime(slowest_ticks, ns_per_tick), `at x ${slowest_at?.[0]}, y ${slowest_at?.[1]}`],
-    ["Imbalance", `${imbalance?.toFixed(2)}×`, `slowest over median; ${p99_imbalance?.toFixed(2)}× at the 99th percentile`],
+    ["Imbalance", times(imbalance), `slowest over median; ${times(p99_imbalance)} at the 99th percentile`],
     hottest
       ? ["Hottest area", `${percent(hottest.share)} of the time`,
         `in ${percent(hottest.cell_share)} of those touched: ` +
@@ -70,7 +72,7 @@ function describeDot({ summary, x, y, wrapped }, dots, [column, row]) {
     ? `${x.cells_per_dot * y.cells_per_dot > 1 ? "from " : ""}${summary.height === 1 ? "x" : "y"} ${index}`
     : `${cells("x", x, column)}, ${cells("y", y, row)}`;
   if (ticks === 0) return ["untouched", place];
-  return [clockTime(ticks, summary.ns_per_tick), place, `${(ticks / (summary.median_ticks ?? 1)).toFixed(2)}× the median`];
+  return [clockTime(ticks, summary.ns_per_tick), place, `${times(ticks / (summary.median_ticks ?? 1))} the median`];
 }
 
 /** @param {HTMLCanvasElement} canvas @param {Heatmap} map @param {Float32Array} dots */
@@ -86,6 +88,16 @@ function paintDots(canvas, { scale, untouched }, dots) {
   canvas.getContext("2d")?.putImageData(image, 0, 0);
 }
 
+/** @param {Heatmap} map @param {HTMLElement} picture */
+function withAxes({ summary, x, y, wrapped }, picture) {
+  const axis = (/** @type {string} */ first, /** @type {string | false} */ last) =>
+    element("div", "axis", element("span", {}, first), last && element("span", {}, last));
+  const [columns, rows] = wrapped
+    ? [axis("+0", `+${x.cells - 1}`), axis(`${summary.height === 1 ? "x" : "y"} 0`, `${(y.cells - 1) * x.cells}`)]
+    : [axis("x 0", x.cells > 1 && `${x.cells - 1}`), axis("y 0", y.cells > 1 && `${y.cells - 1}`)];
+  return element("div", "axes", element("span"), columns, rows, picture);
+}
+
 /** The dot of the slowest cell. @param {Heatmap} map */
 function slowestDot({ summary, x, y, wrapped }) {
   const [left, top] = summary.slowest_at ?? [0, 0];
@@ -98,14 +110,16 @@ export function heatmapView(map) {
   const { x, y } = map;
   const canvas = element("canvas", { width: x.dots, height: y.dots, style: `aspect-ratio: ${x.pixels} / ${y.pixels}` });
   const cursor = element("div", { class: "cursor", hidden: true });
-  const picture = element("div", { class: "map", tabindex: 0, role: "application", "aria-label": "Heatmap" }, canvas, cursor);
+  const picture = element("div", { class: "map", tabindex: 0, role: "application", "aria-label": "Heatmap" },
+    canvas, cursor);
   const width = Math.min(MAP_WIDTH, x.pixels, (MAP_HEIGHT * x.pixels) / y.pixels);
-  picture.style.width = `${width}px`;
+  picture.style.cssText = `width: ${width}px; --columns: ${x.dots}; --rows: ${y.dots}`;
+  picture.classList.toggle("ruled", width / x.dots >= RULED_PIXELS && y.pixels / y.dots >= RULED_PIXELS);
   canvas.style.imageRendering = width >= x.dots ? "pixelated" : "auto";
   const status = element("p", { class: "status", role: "status" });
   const node = element("div", { "aria-busy": true },
     element("div", "heading", element("h4", {}, "Heatmap")),
-    element("div", "heatmap", element("div", {}, picture, mapLegend(map)), mapFacts(map.summary)),
+    element("div", "heatmap", element("div", {}, withAxes(map, picture), mapLegend(map)), mapFacts(map.summary)),
     status,
     keyHelp([["← → ↑ ↓", "read values, from the slowest"], ["Shift", "further"]], mapCaption(map)));
 

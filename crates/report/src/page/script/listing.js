@@ -1,7 +1,7 @@
 // Source, GLSL or disassembly, coloured by cost. Only the lines near those in view are elements.
 
 import { button, element, fill, keyHelp, onKeys, switcher } from "./dom.js";
-import { clamp, fileName, percent, whole } from "./format.js";
+import { clamp, counted, fileName, percent, whole } from "./format.js";
 import { unpacked } from "./unpack.js";
 
 const LINE_PIXELS = 20;
@@ -11,6 +11,8 @@ const COSTLIEST_LINES = 6;
 const OVERVIEW_MARKS = 160;
 /** A line with fewer active lanes than this part of the entry point's is divergent. */
 const CONVERGED = 0.95;
+/** Under 1, so that lines of modest cost have some colour beside the hottest. */
+const HEAT_POWER = 0.7;
 const LONGEST_LINE = 2000;
 
 /** @param {Line} line */
@@ -44,20 +46,21 @@ export class ListingView {
     const titles = ["Share", "Count", "Lanes", "Line", ""].map((title) => element("span", {}, title));
     this.scroller = element("div", { class: "listing", tabindex: 0, role: "region", "aria-label": "Listing" },
       element("div", "line titles", ...titles), this.rows);
+    this.scroller.style.maxHeight = `${(VIEW_LINES + 1) * LINE_PIXELS}px`;
     this.scroller.onscroll = () => this.drawNear(this.scroller.scrollTop / LINE_PIXELS);
     this.overview.onpointerdown = (event) =>
       this.jumpTo(Math.floor((event.offsetY / this.overview.clientHeight) * this.lines.length));
     const step = (/** @type {number} */ by) => () =>
       this.jumpTo(this.ranked[clamp(this.ranked.indexOf(this.current) + by, 0, this.ranked.length - 1)] ?? 0);
     onKeys(this.scroller, { n: step(1), p: step(-1) });
-    const lanes = entryLanes ? `, against ${entryLanes.toFixed(1)} at the entry point; fewer is divergence` : "";
+    const lanes = entryLanes ? `, against ${entryLanes.toFixed(1)} at the entry point; blue marks divergence` : "";
     this.node = element("div", { "aria-busy": true },
       element("div", "heading", this.title, this.choice.node),
       this.costliest,
       element("div", "code", this.scroller, this.overview),
       keyHelp([["N P", "next and previous costliest line"]],
-        "A line's share is an estimate: its region's time, divided by counts and instruction weights. " +
-        `Count is exact runs by invocations. Lanes is the mean number active in a subgroup${lanes}.`));
+        "Share is an estimate: the region's time, divided among its lines by counts and instruction weights. " +
+        `Count is how often invocations ran the line. Lanes is the mean number active in a subgroup${lanes}.`));
     void this.load();
   }
 
@@ -66,7 +69,8 @@ export class ListingView {
   }
 
   async load() {
-    this.files = await Promise.all(this.listings.map(({ lines }) => (Array.isArray(lines) ? lines : unpacked(lines).json())));
+    const files = this.listings.map(({ lines }) => (Array.isArray(lines) ? lines : unpacked(lines).json()));
+    this.files = await Promise.all(files);
     this.showRegions(this.regions);
     this.node.removeAttribute("aria-busy");
   }
@@ -81,7 +85,8 @@ export class ListingView {
     this.regions = regions;
     const most = this.files.map((lines, file) => {
       const candidates = this.listings[file].kind === this.listings[this.file].kind ? lines : [];
-      return candidates.reduce((top, line) => (!regions || this.isMarked(line) ? Math.max(top, shareOf(line)) : top), -1);
+      const marked = regions ? candidates.filter((line) => this.isMarked(line)) : candidates;
+      return marked.reduce((top, line) => Math.max(top, shareOf(line)), -1);
     });
     const best = Math.max(...most);
     if (this.files.length > 0) this.open(most[this.file] === best ? this.file : most.indexOf(best));
@@ -99,12 +104,12 @@ export class ListingView {
     this.ranked = [...lines.keys()].filter((index) => isCandidate(lines[index]));
     this.ranked.sort((one, other) => shareOf(lines[other]) - shareOf(lines[one]));
     const chip = (/** @type {number} */ index) =>
-      button(`${lines[index][0]}: ${percent(shareOf(lines[index]), true)}`, () => this.jumpTo(index), { class: "chip" });
-    const which = this.regions ? `Costliest of the region's ${whole(this.ranked.length)} marked lines` : "Costliest lines";
+      button(`line ${lines[index][0]}, ${percent(shareOf(lines[index]), true)}`, () => this.jumpTo(index));
+    const which = this.regions ? `Costliest of the region's ${counted(this.ranked.length, "line")}` : "Costliest";
     fill(this.costliest, this.ranked.length ? which : "No line of this listing ran there.",
       ...this.ranked.slice(0, COSTLIEST_LINES).map(chip));
     const widest = lines.reduce((top, line) => Math.max(top, line[3] ?? 0), 10000);
-    this.scroller.style.cssText = `--count: ${whole(widest).length + 2}ch; max-height: ${(VIEW_LINES + 1) * LINE_PIXELS}px`;
+    this.scroller.style.setProperty("--count", `${whole(widest).length + 2}ch`);
     this.rows.style.height = `${lines.length * LINE_PIXELS}px`;
     this.drawOverview();
     this.jumpTo(this.ranked[0] ?? -1);
@@ -131,14 +136,15 @@ export class ListingView {
   draw(around) {
     const first = (this.firstDrawn = this.firstFor(around));
     this.rows.style.paddingTop = `${first * LINE_PIXELS}px`;
-    fill(this.rows, ...this.lines.slice(first, first + DRAWN_LINES).map((line, index) => this.row(line, first + index)));
+    const lines = this.lines.slice(first, first + DRAWN_LINES);
+    fill(this.rows, ...lines.map((line, index) => this.row(line, first + index)));
   }
 
   /** @param {Line} line @param {number} index */
   row(line, index) {
     const [number, text, share = 0, count, lanes] = line;
     const active = lanes != null && this.entryLanes ? lanes / this.entryLanes : 1;
-    const style = `--heat: ${this.hottest ? (share / this.hottest).toFixed(3) : 0}`;
+    const style = `--heat: ${this.hottest ? (share / this.hottest) ** HEAT_POWER : 0}`;
     const row = element("div", { class: "line", style },
       element("span", {}, share > 0 && percent(share, true)),
       element("span", {}, count !== undefined && whole(count)),
@@ -164,6 +170,6 @@ export class ListingView {
     const most = Math.max(...marks.map((mark) => mark.share)) || 1;
     this.overview.hidden = lines.length <= VIEW_LINES;
     fill(this.overview, ...marks.map(({ share, marked }) =>
-      element("div", { class: marked ? "marked" : undefined, style: `--heat: ${Math.sqrt(share / most).toFixed(3)}` })));
+      element("div", { class: marked ? "marked" : undefined, style: `--heat: ${Math.sqrt(share / most)}` })));
   }
 }

@@ -81,7 +81,7 @@ function showPage() {
       element("nav", {}, ...links),
       button("Light or dark", switchTheme)),
     element("main", {}, answer(profile), ...sections.map(([, section]) => section)),
-    element("footer", {}, `Made by shaderprof ${profile.version}. This page is one file, and asks the network for nothing.`),
+    element("footer", {}, `Made by shaderprof ${profile.version}. This page is one file, and works offline.`),
     tooltip);
   addEventListener("hashchange", openLinkedAnalysis);
   openLinkedAnalysis();

@@ -9,7 +9,7 @@ const TIMING = "A Vulkan layer wrote GPU timestamps around the program's own wor
 const REPLAYING = "A replayed shader ran alone, on the inputs that were captured from one of its dispatches. It was " +
   "timed unmodified, and then run again with probes that count and read the shader clock.";
 const IN_PLACE = "A shader that was profiled in the running program had probes that count and read the shader clock.";
-const SOFTWARE = "This is a software driver, which runs shaders on the CPU. A real GPU will divide its time differently.";
+const SOFTWARE = "This is a software driver, which runs shaders on the CPU. A GPU will divide its time differently.";
 
 /** @param {Profile} profile */
 export function isSoftware({ devices }) {
@@ -23,7 +23,7 @@ function confidence({ analyses, untimed }) {
   return [
     "Calls are exact. Times in the table and the timeline are measured, in one run of the program.",
     untimed > 0 && `They leave out ${counted(untimed, "execution")} that could not be timed.`,
-    replays.length > 0 && `${verified} of ${counted(replays.length, "replay")} gave the program's outputs bit for bit.`,
+    replays.length > 0 && `Replays whose outputs are bit for bit the program's: ${verified} of ${replays.length}.`,
     analyses.some(isProbed) && "Inside a shader, counts are exact, and a share is measured unless ~ marks it as an " +
       "estimate from counts and instruction weights.",
   ].filter(Boolean).join(" ");

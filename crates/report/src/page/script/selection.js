@@ -31,6 +31,11 @@ export class Shaders {
     return this.rows.find((shader) => shader.hash === hash);
   }
 
+  /** With its hash, if another has its name. @param {Shader} shader */
+  title({ name, hash }) {
+    return this.rows.some((other) => other.name === name && other.hash !== hash) ? `${name} ${hash.slice(0, 8)}` : name;
+  }
+
   /** @param {string[]} hashes */
   colour(hashes) {
     const index = this.coloured.findIndex((shader) => hashes.includes(shader.hash));

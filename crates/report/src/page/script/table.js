@@ -34,6 +34,7 @@ export class CostTable {
     this.list = list;
     this.allNs = allNs;
     this.shaders = shaders;
+    this.longestNs = Math.max(1, ...list.rows.map((row) => row.figures.gpu_ns ?? 0));
     this.hasSizes = list.rows.some((row) => row.size);
     /** @type {Column[]} */
     this.columns = [
@@ -43,7 +44,7 @@ export class CostTable {
       { title: "Median", key: (row) => row.figures.median_ns },
       { title: "p95", key: (row) => row.figures.p95_ns },
       { title: "Total", key: (row) => row.figures.gpu_ns },
-      { title: "Share of GPU time", key: (row) => row.figures.gpu_ns },
+      { title: "Share", key: (row) => row.figures.gpu_ns },
     ];
     this.sorted = this.columns.length - 1;
     this.headers = this.columns.map((column, index) =>
@@ -118,7 +119,8 @@ export class CostTable {
     const { calls, gpu_ns, median_ns, p95_ns } = row.figures;
     const share = gpu_ns == null || this.allNs === 0 ? null : gpu_ns / this.allNs;
     const colour = this.shaders.colour(row.hash ? [row.hash] : []);
-    const bar = element("span", { style: `width: ${(share ?? 0) * 100}%; background: var(--series-${colour})` });
+    const width = (100 * (gpu_ns ?? 0)) / this.longestNs;
+    const bar = element("span", { style: `width: ${width}%; background: var(--series-${colour})` });
     const spread = [median_ns, p95_ns].map((value) => (value === undefined ? "" : time(value)));
     const figures = [...(this.hasSizes ? [row.size] : []), whole(calls), ...spread, time(gpu_ns)];
     return element("tr", { class: depth > 0 ? "inner" : undefined },
@@ -143,7 +145,7 @@ export class CostTable {
     fill(cell, opener, ...(hash
       ? [
         this.shaders.swatch([hash]),
-        button(name, () => this.shaders.toggle(hash), { class: "name", "data-hash": hash, title: name }),
+        button(name, () => this.shaders.toggle(hash), { class: "name", "data-hash": hash, title: `${name} ${hash}` }),
         element("span", "hash", hash.slice(0, 8)),
         stage !== "compute" && element("span", "tag", stage),
         link && element("a", { href: link, "aria-label": `Inside ${name}` }, "inside"),

@@ -11,7 +11,7 @@ const INKS = [...Array.from({ length: OWN_COLOURS + 1 }, (_, index) => `series-$
 export const [ACCENT_INK, LABEL_INK, FADED_INK] = ["accent", "label", "faded"].map((name) => INKS.indexOf(name));
 
 const THIN_PIXELS = 3;
-const NAMED_PIXELS = 36;
+const NAMED_PIXELS = 52;
 const MARK_PIXELS = 110;
 /** No work is too little to see. */
 const LEAST_COLUMN_PIXELS = 3;
@@ -78,9 +78,10 @@ export class TimelinePainter {
     for (let mark = Math.ceil(this.from / step); this.pixel(mark * step) < this.width; mark++) {
       const x = Math.round(this.pixel(mark * step));
       context.fillStyle = this.colour("rule");
-      context.fillRect(x, 0, 1, this.height);
+      context.fillRect(x, 0, 1, AXIS_PIXELS);
       context.fillStyle = this.colour("dim");
-      context.fillText(`${((mark * step) / scale).toFixed(decimals)} ${unit}`, x + 5, AXIS_PIXELS / 2);
+      const text = `${((mark * step) / scale).toFixed(decimals)} ${unit}`;
+      if (x + 5 + context.measureText(text).width < this.width) context.fillText(text, x + 5, AXIS_PIXELS / 2);
     }
     context.fillStyle = this.colour("rule");
     context.fillRect(0, AXIS_PIXELS - 1, this.width, 1);
@@ -128,13 +129,10 @@ export class TimelinePainter {
   /** @param {Lane} lane @param {number} bar @param {number} left @param {number} right */
   paintName(lane, bar, left, right) {
     const { context } = this;
-    context.save();
-    context.beginPath();
-    context.rect(left, lane.top, right - left - 4, lane.height);
-    context.clip();
-    context.fillStyle = this.colour(this.inks[lane.subjects[bar]] >= LABEL_INK ? "text" : "on-series");
-    if (this.inks[lane.subjects[bar]] === ACCENT_INK) context.fillStyle = this.colour("page");
-    context.fillText(this.names[lane.subjects[bar]], left + 4, lane.top + lane.height / 2 + 1);
-    context.restore();
+    const [name, ink, room] = [this.names[lane.subjects[bar]], this.inks[lane.subjects[bar]], right - left - 8];
+    const fitting = Math.floor((name.length * room) / context.measureText(name).width);
+    context.fillStyle = this.colour(ink === ACCENT_INK ? "page" : ink >= LABEL_INK ? "text" : "on-series");
+    const text = fitting < name.length ? `${name.slice(0, Math.max(1, fitting - 2))}…` : name;
+    context.fillText(text, left + 4, lane.top + lane.height / 2 + 1, room);
   }
 }

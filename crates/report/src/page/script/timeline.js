@@ -67,9 +67,9 @@ class TimelineView {
       this.canvas.focus();
     };
     fill(this.legend, ...(selected
-      ? [element("span", {}, `Picked out: ${selected.name}, ${counted(selected.figures.calls, "call")}`),
+      ? [element("span", {}, `Picked out: ${shaders.title(selected)}, ${counted(selected.figures.calls, "call")}`),
         button("Show all", showAll, { class: "link" })]
-      : [...shaders.coloured.map(({ hash, name }) => element("span", {}, shaders.swatch([hash]), name)),
+      : [...shaders.coloured.map((shader) => element("span", {}, shaders.swatch([shader.hash]), shaders.title(shader))),
         this.painter.inks.includes(OWN_COLOURS) && element("span", {}, shaders.swatch([]), "other work")]));
     this.repaint();
   }
@@ -78,7 +78,7 @@ class TimelineView {
   show(from, span) {
     this.span = clamp(span, LEAST_SPAN_NS, this.length);
     this.from = clamp(from, 0, this.length - this.span);
-    fill(this.range, this.span < this.length ? `${time(this.span)} of ${time(this.length)}` : `All ${time(this.length)}`);
+    fill(this.range, this.span < this.length && `${time(this.span)} of `, time(this.length));
     this.repaint();
   }
 
@@ -97,7 +97,8 @@ class TimelineView {
     const [count, start, duration] = [lane.counts[bar], lane.starts[bar], time(lane.durations[bar])];
     const what = size ? `${kind} of ${extent(size)}` : kind;
     const at = `${(start / 1e6).toFixed(3)} ms`;
-    return [name, what, count > 1 ? `${whole(count)} merged: ${duration} in all, near ${at}` : `${duration}, from ${at}`];
+    const when = count > 1 ? `${whole(count)} merged: ${duration} in all, near ${at}` : `${duration}, from ${at}`;
+    return [name, what, when];
   }
 
   /** @param {Place | undefined} place */

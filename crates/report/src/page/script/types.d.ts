@@ -54,7 +54,7 @@ interface Replay {
   groups: number[];
   warmups: number;
   runs: number;
-  gpu_ns: { median: number; p5: number; p95: number } | null;
+  gpu_ns: { median: number; min: number; max: number } | null;
   verified: boolean | null;
   varies: boolean;
   difference: { binding: string; first_offset: number; bytes: number } | null;

@@ -1,0 +1,89 @@
+// The page that `profile` makes of the demo.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { SHADERPROF, currentLine, hoverLines, pixels, press, run, withPage } from "./support.js";
+
+run(SHADERPROF, "profile", "-o", "demo", "--", SHADERPROF, "demo");
+const PAGE = "demo/index.html";
+
+/** @param {import("playwright-core").Page} page */
+function mandelbrot(page) {
+  return page.locator(".analysis", { has: page.getByRole("heading", { name: "mandelbrot.comp", level: 3 }) });
+}
+
+test("it gives the answer, the device, the method and the way to Perfetto", () => withPage(PAGE, async (page) => {
+  assert.match(await page.locator("#answer").innerText(), /mandelbrot\.comp/);
+  assert.match(await page.locator("#method").innerText(),
+    /Device\s+\S.*Method.*timestamps.*Confidence.*bit for bit.*ui\.perfetto\.dev.*\.pftrace/s);
+  assert.match(await mandelbrot(page).locator(".facts").first().innerText(),
+    /Replayed time.*Outputs\s+Verified.*Probe slowdown\s+[\d.]+×.*Shader clock/s);
+}));
+
+test("the listing opens at the loop, and a region shows its lines", () => withPage(PAGE, async (page) => {
+  const [listing, flame] = [".listing", ".flame"].map((part) => mandelbrot(page).locator(part).last());
+  assert.match((await currentLine(listing))[4], /while \(steps|z = vec2\(z\.x/);
+  assert(await listing.locator(".divergent").count() > 0);
+  const marked = () => listing.locator(".marked code").allTextContents().then(String);
+  assert.equal(await marked(), "");
+
+  await flame.locator(".loop").click();
+  assert.match(await marked(), /steps\+\+/);
+  assert.doesNotMatch(await marked(), /float zoom/);
+  await press(flame, "ArrowUp");
+  assert.match(await marked(), /float zoom/);
+  await press(flame, "ArrowDown");
+  assert.match(await flame.locator("+ .status").innerText(), /loop at mandelbrot\.comp:\d+.*iterations.*lanes active/);
+  await press(flame, "Escape");
+  assert.equal(await marked(), "");
+}));
+
+test("the heatmap reads the slowest workgroup by keyboard, and any on hover", () => withPage(PAGE, async (page) => {
+  const map = mandelbrot(page).getByLabel("Heatmap");
+  const slowest = await mandelbrot(page).locator("dt:text-is('Slowest') ~ dd").allTextContents();
+  const status = mandelbrot(page).locator(".heatmap + .status");
+  await map.focus();
+  assert.deepEqual((await status.innerText()).split(" · ").slice(0, 2), [slowest[0], slowest[1].replace("at ", "")]);
+  assert.equal((await hoverLines(map, 0.002, 0.002))[1], "x 0, y 0");
+}));
+
+test("Tab reaches everything, and shows where it is", () => withPage(PAGE, async (page) => {
+  const reached = new Set();
+  for (let presses = 0; !reached.has("ui.perfetto.dev"); presses++) {
+    assert(presses < 300);
+    await page.keyboard.press("Tab");
+    const [name, outline] = await page.locator(":focus").evaluate((node) =>
+      [node.getAttribute("aria-label") ?? node.textContent, getComputedStyle(node).outlineStyle]);
+    assert.equal(outline, "solid", `${name}`);
+    reached.add(name);
+  }
+  for (const name of ["Total", "blur.comp", "Timeline", "Zoom in", "Flame graph of regions", "Listing", "Heatmap"]) {
+    assert(reached.has(name), name);
+  }
+}));
+
+for (const colorScheme of /** @type {const} */ (["light", "dark"])) {
+  test(`in ${colorScheme}, text stands out and fits in 800 pixels`, () => withPage(PAGE, async (page) => {
+    const { background, weakest, overflow } = await page.evaluate(() => {
+      const luminance = (/** @type {string} */ colour) => {
+        const channels = (colour.match(/\d+/g) ?? []).map((value) => ((Number(value) / 255 + 0.055) / 1.055) ** 2.4);
+        return 0.2126 * channels[0] + 0.7152 * channels[1] + 0.0722 * channels[2] + 0.05;
+      };
+      const background = luminance(getComputedStyle(document.body).backgroundColor);
+      const ratios = [...document.querySelectorAll("main *")].map((node) => {
+        return luminance(getComputedStyle(node).color) / background;
+      });
+      const weakest = Math.min(...ratios.map((ratio) => Math.max(ratio, 1 / ratio)));
+      const overflows = (/** @type {Element} */ node) => node.scrollWidth > node.clientWidth;
+      return { background, weakest, overflow: [...document.querySelectorAll("html, .scrolls")].some(overflows) };
+    });
+    assert.equal(background > 0.5, colorScheme === "light");
+    assert(weakest >= 4.5, `a contrast of ${weakest}`);
+    assert(!overflow);
+
+    const timeline = page.locator("#timeline canvas");
+    const before = await pixels(timeline);
+    await page.getByRole("button", { name: "Light or dark" }).click();
+    assert.notEqual(await pixels(timeline), before);
+  }, { colorScheme, viewport: { width: 800, height: 600 } }));
+}

@@ -1,0 +1,133 @@
+// Pages of known figures, whose every name is markup.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { MARKUP, PLANTED, SHADERPROF, currentLine, hoverLines, pixels, press, run, withPage } from "./support.js";
+
+run(PLANTED, "planted.pftrace", "80", "inside.html");
+run(SHADERPROF, "report", "planted.pftrace", "--html", "report.html");
+
+/** @param {import("playwright-core").Page} page @param {number} column */
+function cells(page, column) {
+  return page.locator(`tbody tr > :nth-child(${column})`).allTextContents();
+}
+
+test("names and source stay text", () => withPage("inside.html", async (page) => {
+  const places = ["h1", ".lead", ".command", "header .name", ".costs .name", "h3", ".frame", ".line code", ".notes li"];
+  for (const place of places) assert(await page.locator(place).filter({ hasText: MARKUP }).count() > 0, place);
+  assert((await page.title()).includes(MARKUP));
+  assert.equal(await page.locator("img").count(), 0);
+  const word = (await page.locator(".next code").innerText()).replace(/^shaderprof compare (.*) --with .*/, "$1");
+  assert.equal(run("sh", "-c", `printf %s ${word}`), MARKUP);
+}));
+
+test("the table has the report's figures, sorts, and opens into sizes", () => withPage("report.html", async (page) => {
+  /** @type {{ shaders: { name: string, calls: number, share: number }[] }} */
+  const { shaders } = JSON.parse(run(SHADERPROF, "report", "planted.pftrace", "--json"));
+  const names = () => page.locator("tbody .name").allTextContents();
+  assert((await page.locator("h1").innerText()).startsWith(MARKUP));
+  await page.getByRole("button", { name: /^Show \d+ more/ }).press("Enter");
+  assert.deepEqual(await names(), shaders.map((shader) => shader.name));
+  assert.deepEqual(await cells(page, 3), shaders.map((shader) => String(shader.calls)));
+  assert.deepEqual(await cells(page, 7), shaders.map((shader) => `${(shader.share * 100).toFixed(1)}%`));
+
+  const byName = page.getByRole("button", { name: "Shader", exact: true });
+  await byName.press("Enter");
+  assert.deepEqual((await names()).slice(0, 3), [MARKUP, "kernel 1", "kernel 2"]);
+  await byName.press("Enter");
+  assert.deepEqual((await names()).slice(0, 2), ["paint", "kernel 39"]);
+
+  await page.getByRole("button", { name: /^Rows of kernel/ }).first().press("Enter");
+  assert.deepEqual((await page.locator(".inner > :nth-child(2)").allTextContents()).sort(), ["1 × 2 × 3", "2 × 2 × 3"]);
+  await page.keyboard.press("Enter");
+  assert.equal(await page.locator(".inner").count(), 0);
+}));
+
+test("labels open into their shaders, and passes have a table", () => withPage("report.html", async (page) => {
+  await page.getByRole("button", { name: "By label" }).click();
+  assert.deepEqual((await page.locator("tbody .name").allTextContents()).slice(0, 2), [`label ${MARKUP}`, MARKUP]);
+  assert.equal((await cells(page, 2))[0], "80");
+  await page.getByRole("button", { name: "Passes" }).click();
+  assert.deepEqual([await cells(page, 1), await cells(page, 5)], [[`pass ${MARKUP}`], ["500 µs"]]);
+}));
+
+test("the timeline names its slices, zooms and pans", () => withPage("report.html", async (page) => {
+  const [canvas, status, range] = ["canvas", ".status", ".range"].map((part) => page.locator(`#timeline ${part}`));
+  const first = [MARKUP, "dispatch of 1 × 2 × 3", "1.00 ms, from 0.000 ms"];
+  assert.deepEqual(await hoverLines(canvas, 0.02, 0.55), first);
+  await press(canvas, "ArrowRight");
+  assert.equal(await status.innerText(), first.join(" · "));
+  await press(canvas, "ArrowRight");
+  assert.match(await status.innerText(), /^kernel 1 .* from 1\.0[012]\d ms$/);
+  await press(canvas, "ArrowUp");
+  assert.match(await status.innerText(), /^label /);
+  await press(canvas, "ArrowDown", "ArrowDown");
+  assert.match(await status.innerText(), /^paint · draw · 300 µs/);
+
+  await press(canvas, "Escape");
+  const views = [await pixels(canvas)];
+  const changes = async (/** @type {() => Promise<void>} */ action) => {
+    await action();
+    const view = await pixels(canvas);
+    assert(!views.includes(view), String(action));
+    views.push(view);
+  };
+  await changes(() => press(canvas, "w"));
+  assert.match(await range.innerText(), / of /);
+  await changes(() => press(canvas, "d"));
+  await changes(() => canvas.dragTo(canvas, { sourcePosition: { x: 100, y: 90 }, targetPosition: { x: 600, y: 90 } }));
+  await changes(async () => {
+    const before = await range.innerText();
+    await page.mouse.wheel(0, -300);
+    await range.filter({ hasNotText: before }).waitFor();
+  });
+  await press(canvas, "0");
+  assert.equal(await pixels(canvas), views[0]);
+}));
+
+test("selecting a shader picks out its slices", () => withPage("report.html", async (page) => {
+  const canvas = page.locator("#timeline canvas");
+  const [all, name] = [await pixels(canvas), page.locator("tbody .name", { hasText: "kernel" }).first()];
+  await name.click();
+  assert.notEqual(await pixels(canvas), all);
+  await press(canvas, "ArrowRight", "ArrowRight");
+  assert((await page.locator("#timeline .status").innerText()).startsWith(`${await name.innerText()} · `));
+  await press(canvas, "Escape");
+  assert.equal(await name.getAttribute("aria-pressed"), "false");
+  assert.equal(await pixels(canvas), all);
+}));
+
+test("zones are as wide as their shares, and zoom", () => withPage("inside.html", async (page) => {
+  const flame = page.getByLabel("Flame graph of zones");
+  const width = async () => (await flame.getByText(MARKUP).boundingBox())?.width ?? 0;
+  const whole = (await flame.boundingBox())?.width ?? 0;
+  assert(Math.abs((await width()) - 0.2 * whole) < 1);
+  await press(flame, "ArrowDown", "ArrowDown", "Enter");
+  assert(Math.abs((await width()) - 0.25 * whole) < 1);
+  await flame.getByText(MARKUP).dblclick();
+  assert(Math.abs((await width()) - whole) < 1);
+}));
+
+test("a long listing opens at its hottest line, scrolls, and switches", () => withPage("inside.html", async (page) => {
+  const listing = page.locator(".listing");
+  assert.deepEqual(await currentLine(listing), ["~50.0%", "64", "", "15000", `line 15000 ${MARKUP}`]);
+  assert(await listing.locator(".line").count() < 1000);
+  await press(listing, "End");
+  await listing.getByText(`line 20000 ${MARKUP}`).waitFor();
+  await page.getByRole("group", { name: "Listing" }).getByRole("button").last().click();
+  assert.equal(await listing.locator("code").count(), 3);
+}));
+
+test("a large heatmap gives its values", () => withPage("inside.html", async (page) => {
+  const map = page.getByLabel("Heatmap");
+  assert.equal((await hoverLines(map, 0.25))[0], "200 ns");
+  assert.equal((await hoverLines(map, 0.75))[0], "800 ns");
+  await press(map, "ArrowLeft");
+  assert.match(await page.locator(".heatmap + .status").innerText(), /^200 ns · x 958 to 959, y 0 to 1/);
+}));
+
+test("it says which shader had probes in, and why one has nothing", () => withPage("inside.html", async (page) => {
+  const [probed, refused] = await page.locator(".analysis").allInnerTexts();
+  assert.match(probed, /in the running program, with probes in/);
+  assert.match(refused, /not analysed\s+It cannot be captured/);
+}));

@@ -1,0 +1,89 @@
+// Makes pages with the binary, and opens them in Chromium. An error, a message or a request there fails the test.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import { after } from "node:test";
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+
+/** @import { BrowserContextOptions, Locator, Page } from "playwright-core" */
+
+/** What the `planted` example puts in every name. */
+export const MARKUP = `</script><!--<img src=x onerror="alert('x')">&amp;`;
+
+const built = resolve(process.env.SHADERPROF_BUILT ?? join(import.meta.dirname, "../../../target/debug"));
+export const SHADERPROF = join(built, "shaderprof");
+export const PLANTED = join(built, "examples/planted");
+
+const candidates = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
+  (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, name)));
+const executablePath = candidates.find((path) => existsSync(path));
+assert(executablePath, "Chromium is not on PATH. Install it, for example with `sudo apt-get install chromium`.");
+
+const browser = await chromium.launch({ executablePath, args: ["--disable-gpu"] });
+export const scratch = mkdtempSync(join(tmpdir(), "shaderprof page é "));
+after(async () => {
+  await browser.close();
+  rmSync(scratch, { recursive: true });
+});
+
+/** Runs it in the scratch folder. @param {string} program @param {string[]} args */
+export function run(program, ...args) {
+  return execFileSync(program, args, { cwd: scratch, encoding: "utf8", stdio: "pipe" });
+}
+
+/**
+ * @param {string} file In the scratch folder.
+ * @param {(page: Page) => Promise<void>} check
+ * @param {BrowserContextOptions} [options]
+ */
+export async function withPage(file, check, options) {
+  const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options });
+  const address = pathToFileURL(join(scratch, file)).href;
+  /** @type {string[]} */
+  const problems = [];
+  page.on("pageerror", (error) => problems.push(String(error)));
+  page.on("console", (message) => ["error", "assert"].includes(message.type()) && problems.push(message.text()));
+  page.on("request", (request) => request.url() !== address && problems.push(`a request for ${request.url()}`));
+  try {
+    await page.goto(address);
+    assert.deepEqual(problems, []);
+    await page.locator("[aria-busy]").first().waitFor({ state: "detached" });
+    await check(page);
+    assert.deepEqual(problems, []);
+  } finally {
+    await page.close();
+  }
+}
+
+/** @param {Locator} target @param {string[]} keys */
+export async function press(target, ...keys) {
+  for (const key of keys) await target.press(key);
+}
+
+/** Its pixels, once what is due has been painted. @param {Locator} canvas */
+export function pixels(canvas) {
+  return canvas.evaluate(async (/** @type {HTMLCanvasElement} */ node) => {
+    await new Promise(requestAnimationFrame);
+    return node.toDataURL();
+  });
+}
+
+/** The tooltip's lines at a place, given as parts of the target's size. @param {Locator} target */
+export async function hoverLines(target, x = 0.5, y = 0.5) {
+  const box = await target.boundingBox();
+  assert(box);
+  await target.hover({ position: { x: box.width * x, y: box.height * y } });
+  return target.page().getByRole("tooltip").locator("div").allTextContents();
+}
+
+/** The listing's current line, which must be in view: share, count, lanes, number and text. @param {Locator} listing */
+export async function currentLine(listing) {
+  const line = listing.locator(".current");
+  const [outer, inner] = [await listing.boundingBox(), await line.boundingBox()];
+  assert(outer && inner && inner.y >= outer.y && inner.y + inner.height <= outer.y + outer.height);
+  return line.locator("> *").allTextContents();
+}
