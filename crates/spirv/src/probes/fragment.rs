@@ -5,7 +5,7 @@ use spirv::{BuiltIn, Capability, Decoration, ExecutionMode, Op, StorageClass};
 use crate::{Instruction, Module, Stage, Structure};
 
 impl Structure {
-    pub(super) fn declares_early_tests(&self) -> bool {
+    pub fn declares_early_tests(&self) -> bool {
         self.module.globals_of(Op::ExecutionMode).any(|mode| mode.word(1) == ExecutionMode::EarlyFragmentTests as u32)
     }
 

@@ -44,6 +44,8 @@ pub struct Probes {
     pub per_lane: bool,
     /// Force early depth tests if the shader allows them. The pipeline must not have alpha to coverage.
     pub early_tests: bool,
+    /// The address of two words. Results are kept only while the first is the greater.
+    pub gate: Option<u64>,
 }
 
 impl Probes {
@@ -70,6 +72,7 @@ impl Structure {
             clock: Some(ProbeClock { scope, mask: None, read_ticks: 1, read_in_loops: true, stops_at_barriers: true }),
             per_lane: self.stage.is_ray_tracing(),
             early_tests: true,
+            gate: None,
         }
     }
 

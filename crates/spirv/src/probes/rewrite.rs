@@ -169,7 +169,7 @@ impl<'a> Rewriter<'a> {
                 let ticks = b.excess(ticks, reading);
                 let ticks = b.math_with(Op::IAdd, ticks, 1);
                 let ticks = b.or_zero(counts, ticks);
-                map.add(b, structure.stage, ticks);
+                behind_gate(b, self.probes.gate, |b| map.add(b, structure.stage, ticks));
             }
             sums[0] = whole.sums(b, false);
             for (timer, timed) in each.iter().zip(self.timed) {
@@ -178,7 +178,7 @@ impl<'a> Rewriter<'a> {
         }
         if self.layout.slots > 0 {
             sums.extend(self.counters.iter().map(|&counter| [0, 1].map(|field| b.load_field(counter, field)).into()));
-            self.flush(b, address, &sums.concat());
+            behind_gate(b, self.probes.gate, |b| self.flush(b, address, &sums.concat()));
         }
         self.lanes.retire(b);
     }
@@ -205,6 +205,14 @@ impl<'a> Rewriter<'a> {
             b.call(&[add, first_word, offset, sum]);
         }
     }
+}
+
+fn behind_gate(b: &mut Builder, gate: Option<u64>, write: impl FnOnce(&mut Builder)) {
+    let Some(address) = gate else { return write(b) };
+    let (buffer, zero) = (b.buffer(address), b.constant(0));
+    let [opened, closed] = [0, 1].map(|word| b.load_word(buffer, zero, word));
+    let is_open = b.test(Op::ULessThan, &[closed, opened]);
+    b.when(is_open, write);
 }
 
 /// Counts lanes in a vector's first component, and subgroups in its second.
