@@ -5,6 +5,7 @@ mod commands;
 mod demo;
 mod files;
 mod layer;
+mod probes;
 mod program;
 mod terminal;
 

@@ -1,6 +1,7 @@
 //! Reads `pNext` chains, and changes them in a copy: a program's chain may be read-only memory,
 //! and may hold structures that are newer than our bindings.
 
+use std::any::Any;
 use std::ffi::c_void;
 
 use vulkanalia::chain::input_chain;
@@ -55,6 +56,55 @@ impl<T: InputChainStruct + Copy> Replaced<T> {
 
     pub fn head(&self) -> *const c_void {
         self.copies.first().map_or((&raw const *self.replacement).cast(), |first| first.as_ptr().cast())
+    }
+}
+
+/// A chain with any number of structures replaced or added.
+pub struct Edited {
+    head: *const c_void,
+    kept: Vec<Box<dyn Any>>,
+}
+
+impl Edited {
+    /// # Safety
+    /// `next` is null or a valid chain that outlives the result.
+    pub unsafe fn new(next: *const c_void) -> Self {
+        Self { head: next, kept: Vec::new() }
+    }
+
+    pub fn head(&self) -> *const c_void {
+        self.head
+    }
+
+    /// Whether the chain had a `T` to change. `None` if it cannot be copied.
+    pub fn change<T: InputChainStruct + Copy + 'static>(&mut self, edit: impl FnOnce(&mut T)) -> Option<bool> {
+        // SAFETY: the chain is the one promised to `new`, or one that we keep.
+        let replaced = unsafe {
+            if find::<T>(self.head).is_none() {
+                return Some(false);
+            }
+            Box::new(Replaced::new(self.head, edit)?)
+        };
+        self.head = replaced.head();
+        self.kept.push(replaced);
+        Some(true)
+    }
+
+    /// Changes the chain's `T`, or else a new one at its head.
+    pub fn change_or_add<T: InputChainStruct + Copy + Default + 'static>(
+        &mut self,
+        edit: impl Fn(&mut T),
+    ) -> Option<()> {
+        if !self.change(&edit)? {
+            let mut added = vec![T::default()];
+            added.iter_mut().for_each(edit);
+            let header = added.as_mut_ptr().cast::<vk::BaseInStructure>();
+            // SAFETY: every structure of a chain starts with this header.
+            unsafe { (*header).next = self.head.cast() };
+            self.head = header.cast();
+            self.kept.push(Box::new(added));
+        }
+        Some(())
     }
 }
 

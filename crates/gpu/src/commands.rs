@@ -156,6 +156,13 @@ impl<'a> Commands<'a> {
         unsafe { self.device.cmd_fill_buffer(self.handle, buffer, 0, vk::WHOLE_SIZE, 0) }
     }
 
+    /// Writes a few words at a (buffer, offset) pair.
+    pub fn update(self, to: (vk::Buffer, u64), words: &[u32]) {
+        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_ne_bytes()).collect();
+        // SAFETY: promised to `new`.
+        unsafe { self.device.cmd_update_buffer(self.handle, to.0, to.1, &bytes) }
+    }
+
     pub fn reset_queries(self, pool: vk::QueryPool, first: u32, count: u32) {
         // SAFETY: promised to `new`.
         unsafe { self.device.cmd_reset_query_pool(self.handle, pool, first, count) }

@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use vulkanalia::prelude::v1_2::*;
 
@@ -14,6 +14,8 @@ type Flags = vk::MemoryPropertyFlags;
 pub enum Placement {
     /// Mapped, and cached if possible, for the host to read and write.
     Host,
+    /// Mapped, and in the device's own memory.
+    MappedOnDevice,
     /// As near as the device offers to these properties.
     Like(Flags),
 }
@@ -22,11 +24,10 @@ impl Placement {
     /// Lower is better; `None` will not do.
     fn rank(self, flags: Flags) -> Option<u32> {
         let ordinary = Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
+        let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
         let (required, wanted, decisive) = match self {
-            Self::Host => {
-                let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
-                (mapped, mapped | Flags::HOST_CACHED, Flags::HOST_CACHED)
-            }
+            Self::Host => (mapped, mapped | Flags::HOST_CACHED, Flags::HOST_CACHED),
+            Self::MappedOnDevice => (mapped | Flags::DEVICE_LOCAL, ordinary, Flags::HOST_CACHED),
             Self::Like(wanted) => (Flags::empty(), wanted, Flags::DEVICE_LOCAL),
         };
         let differences = flags ^ wanted;
@@ -88,9 +89,23 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub fn new(device: &Arc<Device>, size: u64, usage: vk::BufferUsageFlags, placement: Placement) -> VkResult<Self> {
+        Self::shared(device, size, usage, placement, &[])
+    }
+
+    /// A buffer that the queues of several `families` can use at once.
+    pub fn shared(
+        device: &Arc<Device>,
+        size: u64,
+        usage: vk::BufferUsageFlags,
+        placement: Placement,
+        families: &[u32],
+    ) -> VkResult<Self> {
         let addressable = usage.contains(vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS);
         let usage = usage | vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST;
-        let info = vk::BufferCreateInfo { size: size.max(1), usage, ..Default::default() };
+        let mut info = vk::BufferCreateInfo::builder().size(size.max(1)).usage(usage);
+        if families.len() > 1 {
+            info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(families);
+        }
         // SAFETY: the buffer is new, and is bound once, to memory that meets its requirements.
         unsafe {
             let handle = Owned::new(device, device.create_buffer(&info, None)?);
@@ -98,7 +113,7 @@ impl Buffer {
             let memory = Owned::allocate(device, requirements, placement, addressable)?;
             device.bind_buffer_memory(*handle, *memory, 0)?;
             let mapped = match placement {
-                Placement::Host => {
+                Placement::Host | Placement::MappedOnDevice => {
                     NonNull::new(device.map_memory(*memory, 0, vk::WHOLE_SIZE, Default::default())?.cast())
                 }
                 Placement::Like(_) => None,
@@ -139,6 +154,29 @@ impl Buffer {
         }
     }
 
+    /// A copy of bytes that the device may be writing at this moment; empty if they are outside the buffer.
+    ///
+    /// # Safety
+    /// The device lives.
+    pub unsafe fn snapshot(&self, offset: u64, size: u64) -> Vec<u8> {
+        let Some(start) = self.mapped.filter(|_| offset.saturating_add(size) <= self.size) else { return Vec::new() };
+        let mut bytes = vec![0; size as usize];
+        // SAFETY: the range is inside the mapping.
+        unsafe { start.as_ptr().add(offset as usize).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
+        bytes
+    }
+
+    /// Writes a word that the device may be reading at this moment, after all that was written before.
+    ///
+    /// # Safety
+    /// The device lives, and `offset` is a multiple of 4.
+    pub unsafe fn poke(&self, offset: u64, word: u32) {
+        if let Some(start) = self.mapped.filter(|_| offset.saturating_add(4) <= self.size) {
+            // SAFETY: the word is aligned and inside the mapping.
+            unsafe { AtomicU32::from_ptr(start.add(offset as usize).cast().as_ptr()) }.store(word, Ordering::SeqCst);
+        }
+    }
+
     /// Reads a 64-bit word that the device may be writing at this moment.
     ///
     /// # Safety
@@ -174,6 +212,7 @@ mod tests {
         ];
         let best = |placement: Placement| (0..types.len()).filter_map(|i| Some((placement.rank(types[i])?, i))).min();
         assert_eq!(best(Placement::Host), Some((0, 4)));
+        assert_eq!(best(Placement::MappedOnDevice).map(|(_, index)| index), Some(3));
         assert_eq!(best(Placement::Like(Flags::DEVICE_LOCAL)), Some((0, 1)));
         assert_eq!(best(Placement::Like(Flags::DEVICE_LOCAL | mapped | Flags::HOST_CACHED)), Some((1, 3)));
     }

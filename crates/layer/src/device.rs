@@ -12,6 +12,7 @@ use shaderprof_trace::ObjectId;
 use vulkanalia::prelude::v1_0::*;
 
 use crate::capture::Pins;
+use crate::probing::Prober;
 use crate::session::Session;
 use crate::timing::{Harvest, Pools};
 use crate::tracking::Objects;
@@ -21,7 +22,12 @@ pub struct Instance {
     pub handle: vk::Instance,
     pub next: vk::InstanceCommands,
     pub next_proc_addr: vk::PFN_vkGetInstanceProcAddr,
+    /// As the program asked for it.
     pub api_version: u32,
+    /// As the layers below have it, which probes may have raised.
+    pub usable_version: u32,
+    /// The program can give its objects names.
+    pub has_debug_utils: bool,
 }
 
 pub struct Device {
@@ -44,6 +50,9 @@ pub struct Device {
     pub sees_all_work: AtomicBool,
     /// See [`Self::expect_graphics`].
     pub defers_timestamps: AtomicBool,
+    /// Its modules may have non-semantic instructions.
+    pub takes_markers: bool,
+    pub prober: Option<Prober>,
     pub objects: Objects,
     pub pools: Pools,
     pub pins: Mutex<Pins>,

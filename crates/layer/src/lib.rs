@@ -6,12 +6,13 @@
 //!
 //! `hooks` turn raw pointers into values and call down. `tracking` is safe bookkeeping of the
 //! program's objects. `timing` writes timestamps and, on a thread of its own, turns them into the
-//! trace. `capture` saves one dispatch.
+//! trace. `capture` saves one dispatch. `probing` measures inside the running shaders.
 
 mod capture;
 mod device;
 mod hooks;
 mod linux;
+mod probing;
 mod session;
 mod timing;
 mod tracking;

@@ -245,6 +245,10 @@ impl Session {
         !self.is_stopped() && self.settings.tracing.as_ref().is_some_and(before_end)
     }
 
+    pub fn probing(&self) -> Option<&launch::Probing> {
+        self.settings.tracing.as_ref().map(|tracing| &tracing.probing).filter(|probing| probing.is_on())
+    }
+
     /// What is submitted now goes in the trace.
     pub fn in_window(&self) -> bool {
         self.traces() && self.settings.tracing.as_ref().is_some_and(|tracing| self.frame.load(Relaxed) >= tracing.skip)

@@ -8,14 +8,18 @@ mod durations;
 pub mod heatmap;
 mod inside;
 pub mod page;
+mod probed;
 mod replay;
 mod summary;
+mod summary_probes;
 mod summary_text;
 mod table;
 
 pub use dispatches::DispatchList;
 pub use durations::{Durations, Spread};
 pub use inside::{Inside, Line, Listing, ListingKind, ListingLine, Region, Share, Zone};
+pub use probed::ProbedShader;
+pub use replay::{Difference, ReplayReport, ShaderId, Statistic, VkspTimes};
 pub use replay::{ReplayReport, ShaderId, Statistic, VkspTimes};
 pub use summary::Summary;
 

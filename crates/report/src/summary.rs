@@ -2,13 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use shaderprof_trace::{self as trace, Execution, ObjectId, Outcome, Process, WorkKind};
+use shaderprof_capture::ShaderHash;
+use shaderprof_trace::{self as trace, Execution, ObjectId, Outcome, Process, ShaderInfo, WorkKind};
 
-use crate::{Durations, SCHEMA};
+use crate::probed::{self, ProbeFields};
+use crate::{Durations, ProbedShader, SCHEMA};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Summary {
@@ -31,6 +33,8 @@ pub struct Summary {
     pub(crate) labels: Vec<LabelRow>,
     pub(crate) untimed_reasons: Vec<UntimedRow>,
     pub(crate) notes: Vec<String>,
+    #[serde(skip)]
+    probed: Vec<ProbedShader>,
 }
 
 #[derive(Debug, Serialize)]
@@ -58,6 +62,8 @@ pub(crate) struct ShaderRow {
     pub figures: Figures,
     /// Empty for graphics.
     pub sizes: Vec<SizeRow>,
+    #[serde(flatten)]
+    pub probes: ProbeFields,
 }
 
 #[derive(Debug, Serialize)]
@@ -195,12 +201,18 @@ struct ShaderTally {
     name: String,
     /// Its place among the stages of a draw, which breaks ties.
     rank: usize,
+    is_probed: bool,
     all: Tally,
     sizes: BTreeMap<Option<[u32; 3]>, Tally>,
 }
 
 impl Summary {
     pub fn of_trace(path: &Path) -> Result<Self, trace::Error> {
+        Self::with_sources(path, &[])
+    }
+
+    /// The source of a probed shader is looked for in `source_folders`, if its module does not embed it.
+    pub fn with_sources(path: &Path, source_folders: &[PathBuf]) -> Result<Self, trace::Error> {
         let mut totals = Totals::default();
         let processes = trace::read(path, |execution| totals.add(execution))?;
         let mut summary = Self::of_processes(&processes);
@@ -208,7 +220,43 @@ impl Summary {
         let mut groups: Vec<(Group, Tally)> = totals.groups.into_iter().collect();
         groups.sort_by_key(|(group, _)| *group);
         summary.add_groups(&processes, &groups);
+        summary.add_probed(probed::read(path, &processes, source_folders)?);
         Ok(summary)
+    }
+
+    /// The shaders that ran, costliest first.
+    pub fn shaders(&self) -> impl Iterator<Item = ShaderInfo> {
+        self.shaders.iter().map(|row| ShaderInfo {
+            name: row.name.clone(),
+            hash: ShaderHash(u64::from_str_radix(&row.hash, 16).unwrap_or(0).to_be_bytes()),
+            stage: row.stage.clone(),
+        })
+    }
+
+    /// The shaders that `--zones` or `--heatmap` chose, that with the costliest map first.
+    pub fn probed(&self) -> &[ProbedShader] {
+        &self.probed
+    }
+
+    fn add_probed(&mut self, mut shaders: Vec<ProbedShader>) {
+        let key = |row: &ShaderRow| (row.hash.clone(), row.stage.clone());
+        let rows: FxHashMap<_, usize> = self.shaders.iter().map(key).zip(0..).collect();
+        for probed in &mut shaders {
+            let (hash, stage) = (probed.shader.hash.to_string(), probed.shader.stage.clone());
+            if let Some(&row) = rows.get(&(hash.clone(), stage.clone())) {
+                // One shader can have a name for each of its pipelines.
+                probed.shader.name.clone_from(&self.shaders[row].name);
+                probed.heatmap.iter_mut().for_each(|map| map.shader.clone_from(&self.shaders[row].name));
+                self.shaders[row].probes = probed.fields();
+                continue;
+            }
+            // Only probes see the shaders that a binding table picks.
+            let figures = Tally { calls: probed.executions, ..Tally::default() }.figures(0);
+            let (name, probes) = (probed.shader.name.clone(), probed.fields());
+            let row = ShaderRow { name, hash, stage, figures, sizes: Vec::new(), probes };
+            self.shaders.extend((probed.executions > 0 || row.is_called()).then_some(row));
+        }
+        self.probed = shaders;
     }
 
     /// The trace holds work of any kind.
@@ -279,9 +327,17 @@ impl Summary {
                 group.kind == WorkKind::IndirectDispatch || (group.kind == WorkKind::Rays && group.size == [0; 3]);
             let stages = if group.kind.runs_shaders() { catalog.shaders(group.subject) } else { Vec::new() };
             for (rank, shader) in stages.into_iter().enumerate() {
-                let new = || ShaderTally { name: shader.name, rank, all: Tally::default(), sizes: BTreeMap::new() };
+                let is_probed = catalog.probed_stages(group.subject).any(|stage| stage.stage == shader.stage);
+                let new = || ShaderTally {
+                    name: shader.name,
+                    rank,
+                    is_probed: false,
+                    all: Tally::default(),
+                    sizes: BTreeMap::new(),
+                };
                 let shader = shaders.entry((shader.hash.to_string(), shader.stage)).or_insert_with(new);
                 shader.all.merge(tally);
+                shader.is_probed |= is_probed;
                 if group.kind != WorkKind::Draw {
                     shader.sizes.entry((!is_indirect).then_some(group.size)).or_default().merge(tally);
                 }
@@ -305,7 +361,15 @@ impl Summary {
                 .map(|(&groups, tally)| SizeRow { groups, figures: tally.figures(all_ns) })
                 .collect();
             sizes.sort_by_key(|row| row.figures.costliest_first());
-            self.shaders.push(ShaderRow { name: shader.name, hash, stage, figures: shader.all.figures(all_ns), sizes });
+            let probes = ProbeFields { probed: shader.is_probed, ..ProbeFields::default() };
+            self.shaders.push(ShaderRow {
+                name: shader.name,
+                hash,
+                stage,
+                figures: shader.all.figures(all_ns),
+                sizes,
+                probes,
+            });
         }
         self.shaders.sort_by_key(|row| row.figures.costliest_first());
     }

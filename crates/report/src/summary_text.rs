@@ -6,6 +6,7 @@ use shaderprof_launch::printable;
 
 use crate::Summary;
 use crate::summary::{Figures, NamedRow};
+use crate::summary_probes::{self, Detail};
 use crate::table::{Table, counted, groups, percent, time, write_notes};
 
 const FIGURES: [&str; 5] = ["calls", "total", "share", "median", "p95"];
@@ -17,17 +18,23 @@ const HASH_DIGITS: usize = 8;
 struct Text<'a> {
     summary: &'a Summary,
     brief: bool,
+    detail: Detail,
 }
 
 impl Summary {
     /// Everything, with each shader broken down by dispatch size.
     pub fn full(&self) -> impl fmt::Display {
-        Text { summary: self, brief: false }
+        Text { summary: self, brief: false, detail: Detail::Usual }
+    }
+
+    /// As [`Self::full`], with no region tree or listing cut to its costliest parts.
+    pub fn uncut(&self) -> impl fmt::Display {
+        Text { summary: self, brief: false, detail: Detail::All }
     }
 
     /// The costliest shaders and passes.
     pub fn brief(&self) -> impl fmt::Display {
-        Text { summary: self, brief: true }
+        Text { summary: self, brief: true, detail: Detail::Brief }
     }
 }
 
@@ -84,7 +91,7 @@ impl Text<'_> {
             };
             let [calls, total, share, median, p95] = cells(&shader.figures);
             table.row([
-                shader.name.clone(),
+                if shader.probes.probed { format!("{} *", shader.name) } else { shader.name.clone() },
                 shader.hash[..HASH_DIGITS].into(),
                 shader.stage.clone(),
                 size,
@@ -141,14 +148,23 @@ impl Text<'_> {
         let untimed = summary.untimed_reasons.iter().map(|row| {
             format!("{} not timed: {}.", counted(row.count, "execution was", "executions were"), row.reason)
         });
-        let graphics = summary.shaders.iter().filter(|shader| shader.sizes.is_empty());
+        let graphics = summary
+            .shaders
+            .iter()
+            .filter(|shader| shader.sizes.is_empty() && !shader.is_called() && shader.stage != "raygen");
         let draws = graphics.map(|shader| shader.figures.gpu_ns.is_some()).max().map(|timed| match timed {
             true => "Each stage of a draw shows the whole draw's time, which is also part of its pass's.".to_owned(),
             false => "Graphics is timed by pass. `record --draws` times each draw.".to_owned(),
         });
         let compiles_late = summary.has_work() && summary.devices.iter().any(|device| device.starts_with("llvmpipe"));
         let compiling = compiles_late.then(|| LATE_COMPILING.to_owned());
-        unfinished.chain(untimed).chain(draws).chain(compiling).chain(summary.notes.iter().cloned()).collect()
+        unfinished
+            .chain(untimed)
+            .chain(summary_probes::notes(summary))
+            .chain(draws)
+            .chain(compiling)
+            .chain(summary.notes.iter().cloned())
+            .collect()
     }
 }
 
@@ -159,6 +175,7 @@ impl fmt::Display for Text<'_> {
         let tables = [self.shaders(), passes, named_table("command", &self.summary.commands, commands), self.labels()];
         writeln!(formatter, "{}", self.headline())?;
         tables.iter().filter(|table| !table.is_empty()).try_for_each(|table| write!(formatter, "\n{table}"))?;
+        summary_probes::write(formatter, self.summary, self.detail)?;
         let notes = self.notes();
         if !notes.is_empty() {
             writeln!(formatter)?;

@@ -23,6 +23,16 @@ pub struct Catalog {
     pub(crate) labels: Vec<Label>,
 }
 
+impl ShaderInfo {
+    /// `selector` is a name, a stage, or the start of a hash.
+    pub fn is_selected_by(&self, selector: &str) -> bool {
+        /// Shorter selectors, such as a shader named `add`, would match hashes by chance.
+        const MIN_HASH_PREFIX: usize = 4;
+        let by_hash = selector.len() >= MIN_HASH_PREFIX && self.hash.to_string().starts_with(&selector.to_lowercase());
+        selector == self.name || selector == self.stage || by_hash
+    }
+}
+
 impl Stage {
     /// The shader as users know it, given each object's debug name.
     pub fn info<'a>(&self, debug_name: impl Fn(ObjectId) -> Option<&'a str>) -> ShaderInfo {
@@ -45,6 +55,11 @@ impl Catalog {
                 vec![ShaderInfo { name: "unknown shader".into(), hash: ShaderHash::default(), stage: "unknown".into() }]
             }
         }
+    }
+
+    /// The stages that a program runs with probes in.
+    pub fn probed_stages(&self, program: ObjectId) -> impl Iterator<Item = &Stage> {
+        self.programs.get(&program).into_iter().flat_map(|program| &program.stages).filter(|stage| stage.probed)
     }
 
     /// The label's name, then that of each label around it.

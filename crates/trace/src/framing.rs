@@ -19,6 +19,8 @@ pub const CLOCK_SNAPSHOT: u32 = 6;
 pub const TIMELINE: u32 = 50;
 /// The format version, in decimal. This and the next fields are in the range that Perfetto leaves to others.
 pub const VERSION: u32 = 1896;
+/// The process's key and the record's id, 8 bytes each, then a `ProbeRecord`.
+pub const PROBES: u32 = 1895;
 /// A module's 16-byte hash, then its deflated bytes.
 pub const MODULE: u32 = 1898;
 /// A `Batch`.

@@ -15,6 +15,7 @@ use crate::{Catalog, Error, ObjectId, Outcome, WorkKind};
 
 #[derive(Clone, Debug, Default)]
 pub struct Process {
+    pub(crate) key: u64,
     pub pid: u32,
     pub name: String,
     /// It ended cleanly, with everything written.
@@ -48,7 +49,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(&Execution)) -> Result<Vec<Proces
 
 pub(crate) struct TraceFile {
     pub file: File,
-    length: u64,
+    pub length: u64,
 }
 
 /// An empty field takes two bytes, and a hundred once decoded. Writers stay far below this many in a batch.
@@ -71,12 +72,15 @@ fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
 
 /// `nested` is the field whose messages hold lists of their own.
 pub(crate) fn decode<M: Message + Default>(deflated: &[u8], nested: u32) -> Result<M, Error> {
-    let bytes = inflate(deflated, MAX_BATCH_BYTES)?;
+    decode_bounded(&inflate(deflated, MAX_BATCH_BYTES)?, nested)
+}
+
+pub(crate) fn decode_bounded<M: Message + Default>(bytes: &[u8], nested: u32) -> Result<M, Error> {
     let count = |(number, payload)| 1 + if number == nested { fields(payload).count() } else { 0 };
-    if fields(&bytes).map(count).sum::<usize>() > MAX_FIELDS {
+    if fields(bytes).map(count).sum::<usize>() > MAX_FIELDS {
         return Err(Error::Damaged(format!("a batch has more than the limit of {MAX_FIELDS} records")));
     }
-    M::decode(&bytes[..]).map_err(|error| Error::Damaged(error.to_string()))
+    M::decode(bytes).map_err(|error| Error::Damaged(error.to_string()))
 }
 
 impl TraceFile {
@@ -134,6 +138,7 @@ impl TraceFile {
             })?;
             visit_executions(index, &facts, visit)?;
             processes.resize_with(processes.len().max(index + 1), Process::default);
+            processes[index].key = batch.process_key;
             processes[index].add(facts)
         })?;
         if processes.is_empty() { Err(Error::Cut(self.length)) } else { Ok(processes) }

@@ -126,6 +126,44 @@ pub struct Stage {
     /// The objects whose debug name the shader takes, best first.
     #[prost(uint64, repeated, tag = "7")]
     pub named_by: Vec<ObjectId>,
+    /// This program runs it with probes in.
+    #[prost(bool, tag = "8")]
+    pub probed: bool,
+}
+
+/// What probes have measured in one shader so far, or why they could not. It replaces any earlier one with its id.
+#[derive(Clone, Message)]
+pub(crate) struct ProbeRecord {
+    #[prost(message, required, tag = "1")]
+    pub shader: Stage,
+    #[prost(string, optional, tag = "2")]
+    pub refusal: Option<String>,
+    /// A `Measurement` as JSON, deflated. Empty if there is only a map.
+    #[prost(bytes, tag = "3")]
+    pub measurement: Vec<u8>,
+    #[prost(message, optional, tag = "4")]
+    pub map: Option<MapRecord>,
+    #[prost(string, repeated, tag = "5")]
+    pub notes: Vec<String>,
+    #[prost(uint64, tag = "6")]
+    pub executions: u64,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct MapRecord {
+    #[prost(uint32, tag = "1")]
+    pub width: u32,
+    #[prost(uint32, tag = "2")]
+    pub height: u32,
+    #[prost(uint64, tag = "3")]
+    pub executions: u64,
+    #[prost(double, optional, tag = "4")]
+    pub ns_per_tick: Option<f64>,
+    #[prost(double, tag = "5")]
+    pub cost: f64,
+    /// Little-endian `f32`, deflated.
+    #[prost(bytes, tag = "6")]
+    pub ticks: Vec<u8>,
 }
 
 /// Executions in order of submission, one value of each column for each. A pass precedes its draws.

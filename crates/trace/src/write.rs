@@ -17,7 +17,7 @@ use crate::perfetto::{ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use crate::records::{self, Batch, Facts, Label, ProcessRecord, STATES_DISPATCHES, STATES_SETS, Text};
 use crate::timeline::{self, Category, Key, Timeline};
 use crate::track::Track;
-use crate::{Catalog, DispatchState, LabelScope, ObjectId, Outcome, Program, WorkKind};
+use crate::{Catalog, DispatchState, LabelScope, ObjectId, Outcome, Probed, Program, WorkKind};
 
 /// A batch is appended when it reaches this size, which bounds the memory of writer and reader.
 const BATCH_BYTES: usize = 1 << 20;
@@ -59,6 +59,10 @@ struct SliceTexts {
     entry_point: timeline::Text,
 }
 
+fn labelled(slice_name: String, is_probed: bool) -> String {
+    if is_probed { slice_name + " (with probes)" } else { slice_name }
+}
+
 pub struct Writer {
     appender: Appender,
     /// The first failure to append. Nothing is written after it.
@@ -74,6 +78,7 @@ pub struct Writer {
     threads: FxHashSet<u32>,
     tracks: FxHashMap<ObjectId, Track>,
     was_complete: bool,
+    next_pass_is_probed: bool,
 
     modules: Vec<(ModuleHash, Vec<u8>)>,
     facts: Facts,
@@ -104,6 +109,7 @@ impl Writer {
             threads: FxHashSet::default(),
             tracks: FxHashMap::default(),
             was_complete: false,
+            next_pass_is_probed: false,
             modules: Vec::new(),
             facts: Facts { process: Some(ProcessRecord { pid, name: name.to_owned() }), ..Facts::default() },
             pending_bytes: name.len() + 1,
@@ -148,6 +154,22 @@ impl Writer {
         self.facts.programs.push(program.clone());
         program.compute_shader = String::new();
         self.catalog.programs.insert(program.id, program);
+    }
+
+    /// Writes a shader's results at once, in place of any earlier ones with this `id`.
+    pub fn add_probed(&mut self, id: ObjectId, probed: &Probed) {
+        // They refer to names and a module that may not be in the file yet.
+        if self.pending_bytes > 0 || self.was_complete {
+            self.append_batch(false);
+        }
+        if self.failure.is_none() {
+            self.failure = probed.packet(self.key, id).and_then(|packet| self.appender.append(&[], &packet)).err();
+        }
+    }
+
+    /// The pass that is added next draws with a probed shader.
+    pub fn mark_next_pass_probed(&mut self, is_probed: bool) {
+        self.next_pass_is_probed = is_probed;
     }
 
     pub fn set_name(&mut self, id: ObjectId, name: &str) {
@@ -296,7 +318,8 @@ impl Writer {
             WorkKind::Draw => (Category::Draw, self.texts_of(work.subject).name),
             WorkKind::Rays => (Category::Rays, self.texts_of(work.subject).name),
             WorkKind::Pass => {
-                (Category::Pass, self.timeline.text(&self.catalog.pass_name(work.subject, label, work.size)))
+                let name = self.catalog.pass_name(work.subject, label, work.size);
+                (Category::Pass, self.timeline.text(&labelled(name, self.next_pass_is_probed)))
             }
             WorkKind::Copy => (Category::Copy, self.timeline.text(self.catalog.name(work.subject).unwrap_or("copy"))),
             WorkKind::Build => {
@@ -329,7 +352,9 @@ impl Writer {
             names.dedup();
             let stage = self.catalog.programs.get(&program).and_then(|program| program.stages.first());
             SliceTexts {
-                name: self.timeline.text(&names.join(" + ")),
+                name: self
+                    .timeline
+                    .text(&labelled(names.join(" + "), self.catalog.probed_stages(program).next().is_some())),
                 module: self.timeline.text(&format!("vksp_s{}", stage.map_or(0, |stage| stage.module_number))),
                 entry_point: self.timeline.text(stage.map_or("", |stage| &stage.entry_point)),
             }

@@ -12,13 +12,16 @@ use crate::terminal::{print, quoted};
 pub struct Arguments {
     #[command(flatten)]
     recording: Recording,
+    /// Put heatmaps in the trace, for `report --heatmap` to draw
+    #[arg(long, group = "probes")]
+    heatmap: bool,
     /// Print one line for a game's launch options in Steam
     #[arg(long)]
     steam: bool,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let settings = Settings { tracing: Some(arguments.recording.tracing()?), ..Settings::default() };
+    let settings = Settings { tracing: Some(arguments.recording.tracing(arguments.heatmap)?), ..Settings::default() };
     let ours = settings.variables().into_iter().filter_map(|(name, value)| Some((name, value?)));
     let mut text = String::new();
     for (name, value) in Layer::cached()?.variables().into_iter().chain(ours) {

@@ -3,12 +3,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgGroup, Args};
 use shaderprof_capture::vksp::suffixed;
-use shaderprof_launch::{Settings, Tracing};
+use shaderprof_launch::{Probing, Settings, Tracing};
 use shaderprof_report::Summary;
+use shaderprof_report::heatmap::Heatmap;
 
 use crate::files::{self, InFile};
+use crate::probes;
 use crate::program::{Finished, Program};
 use crate::terminal::{say, show, typed};
 
@@ -16,11 +19,16 @@ use crate::terminal::{say, show, typed};
 pub struct Arguments {
     #[command(flatten)]
     recording: Recording,
+    /// Draw where the costliest shader's time goes, by pixel, ray or workgroup; the values go to FILE.npy
+    #[arg(long, value_name = "FILE.png", group = "probes")]
+    heatmap: Option<PathBuf>,
     #[command(flatten)]
     program: Program,
 }
 
+/// The command that has these also has a `--heatmap` in the group `probes`.
 #[derive(Args)]
+#[command(group = ArgGroup::new("probes").multiple(true))]
 pub struct Recording {
     /// The trace to write
     #[arg(short, long, value_name = "FILE", default_value = "shaderprof.pftrace")]
@@ -37,12 +45,27 @@ pub struct Recording {
     /// Record only N frames; the program runs on
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     frames: Option<u64>,
+    /// Time the markers inside every shader, or the regions of the one that --shader selects if it has none
+    #[arg(long, group = "probes")]
+    zones: bool,
+    /// Probe only this shader: a name, a stage, or the start of a hash
+    #[arg(long, value_name = "SEL", requires = "probes", value_parser = NonEmptyStringValueParser::new())]
+    shader: Option<String>,
 }
 
 impl Recording {
-    pub fn tracing(&self) -> Result<Tracing> {
-        let Self { draws, isolate, skip, frames, .. } = *self;
-        Ok(Tracing { path: files::writable(&self.output)?, draws, isolate, skip, frames, ..Tracing::default() })
+    pub fn tracing(&self, heatmap: bool) -> Result<Tracing> {
+        let Self { draws, isolate, skip, frames, zones, .. } = *self;
+        let probing = Probing { zones, heatmap, selectors: Vec::from_iter(self.shader.clone()) };
+        Ok(Tracing {
+            path: files::writable(&self.output)?,
+            draws,
+            isolate,
+            skip,
+            frames,
+            probing,
+            ..Tracing::default()
+        })
     }
 }
 
@@ -73,29 +96,46 @@ impl Drop for Earlier<'_> {
     }
 }
 
-pub fn run(Arguments { recording, program }: Arguments) -> Result<ExitCode> {
-    let tracing = recording.tracing()?;
+pub fn run(Arguments { recording, heatmap, program }: Arguments) -> Result<ExitCode> {
+    let tracing = recording.tracing(heatmap.is_some())?;
+    for picture in heatmap.iter().flat_map(|picture| [picture.clone(), Heatmap::npy_path(picture)]) {
+        if files::writable(&picture)? == tracing.path {
+            bail!("{}: the heatmap would replace the trace; give each a path of its own", picture.display());
+        }
+    }
     let path = tracing.path.clone();
     let earlier = Earlier::set_aside(&path)?;
     let finished = program.run(Settings { tracing: Some(tracing), ..Settings::default() }, |_| ())?;
     let result = summarize(&recording, &path, &finished);
     match result {
-        Ok(true) => earlier.discard(),
+        Ok(Some(_)) => earlier.discard(),
         _ => drop(earlier),
     }
-    Ok(finished.exit_code(result.map(drop)))
+    let finish = |summary: Summary| finish_probes(&recording, heatmap.as_deref(), &summary);
+    Ok(finished.exit_code(result.and_then(|summary| summary.map_or(Ok(()), finish))))
 }
 
-/// False if the layer stopped before it wrote any work, which it has said itself.
-fn summarize(recording: &Recording, path: &Path, finished: &Finished) -> Result<bool> {
+fn finish_probes(recording: &Recording, picture: Option<&Path>, summary: &Summary) -> Result<()> {
+    let selector = recording.shader.as_deref();
+    if let Some(picture) = picture {
+        // The layer has applied the selector, to names that the shader may since have lost.
+        let kept = selector.filter(|_| summary.probed().iter().all(|shader| shader.heatmap.is_none()));
+        show(format_args!("\n{}", probes::save_heatmap(summary, kept, picture)?.summary()));
+        probes::say_saved(picture);
+    }
+    if recording.zones { probes::expect_zones(summary, selector) } else { Ok(()) }
+}
+
+/// `None` if the layer stopped before it wrote any work, which it has said itself.
+fn summarize(recording: &Recording, path: &Path, finished: &Finished) -> Result<Option<Summary>> {
     finished.expect_layer()?;
     let summary = path.is_file().then(|| {
         shaderprof_trace::drop_torn_packet(path)?;
-        Summary::of_trace(path)
+        Summary::with_sources(path, &files::source_folders(&[], path))
     });
     let summary = match summary {
         Some(Ok(summary)) if summary.has_work() => summary,
-        _ if finished.recording_stopped => return Ok(false),
+        _ if finished.recording_stopped => return Ok(None),
         Some(Err(error)) => return Err(error).in_file(&recording.output),
         None => {
             bail!("{}: it is not a file that can be read back; give -o the path of one", recording.output.display())
@@ -113,5 +153,5 @@ fn summarize(recording: &Recording, path: &Path, finished: &Finished) -> Result<
     if let Some(hash) = summary.costliest_compute_shader() {
         show(format_args!("  shaderprof capture --shader {hash:.8} -o slowest.spcap -- APP...\n"));
     }
-    Ok(true)
+    Ok(Some(summary))
 }

@@ -2,12 +2,13 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use serde::Serialize;
 use shaderprof_report::{DispatchList, Summary};
 
 use crate::files::{self, InFile};
+use crate::probes;
 use crate::terminal::{print, print_json};
 
 #[derive(Args)]
@@ -19,6 +20,18 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Draw the costliest heatmap of a trace that was recorded with --heatmap; the values go to FILE.npy
+    #[arg(long, value_name = "FILE.png")]
+    heatmap: Option<PathBuf>,
+    /// Draw this shader's heatmap: a name, a stage, or the start of a hash
+    #[arg(long, value_name = "SEL", requires = "heatmap")]
+    shader: Option<String>,
+    /// Show whole region trees and listings, and not only their costliest parts
+    #[arg(long)]
+    full: bool,
+    /// A folder in which to look for source that a probed shader does not embed
+    #[arg(long, value_name = "DIR")]
+    source_dir: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -29,12 +42,20 @@ struct Document<'a> {
     dispatch_list: Option<DispatchList<'a>>,
 }
 
-pub fn run(Arguments { trace, dispatches, json }: Arguments) -> Result<ExitCode> {
+pub fn run(Arguments { trace, dispatches, json, heatmap, shader, full, source_dir }: Arguments) -> Result<ExitCode> {
     files::expect_trace(&trace)?;
-    let summary = Summary::of_trace(&trace).in_file(&trace)?;
+    let summary = Summary::with_sources(&trace, &files::source_folders(&source_dir, &trace)).in_file(&trace)?;
+    if let Some(picture) = heatmap {
+        if files::writable(&picture)? == trace.canonicalize()? {
+            bail!("{}: the heatmap would replace the trace; give it a path of its own", picture.display());
+        }
+        probes::save_heatmap(&summary, shader.as_deref(), &picture).in_file(&trace)?;
+        probes::say_saved(&picture);
+    }
     let dispatch_list = dispatches.then(|| DispatchList::of_trace(&trace)).transpose().in_file(&trace)?;
     match dispatch_list {
         _ if json => print_json(&Document { summary: &summary, dispatch_list })?,
+        None if full => print(summary.uncut())?,
         None => print(summary.full())?,
         Some(list) => {
             let mut output = BufWriter::new(io::stdout().lock());

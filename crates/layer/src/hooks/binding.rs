@@ -1,5 +1,7 @@
 //! Commands that bind shaders, descriptors and constants. Only compute's descriptors are followed.
 
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 
 use vulkanalia::prelude::v1_0::*;
@@ -18,10 +20,11 @@ fn has_compute(stages: vk::ShaderStageFlags) -> bool {
 hooks! {
     #[Always vkCmdBindPipeline PFN_vkCmdBindPipeline]
     fn cmd_bind_pipeline(buffer: vk::CommandBuffer, point: vk::PipelineBindPoint, pipeline: vk::Pipeline) {
+        let bound = Cell::new(pipeline);
         noting(
             buffer,
-            |recorder| recorder.bind_pipeline(point, pipeline),
-            |next| (next.cmd_bind_pipeline)(buffer, point, pipeline),
+            |recorder| bound.set(recorder.bind_pipeline(point, pipeline)),
+            |next| (next.cmd_bind_pipeline)(buffer, point, bound.get()),
         );
     }
 
@@ -32,12 +35,20 @@ hooks! {
         stages: *const vk::ShaderStageFlags,
         shaders: *const vk::ShaderEXT,
     ) {
+        let (own, with_twins) = (slice(shaders, count), RefCell::new(Cow::Borrowed(slice(shaders, count))));
         let note = |recorder: &mut Recorder| {
             for (index, &stage) in slice(stages, count).iter().enumerate() {
-                recorder.bind_shader(stage, slice(shaders, count).get(index).copied().unwrap_or_default());
+                let shader = own.get(index).copied().unwrap_or_default();
+                let bound = recorder.bind_shader(stage, shader);
+                if bound != shader {
+                    with_twins.borrow_mut().to_mut()[index] = bound;
+                }
             }
         };
-        noting(buffer, note, |next| (next.cmd_bind_shaders_ext)(buffer, count, stages, shaders));
+        noting(buffer, note, |next| {
+            let with_twins = with_twins.borrow();
+            (next.cmd_bind_shaders_ext)(buffer, count, stages, if own.is_empty() { shaders } else { with_twins.as_ptr() })
+        });
     }
 
     #[Always vkCmdBindDescriptorSets PFN_vkCmdBindDescriptorSets]

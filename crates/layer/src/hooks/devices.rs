@@ -14,6 +14,7 @@ use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceC
 use super::lookup::{self, DEVICES, INSTANCES, QUEUES};
 use super::{ALIAS_SUFFIXES, find_hook, hooked, slice, text};
 use crate::device::{Device, Instance};
+use crate::probing::{self, Abilities, Prober, Request};
 use crate::session::{Session, guard};
 use crate::timing::{Event, Patience};
 
@@ -62,17 +63,32 @@ hooks! {
         (*link).payload.layer_info = next.next;
         let next_proc_addr = next.next_get_instance_proc_addr;
         let Some(create) = next_proc_addr(vk::Instance::null(), c"vkCreateInstance".as_ptr()) else { return FAILED };
-        let result = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateInstance>(create)(
-            info, allocator, handle,
-        );
+        let create = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateInstance>(create);
+        let application = (*info).application_info.as_ref().copied().unwrap_or_default();
+        let api_version = application.api_version;
+        // Probes need device addresses and subgroups, which are simplest to have from 1.1 on.
+        let is_raised = api_version < VULKAN_1_1 && guard(probing::is_wanted) == Some(true) && {
+            let application = vk::ApplicationInfo { api_version: VULKAN_1_1, ..application };
+            let raised = vk::InstanceCreateInfo { application_info: &application, ..*info };
+            create(&raised, allocator, handle) == vk::Result::SUCCESS
+        };
+        let result = if is_raised {
+            vk::Result::SUCCESS
+        } else {
+            (*link).payload.layer_info = next.next;
+            create(info, allocator, handle)
+        };
         if result != vk::Result::SUCCESS {
             return result;
         }
         let handle = *handle;
         let track = || {
             let next = vk::InstanceCommands::load(|name| next_proc_addr(handle, name));
-            let api_version = (*info).application_info.as_ref().map_or(0, |application| application.api_version);
-            let instance = Instance { session: Session::acquire(), handle, next, next_proc_addr, api_version };
+            let usable_version = if is_raised { VULKAN_1_1 } else { api_version };
+            let extensions = slice((*info).enabled_extension_names, (*info).enabled_extension_count);
+            let has_debug_utils = extensions.iter().any(|&name| CStr::from_ptr(name) == c"VK_EXT_debug_utils");
+            let session = Session::acquire();
+            let instance = Instance { session, handle, next, next_proc_addr, api_version, usable_version, has_debug_utils };
             INSTANCES.insert(handle.dispatch_key(), Arc::new(instance));
         };
         guard(track).map_or(FAILED, |()| result)
@@ -120,12 +136,26 @@ hooks! {
             enabled_extension_count: extensions.len() as u32,
             ..*info
         };
-        let result = create(physical, &extended, allocator, handle);
+        let request = guard(|| instance.session.probing().map(|_| Request::new(&instance, physical, &extended)));
+        let abilities = request.flatten().map(|request| {
+            let request = request?;
+            match create(physical, &request.info(), allocator, handle) {
+                vk::Result::SUCCESS => Ok(request.abilities),
+                error => Err(format!("the driver refused a device with the features that probes need ({error:?})")),
+            }
+        });
+        let result = if matches!(abilities, Some(Ok(_))) {
+            vk::Result::SUCCESS
+        } else {
+            (*link).payload.layer_info = next.next;
+            create(physical, &extended, allocator, handle)
+        };
         if result != vk::Result::SUCCESS {
             return result;
         }
         let calibrate = calibration.map(|(_, command)| command);
-        guard(|| track_device(instance, physical, *handle, &*info, next.next_get_device_proc_addr, calibrate))
+        let next_proc_addr = next.next_get_device_proc_addr;
+        guard(|| track_device(instance, physical, *handle, &*info, next_proc_addr, calibrate, abilities))
             .map_or(FAILED, |()| result)
     }
 
@@ -258,6 +288,7 @@ unsafe fn track_device(
     info: &vk::DeviceCreateInfo,
     next_proc_addr: vk::PFN_vkGetDeviceProcAddr,
     calibrate: Option<&CStr>,
+    abilities: Option<Result<Abilities, String>>,
 ) {
     let session = instance.session;
     let queries = (&instance.next, instance.handle);
@@ -285,7 +316,9 @@ unsafe fn track_device(
         let commands = load_commands(handle, next_proc_addr);
         let calibrate = calibrate.and_then(|command| next_proc_addr(handle, command.as_ptr()));
         let callback = loader_info::<LayerDeviceCreateInfo>(info.next, LayerFunction::LOADER_DATA_CALLBACK);
-        let device = Device {
+        let takes_markers = instance.api_version.min(properties.api_version) >= vk::make_version(1, 3, 0)
+            || origin.extensions.iter().any(|name| name == "VK_KHR_shader_non_semantic_info");
+        let mut device = Device {
             id: session.new_id(),
             number: session.devices.fetch_add(1, Relaxed),
             session,
@@ -303,12 +336,15 @@ unsafe fn track_device(
                 .is_some_and(|group| group.physical_device_count > 1),
             sees_all_work: true.into(),
             defers_timestamps: false.into(),
+            takes_markers,
+            prober: None,
             objects: Default::default(),
             pools: Default::default(),
             pins: Default::default(),
             queues: Default::default(),
             instance: instance.clone(),
         };
+        device.prober = abilities.and_then(|abilities| Prober::new(&device, info, abilities));
         (handle.dispatch_key(), device)
     };
     session.trace(|| Event::Device(device.id, device.origin.clone()));
@@ -325,6 +361,7 @@ unsafe fn forget_device(device: &Device) {
         while queue.harvests.pop().is_some() {}
     }
     device.pools.clear();
+    device.prober.iter().for_each(Prober::release);
     device.pins.lock().release();
     // SAFETY: the device has not been destroyed yet.
     DEVICES.remove(unsafe { device.gpu.handle.dispatch_key() });

@@ -31,14 +31,17 @@ unsafe fn rays(buffer: vk::CommandBuffer, size: [u32; 3], call: impl FnOnce(&vk:
     unsafe { around(buffer, Recorder::start_work, call, |recorder, ()| recorder.finish_rays(size)) }
 }
 
-const GENERATED: &str = "it is a sequence of device-generated commands, whose shaders the layer cannot see";
+fn generated(recorder: &mut Recorder) {
+    recorder.unbind_twins();
+    recorder.untimed_work("it is a sequence of device-generated commands, whose shaders the layer cannot see");
+}
 
 hooks! {
     #[Always vkCmdExecuteGeneratedCommandsEXT PFN_vkCmdExecuteGeneratedCommandsEXT]
     fn cmd_execute_generated(buffer: vk::CommandBuffer, prepared: u32, info: *const vk::GeneratedCommandsInfoEXT) {
         noting(
             buffer,
-            |recorder| recorder.untimed_work(GENERATED),
+            generated,
             |next| {
                 (next.cmd_execute_generated_commands_ext)(buffer, prepared, info);
             },
@@ -49,7 +52,7 @@ hooks! {
     fn cmd_execute_generated_nv(buffer: vk::CommandBuffer, prepared: u32, info: *const vk::GeneratedCommandsInfoNV) {
         noting(
             buffer,
-            |recorder| recorder.untimed_work(GENERATED),
+            generated,
             |next| {
                 (next.cmd_execute_generated_commands_nv)(buffer, prepared, info);
             },

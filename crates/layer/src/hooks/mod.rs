@@ -36,9 +36,13 @@ mod interruptions;
 mod lookup;
 mod names;
 mod passes;
+mod pipeline_info;
 mod pipelines;
 mod queues;
+mod ray_groups;
 mod resources;
+mod substitutes;
+mod twins;
 mod usage;
 
 use std::ffi::{CStr, c_char};
@@ -55,6 +59,7 @@ enum Mode {
     Always,
     Tracing,
     Capturing,
+    Probing,
 }
 
 struct Hook {
@@ -67,7 +72,7 @@ struct Hook {
 const ALIAS_SUFFIXES: [&str; 3] = ["KHR", "EXT", "AMD"];
 
 fn find_hook(command: &str) -> Option<&'static Hook> {
-    const AREAS: [&[Hook]; 14] = [
+    const AREAS: [&[Hook]; 15] = [
         binding::HOOKS,
         command_buffers::HOOKS,
         copies::HOOKS,
@@ -80,6 +85,7 @@ fn find_hook(command: &str) -> Option<&'static Hook> {
         passes::HOOKS,
         pipelines::HOOKS,
         queues::HOOKS,
+        ray_groups::HOOKS,
         resources::HOOKS,
         usage::HOOKS,
     ];
@@ -93,12 +99,13 @@ fn hooked(session: &Session, command: &str, next: vk::PFN_vkVoidFunction) -> vk:
         Mode::Always => true,
         Mode::Tracing => session.settings.tracing.is_some(),
         Mode::Capturing => session.capturer.is_some(),
+        Mode::Probing => session.probing().is_some(),
     };
     next.map(|next| find_hook(command).filter(is_needed).map_or(next, |hook| hook.function))
 }
 
 /// A Vulkan array. Its pointer may be anything if it is empty, and null if it is optional.
-unsafe fn slice<'a, T>(pointer: *const T, count: impl TryInto<usize>) -> &'a [T] {
+pub unsafe fn slice<'a, T>(pointer: *const T, count: impl TryInto<usize>) -> &'a [T] {
     match count.try_into() {
         // SAFETY: valid usage.
         Ok(count @ 1..) if !pointer.is_null() => unsafe { std::slice::from_raw_parts(pointer, count) },

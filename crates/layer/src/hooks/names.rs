@@ -131,5 +131,6 @@ unsafe fn name_object(device: &Device, kind: vk::ObjectType, raw: u64, name: *co
 
 pub fn set_name(device: &Device, id: ObjectId, name: String) {
     device.session.capturer.iter().for_each(|capturer| capturer.set_name(id, name.clone()));
+    device.prober.iter().for_each(|prober| prober.set_name(id, &name));
     device.session.trace(|| Event::Name(id, name));
 }

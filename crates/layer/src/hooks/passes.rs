@@ -161,7 +161,9 @@ unsafe fn begin_pass(recorder: &mut Recorder, begin: PassBegin, area: vk::Rect2D
     if unsafe { chain::find::<vk::DeviceGroupRenderPassBeginInfo>(next) }.is_some() {
         recorder.mask_devices();
     }
-    recorder.begin_pass(PassBegin { extent: [area.extent.width, area.extent.height], ..begin });
+    let extent = [area.extent.width, area.extent.height];
+    let far_corner = [extent[0].saturating_add_signed(area.offset.x), extent[1].saturating_add_signed(area.offset.y)];
+    recorder.begin_pass(PassBegin { extent, far_corner, ..begin });
 }
 
 unsafe fn end_pass(buffer: vk::CommandBuffer, call: impl FnOnce(&vk::DeviceCommands)) {

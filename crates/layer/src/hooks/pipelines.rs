@@ -11,6 +11,9 @@ use vulkanalia::prelude::v1_0::*;
 
 use super::descriptors::pipeline_layout;
 use super::lookup::{before, with_device};
+use super::pipeline_info::PipelineInfo;
+use super::substitutes::{Kept, with_code, without_markers};
+use super::twins::{self, ShaderObject};
 use super::{Allocator, slice, text};
 use crate::device::Device;
 use crate::session::guard;
@@ -26,7 +29,9 @@ hooks! {
         module: *mut vk::ShaderModule,
     ) -> vk::Result {
         with_device(handle, |device| {
-            let call = || (device.next().create_shader_module)(handle, info, allocator, module);
+            let stripped = guard(|| without_markers(device, slice((*info).code.cast(), (*info).code_size))).flatten();
+            let usable = stripped.as_ref().map_or(*info, |code| with_code(*info, code));
+            let call = || (device.next().create_shader_module)(handle, &usable, allocator, module);
             let result = device.session.cpu_slice("vkCreateShaderModule", call);
             if result == vk::Result::SUCCESS {
                 guard(|| {
@@ -59,12 +64,10 @@ hooks! {
         pipelines: *mut vk::Pipeline,
     ) -> vk::Result {
         with_device(handle, |device| {
-            let call = || (device.next().create_compute_pipelines)(handle, cache, count, infos, allocator, pipelines);
-            let result = device.session.cpu_slice("vkCreateComputePipelines", call);
-            track(device, &device.objects.pipelines, slice(pipelines, count), slice(infos, count), |info| {
-                compute(device, info)
-            });
-            result
+            let call = |cache, infos: &[_], allocator, pipelines| {
+                (device.next().create_compute_pipelines)(handle, cache, infos.len() as u32, infos.as_ptr(), allocator, pipelines)
+            };
+            create_pipelines(device, "vkCreateComputePipelines", slice(infos, count), (cache, allocator, pipelines), call)
         })
     }
 
@@ -78,12 +81,10 @@ hooks! {
         pipelines: *mut vk::Pipeline,
     ) -> vk::Result {
         with_device(handle, |device| {
-            let call = || (device.next().create_graphics_pipelines)(handle, cache, count, infos, allocator, pipelines);
-            let result = device.session.cpu_slice("vkCreateGraphicsPipelines", call);
-            track(device, &device.objects.pipelines, slice(pipelines, count), slice(infos, count), |info| {
-                graphics(device, info)
-            });
-            result
+            let call = |cache, infos: &[_], allocator, pipelines| {
+                (device.next().create_graphics_pipelines)(handle, cache, infos.len() as u32, infos.as_ptr(), allocator, pipelines)
+            };
+            create_pipelines(device, "vkCreateGraphicsPipelines", slice(infos, count), (cache, allocator, pipelines), call)
         })
     }
 
@@ -100,17 +101,14 @@ hooks! {
         with_device(handle, |device| {
             // Any driver may decline to defer. Doing so here gives us the handles now.
             let now = vk::DeferredOperationKHR::null();
-            let call = || {
-                (device.next().create_ray_tracing_pipelines_khr)(handle, now, cache, count, infos, allocator, pipelines)
+            let call = |cache, infos: &[_], allocator, pipelines| {
+                let create = device.next().create_ray_tracing_pipelines_khr;
+                create(handle, now, cache, infos.len() as u32, infos.as_ptr(), allocator, pipelines)
             };
-            let result = device.session.cpu_slice("vkCreateRayTracingPipelinesKHR", call);
-            track(device, &device.objects.pipelines, slice(pipelines, count), slice(infos, count), |info| {
-                linked(device, slice(info.stages, info.stage_count), info.library_info.as_ref())
-            });
-            if result == vk::Result::SUCCESS && !operation.is_null() {
-                vk::Result::OPERATION_NOT_DEFERRED_KHR
-            } else {
-                result
+            let (name, infos) = ("vkCreateRayTracingPipelinesKHR", slice(infos, count));
+            match create_pipelines(device, name, infos, (cache, allocator, pipelines), call) {
+                vk::Result::SUCCESS if !operation.is_null() => vk::Result::OPERATION_NOT_DEFERRED_KHR,
+                result => result,
             }
         })
     }
@@ -125,13 +123,10 @@ hooks! {
         pipelines: *mut vk::Pipeline,
     ) -> vk::Result {
         with_device(handle, |device| {
-            let call =
-                || (device.next().create_ray_tracing_pipelines_nv)(handle, cache, count, infos, allocator, pipelines);
-            let result = device.session.cpu_slice("vkCreateRayTracingPipelinesNV", call);
-            track(device, &device.objects.pipelines, slice(pipelines, count), slice(infos, count), |info| {
-                linked(device, slice(info.stages, info.stage_count), None)
-            });
-            result
+            let call = |cache, infos: &[_], allocator, pipelines| {
+                (device.next().create_ray_tracing_pipelines_nv)(handle, cache, infos.len() as u32, infos.as_ptr(), allocator, pipelines)
+            };
+            create_pipelines(device, "vkCreateRayTracingPipelinesNV", slice(infos, count), (cache, allocator, pipelines), call)
         })
     }
 
@@ -139,7 +134,11 @@ hooks! {
     fn destroy_pipeline(handle: vk::Device, pipeline: vk::Pipeline, allocator: Allocator) {
         before(
             handle,
-            |device| device.objects.pipelines.remove(pipeline),
+            |device| {
+                let program = device.objects.pipelines.remove(pipeline)?;
+                (device.next().destroy_pipeline)(handle, program.twin.as_ref()?.handle(), std::ptr::null());
+                Some(())
+            },
             |next| (next.destroy_pipeline)(handle, pipeline, allocator),
         );
     }
@@ -153,10 +152,21 @@ hooks! {
         shaders: *mut vk::ShaderEXT,
     ) -> vk::Result {
         with_device(handle, |device| {
-            let call = || (device.next().create_shaders_ext)(handle, count, infos, allocator, shaders);
+            let (infos, mut kept) = (slice(infos, count), Kept::default());
+            let usable = guard(|| kept.shaders_without_markers(device, infos)).flatten();
+            let usable = usable.as_deref().unwrap_or(infos);
+            let call = || (device.next().create_shaders_ext)(handle, count, usable.as_ptr(), allocator, shaders);
             let result = device.session.cpu_slice("vkCreateShadersEXT", call);
-            track(device, &device.objects.shaders, slice(shaders, count), slice(infos, count), |info| {
-                shader_object(device, info)
+            guard(|| {
+                let made = slice(shaders, count).iter().zip(infos.iter().zip(usable));
+                let (handles, mut objects): (Vec<vk::ShaderEXT>, Vec<_>) = made
+                    .filter(|(handle, _)| !handle.is_null())
+                    .map(|(handle, (info, &usable))| (handle, shader_object(device, info, usable)))
+                    .unzip();
+                twins::of_shaders(device, &mut objects);
+                for (handle, object) in handles.into_iter().zip(objects) {
+                    track(device, &device.objects.shaders, handle, object.program);
+                }
             });
             result
         })
@@ -166,27 +176,56 @@ hooks! {
     fn destroy_shader(handle: vk::Device, shader: vk::ShaderEXT, allocator: Allocator) {
         before(
             handle,
-            |device| device.objects.shaders.remove(shader),
+            |device| {
+                let program = device.objects.shaders.remove(shader)?;
+                (device.next().destroy_shader_ext)(handle, program.twin.as_ref()?.handle(), std::ptr::null());
+                Some(())
+            },
             |next| (next.destroy_shader_ext)(handle, shader, allocator),
         );
     }
 }
 
-/// A call that makes several objects can fail for some, which are then null.
-fn track<H: Handle, I>(
+/// The program's pipelines are made as it asked, in its cache. Probes go into twins of them.
+unsafe fn create_pipelines<I: PipelineInfo>(
     device: &Device,
-    map: &HandleMap<H, Arc<Program>>,
-    handles: &[H],
+    name: &'static str,
     infos: &[I],
-    describe: impl Fn(&I) -> Program,
-) {
-    guard(|| {
-        for (&handle, info) in handles.iter().zip(infos).filter(|(handle, _)| !handle.is_null()) {
-            let program = describe(info);
-            device.session.trace(|| Event::Program(program.record(device.id)));
-            map.insert(handle, Arc::new(program));
-        }
-    });
+    (cache, allocator, pipelines): (vk::PipelineCache, Allocator, *mut vk::Pipeline),
+    call: impl Fn(vk::PipelineCache, &[I], Allocator, *mut vk::Pipeline) -> vk::Result,
+) -> vk::Result {
+    let mut kept = Kept::default();
+    // SAFETY: valid usage.
+    unsafe {
+        let usable = guard(|| kept.pipelines_without_markers(device, infos)).flatten();
+        let usable = usable.as_deref().unwrap_or(infos);
+        let result = device.session.cpu_slice(name, || call(cache, usable, allocator, pipelines));
+        // The call can fail for some, which are then null.
+        let made = slice(pipelines, infos.len()).iter().zip(infos.iter().zip(usable));
+        guard(|| {
+            for (&handle, (info, usable)) in made.filter(|(handle, _)| !handle.is_null()) {
+                let stages: Vec<StageInfo> = info.stages().iter().map(|info| stage(device, info)).collect();
+                let mut program = match (info.compute_layout(), &stages[..]) {
+                    (Some(layout), [stage]) => compute(device, info, layout, stage),
+                    _ => {
+                        let libraries = info.libraries().iter().filter_map(|&one| device.objects.pipelines.get(one));
+                        Program::linked(device.session.new_id(), &stages, &libraries.collect::<Vec<_>>())
+                    }
+                };
+                let create = |info: I, twin: &mut _| call(vk::PipelineCache::null(), &[info], std::ptr::null(), twin);
+                program.twin = twins::of_pipeline(device, usable, &stages, &program, create);
+                track(device, &device.objects.pipelines, handle, program);
+            }
+        });
+        result
+    }
+}
+
+fn track<H: Handle>(device: &Device, map: &HandleMap<H, Arc<Program>>, handle: H, program: Program) {
+    for program in [&program].into_iter().chain(program.twin.iter().map(|twin| &*twin.program)) {
+        device.session.trace(|| Event::Program(program.record(device.id)));
+    }
+    map.insert(handle, Arc::new(program));
 }
 
 fn new_module(device: &Device, code: &[u8], is_spirv: bool) -> Arc<Module> {
@@ -196,7 +235,7 @@ fn new_module(device: &Device, code: &[u8], is_spirv: bool) -> Arc<Module> {
         let bytes: Arc<[u8]> = code.into();
         module.number = session.modules.fetch_add(1, Relaxed);
         module.source_file = source_file(code);
-        if session.capturer.is_some() {
+        if session.capturer.is_some() || device.prober.is_some() {
             module.bytes = bytes.clone();
         }
         session.trace(|| Event::Module { number: module.number, hash: module.hash, bytes });
@@ -268,57 +307,27 @@ unsafe fn stage(device: &Device, info: &vk::PipelineShaderStageCreateInfo) -> St
     }
 }
 
-fn compute_program(device: &Device, stage: StageInfo, layout: &PipelineLayout, uses_heaps: bool) -> Program {
+fn compute_program(device: &Device, stage: &StageInfo, layout: &PipelineLayout, uses_heaps: bool) -> Program {
     let uses_buffers = layout.sets.iter().flatten().any(|set| set.in_descriptor_buffer);
     let refusal = (uses_buffers.then_some("it uses descriptor buffers, which are not supported yet"))
         .or(uses_heaps.then_some("it uses descriptor heaps, which are not supported yet"));
     Program::compute(device.session.new_id(), stage, layout.push_constant_bytes, refusal)
 }
 
-unsafe fn compute(device: &Device, info: &vk::ComputePipelineCreateInfo) -> Program {
+unsafe fn compute(device: &Device, info: &impl PipelineInfo, layout: vk::PipelineLayout, stage: &StageInfo) -> Program {
     // SAFETY: valid usage.
-    unsafe {
-        let mut stage = stage(device, &info.stage);
-        stage.shader.robustness = stage.shader.robustness.or(robustness(info.next));
-        let flags = find::<vk::PipelineCreateFlags2CreateInfo>(info.next).map(|info| info.flags).unwrap_or_default();
-        let layout = device.objects.pipeline_layouts.get(info.layout).unwrap_or_default();
-        compute_program(device, stage, &layout, flags.contains(vk::PipelineCreateFlags2::DESCRIPTOR_HEAP_EXT))
-    }
+    let (of_pipeline, flags) = unsafe { (robustness(info.next()), info.flags()) };
+    let mut stage = stage.clone();
+    stage.shader.robustness = stage.shader.robustness.or(of_pipeline);
+    let layout = device.objects.pipeline_layouts.get(layout).unwrap_or_default();
+    compute_program(device, &stage, &layout, flags.contains(vk::PipelineCreateFlags2::DESCRIPTOR_HEAP_EXT))
 }
 
-unsafe fn graphics(device: &Device, info: &vk::GraphicsPipelineCreateInfo) -> Program {
-    type Parts = vk::GraphicsPipelineLibraryFlagsEXT;
-    // SAFETY: valid usage. The stages are ignored, and may be anything, unless a part with shaders is being made.
-    unsafe {
-        let libraries = find::<vk::PipelineLibraryCreateInfoKHR>(info.next);
-        let is_library = match find::<vk::PipelineCreateFlags2CreateInfo>(info.next) {
-            Some(flags) => flags.flags.contains(vk::PipelineCreateFlags2::LIBRARY_KHR),
-            None => info.flags.contains(vk::PipelineCreateFlags::LIBRARY_KHR),
-        };
-        let has_shaders = match find::<vk::GraphicsPipelineLibraryCreateInfoEXT>(info.next) {
-            Some(parts) => parts.flags.intersects(Parts::PRE_RASTERIZATION_SHADERS | Parts::FRAGMENT_SHADER),
-            None => !is_library && libraries.is_none_or(|libraries| libraries.library_count == 0),
-        };
-        linked(device, slice(info.stages, if has_shaders { info.stage_count } else { 0 }), libraries)
-    }
-}
-
-unsafe fn linked(
+unsafe fn shader_object(
     device: &Device,
-    stages: &[vk::PipelineShaderStageCreateInfo],
-    libraries: Option<&vk::PipelineLibraryCreateInfoKHR>,
-) -> Program {
-    // SAFETY: valid usage.
-    unsafe {
-        let stages: Vec<StageInfo> = stages.iter().map(|info| stage(device, info)).collect();
-        let libraries = libraries.map_or(&[][..], |info| slice(info.libraries, info.library_count));
-        let libraries: Vec<Arc<Program>> =
-            libraries.iter().filter_map(|&library| device.objects.pipelines.get(library)).collect();
-        Program::linked(device.session.new_id(), &stages, &libraries)
-    }
-}
-
-unsafe fn shader_object(device: &Device, info: &vk::ShaderCreateInfoEXT) -> Program {
+    info: &vk::ShaderCreateInfoEXT,
+    usable: vk::ShaderCreateInfoEXT,
+) -> ShaderObject {
     // SAFETY: valid usage.
     unsafe {
         let shader = Shader {
@@ -329,11 +338,13 @@ unsafe fn shader_object(device: &Device, info: &vk::ShaderCreateInfoEXT) -> Prog
         let module =
             new_module(device, slice(info.code.cast(), info.code_size), info.code_type == vk::ShaderCodeTypeEXT::SPIRV);
         let stage = StageInfo { stage: info.stage, module, shader };
-        if info.stage != vk::ShaderStageFlags::COMPUTE {
-            return Program::linked(device.session.new_id(), &[stage], &[]);
-        }
-        let ranges = slice(info.push_constant_ranges, info.push_constant_range_count);
-        let layout = pipeline_layout(device, slice(info.set_layouts, info.set_layout_count), ranges);
-        compute_program(device, stage, &layout, info.flags.contains(vk::ShaderCreateFlagsEXT::DESCRIPTOR_HEAP))
+        let program = if info.stage == vk::ShaderStageFlags::COMPUTE {
+            let ranges = slice(info.push_constant_ranges, info.push_constant_range_count);
+            let layout = pipeline_layout(device, slice(info.set_layouts, info.set_layout_count), ranges);
+            compute_program(device, &stage, &layout, info.flags.contains(vk::ShaderCreateFlagsEXT::DESCRIPTOR_HEAP))
+        } else {
+            Program::linked(device.session.new_id(), std::slice::from_ref(&stage), &[])
+        };
+        ShaderObject { info: usable, stage, program }
     }
 }

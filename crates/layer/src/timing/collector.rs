@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use shaderprof_capture::{ModuleHash, Origin, write_atomically};
 use shaderprof_gpu::{Calibration, GpuClock};
-use shaderprof_trace::{LabelScope, ObjectId, Program, Writer, now_ns};
+use shaderprof_trace::{LabelScope, ObjectId, Probed, Program, Writer, now_ns};
 
 use super::player::{Player, SetHashes};
 use super::submission::Submission;
@@ -31,6 +31,8 @@ pub enum Event {
     },
     Program(Program),
     Name(ObjectId, String),
+    /// Why a shader has no probes.
+    NotProbed(ObjectId, Box<Probed>),
     Cpu {
         thread: u32,
         name: &'static str,
@@ -115,6 +117,12 @@ impl Collector {
             lane.advance(self.writer.as_mut(), &mut self.set_hashes, patience, started);
         }
         self.set_hashes.clear();
+        for device in self.lanes.values().map(|lane| &lane.queue.device) {
+            let is_last = [Patience::Exit, Patience::Device(device.id)].contains(&patience) || session.is_stopped();
+            if let Some((prober, writer)) = device.prober.as_ref().zip(self.writer.as_mut()) {
+                prober.write_results(writer, is_last);
+            }
+        }
         if let Patience::Device(device) = patience {
             for (_, mut lane) in self.lanes.extract_if(|_, lane| lane.queue.device.id == device) {
                 // Validation wants to see a fence before its command buffers are destroyed.
@@ -153,6 +161,7 @@ impl Collector {
             (Event::Module { hash, bytes, .. }, Some(writer)) => writer.add_module(hash, &bytes),
             (Event::Program(program), Some(writer)) => writer.add_program(program),
             (Event::Name(id, name), Some(writer)) => writer.set_name(id, &name),
+            (Event::NotProbed(id, refusal), Some(writer)) => writer.add_probed(id, &refusal),
             (Event::Cpu { thread, name, start, end }, Some(writer)) => writer.cpu_slice(thread, name, start, end),
             (Event::Frame { number, at }, Some(writer)) => writer.frame(number, at),
         }
@@ -214,6 +223,7 @@ impl Lane {
                 }
             };
             failure.into_iter().for_each(|reason| submission.abandon(reason));
+            self.queue.device.prober.iter().for_each(|prober| prober.finished(&submission.probed));
             if let Some(writer) = writer.as_deref_mut() {
                 self.align(writer, &submission, &results, may_call);
                 Player::play(writer, self.queue.id, &self.clock, set_hashes, &submission, &results);

@@ -4,6 +4,7 @@
 //! submission gets its own reset of those queries and its own copy of their results. The
 //! `Collector` waits for those on its own thread, and a `Player` turns lists and results into the trace.
 
+mod bound;
 mod collector;
 mod player;
 mod pools;

@@ -59,6 +59,8 @@ pub struct Player<'a> {
     /// Outside the chosen frames only labels are followed.
     in_window: bool,
     pass_ends: std::vec::IntoIter<Result<u64, &'static str>>,
+    /// For each pass to come, whether it draws with probes.
+    probed_passes: std::slice::Iter<'a, bool>,
     /// What a draw without timestamps of its own gets.
     draw_timing: Timing,
     state: DispatchState,
@@ -70,7 +72,7 @@ impl<'a> Player<'a> {
         queue: ObjectId,
         clock: &'a GpuClock,
         set_hashes: &'a mut SetHashes,
-        submission: &Submission,
+        submission: &'a Submission,
         results: &[u64],
     ) {
         let scopes = submission.executions.iter().map(|execution| {
@@ -88,6 +90,7 @@ impl<'a> Player<'a> {
             set_hashes,
             in_window: submission.in_window,
             pass_ends: ends.into_iter(),
+            probed_passes: submission.probed.passes.iter(),
             draw_timing: Timing::Untimed(UNSTAMPED),
             state: DispatchState::default(),
         };
@@ -157,6 +160,7 @@ impl<'a> Player<'a> {
                     work(kind, self.writer.text_id(name), [0; 3], timing)
                 }
                 Op::BeginPass { render_pass, extent: [width, height], stamp } => {
+                    self.writer.mark_next_pass_probed(self.probed_passes.next() == Some(&true));
                     let end = self.pass_ends.next().unwrap_or(Err("its pass was never ended"));
                     let timing = self.timing(scope.ticks(stamp), end);
                     self.draw_timing = if let Timing::Untimed(_) = timing { timing } else { Timing::InPass };

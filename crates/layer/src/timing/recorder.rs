@@ -3,18 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustc_hash::FxHashMap;
 use shaderprof_capture::Grid;
 use shaderprof_gpu::{Access, Commands};
 use shaderprof_trace::{ObjectId, WorkKind};
 use vulkanalia::prelude::v1_0::*;
 
-use super::Event;
+use super::bound::{Bound, BoundPrograms};
 use super::pools::CHUNK_QUERIES;
 use super::recording::{Op, Queries, Recording, Run, Stamp, copy_runs};
 use crate::capture::{Site, Target};
 use crate::device::Device;
-use crate::tracking::{BindOp, CommandPool, Program, Set, SetLayout, SetSource};
+use crate::tracking::{BindOp, CommandPool, Set, SetLayout, SetSource};
 
 const OUT_OF_MEMORY: &str = "the device had no memory left for timestamps";
 
@@ -29,6 +28,8 @@ pub struct Begin {
 pub struct PassBegin {
     pub render_pass: ObjectId,
     pub extent: [u32; 2],
+    /// Of the render area, from the target's origin.
+    pub far_corner: [u32; 2],
     pub view_masks: Vec<u32>,
     pub resuming: bool,
     pub suspending: bool,
@@ -53,14 +54,8 @@ struct Progress {
     started: Option<Stamp>,
     /// The part of the newest chunk that is used, as an index into the recording's resets.
     chunk_use: Option<usize>,
-    compute: ObjectId,
-    rays: ObjectId,
-    /// `None` after shader objects changed, until the next draw.
-    graphics: Option<ObjectId>,
-    graphics_shaders: FxHashMap<vk::ShaderStageFlags, Arc<Program>>,
     pushed: Option<(u32, Arc<Set>)>,
     last_set: Option<(u32, vk::DescriptorSet)>,
-    last_program: Option<((vk::ObjectType, u64), ObjectId)>,
 }
 
 pub struct Recorder {
@@ -73,8 +68,7 @@ pub struct Recorder {
     pub finished: Option<Arc<Recording>>,
     recording: Recording,
     progress: Progress,
-    /// A bound object cannot be destroyed during the recording, so its handle keeps its meaning.
-    programs: FxHashMap<(vk::ObjectType, u64), Arc<Program>>,
+    programs: BoundPrograms,
 }
 
 impl Recorder {
@@ -103,7 +97,7 @@ impl Recorder {
             self.recording.ops.reserve(previous.ops.len());
             self.recording.words.reserve(previous.words.len());
         }
-        self.programs.clear();
+        self.programs.reset(session.traces() && !self.protected);
         self.progress = Progress {
             timed: session.traces() && self.recording.untimed.is_none(),
             isolate: session.settings.tracing.as_ref().is_some_and(|tracing| tracing.isolate),
@@ -148,62 +142,21 @@ impl Recorder {
         self.recording.ops.push(Op::Label(name));
     }
 
+    /// Returns the pipeline to bind.
     #[inline]
-    pub fn bind_pipeline(&mut self, bind_point: vk::PipelineBindPoint, pipeline: vk::Pipeline) {
-        let id = self.program_id(pipeline, |device| device.objects.pipelines.get(pipeline));
-        match bind_point {
-            vk::PipelineBindPoint::COMPUTE => self.progress.compute = id,
-            vk::PipelineBindPoint::RAY_TRACING_KHR => self.progress.rays = id,
-            vk::PipelineBindPoint::GRAPHICS => {
-                self.progress.graphics = Some(id);
-                self.progress.graphics_shaders.clear();
-            }
-            _ => {}
-        }
+    pub fn bind_pipeline(&mut self, bind_point: vk::PipelineBindPoint, pipeline: vk::Pipeline) -> vk::Pipeline {
+        self.programs.bind_pipeline(&self.device, bind_point, pipeline)
     }
 
-    pub fn bind_shader(&mut self, stage: vk::ShaderStageFlags, shader: vk::ShaderEXT) {
-        let id = self.program_id(shader, |device| device.objects.shaders.get(shader));
-        if stage == vk::ShaderStageFlags::COMPUTE {
-            self.progress.compute = id;
-            return;
-        }
-        self.progress.graphics = None;
-        match self.programs.get(&(vk::ShaderEXT::TYPE, shader.as_raw())) {
-            Some(program) => self.progress.graphics_shaders.insert(stage, program.clone()),
-            None => self.progress.graphics_shaders.remove(&stage),
-        };
+    /// Returns the shader to bind.
+    pub fn bind_shader(&mut self, stage: vk::ShaderStageFlags, shader: vk::ShaderEXT) -> vk::ShaderEXT {
+        self.programs.bind_shader(&self.device, stage, shader)
     }
 
-    #[inline]
-    fn program_id<H: Handle<Repr = u64>>(
-        &mut self,
-        handle: H,
-        find: impl FnOnce(&Device) -> Option<Arc<Program>>,
-    ) -> ObjectId {
-        let key = (H::TYPE, handle.as_raw());
-        if let Some((_, id)) = self.progress.last_program.filter(|&(last, _)| last == key) {
-            return id;
-        }
-        let id = match self.programs.get(&key) {
-            Some(program) => program.id,
-            None => find(&self.device).map_or(0, |program| self.programs.entry(key).or_insert(program).id),
-        };
-        self.progress.last_program.insert((key, id)).1
-    }
-
-    fn graphics_program(&mut self) -> ObjectId {
-        *self.progress.graphics.get_or_insert_with(|| {
-            let device = &self.device;
-            let mut shaders: Vec<Arc<Program>> = self.progress.graphics_shaders.values().cloned().collect();
-            shaders.sort_by_key(|shader| shader.id);
-            let ids = shaders.iter().map(|shader| shader.id).collect();
-            *device.objects.combinations.lock().entry(ids).or_insert_with(|| {
-                let program = Program::linked(device.session.new_id(), &[], &shaders);
-                device.session.trace(|| Event::Program(program.record(device.id)));
-                program.id
-            })
-        })
+    /// Generated commands name the objects that are bound, and the program knows only its own.
+    pub fn unbind_twins(&mut self) {
+        let commands = self.commands(&self.device);
+        self.programs.unbind_twins(&self.device, commands);
     }
 
     #[inline]
@@ -341,7 +294,7 @@ impl Recorder {
     #[cold]
     fn start_capture(&mut self, id: u64, grid: Grid, arguments: (vk::Buffer, u64)) -> bool {
         let device = self.device.clone();
-        let program = self.programs.values().find(|program| program.id == self.progress.compute);
+        let program = self.programs.compute_program();
         let site = Site { device: &device, family: self.family, protected: self.protected, recording: &self.recording };
         let target =
             program.and_then(|program| Target::begin(&site, self.commands(&device), id, program, grid, arguments));
@@ -359,13 +312,16 @@ impl Recorder {
         if grid.base != [0; 3] {
             self.recording.ops.push(Op::BaseGroup(grid.base));
         }
-        let program = self.progress.compute;
+        self.note_probes(self.programs.compute, (!grid.indirect).then_some(grid.groups));
+        let program = self.programs.compute.id;
         self.recording.ops.push(Op::Dispatch { program, id, groups: grid.groups, indirect: grid.indirect, stamps });
     }
 
     #[inline]
     pub fn finish_draw(&mut self) {
-        let (stamps, program) = (self.finish_work(), self.graphics_program());
+        let (stamps, bound) = (self.finish_work(), self.programs.graphics(&self.device));
+        self.note_probes(bound, None);
+        let program = bound.id;
         match self.recording.ops.last_mut() {
             Some(Op::Draws { program: last, count, stamps: [Stamp::NONE, _] })
                 if *last == program && stamps[0] == Stamp::NONE =>
@@ -378,7 +334,15 @@ impl Recorder {
 
     pub fn finish_rays(&mut self, size: [u32; 3]) {
         let stamps = self.finish_work();
-        self.recording.ops.push(Op::Rays { program: self.progress.rays, size, stamps });
+        self.note_probes(self.programs.rays, Some(size).filter(|&size| size != [0; 3]));
+        self.recording.ops.push(Op::Rays { program: self.programs.rays.id, size, stamps });
+    }
+
+    #[inline]
+    fn note_probes(&mut self, bound: Bound, size: Option<[u32; 3]>) {
+        if let Some(program) = self.programs.probed(bound) {
+            self.recording.probe_uses.run(program, size);
+        }
     }
 
     pub fn finish_command(&mut self, kind: WorkKind, name: &'static str) {
@@ -393,6 +357,12 @@ impl Recorder {
             self.recording.has_work = true;
             self.recording.starts_resumed |= self.recording.ends_suspended.is_none();
         } else {
+            if let Some(prober) = self.device.prober.as_ref().filter(|_| !self.protected) {
+                let commands = self.commands(&self.device);
+                if self.recording.probe_uses.begin_pass(prober, commands, begin.far_corner) {
+                    self.interrupt();
+                }
+            }
             self.start_work();
             let stamp = self.progress.started.take().unwrap_or(Stamp::NONE);
             self.recording.ops.push(Op::BeginPass { render_pass: begin.render_pass, extent: begin.extent, stamp });
@@ -469,6 +439,7 @@ impl Recorder {
                 recording.shared.push(shared.clone());
             }
         }
+        recording.probe_uses.execute(&secondary.probe_uses);
         recording.has_work |= secondary.has_work;
         recording.assumes_no_graphics |= secondary.assumes_no_graphics;
         recording.changes_layouts |= secondary.changes_layouts;

@@ -11,6 +11,7 @@ use vulkanalia::vk;
 use super::pools::{Chunk, Lease, PAGE_RESULTS, Page, UNWRITTEN};
 use crate::capture::Target;
 use crate::device::Device;
+use crate::probing::Uses;
 use crate::tracking::BindOp;
 
 /// The position of a timestamp among the recording's results.
@@ -130,6 +131,7 @@ pub struct Recording {
     pub ends_suspended: Option<bool>,
     pub changes_layouts: bool,
     pub target: Option<Target>,
+    pub probe_uses: Uses,
     /// The trace has the state of its dispatches.
     pub described: AtomicBool,
     pub flight: Mutex<Flight>,

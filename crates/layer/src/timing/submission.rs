@@ -14,6 +14,7 @@ use super::pools::UNWRITTEN;
 use super::recording::{Flight, Pages, Recording, Run, copy_runs};
 use crate::capture::Job;
 use crate::device::Queue;
+use crate::probing::Runs;
 use crate::tracking::Set;
 
 const OUT_OF_MEMORY: &str = "the device had no memory left for results";
@@ -64,6 +65,7 @@ pub struct Submission {
     pub in_window: bool,
     pub harvest: Option<Harvest>,
     pub pages: Pages,
+    pub probed: Runs,
     /// A capture, with the index of its execution.
     pub job: Option<(Job, usize)>,
 }
@@ -107,6 +109,7 @@ impl<'a> Planner<'a> {
             in_window,
             harvest: None,
             pages: Pages::default(),
+            probed: Runs::default(),
             job: None,
         };
         Self { queue, submission, results: 0 }
@@ -123,7 +126,9 @@ impl<'a> Planner<'a> {
             // around a capture, and where device masks can differ; never inside a suspended pass.
             let stands_alone = |index: usize| {
                 let recording = buffers.get(index).and_then(|(_, recording)| recording.as_ref());
-                recording.is_some_and(|recording| recording.simultaneous || recording.target.is_some())
+                recording.is_some_and(|recording| {
+                    recording.simultaneous || recording.target.is_some() || recording.probe_uses.lacks_extent()
+                })
             };
             let wants_end = stands_alone(index) || stands_alone(index + 1) || self.queue.device.is_group;
             if index + 1 == buffers.len() || (wants_end && !suspended) {
@@ -175,15 +180,25 @@ impl<'a> Planner<'a> {
             self.submission.executions.push(Execution { recording: recording.clone(), first_result, sets });
         }
 
+        let uses = recordings.iter().map(|recording| &recording.probe_uses);
+        let in_window = self.submission.in_window;
+        let probing =
+            device.prober.as_ref().and_then(|prober| prober.prepare(uses, in_window, &mut self.submission.probed));
+
         let mut resets = recordings.iter().flat_map(|recording| &recording.resets).peekable();
-        let before = (resets.peek().is_some() || job.is_some()).then(|| {
+        let before = (resets.peek().is_some()
+            || job.is_some()
+            || probing.as_ref().is_some_and(|probing| probing.has_commands()))
+        .then(|| {
             self.record(|commands| {
+                probing.iter().for_each(|probing| probing.record(commands));
                 resets.for_each(|used| commands.reset_queries(used.pool, used.first, used.count));
                 job.iter().for_each(|(job, _)| job.record_before(commands));
             })
         });
-        let after = (!runs.is_empty() || job.is_some()).then(|| {
+        let after = (!runs.is_empty() || job.is_some() || probing.is_some()).then(|| {
             self.record(|commands| {
+                probing.iter().for_each(|_| commands.barrier(Access::ALL, Access::HOST_READ));
                 // The results come last, so that their arrival says that all has finished.
                 job.iter_mut().for_each(|(job, _)| job.record_after(device, commands));
                 copy_runs(commands, &runs, &places);

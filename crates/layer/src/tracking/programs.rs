@@ -7,6 +7,7 @@ use shaderprof_trace::{self as trace, ObjectId, Stage};
 use vulkanalia::vk::ShaderStageFlags;
 
 use super::SetLayout;
+use crate::probing::{Subject, Twin};
 
 /// In the order in which a program lists them: a draw's time is most often its fragment shader's.
 /// Hit and miss shaders are left out, since a timestamp cannot say which of them ran.
@@ -28,7 +29,7 @@ pub struct Module {
     pub number: u32,
     pub hash: ModuleHash,
     pub source_file: Option<String>,
-    /// Kept only for capturing.
+    /// Kept only for capturing and probing.
     pub bytes: Arc<[u8]>,
     /// False if the program gave a driver's binary or an identifier.
     pub is_spirv: bool,
@@ -42,6 +43,7 @@ pub struct PipelineLayout {
 }
 
 /// One stage as the program gave it.
+#[derive(Clone)]
 pub struct StageInfo {
     pub stage: ShaderStageFlags,
     pub module: Arc<Module>,
@@ -49,7 +51,7 @@ pub struct StageInfo {
     pub shader: Shader,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Compute {
     pub shader: Shader,
     pub push_constant_bytes: u32,
@@ -58,11 +60,14 @@ pub struct Compute {
 }
 
 /// A pipeline, a pipeline library or a shader object.
-#[derive(Debug)]
 pub struct Program {
     pub id: ObjectId,
     pub stages: Vec<Stage>,
     pub compute: Option<Compute>,
+    /// Another object, with probes in, that can be bound in its place.
+    pub twin: Option<Twin>,
+    /// In a twin: its shaders that have probes.
+    pub probed: Vec<Arc<Subject>>,
 }
 
 impl StageInfo {
@@ -71,26 +76,37 @@ impl StageInfo {
     }
 
     fn record(&self, named_by: Vec<ObjectId>) -> Option<Stage> {
-        Some(Stage {
-            stage: STAGES.iter().find(|(flag, _)| *flag == self.stage)?.1.to_owned(),
+        Some(self.record_as(STAGES.iter().find(|(flag, _)| *flag == self.stage)?.1.to_owned(), named_by))
+    }
+
+    pub fn record_as(&self, stage: String, named_by: Vec<ObjectId>) -> Stage {
+        Stage {
+            stage,
             hash: u64::from_be_bytes(self.hash().0),
             module_hash: self.module.hash.0.to_vec(),
             module_number: self.module.number,
             entry_point: self.shader.entry_point.clone(),
             source_file: self.module.source_file.clone(),
             named_by,
-        })
+            probed: false,
+        }
     }
 }
 
 impl Program {
     /// One module often serves many compute pipelines, so the pipeline's name comes first.
-    pub fn compute(id: ObjectId, stage: StageInfo, push_constant_bytes: u32, refusal: Option<&'static str>) -> Self {
+    pub fn compute(id: ObjectId, stage: &StageInfo, push_constant_bytes: u32, refusal: Option<&'static str>) -> Self {
         let stages = Vec::from_iter(stage.record(vec![id, stage.module.id]));
         let no_spirv = "its shader was made from a driver's binary or an identifier, so there is no SPIR-V";
         let refusal = refusal.or((!stage.module.is_spirv).then_some(no_spirv));
-        let shader = Shader { hash: stage.hash(), module: stage.module.bytes.clone(), ..stage.shader };
-        Self { id, stages, compute: Some(Compute { shader, push_constant_bytes, refusal }) }
+        let shader = Shader { hash: stage.hash(), module: stage.module.bytes.clone(), ..stage.shader.clone() };
+        Self {
+            id,
+            stages,
+            compute: Some(Compute { shader, push_constant_bytes, refusal }),
+            twin: None,
+            probed: Vec::new(),
+        }
     }
 
     /// A graphics or ray-tracing program: its own stages and those of its libraries.
@@ -99,7 +115,16 @@ impl Program {
         stages.extend(libraries.iter().flat_map(|library| library.stages.iter().cloned()));
         stages.iter_mut().for_each(|stage| stage.named_by.push(id));
         stages.sort_by_key(|stage| STAGES.iter().position(|(_, name)| *name == stage.stage));
-        Self { id, stages, compute: None }
+        let probed = libraries.iter().flat_map(|library| library.probed.iter().cloned()).collect();
+        Self { id, stages, compute: None, twin: None, probed }
+    }
+
+    /// The same shaders under the same names, with probes in some.
+    pub fn with_probes(&self, id: ObjectId, probed: Vec<Arc<Subject>>) -> Self {
+        // A launch's time includes that of the shaders that it calls.
+        let has_probes = |stage: &Stage| probed.iter().any(|subject| subject.is(stage) || stage.stage == "raygen");
+        let stages = self.stages.iter().map(|stage| Stage { probed: has_probes(stage), ..stage.clone() }).collect();
+        Self { id, stages, compute: self.compute.clone(), twin: None, probed }
     }
 
     pub fn record(&self, device: ObjectId) -> trace::Program {
@@ -115,7 +140,12 @@ impl Program {
         {
             let hash = self.stages.iter().fold(0u64, |hash, stage| hash.rotate_left(1) ^ stage.hash);
             let entry_point = format!("one of {} raygen shaders", self.stages.len());
-            record.stages = vec![Stage { hash, entry_point, named_by: vec![self.id], ..first.clone() }];
+            record.stages = vec![Stage {
+                hash,
+                entry_point,
+                named_by: first.named_by.last().copied().into_iter().collect(),
+                ..first.clone()
+            }];
         }
         record
     }

@@ -1,0 +1,73 @@
+//! What `record` and `report` say and write about probes in the running program.
+
+use std::path::Path;
+
+use anyhow::{Error, Result, anyhow};
+use shaderprof_launch::printable;
+use shaderprof_report::heatmap::Heatmap;
+use shaderprof_report::{ProbedShader, Summary};
+
+use crate::terminal::{say, typed};
+
+const LISTED: usize = 8;
+
+fn chosen<'a>(summary: &'a Summary, selector: Option<&'a str>) -> impl Iterator<Item = &'a ProbedShader> {
+    summary.probed().iter().filter(move |probed| selector.is_none_or(|selector| probed.shader.is_selected_by(selector)))
+}
+
+/// Writes the costliest map, of the shaders that `selector` selects.
+pub fn save_heatmap<'a>(summary: &'a Summary, selector: Option<&'a str>, path: &Path) -> Result<&'a Heatmap> {
+    let found = chosen(summary, selector).find_map(|shader| shader.heatmap.as_ref());
+    let heatmap = found.ok_or_else(|| explain(summary, selector, "there is no heatmap"))?;
+    heatmap.save(path)?;
+    Ok(heatmap)
+}
+
+pub fn say_saved(path: &Path) {
+    say(format!("wrote {} and {}", typed(path), typed(&Heatmap::npy_path(path))));
+}
+
+/// A selected shader must have been measured. Without a selector, having no markers is no error.
+pub fn expect_zones(summary: &Summary, selector: Option<&str>) -> Result<()> {
+    if selector.is_some() && !summary.probed().iter().any(|shader| shader.inside.is_some()) {
+        return Err(explain(summary, selector, "no zones or regions were measured"));
+    }
+    if summary.probed().is_empty() {
+        say("no shader that ran has markers. Add some (see `shaderprof include`), or give --shader for one's regions");
+    }
+    Ok(())
+}
+
+fn explain(summary: &Summary, selector: Option<&str>, failure: &str) -> Error {
+    let list = |lines: Vec<String>| {
+        let more = (lines.len() > LISTED).then(|| format!("and {} more", lines.len() - LISTED));
+        lines.into_iter().take(LISTED).chain(more).map(|line| format!("\n  {}", printable(&line))).collect::<String>()
+    };
+    let reasons = chosen(summary, selector).flat_map(|ProbedShader { shader, refusals, notes, .. }| {
+        let reasons = if refusals.is_empty() { notes } else { refusals };
+        reasons.iter().map(|reason| format!("{}: {reason}", shader.name))
+    });
+    let reasons: Vec<String> = reasons.collect();
+    if !reasons.is_empty() {
+        return anyhow!("{failure}:{}", list(reasons));
+    }
+    let Some(selector) = selector else {
+        return anyhow!("{failure}: no compute, fragment or raygen shader ran under `record --heatmap`");
+    };
+    match summary.shaders().find(|shader| shader.is_selected_by(selector)) {
+        Some(shader) => anyhow!(
+            "{failure} for {selector:?}: its probes did not run, or it got that name only after its commands were \
+             recorded. Record with --shader {:.8}",
+            shader.hash.to_string()
+        ),
+        None => {
+            let known = summary
+                .shaders()
+                .map(|shader| format!("{:.8}  {} ({})", shader.hash.to_string(), shader.name, shader.stage));
+            anyhow!(
+                "{failure}: no shader that ran matches {selector:?}. Give a name, a stage or a hash:{}",
+                list(known.collect())
+            )
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! A shader's maps, one for each extent that it runs at, and the directory through which it finds them.
+
+use parking_lot::Mutex;
+use shaderprof_spirv::{MapEntry, Stage};
+use shaderprof_trace::MAX_MAP_CELLS;
+
+use super::arena::{Arena, Piece};
+
+const CELL_BYTES: u64 = 8;
+/// The capacities that are kept free for an indirect dispatch or launch to claim.
+const SPARE_WORKGROUPS: [u32; 3] = [1 << 12, 1 << 16, 1 << 20];
+const SPARE_RAYS: [u32; 2] = [1 << 21, 1 << 23];
+/// Device memory can be slow to read, so larger maps are ranked by some of their rows.
+const SAMPLED_CELLS: u64 = 1 << 18;
+
+struct Entry {
+    cells: Piece,
+    capacity: u32,
+    /// `None` for a spare, until a shader is seen to have claimed it.
+    extent: Option<[u32; 3]>,
+    /// For a fragment shader: the finished passes that drew with it.
+    passes: u64,
+}
+
+pub(super) struct Directory {
+    words: Piece,
+    stage: Stage,
+    entries: Mutex<Vec<Entry>>,
+}
+
+/// A map that has been drawn in.
+#[derive(Clone, Copy)]
+pub(super) struct Filled {
+    pub cells: Piece,
+    pub size: [u32; 2],
+    pub executions: u64,
+}
+
+impl Directory {
+    pub fn new(arena: &Arena, stage: Stage) -> Result<Self, String> {
+        Ok(Self { words: arena.allocate(MapEntry::DIRECTORY_BYTES)?, stage, entries: Mutex::default() })
+    }
+
+    pub fn address(&self) -> u64 {
+        self.words.address
+    }
+
+    fn read(&self, arena: &Arena, first_word: u32) -> [u32; MapEntry::WORDS as usize] {
+        let bytes = arena.read(&self.words, u64::from(first_word) * 4, u64::from(MapEntry::WORDS) * 4);
+        std::array::from_fn(|index| bytes.as_chunks().0.get(index).copied().map_or(0, u32::from_le_bytes))
+    }
+
+    fn see_claims(&self, arena: &Arena, entries: &mut [Entry]) {
+        for (entry, index) in entries.iter_mut().zip(0..).filter(|(entry, _)| entry.extent.is_none()) {
+            let words = self.read(arena, index * MapEntry::WORDS);
+            let extent = [0, 1, 2].map(|axis| words[(MapEntry::EXTENT + axis) as usize]);
+            let fits = u64::from(extent[0]) * u64::from(extent[1]) <= entry.capacity.into();
+            entry.extent = (fits && !extent.contains(&0)).then_some(extent);
+        }
+    }
+
+    /// Before work of this extent is submitted, or of one that only the device knows.
+    pub fn provide(&self, arena: &Arena, extent: Option<[u32; 3]>) -> Result<(), String> {
+        let mut entries = self.entries.lock();
+        let Some(extent @ [width, height, _]) = extent else {
+            self.see_claims(arena, &mut entries);
+            let spares = if self.stage == Stage::Compute { &SPARE_WORKGROUPS[..] } else { &SPARE_RAYS };
+            for &capacity in spares {
+                if !entries.iter().any(|entry| entry.extent.is_none() && entry.capacity == capacity) {
+                    self.add(arena, &mut entries, None, capacity)?;
+                }
+            }
+            return Ok(());
+        };
+        match u64::from(width) * u64::from(height) {
+            _ if extent.contains(&0) || entries.iter().any(|entry| entry.extent == Some(extent)) => Ok(()),
+            cells @ ..=MAX_MAP_CELLS => self.add(arena, &mut entries, Some(extent), cells as u32),
+            _ => Err(format!("a map has at most {MAX_MAP_CELLS} cells")),
+        }
+    }
+
+    fn add(
+        &self,
+        arena: &Arena,
+        entries: &mut Vec<Entry>,
+        extent: Option<[u32; 3]>,
+        capacity: u32,
+    ) -> Result<(), String> {
+        if entries.len() as u32 == MapEntry::MAX_ENTRIES {
+            return Err(format!("a shader has maps for at most {} sizes", MapEntry::MAX_ENTRIES));
+        }
+        let cells = arena.allocate(u64::from(capacity) * CELL_BYTES)?;
+        let words = [
+            (MapEntry::KEY, extent.map_or(0, MapEntry::key)),
+            (MapEntry::ADDRESS, cells.address as u32),
+            (MapEntry::ADDRESS + 1, (cells.address >> 32) as u32),
+            (MapEntry::CAPACITY, capacity),
+        ];
+        let first = entries.len() as u32 * MapEntry::WORDS;
+        arena.write(&self.words, words.map(|(index, word)| (first + index, word)));
+        entries.push(Entry { cells, capacity, extent, passes: 0 });
+        Ok(())
+    }
+
+    pub fn count_passes(&self, extent: [u32; 3], passes: u64) {
+        let mut entries = self.entries.lock();
+        entries.iter_mut().filter(|entry| entry.extent == Some(extent)).for_each(|entry| entry.passes += passes);
+    }
+
+    /// The dispatches and launches that found no map.
+    pub fn missed(&self, arena: &Arena) -> u32 {
+        self.read(arena, MapEntry::MISSED)[0]
+    }
+
+    pub fn filled(&self, arena: &Arena) -> Vec<Filled> {
+        let mut entries = self.entries.lock();
+        self.see_claims(arena, &mut entries);
+        let filled = |(entry, index): (&Entry, u32)| {
+            let [width, height, _] = entry.extent?;
+            let counted = self.read(arena, index * MapEntry::WORDS)[MapEntry::EXECUTIONS as usize];
+            let executions = entry.passes.max(counted.into());
+            (executions > 0).then_some(Filled { cells: entry.cells, size: [width, height], executions })
+        };
+        entries.iter().zip(0..).filter_map(filled).collect()
+    }
+}
+
+impl Filled {
+    fn row(&self, arena: &Arena, y: u32) -> impl Iterator<Item = u64> + use<> {
+        let row_bytes = u64::from(self.size[0]) * CELL_BYTES;
+        let bytes = arena.read(&self.cells, u64::from(y) * row_bytes, row_bytes);
+        (0..self.size[0] as usize).map(move |x| bytes.as_chunks().0.get(x).copied().map_or(0, u64::from_le_bytes))
+    }
+
+    /// The ticks of all cells in all executions; for a large map, an estimate.
+    pub fn total(&self, arena: &Arena) -> f64 {
+        let [width, height] = self.size;
+        let step = ((u64::from(width) * u64::from(height) / SAMPLED_CELLS) | 1) as usize;
+        let rows = (0..height).step_by(step);
+        let sum: f64 = rows.clone().flat_map(|y| self.row(arena, y)).map(|ticks| ticks as f64).sum();
+        sum * f64::from(height) / rows.len() as f64
+    }
+
+    /// Row by row, averaged over the executions.
+    pub fn ticks(&self, arena: &Arena) -> Vec<f32> {
+        let sums = (0..self.size[1]).flat_map(|y| self.row(arena, y));
+        sums.map(|sum| (sum as f64 / self.executions as f64) as f32).collect()
+    }
+}

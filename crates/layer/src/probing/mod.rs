@@ -1,0 +1,196 @@
+//! Heatmaps and zones in the running program.
+//!
+//! The program's own pipelines and shader objects are made as it asked, so its caches and binaries
+//! never hold a probe. Probes go into a [`Twin`], which is bound in the object's place once one of
+//! its shaders is selected; a debug name may do that long after the object was made. Probes add to
+//! mapped memory for the whole run, and the collector's thread copies that to the trace now and then.
+
+mod abilities;
+mod arena;
+mod calibration;
+mod maps;
+mod plan;
+mod results;
+mod subject;
+mod uses;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use shaderprof_analysis::ShaderClock;
+use shaderprof_launch::{Probing, Settings};
+use shaderprof_spirv::Stage;
+use shaderprof_trace::{ObjectId, Probed};
+use vulkanalia::vk;
+
+pub use abilities::{Abilities, Request};
+pub use subject::{Subject, Twin};
+pub use uses::{Runs, Uses};
+
+use crate::device::Device;
+use crate::session::Session;
+use crate::timing::Event;
+use crate::tracking::StageInfo;
+use arena::{Arena, Piece};
+use results::Schedule;
+use subject::STAGES;
+
+/// A selector of this many hexadecimal digits is a hash, and no name is awaited for it.
+const HASH_DIGITS: usize = 8;
+
+/// For the time before there is a session.
+pub fn is_wanted() -> bool {
+    Settings::from_environment()
+        .ok()
+        .and_then(|settings| settings.tracing)
+        .is_some_and(|tracing| tracing.probing.is_on())
+}
+
+/// What a device that can run probes has for them.
+struct Equipment {
+    abilities: Abilities,
+    clocks: Vec<ShaderClock>,
+    arena: Arena,
+    /// Two words: the width and the height of the pass that is running.
+    pass_extent: Piece,
+    /// Two words that open and close the chosen frames, if not all are chosen.
+    gate: Option<Piece>,
+}
+
+#[derive(Default)]
+struct Registry {
+    subjects: FxHashMap<(u64, Stage), Arc<Subject>>,
+    names: FxHashMap<ObjectId, String>,
+    /// The shaders that a name for each object could select.
+    waiting: FxHashMap<ObjectId, Vec<Arc<Subject>>>,
+}
+
+/// The probes of one device.
+pub struct Prober {
+    session: &'static Session,
+    wanted: &'static Probing,
+    /// Or why the device cannot run any.
+    equipment: Result<Equipment, String>,
+    awaits_names: bool,
+    registry: Mutex<Registry>,
+    maps_fragments: AtomicBool,
+    /// How many of the gate's words have been set.
+    gate_steps: AtomicU32,
+    schedule: Mutex<Schedule>,
+}
+
+impl Prober {
+    /// # Safety
+    /// The device was just created from `info`, with the `abilities`, and the program does not have it yet.
+    pub unsafe fn new(
+        device: &Device,
+        info: &vk::DeviceCreateInfo,
+        abilities: Result<Abilities, String>,
+    ) -> Option<Self> {
+        let session = device.session;
+        let (wanted, tracing) = (session.probing()?, session.settings.tracing.as_ref()?);
+        let equip = |abilities: Abilities| {
+            let arena = Arena::new(device.gpu.clone(), abilities.families.clone());
+            let gate = (tracing.skip > 0 || tracing.frames.is_some()).then(|| arena.allocate(8)).transpose()?;
+            // SAFETY: the caller's promise.
+            let clocks = unsafe { calibration::clocks(device, info, &abilities) };
+            Ok(Equipment { pass_extent: arena.allocate(8)?, gate, abilities, clocks, arena })
+        };
+        let is_hash = |selector: &str| selector.len() >= HASH_DIGITS && selector.bytes().all(|c| c.is_ascii_hexdigit());
+        let may_be_name = |selector: &String| !is_stage(selector) && !is_hash(selector);
+        let can_name = device.instance.has_debug_utils
+            || device.origin.extensions.iter().any(|name| name == "VK_EXT_debug_marker");
+        Some(Self {
+            session,
+            wanted,
+            equipment: abilities.and_then(equip),
+            awaits_names: can_name && wanted.selectors.iter().any(may_be_name),
+            registry: Mutex::default(),
+            maps_fragments: false.into(),
+            gate_steps: 0.into(),
+            schedule: Mutex::default(),
+        })
+    }
+
+    /// The shader, if it is selected or a later name could select it, and probes for it can be planned.
+    pub fn candidate(&self, info: &StageInfo, program: ObjectId) -> Option<Arc<Subject>> {
+        let stage = STAGES.iter().find(|(flag, _)| *flag == info.stage)?.1;
+        let named_by = if stage == Stage::Compute { [program, info.module.id] } else { [info.module.id, program] };
+        let record = info.record_as(stage.to_string(), named_by.into());
+
+        let mut registry = self.registry.lock();
+        let shader = record.info(|id| registry.names.get(&id).map(String::as_str));
+        let selectors = &self.wanted.selectors;
+        let is_selected = selectors.is_empty() || selectors.iter().any(|selector| shader.is_selected_by(selector));
+        let may_be_named = self.awaits_names && !registry.names.contains_key(&named_by[0]);
+        let key = (record.hash, stage);
+        if !is_selected && !may_be_named && !registry.subjects.get(&key).is_some_and(|known| known.is_selected()) {
+            return None;
+        }
+        let new = || Arc::new(Subject::new(self.session.new_id(), stage, record));
+        let subject = registry.subjects.entry(key).or_insert_with(new).clone();
+        drop(registry);
+
+        let has_plan = subject.plan.get_or_init(|| self.plan(&subject, &info.module)).is_some();
+        if is_selected {
+            self.select(&subject);
+        }
+        named_by.into_iter().for_each(|id| self.await_name(&subject, id));
+        has_plan.then_some(subject)
+    }
+
+    /// A name for `object` would be the shader's.
+    pub fn await_name(&self, subject: &Arc<Subject>, object: ObjectId) {
+        if self.awaits_names && !subject.is_selected() {
+            self.registry.lock().waiting.entry(object).or_default().push(subject.clone());
+        }
+    }
+
+    pub fn set_name(&self, object: ObjectId, name: &str) {
+        if self.wanted.selectors.is_empty() || name.is_empty() {
+            return;
+        }
+        let mut registry = self.registry.lock();
+        registry.names.insert(object, name.to_owned());
+        if self.wanted.selectors.iter().any(|selector| selector == name) {
+            let named = registry.waiting.remove(&object);
+            drop(registry);
+            named.iter().flatten().for_each(|subject| self.select(subject));
+        }
+    }
+
+    fn select(&self, subject: &Subject) {
+        if subject.stage == Stage::Fragment && subject.directory().is_some() {
+            self.maps_fragments.store(true, Relaxed);
+        }
+        let state = subject.state.lock();
+        if !subject.selected.swap(true, Relaxed) {
+            state.refusals.iter().for_each(|reason| self.tell_refusal(subject, reason));
+        }
+    }
+
+    /// The trace gets the reason once, if and when the shader is selected.
+    pub fn refuse(&self, subject: &Subject, reason: &str) {
+        let mut state = subject.state.lock();
+        if state.refusals.insert(reason.to_owned()) && subject.is_selected() {
+            self.tell_refusal(subject, reason);
+        }
+    }
+
+    fn tell_refusal(&self, subject: &Subject, reason: &str) {
+        let refusal = Probed { shader: subject.record.clone(), refusal: Some(reason.to_owned()), ..Probed::default() };
+        self.session.trace(|| Event::NotProbed(self.session.new_id(), Box::new(refusal)));
+    }
+
+    /// Frees the probes' memory. The device is idle, and its last results have been written.
+    pub fn release(&self) {
+        self.equipment.iter().for_each(|equipment| equipment.arena.release());
+    }
+}
+
+fn is_stage(selector: &str) -> bool {
+    STAGES.iter().any(|(_, stage)| stage.to_string() == selector)
+}

@@ -1,0 +1,107 @@
+//! A shader that is probed or may be, and the objects that run it with probes.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use shaderprof_spirv::Stage;
+use shaderprof_trace::{self as trace, ObjectId};
+use vulkanalia::vk::{Handle, ShaderStageFlags as Flags};
+
+use super::maps::Directory;
+use super::plan::Plan;
+use crate::tracking::Program;
+
+pub(super) const STAGES: [(Flags, Stage); 14] = [
+    (Flags::COMPUTE, Stage::Compute),
+    (Flags::VERTEX, Stage::Vertex),
+    (Flags::TESSELLATION_CONTROL, Stage::TessellationControl),
+    (Flags::TESSELLATION_EVALUATION, Stage::TessellationEvaluation),
+    (Flags::GEOMETRY, Stage::Geometry),
+    (Flags::FRAGMENT, Stage::Fragment),
+    (Flags::TASK_EXT, Stage::Task),
+    (Flags::MESH_EXT, Stage::Mesh),
+    (Flags::RAYGEN_KHR, Stage::RayGeneration),
+    (Flags::INTERSECTION_KHR, Stage::Intersection),
+    (Flags::ANY_HIT_KHR, Stage::AnyHit),
+    (Flags::CLOSEST_HIT_KHR, Stage::ClosestHit),
+    (Flags::MISS_KHR, Stage::Miss),
+    (Flags::CALLABLE_KHR, Stage::Callable),
+];
+
+/// One shader on one device, whatever pipelines it is in.
+pub struct Subject {
+    pub id: ObjectId,
+    pub(super) stage: Stage,
+    pub(super) record: trace::Stage,
+    pub(super) selected: AtomicBool,
+    /// `None` if there is nothing to measure in it, or no way to.
+    pub(super) plan: OnceLock<Option<Plan>>,
+    pub(super) state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub refusals: BTreeSet<String>,
+    pub notes: BTreeSet<String>,
+    /// The commands that have finished with its probes in.
+    pub executions: u64,
+    /// It has run since its results were last written.
+    pub has_news: bool,
+    /// That of its costliest map, when last read.
+    pub map_cost: f64,
+}
+
+impl Subject {
+    pub(super) fn new(id: ObjectId, stage: Stage, record: trace::Stage) -> Self {
+        Self { id, stage, record, selected: false.into(), plan: OnceLock::new(), state: Mutex::default() }
+    }
+
+    pub fn is(&self, stage: &trace::Stage) -> bool {
+        self.record.hash == stage.hash && self.record.stage == stage.stage
+    }
+
+    pub fn is_selected(&self) -> bool {
+        self.selected.load(Relaxed)
+    }
+
+    pub(super) fn planned(&self) -> Option<&Plan> {
+        self.plan.get()?.as_ref()
+    }
+
+    pub(super) fn directory(&self) -> Option<&Directory> {
+        self.planned()?.directory.as_ref()
+    }
+
+    pub(super) fn note(&self, note: impl Into<String>) {
+        self.state.lock().notes.insert(note.into());
+    }
+}
+
+/// A pipeline or shader object with probes. It lives as long as the program's own.
+pub struct Twin {
+    handle: u64,
+    pub program: Arc<Program>,
+    /// It is bound once any of these is selected.
+    deciders: Vec<Arc<Subject>>,
+    /// For ray tracing, where the program keeps the group handles of one or the other.
+    settled: Option<OnceLock<bool>>,
+}
+
+impl Twin {
+    pub fn new(handle: u64, program: Program, deciders: Vec<Arc<Subject>>, traces_rays: bool) -> Self {
+        Self { handle, program: Arc::new(program), deciders, settled: traces_rays.then(OnceLock::new) }
+    }
+
+    pub fn handle<H: Handle<Repr = u64>>(&self) -> H {
+        H::from_raw(self.handle)
+    }
+
+    /// Whether it is to be used in place of the program's own.
+    pub fn stands_in(&self, may_probe: bool) -> bool {
+        let is_wanted = || may_probe && self.deciders.iter().any(|subject| subject.is_selected());
+        self.settled.as_ref().map_or_else(is_wanted, |settled| *settled.get_or_init(is_wanted))
+    }
+}

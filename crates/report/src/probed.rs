@@ -1,0 +1,179 @@
+//! What probes measured in the running program, for each shader over all processes and devices.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use shaderprof_analysis::Measurement;
+use shaderprof_spirv::{Module, Structure};
+use shaderprof_trace::{self as trace, Map, Probed, Process, ShaderInfo};
+
+use crate::Inside;
+use crate::heatmap::{Cell, Heatmap, HeatmapSummary};
+
+/// A listing can take an external program, so only the costliest shaders get one.
+const MAX_LISTED: usize = 16;
+
+/// A shader that `--zones` or `--heatmap` chose.
+#[derive(Clone, Debug)]
+pub struct ProbedShader {
+    pub shader: ShaderInfo,
+    /// The commands that ran with its probes in. With none, see `refusals`.
+    pub executions: u64,
+    /// Its zones, or its regions with their lines. `None` if it has only a map.
+    pub inside: Option<Inside>,
+    /// Only the costliest shaders' maps are in a trace.
+    pub heatmap: Option<Heatmap>,
+    /// Why it has no probes, or lacks some.
+    pub refusals: Vec<String>,
+    /// What limits the figures.
+    pub notes: Vec<String>,
+}
+
+/// The fields that a shader's row gains in the JSON of `report`.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct ProbeFields {
+    /// Its times were taken with probes in.
+    pub probed: bool,
+    #[serde(flatten)]
+    pub inside: Option<Inside>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heatmap: Option<HeatmapSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_probed: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub probe_notes: Vec<String>,
+}
+
+impl ProbedShader {
+    pub(crate) fn fields(&self) -> ProbeFields {
+        let probed = self.executions > 0;
+        let partly =
+            self.refusals.iter().filter(|_| probed).map(|reason| format!("Some probes are missing: {reason}."));
+        ProbeFields {
+            probed,
+            inside: self.inside.clone(),
+            heatmap: self.heatmap.as_ref().map(Heatmap::summary),
+            not_probed: (!probed).then(|| self.refusals.join("; ")),
+            probe_notes: partly.chain(self.notes.iter().cloned()).collect(),
+        }
+    }
+}
+
+struct Merged {
+    shader: ShaderInfo,
+    record: trace::Stage,
+    executions: u64,
+    measurement: Option<Measurement>,
+    /// One for each size.
+    maps: Vec<Map>,
+    refusals: BTreeSet<String>,
+    notes: BTreeSet<String>,
+}
+
+impl Merged {
+    fn add(&mut self, probed: Probed) -> Result<(), trace::Error> {
+        self.executions = self.executions.saturating_add(probed.executions);
+        self.refusals.extend(probed.refusal);
+        self.notes.extend(probed.notes);
+        if let Some(json) = probed.measurement {
+            let measurement =
+                serde_json::from_slice(&json).map_err(|error| trace::Error::Damaged(error.to_string()))?;
+            match &mut self.measurement {
+                Some(sum) => sum.add(&measurement),
+                none => *none = Some(measurement),
+            }
+        }
+        let Some(map) = probed.map else { return Ok(()) };
+        match self.maps.iter_mut().find(|known| (known.width, known.height) == (map.width, map.height)) {
+            Some(known) => {
+                known.executions = known.executions.saturating_add(map.executions);
+                known.cost += map.cost;
+                let weight = map.executions as f32 / known.executions.max(1) as f32;
+                known.ticks.iter_mut().zip(map.ticks).for_each(|(mean, ticks)| *mean += (ticks - *mean) * weight);
+            }
+            None => self.maps.push(map),
+        }
+        Ok(())
+    }
+
+    /// Shaders with a map come first.
+    fn cost(&self) -> [f64; 2] {
+        let of_maps = self.maps.iter().map(|map| map.cost).fold(0.0, f64::max);
+        [of_maps, self.measurement.as_ref().map_or(0.0, |measurement| measurement.ticks)]
+    }
+
+    fn has_regions(&self) -> bool {
+        self.measurement.as_ref().is_some_and(|measurement| !measurement.regions.is_empty())
+    }
+
+    fn structure(&self, module: &[u8]) -> Option<Structure> {
+        let module = Module::parse(module).ok()?;
+        let (stage, _) = module.entry_points().find(|(stage, _)| stage.to_string() == self.shader.stage)?;
+        Structure::new(module, stage, &self.record.entry_point).ok()
+    }
+
+    fn finish(self, module: Option<&[u8]>, source_folders: &[PathBuf]) -> ProbedShader {
+        let mut inside = self.measurement.as_ref().map(|measurement| {
+            let mut inside = Inside::new(measurement);
+            if let Some(structure) = module.and_then(|module| self.structure(module)) {
+                inside.annotate(measurement, &structure, source_folders);
+            }
+            inside
+        });
+        let shader = self.shader;
+        let heatmap = self.maps.into_iter().max_by(|left, right| left.cost.total_cmp(&right.cost)).map(|map| Heatmap {
+            shader: shader.name.clone(),
+            hash: shader.hash.to_string(),
+            cell: match &*shader.stage {
+                "fragment" => Cell::Pixel,
+                "raygen" => Cell::Ray,
+                _ => Cell::Workgroup,
+            },
+            width: map.width,
+            height: map.height,
+            ticks: map.ticks,
+            ns_per_tick: map.ns_per_tick,
+            executions: map.executions,
+        });
+        let notes = inside.iter_mut().flat_map(|inside| std::mem::take(&mut inside.notes)).chain(self.notes).collect();
+        let refusals = self.refusals.into_iter().collect();
+        ProbedShader { shader, executions: self.executions, inside, heatmap, refusals, notes }
+    }
+}
+
+/// The shader with the costliest map first.
+pub(crate) fn read(
+    path: &Path,
+    processes: &[Process],
+    source_folders: &[PathBuf],
+) -> Result<Vec<ProbedShader>, trace::Error> {
+    let mut shaders = BTreeMap::new();
+    for (process, probed) in trace::read_probed(path, processes)? {
+        let new = || Merged {
+            shader: probed.shader.info(|id| processes[process].catalog.name(id)),
+            record: probed.shader.clone(),
+            executions: 0,
+            measurement: None,
+            maps: Vec::new(),
+            refusals: BTreeSet::new(),
+            notes: BTreeSet::new(),
+        };
+        shaders.entry((probed.shader.hash, probed.shader.stage.clone())).or_insert_with(new).add(probed)?;
+    }
+    let mut shaders: Vec<Merged> = shaders.into_values().collect();
+    shaders.sort_by(|left, right| {
+        let ([left_map, left], [right_map, right]) = (left.cost(), right.cost());
+        right_map.total_cmp(&left_map).then(right.total_cmp(&left))
+    });
+    let listed = shaders.iter().filter(|shader| shader.has_regions()).take(MAX_LISTED);
+    let hashes: Vec<&[u8]> = listed.map(|shader| &shader.record.module_hash[..]).collect();
+    let modules = if hashes.is_empty() { Default::default() } else { trace::read_modules(path, &hashes)? };
+    let mut listings = 0..MAX_LISTED;
+    let finish = |shader: Merged| {
+        let module =
+            modules.get(&shader.record.module_hash).filter(|_| shader.has_regions() && listings.next().is_some());
+        shader.finish(module.map(Vec::as_slice), source_folders)
+    };
+    Ok(shaders.into_iter().map(finish).collect())
+}

@@ -1,0 +1,92 @@
+//! The part of a summary's text that comes from probes.
+
+use std::fmt;
+
+use shaderprof_launch::printable;
+
+use crate::summary::ShaderRow;
+use crate::table::{Table, counted, time, write_notes};
+use crate::{Inside, Summary};
+
+const BRIEF_SHADERS: usize = 3;
+const CALLED_STAGES: [&str; 5] = ["intersection", "any_hit", "closest_hit", "miss", "callable"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    Brief,
+    Usual,
+    /// Whole region trees and listings.
+    All,
+}
+
+impl ShaderRow {
+    /// Rays call it, so no timestamp can tell its time.
+    pub(crate) fn is_called(&self) -> bool {
+        CALLED_STAGES.contains(&&*self.stage)
+    }
+}
+
+fn ray_table(summary: &Summary) -> Table {
+    let mut table = Table::new(&["ray-tracing shader", "stage"], &["invocations", "summed time", "mean"]);
+    let rays = summary.shaders.iter().filter(|shader| shader.is_called() || shader.stage == "raygen");
+    let mut rows: Vec<(&ShaderRow, &Inside)> =
+        rays.filter_map(|row| Some((row, row.probes.inside.as_ref()?))).collect();
+    rows.sort_by_key(|(_, inside)| std::cmp::Reverse(inside.shader_ticks.unwrap_or(0.0) as u64));
+    for (shader, inside) in rows {
+        let (count, ns_per_tick) = (inside.invocations.unwrap_or(0), inside.clock.and_then(|clock| clock.ns_per_tick));
+        let amount = |over: u64| match (inside.shader_ticks.map(|ticks| ticks / over.max(1) as f64), ns_per_tick) {
+            (Some(ticks), Some(ns)) => time((ticks * ns) as u64),
+            (Some(ticks), None) => format!("{ticks:.0} ticks"),
+            (None, _) => "-".into(),
+        };
+        table.row([shader.name.clone(), shader.stage.clone(), count.to_string(), amount(1), amount(count)]);
+    }
+    table
+}
+
+fn has_parts(inside: &Inside) -> bool {
+    !inside.zones.is_empty() || inside.regions.is_some()
+}
+
+pub(crate) fn write(formatter: &mut fmt::Formatter, summary: &Summary, detail: Detail) -> fmt::Result {
+    let rays = ray_table(summary);
+    if !rays.is_empty() {
+        writeln!(formatter, "\n{rays}Times are summed over invocations, and include the shaders that each one calls.")?;
+    }
+    let limit = if detail == Detail::Brief { BRIEF_SHADERS } else { usize::MAX };
+    let with_parts = summary.shaders.iter().filter_map(|row| Some((row, row.probes.inside.as_ref()?)));
+    let with_parts: Vec<_> = with_parts.filter(|(_, inside)| has_parts(inside)).collect();
+    for (shader, inside) in with_parts.iter().take(limit) {
+        let invocations = counted(inside.invocations.unwrap_or(0), "invocation", "invocations");
+        writeln!(formatter, "\nInside {} ({}, {invocations})", printable(&shader.name), printable(&shader.stage))?;
+        match detail {
+            Detail::Brief => write!(formatter, "{}", Inside { listings: Vec::new(), ..(*inside).clone() }.text(false))?,
+            _ => write!(formatter, "{}", inside.text(detail == Detail::All))?,
+        }
+        write_notes(formatter, &shader.probes.probe_notes)?;
+    }
+    if with_parts.len() > limit {
+        writeln!(formatter, "\nand {} more with zones or regions", with_parts.len() - limit)?;
+    }
+    // `record` shows the one map that it writes.
+    let maps = summary.shaders.iter().filter_map(|shader| shader.probes.heatmap.as_ref());
+    maps.filter(|_| detail != Detail::Brief).try_for_each(|map| write!(formatter, "\n{map}"))
+}
+
+/// Those that no shader's own section has. A note that many shaders share is given once.
+pub(crate) fn notes(summary: &Summary) -> Vec<String> {
+    const NAMED: usize = 3;
+    let mut shared = std::collections::BTreeMap::<String, Vec<&str>>::new();
+    for shader in &summary.shaders {
+        let refusal = shader.probes.not_probed.iter().map(|reason| format!("Not probed: {reason}."));
+        let notes = shader.probes.probe_notes.iter().filter(|_| !shader.probes.inside.as_ref().is_some_and(has_parts));
+        refusal.chain(notes.cloned()).for_each(|note| shared.entry(note).or_default().push(&shader.name));
+    }
+    let with_names = |(note, names): (String, Vec<&str>)| {
+        let more = if names.len() > NAMED { format!(" and {} more", names.len() - NAMED) } else { String::new() };
+        format!("{}{more}: {note}", names[..names.len().min(NAMED)].join(", "))
+    };
+    let has_probes = summary.shaders.iter().any(|shader| shader.probes.probed);
+    let slowed = "A shader marked * ran with probes in. They add to its time, and to that of its draws and passes.";
+    has_probes.then(|| slowed.to_owned()).into_iter().chain(shared.into_iter().map(with_names)).collect()
+}
