@@ -138,7 +138,7 @@ impl Pass {
             let mean = shares.iter().map(|run| run[part]).sum::<f64>() / repeats;
             (shares.iter().map(|run| (run[part] - mean).powi(2)).sum::<f64>() / (repeats - 1.0)).sqrt()
         };
-        (0..shares.get(1)?.len()).map(deviation).max_by(f64::total_cmp)
+        Some((0..shares.get(1)?.len()).map(deviation).fold(0.0, f64::max))
     }
 }
 

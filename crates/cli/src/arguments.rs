@@ -6,14 +6,14 @@ use std::path::Path;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    capture, compare, completions, diff, doctor, env, extract, include, merge_buffers, record, replay, report,
+    capture, compare, completions, diff, doctor, env, extract, include, merge_buffers, profile, record, replay, report,
 };
 use crate::demo;
 
 /// A Vulkan shader profiler: from an unmodified program to its slowest shader, on any GPU.
 #[derive(Parser)]
 #[command(name = "shaderprof", bin_name = "shaderprof", version)]
-#[command(after_help = "Start with:\n  shaderprof record -- shaderprof demo")]
+#[command(after_help = "Start with:\n  shaderprof profile -- shaderprof demo")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -21,6 +21,9 @@ struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a program, and find its slowest shader and the slowest loop in it
+    #[command(after_help = "Example:\n  shaderprof profile -o results -- ./app --its-own-flag")]
+    Profile(profile::Arguments),
     /// Run a program, time its GPU work, and write a Perfetto trace
     #[command(after_help = "Example:\n  shaderprof record -o game.pftrace --skip 100 --frames 10 -- ./game")]
     Record(record::Arguments),
@@ -33,8 +36,9 @@ pub enum Command {
     /// Run a program, and save one dispatch with its inputs and outputs
     #[command(after_help = "Example:\n  shaderprof capture --shader blur.comp -o blur.spcap -- shaderprof demo")]
     Capture(capture::Arguments),
-    /// Run and time a capture or an extracted module, without the program
-    #[command(after_help = "Example:\n  shaderprof replay blur.spcap -n 50 -o 0.1")]
+    /// Time a capture or an extracted module without the program, and look inside its shader
+    #[command(after_help = "Examples:\n  shaderprof replay blur.spcap --lines --heatmap blur.png\n  \
+                            shaderprof replay blur.spcap -n 50 -o 0.1")]
     Replay(replay::Arguments),
     /// Time an edited shader, or other specializations, against a capture's own, and check the outputs
     #[command(after_help = "Examples:\n  shaderprof compare blur.spcap --with blur.comp --watch\n  \

@@ -7,6 +7,7 @@ mod files;
 mod layer;
 mod probes;
 mod program;
+mod recording;
 mod terminal;
 
 use std::io::ErrorKind;
@@ -16,6 +17,7 @@ use arguments::Command;
 
 fn main() -> ExitCode {
     let result = match arguments::parse() {
+        Command::Profile(arguments) => commands::profile::run(arguments),
         Command::Record(arguments) => commands::record::run(arguments),
         Command::Report(arguments) => commands::report::run(arguments),
         Command::Extract(arguments) => commands::extract::run(arguments),

@@ -1,21 +1,28 @@
 //! Runs the user's program under the layer.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
+use rustix::fs::SeekFrom;
 use rustix::process::{Pid, Signal, kill_process};
-use shaderprof_launch::{Event, Settings, Status};
+use shaderprof_launch::{Event, Settings, Status, Task};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::flag::register_conditional_default;
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use crate::layer::Layer;
+use crate::terminal::word_for_shell;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -36,12 +43,43 @@ pub struct Finished {
     /// 128 plus the signal if it was killed.
     status: u8,
     pub events: Vec<Event>,
+    /// Those of each capture of a [`Task::CaptureEach`].
+    pub parts: Vec<Vec<Event>>,
     pub recording_stopped: bool,
+    /// Another process sent us a signal, which we passed on.
+    pub was_told_to_stop: bool,
 }
 
+/// While no program runs, a signal ends us as it would without our handlers.
+static IS_IDLE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+    let is_idle = Arc::new(AtomicBool::new(true));
+    SIGNALS.iter().for_each(|&signal| drop(register_conditional_default(signal, is_idle.clone())));
+    is_idle
+});
+static SIGNALS: LazyLock<Vec<i32>> = LazyLock::new(|| not_ignored([SIGINT, SIGTERM, SIGHUP, SIGQUIT]).collect());
+/// Where standard input was before the first run, if it is a file.
+static INPUT_START: LazyLock<Option<u64>> = LazyLock::new(|| rustix::fs::tell(std::io::stdin()).ok());
+
 impl Program {
+    /// As it would be typed in a shell.
+    pub fn typed(&self) -> String {
+        self.command.iter().map(|word| word_for_shell(&word.to_string_lossy())).collect::<Vec<_>>().join(" ")
+    }
+
     /// `watch` is called now and then while the program runs.
-    pub fn run(&self, settings: Settings, mut watch: impl FnMut(&Status)) -> Result<Finished> {
+    pub fn run(&self, settings: Settings, watch: impl FnMut(&Status)) -> Result<Finished> {
+        LazyLock::force(&INPUT_START);
+        self.run_with(settings, None, watch)
+    }
+
+    /// With the same input, as far as that can be had again. Its output is dropped, and its messages go to `log`.
+    pub fn run_again(&self, settings: Settings, log: File) -> Result<Finished> {
+        INPUT_START.map(|start| rustix::fs::seek(std::io::stdin(), SeekFrom::Start(start)));
+        self.run_with(settings, Some(log), |_| ())
+    }
+
+    fn run_with(&self, settings: Settings, log: Option<File>, mut watch: impl FnMut(&Status)) -> Result<Finished> {
+        let parts = if let Some(Task::CaptureEach { captures, .. }) = &settings.task { captures.len() } else { 0 };
         let scratch = tempfile::Builder::new()
             .prefix("shaderprof")
             .tempdir()
@@ -60,7 +98,11 @@ impl Program {
                 None => command.env_remove(name),
             };
         }
-        let mut signals = SignalsInfo::<WithOrigin>::new(not_ignored([SIGINT, SIGTERM, SIGHUP, SIGQUIT]))?;
+        if let Some(log) = log {
+            command.stdout(Stdio::null()).stderr(log);
+        }
+        let (mut signals, mut was_told_to_stop) = (SignalsInfo::<WithOrigin>::new(&*SIGNALS)?, false);
+        IS_IDLE.store(false, Relaxed);
         let mut child = command.spawn().map_err(|error| match error.kind() {
             ErrorKind::NotFound => {
                 anyhow!("{}: the program was not found; check its name, or give its path", program.display())
@@ -78,13 +120,17 @@ impl Program {
             }
             // The terminal sends Ctrl-C to the program too. What a process sent to us alone is passed on.
             for signal in signals.pending().filter(|signal| signal.process.is_some()) {
+                was_told_to_stop = true;
                 Signal::from_named_raw(signal.signal).and_then(|signal| kill_process(pid, signal).ok());
             }
         };
+        IS_IDLE.store(true, Relaxed);
         Ok(Finished {
             status: exit.code().or(exit.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
             events: status.events(),
+            parts: (0..parts).map(|part| status.part(part).events()).collect(),
             recording_stopped: status.recording_stopped(),
+            was_told_to_stop,
         })
     }
 }

@@ -58,10 +58,14 @@ pub fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// Quoted only if it has to be.
+pub fn word_for_shell(word: &str) -> String {
+    let is_plain = word.chars().all(|character| character.is_alphanumeric() || "/._-+,".contains(character));
+    if is_plain && !word.is_empty() { word.into() } else { quoted(word) }
+}
+
 /// A path as it would be typed in a command.
 pub fn typed(path: &Path) -> String {
     let path = path.to_string_lossy();
-    let is_plain = path.chars().all(|character| character.is_alphanumeric() || "/._-+,".contains(character));
-    let word = if is_plain { path.to_string() } else { quoted(&path) };
-    if path.starts_with('-') { format!("./{word}") } else { word }
+    format!("{}{}", if path.starts_with('-') { "./" } else { "" }, word_for_shell(&path))
 }

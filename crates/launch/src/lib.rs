@@ -4,7 +4,7 @@
 mod settings;
 mod status;
 
-pub use settings::{LAYER_NAME, Probing, Selection, Settings, Task, Tracing};
+pub use settings::{LAYER_NAME, NamedCapture, Probing, Selection, Settings, Task, Tracing};
 pub use status::{Event, Status};
 
 /// Text from a program, made safe for a terminal: control characters are written as escapes.

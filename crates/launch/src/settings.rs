@@ -16,6 +16,7 @@ const ZONES: &str = "SHADERPROF_ZONES";
 const HEATMAP: &str = "SHADERPROF_HEATMAP";
 const PROBE: &str = "SHADERPROF_PROBE";
 const CAPTURE: &str = "SHADERPROF_CAPTURE";
+const CAPTURE_EACH: &str = "SHADERPROF_CAPTURE_EACH";
 const DISPATCH: &str = "SHADERPROF_DISPATCH";
 const SHADER: &str = "SHADERPROF_SHADER";
 const NTH: &str = "SHADERPROF_NTH";
@@ -56,11 +57,35 @@ pub enum Selection {
     Shader { selector: String, nth: u64 },
 }
 
+/// The selector and the file's name have no spaces.
+#[derive(Clone, Debug)]
+pub struct NamedCapture {
+    pub selector: String,
+    pub nth: u64,
+    pub file_name: String,
+}
+
+impl NamedCapture {
+    fn parse(line: &str) -> Option<Self> {
+        let mut words = line.split(' ');
+        Some(Self { selector: words.next()?.into(), nth: words.next()?.parse().ok()?, file_name: words.next()?.into() })
+    }
+
+    fn line(&self) -> String {
+        format!("{} {} {}\n", self.selector, self.nth, self.file_name)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Task {
     Capture {
         path: PathBuf,
         selection: Selection,
+    },
+    /// Each reports through its own part of the status.
+    CaptureEach {
+        folder: PathBuf,
+        captures: Vec<NamedCapture>,
     },
     /// vulkan-shader-profiler's way: the inputs of an extracted module's dispatch go beside it.
     ExtractBuffers {
@@ -107,7 +132,13 @@ impl Settings {
             }
             None => Selection::Dispatch(number(DISPATCH)?.unwrap_or(0)),
         };
-        let capture = path(CAPTURE).map(|path| Task::Capture { path, selection });
+        let capture = path(CAPTURE).map(|path| match text(CAPTURE_EACH) {
+            Some(list) => Task::CaptureEach {
+                folder: path,
+                captures: list.to_string_lossy().lines().filter_map(NamedCapture::parse).collect(),
+            },
+            None => Task::Capture { path, selection },
+        });
         let ours = path(TRACE);
         let theirs = || match capture {
             Some(_) => None,
@@ -140,9 +171,10 @@ impl Settings {
     /// Each of our variables with its value, or with none if it must be unset.
     pub fn variables(&self) -> Vec<(&'static str, Option<OsString>)> {
         let tracing = self.tracing.as_ref();
-        let (capture, selection) = match &self.task {
-            Some(Task::Capture { path, selection }) => (Some(path), Some(selection)),
-            _ => (None, None),
+        let (capture, selection, each) = match &self.task {
+            Some(Task::Capture { path, selection }) => (Some(path), Some(selection), None),
+            Some(Task::CaptureEach { folder, captures }) => (Some(folder), None, Some(captures)),
+            _ => (None, None, None),
         };
         let (dispatch, shader, nth) = match selection {
             Some(Selection::Dispatch(id)) => (Some(*id), None, None),
@@ -166,6 +198,7 @@ impl Settings {
                     .filter(|all: &OsString| !all.is_empty()),
             ),
             (CAPTURE, capture.map(Into::into)),
+            (CAPTURE_EACH, each.map(|captures| captures.iter().map(NamedCapture::line).collect::<String>().into())),
             (DISPATCH, number(dispatch)),
             (SHADER, shader),
             (NTH, number(nth)),

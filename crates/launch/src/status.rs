@@ -30,35 +30,46 @@ pub enum Event {
 #[derive(Clone, Debug)]
 pub struct Status {
     folder: PathBuf,
+    /// Keeps the events and the claim of one of several captures apart.
+    suffix: String,
 }
 
 impl Status {
     pub fn at(folder: PathBuf) -> Self {
-        Self { folder }
+        Self { folder, suffix: String::new() }
+    }
+
+    /// The status of one of several captures.
+    pub fn part(&self, index: usize) -> Self {
+        Self { folder: self.folder.clone(), suffix: format!("-{index}") }
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}{}", self.suffix))
     }
 
     /// The launcher's side, in an empty folder.
     pub fn create(folder: PathBuf) -> io::Result<Self> {
         File::create(folder.join("events"))?;
         File::create(folder.join("recording"))?;
-        Ok(Self { folder })
+        Ok(Self::at(folder))
     }
 
     /// A launcher that has gone cannot be told, and the program must go on regardless.
     pub fn send(&self, event: &Event) {
         let line = serde_json::to_string(event).unwrap_or_default() + "\n";
-        let file = File::options().append(true).open(self.folder.join("events"));
+        let file = File::options().append(true).create(true).open(self.file("events"));
         let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
     }
 
     pub fn events(&self) -> Vec<Event> {
-        let text = fs::read_to_string(self.folder.join("events")).unwrap_or_default();
+        let text = fs::read_to_string(self.file("events")).unwrap_or_default();
         text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
     /// True for the first process that asks.
     pub fn claim_capture(&self) -> bool {
-        File::create_new(self.folder.join("claimed")).is_ok()
+        File::create_new(self.file("claimed")).is_ok()
     }
 
     /// Removing a file works even on a full disk.

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use shaderprof_launch::{self as launch, Settings, Status, printable};
 use shaderprof_trace::{ObjectId, now_ns};
 
-use crate::capture::Capturer;
+use crate::capture::Capturers;
 use crate::linux;
 use crate::timing::{Collector, Event, Patience};
 
@@ -47,7 +47,7 @@ pub struct Session {
     pid: u32,
     pub settings: Settings,
     pub status: Option<Status>,
-    pub capturer: Option<Capturer>,
+    pub capturer: Option<Capturers>,
     pub collector: Mutex<Collector>,
     events: SegQueue<Event>,
     backlog: AtomicUsize,
@@ -139,7 +139,7 @@ impl Session {
             Settings::default()
         });
         let status = settings.status.clone().map(Status::at);
-        let capturer = settings.task.clone().map(|task| Capturer::new(task, status.clone()));
+        let capturer = settings.task.clone().map(|task| Capturers::new(task, status.clone()));
         let session =
             Box::leak(Box::new(Self { pid: std::process::id(), settings, status, capturer, ..Self::default() }));
         session.status.iter().for_each(|status| status.send(&launch::Event::Loaded));

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub mod compare;
+mod costliest;
 pub mod diff;
 mod dispatches;
 mod durations;
@@ -15,13 +16,14 @@ mod summary_probes;
 mod summary_text;
 mod table;
 
+pub use costliest::Costly;
 pub use dispatches::DispatchList;
 pub use durations::{Durations, Spread};
 pub use inside::{Inside, Line, Listing, ListingKind, ListingLine, Region, Share, Zone};
 pub use probed::ProbedShader;
-pub use replay::{Difference, ReplayReport, ShaderId, Statistic, VkspTimes};
 pub use replay::{ReplayReport, ShaderId, Statistic, VkspTimes};
 pub use summary::Summary;
+pub use table::time;
 
 /// The version of every JSON document.
 pub const SCHEMA: u32 = 1;

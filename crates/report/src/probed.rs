@@ -10,6 +10,7 @@ use shaderprof_trace::{self as trace, Map, Probed, Process, ShaderInfo};
 
 use crate::Inside;
 use crate::heatmap::{Cell, Heatmap, HeatmapSummary};
+use crate::page::Analysis;
 
 /// A listing can take an external program, so only the costliest shaders get one.
 const MAX_LISTED: usize = 16;
@@ -43,6 +44,25 @@ pub(crate) struct ProbeFields {
     pub not_probed: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub probe_notes: Vec<String>,
+}
+
+impl From<ProbedShader> for Analysis {
+    fn from(probed: ProbedShader) -> Self {
+        let ProbeFields { not_probed, probe_notes, .. } = probed.fields();
+        Self {
+            hash: probed.shader.hash.to_string(),
+            name: probed.shader.name,
+            stage: probed.shader.stage,
+            inside: probed.inside.unwrap_or_default(),
+            heatmap: probed.heatmap,
+            notes: not_probed
+                .map(|reason| format!("It was not probed: {reason}."))
+                .into_iter()
+                .chain(probe_notes)
+                .collect(),
+            ..Self::default()
+        }
+    }
 }
 
 impl ProbedShader {

@@ -160,6 +160,12 @@ impl fmt::Display for ReplayReport {
                 .map(|spread| format!("; shares vary by {:.1} points between repeats", spread * 100.0));
             let (runs, spread) = (self.probe_runs, spread.unwrap_or_default());
             writeln!(formatter, "probes   {runs} separate runs, at {slowdown:.2} times the time{spread}")?;
+        } else if self.probe_runs > 0 && self.inside.clock.is_none() {
+            writeln!(
+                formatter,
+                "probes   {}, in which nothing was timed",
+                counted(self.probe_runs.into(), "counting run", "counting runs")
+            )?;
         }
         write!(formatter, "{}", self.inside.text(self.full))?;
         self.heatmap.iter().try_for_each(|heatmap| write!(formatter, "\n{heatmap}"))?;

@@ -156,8 +156,7 @@ impl Text<'_> {
             true => "Each stage of a draw shows the whole draw's time, which is also part of its pass's.".to_owned(),
             false => "Graphics is timed by pass. `record --draws` times each draw.".to_owned(),
         });
-        let compiles_late = summary.has_work() && summary.devices.iter().any(|device| device.starts_with("llvmpipe"));
-        let compiling = compiles_late.then(|| LATE_COMPILING.to_owned());
+        let compiling = (summary.has_work() && summary.compiles_late()).then(|| LATE_COMPILING.to_owned());
         unfinished
             .chain(untimed)
             .chain(summary_probes::notes(summary))

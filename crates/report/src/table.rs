@@ -54,7 +54,7 @@ pub(crate) fn scaled(nanoseconds: u64) -> (f64, &'static str) {
 }
 
 /// Three significant digits, or a dash for a time that was not measured.
-pub(crate) fn time(nanoseconds: impl Into<Option<u64>>) -> String {
+pub fn time(nanoseconds: impl Into<Option<u64>>) -> String {
     match nanoseconds.into().map(scaled) {
         None => "-".into(),
         Some((value, unit)) if unit == "ns" || value >= 100.0 => format!("{value:.0} {unit}"),

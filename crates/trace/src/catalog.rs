@@ -62,6 +62,11 @@ impl Catalog {
         self.programs.get(&program).into_iter().flat_map(|program| &program.stages).filter(|stage| stage.probed)
     }
 
+    /// Why a compute program's dispatches cannot be captured, if that is known.
+    pub fn refusal(&self, program: ObjectId) -> Option<&str> {
+        self.programs.get(&program)?.refusal.as_deref()
+    }
+
     /// The label's name, then that of each label around it.
     pub fn ancestors(&self, label: u32) -> impl Iterator<Item = &str> {
         let record = |id: u32| self.labels.get(id.checked_sub(1)? as usize);

@@ -8,7 +8,7 @@ use shaderprof_capture::spcap;
 use shaderprof_launch::{Event, Selection, Settings, Status, Task};
 
 use crate::files::{self, InFile};
-use crate::program::{Finished, Program};
+use crate::program::Program;
 use crate::terminal::{progress, say, typed};
 
 /// An error lists at most this many of the program's shaders.
@@ -49,7 +49,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let finished = arguments.program.run(Settings { task: Some(task), ..Settings::default() }, watch)?;
     drop(bar);
 
-    let result = expect_capture(&finished, &selection).and_then(|()| {
+    let result = finished.expect_layer().and_then(|()| expect_capture(&finished.events, &selection)).and_then(|()| {
         let (dispatch, _) = spcap::open(&arguments.output).in_file(&arguments.output)?;
         dispatch.notes.iter().for_each(|note| say(format!("warning: {note}")));
         let bytes = indicatif::BinaryBytes(dispatch.parts().map(|part| dispatch.size_of(part)).sum());
@@ -64,11 +64,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 /// Says how far the capture got, if it did not finish.
-fn expect_capture(finished: &Finished, selection: &Selection) -> Result<()> {
-    finished.expect_layer()?;
+pub fn expect_capture(events: &[Event], selection: &Selection) -> Result<()> {
     let mut shaders = BTreeSet::new();
     let (mut counts, mut stage) = (None, None);
-    for event in &finished.events {
+    for event in events {
         match event {
             Event::Captured => return Ok(()),
             Event::CaptureFailed(message) => bail!("{message}"),

@@ -10,6 +10,7 @@ pub mod env;
 pub mod extract;
 pub mod include;
 pub mod merge_buffers;
+pub mod profile;
 pub mod record;
 pub mod replay;
 pub mod report;

@@ -1,19 +1,16 @@
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
-use shaderprof_capture::vksp::suffixed;
-use shaderprof_launch::{Probing, Settings, Tracing};
+use shaderprof_launch::{Probing, Tracing};
 use shaderprof_report::Summary;
 use shaderprof_report::heatmap::Heatmap;
 
-use crate::files::{self, InFile};
-use crate::probes;
-use crate::program::{Finished, Program};
+use crate::program::Program;
 use crate::terminal::{say, show, typed};
+use crate::{files, probes, recording};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -69,33 +66,6 @@ impl Recording {
     }
 }
 
-/// An earlier file at the trace's path. The layer writes in place, so that a trace is there
-/// whatever is killed; the earlier one comes back unless the new one has work in it.
-struct Earlier<'a> {
-    path: &'a Path,
-    aside: Option<PathBuf>,
-}
-
-impl<'a> Earlier<'a> {
-    fn set_aside(path: &'a Path) -> Result<Self> {
-        let aside = path.is_file().then(|| suffixed(path, &format!(".{}.previous", std::process::id())));
-        aside.iter().try_for_each(|aside| fs::rename(path, aside)).in_file(path)?;
-        Ok(Self { path, aside })
-    }
-
-    fn discard(mut self) {
-        self.aside.take().into_iter().for_each(|aside| drop(fs::remove_file(aside)));
-    }
-}
-
-impl Drop for Earlier<'_> {
-    fn drop(&mut self) {
-        if self.aside.take().is_some_and(|aside| fs::rename(aside, self.path).is_ok()) {
-            say(format!("{} is left as it was", self.path.display()));
-        }
-    }
-}
-
 pub fn run(Arguments { recording, heatmap, program }: Arguments) -> Result<ExitCode> {
     let tracing = recording.tracing(heatmap.is_some())?;
     for picture in heatmap.iter().flat_map(|picture| [picture.clone(), Heatmap::npy_path(picture)]) {
@@ -103,16 +73,12 @@ pub fn run(Arguments { recording, heatmap, program }: Arguments) -> Result<ExitC
             bail!("{}: the heatmap would replace the trace; give each a path of its own", picture.display());
         }
     }
-    let path = tracing.path.clone();
-    let earlier = Earlier::set_aside(&path)?;
-    let finished = program.run(Settings { tracing: Some(tracing), ..Settings::default() }, |_| ())?;
-    let result = summarize(&recording, &path, &finished);
-    match result {
-        Ok(Some(_)) => earlier.discard(),
-        _ => drop(earlier),
-    }
-    let finish = |summary: Summary| finish_probes(&recording, heatmap.as_deref(), &summary);
-    Ok(finished.exit_code(result.and_then(|summary| summary.map_or(Ok(()), finish))))
+    let (finished, summary) = recording::record(&program, &tracing, &recording.output)?;
+    let finish = |summary: Summary| {
+        summarize(&recording.output, &summary);
+        finish_probes(&recording, heatmap.as_deref(), &summary)
+    };
+    Ok(finished.exit_code(summary.and_then(|summary| summary.map_or(Ok(()), finish))))
 }
 
 fn finish_probes(recording: &Recording, picture: Option<&Path>, summary: &Summary) -> Result<()> {
@@ -126,32 +92,11 @@ fn finish_probes(recording: &Recording, picture: Option<&Path>, summary: &Summar
     if recording.zones { probes::expect_zones(summary, selector) } else { Ok(()) }
 }
 
-/// `None` if the layer stopped before it wrote any work, which it has said itself.
-fn summarize(recording: &Recording, path: &Path, finished: &Finished) -> Result<Option<Summary>> {
-    finished.expect_layer()?;
-    let summary = path.is_file().then(|| {
-        shaderprof_trace::drop_torn_packet(path)?;
-        Summary::with_sources(path, &files::source_folders(&[], path))
-    });
-    let summary = match summary {
-        Some(Ok(summary)) if summary.has_work() => summary,
-        _ if finished.recording_stopped => return Ok(None),
-        Some(Err(error)) => return Err(error).in_file(&recording.output),
-        None => {
-            bail!("{}: it is not a file that can be read back; give -o the path of one", recording.output.display())
-        }
-        Some(Ok(_)) => bail!(
-            "the layer loaded, but saw no GPU work. Likely causes:
-  - the program only listed the devices, or fell back to the CPU; many need a flag to use the GPU
-  - it ended or crashed before it submitted anything{}",
-            if recording.skip > 0 { "\n  - it had no more frames than --skip leaves out" } else { "" }
-        ),
-    };
-    let trace = typed(&recording.output);
+fn summarize(trace: &Path, summary: &Summary) {
+    let trace = typed(trace);
     show(format_args!("\n{}\n", summary.brief()));
     say(format!("wrote {trace}, which https://ui.perfetto.dev opens. Next:\n  shaderprof report {trace}"));
     if let Some(hash) = summary.costliest_compute_shader() {
         show(format_args!("  shaderprof capture --shader {hash:.8} -o slowest.spcap -- APP...\n"));
     }
-    Ok(Some(summary))
 }

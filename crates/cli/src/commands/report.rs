@@ -1,15 +1,20 @@
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Args;
 use serde::Serialize;
+use shaderprof_report::page::{Analysis, Page};
 use shaderprof_report::{DispatchList, Summary};
 
+use super::profile::save_page;
 use crate::files::{self, InFile};
 use crate::probes;
-use crate::terminal::{print, print_json};
+use crate::terminal::{print, print_json, say, typed};
+
+/// On a page, of the probed shaders.
+const MAX_ANALYSES: usize = 16;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -20,6 +25,9 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Write a page that works offline, with the table, the timeline and what probes measured
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Draw the costliest heatmap of a trace that was recorded with --heatmap; the values go to FILE.npy
     #[arg(long, value_name = "FILE.png")]
     heatmap: Option<PathBuf>,
@@ -42,15 +50,28 @@ struct Document<'a> {
     dispatch_list: Option<DispatchList<'a>>,
 }
 
-pub fn run(Arguments { trace, dispatches, json, heatmap, shader, full, source_dir }: Arguments) -> Result<ExitCode> {
+fn expect_other_file(output: &Path, trace: &Path) -> Result<()> {
+    if files::writable(output)? == trace.canonicalize()? {
+        bail!("{}: it would replace the trace; give it a path of its own", output.display());
+    }
+    Ok(())
+}
+
+pub fn run(
+    Arguments { trace, dispatches, json, html, heatmap, shader, full, source_dir }: Arguments,
+) -> Result<ExitCode> {
     files::expect_trace(&trace)?;
     let summary = Summary::with_sources(&trace, &files::source_folders(&source_dir, &trace)).in_file(&trace)?;
     if let Some(picture) = heatmap {
-        if files::writable(&picture)? == trace.canonicalize()? {
-            bail!("{}: the heatmap would replace the trace; give it a path of its own", picture.display());
-        }
+        expect_other_file(&picture, &trace)?;
         probes::save_heatmap(&summary, shader.as_deref(), &picture).in_file(&trace)?;
         probes::say_saved(&picture);
+    }
+    if let Some(path) = html {
+        expect_other_file(&path, &trace)?;
+        let analyses = summary.probed().iter().take(MAX_ANALYSES).cloned().map(Analysis::from).collect();
+        save_page(&Page { trace: &trace, summary: &summary, command: None, headline: Vec::new(), analyses }, &path)?;
+        say(format!("wrote {}", typed(&path)));
     }
     let dispatch_list = dispatches.then(|| DispatchList::of_trace(&trace)).transpose().in_file(&trace)?;
     match dispatch_list {

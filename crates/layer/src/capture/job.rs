@@ -44,7 +44,7 @@ fn count_work(recording: &Recording) -> usize {
 impl Job {
     /// Called at each submission of a recording that holds the target. Gives a job for the first.
     pub fn start(device: &Device, recording: &Recording, target: &Target) -> Option<Self> {
-        let capturer = device.session.capturer.as_ref()?;
+        let capturer = target.capturer;
         if !capturer.claim() {
             let unsaved = capturer.unsaved.lock().upgrade();
             // The first execution has finished, or this one could not be submitted. This one would

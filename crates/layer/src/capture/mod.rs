@@ -1,4 +1,4 @@
-//! Saves one dispatch with what it read and wrote.
+//! Saves a dispatch with what it read and wrote.
 //!
 //! When the chosen dispatch is recorded, copies of its resources are recorded around it. At its
 //! first submission the descriptors are final, and anything that the copies missed is copied around
@@ -18,7 +18,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use shaderprof_capture::vksp::{self, Imported};
-use shaderprof_launch::{Event, Selection, Status, Task};
+use shaderprof_launch::{Event, NamedCapture, Selection, Status, Task};
 use shaderprof_trace::{ObjectId, ShaderInfo};
 
 pub use job::Job;
@@ -32,7 +32,36 @@ use staging::Copies;
 /// Shorter selectors, such as a shader named `add`, would match hashes by chance.
 const MIN_HASH_PREFIX: usize = 4;
 
-pub struct Capturer {
+/// All the captures of a run.
+pub struct Capturers(Vec<Capturer>);
+
+impl Capturers {
+    pub fn new(task: Task, status: Option<Status>) -> Self {
+        let Task::CaptureEach { folder, captures } = task else { return Self(vec![Capturer::new(task, status)]) };
+        let one = |(index, NamedCapture { selector, nth, file_name })| {
+            let task = Task::Capture { path: folder.join(file_name), selection: Selection::Shader { selector, nth } };
+            Capturer::new(task, status.as_ref().map(|status| status.part(index)))
+        };
+        Self(captures.into_iter().enumerate().map(one).collect())
+    }
+
+    pub fn set_name(&self, id: ObjectId, name: String) {
+        self.0.iter().for_each(|capturer| drop(capturer.names.lock().insert(id, name.clone())));
+    }
+
+    /// Called once for each dispatch, in recording order. Every capturer counts it.
+    fn choosing(&self, dispatch_id: u64, program: &Arc<Program>) -> Option<&Capturer> {
+        self.0
+            .iter()
+            .fold(None, |chosen, capturer| chosen.or(capturer.chooses(dispatch_id, program).then_some(capturer)))
+    }
+
+    pub fn report_counts(&self, dispatches: u64) {
+        self.0.iter().for_each(|capturer| capturer.report_counts(dispatches));
+    }
+}
+
+struct Capturer {
     task: Task,
     status: Option<Status>,
     /// `None` if the module that names the dispatch cannot be read.
@@ -48,9 +77,10 @@ pub struct Capturer {
 }
 
 impl Capturer {
-    pub fn new(task: Task, status: Option<Status>) -> Self {
+    fn new(task: Task, status: Option<Status>) -> Self {
         let (selection, imported) = match &task {
             Task::Capture { selection, .. } => (Some(selection.clone()), None),
+            Task::CaptureEach { .. } => (None, None),
             Task::ExtractBuffers { module, .. } => {
                 let imported = vksp::read_module(module, vksp::DEFAULT_TARGET_ENV).and_then(vksp::import);
                 let imported = imported.map_err(|error| say(&format!("{}: {error}", module.display()))).ok();
@@ -61,16 +91,11 @@ impl Capturer {
         Self { task, status, selection, imported, names, seen, matching, started, unsaved }
     }
 
-    pub fn set_name(&self, id: ObjectId, name: String) {
-        self.names.lock().insert(id, name);
-    }
-
     fn shader(&self, program: &Program) -> Option<ShaderInfo> {
         let names = self.names.lock();
         Some(program.stages.first()?.info(|id| names.get(&id).map(String::as_str)))
     }
 
-    /// Called once for each dispatch, in recording order.
     fn chooses(&self, dispatch_id: u64, program: &Arc<Program>) -> bool {
         let (selector, nth) = match &self.selection {
             Some(Selection::Shader { selector, nth }) => (selector, *nth),
@@ -108,7 +133,7 @@ impl Capturer {
         self.tell(Event::CaptureFailed(format!("dispatch {dispatch_id} cannot be captured: {reason}")));
     }
 
-    pub fn report_counts(&self, dispatches: u64) {
+    fn report_counts(&self, dispatches: u64) {
         self.tell(Event::Counted { dispatches, matching: self.matching.load(Relaxed) });
         if let Some(imported) = self.imported.as_ref().filter(|_| dispatches > 0 && !self.started.swap(true, Relaxed)) {
             self.fail(

@@ -146,7 +146,7 @@ impl Job {
             (Task::ExtractBuffers { module, file_per_binding }, Some(imported)) => {
                 (module, write_buffers(&self.pitches, module, imported, &captured, *file_per_binding))
             }
-            (Task::ExtractBuffers { .. }, None) => return Ok(()),
+            _ => return Ok(()),
         };
         written.map_err(|error| Error::Unusable(format!("{}: {error}", path.display())))
     }

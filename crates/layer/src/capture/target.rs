@@ -8,6 +8,7 @@ use shaderprof_launch::Event;
 use shaderprof_spirv::{Module, Resource};
 use vulkanalia::vk;
 
+use super::Capturer;
 use super::needs::{Need, Needs, Sets};
 use super::staging::Copies;
 use crate::device::Device;
@@ -48,6 +49,7 @@ pub(super) struct Recorded {
 #[derive(Clone)]
 pub struct Target {
     id: u64,
+    pub(super) capturer: &'static Capturer,
     /// Or why the dispatch cannot be captured, which is told when it is submitted.
     pub(super) staged: Result<(Arc<Recorded>, Arc<Copies>), String>,
     /// The positions of its timestamps among the recording's results.
@@ -65,7 +67,7 @@ impl Target {
         grid: Grid,
         arguments: (vk::Buffer, u64),
     ) -> Option<Self> {
-        let capturer = site.device.session.capturer.as_ref().filter(|capturer| capturer.chooses(id, program))?;
+        let capturer = site.device.session.capturer.as_ref()?.choosing(id, program)?;
         capturer.tell(Event::Recorded);
         // Held, so that no other thread destroys a resource between our look at it and its pin.
         let mut pins = site.device.pins.lock();
@@ -82,7 +84,12 @@ impl Target {
             copies.inputs.record(commands);
             Ok((Arc::new(recorded), Arc::new(copies)))
         });
-        Some(Self { id, staged, results: [None; 2], _pins: pins.pin(keys) })
+        Some(Self { id, capturer, staged, results: [None; 2], _pins: pins.pin(keys) })
+    }
+
+    /// Both serve one capture, of which only the first execution counts.
+    pub fn is_for_same_capture(&self, other: &Self) -> bool {
+        std::ptr::eq(self.capturer, other.capturer)
     }
 
     pub fn dispatch_id(&self) -> u64 {

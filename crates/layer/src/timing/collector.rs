@@ -198,7 +198,7 @@ impl Lane {
             Patience::Capture => false,
             _ => !session.is_exiting(),
         };
-        let has_capture = self.pending.iter().any(|next| matches!(next, Pending::Submission(s) if s.job.is_some()));
+        let has_capture = self.pending.iter().any(|next| matches!(next, Pending::Submission(s) if !s.jobs.is_empty()));
         let is_last_chance = patience == Patience::Exit || patience == Patience::Device(self.queue.device.id);
         let mut wait = Duration::from_secs(match patience {
             Patience::Capture | Patience::Exit if has_capture => 60,
@@ -228,7 +228,7 @@ impl Lane {
                 self.align(writer, &submission, &results, may_call);
                 Player::play(writer, self.queue.id, &self.clock, set_hashes, &submission, &results);
             }
-            if let Some((job, index)) = &mut submission.job {
+            for (job, index) in &mut submission.jobs {
                 let first_result = submission.executions[*index].first_result.ok();
                 job.save(&self.queue, first_result.and_then(|first| results.get(first as usize..)));
                 wait = wait.min(started.elapsed() + Duration::from_secs(is_last_chance.into()));

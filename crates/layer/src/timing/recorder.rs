@@ -298,14 +298,14 @@ impl Recorder {
         let site = Site { device: &device, family: self.family, protected: self.protected, recording: &self.recording };
         let target =
             program.and_then(|program| Target::begin(&site, self.commands(&device), id, program, grid, arguments));
-        target.map(|target| self.recording.target = Some(target)).is_some()
+        target.map(|target| self.recording.targets.push(target)).is_some()
     }
 
     #[inline]
     pub fn finish_dispatch(&mut self, id: u64, grid: Grid) {
         let stamps = self.finish_work();
         let commands = self.commands(&self.device);
-        if let Some(target) = self.recording.target.as_mut().filter(|target| target.dispatch_id() == id) {
+        if let Some(target) = self.recording.targets.last_mut().filter(|target| target.dispatch_id() == id) {
             target.end(commands, stamps.map(|stamp| (stamp != Stamp::NONE).then_some(stamp.0)));
             self.interrupt();
         }
@@ -429,9 +429,11 @@ impl Recorder {
         } else if !secondary.simultaneous {
             recording.resets.extend(&secondary.resets);
         }
-        if let (None, Some(target)) = (&recording.target, &secondary.target) {
-            let keeper = (secondary.simultaneous && can_add_commands).then_some(commands);
-            recording.target = Some(target.nested(&device, first_result.ok(), keeper));
+        for target in &secondary.targets {
+            if !recording.targets.iter().any(|earlier| earlier.is_for_same_capture(target)) {
+                let keeper = (secondary.simultaneous && can_add_commands).then_some(commands);
+                recording.targets.push(target.nested(&device, first_result.ok(), keeper));
+            }
         }
         let own = Some(&secondary).filter(|secondary| secondary.simultaneous && !secondary.runs.is_empty());
         for shared in own.into_iter().chain(&secondary.shared) {

@@ -130,7 +130,7 @@ pub struct Recording {
     /// Whether its last pass is left suspended, if it has one.
     pub ends_suspended: Option<bool>,
     pub changes_layouts: bool,
-    pub target: Option<Target>,
+    pub targets: Vec<Target>,
     pub probe_uses: Uses,
     /// The trace has the state of its dispatches.
     pub described: AtomicBool,

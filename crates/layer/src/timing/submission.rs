@@ -66,8 +66,8 @@ pub struct Submission {
     pub harvest: Option<Harvest>,
     pub pages: Pages,
     pub probed: Runs,
-    /// A capture, with the index of its execution.
-    pub job: Option<(Job, usize)>,
+    /// Captures, each with the index of its execution.
+    pub jobs: Vec<(Job, usize)>,
 }
 
 /// One command buffer of a rewritten batch.
@@ -110,7 +110,7 @@ impl<'a> Planner<'a> {
             harvest: None,
             pages: Pages::default(),
             probed: Runs::default(),
-            job: None,
+            jobs: Vec::new(),
         };
         Self { queue, submission, results: 0 }
     }
@@ -127,7 +127,7 @@ impl<'a> Planner<'a> {
             let stands_alone = |index: usize| {
                 let recording = buffers.get(index).and_then(|(_, recording)| recording.as_ref());
                 recording.is_some_and(|recording| {
-                    recording.simultaneous || recording.target.is_some() || recording.probe_uses.lacks_extent()
+                    recording.simultaneous || !recording.targets.is_empty() || recording.probe_uses.lacks_extent()
                 })
             };
             let wants_end = stands_alone(index) || stands_alone(index + 1) || self.queue.device.is_group;
@@ -148,12 +148,11 @@ impl<'a> Planner<'a> {
         let device = &self.queue.device;
         let recordings: Vec<&Arc<Recording>> = buffers.iter().filter_map(|(_, recording)| recording.as_ref()).collect();
         let first_execution = self.submission.executions.len();
-        let mut job = None;
+        let mut jobs = Vec::new();
         let (mut runs, mut places) = (Vec::<Run>::new(), Vec::new());
         for (index, &recording) in recordings.iter().enumerate() {
-            if let Some(new) = recording.target.as_ref().and_then(|target| Job::start(device, recording, target)) {
-                job = Some((new, first_execution + index));
-            }
+            let started = recording.targets.iter().filter_map(|target| Job::start(device, recording, target));
+            jobs.extend(started.map(|job| (job, first_execution + index)));
             let runs_again =
                 recording.simultaneous && recordings[index + 1..].iter().any(|later| Arc::ptr_eq(later, recording));
             let first_result = if self.take_off(recording) {
@@ -162,7 +161,7 @@ impl<'a> Planner<'a> {
                 Err("lavapipe delays timestamps after a pass, and this was recorded before there was any sign of one")
             } else if runs_again && !recording.runs.is_empty() {
                 Err("the command buffer ran twice in one suspended pass")
-            } else if recording.unreadable || !(self.submission.in_window || job.is_some()) {
+            } else if recording.unreadable || !(self.submission.in_window || !jobs.is_empty()) {
                 Err(recording.untimed.unwrap_or("it ran outside the chosen frames"))
             } else if let Some(reserved) = self.submission.pages.reserve(device, &recording.runs) {
                 runs.extend(&recording.runs);
@@ -187,20 +186,20 @@ impl<'a> Planner<'a> {
 
         let mut resets = recordings.iter().flat_map(|recording| &recording.resets).peekable();
         let before = (resets.peek().is_some()
-            || job.is_some()
+            || !jobs.is_empty()
             || probing.as_ref().is_some_and(|probing| probing.has_commands()))
         .then(|| {
             self.record(|commands| {
                 probing.iter().for_each(|probing| probing.record(commands));
                 resets.for_each(|used| commands.reset_queries(used.pool, used.first, used.count));
-                job.iter().for_each(|(job, _)| job.record_before(commands));
+                jobs.iter().for_each(|(job, _)| job.record_before(commands));
             })
         });
-        let after = (!runs.is_empty() || job.is_some() || probing.is_some()).then(|| {
+        let after = (!runs.is_empty() || !jobs.is_empty() || probing.is_some()).then(|| {
             self.record(|commands| {
                 probing.iter().for_each(|_| commands.barrier(Access::ALL, Access::HOST_READ));
                 // The results come last, so that their arrival says that all has finished.
-                job.iter_mut().for_each(|(job, _)| job.record_after(device, commands));
+                jobs.iter_mut().for_each(|(job, _)| job.record_after(device, commands));
                 copy_runs(commands, &runs, &places);
                 commands.barrier(Access::COPY_WRITE, Access::HOST_READ);
             })
@@ -210,11 +209,11 @@ impl<'a> Planner<'a> {
             (before, _) => {
                 let executions = &mut self.submission.executions[first_execution..];
                 executions.iter_mut().for_each(|execution| execution.first_result = Err(OUT_OF_MEMORY));
-                job.take().into_iter().for_each(|(job, _)| job.fail(OUT_OF_MEMORY));
+                jobs.drain(..).for_each(|(job, _)| job.fail(OUT_OF_MEMORY));
                 (before.unwrap_or(None), None)
             }
         };
-        self.submission.job = self.submission.job.take().or(job);
+        self.submission.jobs.append(&mut jobs);
 
         placed.extend(before.map(|handle| Placed { handle, origin: start, role: Role::Reset }));
         placed.extend(buffers.iter().zip(start..).map(|(&(handle, _), origin)| Placed {
@@ -262,7 +261,7 @@ impl Submission {
         // SAFETY: a device is destroyed only after its submissions.
         let read = || unsafe { self.pages.read() };
         let Some(harvest) = &mut self.harvest else { return Ok(Some(Vec::new())) };
-        if may_call || (self.job.is_some() && read().is_empty()) {
+        if may_call || (!self.jobs.is_empty() && read().is_empty()) {
             return Ok(harvest.fence.take_signal(timeout.as_nanos() as u64)?.then(read));
         }
         let deadline = Instant::now() + timeout;
@@ -278,6 +277,6 @@ impl Submission {
     /// Gives up on the results.
     pub fn abandon(&mut self, reason: &'static str) {
         self.executions.iter_mut().for_each(|execution| execution.first_result = Err(reason));
-        self.job.take().into_iter().for_each(|(job, _)| job.fail(reason));
+        self.jobs.drain(..).for_each(|(job, _)| job.fail(reason));
     }
 }

@@ -69,7 +69,17 @@ fn begun_in_one_function_and_ended_in_another() {
         uint close(uint x) { x = stir(x, 500); SP_END(across); return stir(x, 1000); }",
         "x = open(x); x = stir(x, 1000); x = close(x);",
     );
-    check_planted(&[Form::Instructions, Form::Calls], &source, &[("across", N, 0.5)]);
+    on_each_driver(|bench| {
+        for form in [Form::Instructions, Form::Calls] {
+            let zones = bench.zones(&bench.marked(form, &source, &[]));
+            assert_counts(&zones, &[("across", N)]);
+            match bench.has_clock {
+                true => bench.assert_share(&zones[0], 0.5),
+                // Its extent is known only as it runs.
+                false => assert!(zones[0]["share"].is_null() && zones[0]["estimated_share"].is_null(), "{zones}"),
+            }
+        }
+    });
 }
 
 #[test]

@@ -58,6 +58,19 @@ impl Wanted {
         }
     }
 
+    /// Asks for less and less until something can be had. Also gives the reason why that is not everything.
+    pub fn prepare_the_most(&mut self, dispatch: &Dispatch, adapter: &Adapter) -> (Option<Structure>, Option<String>) {
+        let mut first_refusal = None;
+        for (zones, heatmap) in [(true, true), (true, false), (false, true), (false, false)] {
+            (self.zones, self.lines, self.heatmap) = (zones, true, heatmap);
+            match self.prepare(dispatch, adapter) {
+                Ok(structure) => return (structure, first_refusal),
+                Err(error) => first_refusal = first_refusal.or(Some(format!("Not everything was measured: {error}."))),
+            }
+        }
+        (None, first_refusal)
+    }
+
     /// Runs the shader with probes, once `report` has its time.
     pub fn measure(
         &self,

@@ -2,7 +2,7 @@ mod dump;
 pub mod input;
 mod inside;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use anyhow::Result;
 use clap::Args;
 use shaderprof_capture::{Contents, Dispatch, NoContents, Side, vksp};
 use shaderprof_replay::{Options, Replayer, Verdict, Vulkan};
+use shaderprof_report::heatmap::Heatmap;
 use shaderprof_report::{self as report, Durations, ReplayReport, ShaderId, VkspTimes};
 
 use crate::files::{self, InFile, source_folders};
@@ -25,7 +26,7 @@ const MIN_RUNS: u32 = 3;
 const TIME_BUDGET: Duration = Duration::from_secs(3);
 const MAX_RUNS: i64 = 10_000_000;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Arguments {
     /// A capture (.spcap), or a module from `extract` (.spv, .spvasm)
     #[arg(required_unless_present = "input", conflicts_with = "input")]
@@ -96,10 +97,27 @@ pub fn list_bindings(dispatch: &Dispatch) {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let path = arguments.file.as_ref().or(arguments.input.as_ref()).cloned().unwrap_or_default();
-    let mut input = Input::open(&path, &arguments)?;
-    dump::check(&input, &arguments.output).in_file(&path)?;
     arguments.heatmap.iter().try_for_each(|path| files::writable(path).map(drop))?;
+    let (report, heatmap) = replay(&arguments, false)?;
+    heatmap.zip(arguments.heatmap.as_ref()).map(|(heatmap, path)| heatmap.save(path)).transpose()?;
+    if arguments.json { print_json(&report) } else { print(&report) }?;
+    Ok(ExitCode::from(u8::from(report.verified == Some(false) && !report.varies)))
+}
+
+/// All that can be had of a capture on this machine. What cannot is left out, with a note.
+pub fn analyse(
+    capture: &Path,
+    device: Option<String>,
+    source_folders: &[PathBuf],
+) -> Result<(ReplayReport, Option<Heatmap>)> {
+    let (file, source_dir) = (Some(capture.to_owned()), source_folders.to_vec());
+    replay(&Arguments { file, device, source_dir, ..Arguments::default() }, true)
+}
+
+fn replay(arguments: &Arguments, as_deep_as_possible: bool) -> Result<(ReplayReport, Option<Heatmap>)> {
+    let path = arguments.file.as_ref().or(arguments.input.as_ref()).cloned().unwrap_or_default();
+    let mut input = Input::open(&path, arguments)?;
+    dump::check(&input, &arguments.output).in_file(&path)?;
     if arguments.verbose {
         list_bindings(input.dispatch());
     }
@@ -109,13 +127,16 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     }
     let dispatch = input.dispatch();
     let restore = matches!(input.source, Source::Capture(..));
-    let wanted = Wanted {
+    let mut wanted = Wanted {
         zones: !arguments.no_counters,
         lines: arguments.lines,
         heatmap: arguments.heatmap.is_some(),
         source_folders: source_folders(&arguments.source_dir, &path),
     };
-    let structure = wanted.prepare(dispatch, &adapter).in_file(&path)?;
+    let (structure, left_out) = match as_deep_as_possible {
+        true => wanted.prepare_the_most(dispatch, &adapter),
+        false => (wanted.prepare(dispatch, &adapter).in_file(&path)?, None),
+    };
     let options = Options { restore, cold: arguments.cold, probes: structure.is_some(), priority: arguments.priority };
     let mut replayer = Replayer::new(&adapter, dispatch, options).in_file(&path)?;
 
@@ -132,10 +153,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         cold: arguments.cold,
         full: arguments.full,
         program_gpu_ns: dispatch.origin.gpu_ns,
-        notes: [&dispatch.notes, &input.notes, replayer.notes()].concat(),
+        notes: [&dispatch.notes, &input.notes, replayer.notes(), left_out.as_slice()].concat(),
         ..ReplayReport::default()
     };
-    let buffers = input.open_buffers(&arguments, &replayer)?;
+    let buffers = input.open_buffers(arguments, &replayer)?;
     report.notes.extend(buffers.iter().flat_map(|buffers| buffers.notes.clone()));
     let contents: &dyn Contents = match (&input.source, &buffers) {
         (Source::Capture(_, archive), _) => archive,
@@ -146,22 +167,20 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     replayer.fill(contents, &|bytes| bar.inc(bytes)).in_file(arguments.buffers.as_ref().unwrap_or(&path))?;
     drop(bar);
 
-    measure(&replayer, &input, &arguments, &mut report).in_file(&path)?;
+    measure(&replayer, &input, arguments, &mut report).in_file(&path)?;
     // Before anything runs it again: a module's contents are not restored.
     dump::write(&replayer, &input, &path, &arguments.output)?;
+    let mut heatmap = None;
     if report.runs > 0 {
         verify(&replayer, &input, contents, &mut report).in_file(&path)?;
         if let Some(structure) = &structure {
-            let heatmap = wanted.measure(&replayer, &adapter, structure, &mut report).in_file(&path)?;
-            heatmap.zip(arguments.heatmap.as_ref()).map(|(heatmap, path)| heatmap.save(path)).transpose()?;
+            heatmap = wanted.measure(&replayer, &adapter, structure, &mut report).in_file(&path)?;
         }
     }
     let statistics = replayer.statistics().in_file(&path)?.into_iter();
     report.statistics =
         statistics.map(|statistic| report::Statistic { name: statistic.name, value: statistic.value }).collect();
-
-    if arguments.json { print_json(&report) } else { print(&report) }?;
-    Ok(ExitCode::from(u8::from(report.verified == Some(false) && !report.varies)))
+    Ok((report, heatmap))
 }
 
 /// Makes `wanted` runs, or else between `least` and `most` within the time budget.

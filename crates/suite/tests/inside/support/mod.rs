@@ -148,12 +148,12 @@ impl Bench<'_> {
         assert!((1.0..=100.0).contains(&number(&replay["probe_runs"])), "{replay}");
         if self.has_clock {
             assert!(number(&replay["probe_slowdown"]) > 0.0, "{replay}");
-            // A tree of nothing but estimates has no spread.
-            assert!(replay["share_spread"].is_number() || rows(&replay["zones"]).is_empty(), "{replay}");
+            assert!(replay["share_spread"].is_number(), "{replay}");
         } else {
             assert!(replay["notes"].to_string().contains("clock"), "{replay}");
         }
-        rows(&replay["zones"]).iter().for_each(|zone| self.check_shares(zone));
+        let has_figure = |zone: &&Value| self.has_clock || zone["share"] != zone["estimated_share"];
+        rows(&replay["zones"]).iter().filter(has_figure).for_each(|zone| self.check_shares(zone));
         replay
     }
 

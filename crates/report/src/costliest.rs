@@ -1,0 +1,124 @@
+//! Chooses the shaders of a trace that are worth a closer look, and a typical dispatch of each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+use shaderprof_trace::{self as trace, ObjectId, Outcome};
+
+use crate::Summary;
+use crate::summary::{Figures, ShaderRow};
+
+/// A dispatch within this factor of its size's median is typical.
+const TYPICAL: u64 = 2;
+
+#[derive(Clone, Debug)]
+pub struct Costly {
+    pub name: String,
+    pub hash: String,
+    pub stage: String,
+    pub calls: u64,
+    pub gpu_ns: Option<u64>,
+    /// Of all GPU time.
+    pub share: Option<f64>,
+    /// For a compute shader: which of its dispatches to capture, or why none can be.
+    pub dispatch: Option<Result<u64, String>>,
+}
+
+/// As if each execution took the median. A first one may include compiling the shader.
+fn steady_ns(figures: &Figures) -> u64 {
+    figures.median_ns.unwrap_or(0).saturating_mul(figures.calls).min(figures.gpu_ns.unwrap_or(0))
+}
+
+impl ShaderRow {
+    fn steady_ns(&self) -> u64 {
+        self.sizes
+            .iter()
+            .map(|size| steady_ns(&size.figures))
+            .reduce(u64::saturating_add)
+            .unwrap_or(steady_ns(&self.figures))
+    }
+
+    /// Every stage of a draw shows the draw's time, and most often it is the fragment shader's.
+    fn owns_its_time(&self) -> bool {
+        matches!(&*self.stage, "compute" | "fragment" | "raygen")
+    }
+}
+
+impl Summary {
+    /// The driver compiles a shader during its first execution.
+    pub(crate) fn compiles_late(&self) -> bool {
+        self.devices.iter().any(|device| device.starts_with("llvmpipe"))
+    }
+
+    /// Up to `count` shaders, the one to answer with first. On a driver that compiles during a first
+    /// execution, that is the costliest without the compiling.
+    pub fn costliest(&self, path: &Path, count: usize) -> Result<Vec<Costly>, trace::Error> {
+        let mut rows: Vec<&ShaderRow> =
+            self.shaders.iter().filter(|row| row.stage != "unknown" && row.figures.calls > 0).collect();
+        rows.sort_by_key(|row| !row.owns_its_time());
+        let steadiest =
+            (0..rows.len()).rev().max_by_key(|&index| (rows[index].owns_its_time(), rows[index].steady_ns()));
+        if let Some(index) = steadiest.filter(|_| self.compiles_late()) {
+            rows[..=index].rotate_right(1);
+        }
+        rows.truncate(count);
+
+        let mut dispatches = typical_dispatches(path, &rows)?;
+        let costly = |row: &ShaderRow| Costly {
+            name: row.name.clone(),
+            hash: row.hash.clone(),
+            stage: row.stage.clone(),
+            calls: row.figures.calls,
+            gpu_ns: row.figures.gpu_ns,
+            share: row.figures.share,
+            dispatch: dispatches.remove(&row.hash),
+        };
+        Ok(rows.into_iter().map(costly).collect())
+    }
+}
+
+/// By hash: the place among the shader's dispatches of the earliest typical one at its costliest size.
+fn typical_dispatches(path: &Path, rows: &[&ShaderRow]) -> Result<BTreeMap<String, Result<u64, String>>, trace::Error> {
+    let mut ran = BTreeSet::<(usize, ObjectId)>::new();
+    let processes = trace::read(path, |execution| {
+        ran.extend(execution.kind.is_dispatch().then_some((execution.process, execution.subject)));
+    })?;
+    let row_of = |(process, program): (usize, ObjectId)| {
+        let hash = processes[process].catalog.shaders(program).first()?.hash.to_string();
+        Some(((process, program), rows.iter().position(|row| row.hash == hash)?))
+    };
+    let programs: FxHashMap<(usize, ObjectId), usize> = ran.into_iter().filter_map(row_of).collect();
+
+    // For each row: the ids in each process, and the best (is not typical, is of another size, process, id).
+    let mut ids = vec![BTreeSet::<(usize, u64)>::new(); rows.len()];
+    let mut best = vec![None::<(bool, bool, usize, u64, ObjectId)>; rows.len()];
+    let sizes: Vec<_> =
+        rows.iter().map(|row| row.sizes.iter().rev().max_by_key(|size| steady_ns(&size.figures))).collect();
+    trace::read(path, |execution| {
+        let Some(&row) = programs.get(&(execution.process, execution.subject)) else { return };
+        let Some(size) = sizes[row].filter(|_| !best[row].is_some_and(|(odd, other, ..)| !odd && !other)) else {
+            return;
+        };
+        let is_typical = match (execution.outcome, size.figures.median_ns) {
+            (Outcome::Nanoseconds(time), Some(median)) => {
+                (median / TYPICAL..=median.saturating_mul(TYPICAL)).contains(&time)
+            }
+            _ => false,
+        };
+        let is_other = size.groups != (execution.kind == trace::WorkKind::Dispatch).then_some(execution.size);
+        let candidate =
+            (!is_typical || is_other, is_other, execution.process, execution.dispatch_id, execution.subject);
+        best[row] = Some(best[row].map_or(candidate, |best| best.min(candidate)));
+        ids[row].insert((execution.process, execution.dispatch_id));
+    })?;
+    let choice = |((row, best), ids): ((&&ShaderRow, Option<_>), BTreeSet<(usize, u64)>)| {
+        let (_, _, process, id, program): (bool, bool, usize, u64, ObjectId) = best?;
+        let nth = ids.range((process, 0)..(process, id)).count() as u64;
+        Some((
+            row.hash.clone(),
+            processes[process].catalog.refusal(program).map_or(Ok(nth), |reason| Err(reason.into())),
+        ))
+    };
+    Ok(rows.iter().zip(best).zip(ids).filter_map(choice).collect())
+}
