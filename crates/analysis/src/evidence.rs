@@ -5,6 +5,9 @@ use shaderprof_spirv::{NodeKind, ProbeSums, Probes, Structure};
 use crate::pass::Outcome;
 use crate::{BlockCost, Entries, Measurement, Pass, RegionCost, RegionKind, ShaderClock, ZoneCost};
 
+/// A region with this much of its time in timed children is no estimate.
+const AS_GOOD_AS_TIMED: f64 = 0.9;
+
 pub struct Evidence<'a> {
     pub(crate) structure: &'a Structure,
     /// By counter.
@@ -110,7 +113,14 @@ impl<'a> Evidence<'a> {
         let pieces: Vec<f64> = pieces.collect();
         let mut with_children = self.with_children(pieces.iter().copied());
         with_children[0] = whole;
-        Division { nodes: with_children, is_timed: timed.iter().map(Option::is_some).collect(), pieces }
+        // What the clock has measured of each node.
+        let mut measured = vec![0.0; nodes.len()];
+        for (index, node) in nodes.iter().enumerate().rev() {
+            measured[index] = if timed[index].is_some() { with_children[index] } else { measured[index] };
+            node.parent.into_iter().for_each(|parent| measured[parent] += measured[index]);
+        }
+        let is_timed = |node: usize| timed[node].is_some() || measured[node] > AS_GOOD_AS_TIMED * with_children[node];
+        Division { is_timed: (0..nodes.len()).map(is_timed).collect(), nodes: with_children, pieces }
     }
 
     /// The zones and the regions, as far as they are wanted. Regions need every counter.

@@ -12,6 +12,9 @@ const JITTER: f64 = 0.1;
 /// For the spread between repeats, a run this many times the typical one counts as pre-empted.
 const PRE_EMPTED: f64 = 2.0;
 
+/// In readings of the clock: what a span is taken to cost when taking out the probes' cost leaves less.
+const LEAST_COST: f64 = 0.05;
+
 /// The mean of the values that are near the least. `slack` allows for the clock's step.
 fn typical(values: impl Iterator<Item = f64> + Clone, slack: f64) -> f64 {
     let least = values.clone().fold(f64::INFINITY, f64::min);
@@ -31,7 +34,8 @@ pub struct Pass {
     /// For each part of each slot: how far the clock's step can move it.
     slack: Vec<f64>,
     zones: usize,
-    readings: f64,
+    /// For the whole shader and then each timer: its entries by subgroups.
+    entries: Vec<f64>,
 }
 
 /// Ticks, with the probes' cost taken out.
@@ -53,7 +57,7 @@ impl Pass {
         };
         let (parents, zones) =
             (probes.regions.iter().map(parent).collect(), usize::from(probes.zones) * structure.zones.len());
-        Self { probes, clock, parents, runs: Vec::new(), slack: Vec::new(), zones, readings: 0.0 }
+        Self { probes, clock, parents, runs: Vec::new(), slack: Vec::new(), zones, entries: Vec::new() }
     }
 
     fn parts(&self) -> usize {
@@ -70,7 +74,7 @@ impl Pass {
         let ticks = |timer: &TimerSums| timer.ticks as f64;
         let cost = |entries: u64| read * entries as f64;
         let mut run = Vec::with_capacity(slots.len() * self.parts());
-        (self.slack, self.readings) = (Vec::new(), 0.0);
+        (self.slack, self.entries) = (Vec::new(), vec![0.0; self.parts() - self.zones]);
         for slot in slots {
             let first = run.len();
             let timers = [&slot.whole].into_iter().chain(&slot.regions).chain(&slot.zones);
@@ -84,8 +88,8 @@ impl Pass {
                 run[first] -= ticks(zone) + cost(zone.subgroups) - children;
                 run.push(children - 2.0 * cost(zone.descendants));
             }
+            self.entries.iter_mut().zip(timers.clone()).for_each(|(entries, timer)| *entries += timer.subgroups as f64);
             let readings = 2.0 * timers.map(|timer| timer.subgroups as f64).sum::<f64>();
-            self.readings += readings - slot.whole.subgroups as f64;
             self.slack.resize(run.len(), 2.0 * step * readings.sqrt());
         }
         self.runs.push(run);
@@ -100,7 +104,12 @@ impl Pass {
     fn add_up(&self, parts: impl Iterator<Item = f64>) -> Outcome {
         let mut totals = vec![0.0; self.parts()];
         parts.zip((0..self.parts()).cycle()).for_each(|(ticks, part)| totals[part] += ticks);
-        totals.iter_mut().for_each(|total| *total = total.max(0.0));
+        let floors = self
+            .entries
+            .iter()
+            .map(|entries| entries * self.clock.read_ticks * LEAST_COST)
+            .chain(std::iter::repeat(0.0));
+        totals.iter_mut().zip(floors).for_each(|(total, floor)| *total = total.max(floor));
         let (own, inside_zones) = totals.split_at(self.parts() - self.zones);
         let (own_regions, own_zones) = own[1..].split_at(self.parents.len());
         let mut regions = own_regions.to_vec();
@@ -109,7 +118,8 @@ impl Pass {
         }
         let whole: f64 = own.iter().sum();
         let zones = own_zones.iter().zip(inside_zones).map(|(&own, &inside)| [(own + inside).min(whole), own]);
-        Outcome { whole, probes: self.readings * self.clock.read_ticks, regions, zones: zones.collect() }
+        let readings = 2.0 * self.entries.iter().sum::<f64>() - self.entries.first().unwrap_or(&0.0);
+        Outcome { whole, probes: readings * self.clock.read_ticks, regions, zones: zones.collect() }
     }
 
     pub(crate) fn outcome(&self) -> Outcome {
@@ -150,7 +160,7 @@ mod tests {
     fn pass(parents: &[Option<usize>], zones: usize, read_ticks: f64, step_ticks: u32) -> Pass {
         let clock = ShaderClock { read_ticks, step_ticks, ..ShaderClock::uncalibrated(Scope::Subgroup) };
         let (runs, slack) = Default::default();
-        Pass { probes: Probes::default(), clock, parents: parents.into(), runs, slack, zones, readings: 0.0 }
+        Pass { probes: Probes::default(), clock, parents: parents.into(), runs, slack, zones, entries: Vec::new() }
     }
 
     fn timer(ticks: u64, subgroups: u64) -> TimerSums {

@@ -21,6 +21,8 @@ pub struct Costly {
     pub gpu_ns: Option<u64>,
     /// Of all GPU time.
     pub share: Option<f64>,
+    /// Its time is not just that of the draws that it is a stage of.
+    pub owns_its_time: bool,
     /// For a compute shader: which of its dispatches to capture, or why none can be.
     pub dispatch: Option<Result<u64, String>>,
 }
@@ -72,6 +74,7 @@ impl Summary {
             calls: row.figures.calls,
             gpu_ns: row.figures.gpu_ns,
             share: row.figures.share,
+            owns_its_time: row.owns_its_time(),
             dispatch: dispatches.remove(&row.hash),
         };
         Ok(rows.into_iter().map(costly).collect())

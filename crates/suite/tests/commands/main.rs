@@ -1,6 +1,8 @@
-//! The demo, `doctor` and counters, on each driver.
+//! The demo, `profile` and counters, on each driver.
 
 #![allow(clippy::unwrap_used, reason = "a failure in a test's helper is a failed test")]
+
+mod profile;
 
 use std::fs;
 
@@ -17,10 +19,8 @@ fn column(rows: &Value, field: &str) -> Value {
     rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
 }
 
-fn has_counters(program: &Program) -> bool {
-    let doctor = program.shaderprof(&["doctor", "--json"]).succeeded().json();
-    let abilities = doctor["devices"][0]["abilities"].as_array().unwrap();
-    abilities.iter().find(|ability| ability["name"] == "counters").unwrap()["available"] == true
+fn has_clock(program: &Program) -> bool {
+    !program.driver.manifest.to_string_lossy().contains("swiftshader")
 }
 
 #[test]
@@ -55,12 +55,12 @@ fn counters_find_a_planted_split_in_a_divergent_branch() {
         let replay = program.shaderprof(&["replay", "planted é.spvasm", "--json"]).succeeded().json();
         let zones = &replay["zones"];
         assert_eq!(column(zones, "name"), json!(["quarter", "rest"]));
-        if !has_counters(program) {
+        assert_eq!(column(zones, "count"), json!([4096, 2048]));
+        if !has_clock(program) {
             assert_eq!(column(zones, "share"), json!([null, null]));
             assert!(replay["notes"].to_string().contains("no usable shader clock"), "{replay}");
             return;
         }
-        assert_eq!(column(zones, "count"), json!([4096, 2048]));
         // Wide, because the two loops need not compile alike. Counting by lane would read 40:60.
         for (zone, planted) in [0.25, 0.75].into_iter().enumerate() {
             assert!((zones[zone]["share"].as_f64().unwrap() - planted).abs() < 0.1, "{zones}");

@@ -34,6 +34,9 @@ pub struct Check {
     detail: String,
     attempts: u32,
     figures: Value,
+    /// Those of the first attempt, if there were more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_figures: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -46,7 +49,14 @@ pub struct Verification {
 
 impl Check {
     pub fn judged(passes: bool, detail: String, figures: Value) -> Self {
-        Self { name: "", outcome: if passes { Outcome::Pass } else { Outcome::Fail }, detail, attempts: 1, figures }
+        Self {
+            name: "",
+            outcome: if passes { Outcome::Pass } else { Outcome::Fail },
+            detail,
+            attempts: 1,
+            figures,
+            first_figures: None,
+        }
     }
 
     fn limit(detail: String) -> Self {
@@ -87,7 +97,8 @@ pub fn run(adapter: &Adapter) -> Result<Verification> {
     for attempts in 2..=ATTEMPTS {
         for (check, planned) in checks.iter_mut().zip(&planned) {
             if check.outcome == Outcome::Fail && started.elapsed() < TIME_FOR_REPEATS {
-                *check = attempt(planned, attempts);
+                let first_figures = check.first_figures.take().or(Some(check.figures.take()));
+                *check = Check { first_figures, ..attempt(planned, attempts) };
             }
         }
     }

@@ -1,7 +1,12 @@
 //! Looks inside one shader. What goes wrong becomes a note, so that the others go on.
 
-use shaderprof_report::Costly;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use shaderprof_capture::write_atomically;
+use shaderprof_launch::printable;
 use shaderprof_report::page::Analysis;
+use shaderprof_report::{Costly, ListingKind};
 
 use super::Arguments;
 use super::second_run::{Material, file_stem};
@@ -9,7 +14,7 @@ use crate::commands::replay;
 use crate::terminal::say;
 
 pub fn run(arguments: &Arguments, shader: &Costly, material: Material) -> Analysis {
-    say(format!("[3/3] analysing {}", shader.name.escape_debug()));
+    say(format!("[3/3] analysing {}", printable(&shader.name)));
     let Costly { hash, name, stage, .. } = shader.clone();
     let mut analysis = Analysis { hash, name, stage, ..Analysis::default() };
     if let Some(Err(reason)) = &shader.dispatch {
@@ -36,4 +41,24 @@ pub fn run(arguments: &Arguments, shader: &Costly, material: Material) -> Analys
         analysis.notes.push(format!("The heatmap is only on the page: {error}."));
     }
     analysis
+}
+
+/// The file to edit and give to `compare`: the user's own if it is here, else a copy of what the module embeds.
+pub fn editable_source(folder: &Path, shader: &Costly, analysis: &Analysis) -> Option<PathBuf> {
+    let inside = &analysis.replay.as_ref()?.inside;
+    let file = inside.regions.as_ref()?.file.as_ref()?;
+    let listing =
+        inside.listings.iter().find(|listing| listing.kind == ListingKind::Source && listing.file == *file)?;
+    if Path::new(file).is_file() {
+        return Some(file.into());
+    }
+    let extension =
+        ["comp", "glsl", "slang"].into_iter().find(|&known| Path::new(file).extension() == Some(known.as_ref()))?;
+    let copy = folder.join(format!("{}.{extension}", file_stem(shader)));
+    // An earlier copy may hold the user's edits.
+    if !copy.exists() {
+        write_atomically(&copy, |file| listing.lines.iter().try_for_each(|line| writeln!(file, "{}", line.text)))
+            .ok()?;
+    }
+    Some(copy)
 }

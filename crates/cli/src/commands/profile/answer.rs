@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use shaderprof_launch::printable;
 use shaderprof_report::page::Analysis;
-use shaderprof_report::{Costly, Inside, ListingKind, Share, time};
+use shaderprof_report::{Costly, Inside, Share, time};
 
 use super::{PAGE, TRACE};
 use crate::program::Program;
@@ -69,21 +70,20 @@ pub fn headline(shaders: &[Costly], analyses: &[Analysis]) -> Vec<String> {
             None if inside(analysis).invocations.is_none() => format!(". {}", analysis.notes.join(" ")),
             None => ".".into(),
         };
-        lines.push(format!("Then {} ({}): {}{detail}", shader.name, shader.stage, of_all(shader)));
+        let whose = if shader.owns_its_time { "" } else { "its draws take " };
+        lines.push(format!("Then {} ({}): {whose}{}{detail}", shader.name, shader.stage, of_all(shader)));
     }
-    lines
+    lines.iter().map(|line| printable(line)).collect()
 }
 
-pub fn next_steps(folder: &Path, program: &Program, analyses: &[Analysis]) -> String {
+pub fn next_steps(folder: &Path, program: &Program, analyses: &[Analysis], source: Option<&Path>) -> String {
     let (page, trace) = (typed(&folder.join(PAGE)), typed(&folder.join(TRACE)));
     let mut steps = vec![format!("Open {page} in a browser. Next:")];
     match analyses.first().map(|first| (first, &first.capture)) {
-        Some((first, Some(capture))) => {
+        Some((_, Some(capture))) => {
             let capture = typed(&folder.join(capture));
-            let source = inside(first).listings.iter().find(|listing| listing.kind == ListingKind::Source);
-            let edited = source.map(|source| Path::new(&source.file)).filter(|path| path.is_file());
             steps.push(format!("  shaderprof replay {capture} --lines"));
-            steps.push(format!("  shaderprof compare {capture} --with {}", edited.map_or("EDITED.comp".into(), typed)));
+            steps.push(format!("  shaderprof compare {capture} --with {}", source.map_or("EDITED.comp".into(), typed)));
         }
         first => {
             let zones = first.map(|(first, _)| {

@@ -67,16 +67,21 @@ fn go_on(arguments: &Arguments, tracing: &Tracing, finished: &Finished, summary:
     show(format_args!("\n{}\n", summary.brief()));
     let count = if finished.was_told_to_stop { 0 } else { arguments.top.into() };
     let costliest = summary.costliest(&trace, count).in_file(&trace)?;
-    let material = second_run::run(arguments, tracing, &costliest)?;
-    let analyses: Vec<Analysis> =
+    let (material, called_by_rays) = second_run::run(arguments, tracing, &costliest)?;
+    let mut analyses: Vec<Analysis> =
         costliest.iter().zip(material).map(|(shader, material)| analyse::run(arguments, shader, material)).collect();
+    analyses.extend(called_by_rays.into_iter().map(Analysis::from));
 
     let document = document(summary, &analyses)?;
     let path = folder.join(JSON);
     write_atomically(&path, |file| Ok::<_, std::io::Error>(serde_json::to_writer_pretty(file, &document)?))
         .in_file(&path)?;
     let headline = answer::headline(&costliest, &analyses);
-    let next = answer::next_steps(folder, &arguments.program, &analyses);
+    let source = costliest
+        .first()
+        .zip(analyses.first())
+        .and_then(|(shader, first)| analyse::editable_source(folder, shader, first));
+    let next = answer::next_steps(folder, &arguments.program, &analyses, source.as_deref());
     let page = Page { trace: &trace, summary, command: Some(arguments.program.typed()), headline, analyses };
     save_page(&page, &folder.join(PAGE))?;
     show(format_args!("\n"));

@@ -15,6 +15,8 @@ use crate::terminal::say;
 
 const LOG: &str = "second-run.log";
 const PROBED_TRACE: &str = "probed.pftrace";
+const CALLED_BY_RAYS: [&str; 5] = ["closest_hit", "any_hit", "miss", "intersection", "callable"];
+const MAX_CALLED: usize = 4;
 const NAME_CHARACTERS: usize = 40;
 
 /// What there is to analyse of one shader.
@@ -28,7 +30,8 @@ pub enum Material {
 /// What the shader's files are called: safe in a path and in a command, whatever its name is.
 pub fn file_stem(shader: &Costly) -> String {
     let safe = |character: char| if character.is_ascii_alphanumeric() { character } else { '_' };
-    let (name, hash): (String, _) = (shader.name.chars().take(NAME_CHARACTERS).map(safe).collect(), &shader.hash[..8]);
+    let bare = shader.name.split('.').next().filter(|bare| !bare.is_empty()).unwrap_or(&shader.name);
+    let (name, hash): (String, _) = (bare.chars().take(NAME_CHARACTERS).map(safe).collect(), &shader.hash[..8]);
     if name.ends_with(hash) { name } else { format!("{name}-{hash}") }
 }
 
@@ -41,25 +44,28 @@ fn selector(shader: &Costly) -> String {
     }
 }
 
-/// One for each shader.
-pub fn run(arguments: &Arguments, first: &Tracing, shaders: &[Costly]) -> Result<Vec<Material>> {
+/// The material for each shader, and the costliest of the shaders that their rays call.
+pub fn run(arguments: &Arguments, first: &Tracing, shaders: &[Costly]) -> Result<(Vec<Material>, Vec<ProbedShader>)> {
     let (folder, trace) = (&arguments.output, arguments.output.join(PROBED_TRACE));
     // It is of an earlier profile, and the layer would add to it.
     let _ = fs::remove_file(&trace);
     if shaders.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
     let capture = |shader: &Costly| {
         let nth = shader.dispatch.clone()?.ok()?;
         Some(NamedCapture { selector: shader.hash.clone(), nth, file_name: format!("{}.spcap", file_stem(shader)) })
     };
     let captures: Vec<NamedCapture> = shaders.iter().filter_map(capture).collect();
-    let selectors: Vec<String> = shaders.iter().filter(|shader| capture(shader).is_none()).map(selector).collect();
+    let mut selectors: Vec<String> = shaders.iter().filter(|shader| capture(shader).is_none()).map(selector).collect();
     say(format!(
         "[2/3] running it again, to capture {} and probe {} of its shaders; let it run as before",
         captures.len(),
         selectors.len()
     ));
+    if shaders.iter().any(|shader| shader.stage == "raygen") {
+        selectors.extend(CALLED_BY_RAYS.map(String::from));
+    }
     let probing = Probing { zones: true, heatmap: true, selectors };
     let tracing = Tracing { path: files::writable(&trace)?, probing, ..first.clone() };
     let settings = Settings {
@@ -86,7 +92,9 @@ pub fn run(arguments: &Arguments, first: &Tracing, shaders: &[Costly]) -> Result
         (None, Ok(_)) => see_log(anyhow::anyhow!("the recording stopped")),
         (None, Err(error)) => see_log(anyhow::anyhow!("{error}")),
     };
-    Ok(shaders.iter().map(material).collect())
+    let all_probed = probed.iter().flatten().flatten().flat_map(Summary::probed);
+    let called = all_probed.filter(|probed| probed.executions > 0 && CALLED_BY_RAYS.contains(&&*probed.shader.stage));
+    Ok((shaders.iter().map(material).collect(), called.take(MAX_CALLED).cloned().collect()))
 }
 
 fn find_probed(summary: &Summary, shader: &Costly) -> Material {
