@@ -101,6 +101,7 @@ impl Page<'_> {
             "draws": summary.draws,
             "trace_rays": summary.trace_rays,
             "frames": summary.frames,
+            "complete": summary.complete,
             "untimed": summary.untimed,
             "notes": notes(summary),
             "shaders": tables::shaders(summary),

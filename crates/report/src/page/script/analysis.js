@@ -6,12 +6,16 @@ import { FlameGraph, frameTitle, framesWithin, regionFrames, zoneFrames } from "
 import { percent, typed, whole } from "./format.js";
 import { heatmapView } from "./heatmap.js";
 import { ListingView } from "./listing.js";
+import { swatch } from "./selection.js";
 
-/** @import { Frame } from "./flame.js" */
 /** @import { Shaders } from "./selection.js" */
 
 /** Later analyses are built when they are opened. */
 const OPEN_ANALYSES = 3;
+/** The page must not move between the two clicks. */
+const DOUBLE_CLICK_MS = 400;
+/** Room for the page's header and a heading. */
+const TOP_PIXELS = 90;
 const FRAME_KEYS = { function: "function", loop: "loop", branch: "branch", estimate: "~ estimate" };
 
 /** @param {string} title @param {FlameGraph} graph @param {string} help */
@@ -33,6 +37,13 @@ function regionIds(region) {
   return [region.id, ...region.children.flatMap(regionIds)];
 }
 
+/** Scrolls down to a listing, as far as keeps its graph in view. @param {Element} graph @param {Element} listing */
+function showBoth(graph, listing) {
+  const hidden = listing.getBoundingClientRect().bottom - innerHeight;
+  const top = Math.min(hidden, graph.getBoundingClientRect().top - TOP_PIXELS);
+  if (top > 0 && graph === document.activeElement) scrollBy({ top, behavior: "smooth" });
+}
+
 /** @param {Analysis} analysis */
 function slowestLoop({ regions, slowest_loop }) {
   const frames = regions ? framesWithin(regionFrames(regions)) : [];
@@ -44,14 +55,16 @@ function analysisBody(analysis) {
   const { zones, regions, listings, heatmap, capture, replay } = analysis;
   const lanes = regions?.active_lanes;
   const listing = listings.length > 0 ? new ListingView(listings, lanes) : undefined;
-  const showLines = (/** @type {Frame | undefined} */ frame) =>
+  const graph = regions && new FlameGraph("Flame graph of regions", regionFrames(regions), lanes, (frame) => {
     listing?.showRegions(frame && "id" in frame.part ? new Set(regionIds(frame.part)) : undefined);
+    if (frame && graph && listing) setTimeout(() => showBoth(graph.node, listing.scroller), DOUBLE_CLICK_MS);
+  });
   const statistics = replay?.statistics ?? [];
   return [
     ...analysisFacts(analysis),
     zones.length > 0 && flameView("Zones", new FlameGraph("Flame graph of zones", zoneFrames(analysis), lanes),
       "Width is the share of the shader's time."),
-    regions && flameView("Regions", new FlameGraph("Flame graph of regions", regionFrames(regions), lanes, showLines),
+    graph && flameView("Regions", graph,
       `Width is the share of the shader's time.${listing ? " Select a region to see its lines." : ""}`),
     listing?.node,
     heatmap && heatmapView(heatmap),
@@ -67,6 +80,8 @@ function analysisBody(analysis) {
 function gist(analysis) {
   const loop = slowestLoop(analysis);
   if (loop) return `${percent(loop.share, loop.isEstimate)} of it in the ${frameTitle(loop)}`;
+  const [zone] = zoneFrames(analysis).children.sort((one, other) => other.share - one.share);
+  if (zone?.share) return `${percent(zone.share, zone.isEstimate)} of it in the zone ${zone.part.name}`;
   return isProbed(analysis) || analysis.replay ? "" : "not analysed";
 }
 
@@ -78,7 +93,7 @@ export function analysisSection(analysis, index, profile, shaders) {
   const body = element("div", "body");
   const section = element("details", { class: "analysis", id: `inside-${index}` },
     element("summary", {},
-      element("h3", {}, shaders.swatch([hash]), name),
+      element("h3", {}, swatch(shaders.colour([hash])), name),
       element("span", "hash", hash.slice(0, 8)),
       element("span", "about", [stage, share, gist(analysis)].filter(Boolean).join(" · "))),
     body);

@@ -12,11 +12,11 @@ function converted({ rows, omitted }, convert) {
   return { rows: rows.map(convert), omitted };
 }
 
-/** @param {Shader} shader @returns {Row} */
-function shaderRow({ sizes, ...shader }) {
+/** @param {Shader} shader @param {number} colour @returns {Row} */
+function shaderRow({ sizes, ...shader }, colour) {
   const product = (/** @type {number[] | null} */ groups) => groups?.reduce((all, count) => all * count, 1);
   const inner = converted(sizes, (figures) => {
-    return { name: "", size: extent(figures.groups), groups: product(figures.groups), figures };
+    return { name: "", size: extent(figures.groups), groups: product(figures.groups), figures, colour };
   });
   const count = inner.rows.length + inner.omitted;
   if (count <= 1) return { ...shader, size: inner.rows[0]?.size, groups: inner.rows[0]?.groups };
@@ -40,19 +40,23 @@ function labelRows(labels) {
 
 /** @param {Profile} profile @param {Shaders} shaders */
 export function costsSection(profile, shaders) {
-  const named = (/** @type {Profile["passes"]} */ list) => converted(list, (row) => ({ name: row.name, figures: row }));
+  const byShader = converted(profile.shaders, (shader) => shaderRow(shader, shaders.colour([shader.hash])));
+  const passes = converted(profile.passes, (row) => ({ ...row, figures: row, colour: shaders.passColour(row.name) }));
+  const commands = converted(profile.commands, (row) => ({ ...row, figures: row }));
   const views = [
-    { name: "By shader", title: "Shader", list: converted(profile.shaders, shaderRow) },
+    { name: "By shader", title: "Shader", list: byShader },
     { name: "By label", title: "Label", list: labelRows(profile.labels) },
-    { name: "Passes", title: "Pass", list: named(profile.passes) },
-    { name: "Copies and builds", title: "Command", list: named(profile.commands) },
+    { name: "Passes", title: "Pass", list: passes },
+    { name: "Copies and builds", title: "Command", list: commands },
   ].filter((view) => view.list.rows.length > 0);
   if (views.length === 0) return undefined;
 
   const tables = views.map(({ title, list }) => new CostTable(title, list, profile.gpu_ns, shaders).node);
   const holder = element("div", "scrolls");
+  const help = element("p", "help", "Select a shader to pick it out in the timeline. Sizes are in workgroups or rays.");
   const show = (/** @type {number} */ index) => {
     holder.replaceChildren(tables[index]);
+    help.hidden = views[index].list !== byShader;
     choice.mark(index);
   };
   const choice = switcher("Table", views.map((view) => view.name), show);
@@ -63,5 +67,5 @@ export function costsSection(profile, shaders) {
   return element("section", { id: "costs" },
     element("div", "heading", element("h2", {}, "Where the GPU time goes"), choice.node),
     holder,
-    element("p", "help", "Select a shader to pick it out in the timeline. Sizes are in workgroups, or in rays."));
+    help);
 }

@@ -45,7 +45,7 @@ export function switcher(label, names, choose) {
 /** @param {HTMLElement} target @param {Record<string, (event: KeyboardEvent) => void>} actions By key. */
 export function onKeys(target, actions) {
   target.addEventListener("keydown", (event) => {
-    const action = actions[event.key];
+    const action = actions[event.key] ?? actions[event.key.toLowerCase()];
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     action(event);

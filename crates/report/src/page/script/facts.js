@@ -25,8 +25,8 @@ function replayFacts(replay) {
     gpu_ns && ["Replayed time", time(gpu_ns.median),
       `median of ${replay.runs}: ${time(gpu_ns.min)} to ${time(gpu_ns.max)}`],
     outputsFact(replay),
-    probe_slowdown != null &&
-      ["Probe slowdown", times(probe_slowdown), `at most, in ${counted(replay.probe_runs, "separate run")}`],
+    probe_slowdown != null && ["Probe slowdown", times(probe_slowdown),
+      probe_slowdown < 1 ? "lost in the noise" : `at most, in ${counted(replay.probe_runs, "separate run")}`],
     share_spread != null &&
       ["Spread between repeats", `±${(share_spread * 100).toFixed(1)} points`, "largest standard deviation"],
   ];

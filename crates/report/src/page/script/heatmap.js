@@ -5,8 +5,8 @@ import { clamp, clockTime, counted, percent, times, whole } from "./format.js";
 import { fromPlanes } from "./unpack.js";
 
 const CELL_NAMES = { pixel: "pixel", ray: "ray launch", workgroup: "workgroup" };
-const MAP_HEIGHT = 400;
-const MAP_WIDTH = 720;
+const MAP_HEIGHTS = { pixel: 480, ray: 480, workgroup: 280 };
+const MAP_WIDTH = 840;
 /** Dots of this size have lines between them, without which an even map is a blank. */
 const RULED_PIXELS = 12;
 
@@ -112,7 +112,7 @@ export function heatmapView(map) {
   const cursor = element("div", { class: "cursor", hidden: true });
   const picture = element("div", { class: "map", tabindex: 0, role: "application", "aria-label": "Heatmap" },
     canvas, cursor);
-  const width = Math.min(MAP_WIDTH, x.pixels, (MAP_HEIGHT * x.pixels) / y.pixels);
+  const width = Math.min(MAP_WIDTH, x.pixels, (MAP_HEIGHTS[map.summary.cell] * x.pixels) / y.pixels);
   picture.style.cssText = `width: ${width}px; --columns: ${x.dots}; --rows: ${y.dots}`;
   picture.classList.toggle("ruled", width / x.dots >= RULED_PIXELS && y.pixels / y.dots >= RULED_PIXELS);
   canvas.style.imageRendering = width >= x.dots ? "pixelated" : "auto";

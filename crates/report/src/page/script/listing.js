@@ -53,7 +53,7 @@ export class ListingView {
     const step = (/** @type {number} */ by) => () =>
       this.jumpTo(this.ranked[clamp(this.ranked.indexOf(this.current) + by, 0, this.ranked.length - 1)] ?? 0);
     onKeys(this.scroller, { n: step(1), p: step(-1) });
-    const lanes = entryLanes ? `, against ${entryLanes.toFixed(1)} at the entry point; blue marks divergence` : "";
+    const lanes = entryLanes ? `, against ${entryLanes.toFixed(1)} at the entry point; bold marks divergence` : "";
     this.node = element("div", { "aria-busy": true },
       element("div", "heading", this.title, this.choice.node),
       this.costliest,
@@ -107,7 +107,7 @@ export class ListingView {
       button(`line ${lines[index][0]}, ${percent(shareOf(lines[index]), true)}`, () => this.jumpTo(index));
     const which = this.regions ? `Costliest of the region's ${counted(this.ranked.length, "line")}` : "Costliest";
     fill(this.costliest, this.ranked.length ? which : "No line of this listing ran there.",
-      ...this.ranked.slice(0, COSTLIEST_LINES).map(chip));
+      ...this.ranked.slice(0, COSTLIEST_LINES).filter((index) => shareOf(lines[index]) > 0).map(chip));
     const widest = lines.reduce((top, line) => Math.max(top, line[3] ?? 0), 10000);
     this.scroller.style.setProperty("--count", `${whole(widest).length + 2}ch`);
     this.rows.style.height = `${lines.length * LINE_PIXELS}px`;

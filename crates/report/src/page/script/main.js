@@ -41,9 +41,11 @@ function answer(profile) {
     ...rest.map((line) => element("p", "lead", line)),
     factList([
       ["GPU time", time(profile.gpu_ns), profile.untimed > 0 && `${counted(profile.untimed, "execution")} not timed`],
-      work.length > 0 && ["Work", work.join(", "), `of ${shaders}`],
+      work.length > 0 && ["Work", work.join(", "), `with ${shaders}`],
       profile.devices.length > 0 &&
         ["Device", profile.devices.join(" and "), isSoftware(profile) && "a software driver, on the CPU"],
+      !profile.complete &&
+        ["Trace", element("span", "doubt", "Incomplete"), "a process did not end cleanly, or still runs"],
     ], "facts totals"));
 }
 

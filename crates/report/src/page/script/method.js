@@ -21,7 +21,7 @@ function confidence({ analyses, untimed }) {
   const replays = analyses.flatMap(({ replay }) => replay ?? []);
   const verified = replays.filter((replay) => replay.verified).length;
   return [
-    "Calls are exact. Times in the table and the timeline are measured, in one run of the program.",
+    "Calls and times in the table and the timeline are measured, in one run of the program.",
     untimed > 0 && `They leave out ${counted(untimed, "execution")} that could not be timed.`,
     replays.length > 0 && `Replays whose outputs are bit for bit the program's: ${verified} of ${replays.length}.`,
     analyses.some(isProbed) && "Inside a shader, counts are exact, and a share is measured unless ~ marks it as an " +

@@ -2,8 +2,13 @@
 
 import { element } from "./dom.js";
 
-/** The costliest shaders have a colour each. The next is that of all else. */
+/** The costliest shaders have a colour each, and passes have those that are left. The next is that of all else. */
 export const OWN_COLOURS = 8;
+
+/** @param {number} colour */
+export function swatch(colour) {
+  return element("span", { class: "swatch", style: `background: var(--series-${colour})` });
+}
 
 export class Shaders {
   /** @type {string | undefined} The hash of the selected one. */
@@ -12,12 +17,13 @@ export class Shaders {
   listeners = [];
 
   /** @param {Profile} profile */
-  constructor({ shaders, analyses }) {
+  constructor({ shaders, passes, analyses }) {
     this.rows = shaders.rows;
     this.analyses = analyses;
     // The stages of a draw share its bar, which takes the fragment shader's colour.
     const hasBars = (/** @type {Shader} */ { figures, stage }) => figures.gpu_ns != null && stage !== "vertex";
     this.coloured = this.rows.filter(hasBars).slice(0, OWN_COLOURS);
+    this.colouredPasses = passes.rows.slice(0, OWN_COLOURS - this.coloured.length).map((pass) => pass.name);
   }
 
   /** Selecting it again selects none. @param {string | undefined} hash */
@@ -42,9 +48,10 @@ export class Shaders {
     return index < 0 ? OWN_COLOURS : index;
   }
 
-  /** @param {string[]} hashes */
-  swatch(hashes) {
-    return element("span", { class: "swatch", style: `background: var(--series-${this.colour(hashes)})` });
+  /** @param {string} name */
+  passColour(name) {
+    const index = this.colouredPasses.indexOf(name);
+    return index < 0 ? OWN_COLOURS : this.coloured.length + index;
   }
 
   /** The address of its analysis, if it has one. @param {string} hash */

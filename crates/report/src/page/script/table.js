@@ -2,6 +2,7 @@
 
 import { button, element, fill, onKeys } from "./dom.js";
 import { percent, time, whole } from "./format.js";
+import { swatch } from "./selection.js";
 
 /** @import { Shaders } from "./selection.js" */
 
@@ -11,6 +12,7 @@ import { percent, time, whole } from "./format.js";
  * @property {Figures} figures
  * @property {string | null} [hash] A shader's.
  * @property {string | null} [stage]
+ * @property {number} [colour] If it is not its shader's.
  * @property {string} [size]
  * @property {number} [groups] What orders its size.
  * @property {Rows<Row>} [inner]
@@ -118,15 +120,19 @@ export class CostTable {
   row(row, depth) {
     const { calls, gpu_ns, median_ns, p95_ns } = row.figures;
     const share = gpu_ns == null || this.allNs === 0 ? null : gpu_ns / this.allNs;
-    const colour = this.shaders.colour(row.hash ? [row.hash] : []);
     const width = (100 * (gpu_ns ?? 0)) / this.longestNs;
-    const bar = element("span", { style: `width: ${width}%; background: var(--series-${colour})` });
+    const bar = element("span", { style: `width: ${width}%; background: var(--series-${this.colour(row)})` });
     const spread = [median_ns, p95_ns].map((value) => (value === undefined ? "" : time(value)));
     const figures = [...(this.hasSizes ? [row.size] : []), whole(calls), ...spread, time(gpu_ns)];
     return element("tr", { class: depth > 0 ? "inner" : undefined },
       element("th", { scope: "row", style: `--depth: ${depth}` }, this.name(row)),
       ...figures.map((figure) => element("td", {}, figure)),
       element("td", {}, element("div", "share", percent(share), element("span", "bar", bar))));
+  }
+
+  /** @param {Row} row */
+  colour({ colour, hash }) {
+    return colour ?? this.shaders.colour(hash ? [hash] : []);
   }
 
   /** @param {Row} row */
@@ -144,7 +150,7 @@ export class CostTable {
     const link = hash && this.shaders.link(hash);
     fill(cell, opener, ...(hash
       ? [
-        this.shaders.swatch([hash]),
+        swatch(this.colour(row)),
         button(name, () => this.shaders.toggle(hash), { class: "name", "data-hash": hash, title: `${name} ${hash}` }),
         element("span", "hash", hash.slice(0, 8)),
         stage !== "compute" && element("span", "tag", stage),

@@ -3,7 +3,7 @@
 import { button, element, fill, keyHelp, noteList, onHover, onKeys } from "./dom.js";
 import { clamp, counted, extent, time, whole } from "./format.js";
 import { endOf, firstFrom, largestWithin, unpackLanes } from "./lanes.js";
-import { OWN_COLOURS } from "./selection.js";
+import { OWN_COLOURS, swatch } from "./selection.js";
 import { ACCENT_INK, FADED_INK, LABEL_INK, TimelinePainter } from "./timeline-paint.js";
 
 /** @import { Lane } from "./lanes.js" */
@@ -54,14 +54,15 @@ class TimelineView {
 
   recolour() {
     const { shaders } = this;
-    const ink = (/** @type {Subject} */ { kind, hashes }) => {
+    const ink = (/** @type {Subject} */ { kind, name, hashes }) => {
       if (kind === "label") return LABEL_INK;
-      if (!shaders.selected) return shaders.colour(hashes);
+      if (!shaders.selected) return kind === "pass" ? shaders.passColour(name) : shaders.colour(hashes);
       if (!hashes.includes(shaders.selected)) return FADED_INK;
       return shaders.colour(hashes) < OWN_COLOURS ? shaders.colour(hashes) : ACCENT_INK;
     };
     this.painter.inks = Uint8Array.from(this.subjects, ink);
     const selected = shaders.find(shaders.selected);
+    const names = [...shaders.coloured.map((shader) => shaders.title(shader)), ...shaders.colouredPasses];
     const showAll = () => {
       shaders.toggle(undefined);
       this.canvas.focus();
@@ -69,8 +70,8 @@ class TimelineView {
     fill(this.legend, ...(selected
       ? [element("span", {}, `Picked out: ${shaders.title(selected)}, ${counted(selected.figures.calls, "call")}`),
         button("Show all", showAll, { class: "link" })]
-      : [...shaders.coloured.map((shader) => element("span", {}, shaders.swatch([shader.hash]), shaders.title(shader))),
-        this.painter.inks.includes(OWN_COLOURS) && element("span", {}, shaders.swatch([]), "other work")]));
+      : [...names.map((name, colour) => element("span", {}, swatch(colour), name)),
+        this.painter.inks.includes(OWN_COLOURS) && element("span", {}, swatch(OWN_COLOURS), "other work")]));
     this.repaint();
   }
 

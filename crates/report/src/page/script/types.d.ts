@@ -39,6 +39,7 @@ interface Profile {
   draws: number;
   trace_rays: number;
   frames: number;
+  complete: boolean;
   untimed: number;
   notes: string[];
   shaders: Rows<Shader>;
