@@ -37,7 +37,14 @@ pub fn shaders(summary: &Summary) -> Value {
     let limit = inner_limit(summary.shaders.iter().take(MOST_ROWS).map(|shader| shader.sizes.len()));
     let row = |shader: &ShaderRow| {
         let sizes = cut(shader.sizes.iter().map(|size| json!(size)), limit);
-        json!({ "name": shader.name, "hash": shader.hash, "stage": shader.stage, "figures": shader.figures, "sizes": sizes })
+        json!({
+            "name": shader.name,
+            "hash": shader.hash,
+            "stage": shader.stage,
+            "probed": shader.probes.probed,
+            "figures": shader.figures,
+            "sizes": sizes,
+        })
     };
     cut(summary.shaders.iter().map(row), MOST_ROWS)
 }

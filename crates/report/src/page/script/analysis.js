@@ -79,9 +79,9 @@ function analysisBody(analysis) {
 /** A few words on where its time goes. @param {Analysis} analysis */
 function gist(analysis) {
   const loop = slowestLoop(analysis);
-  if (loop) return `${percent(loop.share, loop.isEstimate)} of it in the ${frameTitle(loop)}`;
+  if (loop) return `${percent(loop.share, loop.isEstimate)} of the shader is in the ${frameTitle(loop)}`;
   const [zone] = zoneFrames(analysis).children.sort((one, other) => other.share - one.share);
-  if (zone?.share) return `${percent(zone.share, zone.isEstimate)} of it in the zone ${zone.part.name}`;
+  if (zone?.share) return `${percent(zone.share, zone.isEstimate)} of the shader is in the zone ${zone.part.name}`;
   return isProbed(analysis) || analysis.replay ? "" : "not analysed";
 }
 
@@ -89,7 +89,8 @@ function gist(analysis) {
 export function analysisSection(analysis, index, profile, shaders) {
   const { name, hash, stage } = analysis;
   const ownNs = shaders.find(hash)?.figures.gpu_ns;
-  const share = ownNs != null && profile.gpu_ns > 0 && `${percent(ownNs / profile.gpu_ns)} of GPU time`;
+  const whose = stage === "compute" ? "" : stage === "raygen" ? "its launches take " : "its draws take ";
+  const share = ownNs != null && profile.gpu_ns > 0 && `${whose}${percent(ownNs / profile.gpu_ns)} of GPU time`;
   const body = element("div", "body");
   const section = element("details", { class: "analysis", id: `inside-${index}` },
     element("summary", {},

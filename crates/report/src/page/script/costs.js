@@ -53,7 +53,9 @@ export function costsSection(profile, shaders) {
 
   const tables = views.map(({ title, list }) => new CostTable(title, list, profile.gpu_ns, shaders).node);
   const holder = element("div", "scrolls");
-  const help = element("p", "help", "Select a shader to pick it out in the timeline. Sizes are in workgroups or rays.");
+  const help = element("p", "help", "Select a shader to pick it out in the timeline. ",
+    byShader.rows.some((row) => row.size) && "Sizes are in workgroups or rays. ",
+    profile.draws > 0 && "Each stage of a draw shows the whole draw's time.");
   const show = (/** @type {number} */ index) => {
     holder.replaceChildren(tables[index]);
     help.hidden = views[index].list !== byShader;

@@ -13,6 +13,7 @@ import { swatch } from "./selection.js";
  * @property {string | null} [hash] A shader's.
  * @property {string | null} [stage]
  * @property {number} [colour] If it is not its shader's.
+ * @property {boolean} [probed]
  * @property {string} [size]
  * @property {number} [groups] What orders its size.
  * @property {Rows<Row>} [inner]
@@ -154,6 +155,7 @@ export class CostTable {
         button(name, () => this.shaders.toggle(hash), { class: "name", "data-hash": hash, title: `${name} ${hash}` }),
         element("span", "hash", hash.slice(0, 8)),
         stage !== "compute" && element("span", "tag", stage),
+        row.probed && element("span", { class: "tag", title: "Its times include probes" }, "* probed"),
         link && element("a", { href: link, "aria-label": `Inside ${name}` }, "inside"),
       ]
       : [element("span", { class: "name", title: name }, name)]));

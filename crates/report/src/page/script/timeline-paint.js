@@ -113,17 +113,24 @@ export class TimelinePainter {
       context.fillRect(left, top, right - left - 0.5, height);
       if (right - left >= NAMED_PIXELS) this.paintName(lane, bar, left, right);
     }
-    for (let x = 0; x < width; x++) {
-      let bottom = top + height;
-      const column = covered.subarray(x * INKS.length, (x + 1) * INKS.length);
-      column.forEach((part, ink) => {
-        if (part === 0) return;
-        const pixels = Math.max(part * height, bottom === top + height ? LEAST_COLUMN_PIXELS : 0);
-        context.fillStyle = colours[ink];
-        context.fillRect(x, Math.max(top, bottom - pixels), 1, Math.max(0, Math.min(pixels, bottom - top)));
-        bottom -= pixels;
-      });
-    }
+    this.paintColumns(lane, covered, colours);
+  }
+
+  /** @param {Lane} lane @param {Float32Array} covered @param {string[]} colours */
+  paintColumns({ top, height }, covered, colours) {
+    const { context, width } = this;
+    const filled = new Float32Array(width);
+    colours.forEach((colour, ink) => {
+      context.fillStyle = colour;
+      for (let x = 0; x < width; x++) {
+        const part = covered[x * INKS.length + ink];
+        if (part === 0) continue;
+        const below = Math.round(filled[x]);
+        filled[x] = Math.min(height, Math.max(LEAST_COLUMN_PIXELS, filled[x] + part * height));
+        const above = Math.round(filled[x]);
+        if (above > below) context.fillRect(x, top + height - above, 1, above - below);
+      }
+    });
   }
 
   /** @param {Lane} lane @param {number} bar @param {number} left @param {number} right */

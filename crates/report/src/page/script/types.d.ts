@@ -17,6 +17,8 @@ interface Shader {
   name: string;
   hash: string;
   stage: string;
+  /** It ran with probes, which are in its times. */
+  probed: boolean;
   figures: Figures;
   sizes: Rows<Figures & { groups: number[] | null }>;
 }
