@@ -5,6 +5,9 @@ import { clockTime, counted, extent, time, times, whole } from "./format.js";
 
 /** @import { Fact } from "./dom.js" */
 
+/** A slowdown from which shares are rougher. */
+const HEAVY_PROBES = 1.5;
+
 /** @param {Replay} replay @returns {Fact} */
 function outputsFact({ verified, varies, difference }) {
   const verdict = (/** @type {string} */ tone, /** @type {string} */ text) => element("span", tone, text);
@@ -25,7 +28,8 @@ function replayFacts(replay) {
     gpu_ns && ["Replayed time", time(gpu_ns.median),
       `median of ${replay.runs}: ${time(gpu_ns.min)} to ${time(gpu_ns.max)}`],
     outputsFact(replay),
-    probe_slowdown != null && ["Probe slowdown", times(probe_slowdown),
+    probe_slowdown != null && ["Probe slowdown",
+      element("span", probe_slowdown > HEAVY_PROBES ? "doubt" : {}, times(probe_slowdown)),
       probe_slowdown < 1 ? "lost in the noise" : `at most, in ${counted(replay.probe_runs, "separate run")}`],
     share_spread != null &&
       ["Spread between repeats", `±${(share_spread * 100).toFixed(1)} points`, "largest standard deviation"],

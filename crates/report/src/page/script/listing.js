@@ -102,7 +102,8 @@ export class ListingView {
     this.hottest = lines.reduce((top, line) => Math.max(top, shareOf(line)), 0);
     const isCandidate = (/** @type {Line} */ line) => (this.regions ? this.isMarked(line) : shareOf(line) > 0);
     this.ranked = [...lines.keys()].filter((index) => isCandidate(lines[index]));
-    this.ranked.sort((one, other) => shareOf(lines[other]) - shareOf(lines[one]));
+    // Of equals the last is first, as in the headline.
+    this.ranked.sort((one, other) => shareOf(lines[other]) - shareOf(lines[one]) || other - one);
     const chip = (/** @type {number} */ index) =>
       button(`line ${lines[index][0]}, ${percent(shareOf(lines[index]), true)}`, () => this.jumpTo(index));
     const which = this.regions ? `Costliest of the region's ${counted(this.ranked.length, "line")}` : "Costliest";
