@@ -57,8 +57,9 @@ fn explain(summary: &Summary, selector: Option<&str>, failure: &str) -> Error {
     match summary.shaders().find(|shader| shader.is_selected_by(selector)) {
         Some(shader) => anyhow!(
             "{failure} for {selector:?}: its probes did not run, or it got that name only after its commands were \
-             recorded. Record with --shader {:.8}",
-            shader.hash.to_string()
+             recorded. Record with --shader {:.8}, or --shader {}",
+            shader.hash.to_string(),
+            printable(&shader.stage)
         ),
         None => {
             let known = summary

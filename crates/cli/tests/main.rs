@@ -74,6 +74,16 @@ fn a_version_1_trace_opens_whole() {
 }
 
 #[test]
+fn a_version_1_trace_with_probes_opens_whole() {
+    let folder = Folder::new();
+    folder.write("probes.pftrace", include_bytes!("formats/v1-probes.pftrace"));
+    insta::assert_snapshot!(folder.succeeds("report probes.pftrace --heatmap map.png"));
+    assert_eq!(folder.read("map.npy").len(), 128 + 16 * 16 * 4);
+    folder.fails("report v1.pftrace --heatmap map.png", 1, "v1.pftrace: there is no heatmap");
+    folder.fails("report probes.pftrace --heatmap probes.pftrace", 1, "would replace the trace");
+}
+
+#[test]
 fn a_version_1_capture_opens_whole() {
     let (dispatch, archive) = spcap::open(&Path::new(FORMATS).join("v1.spcap")).unwrap();
     assert_eq!((dispatch.shader.name.as_str(), dispatch.grid.groups), ("shade.comp", [16, 16, 1]));
@@ -155,6 +165,7 @@ fn a_usage_error_exits_with_2() {
         "capture -o x -- true",
         "capture -d 1 --nth 2 -o x -- true",
         "replay v1.spcap -o 1",
+        "record --shader blur -- true",
         "extract v1.pftrace",
     ] {
         folder.fails(line, 2, "error:");

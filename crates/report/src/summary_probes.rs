@@ -57,8 +57,9 @@ pub(crate) fn write(formatter: &mut fmt::Formatter, summary: &Summary, detail: D
     let with_parts = summary.shaders.iter().filter_map(|row| Some((row, row.probes.inside.as_ref()?)));
     let with_parts: Vec<_> = with_parts.filter(|(_, inside)| has_parts(inside)).collect();
     for (shader, inside) in with_parts.iter().take(limit) {
+        let ShaderRow { name, hash, stage, .. } = shader;
         let invocations = counted(inside.invocations.unwrap_or(0), "invocation", "invocations");
-        writeln!(formatter, "\nInside {} ({}, {invocations})", printable(&shader.name), printable(&shader.stage))?;
+        writeln!(formatter, "\n{}", printable(&format!("Inside {name} ({hash:.8}, {stage}, {invocations})")))?;
         match detail {
             Detail::Brief => write!(formatter, "{}", Inside { listings: Vec::new(), ..(*inside).clone() }.text(false))?,
             _ => write!(formatter, "{}", inside.text(detail == Detail::All))?,

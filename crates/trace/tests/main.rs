@@ -9,7 +9,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use shaderprof_capture::ModuleHash;
 use shaderprof_trace::{
-    Error, Execution, Outcome, Process, Program, Stage, Timing, Work, WorkKind, Writer, drop_torn_packet,
+    Error, Execution, Map, Outcome, Probed, Process, Program, Stage, Timing, Work, WorkKind, Writer, drop_torn_packet,
+    read_probed,
 };
 use tempfile::TempDir;
 
@@ -150,4 +151,30 @@ fn a_small_file_cannot_claim_much_memory() {
     (0..8).for_each(|_| names.set_name(2, &name));
     names.flush(true).unwrap();
     assert!(read(&path).unwrap_err().to_string().contains("over 64 times its size"));
+}
+
+fn mapped(width: u32, height: u32, ticks: Vec<f32>) -> Probed {
+    Probed { map: Some(Map { width, height, executions: 1, ticks, ..Map::default() }), ..Probed::default() }
+}
+
+#[test]
+fn the_last_results_of_each_shader_in_each_process_win() {
+    let (_folder, path) = scratch();
+    let mut writers = [writer(&path), writer(&path)];
+    for (process, id, ticks) in [(0, 7, 1.0), (1, 7, 2.0), (0, 8, 3.0), (0, 7, 4.0)] {
+        writers[process].add_probed(id, &mapped(1, 1, vec![ticks]));
+    }
+    let results = read_probed(&path, &read(&path).unwrap().1).unwrap();
+    let ticks: Vec<_> = results.into_iter().map(|(process, probed)| (process, probed.map.unwrap().ticks[0])).collect();
+    assert_eq!(ticks, [(0, 4.0), (0, 3.0), (1, 2.0)]);
+}
+
+#[test]
+fn a_map_of_the_wrong_size_or_past_the_limit_is_refused() {
+    for (width, height, reason) in [(3, 1, "has 8 bytes"), (1, 1, "limit"), (0, 1, "0 cells"), (!0, !0, "limit")] {
+        let (_folder, path) = scratch();
+        writer(&path).add_probed(1, &mapped(width, height, vec![1.0; 2]));
+        let error = read_probed(&path, &read(&path).unwrap().1).unwrap_err().to_string();
+        assert!(error.contains(reason), "{error}");
+    }
 }

@@ -59,6 +59,12 @@ hooks! {
         );
     }
 
+    #[Tracing vkCmdPreprocessGeneratedCommandsEXT PFN_vkCmdPreprocessGeneratedCommandsEXT]
+    fn cmd_preprocess(buffer: vk::CommandBuffer, info: *const vk::GeneratedCommandsInfoEXT, state: vk::CommandBuffer) {
+        noting(state, Recorder::unbind_twins, |_| ());
+        noting(buffer, Recorder::interrupt, |next| (next.cmd_preprocess_generated_commands_ext)(buffer, info, state));
+    }
+
     #[Always vkCmdDispatch PFN_vkCmdDispatch]
     fn cmd_dispatch(buffer: vk::CommandBuffer, x: u32, y: u32, z: u32) {
         dispatch(buffer, Grid { groups: [x, y, z], ..Grid::default() }, Default::default(), |next| {

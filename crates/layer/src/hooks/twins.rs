@@ -16,6 +16,7 @@ type Flags = vk::PipelineCreateFlags2;
 const NOT_COPIED: &str = "its pipeline's description could not be copied";
 const SHARED_HANDLES: &str =
     "it is in a ray-tracing library, and the program uses VK_EXT_pipeline_library_group_handles";
+const GENERATED_RAYS: &str = "it traces rays, and the program uses VK_EXT_device_generated_commands";
 
 fn refuse(prober: &Prober, subjects: &[Arc<Subject>], reason: &str) {
     subjects.iter().for_each(|subject| prober.refuse(subject, reason));
@@ -34,9 +35,12 @@ pub unsafe fn of_pipeline<I: PipelineInfo>(
     let (flags, refusal, libraries) = unsafe { (info.flags(), info.refusal(), info.libraries()) };
     let libraries: Vec<_> = libraries.iter().map(|&handle| (handle, device.objects.pipelines.get(handle))).collect();
     let library_twins = || libraries.iter().map(|(_, library)| library.as_ref()?.twin.as_ref());
-    let own: Vec<_> = stages.iter().map(|stage| prober.candidate(stage, program.id)).collect();
+    let own: Vec<_> = stages.iter().map(|stage| prober.candidate(stage, program)).collect();
     let inherited = library_twins().flatten().flat_map(|twin| &twin.program.probed);
-    inherited.clone().for_each(|subject| prober.await_name(subject, program.id));
+    inherited
+        .clone()
+        .filter(|subject| subject.takes_pipeline_name())
+        .for_each(|subject| prober.await_name(subject, program.id));
 
     // Beside a shader that is selected, those that only might be keep their full speed.
     let has_selected = own.iter().flatten().chain(inherited).any(|subject| subject.is_selected());
@@ -59,9 +63,9 @@ pub unsafe fn of_pipeline<I: PipelineInfo>(
     probed.dedup_by_key(|subject| subject.id);
     probed.first()?;
 
-    let shares_handles = I::TRACES_RAYS
-        && flags.contains(Flags::LIBRARY_KHR)
-        && device.origin.extensions.iter().any(|name| name == "VK_EXT_pipeline_library_group_handles");
+    let enables = |extension| I::TRACES_RAYS && device.origin.extensions.iter().any(|name| name == extension);
+    let shares_handles = flags.contains(Flags::LIBRARY_KHR) && enables("VK_EXT_pipeline_library_group_handles");
+    let refusal = refusal.or(enables("VK_EXT_device_generated_commands").then_some(GENERATED_RAYS));
     let (mut kept, mut handle) = (Kept::default(), vk::Pipeline::null());
     let made = match refusal.or(shares_handles.then_some(SHARED_HANDLES)) {
         Some(reason) => Err(reason.to_owned()),
@@ -131,7 +135,7 @@ pub unsafe fn of_shaders(device: &Device, objects: &mut [ShaderObject]) {
 
 /// Linked shaders are bound together, so all have twins or none has.
 unsafe fn of_group(device: &Device, prober: &Prober, group: Vec<&mut ShaderObject>) {
-    let mut subjects: Vec<_> = group.iter().map(|object| prober.candidate(&object.stage, object.program.id)).collect();
+    let mut subjects: Vec<_> = group.iter().map(|object| prober.candidate(&object.stage, &object.program)).collect();
     let has_selected = subjects.iter().flatten().any(|subject| subject.is_selected());
     let (mut kept, mut infos) = (Kept::default(), Vec::new());
     for (object, subject) in group.iter().zip(&mut subjects) {

@@ -1,6 +1,7 @@
 //! A shader's maps, one for each extent that it runs at, and the directory through which it finds them.
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use shaderprof_spirv::{MapEntry, Stage};
 use shaderprof_trace::MAX_MAP_CELLS;
 
@@ -26,6 +27,8 @@ pub(super) struct Directory {
     words: Piece,
     stage: Stage,
     entries: Mutex<Vec<Entry>>,
+    /// A shader takes workgroup ids modulo the extent, so a dispatch with a base starts at this cell.
+    first_cells: Mutex<FxHashMap<[u32; 3], [u32; 2]>>,
 }
 
 /// A map that has been drawn in.
@@ -34,11 +37,17 @@ pub(super) struct Filled {
     pub cells: Piece,
     pub size: [u32; 2],
     pub executions: u64,
+    first_cell: [u32; 2],
 }
 
 impl Directory {
     pub fn new(arena: &Arena, stage: Stage) -> Result<Self, String> {
-        Ok(Self { words: arena.allocate(MapEntry::DIRECTORY_BYTES)?, stage, entries: Mutex::default() })
+        Ok(Self {
+            words: arena.allocate(MapEntry::DIRECTORY_BYTES)?,
+            stage,
+            entries: Mutex::default(),
+            first_cells: Mutex::default(),
+        })
     }
 
     pub fn address(&self) -> u64 {
@@ -102,6 +111,13 @@ impl Directory {
         Ok(())
     }
 
+    /// False if the dispatch's cells do not line up with those of earlier ones of its extent.
+    pub fn start_at(&self, extent: [u32; 3], base: [u32; 2]) -> bool {
+        let first = [0, 1].map(|axis| base[axis] % extent[axis].max(1));
+        let is_mapped = || self.entries.lock().iter().any(|entry| entry.extent == Some(extent));
+        !is_mapped() || *self.first_cells.lock().entry(extent).or_insert(first) == first
+    }
+
     pub fn count_passes(&self, extent: [u32; 3], passes: u64) {
         let mut entries = self.entries.lock();
         entries.iter_mut().filter(|entry| entry.extent == Some(extent)).for_each(|entry| entry.passes += passes);
@@ -116,10 +132,11 @@ impl Directory {
         let mut entries = self.entries.lock();
         self.see_claims(arena, &mut entries);
         let filled = |(entry, index): (&Entry, u32)| {
-            let [width, height, _] = entry.extent?;
+            let extent @ [width, height, _] = entry.extent?;
+            let first_cell = self.first_cells.lock().get(&extent).copied().unwrap_or_default();
             let counted = self.read(arena, index * MapEntry::WORDS)[MapEntry::EXECUTIONS as usize];
             let executions = entry.passes.max(counted.into());
-            (executions > 0).then_some(Filled { cells: entry.cells, size: [width, height], executions })
+            (executions > 0).then_some(Filled { cells: entry.cells, size: [width, height], executions, first_cell })
         };
         entries.iter().zip(0..).filter_map(filled).collect()
     }
@@ -128,7 +145,11 @@ impl Directory {
 impl Filled {
     fn row(&self, arena: &Arena, y: u32) -> impl Iterator<Item = u64> + use<> {
         let row_bytes = u64::from(self.size[0]) * CELL_BYTES;
-        let bytes = arena.read(&self.cells, u64::from(y) * row_bytes, row_bytes);
+        let [left, top] = self.first_cell;
+        let mut bytes = arena.read(&self.cells, u64::from((top + y) % self.size[1]) * row_bytes, row_bytes);
+        let turn = (u64::from(left) * CELL_BYTES) as usize;
+        bytes.resize(row_bytes as usize, 0);
+        bytes.rotate_left(turn);
         (0..self.size[0] as usize).map(move |x| bytes.as_chunks().0.get(x).copied().map_or(0, u64::from_le_bytes))
     }
 

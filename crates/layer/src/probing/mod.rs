@@ -23,20 +23,20 @@ use rustc_hash::FxHashMap;
 use shaderprof_analysis::ShaderClock;
 use shaderprof_launch::{Probing, Settings};
 use shaderprof_spirv::Stage;
-use shaderprof_trace::{ObjectId, Probed};
+use shaderprof_trace::{self as trace, ObjectId, Probed};
 use vulkanalia::vk;
 
 pub use abilities::{Abilities, Request};
 pub use subject::{Subject, Twin};
-pub use uses::{Runs, Uses};
+pub use uses::{Reach, Runs, Uses};
 
 use crate::device::Device;
 use crate::session::Session;
 use crate::timing::Event;
-use crate::tracking::StageInfo;
+use crate::tracking::{Program, StageInfo};
 use arena::{Arena, Piece};
 use results::Schedule;
-use subject::STAGES;
+use subject::{STAGES, is_called};
 
 /// A selector of this many hexadecimal digits is a hash, and no name is awaited for it.
 const HASH_DIGITS: usize = 8;
@@ -116,15 +116,22 @@ impl Prober {
     }
 
     /// The shader, if it is selected or a later name could select it, and probes for it can be planned.
-    pub fn candidate(&self, info: &StageInfo, program: ObjectId) -> Option<Arc<Subject>> {
+    pub fn candidate(&self, info: &StageInfo, program: &Program) -> Option<Arc<Subject>> {
         let stage = STAGES.iter().find(|(flag, _)| *flag == info.stage)?.1;
-        let named_by = if stage == Stage::Compute { [program, info.module.id] } else { [info.module.id, program] };
-        let record = info.record_as(stage.to_string(), named_by.into());
+        let named_by = match stage {
+            Stage::Compute => vec![program.id, info.module.id],
+            _ if is_called(stage) => vec![info.module.id],
+            _ => vec![info.module.id, program.id],
+        };
+        let record = info.record_as(stage.to_string(), named_by.clone());
+        let shared_row = program.shared_row().filter(|_| stage == Stage::RayGeneration);
 
         let mut registry = self.registry.lock();
-        let shader = record.info(|id| registry.names.get(&id).map(String::as_str));
-        let selectors = &self.wanted.selectors;
-        let is_selected = selectors.is_empty() || selectors.iter().any(|selector| shader.is_selected_by(selector));
+        let selects = |row: &trace::Stage| {
+            let shader = row.info(|id| registry.names.get(&id).map(String::as_str));
+            self.wanted.selectors.iter().any(|selector| shader.is_selected_by(selector))
+        };
+        let is_selected = self.wanted.selectors.is_empty() || selects(&record) || shared_row.iter().any(selects);
         let may_be_named = self.awaits_names && !registry.names.contains_key(&named_by[0]);
         let key = (record.hash, stage);
         if !is_selected && !may_be_named && !registry.subjects.get(&key).is_some_and(|known| known.is_selected()) {

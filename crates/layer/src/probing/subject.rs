@@ -31,6 +31,11 @@ pub(super) const STAGES: [(Flags, Stage); 14] = [
     (Flags::CALLABLE_KHR, Stage::Callable),
 ];
 
+/// Rays call it. A pipeline has many such, which its name would not tell apart.
+pub(super) fn is_called(stage: Stage) -> bool {
+    stage.is_ray_tracing() && stage != Stage::RayGeneration
+}
+
 /// One shader on one device, whatever pipelines it is in.
 pub struct Subject {
     pub id: ObjectId,
@@ -61,6 +66,10 @@ impl Subject {
 
     pub fn is(&self, stage: &trace::Stage) -> bool {
         self.record.hash == stage.hash && self.record.stage == stage.stage
+    }
+
+    pub fn takes_pipeline_name(&self) -> bool {
+        !is_called(self.stage)
     }
 
     pub fn is_selected(&self) -> bool {

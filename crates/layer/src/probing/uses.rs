@@ -12,12 +12,29 @@ use vulkanalia::vk;
 use super::{Prober, Subject};
 use crate::tracking::Program;
 
+const FROM_BASE: &str =
+    "Its map counts from each dispatch's base workgroup, so dispatches with different bases overlap.";
+const MIXED_BASES: &str = "Its dispatches' bases are not a whole dispatch apart, so some are shifted in its map.";
+
+/// The workgroups or rays of a command. A draw and an indirect command have no size.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Reach {
+    pub size: Option<[u32; 3]>,
+    pub base: [u32; 2],
+}
+
 #[derive(Clone)]
 enum Use {
     /// If `is_told`, the command buffer itself tells fragment shaders the extent.
-    Pass { extent: [u32; 2], is_told: bool },
-    /// A draw and an indirect command have no size.
-    Run { program: Arc<Program>, size: Option<[u32; 3]>, count: u32 },
+    Pass {
+        extent: [u32; 2],
+        is_told: bool,
+    },
+    Run {
+        program: Arc<Program>,
+        reach: Reach,
+        count: u32,
+    },
 }
 
 /// In the order of execution, with those of secondary buffers.
@@ -48,12 +65,12 @@ impl Uses {
         changed.inspect(|equipment| tell(commands, equipment.pass_extent.place(0), &extent)).is_some()
     }
 
-    pub fn run(&mut self, program: &Arc<Program>, size: Option<[u32; 3]>) {
+    pub fn run(&mut self, program: &Arc<Program>, reach: Reach) {
         match self.list.last_mut() {
-            Some(Use::Run { program: last, size: same, count }) if last.id == program.id && *same == size => {
+            Some(Use::Run { program: last, reach: same, count }) if last.id == program.id && *same == reach => {
                 *count += 1
             }
-            _ => self.push(Use::Run { program: program.clone(), size, count: 1 }),
+            _ => self.push(Use::Run { program: program.clone(), reach, count: 1 }),
         }
     }
 
@@ -123,8 +140,8 @@ impl Prober {
         let equipment = self.equipment.as_ref().ok()?;
         let (mut has_probes, mut pass, mut untold, mut drawn) = (false, None, None, FxHashSet::default());
         for used in group.flat_map(|uses| &uses.list) {
-            let (program, size, count) = match *used {
-                Use::Run { ref program, size, count } => (program, size, count),
+            let (program, reach, count) = match *used {
+                Use::Run { ref program, reach, count } => (program, reach, count),
                 Use::Pass { extent, is_told } => {
                     pass = Some((extent, is_told));
                     drawn.clear();
@@ -136,7 +153,7 @@ impl Prober {
             for subject in program.probed.iter().filter(|_| in_window) {
                 let is_drawn = subject.stage != Stage::Compute && !subject.stage.is_ray_tracing();
                 runs.passes.last_mut().into_iter().for_each(|is_probed| *is_probed |= is_drawn);
-                let mut extent = size;
+                let mut extent = reach.size;
                 if let Some((sides @ [width, height], is_told)) = pass.filter(|_| maps_pixels(subject)) {
                     extent = Some([width, height, 1]);
                     untold = untold.or((!is_told).then_some(sides));
@@ -150,6 +167,13 @@ impl Prober {
                     }
                     Ran { subject: subject.clone(), commands: 0, passes: 0 }
                 });
+                if let Some((directory, size)) = subject.directory().zip(reach.size) {
+                    if !directory.start_at(size, reach.base) {
+                        subject.note(MIXED_BASES);
+                    } else if reach.base != [0; 2] {
+                        subject.note(FROM_BASE);
+                    }
+                }
                 ran.commands += u64::from(count);
                 ran.passes += u64::from(is_drawn && drawn.insert(subject.id));
             }

@@ -13,6 +13,7 @@ use super::pools::CHUNK_QUERIES;
 use super::recording::{Op, Queries, Recording, Run, Stamp, copy_runs};
 use crate::capture::{Site, Target};
 use crate::device::Device;
+use crate::probing::Reach;
 use crate::tracking::{BindOp, CommandPool, Set, SetLayout, SetSource};
 
 const OUT_OF_MEMORY: &str = "the device had no memory left for timestamps";
@@ -312,7 +313,8 @@ impl Recorder {
         if grid.base != [0; 3] {
             self.recording.ops.push(Op::BaseGroup(grid.base));
         }
-        self.note_probes(self.programs.compute, (!grid.indirect).then_some(grid.groups));
+        let reach = Reach { size: (!grid.indirect).then_some(grid.groups), base: [grid.base[0], grid.base[1]] };
+        self.note_probes(self.programs.compute, reach);
         let program = self.programs.compute.id;
         self.recording.ops.push(Op::Dispatch { program, id, groups: grid.groups, indirect: grid.indirect, stamps });
     }
@@ -320,7 +322,7 @@ impl Recorder {
     #[inline]
     pub fn finish_draw(&mut self) {
         let (stamps, bound) = (self.finish_work(), self.programs.graphics(&self.device));
-        self.note_probes(bound, None);
+        self.note_probes(bound, Reach::default());
         let program = bound.id;
         match self.recording.ops.last_mut() {
             Some(Op::Draws { program: last, count, stamps: [Stamp::NONE, _] })
@@ -334,14 +336,14 @@ impl Recorder {
 
     pub fn finish_rays(&mut self, size: [u32; 3]) {
         let stamps = self.finish_work();
-        self.note_probes(self.programs.rays, Some(size).filter(|&size| size != [0; 3]));
+        self.note_probes(self.programs.rays, Reach { size: (size != [0; 3]).then_some(size), base: [0; 2] });
         self.recording.ops.push(Op::Rays { program: self.programs.rays.id, size, stamps });
     }
 
     #[inline]
-    fn note_probes(&mut self, bound: Bound, size: Option<[u32; 3]>) {
+    fn note_probes(&mut self, bound: Bound, reach: Reach) {
         if let Some(program) = self.programs.probed(bound) {
-            self.recording.probe_uses.run(program, size);
+            self.recording.probe_uses.run(program, reach);
         }
     }
 

@@ -134,19 +134,17 @@ impl Program {
             record.push_constant_bytes = compute.push_constant_bytes;
             record.refusal = compute.refusal.map(str::to_owned);
         }
-        // The binding table, which is in the GPU's memory, picks among several ray generation shaders.
-        if let [first, _, ..] = &self.stages[..]
-            && first.stage == "raygen"
-        {
-            let hash = self.stages.iter().fold(0u64, |hash, stage| hash.rotate_left(1) ^ stage.hash);
-            let entry_point = format!("one of {} raygen shaders", self.stages.len());
-            record.stages = vec![Stage {
-                hash,
-                entry_point,
-                named_by: first.named_by.last().copied().into_iter().collect(),
-                ..first.clone()
-            }];
+        if let Some(shared) = self.shared_row() {
+            record.stages = vec![shared];
         }
         record
+    }
+
+    /// What stands for several ray generation shaders. The binding table, in the GPU's memory, picks among them.
+    pub fn shared_row(&self) -> Option<Stage> {
+        let first = self.stages.first().filter(|first| first.stage == "raygen" && self.stages.len() > 1)?;
+        let hash = self.stages.iter().fold(0u64, |hash, stage| hash.rotate_left(1) ^ stage.hash);
+        let entry_point = format!("one of {} raygen shaders", self.stages.len());
+        Some(Stage { hash, entry_point, named_by: Vec::from_iter(first.named_by.last().copied()), ..first.clone() })
     }
 }

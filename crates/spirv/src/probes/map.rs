@@ -116,6 +116,22 @@ fn find_entry(b: &mut Builder, directory: Id, extent: [Id; 3]) -> (Id, Id) {
     });
     let key = b.math_with(Op::BitwiseOr, mixed, 1);
     let [entry, found_key, found_capacity] = [(); 3].map(|()| b.private_uint());
+    // A spare is claimed only by an extent that is not listed, even after it.
+    search(b, directory, key, None, [entry, found_key, found_capacity]);
+    let capacity = b.load(found_capacity);
+    let is_unlisted = b.test_with(Op::IEqual, capacity, 0);
+    b.when(is_unlisted, |b| search(b, directory, key, Some(extent), [entry, found_key, found_capacity]));
+    (b.load(entry), b.load(found_capacity))
+}
+
+/// Leaves what it finds in three variables. With `claim`, it takes the first free entry that this extent fits.
+fn search(
+    b: &mut Builder,
+    directory: Id,
+    key: Id,
+    claim: Option<[Id; 3]>,
+    [entry, found_key, found_capacity]: [Id; 3],
+) {
     let zero = b.constant(0);
     b.store(entry, zero);
     b.repeat(|b| {
@@ -123,22 +139,24 @@ fn find_entry(b: &mut Builder, directory: Id, extent: [Id; 3]) -> (Id, Id) {
         let (capacity, listed) =
             (b.load_word(directory, first, MapEntry::CAPACITY), b.load_word(directory, first, MapEntry::KEY));
         b.store(found_key, listed);
-        let rows = b.math(Op::UDiv, &[capacity, extent[0]]);
-        let (is_free, fits) = (b.test_with(Op::IEqual, listed, 0), b.test(Op::ULessThanEqual, &[extent[1], rows]));
-        let claims = b.both(is_free, fits);
-        b.when(claims, |b| {
-            let word = b.word(directory, first, MapEntry::KEY);
-            let owner = b.atomic(Op::AtomicCompareExchange, word, &[key, zero]);
-            b.store(found_key, owner);
-            let has_won = b.test_with(Op::IEqual, owner, 0);
-            b.when(has_won, |b| {
-                b.store(found_key, key);
-                for (side, offset) in extent.into_iter().zip(MapEntry::EXTENT..) {
-                    let word = b.word(directory, first, offset);
-                    b.atomic(Op::AtomicExchange, word, &[side]);
-                }
+        if let Some(extent) = claim {
+            let rows = b.math(Op::UDiv, &[capacity, extent[0]]);
+            let (is_free, fits) = (b.test_with(Op::IEqual, listed, 0), b.test(Op::ULessThanEqual, &[extent[1], rows]));
+            let claims = b.both(is_free, fits);
+            b.when(claims, |b| {
+                let word = b.word(directory, first, MapEntry::KEY);
+                let owner = b.atomic(Op::AtomicCompareExchange, word, &[key, zero]);
+                b.store(found_key, owner);
+                let has_won = b.test_with(Op::IEqual, owner, 0);
+                b.when(has_won, |b| {
+                    b.store(found_key, key);
+                    for (side, offset) in extent.into_iter().zip(MapEntry::EXTENT..) {
+                        let word = b.word(directory, first, offset);
+                        b.atomic(Op::AtomicExchange, word, &[side]);
+                    }
+                });
             });
-        });
+        }
         let owner = b.load(found_key);
         let is_ours = b.test(Op::IEqual, &[owner, key]);
         let usable = b.or_zero(is_ours, capacity);
@@ -152,5 +170,4 @@ fn find_entry(b: &mut Builder, directory: Id, extent: [Id; 3]) -> (Id, Id) {
         b.store(entry, stays_at);
         again
     });
-    (b.load(entry), b.load(found_capacity))
 }

@@ -5,10 +5,10 @@ use std::env;
 use shaderprof_suite::parts::record_secondary;
 use shaderprof_suite::prelude::*;
 
-use crate::support::checks::{Expected, assert_work, finds, heatmap, zones};
+use crate::support::checks::{Expected, PICTURE, assert_work, finds, heatmap, zones};
 use crate::support::glsl::MARKED;
 use crate::support::grid::{GROUP, Grid, grids, hot_kernel, kernel, one_grid};
-use crate::support::{CELLS, HOT, Probing, Rect, SIZE, plain_case};
+use crate::support::{CELLS, HOT, Probing, Rect, SIZE, has_clock, plain_case};
 
 #[test]
 fn a_planted_rectangle_is_found_with_no_selector() {
@@ -182,6 +182,48 @@ fn a_map_is_averaged_over_dispatches() {
             if let Some((once, often)) = once.zip(often) {
                 let ratio = often.level(HOT) / once.level(HOT);
                 assert!((0.2..5.0).contains(&ratio), "25 dispatches give {ratio} times the ticks of one");
+            }
+        },
+    );
+}
+
+/// The small dispatches come after the spare maps in the directory, and must leave those alone.
+#[test]
+fn direct_dispatches_leave_the_spare_maps_to_indirect_ones() {
+    plain_case().on_one_driver().probe(
+        |gpu| {
+            let grid = Grid::new(gpu);
+            let pipeline = grid.pipeline(&hot_kernel());
+            let sizes = [0, 0, 0, SIZE[0], SIZE[1], 1];
+            let arguments = gpu.buffer_with(&sizes, vk::BufferUsageFlags::INDIRECT_BUFFER).handle;
+            gpu.run(|cmd| {
+                grid.bind(cmd, pipeline);
+                validated!(gpu.cmd_dispatch_indirect(cmd, arguments, 0));
+                gpu.barrier(cmd);
+                (1..8).for_each(|width| grid.dispatch_sized(cmd, pipeline, [width, 1, 1]));
+                validated!(gpu.cmd_dispatch_indirect(cmd, arguments, 12));
+            });
+            grid.output();
+        },
+        |program| drop(grids(1).assert_map(program)),
+    );
+}
+
+#[test]
+fn sizes_past_the_limit_are_left_out_with_a_note() {
+    plain_case().on_one_driver().probe(
+        |gpu| {
+            let grid = Grid::new(gpu);
+            let pipeline = grid.pipeline(&hot_kernel());
+            gpu.run(|cmd| (1..=70).for_each(|width| grid.dispatch_sized(cmd, pipeline, [width, 1, 1])));
+            grid.output();
+        },
+        |program| {
+            if has_clock(program) {
+                let outcome = program.record(&["--heatmap", PICTURE]).outcome;
+                for words in ["at most 64 sizes", "6 of its 70 executions"] {
+                    assert!(outcome.stderr.contains(words), "no {words:?}: {outcome}");
+                }
             }
         },
     );

@@ -158,3 +158,28 @@ fn overdraw_is_summed() {
         finds([Expected { entries: [2 * CELLS, HOT.area()], ..paintings(1) }]),
     );
 }
+
+/// An early depth test would write depth for the samples that a low alpha takes away.
+#[test]
+fn alpha_to_coverage() {
+    plain_case().probe(
+        |gpu| {
+            let canvas = deep_canvas(gpu);
+            let statements = format!("{PAINT} colour.a = inside(cell, OTHER) ? 0 : 1;");
+            let shaders = [corners_at(0.5), fragment(MARKED, "painter", &statements)];
+            let stages = shaders.each_ref().map(|shader| shader.stage_info(gpu.module(shader)));
+            let samples = vk::PipelineMultisampleStateCreateInfo::builder()
+                .rasterization_samples(vk::SampleCountFlags::_1)
+                .alpha_to_coverage_enable(true)
+                .build();
+            let cut_out = canvas.pipeline(&stages, |info| info.multisample_state = &samples);
+            let backdrop = pipeline_of(&canvas, &[corners_at(0.75), fragment(UNMARKED, "backdrop", "paint(~0u);")]);
+            paint(&canvas, &[cut_out, backdrop]);
+        },
+        |program| {
+            let recording = program.record(&["--zones"]);
+            paintings(1).assert_zones(program, &recording.report);
+            assert!(recording.outcome.stderr.contains("hides may count"), "{}", recording.outcome);
+        },
+    );
+}

@@ -10,6 +10,7 @@ mod fragments;
 mod pipelines;
 mod programs;
 mod rays;
+mod results;
 mod selection;
 mod support;
 mod targets;

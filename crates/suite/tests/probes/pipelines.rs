@@ -10,7 +10,7 @@ use shaderprof_suite::prelude::*;
 use vk::{ExtShaderObjectExtensionDeviceCommands, ShaderStageFlags as Stage};
 
 use crate::support::checks::{Expected, assert_work, finds, heatmap, zone, zones};
-use crate::support::glsl::MARKED;
+use crate::support::glsl::{MARKED, UNMARKED};
 use crate::support::grid::{GROUP, Grid, grids, hot_kernel, kernel};
 use crate::support::painting::{corners_at, hot_fragment, paint, paintings, plain_canvas};
 use crate::support::{CELLS, HOT, OTHER, Probing, Rect, SIZE, plain_case};
@@ -314,5 +314,69 @@ fn a_debug_name_given_after_the_pipeline_was_made_selects_it() {
             grid.output();
         },
         finds([Expected { shader: "named late", ..grids(1) }]),
+    );
+}
+
+/// Only the derivative has markers. The program's feedback is that of its own pipeline.
+#[test]
+fn a_derivative_pipeline_with_feedback_in_one_call_with_its_base() {
+    use vk::PipelineCreateFlags as Flags;
+    Case::new(Setup::vulkan(1, 3)).on_one_driver().probe(
+        |gpu| {
+            let (grid, shaders) = (Grid::new(gpu), [kernel(UNMARKED, "base", "false"), hot_kernel()]);
+            let [base, derived] = shaders.each_ref().map(|shader| {
+                vk::ComputePipelineCreateInfo::builder()
+                    .stage(shader.stage_info(gpu.module(shader)))
+                    .layout(grid.layout)
+            });
+            let (mut whole, mut stages) =
+                (vk::PipelineCreationFeedback::default(), [vk::PipelineCreationFeedback::default()]);
+            let mut feedback = vk::PipelineCreationFeedbackCreateInfo::builder()
+                .pipeline_creation_feedback(&mut whole)
+                .pipeline_stage_creation_feedbacks(&mut stages);
+            let infos = [
+                base.flags(Flags::ALLOW_DERIVATIVES).build(),
+                derived.flags(Flags::DERIVATIVE).base_pipeline_index(0).push_next(&mut feedback).build(),
+            ];
+            let (made, _) = validated!(gpu.create_compute_pipelines(vk::PipelineCache::null(), &infos, None)).unwrap();
+            output(&whole.flags.bits().to_le_bytes());
+            made.into_iter().for_each(|pipeline| grid.run(gpu.own(Ok(pipeline))));
+            grid.output();
+        },
+        |program| {
+            let report = zones(program);
+            grids(1).assert_zones(program, &report);
+            assert!(!report.shader("base").probed);
+        },
+    );
+}
+
+/// The size of the binary is part of the output, and probes would add to it.
+#[test]
+fn a_shader_binary_has_no_probes_and_cannot_get_any() {
+    shader_object_case().probe(
+        |gpu| {
+            let (grid, shader) = (Grid::new(gpu), hot_kernel());
+            let (sets, original) = ([grid.set_layout], shader_object(gpu, &shader, &[grid.set_layout]));
+            let binary = validated!(gpu.get_shader_binary_data_ext(original)).unwrap();
+            output(&binary.len().to_le_bytes());
+            let info = shader_object_info(&shader, &sets).code_type(vk::ShaderCodeTypeEXT::BINARY).code(&binary);
+            let restored = gpu.own(validated!(gpu.create_shaders_ext(&[info], None)).map(|(objects, _)| objects[0]));
+            for object in [original, restored] {
+                gpu.run(|cmd| {
+                    validated!(gpu.cmd_bind_shaders_ext(cmd, &[Stage::COMPUTE], &[object]));
+                    gpu.bind_sets(cmd, grid.layout, &[grid.set]);
+                    validated!(gpu.cmd_dispatch(cmd, SIZE[0], SIZE[1], 1));
+                    gpu.barrier(cmd);
+                });
+            }
+            grid.output();
+        },
+        |program| {
+            let report = program.record(&["--zones", "--shader", "compute"]).report;
+            let (probed, restored): (Vec<_>, Vec<_>) = report.shaders.iter().partition(|row| row.probed);
+            assert_work(program, probed[0], grids(1).entries);
+            assert!(restored[0].not_probed.as_ref().unwrap().contains("binary"), "{restored:#?}");
+        },
     );
 }
