@@ -78,7 +78,7 @@ fn a_version_1_trace_with_probes_opens_whole() {
     let folder = Folder::new();
     folder.write("probes.pftrace", include_bytes!("formats/v1-probes.pftrace"));
     insta::assert_snapshot!(folder.succeeds("report probes.pftrace --heatmap map.png"));
-    assert_eq!(folder.read("map.npy").len(), 128 + 16 * 16 * 4);
+    assert_eq!(folder.read("map.npy").len(), 128 + 64 * 64 * 4);
     folder.fails("report v1.pftrace --heatmap map.png", 1, "v1.pftrace: there is no heatmap");
     folder.fails("report probes.pftrace --heatmap probes.pftrace", 1, "would replace the trace");
 }

@@ -21,6 +21,7 @@ use crate::timing::{Event, Patience};
 pub const GET_INSTANCE_PROC_ADDR: vk::PFN_vkGetInstanceProcAddr = get_instance_proc_addr;
 pub const GET_DEVICE_PROC_ADDR: vk::PFN_vkGetDeviceProcAddr = get_device_proc_addr;
 const VULKAN_1_1: u32 = vk::make_version(1, 1, 0);
+const VULKAN_1_2: u32 = vk::make_version(1, 2, 0);
 const FAILED: vk::Result = vk::Result::ERROR_INITIALIZATION_FAILED;
 
 hooks! {
@@ -66,9 +67,9 @@ hooks! {
         let create = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateInstance>(create);
         let application = (*info).application_info.as_ref().copied().unwrap_or_default();
         let api_version = application.api_version;
-        // Probes need device addresses and subgroups, which are simplest to have from 1.1 on.
-        let is_raised = api_version < VULKAN_1_1 && guard(probing::is_wanted) == Some(true) && {
-            let application = vk::ApplicationInfo { api_version: VULKAN_1_1, ..application };
+        // Probes need subgroups and device addresses, which some drivers have only as part of 1.2.
+        let is_raised = api_version < VULKAN_1_2 && guard(probing::is_wanted) == Some(true) && {
+            let application = vk::ApplicationInfo { api_version: VULKAN_1_2, ..application };
             let raised = vk::InstanceCreateInfo { application_info: &application, ..*info };
             create(&raised, allocator, handle) == vk::Result::SUCCESS
         };
@@ -84,7 +85,7 @@ hooks! {
         let handle = *handle;
         let track = || {
             let next = vk::InstanceCommands::load(|name| next_proc_addr(handle, name));
-            let usable_version = if is_raised { VULKAN_1_1 } else { api_version };
+            let usable_version = if is_raised { VULKAN_1_2 } else { api_version };
             let extensions = slice((*info).enabled_extension_names, (*info).enabled_extension_count);
             let has_debug_utils = extensions.iter().any(|&name| CStr::from_ptr(name) == c"VK_EXT_debug_utils");
             let session = Session::acquire();

@@ -19,6 +19,7 @@ const NO_SPIRV: &str = "it was made from a driver's binary or an identifier, so 
 const HIDDEN_FRAGMENTS: &str = "Fragments that the depth or stencil test hides may count, because those tests \
                                 cannot safely be put before this shader.";
 const NARROW_CLOCK: &str = "The shader clock is narrow, so an invocation that outlasts it reads too low.";
+const PRE_EMPTION: &str = "On a software driver, a cell whose thread was pre-empted shows as a bright speck.";
 
 pub(super) struct Plan {
     code: Arc<[u8]>,
@@ -94,6 +95,9 @@ impl Prober {
         let per_lane = stage.is_ray_tracing() || !needs_subgroups || !equipment.abilities.has_subgroups(stage);
         if per_lane && is_narrow {
             subject.note(NARROW_CLOCK);
+        }
+        if maps && equipment.abilities.is_software {
+            subject.note(PRE_EMPTION);
         }
         let directory = maps.then(|| Directory::new(&equipment.arena, stage)).transpose()?;
         let pass_extent = equipment.pass_extent.address;
