@@ -136,19 +136,20 @@ impl Text<'_> {
         }
         table
     }
+}
 
-    fn notes(&self) -> Vec<String> {
-        let summary = self.summary;
-        let unfinished = summary.processes.iter().filter(|process| !process.complete).map(|process| {
+impl Summary {
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let unfinished = self.processes.iter().filter(|process| !process.complete).map(|process| {
             format!(
                 "{} (process {}) did not end cleanly, or is still running. Its last work may be missing.",
                 process.name, process.pid
             )
         });
-        let untimed = summary.untimed_reasons.iter().map(|row| {
+        let untimed = self.untimed_reasons.iter().map(|row| {
             format!("{} not timed: {}.", counted(row.count, "execution was", "executions were"), row.reason)
         });
-        let graphics = summary
+        let graphics = self
             .shaders
             .iter()
             .filter(|shader| shader.sizes.is_empty() && !shader.is_called() && shader.stage != "raygen");
@@ -156,13 +157,13 @@ impl Text<'_> {
             true => "Each stage of a draw shows the whole draw's time, which is also part of its pass's.".to_owned(),
             false => "Graphics is timed by pass. `record --draws` times each draw.".to_owned(),
         });
-        let compiling = (summary.has_work() && summary.compiles_late()).then(|| LATE_COMPILING.to_owned());
+        let compiling = (self.has_work() && self.compiles_late()).then(|| LATE_COMPILING.to_owned());
         unfinished
             .chain(untimed)
-            .chain(summary_probes::notes(summary))
+            .chain(summary_probes::notes(self))
             .chain(draws)
             .chain(compiling)
-            .chain(summary.notes.iter().cloned())
+            .chain(self.notes.iter().cloned())
             .collect()
     }
 }
@@ -175,7 +176,7 @@ impl fmt::Display for Text<'_> {
         writeln!(formatter, "{}", self.headline())?;
         tables.iter().filter(|table| !table.is_empty()).try_for_each(|table| write!(formatter, "\n{table}"))?;
         summary_probes::write(formatter, self.summary, self.detail)?;
-        let notes = self.notes();
+        let notes = self.summary.notes();
         if !notes.is_empty() {
             writeln!(formatter)?;
         }

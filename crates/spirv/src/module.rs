@@ -108,17 +108,6 @@ impl Instruction {
     }
 }
 
-/// Its name, and its operands as numbers.
-impl std::fmt::Display for Instruction {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self.op() {
-            Some(op) => write!(formatter, "Op{op:?}")?,
-            None => write!(formatter, "Op{}", self.opcode)?,
-        }
-        self.operands.iter().try_for_each(|operand| write!(formatter, " {operand}"))
-    }
-}
-
 /// A literal string and the number of words that it takes.
 pub fn decode_string(words: &[u32]) -> (String, usize) {
     let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0).collect();

@@ -20,17 +20,23 @@ impl Text {
     }
 }
 
-/// The functions, an instruction to a line. Without SPIRV-Tools, operands are plain numbers.
-pub(super) fn disassembly(structure: &Structure) -> Text {
-    let code: Vec<_> = structure.code().enumerate().filter_map(|(position, kept)| Some((position, kept?))).collect();
-    let lines = match tools::disassemble(&structure.bare_module(false).to_bytes()) {
+/// The functions, an instruction to a line, and a note if `spirv-dis` did not write them.
+pub(super) fn disassembly(structure: &Structure) -> (Text, Option<String>) {
+    let positions = structure.code().enumerate().filter_map(|(position, kept)| kept.map(|_| position));
+    let by_position: BTreeMap<usize, u32> = positions.zip(1..).collect();
+    match tools::disassemble(&structure.bare_module(false).to_bytes()) {
         Ok(text) => {
             let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-            lines[lines.len().saturating_sub(code.len())..].iter().map(|&line| line.into()).collect()
+            let lines =
+                lines[lines.len().saturating_sub(by_position.len())..].iter().map(|&line| line.into()).collect();
+            (Text { lines, by_position }, None)
         }
-        Err(_) => code.iter().map(|(_, instruction)| instruction.to_string()).collect(),
-    };
-    Text { lines, by_position: code.iter().map(|&(position, _)| position).zip(1..).collect() }
+        Err(error) => {
+            let cause = error.to_string().lines().next().unwrap_or_default().to_owned();
+            let note = format!("The disassembly is rough. A current SPIRV-Tools gives a better one: {cause}");
+            (Text { lines: structure.rough_disassembly(), by_position }, Some(note))
+        }
+    }
 }
 
 /// The error is a note for the report.

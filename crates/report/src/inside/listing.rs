@@ -210,10 +210,10 @@ impl Inside {
 
     fn add_made_listings(&mut self, annotator: &Annotator, structure: &Structure) {
         let glsl = decompiled::glsl(structure).map_err(|reason| self.notes.push(reason));
+        let (disassembly, note) = decompiled::disassembly(structure);
+        self.notes.extend(note);
         let glsl = glsl.map(|text| (ListingKind::Glsl, "GLSL, by SPIRV-Cross", text));
-        for (kind, file, text) in
-            glsl.into_iter().chain([(ListingKind::Disassembly, "disassembly", decompiled::disassembly(structure))])
-        {
+        for (kind, file, text) in glsl.into_iter().chain([(ListingKind::Disassembly, "disassembly", disassembly)]) {
             let listing = annotator.made_listing(kind, file, &text);
             let place = |position| text.line_of(position).map(|line| listing.place(line));
             self.regions.iter_mut().for_each(|root| root.place_missing(&place));

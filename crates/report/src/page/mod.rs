@@ -103,7 +103,7 @@ impl Page<'_> {
             "frames": summary.frames,
             "complete": summary.complete,
             "untimed": summary.untimed,
-            "notes": notes(summary),
+            "notes": summary.notes(),
             "shaders": tables::shaders(summary),
             "passes": tables::named(&summary.passes),
             "commands": tables::named(&summary.commands),
@@ -111,17 +111,6 @@ impl Page<'_> {
             "analyses": self.analyses.iter().map(Analysis::to_json).collect::<io::Result<Vec<_>>>()?,
         }))
     }
-}
-
-/// The last paragraph of the summary's text.
-fn notes(summary: &Summary) -> Vec<String> {
-    let text = summary.brief().to_string();
-    text.rsplit("\n\n")
-        .take(1)
-        .flat_map(str::lines)
-        .filter_map(|line| line.strip_prefix("Note: "))
-        .map(Into::into)
-        .collect()
 }
 
 /// JSON that cannot end its element, or open a comment in it.

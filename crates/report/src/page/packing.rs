@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 
@@ -9,17 +11,7 @@ use flate2::write::ZlibEncoder;
 pub fn pack(bytes: &[u8]) -> io::Result<String> {
     let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(bytes)?;
-    Ok(base64(&encoder.finish()?))
-}
-
-/// Without padding.
-fn base64(bytes: &[u8]) -> String {
-    const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let digits = |chunk: &[u8]| {
-        let bits = chunk.iter().zip([16, 8, 0]).fold(0, |bits, (&byte, shift)| bits | usize::from(byte) << shift);
-        [18, 12, 6, 0].map(|shift| char::from(DIGITS[bits >> shift & 63])).into_iter().take(chunk.len() + 1)
-    };
-    bytes.chunks(3).flat_map(digits).collect()
+    Ok(STANDARD_NO_PAD.encode(encoder.finish()?))
 }
 
 /// The lowest byte of every number, then the next of every number, and so on as far as any needs. Bytes of one rank

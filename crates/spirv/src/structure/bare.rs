@@ -1,10 +1,10 @@
 //! The module without debug information, for a disassembler or a decompiler.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use spirv::Op;
 
 use super::Structure;
-use crate::{Instruction, Module};
+use crate::{Id, Instruction, Module};
 
 /// A heavier block is the body of its loop.
 const MAX_HEAD_WEIGHT: f32 = 8.0;
@@ -23,6 +23,26 @@ impl Structure {
         }
         module.strip_non_semantic();
         module
+    }
+
+    /// A line for each instruction that [`Self::code`] gives, for when no disassembler knows the module.
+    /// Operands are plain numbers, since only the grammar says which are ids.
+    pub fn rough_disassembly(&self) -> Vec<String> {
+        let is_type = |declared: &&Instruction| declared.op().is_some_and(Op::is_type);
+        let types: FxHashSet<Id> =
+            self.module.globals.iter().filter(is_type).map(|declared| declared.word(0)).collect();
+        let line = |instruction: &Instruction| {
+            let (result, operands) = match instruction.op() {
+                Some(Op::Label) => (format!("%{} =", instruction.word(0)), &[][..]),
+                _ if types.contains(&instruction.word(0)) => {
+                    (format!("%{} =", instruction.word(1)), instruction.words_from(2))
+                }
+                _ => (String::new(), &instruction.operands[..]),
+            };
+            let name = instruction.op().map_or("Unknown".into(), |op| format!("{op:?}"));
+            format!("{result:>14} Op{name}{}", operands.iter().map(|operand| format!(" {operand}")).collect::<String>())
+        };
+        self.code().flatten().map(line).collect()
     }
 
     /// By position: the steps that are named there. A loop's test and its continue block are named
