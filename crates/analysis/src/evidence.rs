@@ -56,6 +56,11 @@ impl<'a> Evidence<'a> {
         self.counted += probes.counters.len();
     }
 
+    /// Those that ran the shader, once it has been counted.
+    pub fn subgroups(&self) -> u64 {
+        self.counts[self.structure.nodes[0].entries].subgroups
+    }
+
     fn piece_work(&self) -> impl Iterator<Item = f64> {
         let pieces = self.structure.pieces.iter();
         pieces.map(|piece| f64::from(piece.weight) * self.counts[piece.counter].subgroups as f64)

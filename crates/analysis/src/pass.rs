@@ -8,7 +8,9 @@ use shaderprof_spirv::{ProbeSums, Probes, Structure, TimerSums};
 use crate::ShaderClock;
 
 /// Runs within this fraction of the fastest are averaged, so that mere jitter does not bias the result.
-const JITTER: f64 = 0.1;
+/// On a GPU, contention for memory is part of the cost, and varies more.
+const SOFTWARE_JITTER: f64 = 0.1;
+const HARDWARE_JITTER: f64 = 1.0;
 /// For the spread between repeats, a run this many times the typical one counts as pre-empted.
 const PRE_EMPTED: f64 = 2.0;
 
@@ -16,9 +18,9 @@ const PRE_EMPTED: f64 = 2.0;
 const LEAST_COST: f64 = 0.05;
 
 /// The mean of the values that are near the least. `slack` allows for the clock's step.
-fn typical(values: impl Iterator<Item = f64> + Clone, slack: f64) -> f64 {
+fn typical(values: impl Iterator<Item = f64> + Clone, jitter: f64, slack: f64) -> f64 {
     let least = values.clone().fold(f64::INFINITY, f64::min);
-    let near = values.filter(|&value| value <= least + JITTER * least.abs() + slack);
+    let near = values.filter(|&value| value <= least + jitter * least.abs() + slack);
     let (sum, count) = near.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     if count > 0.0 { sum / count } else { 0.0 }
 }
@@ -34,6 +36,8 @@ pub struct Pass {
     /// For each part of each slot: how far the clock's step can move it.
     slack: Vec<f64>,
     zones: usize,
+    /// Some zones cross, so the parts do not add up: the first is the whole shader, and no zone is inside another.
+    overlaps: bool,
     /// For the whole shader and then each timer: its entries by subgroups.
     entries: Vec<f64>,
 }
@@ -57,7 +61,8 @@ impl Pass {
         };
         let (parents, zones) =
             (probes.regions.iter().map(parent).collect(), usize::from(probes.zones) * structure.zones.len());
-        Self { probes, clock, parents, runs: Vec::new(), slack: Vec::new(), zones, entries: Vec::new() }
+        let overlaps = probes.zones && structure.zones.iter().any(|zone| zone.crosses);
+        Self { probes, clock, parents, runs: Vec::new(), slack: Vec::new(), zones, overlaps, entries: Vec::new() }
     }
 
     fn parts(&self) -> usize {
@@ -83,6 +88,11 @@ impl Pass {
                 run[first + parent.map_or(0, |parent| 1 + parent)] -= ticks(timer) + cost(timer.subgroups);
             }
             for (zone, index) in slot.zones.iter().zip(first + 1 + slot.regions.len()..) {
+                if self.overlaps {
+                    run[first] -= 2.0 * cost(zone.subgroups);
+                    run.push(0.0);
+                    continue;
+                }
                 let children = zone.child_ticks as f64 + cost(zone.children);
                 run[index] -= children;
                 run[first] -= ticks(zone) + cost(zone.subgroups) - children;
@@ -96,8 +106,11 @@ impl Pass {
     }
 
     fn typical_parts(&self) -> Vec<f64> {
-        let of_part =
-            |(index, &slack): (usize, &f64)| typical(self.runs.iter().filter_map(|run| run.get(index)).copied(), slack);
+        let is_software = self.probes.clock.is_some_and(|clock| clock.stops_at_barriers);
+        let jitter = if is_software { SOFTWARE_JITTER } else { HARDWARE_JITTER };
+        let of_part = |(index, &slack): (usize, &f64)| {
+            typical(self.runs.iter().filter_map(|run| run.get(index)).copied(), jitter, slack)
+        };
         self.slack.iter().enumerate().map(of_part).collect()
     }
 
@@ -116,7 +129,7 @@ impl Pass {
         for (index, parent) in self.parents.iter().enumerate().rev() {
             parent.iter().for_each(|&parent| regions[parent] += regions[index]);
         }
-        let whole: f64 = own.iter().sum();
+        let whole: f64 = if self.overlaps { own[0] } else { own.iter().sum() };
         let zones = own_zones.iter().zip(inside_zones).map(|(&own, &inside)| [(own + inside).min(whole), own]);
         let readings = 2.0 * self.entries.iter().sum::<f64>() - self.entries.first().unwrap_or(&0.0);
         Outcome { whole, probes: readings * self.clock.read_ticks, regions, zones: zones.collect() }
@@ -160,7 +173,16 @@ mod tests {
     fn pass(parents: &[Option<usize>], zones: usize, read_ticks: f64, step_ticks: u32) -> Pass {
         let clock = ShaderClock { read_ticks, step_ticks, ..ShaderClock::uncalibrated(Scope::Subgroup) };
         let (runs, slack) = Default::default();
-        Pass { probes: Probes::default(), clock, parents: parents.into(), runs, slack, zones, entries: Vec::new() }
+        Pass {
+            probes: Probes::default(),
+            clock,
+            parents: parents.into(),
+            runs,
+            slack,
+            zones,
+            overlaps: false,
+            entries: Vec::new(),
+        }
     }
 
     fn timer(ticks: u64, subgroups: u64) -> TimerSums {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IsTerminal};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::atomic::AtomicBool;
@@ -99,7 +99,11 @@ impl Program {
             };
         }
         if let Some(log) = log {
-            command.stdout(Stdio::null()).stderr(log);
+            command.stdout(Stdio::null());
+            // At a terminal it may ask a question, such as whether to replace what its first run wrote.
+            if !std::io::stdin().is_terminal() {
+                command.stderr(log);
+            }
         }
         let (mut signals, mut was_told_to_stop) = (SignalsInfo::<WithOrigin>::new(&*SIGNALS)?, false);
         IS_IDLE.store(false, Relaxed);

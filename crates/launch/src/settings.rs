@@ -57,22 +57,26 @@ pub enum Selection {
     Shader { selector: String, nth: u64 },
 }
 
-/// The selector and the file's name have no spaces.
+/// A shader's first dispatch from an id on. The selector and the file's name have no spaces.
 #[derive(Clone, Debug)]
 pub struct NamedCapture {
     pub selector: String,
-    pub nth: u64,
+    pub first_id: u64,
     pub file_name: String,
 }
 
 impl NamedCapture {
     fn parse(line: &str) -> Option<Self> {
         let mut words = line.split(' ');
-        Some(Self { selector: words.next()?.into(), nth: words.next()?.parse().ok()?, file_name: words.next()?.into() })
+        Some(Self {
+            selector: words.next()?.into(),
+            first_id: words.next()?.parse().ok()?,
+            file_name: words.next()?.into(),
+        })
     }
 
     fn line(&self) -> String {
-        format!("{} {} {}\n", self.selector, self.nth, self.file_name)
+        format!("{} {} {}\n", self.selector, self.first_id, self.file_name)
     }
 }
 

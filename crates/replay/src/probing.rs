@@ -46,8 +46,8 @@ pub struct Answers {
     pub spread: Option<f64>,
     /// Runs of the dispatch that all this took.
     pub runs: u32,
-    /// A subgroup has run for longer than probes can count, so the clock was not used.
-    pub clock_overflowed: bool,
+    /// The dispatch runs for longer than probes can count. If a subgroup clearly does too, the clock is not used.
+    pub outlasts_clock: bool,
 }
 
 /// A pipeline with probes, and their buffer.
@@ -96,7 +96,7 @@ impl Replayer<'_> {
             progress,
         };
         let (mut answers, has_zones) = (Answers::default(), !structure.zones.is_empty());
-        if questions.regions || has_zones {
+        if questions.regions || has_zones || clock.is_some_and(|(_, reading)| reading.read_in_loops) {
             inquiry.count(questions.regions || clock.is_none())?;
         }
         if let Some(clock) = clock {
@@ -106,17 +106,21 @@ impl Replayer<'_> {
             answers.map = questions.map.then(|| inquiry.map(clock)).transpose()?;
         }
 
+        answers.outlasts_clock =
+            clock.is_some_and(|(clock, reading)| !reading.read_in_loops && clock.may_wrap_within(gpu_ns));
         // At every moment of a dispatch some subgroup is running, so their times cannot add up to much less.
-        let measured = inquiry.evidence.measurement(None, false, false).ticks;
-        let has_overflowed = |(clock, reading): (ShaderClock, ProbeClock)| {
+        let in_map = answers.map.as_ref().map(|cells| cells.iter().copied().map(f64::from).sum());
+        let measured = in_map.unwrap_or_else(|| inquiry.evidence.measurement(None, false, false).ticks);
+        let has_overflowed = |(clock, _): (ShaderClock, ProbeClock)| {
             let is_too_little = clock.ns_per_tick.is_some_and(|ns| 2.0 * measured * ns < gpu_ns as f64);
-            !inquiry.probed.is_empty() && !reading.read_in_loops && clock.may_wrap_within(gpu_ns) && is_too_little
+            answers.outlasts_clock && is_too_little
         };
-        answers.clock_overflowed = clock.is_some_and(has_overflowed);
-        if answers.clock_overflowed {
+        let has_overflowed = clock.is_some_and(has_overflowed);
+        if has_overflowed {
             inquiry.evidence.passes.clear();
+            answers.map = None;
         }
-        let clock = clock.map(|(clock, _)| clock).filter(|_| !answers.clock_overflowed);
+        let clock = clock.map(|(clock, _)| clock).filter(|_| !has_overflowed);
         answers.measurement = inquiry.evidence.measurement(clock, true, questions.regions);
         answers.measurement.per_lane = !adapter.has_subgroup_probes();
         answers.spread = inquiry.evidence.passes.iter().filter_map(Pass::spread).max_by(f64::total_cmp);
@@ -131,7 +135,12 @@ impl Inquiry<'_> {
         let groups = self.replayer.dispatch().grid.groups;
         let workgroups = groups.iter().fold(1u64, |product, &count| product.saturating_mul(count.into()));
         let per_lane = !self.replayer.context().adapter().has_subgroup_probes();
-        Probes { slots: workgroups.min(max_slots).max(1) as u32, per_lane, ..Probes::default() }
+        Probes {
+            slots: workgroups.min(max_slots).max(1) as u32,
+            subgroups: self.evidence.subgroups(),
+            per_lane,
+            ..Probes::default()
+        }
     }
 
     fn build(&self, probes: &Probes) -> Result<Probed> {

@@ -137,6 +137,12 @@ impl<'a> Replayer<'a> {
         self.resources.fill(&self.context, self.dispatch, contents, self.options.restore, progress)
     }
 
+    /// Loads the inputs again, and from now on puts them back before each run.
+    pub fn fill_and_keep(&mut self, contents: &dyn Contents) -> Result<()> {
+        self.options.restore = true;
+        self.fill(contents, &|_| ())
+    }
+
     /// Runs the unmodified shader, and gives each run's time on the GPU in nanoseconds.
     pub fn time(&self, runs: u32) -> Result<Vec<u64>> {
         self.time_batches(runs as usize, |_| (*self.pipeline, self.dispatch.grid))

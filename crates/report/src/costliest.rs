@@ -23,7 +23,7 @@ pub struct Costly {
     pub share: Option<f64>,
     /// Its time is not just that of the draws that it is a stage of.
     pub owns_its_time: bool,
-    /// For a compute shader: which of its dispatches to capture, or why none can be.
+    /// For a compute shader: the id of the dispatch to capture, or why none can be.
     pub dispatch: Option<Result<u64, String>>,
 }
 
@@ -81,7 +81,7 @@ impl Summary {
     }
 }
 
-/// By hash: the place among the shader's dispatches of the earliest typical one at its costliest size.
+/// By hash: the id of the earliest typical dispatch at the shader's costliest size.
 fn typical_dispatches(path: &Path, rows: &[&ShaderRow]) -> Result<BTreeMap<String, Result<u64, String>>, trace::Error> {
     let mut ran = BTreeSet::<(usize, ObjectId)>::new();
     let processes = trace::read(path, |execution| {
@@ -93,8 +93,7 @@ fn typical_dispatches(path: &Path, rows: &[&ShaderRow]) -> Result<BTreeMap<Strin
     };
     let programs: FxHashMap<(usize, ObjectId), usize> = ran.into_iter().filter_map(row_of).collect();
 
-    // For each row: the ids in each process, and the best (is not typical, is of another size, process, id).
-    let mut ids = vec![BTreeSet::<(usize, u64)>::new(); rows.len()];
+    // For each row, the best: is not typical, is of another size, process, id, program.
     let mut best = vec![None::<(bool, bool, usize, u64, ObjectId)>; rows.len()];
     let sizes: Vec<_> =
         rows.iter().map(|row| row.sizes.iter().rev().max_by_key(|size| steady_ns(&size.figures))).collect();
@@ -113,15 +112,13 @@ fn typical_dispatches(path: &Path, rows: &[&ShaderRow]) -> Result<BTreeMap<Strin
         let candidate =
             (!is_typical || is_other, is_other, execution.process, execution.dispatch_id, execution.subject);
         best[row] = Some(best[row].map_or(candidate, |best| best.min(candidate)));
-        ids[row].insert((execution.process, execution.dispatch_id));
     })?;
-    let choice = |((row, best), ids): ((&&ShaderRow, Option<_>), BTreeSet<(usize, u64)>)| {
+    let choice = |(row, best): (&&ShaderRow, Option<_>)| {
         let (_, _, process, id, program): (bool, bool, usize, u64, ObjectId) = best?;
-        let nth = ids.range((process, 0)..(process, id)).count() as u64;
         Some((
             row.hash.clone(),
-            processes[process].catalog.refusal(program).map_or(Ok(nth), |reason| Err(reason.into())),
+            processes[process].catalog.refusal(program).map_or(Ok(id), |reason| Err(reason.into())),
         ))
     };
-    Ok(rows.iter().zip(best).zip(ids).filter_map(choice).collect())
+    Ok(rows.iter().zip(best).filter_map(choice).collect())
 }

@@ -38,9 +38,10 @@ pub struct Capturers(Vec<Capturer>);
 impl Capturers {
     pub fn new(task: Task, status: Option<Status>) -> Self {
         let Task::CaptureEach { folder, captures } = task else { return Self(vec![Capturer::new(task, status)]) };
-        let one = |(index, NamedCapture { selector, nth, file_name })| {
-            let task = Task::Capture { path: folder.join(file_name), selection: Selection::Shader { selector, nth } };
-            Capturer::new(task, status.as_ref().map(|status| status.part(index)))
+        let one = |(index, NamedCapture { selector, first_id, file_name })| {
+            let task =
+                Task::Capture { path: folder.join(file_name), selection: Selection::Shader { selector, nth: 0 } };
+            Capturer { first_id, ..Capturer::new(task, status.as_ref().map(|status| status.part(index))) }
         };
         Self(captures.into_iter().enumerate().map(one).collect())
     }
@@ -68,6 +69,8 @@ struct Capturer {
     selection: Option<Selection>,
     /// That module.
     imported: Option<Imported>,
+    /// Earlier dispatches do not count.
+    first_id: u64,
     names: Mutex<FxHashMap<ObjectId, String>>,
     seen: Mutex<FxHashSet<ObjectId>>,
     matching: AtomicU64,
@@ -88,7 +91,7 @@ impl Capturer {
             }
         };
         let (names, seen, matching, started, unsaved) = Default::default();
-        Self { task, status, selection, imported, names, seen, matching, started, unsaved }
+        Self { task, status, selection, imported, first_id: 0, names, seen, matching, started, unsaved }
     }
 
     fn shader(&self, program: &Program) -> Option<ShaderInfo> {
@@ -98,6 +101,7 @@ impl Capturer {
 
     fn chooses(&self, dispatch_id: u64, program: &Arc<Program>) -> bool {
         let (selector, nth) = match &self.selection {
+            _ if dispatch_id < self.first_id => return false,
             Some(Selection::Shader { selector, nth }) => (selector, *nth),
             Some(Selection::Dispatch(id)) => return *id == dispatch_id,
             None => return false,

@@ -161,7 +161,7 @@ impl<'a> Planner<'a> {
                 Err("lavapipe delays timestamps after a pass, and this was recorded before there was any sign of one")
             } else if runs_again && !recording.runs.is_empty() {
                 Err("the command buffer ran twice in one suspended pass")
-            } else if recording.unreadable || !(self.submission.in_window || !jobs.is_empty()) {
+            } else if recording.unreadable || (!self.submission.in_window && jobs.is_empty()) {
                 Err(recording.untimed.unwrap_or("it ran outside the chosen frames"))
             } else if let Some(reserved) = self.submission.pages.reserve(device, &recording.runs) {
                 runs.extend(&recording.runs);

@@ -97,6 +97,10 @@ impl Clock {
             None => {
                 b.store(self.reading, reading);
                 let passed = difference(b, earlier, reading, self.settings.mask);
+                // It stops at its limit, so that the slowest subgroup never reads as the fastest.
+                let (limit, before) = (b.constant(i32::MAX as u32), b.load(self.time));
+                let room = b.math(Op::ISub, &[limit, before]);
+                let passed = b.least(passed, room);
                 b.update(self.time, Op::IAdd, passed)
             }
         };

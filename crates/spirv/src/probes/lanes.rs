@@ -2,8 +2,8 @@
 
 use spirv::{BuiltIn, Capability, Op, Scope};
 
+use super::ProbeLayout;
 use super::builder::Builder;
-use super::layout::CELLS;
 use crate::{Id, Stage};
 
 #[derive(Clone, Copy)]
@@ -12,8 +12,8 @@ pub(super) struct Lanes {
     pub alone: bool,
     /// In a fragment shader: the variable that says that the lane's stores do nothing, and one for a result.
     helper: Option<(Id, Id)>,
-    /// The address of the cells, and the variable with the index of this subgroup's first word.
-    cell: Option<(u64, Id)>,
+    /// The address of the cells, and the variables with the index of this subgroup's first word and with its number.
+    cell: Option<(u64, Id, Id)>,
 }
 
 impl Lanes {
@@ -21,12 +21,12 @@ impl Lanes {
         Self {
             alone,
             helper: (stage == Stage::Fragment && !alone).then(|| (b.private_uint(), b.private_uint())),
-            cell: cells.map(|address| (address, b.private_uint())),
+            cell: cells.map(|address| (address, b.private_uint(), b.private_uint())),
         }
     }
 
-    /// At the start of the shader. Each cell has `cell_words`, and the first word of all counts them out.
-    pub fn start(&self, b: &mut Builder, cell_words: u32) {
+    /// At the start of the shader. The first word of the cells numbers the subgroups.
+    pub fn start(&self, b: &mut Builder, layout: &ProbeLayout) {
         if let Some((helper, _)) = self.helper {
             let can_demote = b.module.capabilities().any(|has| has == Capability::DemoteToHelperInvocation);
             let is_helper = match can_demote {
@@ -36,7 +36,7 @@ impl Lanes {
             let flag = b.one_if(is_helper);
             b.store(helper, flag);
         }
-        let Some((address, first_word)) = self.cell else { return };
+        let Some((address, first_word, number)) = self.cell else { return };
         b.module.require_capability(Capability::GroupNonUniformBallot);
         let is_real = self.is_real(b);
         b.when(is_real, |b| {
@@ -50,8 +50,9 @@ impl Lanes {
             });
             let own = b.load(first_word);
             let ticket = b.math(Op::GroupNonUniformBroadcastFirst, &[subgroup, own]);
-            let cell = b.math_with(Op::BitwiseAnd, ticket, CELLS - 1);
-            let offset = b.math_with(Op::IMul, cell, cell_words);
+            b.store(number, ticket);
+            let cell = b.math_with(Op::BitwiseAnd, ticket, layout.cells - 1);
+            let offset = b.math_with(Op::IMul, cell, layout.cell_words);
             b.store(first_word, offset);
         });
     }
@@ -86,9 +87,14 @@ impl Lanes {
         b.test_with(Op::INotEqual, flag, 0)
     }
 
+    /// The subgroup's number, if it has a cell. A later subgroup is given the same cell if this one is slow enough.
+    pub fn number(&self, b: &mut Builder) -> Option<Id> {
+        self.cell.map(|(.., number)| b.load(number))
+    }
+
     /// A pointer to one of the subgroup's words, if it has any. `index` must be inside a cell.
     pub fn cell_word(&self, b: &mut Builder, index: Id) -> Option<Id> {
-        let (address, first_word) = self.cell?;
+        let (address, first_word, _) = self.cell?;
         let (buffer, first) = (b.buffer(address), b.load(first_word));
         let index = b.math(Op::IAdd, &[first, index]);
         Some(b.word(buffer, index, 1))

@@ -4,8 +4,9 @@
 //! same workgroup can be compared. A slot has the whole shader's timer, those of the regions, those
 //! of the zones, and the counters. After the slots come the cells that subgroups borrow.
 
-/// More than any GPU has subgroups in flight.
-pub(super) const CELLS: u32 = 1 << 14;
+/// Cells are handed out in turn. There are more than any GPU has subgroups in flight, and at most as many as fit this size.
+pub(super) const MIN_CELLS: u64 = 1 << 14;
+pub(super) const MAX_CELL_WORDS: u64 = 1 << 24;
 const TIMER_SUMS: usize = 2;
 const INNER_SUMS: usize = 3;
 const COUNTER_SUMS: usize = 2;
@@ -19,6 +20,8 @@ pub struct ProbeLayout {
     pub(super) counters: usize,
     /// 0 if there are no cells.
     pub(super) cell_words: u32,
+    /// A power of two.
+    pub(super) cells: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,7 +64,7 @@ impl ProbeLayout {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.sums_bytes() + (1 + u64::from(CELLS) * u64::from(self.cell_words)) * 4
+        self.sums_bytes() + (1 + u64::from(self.cells) * u64::from(self.cell_words)) * 4
     }
 
     /// One entry for each slot.

@@ -7,6 +7,7 @@
 mod builder;
 mod calibration;
 mod clock;
+mod counters;
 mod fragment;
 mod lanes;
 mod layout;
@@ -24,8 +25,13 @@ pub use layout::{Count, ProbeLayout, ProbeSums, TimerSums};
 pub use map::{MapEntry, MapProbe};
 
 use crate::{Error, Module, Stage, Structure, Version};
+use layout::{MAX_CELL_WORDS, MIN_CELLS};
 use rewrite::Rewriter;
 use sites::Timed;
+use timers::TIMER_CELL_WORDS;
+
+/// In one rewritten shader. More would take a driver minutes to compile.
+const MAX_COUNTERS: usize = 8192;
 
 /// What to measure, and with what.
 #[derive(Clone, Debug, Default)]
@@ -38,6 +44,8 @@ pub struct Probes {
     pub map: Option<MapProbe>,
     /// How many sets of sums to keep apart. With none, only the map is written.
     pub slots: u32,
+    /// How many subgroups will run, if that is known. Each then gets a cell to itself.
+    pub subgroups: u64,
     /// Without one, only counters work.
     pub clock: Option<ProbeClock>,
     /// Each lane counts as a subgroup. Otherwise the stage needs SPIR-V 1.3, and basic and ballot subgroup operations.
@@ -72,7 +80,7 @@ impl Structure {
             clock: Some(ProbeClock { scope, mask: None, read_ticks: 1, read_in_loops: true, stops_at_barriers: true }),
             per_lane: self.stage.is_ray_tracing(),
             early_tests: true,
-            gate: None,
+            ..Probes::default()
         }
     }
 
@@ -84,19 +92,28 @@ impl Structure {
         let whole_parts = probes.clock.is_some() && self.lanes_end_early();
         let parting = timed.iter().filter(|timed| timed.span.parts).count() as u32 + u32::from(whole_parts);
         let has_cells = (parting > 0 && !probes.per_lane) || probes.reads_in_loops();
+        let cell_words = if has_cells { 1 + TIMER_CELL_WORDS * parting } else { 0 };
         let zones = self.zones.iter().filter(|_| probes.zones && probes.clock.is_some());
         ProbeLayout {
             slots: probes.slots,
             regions: timed.iter().filter(|timed| !timed.is_zone).count(),
             zones: zones.map(|zone| zone.has_children).collect(),
             counters: probes.counters.len(),
-            cell_words: if has_cells { 1 + parting } else { 0 },
+            cell_words,
+            cells: probes
+                .subgroups
+                .min(MAX_CELL_WORDS / 2 / u64::from(cell_words.max(1)))
+                .max(MIN_CELLS)
+                .next_power_of_two() as u32,
         }
     }
 
     /// The shader with probes, and without markers or debug information. `address` is that of
     /// [`ProbeLayout::bytes`] zeroed bytes.
     pub fn with_probes(&self, probes: &Probes, address: u64) -> Result<Module, Error> {
+        if probes.counters.len() > MAX_COUNTERS {
+            return Err(Error::Limit { what: "blocks to count at once", limit: MAX_COUNTERS });
+        }
         let timed = self.timed(probes);
         let layout = self.layout_for(probes, &timed);
         let mut module = self.module.declarations();

@@ -5,6 +5,7 @@ use spirv::{BuiltIn, Op};
 
 use super::builder::Builder;
 use super::clock::Clock;
+use super::counters::Counters;
 use super::lanes::Lanes;
 use super::sites::{Action, Placed, Timed};
 use super::timers::{Kind, Timer, Timers};
@@ -19,14 +20,13 @@ pub(super) struct Rewriter<'a> {
     lanes: Lanes,
     /// With the whole shader's timer, and one for each of `timed`.
     timers: Option<(Timers, Timer, Vec<Timer>)>,
-    counters: Vec<Id>,
+    counters: Counters,
     /// By function, for those that have several.
     contexts: FxHashMap<usize, Id>,
     /// What spreads the subgroups of a stage without workgroups over the slots.
     scatter: Id,
     // Functions, made when they are first called.
     finish: Id,
-    count: Option<Id>,
     pausing: Option<[Id; 2]>,
     in_loops: Option<Id>,
 }
@@ -53,7 +53,6 @@ impl<'a> Rewriter<'a> {
             let each = timed.iter().map(|timed| timers.add(b, kind(timed))).collect();
             (timers, whole, each)
         });
-        let uvec2 = b.vector(2);
         let several = structure.contexts.iter().enumerate().filter(|&(_, &contexts)| contexts > 1);
         let mut rewriter = Self {
             structure,
@@ -62,11 +61,10 @@ impl<'a> Rewriter<'a> {
             timed,
             lanes,
             timers,
-            counters: probes.counters.iter().map(|_| b.private(uvec2)).collect(),
+            counters: Counters::new(b, structure, &probes.counters, lanes),
             contexts: several.map(|(function, _)| (function, b.private_uint())).collect(),
             scatter: b.private_uint(),
             finish: b.module.new_id(),
-            count: None,
             pausing: None,
             in_loops: None,
         };
@@ -91,7 +89,7 @@ impl<'a> Rewriter<'a> {
             b.code.push(instruction);
         }
         b.define(entry, [], |b, []| {
-            self.lanes.start(b, self.layout.cell_words);
+            self.lanes.start(b, self.layout);
             if let Some((timers, whole, _)) = &self.timers {
                 timers.begin_at_zero(b, *whole);
                 let reading = timers.clock.start(b);
@@ -114,9 +112,10 @@ impl<'a> Rewriter<'a> {
             enabled = b.both(enabled, is_taken);
         }
         match (action, &mut self.timers) {
-            (Action::Count(index), _) => {
-                let count = *self.count.get_or_insert_with(|| count_function(b, self.lanes));
-                b.call(&[count, self.counters[index], enabled]);
+            (Action::Count(block), _) => {
+                let context =
+                    self.contexts.get(&self.structure.flow.blocks[block].function).map(|&context| b.load(context));
+                self.counters.count(b, block, context);
             }
             (Action::SetContext(index), _) => {
                 let (call, flow) = (self.structure.calls[index], &self.structure.flow);
@@ -177,7 +176,9 @@ impl<'a> Rewriter<'a> {
             }
         }
         if self.layout.slots > 0 {
-            sums.extend(self.counters.iter().map(|&counter| [0, 1].map(|field| b.load_field(counter, field)).into()));
+            sums.extend(
+                self.probes.counters.iter().map(|&counter| self.counters.sums(b, structure.counter_sites[counter])),
+            );
             behind_gate(b, self.probes.gate, |b| self.flush(b, address, &sums.concat()));
         }
         self.lanes.retire(b);
@@ -213,17 +214,4 @@ fn behind_gate(b: &mut Builder, gate: Option<u64>, write: impl FnOnce(&mut Build
     let [opened, closed] = [0, 1].map(|word| b.load_word(buffer, zero, word));
     let is_open = b.test(Op::ULessThan, &[closed, opened]);
     b.when(is_open, write);
-}
-
-/// Counts lanes in a vector's first component, and subgroups in its second.
-fn count_function(b: &mut Builder, lanes: Lanes) -> Id {
-    let uvec2 = b.vector(2);
-    let pointer = b.private_pointer(uvec2);
-    b.function([pointer, b.bool], |b, [counter, enabled]| {
-        b.when(enabled, |b| {
-            let elected = lanes.elect(b);
-            let amounts = [b.constant(1), b.one_if(elected)];
-            amounts.into_iter().zip(0..).for_each(|(amount, field)| b.add_to_field(counter, field, amount));
-        });
-    })
 }

@@ -1,5 +1,7 @@
 //! Which probe goes where in the shader's own code.
 
+use std::collections::BTreeSet;
+
 use super::Probes;
 use super::pauses::Pauses;
 use crate::structure::flow::{Shape, ends_invocation};
@@ -13,6 +15,7 @@ pub(super) enum Action {
     /// These name a timer by its place in [`Timed`]'s list, from the end if they end it: inner ones first.
     EndLeftOpen(std::cmp::Reverse<usize>),
     End(std::cmp::Reverse<usize>),
+    /// Names a block.
     Count(usize),
     Begin(usize),
     Exit(std::cmp::Reverse<usize>),
@@ -105,11 +108,10 @@ impl Structure {
                 put(Site::before(position), Action::EndLeftOpen(inner_first), *context);
             }
         }
-        for (index, &counter) in probes.counters.iter().enumerate() {
-            let (block, context) = self.counter_sites[counter];
-            let position = flow.blocks[block].head(code);
-            put(Site::before(position), Action::Count(index), self.context(position, context));
-        }
+        let counted: BTreeSet<usize> = probes.counters.iter().map(|&counter| self.counter_sites[counter].0).collect();
+        counted
+            .into_iter()
+            .for_each(|block| put(Site::before(flow.blocks[block].head(code)), Action::Count(block), None));
 
         for position in flow.blocks.iter().filter(|block| block.reached).flat_map(|block| block.code.clone()) {
             if ends_invocation(&code[position]) {

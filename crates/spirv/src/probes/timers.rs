@@ -21,6 +21,8 @@ const IS_OPEN: u32 = 3;
 const CHILD_TICKS: u32 = 0;
 const CHILDREN: u32 = 1;
 const DESCENDANTS: u32 = 2;
+/// The time up to which it has been charged, and the subgroup that wrote that.
+pub(super) const TIMER_CELL_WORDS: u32 = 2;
 /// In a cell's word: this entry is charged in full.
 const CLOSED: u32 = u32::MAX;
 
@@ -79,7 +81,7 @@ impl Timers {
             inner: [(); 2].map(|()| if kind.nests { b.private(uvec4) } else { state }),
             cell_word: b.constant(if kind.parts { self.cell_words } else { 0 }),
         };
-        self.cell_words += u32::from(kind.parts);
+        self.cell_words += if kind.parts { TIMER_CELL_WORDS } else { 0 };
         timer
     }
 
@@ -136,10 +138,19 @@ impl Timers {
         b.store_field(timer.state, STARTED, now);
         if timer.kind.parts {
             b.store_field(timer.state, IS_OPEN, one);
-            if let Some(word) = self.lanes.cell_word(b, timer.cell_word) {
-                b.when(elected, |b| _ = b.atomic(Op::AtomicExchange, word, &[now]));
+            if let Some([word, owner, number]) = self.cell(b, timer) {
+                b.when(elected, |b| {
+                    b.atomic(Op::AtomicExchange, owner, &[number]);
+                    b.atomic(Op::AtomicExchange, word, &[now]);
+                });
             }
         }
+    }
+
+    /// Pointers to the timer's two words, and this subgroup's number.
+    fn cell(&self, b: &mut Builder, timer: Timer) -> Option<[Id; 3]> {
+        let second = b.math_with(Op::IAdd, timer.cell_word, 1);
+        Some([self.lanes.cell_word(b, timer.cell_word)?, self.lanes.cell_word(b, second)?, self.lanes.number(b)?])
     }
 
     /// `closing` is ORed into what the cell's word becomes.
@@ -151,16 +162,20 @@ impl Timers {
         if timer.kind.parts {
             let zero = b.constant(0);
             b.store_field(timer.state, IS_OPEN, zero);
-            if let Some(word) = self.lanes.cell_word(b, timer.cell_word) {
+            if let Some([word, owner, number]) = self.cell(b, timer) {
                 b.when(elected, |b| {
-                    let mark = b.math(Op::BitwiseOr, &[now, closing]);
-                    let charged_until = b.atomic(Op::AtomicExchange, word, &[mark]);
-                    let (rest, is_open) =
-                        (b.excess(now, charged_until), b.test_with(Op::INotEqual, charged_until, CLOSED));
-                    // The lane's own time bounds the harm if another subgroup has been given the cell.
-                    let rest = b.least(rest, elapsed);
-                    let rest = b.or_zero(is_open, rest);
-                    b.store(self.charged, rest);
+                    // If another subgroup has been given the cell, the lane's own time has to do.
+                    let owner = b.atomic(Op::AtomicLoad, owner, &[]);
+                    let is_ours = b.test(Op::IEqual, &[owner, number]);
+                    b.when(is_ours, |b| {
+                        let mark = b.math(Op::BitwiseOr, &[now, closing]);
+                        let charged_until = b.atomic(Op::AtomicExchange, word, &[mark]);
+                        let rest = b.excess(now, charged_until);
+                        let (rest, is_open) =
+                            (b.least(rest, elapsed), b.test_with(Op::INotEqual, charged_until, CLOSED));
+                        let rest = b.or_zero(is_open, rest);
+                        b.store(self.charged, rest);
+                    });
                 });
             }
         }

@@ -4,6 +4,20 @@ use spirv::Op;
 
 use super::Structure;
 use super::flow::Shape;
+use crate::Instruction;
+
+/// Code before a loop's exit is its body, and not its condition, from this much work.
+const BODY_WORK: u32 = 3;
+
+/// Loads and comparisons are what a condition is made of.
+fn work_of(instruction: &Instruction, weight: f32) -> u32 {
+    let is_test = |op: Op| (Op::Any as u32..=Op::FUnordGreaterThanEqual as u32).contains(&(op as u32));
+    match instruction.op() {
+        Some(Op::Store | Op::FunctionCall) => BODY_WORK,
+        Some(op) if op == Op::Load || op.is_control_flow() || is_test(op) => 0,
+        _ => u32::from(weight > 0.0),
+    }
+}
 
 impl Structure {
     /// For each block, an earlier one that always runs exactly as often, or else itself.
@@ -79,18 +93,28 @@ impl Structure {
                 == flow.blocks[header].merge
         };
         let (mut index, mut body, mut exits) = (header, header, Vec::new());
-        let (mut weight_before, mut has_worked) = (0.0, false);
+        let (mut weight_before, mut work) = (0.0, 0);
         for _ in 0..flow.blocks.len() {
             let block = &flow.blocks[index];
             let instructions = &code[block.code.clone()];
             weight_before += self.block_weights[index];
-            has_worked |= instructions.iter().any(|step| step.is(Op::Store) || step.is(Op::FunctionCall));
+            work += instructions
+                .iter()
+                .zip(&self.weights[block.code.clone()])
+                .map(|(step, &weight)| work_of(step, weight))
+                .sum::<u32>();
             let next = match block.successors[..] {
                 [only] => only,
                 [first, second] if leaves(first) != leaves(second) => {
                     let (exit, stay) = if leaves(first) { (first, second) } else { (second, first) };
                     let weight_after = loop_weight - weight_before;
-                    if stay == header || weight_after <= 0.0 || (has_worked && weight_after < weight_before) {
+                    // Unoptimised, a `while` has an empty header and tests without a selection.
+                    let is_while = index != header
+                        && block.merge.is_none()
+                        && self.block_weights[header] <= 1.0
+                        && !code[flow.blocks[header].code.clone()].iter().any(|step| step.is(Op::Phi));
+                    let follows_body = !is_while && work >= BODY_WORK && weight_after < weight_before;
+                    if stay == header || weight_after <= 0.0 || follows_body {
                         break;
                     }
                     body = stay;
@@ -106,7 +130,7 @@ impl Structure {
             };
             // What naga's bound costs is not the body's work.
             if body != header {
-                (weight_before, has_worked) = (0.0, has_worked && index != body);
+                (weight_before, work) = (0.0, 0);
             }
             if next == header || !flow.blocks[next].reached || flow.blocks[next].is_loop_header() {
                 break;

@@ -20,7 +20,12 @@ pub(super) fn insert(module: &mut Module, flow: &Flow) -> bool {
     for (index, block) in flow.blocks.iter().enumerate() {
         if block.is_loop_header() && block.reached && flow.preheader(index).is_none() {
             let back_edge = block.predecessors.iter().find(|&&from| flow.contains(block.region, from));
-            let back_edge = back_edge.map(|&from| flow.blocks[from].label);
+            // A loop that always breaks still has one, which is never reached.
+            let mut onwards =
+                std::iter::successors(block.continue_target, |&at| flow.blocks[at].successors.last().copied());
+            let unreached =
+                || onwards.by_ref().take(flow.blocks.len()).find(|&at| flow.blocks[at].successors.contains(&index));
+            let back_edge = back_edge.copied().or_else(unreached).map(|from| flow.blocks[from].label);
             splits.insert(block.label, Split { header: module.new_id(), back_edge });
         }
     }

@@ -22,6 +22,8 @@ pub struct Zone {
     pub counters: Vec<usize>,
     /// Its positions in the code. Empty if it begins in one function and ends in another.
     pub code: Vec<Range<usize>>,
+    /// It can begin inside another and end outside it, or the other way round.
+    pub crosses: bool,
     pub(crate) span: Span,
     /// Another zone may run inside it.
     pub(crate) has_children: bool,
@@ -90,6 +92,7 @@ impl Structure {
             match &reach.ends[..] {
                 [] if reach.meets_begin => return Err(marked.unmatched(true)),
                 [] => open_begins.push(begin),
+                ends if self.restarts(&marked, begin, ends) => return Err(marked.unmatched(true)),
                 ends => self.add_stretch(&mut zone, &marked, begin, ends),
             }
             closing.extend(reach.ends);
@@ -98,7 +101,10 @@ impl Structure {
         let function_of = |position| flow.blocks[flow.block_at(position)].function;
         let is_alone =
             |marker: &usize, others: &[usize]| others.iter().all(|&at| function_of(at) == function_of(*marker));
-        if open_ends.iter().any(|end| is_alone(end, &marked.begins)) {
+        let called = self.called_from(&zone.code);
+        let is_stray =
+            |end: &usize| is_alone(end, &marked.begins) || (open_begins.is_empty() && !called[function_of(*end)]);
+        if open_ends.iter().any(is_stray) {
             return Err(marked.unmatched(false));
         } else if open_begins.iter().any(|begin| is_alone(begin, &open_ends)) {
             return Err(marked.unmatched(true));
@@ -111,6 +117,34 @@ impl Structure {
         Ok(zone)
     }
 
+    /// The marker is in a loop that can come round to it again, and that holds none of its ends.
+    fn restarts(&self, marked: &Marked, begin: usize, ends: &[usize]) -> bool {
+        let (flow, block) = (&self.flow, self.flow.block_at(begin));
+        let Some(around) =
+            flow.outwards(flow.blocks[block].region).find(|&region| flow.regions[region].shape == Shape::Loop)
+        else {
+            return false;
+        };
+        let is_every_time = flow.blocks[block].region == around;
+        let comes_round = || {
+            self.reach(begin, marked, |_, next| flow.contains(around, next)).code.iter().any(|code| code.end == begin)
+        };
+        is_every_time && !ends.iter().any(|&end| flow.contains(around, flow.block_at(end))) && comes_round()
+    }
+
+    /// By function: a call in this code leads to it.
+    fn called_from(&self, code: &[Range<usize>]) -> Vec<bool> {
+        let mut is_called = vec![false; self.flow.functions.len()];
+        let mut code = code.to_vec();
+        code.sort_by_key(|range| range.start);
+        for call in &self.calls {
+            let before = code[..code.partition_point(|range| range.start <= call.position)].last();
+            let caller = self.flow.blocks[self.flow.block_at(call.position)].function;
+            is_called[call.callee] |= is_called[caller] || before.is_some_and(|range| range.contains(&call.position));
+        }
+        is_called
+    }
+
     /// Adds the code from one begin marker to its ends, and the other ways out of it.
     fn add_stretch(&self, zone: &mut Zone, marked: &Marked, begin: usize, ends: &[usize]) {
         let flow = &self.flow;
@@ -118,10 +152,10 @@ impl Structure {
         let holds_ends = |&region: &usize| ends.iter().all(|&end| flow.contains(region, flow.block_at(end)));
         let scope = flow.outwards(first.region).find(holds_ends).unwrap_or(first.region);
         let header = flow.regions[scope].first_block;
-        // In a loop the zone lasts to the end of the iteration, unless its end is in the next one.
+        // In a loop the zone lasts to the end of the iteration, unless it may end in a later one.
         let iteration_end = flow.blocks[header].continue_target.filter(|_| flow.regions[scope].shape == Shape::Loop);
         let iteration_end = iteration_end
-            .filter(|_| ends.iter().any(|&end| end > begin))
+            .filter(|_| scope == first.region && ends.iter().any(|&end| end > begin))
             .map(|target| if ends.iter().any(|&end| end >= flow.blocks[target].code.start) { header } else { target });
         let is_outside = |next: usize| !flow.contains(scope, next) || Some(next) == iteration_end;
         let reach = self.reach(begin, marked, |_, next| !is_outside(next));
@@ -172,6 +206,15 @@ impl Structure {
                 zone.has_children = true;
                 outer_zones.entry(inner).or_default().push(index);
             }
+        }
+        for (&inner, outer) in &outer_zones {
+            let ends = || zones[inner].span.ends.iter().chain(&zones[inner].span.exits).map(|site| site.position);
+            let is_left_by = |outer: &Zone| {
+                let holds = |position: usize| outer.code.iter().any(|code| code.contains(&position));
+                let holds_begin = zones[inner].span.begins.iter().all(|begin| holds(begin.position));
+                holds_begin && !ends().all(holds)
+            };
+            zones[inner].crosses = outer.iter().any(|&outer| is_left_by(&zones[outer]));
         }
         // The innermost zone around another is the one that the most are around.
         let depth = |zone: usize| outer_zones.get(&zone).map_or(0, Vec::len);

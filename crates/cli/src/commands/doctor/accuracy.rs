@@ -17,7 +17,8 @@ use super::verify::Check;
 const MAX_ERROR: f64 = 0.03;
 const MAX_SLOWDOWN: f64 = 1.05;
 const SHORTEST_ZONE_NS: f64 = 10_000.0;
-const TRUTH_ROUNDS: usize = 100;
+const TRUTH_ROUNDS: usize = 150;
+const LENGTHENING: u32 = 12;
 const SLOWDOWN_REPEATS: usize = 60;
 
 /// Shares of the kernel's time. Without a clock, only the counts are checked.
@@ -49,9 +50,16 @@ fn costs_by_removal(adapter: &Adapter, kernel: Kernel) -> Result<[f64; 4]> {
 
 /// Workgroups run side by side, so a dispatch's time is not their sum. Each kind is timed alone.
 fn true_shares(adapter: &Adapter, kernel: Kernel) -> Result<[f64; 3]> {
-    let alone = |hot| costs_by_removal(adapter, Kernel { groups: [1; 3], hot, ..kernel });
-    let usual = alone(None)?;
-    let hot = if kernel.hot.is_some() { alone(Some([0, 0, 1, 1]))? } else { usual };
+    let alone = Kernel { groups: [1; 3], ..kernel };
+    let (hot, usual) = match kernel.hot {
+        None => costs_by_removal(adapter, alone).map(|costs| (costs, costs))?,
+        Some(_) => {
+            // A usual workgroup is over too soon to time well, and would bring its error many times.
+            let longer = Kernel { hot: None, iterations: kernel.iterations.map(|count| count * LENGTHENING), ..alone };
+            let usual = costs_by_removal(adapter, longer)?.map(|cost| cost / f64::from(LENGTHENING));
+            (costs_by_removal(adapter, Kernel { hot: Some([0, 0, 1, 1]), ..alone })?, usual)
+        }
+    };
     let costs: [f64; 4] = std::array::from_fn(|part| hot[part] + usual[part] * f64::from(kernel.groups[0] - 1));
     Ok([0, 1, 2].map(|part| costs[part] / costs[3]))
 }

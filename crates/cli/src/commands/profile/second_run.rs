@@ -53,8 +53,12 @@ pub fn run(arguments: &Arguments, first: &Tracing, shaders: &[Costly]) -> Result
         return Ok(Default::default());
     }
     let capture = |shader: &Costly| {
-        let nth = shader.dispatch.clone()?.ok()?;
-        Some(NamedCapture { selector: shader.hash.clone(), nth, file_name: format!("{}.spcap", file_stem(shader)) })
+        let first_id = shader.dispatch.clone()?.ok()?;
+        Some(NamedCapture {
+            selector: shader.hash.clone(),
+            first_id,
+            file_name: format!("{}.spcap", file_stem(shader)),
+        })
     };
     let captures: Vec<NamedCapture> = shaders.iter().filter_map(capture).collect();
     let mut selectors: Vec<String> = shaders.iter().filter(|shader| capture(shader).is_none()).map(selector).collect();
@@ -76,16 +80,23 @@ pub fn run(arguments: &Arguments, first: &Tracing, shaders: &[Costly]) -> Result
     };
     let (is_probed, log) = (settings.tracing.is_some(), folder.join(LOG));
     let finished = arguments.program.run_again(settings, File::create(&log).in_file(&log)?)?;
+    if finished.was_told_to_stop {
+        let stopped = |_| Material::Nothing("The second run was stopped.".into());
+        return Ok((shaders.iter().map(stopped).collect(), Vec::new()));
+    }
 
     let probed = is_probed.then(|| recording::read_back(&tracing, &trace, &finished)).transpose();
-    let see_log =
-        |error: anyhow::Error| Material::Nothing(format!("In the second run, {error}. Its messages are in {LOG}."));
+    let see_log = |error: anyhow::Error| {
+        let message = error.to_string();
+        let cause = message.lines().next().unwrap_or_default().trim_end_matches(". Likely causes:");
+        Material::Nothing(format!("In the second run, {cause}. See {LOG}."))
+    };
     let mut parts = finished.parts.iter();
     let material = |shader: &Costly| match (capture(shader), &probed) {
-        (Some(NamedCapture { selector, nth, file_name }), _) => {
+        (Some(NamedCapture { selector, file_name, .. }), _) => {
             let events = parts.next().map_or(&[][..], Vec::as_slice);
             let captured =
-                finished.expect_layer().and_then(|()| expect_capture(events, &Selection::Shader { selector, nth }));
+                finished.expect_layer().and_then(|()| expect_capture(events, &Selection::Shader { selector, nth: 0 }));
             captured.map_or_else(see_log, |()| Material::Capture(folder.join(file_name)))
         }
         (None, Ok(Some(Some(summary)))) => find_probed(summary, shader),

@@ -91,10 +91,10 @@ impl Wanted {
         drop(bar);
 
         let mut measurement = answers.measurement;
-        if answers.clock_overflowed {
+        if answers.outlasts_clock {
             report
                 .notes
-                .push("A subgroup runs for longer than the shader clock can count. Capture a shorter dispatch.".into());
+                .push("The dispatch takes longer than probes can count, 2^31 ticks. A subgroup that does too reads low; capture a shorter one.".into());
         }
         measurement.zones.retain(|_| self.zones);
         report.inside = Inside::new(&measurement);
@@ -111,11 +111,6 @@ impl Wanted {
             ));
         }
 
-        if self.heatmap && measurement.clock.is_none() {
-            bail!(
-                "there is no heatmap, because the shader clock stands still or cannot count this long; try `shaderprof doctor --verify`"
-            );
-        }
         let heatmap = answers.map.map(|ticks| Heatmap {
             shader: report.shader.name.clone(),
             hash: report.shader.hash.clone(),

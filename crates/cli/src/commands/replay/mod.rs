@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use shaderprof_capture::{Contents, Dispatch, NoContents, Side, vksp};
 use shaderprof_replay::{Options, Replayer, Verdict, Vulkan};
@@ -99,8 +99,12 @@ pub fn list_bindings(dispatch: &Dispatch) {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     arguments.heatmap.iter().try_for_each(|path| files::writable(path).map(drop))?;
     let (report, heatmap) = replay(&arguments, false)?;
-    heatmap.zip(arguments.heatmap.as_ref()).map(|(heatmap, path)| heatmap.save(path)).transpose()?;
     if arguments.json { print_json(&report) } else { print(&report) }?;
+    if let Some(path) = &arguments.heatmap {
+        let no_map =
+            "there is no heatmap, because nothing was run, or the shader clock stands still or cannot count this long";
+        heatmap.context(no_map).in_file(path)?.save(path)?;
+    }
     Ok(ExitCode::from(u8::from(report.verified == Some(false) && !report.varies)))
 }
 
@@ -174,6 +178,10 @@ fn replay(arguments: &Arguments, as_deep_as_possible: bool) -> Result<(ReplayRep
     if report.runs > 0 {
         verify(&replayer, &input, contents, &mut report).in_file(&path)?;
         if let Some(structure) = &structure {
+            // Every probed run must see the same inputs, and a module's have been written over.
+            if !restore {
+                replayer.fill_and_keep(contents).in_file(&path)?;
+            }
             heatmap = wanted.measure(&replayer, &adapter, structure, &mut report).in_file(&path)?;
         }
     }

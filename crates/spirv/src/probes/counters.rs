@@ -1,0 +1,63 @@
+//! Counts the lanes and the subgroups that run a block.
+
+use rustc_hash::FxHashMap;
+use spirv::Op;
+
+use super::builder::Builder;
+use super::lanes::Lanes;
+use crate::{Id, Structure};
+
+pub(super) struct Counters {
+    /// By block: an array with lanes and subgroups for each context. The index is a constant once calls are inlined.
+    arrays: FxHashMap<usize, Id>,
+    /// A function that sets the variable to 1 in one active lane, and to 0 in the others.
+    elect: (Id, Id),
+}
+
+impl Counters {
+    pub fn new(b: &mut Builder, structure: &Structure, counters: &[usize], lanes: Lanes) -> Self {
+        let (uvec2, mut arrays, mut types) = (b.vector(2), FxHashMap::default(), FxHashMap::default());
+        for &counter in counters {
+            let (block, _) = structure.counter_sites[counter];
+            arrays.entry(block).or_insert_with(|| {
+                let contexts = structure.contexts[structure.flow.blocks[block].function];
+                let array = *types.entry(contexts).or_insert_with(|| {
+                    let length = b.constant(contexts);
+                    b.module.declare(Op::TypeArray, &[uvec2, length])
+                });
+                b.private(array)
+            });
+        }
+        let elected = b.private_uint();
+        let elect = b.function([], |b, []| {
+            let is_elected = lanes.elect(b);
+            let flag = b.one_if(is_elected);
+            b.store(elected, flag);
+        });
+        Self { arrays, elect: (elect, elected) }
+    }
+
+    fn element(&self, b: &mut Builder, block: usize, context: Id) -> Id {
+        let uvec2 = b.vector(2);
+        let pointer = b.private_pointer(uvec2);
+        b.value(Op::AccessChain, pointer, &[self.arrays[&block], context])
+    }
+
+    /// `context` is that of the block's function, if it has several.
+    pub fn count(&self, b: &mut Builder, block: usize, context: Option<Id>) {
+        let (uvec2, zero, one) = (b.vector(2), b.constant(0), b.constant(1));
+        b.call(&[self.elect.0]);
+        let (element, elected) = (self.element(b, block, context.unwrap_or(zero)), b.load(self.elect.1));
+        let (before, amounts) =
+            (b.value(Op::Load, uvec2, &[element]), b.value(Op::CompositeConstruct, uvec2, &[one, elected]));
+        let after = b.value(Op::IAdd, uvec2, &[before, amounts]);
+        b.store(element, after);
+    }
+
+    pub fn sums(&self, b: &mut Builder, (block, context): (usize, u32)) -> Vec<Id> {
+        let (uvec2, context) = (b.vector(2), b.constant(context));
+        let element = self.element(b, block, context);
+        let both = b.value(Op::Load, uvec2, &[element]);
+        [0, 1].map(|index| b.math(Op::CompositeExtract, &[both, index])).into()
+    }
+}
