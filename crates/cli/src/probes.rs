@@ -43,13 +43,17 @@ fn explain(summary: &Summary, selector: Option<&str>, failure: &str) -> Error {
         let more = (lines.len() > LISTED).then(|| format!("and {} more", lines.len() - LISTED));
         lines.into_iter().take(LISTED).chain(more).map(|line| format!("\n  {}", printable(&line))).collect::<String>()
     };
-    let reasons = chosen(summary, selector).flat_map(|ProbedShader { shader, refusals, notes, .. }| {
-        let reasons = if refusals.is_empty() { notes } else { refusals };
-        reasons.iter().map(|reason| format!("{}: {reason}", shader.name))
-    });
-    let reasons: Vec<String> = reasons.collect();
-    if !reasons.is_empty() {
-        return anyhow!("{failure}:{}", list(reasons));
+    let lines = |of: fn(&ProbedShader) -> &[String]| -> Vec<String> {
+        let named = |probed| of(probed).iter().map(move |line| format!("{}: {line}", probed.shader.name));
+        chosen(summary, selector).flat_map(named).collect()
+    };
+    let refusals = lines(|probed| &probed.refusals);
+    if !refusals.is_empty() {
+        return anyhow!("{failure}:{}", list(refusals));
+    }
+    if chosen(summary, selector).next().is_some() {
+        let notes = list(lines(|probed| &probed.notes));
+        return anyhow!("{failure}: a trace has only the costliest maps; record with --heatmap and --shader{notes}");
     }
     let Some(selector) = selector else {
         return anyhow!("{failure}: no compute, fragment or raygen shader ran under `record --heatmap`");
