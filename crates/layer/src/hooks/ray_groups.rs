@@ -25,6 +25,14 @@ hooks! {
 }
 
 fn running(device: &Device, own: vk::Pipeline) -> vk::Pipeline {
-    let twin = || Some(device.objects.pipelines.get(own)?.twin.as_ref().filter(|twin| twin.stands_in(true))?.handle());
+    let twin = || {
+        let program = device.objects.pipelines.get(own)?;
+        let twin = program.twin.as_ref()?;
+        // The choice cannot wait, and some programs name a pipeline only after they have its handles.
+        if device.prober.as_ref()?.may_yet_select(program.id) {
+            twin.settle_in();
+        }
+        twin.stands_in(true).then(|| twin.handle())
+    };
     guard(twin).flatten().unwrap_or(own)
 }

@@ -132,7 +132,7 @@ impl Prober {
             self.wanted.selectors.iter().any(|selector| shader.is_selected_by(selector))
         };
         let is_selected = self.wanted.selectors.is_empty() || selects(&record) || shared_row.iter().any(selects);
-        let may_be_named = self.awaits_names && !registry.names.contains_key(&named_by[0]);
+        let may_be_named = self.awaits_names && !is_called(stage) && !registry.names.contains_key(&named_by[0]);
         let key = (record.hash, stage);
         if !is_selected && !may_be_named && !registry.subjects.get(&key).is_some_and(|known| known.is_selected()) {
             return None;
@@ -154,6 +154,12 @@ impl Prober {
         if self.awaits_names && !subject.is_selected() {
             self.registry.lock().waiting.entry(object).or_default().push(subject.clone());
         }
+    }
+
+    /// No shader is selected so far, and `object` has no name.
+    pub fn may_yet_select(&self, object: ObjectId) -> bool {
+        let registry = self.registry.lock();
+        !registry.names.contains_key(&object) && !registry.subjects.values().any(|subject| subject.is_selected())
     }
 
     pub fn set_name(&self, object: ObjectId, name: &str) {

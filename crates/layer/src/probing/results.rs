@@ -56,7 +56,8 @@ impl Prober {
             return;
         }
         let subjects: Vec<Arc<Subject>> = self.registry.lock().subjects.values().cloned().collect();
-        let has_news = |subject: &&Arc<Subject>| std::mem::take(&mut subject.state.lock().has_news);
+        let has_news =
+            |subject: &&Arc<Subject>| subject.is_selected() && std::mem::take(&mut subject.state.lock().has_news);
         let news: Vec<_> =
             subjects.iter().filter(has_news).map(|subject| (subject, equipment.costliest_map(subject))).collect();
 

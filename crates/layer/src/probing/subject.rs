@@ -108,6 +108,13 @@ impl Twin {
         H::from_raw(self.handle)
     }
 
+    /// Makes a ray-tracing twin the one that runs, unless that is settled already.
+    pub fn settle_in(&self) {
+        if let Some(settled) = &self.settled {
+            settled.get_or_init(|| true);
+        }
+    }
+
     /// Whether it is to be used in place of the program's own.
     pub fn stands_in(&self, may_probe: bool) -> bool {
         let is_wanted = || may_probe && self.deciders.iter().any(|subject| subject.is_selected());

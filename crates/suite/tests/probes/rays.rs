@@ -3,7 +3,7 @@
 use std::ptr;
 
 use shaderprof_suite::Report;
-use shaderprof_suite::parts::{Primitive, RAY_TRACING, Tracer, ray_pipeline, ray_setup, scene_set, upload};
+use shaderprof_suite::parts::{Primitive, RAY_TRACING, Tracer, ray_pipeline, ray_setup, scene_set, set_name, upload};
 use shaderprof_suite::prelude::*;
 use vk::{KhrRayTracingPipelineExtensionDeviceCommands, ShaderStageFlags as Stage};
 
@@ -254,5 +254,20 @@ fn a_pipeline_linked_from_libraries() {
             assert_invoked(&report, "surface", "closest_hit", COVERED);
             launches(1).assert_map(program);
         },
+    );
+}
+
+#[test]
+fn a_debug_name_given_after_the_group_handles_were_read_selects() {
+    Case::new(ray_setup().instance_extension(vk::EXT_DEBUG_UTILS_EXTENSION)).probe(
+        |gpu| {
+            let create = |layout| {
+                let tracer = Tracer::new(gpu, layout, &hot_generation());
+                set_name(gpu, tracer.pipeline, Some(c"named late"));
+                tracer
+            };
+            trace_with(gpu, TRIANGLE, create, |cmd, tracer| tracer.launch(gpu, cmd, LAUNCH));
+        },
+        finds([Expected::of("named late", 1)]),
     );
 }
