@@ -26,8 +26,6 @@ pub struct Instance {
     pub api_version: u32,
     /// As the layers below have it, which probes may have raised.
     pub usable_version: u32,
-    /// The program can give its objects names.
-    pub has_debug_utils: bool,
 }
 
 pub struct Device {

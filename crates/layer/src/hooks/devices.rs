@@ -86,10 +86,8 @@ hooks! {
         let track = || {
             let next = vk::InstanceCommands::load(|name| next_proc_addr(handle, name));
             let usable_version = if is_raised { VULKAN_1_2 } else { api_version };
-            let extensions = slice((*info).enabled_extension_names, (*info).enabled_extension_count);
-            let has_debug_utils = extensions.iter().any(|&name| CStr::from_ptr(name) == c"VK_EXT_debug_utils");
             let session = Session::acquire();
-            let instance = Instance { session, handle, next, next_proc_addr, api_version, usable_version, has_debug_utils };
+            let instance = Instance { session, handle, next, next_proc_addr, api_version, usable_version };
             INSTANCES.insert(handle.dispatch_key(), Arc::new(instance));
         };
         guard(track).map_or(FAILED, |()| result)

@@ -101,13 +101,12 @@ impl Prober {
         };
         let is_hash = |selector: &str| selector.len() >= HASH_DIGITS && selector.bytes().all(|c| c.is_ascii_hexdigit());
         let may_be_name = |selector: &String| !is_stage(selector) && !is_hash(selector);
-        let can_name = device.instance.has_debug_utils
-            || device.origin.extensions.iter().any(|name| name == "VK_EXT_debug_marker");
         Some(Self {
             session,
             wanted,
             equipment: abilities.and_then(equip),
-            awaits_names: can_name && wanted.selectors.iter().any(may_be_name),
+            // Even without debug utils enabled: SlangPy names its pipelines regardless.
+            awaits_names: wanted.selectors.iter().any(may_be_name),
             registry: Mutex::default(),
             maps_fragments: false.into(),
             gate_steps: 0.into(),
