@@ -29,9 +29,6 @@ use crate::session::say;
 use crate::tracking::Program;
 use staging::Copies;
 
-/// Shorter selectors, such as a shader named `add`, would match hashes by chance.
-const MIN_HASH_PREFIX: usize = 4;
-
 /// All the captures of a run.
 pub struct Capturers(Vec<Capturer>);
 
@@ -110,9 +107,7 @@ impl Capturer {
         if self.seen.lock().insert(program.id) {
             self.tell(Event::Shader(shader.name.clone()));
         }
-        let by_hash =
-            selector.len() >= MIN_HASH_PREFIX && shader.hash.to_string().starts_with(&selector.to_lowercase());
-        (*selector == shader.name || *selector == shader.stage || by_hash) && self.matching.fetch_add(1, Relaxed) == nth
+        shader.is_selected_by(selector) && self.matching.fetch_add(1, Relaxed) == nth
     }
 
     /// True once, in one process.

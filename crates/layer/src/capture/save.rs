@@ -98,7 +98,8 @@ impl Job {
     pub fn save(&mut self, queue: &Queue, results: Option<&[u64]>) {
         let ticks = self.results.map(|index| results?.get(index? as usize).copied());
         let gpu_ns = ticks[0].zip(ticks[1]).map(|(start, end)| queue.timestamp_format().elapsed_ns(start, end));
-        match self.write(gpu_ns) {
+        // With probes in, it is not the shader's own time.
+        match self.write(gpu_ns.filter(|_| self.recorded.program.probed.is_empty())) {
             Ok(()) => self.capturer.tell(Event::Captured),
             Err(error) => self.capturer.fail(self.recorded.dispatch.id, &error.to_string()),
         }

@@ -112,6 +112,11 @@ impl Diff {
         for (name, _) in [("old", old), ("new", new)].iter().filter(|(_, side)| !side.complete) {
             notes.push(format!("The {name} trace is incomplete: a process did not end cleanly."));
         }
+        for (name, _) in [("old", old), ("new", new)].iter().filter(|(_, side)| side.has_probes) {
+            notes.push(format!(
+                "The {name} trace's times were taken with probes in. Record without --zones and --heatmap."
+            ));
+        }
         if pairs.iter().any(|pair| pair.verdict == "unknown" && pair.old.gpu_ns.and(pair.new.gpu_ns).is_some()) {
             notes.push(format!(
                 "A verdict needs {} timed calls in each trace. Those with fewer are unknown, and cannot fail.",

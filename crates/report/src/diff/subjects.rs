@@ -29,6 +29,7 @@ pub struct Recorded {
     pub(super) subjects: Vec<Subject>,
     pub(super) devices: BTreeSet<String>,
     pub(super) complete: bool,
+    pub(super) has_probes: bool,
 }
 
 #[derive(Default)]
@@ -96,6 +97,7 @@ impl Recorded {
         Ok(Self {
             subjects,
             devices: devices.map(|origin| origin.device.clone()).collect(),
+            has_probes: trace::read_probed(path, &processes)?.iter().any(|(_, probed)| probed.executions > 0),
             complete: processes.iter().all(|process| process.complete),
         })
     }

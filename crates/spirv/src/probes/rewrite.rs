@@ -12,6 +12,11 @@ use super::timers::{Kind, Timer, Timers};
 use super::{ProbeLayout, Probes};
 use crate::{Error, Id, Module, Stage, Structure};
 
+/// More sums are written by a loop, since a driver compiles each atomic slowly. Its rounds are few,
+/// because lavapipe 22.3 ends every loop once a shader has made 65,535 iterations.
+const MAX_UNROLLED_SUMS: usize = 32;
+const SUMS_IN_ROUND: usize = 16;
+
 pub(super) struct Rewriter<'a> {
     structure: &'a Structure,
     probes: &'a Probes,
@@ -201,10 +206,32 @@ impl<'a> Rewriter<'a> {
             let (buffer, index) = (b.buffer(address), b.math(Op::IAdd, &[first_word, offset]));
             b.add_wide(buffer, index, amount);
         });
-        for (&sum, offset) in sums.iter().zip((0..).step_by(2)) {
-            let offset = b.constant(offset);
-            b.call(&[add, first_word, offset, sum]);
+        if sums.len() <= MAX_UNROLLED_SUMS {
+            for (&sum, offset) in sums.iter().zip((0..).step_by(2)) {
+                let offset = b.constant(offset);
+                b.call(&[add, first_word, offset, sum]);
+            }
+            return;
         }
+        // Not through an array, which some drivers index with a ladder of branches for each element.
+        let (round, values) = (b.private_uint(), [(); SUMS_IN_ROUND].map(|()| b.private_uint()));
+        let (zero, one, rounds) = (b.constant(0), b.constant(1), sums.chunks(SUMS_IN_ROUND));
+        b.store(round, zero);
+        b.repeat(|b| {
+            let current = b.load(round);
+            values.iter().for_each(|&value| b.store(value, zero));
+            for (sums, index) in rounds.clone().zip(0..) {
+                let is_now = b.test_with(Op::IEqual, current, index);
+                b.when(is_now, |b| values.iter().zip(sums).for_each(|(&value, &sum)| b.store(value, sum)));
+            }
+            let first = b.math_with(Op::IMul, current, 2 * SUMS_IN_ROUND as u32);
+            for (&value, place) in values.iter().zip((0..).step_by(2)) {
+                let (offset, sum) = (b.math_with(Op::IAdd, first, place), b.load(value));
+                b.call(&[add, first_word, offset, sum]);
+            }
+            let done = b.update(round, Op::IAdd, one);
+            b.test_with(Op::ULessThan, done, rounds.len() as u32)
+        });
     }
 }
 
