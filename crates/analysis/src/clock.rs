@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use shaderprof_spirv::{ClockSample, ClockScope, ProbeClock};
 
 /// A run of the calibrating shader should take this long, which is far more than starting it does.
-const RUN_NS: u64 = 2_000_000;
+const RUN_NS: u64 = 6_000_000;
 const FIRST_ROUNDS: u32 = 2000;
 /// It runs until some runs have escaped pre-emption, which shows in their rates being this close.
 const MIN_RUNS: usize = 4;

@@ -74,11 +74,13 @@ destroyed_by! {
     DescriptorSetLayout => destroy_descriptor_set_layout,
     DeviceMemory => free_memory,
     Fence => destroy_fence,
+    Framebuffer => destroy_framebuffer,
     Image => destroy_image,
     ImageView => destroy_image_view,
     Pipeline => destroy_pipeline,
     PipelineLayout => destroy_pipeline_layout,
     QueryPool => destroy_query_pool,
+    RenderPass => destroy_render_pass,
     Sampler => destroy_sampler,
     ShaderModule => destroy_shader_module,
 }
@@ -131,6 +133,24 @@ impl Owned<vk::Fence> {
                 self.device.reset_fences(&[self.handle])?;
             }
             Ok(status == vk::SuccessCode::SUCCESS)
+        }
+    }
+}
+
+impl Owned<vk::Pipeline> {
+    /// Runs the `main` of a module.
+    ///
+    /// # Safety
+    /// The module is valid on this device and fits the layout, and the result outlives all work that uses it.
+    pub unsafe fn compute(device: &Arc<Device>, words: &[u32], layout: vk::PipelineLayout) -> VkResult<Self> {
+        let code = vk::ShaderModuleCreateInfo::builder().code(words).code_size(size_of_val(words));
+        let stage = vk::PipelineShaderStageCreateInfo::builder().stage(vk::ShaderStageFlags::COMPUTE).name(b"main\0");
+        // SAFETY: the caller's promise.
+        unsafe {
+            let module = Owned::new(device, device.create_shader_module(&code, None)?);
+            let info = vk::ComputePipelineCreateInfo::builder().stage(stage.module(*module)).layout(layout);
+            let (created, _) = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None)?;
+            Ok(Self::new(device, *created.first().ok_or(vk::ErrorCode::UNKNOWN)?))
         }
     }
 }

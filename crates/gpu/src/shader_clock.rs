@@ -29,15 +29,9 @@ pub unsafe fn calibrate_shader_clock<E: From<vk::ErrorCode>>(
     let queries = Owned::timestamps(device, 2)?;
     let words = ClockSample::shader(scope.into(), buffer.address).map_err(|_| vk::ErrorCode::UNKNOWN)?.to_words();
     // SAFETY: the caller has enabled what the module declares, and it has no bindings.
-    let (_layout, pipeline) = unsafe {
-        let code = vk::ShaderModuleCreateInfo::builder().code(&words).code_size(words.len() * 4);
-        let module = Owned::new(device, device.create_shader_module(&code, None)?);
+    let (pipeline, _layout) = unsafe {
         let layout = Owned::new(device, device.create_pipeline_layout(&Default::default(), None)?);
-        let stage = vk::PipelineShaderStageCreateInfo::builder().stage(vk::ShaderStageFlags::COMPUTE);
-        let info =
-            vk::ComputePipelineCreateInfo::builder().stage(stage.module(*module).name(b"main\0")).layout(*layout);
-        let (pipelines, _) = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None)?;
-        (layout, Owned::new(device, *pipelines.first().ok_or(vk::ErrorCode::UNKNOWN)?))
+        (Owned::compute(device, &words, *layout)?, layout)
     };
 
     ShaderClock::calibrate(scope, patience, |rounds| {

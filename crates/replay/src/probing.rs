@@ -19,7 +19,7 @@ const COUNTING_SLOTS: u64 = 64;
 pub const MAX_MAP_CELLS: u64 = 1 << 24;
 /// A pass is repeated the first number of times, then up to the second while there is time and its
 /// shares are not steady to within the third.
-const MIN_REPEATS: usize = 4;
+const MIN_REPEATS: usize = 5;
 const MAX_REPEATS: usize = 12;
 const STEADY: f64 = 0.003;
 const MAX_RUNS: u32 = 72;
@@ -56,7 +56,8 @@ struct Probed {
     layout: ProbeLayout,
     sums: Buffer,
     transfer: Transfer,
-    gpu_ns: Vec<u64>,
+    /// Each run's time over that of an unmodified run just before it.
+    slowdowns: Vec<f64>,
 }
 
 struct Inquiry<'a> {
@@ -65,8 +66,6 @@ struct Inquiry<'a> {
     evidence: Evidence<'a>,
     /// One for each of the evidence's passes.
     probed: Vec<Probed>,
-    /// The unmodified shader's, from runs between the probed ones.
-    plain_ns: Vec<u64>,
     runs: u32,
     progress: &'a dyn Fn(u32),
 }
@@ -86,15 +85,7 @@ impl Replayer<'_> {
         let clocks: Vec<ShaderClock> = adapter.clock_scopes().filter_map(calibrate).collect::<Result<_>>()?;
         let clock = ShaderClock::choose(&clocks, gpu_ns.saturating_mul(TIME_MARGIN), adapter.is_software());
         let evidence = Evidence::new(structure);
-        let mut inquiry = Inquiry {
-            replayer: self,
-            structure,
-            evidence,
-            probed: Vec::new(),
-            plain_ns: Vec::new(),
-            runs: 0,
-            progress,
-        };
+        let mut inquiry = Inquiry { replayer: self, structure, evidence, probed: Vec::new(), runs: 0, progress };
         let (mut answers, has_zones) = (Answers::default(), !structure.zones.is_empty());
         if questions.regions || has_zones || clock.is_some_and(|(_, reading)| reading.read_in_loops) {
             inquiry.count(questions.regions || clock.is_none())?;
@@ -149,7 +140,7 @@ impl Inquiry<'_> {
         let mut module = self.structure.with_probes(probes, sums.address)?;
         module.strip_non_semantic();
         let (pipeline, transfer) = (self.replayer.pipeline_for(&module)?, Transfer::new(context, layout.sums_bytes())?);
-        Ok(Probed { pipeline, layout, sums, transfer, gpu_ns: Vec::new() })
+        Ok(Probed { pipeline, layout, sums, transfer, slowdowns: Vec::new() })
     }
 
     fn count_run(&mut self) {
@@ -160,7 +151,7 @@ impl Inquiry<'_> {
     fn count(&mut self, all: bool) -> Result<()> {
         for counters in self.evidence.counting_runs(all) {
             let probes = Probes { counters, ..self.probes(COUNTING_SLOTS) };
-            let slots = self.build(&probes)?.run(self.replayer)?;
+            let (slots, _) = self.build(&probes)?.run(self.replayer)?;
             self.evidence.add_counts(&probes, &slots);
             self.count_run();
         }
@@ -180,8 +171,11 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    fn repeat(&mut self, pass: usize) -> Result<()> {
-        let slots = self.probed[pass].run(self.replayer)?;
+    fn repeat(&mut self, pass: usize, plain_ns: Option<u64>) -> Result<()> {
+        let (slots, gpu_ns) = self.probed[pass].run(self.replayer)?;
+        self.probed[pass]
+            .slowdowns
+            .extend(plain_ns.filter(|&plain| plain > 0).map(|plain| gpu_ns as f64 / plain as f64));
         self.evidence.passes[pass].add_run(&slots);
         self.count_run();
         Ok(())
@@ -191,10 +185,10 @@ impl Inquiry<'_> {
         let has_zones = !self.structure.zones.is_empty();
         self.add_pass(clock, Vec::new(), true)?;
         // The plan needs the whole shader's time, from a run that was not pre-empted.
-        (0..2).try_for_each(|_| self.repeat(0))?;
+        (0..2).try_for_each(|_| self.repeat(0, None))?;
         for timed in if regions { self.evidence.timing_passes(&clock.0) } else { Vec::new() } {
             self.add_pass(clock, timed, false)?;
-            self.repeat(self.probed.len() - 1)?;
+            self.repeat(self.probed.len() - 1, None)?;
         }
 
         let started = Instant::now();
@@ -210,20 +204,19 @@ impl Inquiry<'_> {
             if due.is_empty() {
                 return Ok(());
             }
-            self.plain_ns.extend(self.replayer.time(1)?);
+            let plain_ns = self.replayer.time(1)?.pop();
             self.count_run();
-            due.into_iter().try_for_each(|pass| self.repeat(pass))?;
+            due.into_iter().try_for_each(|pass| self.repeat(pass, plain_ns))?;
         }
     }
 
-    /// Fastest over fastest: a first run may compile, and any may be pre-empted.
     fn slowdowns(&self) -> Vec<f64> {
-        let plain = self.plain_ns.iter().min().filter(|&&plain| plain > 0);
-        self.probed
-            .iter()
-            .filter(|probed| probed.gpu_ns.len() >= MIN_REPEATS)
-            .filter_map(|probed| Some(*probed.gpu_ns.iter().min()? as f64 / *plain? as f64))
-            .collect()
+        let median = |probed: &Probed| {
+            let mut slowdowns = probed.slowdowns.clone();
+            slowdowns.sort_by(f64::total_cmp);
+            slowdowns.get(slowdowns.len().saturating_sub(1) / 2).copied()
+        };
+        self.probed.iter().filter_map(median).collect()
     }
 
     fn map(&mut self, (clock, reading): (ShaderClock, ProbeClock)) -> Result<Vec<f32>> {
@@ -231,9 +224,9 @@ impl Inquiry<'_> {
             (self.replayer.dispatch().grid.groups, self.replayer.dispatch().grid.base);
         let cells = u64::from(width) * u64::from(height);
         let probes = Probes { clock: Some(reading), ..self.probes(cells.min(MAX_MAP_CELLS)) };
-        let (mut probed, mut pass) = (self.build(&probes)?, Pass::new(self.structure, probes, clock));
-        for _ in 0..=MIN_REPEATS {
-            pass.add_run(&probed.run(self.replayer)?);
+        let (probed, mut pass) = (self.build(&probes)?, Pass::new(self.structure, probes, clock));
+        for _ in 0..MIN_REPEATS {
+            pass.add_run(&probed.run(self.replayer)?.0);
             self.count_run();
         }
         // A dispatch with a base starts in another slot.
@@ -245,10 +238,11 @@ impl Inquiry<'_> {
 }
 
 impl Probed {
-    fn run(&mut self, replayer: &Replayer) -> Result<Vec<ProbeSums>> {
-        self.gpu_ns.push(replayer.run_once(*self.pipeline, |commands| commands.clear(self.sums.handle()))?);
+    /// The sums, and the time on the GPU.
+    fn run(&self, replayer: &Replayer) -> Result<(Vec<ProbeSums>, u64)> {
+        let gpu_ns = replayer.run_once(*self.pipeline, |commands| commands.clear(self.sums.handle()))?;
         let (mut bytes, all) = (Vec::new(), [(0, self.layout.sums_bytes())]);
         self.transfer.download(replayer.context(), self.sums.handle(), &all).read_to_end(&mut bytes)?;
-        Ok(self.layout.read(&bytes))
+        Ok((self.layout.read(&bytes), gpu_ns))
     }
 }

@@ -39,7 +39,7 @@ impl Case {
     pub fn new(setup: Setup) -> Self {
         Self {
             setup,
-            layers: Layers { synchronization: true, wraps_handles: true, tolerated: Vec::new(), quirks: Vec::new() },
+            layers: Layers { wraps_handles: true, tolerated: Vec::new(), quirks: Vec::new() },
             validation_release: 0,
             every_driver: true,
         }
@@ -60,12 +60,6 @@ impl Case {
     /// Skips the case under a validation layer older than 1.x.`release`.
     pub fn needs_validation(mut self, release: u32) -> Self {
         self.validation_release = release;
-        self
-    }
-
-    /// For a program that synchronization validation misjudges even when it runs alone.
-    pub fn without_synchronization_validation(mut self) -> Self {
-        self.layers.synchronization = false;
         self
     }
 

@@ -58,14 +58,12 @@ impl Validation {
             "report_flags = error,warn".to_owned(),
             "log_filename = stdout".to_owned(),
             "check_shaders_caching = false".to_owned(),
-        ];
-        if options.synchronization {
-            settings.push(if self.release >= NAMED_SETTINGS_RELEASE {
+            if self.release >= NAMED_SETTINGS_RELEASE {
                 "validate_sync = true".to_owned()
             } else {
                 "enables = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT".to_owned()
-            });
-        }
+            },
+        ];
         if !options.wraps_handles {
             settings.push(if self.release >= NAMED_SETTINGS_RELEASE {
                 "unique_handles = false".to_owned()
@@ -98,7 +96,6 @@ pub(crate) fn has_validation_message(text: &str) -> bool {
 
 /// A case's choices about its layers.
 pub(crate) struct Layers {
-    pub synchronization: bool,
     pub wraps_handles: bool,
     pub tolerated: Vec<&'static str>,
     pub quirks: Vec<Quirk>,

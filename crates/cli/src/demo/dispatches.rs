@@ -3,24 +3,30 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use shaderprof_gpu::{Buffer, Commands, Owned};
 use shaderprof_replay::Context;
+use vulkanalia::bytecode::Bytecode;
 use vulkanalia::prelude::v1_0::*;
 
 pub(super) const SHADER: &[u8] = include_bytes!("idle.comp.spv");
 const IN_SUBMIT: u32 = 100;
 const SUBMITS: u32 = 100;
 
+/// Threads that start later inherit this. Left to the scheduler, the time of waking one swings threefold.
+pub(super) fn keep_to_one_core() -> Result<()> {
+    let mut cores = CpuSet::new();
+    cores.set(sched_getcpu());
+    Ok(sched_setaffinity(None, &cores)?)
+}
+
 /// The wall time of one, in nanoseconds. With timestamps, the program times each as a profiler would.
 pub(super) fn time(context: &Context, with_timestamps: bool) -> Result<u128> {
-    let (device, module) = (context.device(), super::shader_module(context, SHADER)?);
-    let stage = vk::PipelineShaderStageCreateInfo::builder().stage(vk::ShaderStageFlags::COMPUTE).module(*module);
+    let device = context.device();
     // SAFETY: the shader has no bindings, and both objects outlive the work.
-    let (_layout, pipeline) = unsafe {
+    let (pipeline, _layout) = unsafe {
         let layout = Owned::new(device, device.create_pipeline_layout(&Default::default(), None)?);
-        let info = vk::ComputePipelineCreateInfo::builder().stage(stage.name(b"main\0")).layout(*layout);
-        let (created, _) = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None)?;
-        (layout, Owned::new(device, *created.first().ok_or(vk::ErrorCode::UNKNOWN)?))
+        (Owned::compute(device, Bytecode::new(SHADER)?.code(), *layout)?, layout)
     };
     let (queries, results) =
         (Owned::timestamps(device, 2 * IN_SUBMIT)?, Buffer::staging(device, 16 * u64::from(IN_SUBMIT))?);

@@ -3,9 +3,8 @@
 use anyhow::Result;
 use shaderprof_gpu::{Access, Buffer, Commands, Owned, Placement};
 use shaderprof_replay::Context;
+use vulkanalia::bytecode::Bytecode;
 use vulkanalia::prelude::v1_0::*;
-
-use super::shader_module;
 
 pub(super) const SHADERS: [&[u8]; 3] =
     [include_bytes!("mandelbrot.comp.spv"), include_bytes!("blur.comp.spv"), include_bytes!("shade.comp.spv")];
@@ -75,11 +74,7 @@ impl Scene {
 
             let mut pipelines = Vec::new();
             for shader in SHADERS {
-                let module = shader_module(context, shader)?;
-                let stage = vk::PipelineShaderStageCreateInfo::builder().stage(COMPUTE).module(*module).name(b"main\0");
-                let info = vk::ComputePipelineCreateInfo::builder().stage(stage).layout(*layout);
-                let (created, _) = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None)?;
-                pipelines.extend(created.into_iter().map(|pipeline| Owned::new(device, pipeline)));
+                pipelines.push(Owned::compute(device, Bytecode::new(shader)?.code(), *layout)?);
             }
             Ok(Self { pipelines, layout, sets, _pool: pool, _set_layout: set_layout, buffers })
         }

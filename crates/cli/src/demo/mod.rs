@@ -11,11 +11,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use shaderprof_gpu::Owned;
 use shaderprof_launch::printable;
 use shaderprof_replay::{Context, Vulkan};
-use vulkanalia::bytecode::Bytecode;
-use vulkanalia::prelude::v1_0::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::terminal::print;
@@ -51,6 +48,9 @@ enum Scene {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    if arguments.time_dispatches.is_some() {
+        dispatches::keep_to_one_core()?;
+    }
     let context = Context::plain(&Vulkan::load()?.choose(arguments.device.as_deref(), "")?)?;
     if let Some(timing) = arguments.time_dispatches {
         print(format_args!("{}\n", dispatches::time(&context, timing == Timing::WithTimestamps)?))?;
@@ -66,13 +66,6 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let device = printable(&context.adapter().name);
     print(format_args!("Drew {frames} frames of {subject} on {device}\nchecksum {checksum:016x}\n"))?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn shader_module(context: &Context, compiled: &[u8]) -> Result<Owned<vk::ShaderModule>> {
-    let (device, code) = (context.device(), Bytecode::new(compiled)?);
-    let info = vk::ShaderModuleCreateInfo::builder().code(code.code()).code_size(code.code_size());
-    // SAFETY: the demo's modules are valid, and no work uses a module.
-    Ok(unsafe { Owned::new(device, device.create_shader_module(&info, None)?) })
 }
 
 #[cfg(test)]

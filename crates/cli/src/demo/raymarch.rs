@@ -3,12 +3,11 @@
 //! Every frame is the same, so that a heatmap's mean over the frames stays sharp.
 
 use anyhow::{Result, ensure};
-use shaderprof_gpu::{Buffer, Commands, Destroy, Device, Owned, Placement};
+use shaderprof_gpu::{Buffer, Commands, Owned, Placement};
 use shaderprof_launch::printable;
 use shaderprof_replay::Context;
+use vulkanalia::bytecode::Bytecode;
 use vulkanalia::prelude::v1_0::*;
-
-use super::shader_module;
 
 pub(super) const SHADERS: [&[u8]; 2] = [include_bytes!("fullscreen.vert.spv"), include_bytes!("raymarch.frag.spv")];
 const WIDTH: u32 = 640;
@@ -28,29 +27,9 @@ const WHOLE_IMAGE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
 const DRAWN: vk::ImageLayout = vk::ImageLayout::COLOR_ATTACHMENT_OPTIMAL;
 const COPIED: vk::ImageLayout = vk::ImageLayout::TRANSFER_SRC_OPTIMAL;
 
-#[derive(Clone, Copy)]
-struct RenderPass(vk::RenderPass);
-
-impl Destroy for RenderPass {
-    unsafe fn destroy(self, device: &Device) {
-        // SAFETY: the caller's promise.
-        unsafe { device.destroy_render_pass(self.0, None) }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Framebuffer(vk::Framebuffer);
-
-impl Destroy for Framebuffer {
-    unsafe fn destroy(self, device: &Device) {
-        // SAFETY: the caller's promise.
-        unsafe { device.destroy_framebuffer(self.0, None) }
-    }
-}
-
 struct Target {
-    framebuffer: Owned<Framebuffer>,
-    pass: Owned<RenderPass>,
+    framebuffer: Owned<vk::Framebuffer>,
+    pass: Owned<vk::RenderPass>,
     _view: Owned<vk::ImageView>,
     image: Owned<vk::Image>,
     _memory: Owned<vk::DeviceMemory>,
@@ -72,7 +51,7 @@ pub(super) fn render(context: &Context, frames: u32) -> Result<Buffer> {
         let info = vk::PipelineLayoutCreateInfo::default();
         Owned::new(context.device(), context.device().create_pipeline_layout(&info, None)?)
     };
-    let pipeline = pipeline(context, *layout, target.pass.0)?;
+    let pipeline = pipeline(context, *layout, *target.pass)?;
     let picture = Buffer::staging(context.device(), u64::from(WIDTH * HEIGHT * 4))?;
     context.run(|commands| commands.transition([(*target.image, WHOLE_IMAGE, [vk::ImageLayout::UNDEFINED, DRAWN])]))?;
     for _ in 0..frames {
@@ -120,24 +99,22 @@ impl Target {
                 .format(FORMAT)
                 .subresource_range(WHOLE_IMAGE);
             let view = Owned::new(device, device.create_image_view(&view, None)?);
-            let pass = Owned::new(device, RenderPass(device.create_render_pass(&pass, None)?));
+            let pass = Owned::new(device, device.create_render_pass(&pass, None)?);
             let views = [*view];
             let framebuffer = vk::FramebufferCreateInfo::builder()
-                .render_pass(pass.0)
+                .render_pass(*pass)
                 .attachments(&views)
                 .width(WIDTH)
                 .height(HEIGHT)
                 .layers(1);
-            let framebuffer = Owned::new(device, Framebuffer(device.create_framebuffer(&framebuffer, None)?));
+            let framebuffer = Owned::new(device, device.create_framebuffer(&framebuffer, None)?);
             Ok(Self { framebuffer, pass, _view: view, image, _memory: memory })
         }
     }
 
     fn draw(&self, Commands { device, handle }: Commands, pipeline: vk::Pipeline) {
-        let begin = vk::RenderPassBeginInfo::builder()
-            .render_pass(self.pass.0)
-            .framebuffer(self.framebuffer.0)
-            .render_area(AREA);
+        let begin =
+            vk::RenderPassBeginInfo::builder().render_pass(*self.pass).framebuffer(*self.framebuffer).render_area(AREA);
         // SAFETY: the pipeline was made for this pass, and needs nothing bound.
         unsafe {
             device.cmd_begin_render_pass(handle, &begin, vk::SubpassContents::INLINE);
@@ -177,4 +154,11 @@ fn pipeline(context: &Context, layout: vk::PipelineLayout, pass: vk::RenderPass)
         let (created, _) = device.create_graphics_pipelines(vk::PipelineCache::null(), &[info], None)?;
         Ok(Owned::new(device, created[0]))
     }
+}
+
+fn shader_module(context: &Context, compiled: &[u8]) -> Result<Owned<vk::ShaderModule>> {
+    let (device, code) = (context.device(), Bytecode::new(compiled)?);
+    let info = vk::ShaderModuleCreateInfo::builder().code(code.code()).code_size(code.code_size());
+    // SAFETY: the demo's modules are valid, and no work uses a module.
+    Ok(unsafe { Owned::new(device, device.create_shader_module(&info, None)?) })
 }

@@ -17,9 +17,11 @@ use super::verify::Check;
 const MAX_ERROR: f64 = 0.03;
 const MAX_SLOWDOWN: f64 = 1.05;
 const SHORTEST_ZONE_NS: f64 = 10_000.0;
-const TRUTH_ROUNDS: usize = 150;
-const LENGTHENING: u32 = 12;
-const SLOWDOWN_REPEATS: usize = 60;
+const TRUTH_ROUNDS: usize = 101;
+/// lavapipe 22.3 ends all loops after 65,535.
+const MAX_ITERATIONS: u32 = 64_000;
+const TRIAL_REPEATS: usize = 40;
+const SLOWDOWN_REPEATS: usize = 200;
 
 /// Shares of the kernel's time. Without a clock, only the counts are checked.
 #[derive(Serialize)]
@@ -32,35 +34,38 @@ struct Part {
     counts_exact: bool,
 }
 
-/// Each part's nanoseconds, and all parts' together, from the fastest of interleaved runs.
+/// Each part's nanoseconds in one workgroup, and all parts' together: the median of what leaving it out saves.
 fn costs_by_removal(adapter: &Adapter, kernel: Kernel) -> Result<[f64; 4]> {
+    // As long as can be, so that starting a run is a small part of it.
+    let lengthening = (MAX_ITERATIONS / kernel.most_iterations()).max(1);
+    let kernel = Kernel { groups: [1; 3], iterations: kernel.iterations.map(|count| count * lengthening), ..kernel };
     let whole = kernel.dispatch();
     let mut lineup = Lineup::new(adapter, &whole)?;
     for removed in [0..1, 1..2, 2..3, 0..3] {
         lineup.add(Variant::new(adapter, &whole, kernel.without(removed).dispatch().shader, whole.grid)?);
     }
     let bench = Bench::new(adapter, &lineup, &NoContents, &|_| ())?;
-    let mut fastest = [u64::MAX; 5];
+    let mut savings: [Vec<f64>; 4] = Default::default();
     for _ in 0..TRUTH_ROUNDS {
-        let times = bench.time(&[0, 1, 2, 3, 4])?;
-        fastest.iter_mut().zip(times).for_each(|(fastest, time)| *fastest = time.min(*fastest));
+        for (savings, variant) in savings.iter_mut().zip(1..) {
+            // The first run wakes the device.
+            let times = bench.time(&[0, 0, variant])?;
+            savings.push(times[1] as f64 - times[2] as f64);
+        }
     }
-    Ok([1, 2, 3, 4].map(|variant| fastest[0] as f64 - fastest[variant] as f64))
+    Ok(savings.map(|mut savings| {
+        savings.sort_by(f64::total_cmp);
+        savings[TRUTH_ROUNDS / 2] / f64::from(lengthening)
+    }))
 }
 
 /// Workgroups run side by side, so a dispatch's time is not their sum. Each kind is timed alone.
 fn true_shares(adapter: &Adapter, kernel: Kernel) -> Result<[f64; 3]> {
-    let alone = Kernel { groups: [1; 3], ..kernel };
-    let (hot, usual) = match kernel.hot {
-        None => costs_by_removal(adapter, alone).map(|costs| (costs, costs))?,
-        Some(_) => {
-            // A usual workgroup is over too soon to time well, and would bring its error many times.
-            let longer = Kernel { hot: None, iterations: kernel.iterations.map(|count| count * LENGTHENING), ..alone };
-            let usual = costs_by_removal(adapter, longer)?.map(|cost| cost / f64::from(LENGTHENING));
-            (costs_by_removal(adapter, Kernel { hot: Some([0, 0, 1, 1]), ..alone })?, usual)
-        }
-    };
-    let costs: [f64; 4] = std::array::from_fn(|part| hot[part] + usual[part] * f64::from(kernel.groups[0] - 1));
+    let mut costs = costs_by_removal(adapter, Kernel { hot: kernel.hot.map(|_| [0, 0, 1, 1]), ..kernel })?;
+    if kernel.hot.is_some() {
+        let usual = costs_by_removal(adapter, kernel.without(1..2))?;
+        [0, 2, 3].into_iter().for_each(|part| costs[part] += usual[part] * f64::from(kernel.groups[0] - 1));
+    }
     Ok([0, 1, 2].map(|part| costs[part] / costs[3]))
 }
 
@@ -126,7 +131,7 @@ pub fn slowdown(adapter: &Adapter) -> Result<Check> {
         Ok((shortest, *answers.slowdowns.first().context("nothing was timed")?))
     };
     let trial = DIVERGENT.iterations[0];
-    let iterations = (f64::from(trial) * SHORTEST_ZONE_NS / measure(trial, 0)?.0).ceil() as u32;
+    let iterations = (f64::from(trial) * SHORTEST_ZONE_NS / measure(trial, TRIAL_REPEATS)?.0).ceil() as u32;
     let (shortest_ns, slowdown) = measure(iterations.clamp(1, 20_000), SLOWDOWN_REPEATS)?;
     let detail = format!("{slowdown:.3} times the time, with three zones of {:.1} us or more", shortest_ns / 1000.0);
     Ok(Check::judged(

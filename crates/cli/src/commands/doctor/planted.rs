@@ -23,6 +23,8 @@ pub struct Kernel {
     pub groups: [u32; 3],
     /// Of each part's loop, for one entry.
     pub iterations: [u32; 3],
+    /// The most times that an invocation enters a part.
+    pub rounds: u32,
     /// Of each part, by all invocations.
     pub entries: [u64; 3],
     /// The left, top, right and bottom of the workgroups that do the second part, if not all do.
@@ -42,6 +44,7 @@ macro_rules! kernel {
                 let [first, second, third]: [u64; 3] = $entries_in_group;
                 [first * GROUPS as u64, second * GROUPS as u64, third * GROUPS as u64]
             },
+            rounds: 1,
             hot: None,
         }
     };
@@ -52,9 +55,9 @@ pub const MIXED: Kernel = Kernel {
     zeros_bytes: 32 << 20,
     groups: [1; 3],
     entries: [32; 3],
-    ..kernel!("mixed", [24_000, 3000, 8000], [0; 3])
+    ..kernel!("mixed", [40_000, 1200, 20_000], [0; 3])
 };
-pub const BARRIERS: Kernel = kernel!("barriers", [800, 3000, 1600], [128, 128, 64]);
+pub const BARRIERS: Kernel = Kernel { rounds: 2, ..kernel!("barriers", [800, 3000, 1600], [128, 128, 64]) };
 pub const DIVERGENT: Kernel = kernel!("divergent", [3000, 10_000, 5000], [32, 16, 8]);
 pub const CONCENTRATED: Kernel = Kernel {
     hot: Some([5, 0, 6, 1]),
@@ -67,6 +70,11 @@ impl Kernel {
     pub fn line(&self, part: usize) -> u32 {
         let bound = format!("i < {}", ZONES[part].to_uppercase());
         self.source.lines().position(|line| line.contains(&bound)).map_or(0, |index| index as u32 + 1)
+    }
+
+    /// No subgroup makes more.
+    pub fn most_iterations(&self) -> u32 {
+        self.rounds * self.iterations.iter().sum::<u32>()
     }
 
     pub fn without(mut self, parts: std::ops::Range<usize>) -> Self {
