@@ -118,7 +118,13 @@ pub struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     /// `progress` is told each number of bytes loaded.
-    pub fn new(adapter: &Adapter, lineup: &'a Lineup, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<Self> {
+    pub fn new(
+        adapter: &Adapter,
+        lineup: &'a Lineup,
+        options: Options,
+        contents: &dyn Contents,
+        progress: &dyn Fn(u64),
+    ) -> Result<Self> {
         const ROBUST: &str = "robustBufferAccess";
         let Lineup { dispatch, variants } = lineup;
         let mut all = Requirements::default();
@@ -133,7 +139,7 @@ impl<'a> Bench<'a> {
                  not. There, the shader must check its own bounds."
             ));
         }
-        let mut replayer = Replayer::with(adapter, dispatch, Options { restore: true, ..Options::default() }, all)?;
+        let mut replayer = Replayer::with(adapter, dispatch, options, all)?;
         replayer.fill(contents, progress)?;
         let build = |Variant { dispatch, module, requirements, .. }: &Variant| {
             let relocation = &replayer.resources().relocation;
@@ -143,7 +149,7 @@ impl<'a> Bench<'a> {
         Ok(Self { variants, notes: replayer.notes().to_vec(), pipelines, replayer })
     }
 
-    /// Runs the variants with these numbers in this order, each on restored inputs, and gives their nanoseconds.
+    /// Runs the variants with these numbers in this order, and gives their nanoseconds.
     pub fn time(&self, order: &[usize]) -> Result<Vec<u64>> {
         self.replayer.time_each(&order.iter().map(|&number| self.launch(number)).collect::<Vec<_>>())
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
+use shaderprof_replay::Options;
 use shaderprof_replay::variants::{self, Bench, Lineup, Tolerance, Variant};
 use shaderprof_report::compare::{Baseline, Blocks, Candidate, Precision};
 use shaderprof_report::{SCHEMA, ShaderId};
@@ -29,7 +30,10 @@ pub fn run(job: &Job, variants: Vec<Variant>, time_wrong: bool) -> Result<(Basel
     let added = variants.into_iter().map(|variant| (variant.groups(), variant.local_size, lineup.add(variant)));
     let added: Vec<_> = added.collect();
     let bar = progress("loading", dispatch.parts().map(|part| dispatch.size_of(part)).sum());
-    let bench = Bench::new(adapter, &lineup, input.contents(), &|bytes| bar.inc(bytes))?;
+    let bench =
+        Bench::new(adapter, &lineup, Options { restore: true, ..Options::default() }, input.contents(), &|bytes| {
+            bar.inc(bytes)
+        })?;
     drop(bar);
 
     // These runs also warm each shader up: some drivers compile at the first execution.

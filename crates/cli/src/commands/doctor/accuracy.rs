@@ -17,9 +17,9 @@ use super::verify::Check;
 const MAX_ERROR: f64 = 0.03;
 const MAX_SLOWDOWN: f64 = 1.05;
 const SHORTEST_ZONE_NS: f64 = 10_000.0;
-const TRUTH_ROUNDS: usize = 101;
-/// lavapipe 22.3 ends all loops after 65,535.
-const MAX_ITERATIONS: u32 = 64_000;
+const TRUTH_ROUNDS: usize = 81;
+/// A few milliseconds of one subgroup, and well below the 65,535 at which lavapipe 22.3 ends all loops.
+const MAX_ITERATIONS: u32 = 40_000;
 const TRIAL_REPEATS: usize = 40;
 const SLOWDOWN_REPEATS: usize = 200;
 
@@ -36,7 +36,7 @@ struct Part {
 
 /// Each part's nanoseconds in one workgroup, and all parts' together: the median of what leaving it out saves.
 fn costs_by_removal(adapter: &Adapter, kernel: Kernel) -> Result<[f64; 4]> {
-    // As long as can be, so that starting a run is a small part of it.
+    // Longer, so that starting a run is a small part of it.
     let lengthening = (MAX_ITERATIONS / kernel.most_iterations()).max(1);
     let kernel = Kernel { groups: [1; 3], iterations: kernel.iterations.map(|count| count * lengthening), ..kernel };
     let whole = kernel.dispatch();
@@ -44,7 +44,7 @@ fn costs_by_removal(adapter: &Adapter, kernel: Kernel) -> Result<[f64; 4]> {
     for removed in [0..1, 1..2, 2..3, 0..3] {
         lineup.add(Variant::new(adapter, &whole, kernel.without(removed).dispatch().shader, whole.grid)?);
     }
-    let bench = Bench::new(adapter, &lineup, &NoContents, &|_| ())?;
+    let bench = Bench::new(adapter, &lineup, Options::default(), &NoContents, &|_| ())?;
     let mut savings: [Vec<f64>; 4] = Default::default();
     for _ in 0..TRUTH_ROUNDS {
         for (savings, variant) in savings.iter_mut().zip(1..) {

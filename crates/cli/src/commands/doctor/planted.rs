@@ -52,17 +52,17 @@ macro_rules! kernel {
 
 /// One workgroup, since others would change what is in the caches.
 pub const MIXED: Kernel = Kernel {
-    zeros_bytes: 32 << 20,
+    zeros_bytes: 128 << 20,
     groups: [1; 3],
     entries: [32; 3],
-    ..kernel!("mixed", [40_000, 1200, 20_000], [0; 3])
+    ..kernel!("mixed", [20_000, 400, 22_000], [0; 3])
 };
-pub const BARRIERS: Kernel = Kernel { rounds: 2, ..kernel!("barriers", [800, 3000, 1600], [128, 128, 64]) };
-pub const DIVERGENT: Kernel = kernel!("divergent", [3000, 10_000, 5000], [32, 16, 8]);
+pub const BARRIERS: Kernel = Kernel { rounds: 2, ..kernel!("barriers", [400, 1500, 800], [128, 128, 64]) };
+pub const DIVERGENT: Kernel = kernel!("divergent", [1500, 5000, 2500], [32, 16, 8]);
 pub const CONCENTRATED: Kernel = Kernel {
     hot: Some([5, 0, 6, 1]),
     entries: [32 * GROUPS as u64, 32, 32 * GROUPS as u64],
-    ..kernel!("concentrated", [3000, 58_000, 1500], [0; 3])
+    ..kernel!("concentrated", [1200, 36_000, 600], [0; 3])
 };
 
 impl Kernel {

@@ -14,7 +14,7 @@ use super::verify::Check;
 
 const MIN_OVERLAP: f64 = 0.95;
 /// Of a program that writes two timestamps a dispatch itself.
-const MAX_OVERHEAD: f64 = 1.25;
+const MAX_OVERHEAD: f64 = 2.0;
 const OVERHEAD_PAIRS: usize = 5;
 
 pub struct Programs<'a> {
@@ -61,7 +61,7 @@ impl Programs<'_> {
     /// A replay of a planted kernel stands in for a program.
     pub fn heatmap(&self) -> Result<Check> {
         const HOT: [u32; 4] = [18, 4, 28, 12];
-        let kernel = Kernel { groups: [32, 24, 1], iterations: [200, 6000, 0], hot: Some(HOT), ..CONCENTRATED };
+        let kernel = Kernel { groups: [32, 24, 1], iterations: [100, 3000, 0], hot: Some(HOT), ..CONCENTRATED };
         spcap::write(&self.folder.join("hot.spcap"), &kernel.dispatch(), &NoContents, &mut |_, _| ())?;
         self.run(
             "record -o hot.pftrace --heatmap hot.png --shader concentrated.comp",

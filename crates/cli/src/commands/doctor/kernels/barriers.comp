@@ -11,18 +11,18 @@ void main() {
     uint x = invocation(), lane = gl_LocalInvocationIndex;
     for (uint round = 0u; round < ROUNDS; round++) {
         SP_BEGIN(first);
-        for (uint i = 0u; i < FIRST; i++) x = STIR(x);
+        for (uint i = 0u; i < FIRST; i++) STIR(x)
         passed[lane] = x;
         barrier();
         SP_END(first);
         SP_BEGIN(second);
         x += passed[63u - lane];
-        for (uint i = 0u; i < SECOND; i++) x = STIR(x);
+        for (uint i = 0u; i < SECOND; i++) STIR(x)
         barrier();
         SP_END(second);
     }
     SP_BEGIN(third);
-    for (uint i = 0u; i < THIRD; i++) x = STIR(x);
+    for (uint i = 0u; i < THIRD; i++) STIR(x)
     SP_END(third);
     results[invocation()] = x;
 }

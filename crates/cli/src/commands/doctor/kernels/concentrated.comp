@@ -8,15 +8,15 @@ void main() {
     uint x = invocation();
     uvec2 group = gl_WorkGroupID.xy;
     SP_BEGIN(first);
-    for (uint i = 0u; i < FIRST; i++) x = STIR(x);
+    for (uint i = 0u; i < FIRST; i++) STIR(x)
     SP_END(first);
     if (all(greaterThanEqual(group, uvec2(LEFT, TOP))) && all(lessThan(group, uvec2(RIGHT, BOTTOM)))) {
         SP_BEGIN(second);
-        for (uint i = 0u; i < SECOND; i++) x = STIR(x);
+        for (uint i = 0u; i < SECOND; i++) STIR(x)
         SP_END(second);
     }
     SP_BEGIN(third);
-    for (uint i = 0u; i < THIRD; i++) x = STIR(x);
+    for (uint i = 0u; i < THIRD; i++) STIR(x)
     SP_END(third);
     results[invocation()] = x;
 }

@@ -4,7 +4,7 @@
 layout(local_size_x = 32) in;
 
 // Integer arithmetic, reads that miss the caches, and floating point in a function.
-const uint WORDS = 1u << 23;
+const uint WORDS = 1u << 25;
 
 float settle(float y) {
     for (uint i = 0u; i < THIRD; i++) y = sqrt(y * y + 0.5) * 0.75;
@@ -14,11 +14,12 @@ float settle(float y) {
 void main() {
     uint x = invocation();
     SP_BEGIN(first);
-    for (uint i = 0u; i < FIRST; i++) x = STIR(x);
+    for (uint i = 0u; i < FIRST; i++) STIR(x)
     SP_END(first);
-    uint at = invocation() * 2654435761u;
+    // Each run starts from the last one's result, and so reads other places.
+    uint at = (results[invocation()] + invocation()) * 2654435761u;
     SP_BEGIN(second);
-    for (uint i = 0u; i < SECOND; i++) at = STIR(at) + zeros[(at >> 9) % WORDS];
+    for (uint i = 0u; i < SECOND; i++) STEP(at) + zeros[(at >> 7) % WORDS];
     SP_END(second);
     SP_BEGIN(third);
     float y = settle(float(invocation()));
