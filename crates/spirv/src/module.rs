@@ -1,6 +1,7 @@
 //! A module as a list of instructions, with declarations added on demand.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, MemoryModel, Op};
 
 use crate::Error;
@@ -13,6 +14,8 @@ pub(crate) const HEADER_WORDS: usize = 5;
 /// Far above any compiler's output, and far enough below `u32::MAX` that new ids cannot overflow.
 const MAX_BOUND: u32 = 1 << 30;
 
+/// Few instructions have more, and allocating for each would be most of a rewrite's time.
+const INLINE_OPERANDS: usize = 6;
 /// Types, constants, variables and functions.
 const LAST_SECTION: u8 = 10;
 
@@ -24,16 +27,18 @@ pub struct Version(pub u8, pub u8);
 pub struct Instruction {
     opcode: u16,
     /// Every word after the first, result type and id included.
-    pub operands: Vec<u32>,
+    pub operands: SmallVec<[u32; INLINE_OPERANDS]>,
 }
 
 impl Instruction {
     pub fn new(op: Op, operands: &[u32]) -> Self {
-        Self { opcode: op as u16, operands: operands.to_vec() }
+        Self { opcode: op as u16, operands: SmallVec::from_slice(operands) }
     }
 
     pub(crate) fn with_result(op: Op, result_type: Id, result: Id, operands: &[u32]) -> Self {
-        Self { opcode: op as u16, operands: [&[result_type, result], operands].concat() }
+        let mut instruction = Self::new(op, &[result_type, result]);
+        instruction.operands.extend_from_slice(operands);
+        instruction
     }
 
     pub(crate) fn with_string(op: Op, before: &[u32], text: &str) -> Self {
@@ -208,16 +213,16 @@ impl Module {
         let version = u32::from(self.version.0) << 16 | u32::from(self.version.1) << 8;
         let mut words = vec![MAGIC, version, self.generator, self.bound, 0];
         let mut globals: Vec<&Instruction> = self.globals.iter().collect();
-        globals.sort_by_key(|instruction| instruction.section());
+        globals.sort_by_cached_key(|instruction| instruction.section());
         for instruction in globals.into_iter().chain(&self.code) {
             words.push((instruction.operands.len() as u32 + 1) << 16 | u32::from(instruction.opcode));
-            words.extend(&instruction.operands);
+            words.extend_from_slice(&instruction.operands);
         }
         words
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        self.to_words().into_iter().flat_map(u32::to_le_bytes).collect()
+        self.to_words().into_iter().map(u32::to_le_bytes).collect::<Vec<_>>().into_flattened()
     }
 
     pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {

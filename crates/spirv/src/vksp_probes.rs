@@ -53,7 +53,7 @@ impl Module {
             _ => result_if_probe(&gone, instruction).is_some(),
         });
         for entry in module.globals.iter_mut().filter(|instruction| instruction.is(Op::EntryPoint)) {
-            let interface = entry.operands.split_off(interface_start(entry).min(entry.operands.len()));
+            let interface: Vec<Id> = entry.operands.drain(interface_start(entry).min(entry.operands.len())..).collect();
             entry.operands.extend(interface.into_iter().filter(|id| !gone.contains(id)));
         }
 

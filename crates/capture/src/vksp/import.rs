@@ -133,7 +133,8 @@ fn repair(module: &mut Module, revisions: &HashMap<Id, u32>) {
             instruction.operands[2] = current;
             if instruction.word(3) == START_COUNTER {
                 let name = module.add_string(&instruction.string(4));
-                instruction.operands.splice(4.., [name]);
+                instruction.operands.truncate(4);
+                instruction.operands.push(name);
             }
         }
     });

@@ -1,6 +1,7 @@
 //! Writes small functions of 32-bit integer code. Probes call them, so they add no blocks to the
 //! shader's own functions; drivers inline every call.
 
+use rustc_hash::FxHashMap;
 use spirv::{AddressingModel, BuiltIn, Capability, Decoration, MemoryAccess, MemoryModel, Op, Scope, StorageClass};
 
 use crate::reflect::interface_start;
@@ -13,12 +14,21 @@ pub(super) struct Builder {
     functions: Vec<Instruction>,
     /// The variables that the entry point must list.
     interface: Vec<Id>,
+    /// The entry point's own, and those that were added: each one's variable and type.
+    built_ins: FxHashMap<u32, (Id, Id)>,
+    constants: FxHashMap<u32, Id>,
     atomic_scope: Id,
     words_pointer: Id,
     pub void: Id,
     pub uint: Id,
     pub bool: Id,
     pub yes: Id,
+}
+
+fn listed_built_ins(module: &Module) -> FxHashMap<u32, (Id, Id)> {
+    let (decorated, variables, types) = (module.decorated(Decoration::BuiltIn), module.variables(), module.types());
+    let listed = module.globals_of(Op::EntryPoint).flat_map(|entry| entry.words_from(interface_start(entry)));
+    listed.filter_map(|id| Some((*decorated.get(id)?, (*id, types.pointee(variables.get(id)?.word(0))?)))).collect()
 }
 
 impl Builder {
@@ -43,6 +53,8 @@ impl Builder {
             code: Vec::new(),
             functions: Vec::new(),
             interface: Vec::new(),
+            built_ins: listed_built_ins(&module),
+            constants: FxHashMap::default(),
             atomic_scope: module.uint(scope as u32),
             words_pointer: module.declare(Op::TypePointer, &[StorageClass::PhysicalStorageBuffer as u32, block]),
             void: module.void_type(),
@@ -58,7 +70,7 @@ impl Builder {
         self.module.code = self.code;
         self.module.code.append(&mut self.functions);
         for entry in self.module.globals.iter_mut().filter(|instruction| instruction.is(Op::EntryPoint)) {
-            entry.operands.append(&mut self.interface);
+            entry.operands.extend_from_slice(&self.interface);
             if entry.operands.len() > MAX_OPERANDS {
                 return Err(Error::Limit { what: "global variables", limit: MAX_OPERANDS });
             }
@@ -67,7 +79,7 @@ impl Builder {
     }
 
     pub fn constant(&mut self, value: u32) -> Id {
-        self.module.uint(value)
+        *self.constants.entry(value).or_insert_with(|| self.module.uint(value))
     }
 
     pub fn vector(&mut self, components: u32) -> Id {
@@ -187,19 +199,14 @@ impl Builder {
 
     /// Loads a built-in. An entry point may list each only once, so its own is used if it has one.
     pub fn built_in(&mut self, built_in: BuiltIn, of_type: Id) -> Id {
-        let module = &self.module;
-        let (decorated, variables, types) = (module.decorated(Decoration::BuiltIn), module.variables(), module.types());
-        let listed = module.globals_of(Op::EntryPoint).flat_map(|entry| entry.words_from(interface_start(entry)));
-        let existing = (listed.chain(&self.interface))
-            .find(|id| decorated.get(id) == Some(&(built_in as u32)))
-            .and_then(|id| Some((*id, types.pointee(variables.get(id)?.word(0))?)));
-        let (variable, declared_type) = existing.unwrap_or_else(|| {
+        let (variable, declared_type) = self.built_ins.get(&(built_in as u32)).copied().unwrap_or_else(|| {
             let pointer = self.module.declare(Op::TypePointer, &[StorageClass::Input as u32, of_type]);
             let variable = self.module.new_id();
             self.module.push_global(Instruction::new(Op::Variable, &[pointer, variable, StorageClass::Input as u32]));
             let decoration = [variable, Decoration::BuiltIn as u32, built_in as u32];
             self.module.push_global(Instruction::new(Op::Decorate, &decoration));
             self.interface.push(variable);
+            self.built_ins.insert(built_in as u32, (variable, of_type));
             (variable, of_type)
         });
         let loaded = self.value(Op::Load, declared_type, &[variable]);

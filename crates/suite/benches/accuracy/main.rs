@@ -3,8 +3,8 @@
 //! `cargo bench -p shaderprof-suite --bench accuracy -- [MODULE.spv...]`
 //!
 //! On each driver it runs `doctor --verify`, whose planted kernels have their truth established by
-//! removal, on an idle machine and then beside a busy core. Shares from both are held against the
-//! idle truth. Given modules, it instead rewrites them at full depth against `spirv-opt` with no pass.
+//! removal, on an idle machine and then beside a busy core. Each run has its own truth, because the
+//! speed of memory drifts. Given modules, it instead rewrites them at full depth, against `spirv-opt` with no pass.
 
 #![allow(clippy::unwrap_used, clippy::print_stdout, reason = "a benchmark prints, and a failure should end it")]
 
@@ -53,17 +53,8 @@ fn report_shares(driver: &Driver) {
             let values: Option<Vec<f64>> = runs.iter().map(|run| figure(run, check, pointer)).collect();
             values.map(|values| quartiles(values.into_iter())[1])
         };
-        if let Some(truth) =
-            (0..3).map(|part| median(&idle, &format!("/parts/{part}/truth"))).collect::<Option<Vec<_>>>()
-        {
-            let error = |run: &Vec<Value>| {
-                let of_part = |part: usize, kind| {
-                    (figure(run, check, &format!("/parts/{part}/{kind}")).unwrap() - truth[part]).abs()
-                };
-                (0..3)
-                    .flat_map(|part| ["zone", "loop", "line"].map(|kind| 100.0 * of_part(part, kind)))
-                    .fold(0.0, f64::max)
-            };
+        if median(&idle, "/largest_error").is_some() {
+            let error = |run: &Vec<Value>| 100.0 * figure(run, check, "/largest_error").unwrap();
             let points = |runs: &[Vec<Value>]| {
                 format!(
                     "{:.1} (worst {:.1})",
@@ -73,11 +64,7 @@ fn report_shares(driver: &Driver) {
             };
             let parts = idle.iter().chain(&busy).flat_map(|run| run[check]["figures"]["parts"].as_array().unwrap());
             let counts = if parts.into_iter().all(|part| part["counts_exact"] == true) { "exact" } else { "WRONG" };
-            println!(
-                "  {name:<20} truth {truth:.3?}: points of error, idle {}, busy {}; counts {counts}",
-                points(&idle),
-                points(&busy)
-            );
+            println!("  {name:<20} points of error, idle {}, busy {}; counts {counts}", points(&idle), points(&busy));
         } else if let Some(slowdown) = median(&idle, "/slowdown") {
             println!("  {name:<20} idle {slowdown:.3}, busy {:.3}", median(&busy, "/slowdown").unwrap());
         }
@@ -124,6 +111,10 @@ fn report_rewriting(path: &str) {
 }
 
 fn main() {
+    // `cargo test --all-targets` runs this too, without the flag.
+    if !env::args().any(|argument| argument == "--bench") {
+        return;
+    }
     let modules: Vec<String> = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     modules.iter().for_each(|path| report_rewriting(path));
     if modules.is_empty() {
