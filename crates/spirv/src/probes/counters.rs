@@ -1,8 +1,9 @@
 //! Counts the lanes and the subgroups that run a block.
 
 use rustc_hash::FxHashMap;
-use spirv::Op;
+use spirv::{MemoryAccess, Op};
 
+use super::Probes;
 use super::builder::Builder;
 use super::lanes::Lanes;
 use crate::{Id, Structure};
@@ -12,12 +13,13 @@ pub(super) struct Counters {
     arrays: FxHashMap<usize, Id>,
     /// A function that sets the variable to 1 in one active lane, and to 0 in the others.
     elect: (Id, Id),
+    access: MemoryAccess,
 }
 
 impl Counters {
-    pub fn new(b: &mut Builder, structure: &Structure, counters: &[usize], lanes: Lanes) -> Self {
+    pub fn new(b: &mut Builder, structure: &Structure, probes: &Probes, lanes: Lanes) -> Self {
         let (uvec2, mut arrays, mut types) = (b.vector(2), FxHashMap::default(), FxHashMap::default());
-        for &counter in counters {
+        for &counter in &probes.counters {
             let (block, _) = structure.counter_sites[counter];
             arrays.entry(block).or_insert_with(|| {
                 let contexts = structure.contexts[structure.flow.blocks[block].function];
@@ -34,7 +36,9 @@ impl Counters {
             let flag = b.one_if(is_elected);
             b.store(elected, flag);
         });
-        Self { arrays, elect: (elect, elected) }
+        // In a register, SwiftShader goes on changing a sum for lanes that have left a loop. No time is taken here.
+        let access = if probes.clock.is_none() { MemoryAccess::VOLATILE } else { MemoryAccess::NONE };
+        Self { arrays, elect: (elect, elected), access }
     }
 
     fn element(&self, b: &mut Builder, block: usize, context: Id) -> Id {
@@ -51,7 +55,7 @@ impl Counters {
         let (before, amounts) =
             (b.value(Op::Load, uvec2, &[element]), b.value(Op::CompositeConstruct, uvec2, &[one, elected]));
         let after = b.value(Op::IAdd, uvec2, &[before, amounts]);
-        b.store(element, after);
+        b.statement(Op::Store, &[element, after, self.access.bits()]);
     }
 
     pub fn sums(&self, b: &mut Builder, (block, context): (usize, u32)) -> Vec<Id> {

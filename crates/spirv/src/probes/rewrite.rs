@@ -66,7 +66,7 @@ impl<'a> Rewriter<'a> {
             timed,
             lanes,
             timers,
-            counters: Counters::new(b, structure, &probes.counters, lanes),
+            counters: Counters::new(b, structure, probes, lanes),
             contexts: several.map(|(function, _)| (function, b.private_uint())).collect(),
             scatter: b.private_uint(),
             finish: b.module.new_id(),
