@@ -8,6 +8,9 @@ use crate::{BlockCost, Entries, Measurement, Pass, RegionCost, RegionKind, Shade
 /// A region with this much of its time in timed children is no estimate.
 const AS_GOOD_AS_TIMED: f64 = 0.9;
 
+/// Beside children that are too short for the clock, code takes at most this multiple of what its weight suggests.
+const MOST_OVER_WEIGHT: f64 = 4.0;
+
 pub struct Evidence<'a> {
     pub(crate) structure: &'a Structure,
     /// By counter.
@@ -92,23 +95,30 @@ impl<'a> Evidence<'a> {
             }
         }
         // The nearest timed node around each node, or itself.
-        let mut owners = vec![0; nodes.len()];
+        let (mut owners, mut has_long_child) = (vec![0; nodes.len()], vec![false; nodes.len()]);
         let (mut inner, mut work) = (vec![0.0; nodes.len()], vec![0.0; nodes.len()]);
         for (index, node) in nodes.iter().enumerate().skip(1) {
             let outer = owners[node.parent.unwrap_or(0)];
             owners[index] = if timed[index].is_some() { index } else { outer };
             inner[outer] += timed[index].unwrap_or(0.0);
+            let mean = timed[index].map(|ticks| ticks / self.counts[node.entries].subgroups.max(1) as f64);
+            has_long_child[outer] |=
+                mean.zip(self.passes.first()).is_some_and(|(mean, pass)| !pass.clock.is_too_short(mean));
         }
         self.structure.pieces.iter().zip(self.piece_work()).for_each(|(piece, own)| work[owners[piece.node]] += own);
 
-        // Runs differ, so the children can come to more than their parent.
+        // Runs differ, so the children can come to more than their parent. A compiler moves code out of short
+        // ones, so they can also come to far less, and the parent's few instructions did not take the rest.
+        let all_work = self.work();
         let (mut scales, mut rests) = (vec![1.0; nodes.len()], vec![0.0; nodes.len()]);
         for (index, node) in nodes.iter().enumerate() {
             let Some(ticks) = timed[index] else { continue };
             let ticks = ticks * node.parent.map_or(1.0, |parent| scales[owners[parent]]);
-            let fills_it = inner[index] > 0.0 && (inner[index] > ticks || work[index] == 0.0);
-            (scales[index], rests[index]) =
-                if fills_it { (ticks / inner[index], 0.0) } else { (1.0, ticks - inner[index]) };
+            let is_capped = inner[index] > 0.0 && (!has_long_child[index] || work[index] == 0.0);
+            let most =
+                if is_capped { ticks * MOST_OVER_WEIGHT * work[index] / all_work[index].max(1.0) } else { ticks };
+            rests[index] = (ticks - inner[index]).min(most).max(0.0);
+            scales[index] = if inner[index] > 0.0 { (ticks - rests[index]) / inner[index] } else { 1.0 };
         }
         let pieces = self.structure.pieces.iter().zip(self.piece_work());
         let pieces =

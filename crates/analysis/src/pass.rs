@@ -27,7 +27,7 @@ fn typical(values: impl Iterator<Item = f64> + Clone, jitter: f64, slack: f64) -
 
 pub struct Pass {
     pub probes: Probes,
-    clock: ShaderClock,
+    pub(crate) clock: ShaderClock,
     /// For each timed region, the nearest one around it that is also timed.
     parents: Vec<Option<usize>>,
     /// For each run, the parts of each slot in turn: the rest of the shader, each region without those

@@ -67,7 +67,7 @@ fn follow_directives(glsl: &str) -> Text {
         if !matches!(line.trim(), "" | "{" | "}" | "else") {
             last_statement = text.lines.len() as u32;
         }
-        if line.trim() != "{" && !is_copy(line) {
+        if line.trim() != "{" && !line.trim().starts_with("SPIRV_CROSS_") && !is_copy(line) {
             for position in waiting.drain(..) {
                 text.by_position.entry(position).or_insert(last_statement);
             }

@@ -53,13 +53,13 @@ pub fn headline(shaders: &[Costly], analyses: &[Analysis]) -> Vec<String> {
         "The slowest shader is {name} ({stage}): {} of all GPU time, {total} in {calls}.",
         of_all(shader)
     )];
-    if shaders.iter().any(|other| other.stage == shader.stage && other.gpu_ns > shader.gpu_ns) {
-        lines.push("Another has a larger total, but part of that is the driver compiling it.".into());
-    }
     let found = findings(shader, inside(analysis));
     lines.extend(if found.is_empty() { analysis.notes.clone() } else { found });
     if analysis.replay.as_ref().is_some_and(|replay| replay.verified == Some(false) && !replay.varies) {
         lines.push("Its replay did not give the program's outputs, so these shares may not be the program's.".into());
+    }
+    if shaders.iter().any(|other| other.stage == shader.stage && other.gpu_ns > shader.gpu_ns) {
+        lines.push("Others have larger totals only because this driver compiles during a first call.".into());
     }
     for (shader, analysis) in all {
         let slowest = inside(analysis).regions.as_ref().and_then(|root| root.slowest_loop());
