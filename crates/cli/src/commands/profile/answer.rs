@@ -59,7 +59,9 @@ pub fn headline(shaders: &[Costly], analyses: &[Analysis]) -> Vec<String> {
         lines.push("Its replay did not give the program's outputs, so these shares may not be the program's.".into());
     }
     if shaders.iter().any(|other| other.stage == shader.stage && other.gpu_ns > shader.gpu_ns) {
-        lines.push("Others have larger totals only because this driver compiles during a first call.".into());
+        lines.push(
+            "Others have larger totals, but less at their medians. This driver compiles during a first call.".into(),
+        );
     }
     for (shader, analysis) in all {
         let slowest = inside(analysis).regions.as_ref().and_then(|root| root.slowest_loop());
