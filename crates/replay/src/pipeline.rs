@@ -6,9 +6,7 @@ use shaderprof_capture::{Dispatch, Relocation};
 use shaderprof_gpu::Owned;
 use shaderprof_spirv::Module;
 use vulkanalia::prelude::v1_1::*;
-use vulkanalia::vk::{
-    KhrPipelineExecutablePropertiesExtensionDeviceCommands, PipelineShaderStageCreateFlags as StageFlags,
-};
+use vulkanalia::vk::PipelineShaderStageCreateFlags as StageFlags;
 
 use crate::requirements::Requirements;
 use crate::{Context, Result};
@@ -86,30 +84,47 @@ pub(crate) fn create(
     }
 }
 
+/// Asks for a list's length and then for the list. The bindings' own wrappers hand the driver
+/// uninitialised structures, whose `pNext` it may follow.
+fn enumerate<T: Clone + Default>(query: impl Fn(*mut u32, *mut T) -> vk::Result) -> Result<Vec<T>> {
+    let checked = |result: vk::Result| if result.as_raw() < 0 { Err(vk::ErrorCode::from(result)) } else { Ok(()) };
+    let mut count = 0;
+    checked(query(&mut count, std::ptr::null_mut()))?;
+    let mut list = vec![T::default(); count as usize];
+    checked(query(&mut count, list.as_mut_ptr()))?;
+    list.truncate(count as usize);
+    Ok(list)
+}
+
 /// For a pipeline that was made with `pipelineExecutableInfo` enabled.
 pub(crate) fn statistics(context: &Context, pipeline: vk::Pipeline) -> Result<Vec<Statistic>> {
     type Format = vk::PipelineExecutableStatisticFormatKHR;
-    let device = context.device();
+    let (device, commands) = (context.device().handle(), context.device().commands());
+    let info = vk::PipelineInfoKHR::builder().pipeline(pipeline).build();
+    // SAFETY: the feature is enabled, and `enumerate` has room for as many as it counts.
+    let executables = enumerate(|count, list| unsafe {
+        (commands.get_pipeline_executable_properties_khr)(device, &info, count, list)
+    })?;
     let mut statistics = Vec::new();
-    // SAFETY: the pipeline captured its statistics, and each one's format says which value is set.
-    unsafe {
-        let executables =
-            device.get_pipeline_executable_properties_khr(&vk::PipelineInfoKHR::builder().pipeline(pipeline))?;
-        for (executable, index) in executables.iter().zip(0..) {
-            let info = vk::PipelineExecutableInfoKHR::builder().pipeline(pipeline).executable_index(index);
-            let prefix = if executables.len() > 1 { format!("{}: ", executable.name) } else { String::new() };
-            statistics.extend(device.get_pipeline_executable_statistics_khr(&info)?.iter().map(|statistic| {
-                Statistic {
-                    name: format!("{prefix}{}", statistic.name),
-                    value: match statistic.format {
-                        Format::BOOL32 => statistic.value.b32.into(),
-                        Format::INT64 => statistic.value.i64 as f64,
-                        Format::UINT64 => statistic.value.u64 as f64,
-                        _ => statistic.value.f64,
-                    },
+    for (executable, index) in executables.iter().zip(0..) {
+        let info = vk::PipelineExecutableInfoKHR::builder().pipeline(pipeline).executable_index(index).build();
+        // SAFETY: as above, and the pipeline captured its statistics.
+        let reported = enumerate(|count, list| unsafe {
+            (commands.get_pipeline_executable_statistics_khr)(device, &info, count, list)
+        })?;
+        let prefix = if executables.len() > 1 { format!("{}: ", executable.name) } else { String::new() };
+        statistics.extend(reported.iter().map(|statistic| Statistic {
+            name: format!("{prefix}{}", statistic.name),
+            // SAFETY: the format says which member of the union is set.
+            value: unsafe {
+                match statistic.format {
+                    Format::BOOL32 => statistic.value.b32.into(),
+                    Format::INT64 => statistic.value.i64 as f64,
+                    Format::UINT64 => statistic.value.u64 as f64,
+                    _ => statistic.value.f64,
                 }
-            }));
-        }
+            },
+        }));
     }
     Ok(statistics)
 }
