@@ -19,6 +19,8 @@ const FASTEST_TICK_NS: f64 = 0.25;
 /// A span shorter than this many readings, or steps, is mostly the clock's own doing.
 const SHORT_IN_READINGS: f64 = 10.0;
 const SHORT_IN_STEPS: f64 = 2.0;
+/// What a reading costs varies by about as much as it costs, so a time under this many readings says nothing.
+const MEASURABLE_IN_READINGS: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -121,6 +123,14 @@ impl ShaderClock {
             stops_at_barriers: is_software,
         };
         Some((clock, probe))
+    }
+
+    /// The fewest ticks that mean something in a sum of this many spans, from each of which one reading was taken out.
+    /// An error in a reading's cost is the same in every span, while the errors of rounding to steps partly cancel.
+    pub fn shortest_measurable(&self, spans: f64) -> f64 {
+        let spans = spans.max(1.0);
+        let of_steps = SHORT_IN_STEPS * f64::from(self.step_ticks) * spans.sqrt();
+        (MEASURABLE_IN_READINGS * self.read_ticks.max(1.0) * spans).max(of_steps)
     }
 
     /// Whether a span of this mean length is too short for the clock.

@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 use shaderprof_spirv::Count;
+use shaderprof_spirv::Structure;
 
 use crate::ShaderClock;
 
@@ -98,6 +99,11 @@ impl Entries {
 }
 
 impl Measurement {
+    /// Whether this was measured on a structure with the same blocks.
+    pub fn is_of(&self, structure: &Structure) -> bool {
+        structure.labels().eq(self.blocks.iter().map(|block| block.label))
+    }
+
     /// Adds what the same shader measured elsewhere: in another process, or on another device.
     pub fn add(&mut self, other: &Self) {
         let sum = |own: Option<f64>, other: Option<f64>| Some(own? + other?);

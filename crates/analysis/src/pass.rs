@@ -40,6 +40,8 @@ pub struct Pass {
     overlaps: bool,
     /// For the whole shader and then each timer: its entries by subgroups.
     entries: Vec<f64>,
+    /// How often the subgroups stopped their clock at a barrier.
+    pauses: f64,
 }
 
 /// Ticks, with the probes' cost taken out.
@@ -62,7 +64,8 @@ impl Pass {
         let (parents, zones) =
             (probes.regions.iter().map(parent).collect(), usize::from(probes.zones) * structure.zones.len());
         let overlaps = probes.zones && structure.zones.iter().any(|zone| zone.crosses);
-        Self { probes, clock, parents, runs: Vec::new(), slack: Vec::new(), zones, overlaps, entries: Vec::new() }
+        let (runs, slack, entries) = Default::default();
+        Self { probes, clock, parents, runs, slack, zones, overlaps, entries, pauses: 0.0 }
     }
 
     fn parts(&self) -> usize {
@@ -102,6 +105,7 @@ impl Pass {
             let readings = 2.0 * timers.map(|timer| timer.subgroups as f64).sum::<f64>();
             self.slack.resize(run.len(), 2.0 * step * readings.sqrt());
         }
+        self.pauses = slots.iter().map(|slot| slot.pauses as f64).sum();
         self.runs.push(run);
     }
 
@@ -131,12 +135,17 @@ impl Pass {
         }
         let whole: f64 = if self.overlaps { own[0] } else { own.iter().sum() };
         let zones = own_zones.iter().zip(inside_zones).map(|(&own, &inside)| [(own + inside).min(whole), own]);
-        let readings = 2.0 * self.entries.iter().sum::<f64>() - self.entries.first().unwrap_or(&0.0);
+        let readings = 2.0 * self.entries.iter().sum::<f64>() - self.entries.first().unwrap_or(&0.0) + self.pauses;
         Outcome { whole, probes: readings * self.clock.read_ticks, regions, zones: zones.collect() }
     }
 
     pub(crate) fn outcome(&self) -> Outcome {
         self.add_up(self.typical_parts().into_iter())
+    }
+
+    /// The spans that the whole shader's time is the sum of: one for each subgroup, and one more for each pause.
+    pub fn spans(&self) -> f64 {
+        self.entries.first().unwrap_or(&0.0) + self.pauses
     }
 
     /// The whole shader's ticks in each slot.
@@ -182,6 +191,7 @@ mod tests {
             zones,
             overlaps: false,
             entries: Vec::new(),
+            pauses: 0.0,
         }
     }
 

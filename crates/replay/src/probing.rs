@@ -38,8 +38,7 @@ pub struct Questions {
 #[derive(Default)]
 pub struct Answers {
     pub measurement: Measurement,
-    /// Each workgroup's ticks, row by row, summed over z.
-    pub map: Option<Vec<f32>>,
+    pub map: Option<WorkgroupMap>,
     /// For each timing pass, the first being the zones': its time over the unmodified shader's.
     pub slowdowns: Vec<f64>,
     /// The largest standard deviation of a share between repeats.
@@ -48,6 +47,13 @@ pub struct Answers {
     pub runs: u32,
     /// The dispatch runs for longer than probes can count. If a subgroup clearly does too, the clock is not used.
     pub outlasts_clock: bool,
+}
+
+pub struct WorkgroupMap {
+    /// Each workgroup's ticks, row by row, summed over z.
+    pub ticks: Vec<f32>,
+    /// A cell with fewer ticks than this is too short for the clock.
+    pub shortest_ticks: f64,
 }
 
 /// A pipeline with probes, and their buffer.
@@ -100,7 +106,7 @@ impl Replayer<'_> {
         answers.outlasts_clock =
             clock.is_some_and(|(clock, reading)| !reading.read_in_loops && clock.may_wrap_within(gpu_ns));
         // At every moment of a dispatch some subgroup is running, so their times cannot add up to much less.
-        let in_map = answers.map.as_ref().map(|cells| cells.iter().copied().map(f64::from).sum());
+        let in_map = answers.map.as_ref().map(|map| map.ticks.iter().copied().map(f64::from).sum());
         let measured = in_map.unwrap_or_else(|| inquiry.evidence.measurement(None, false, false).ticks);
         let has_overflowed = |(clock, _): (ShaderClock, ProbeClock)| {
             let is_too_little = clock.ns_per_tick.is_some_and(|ns| 2.0 * measured * ns < gpu_ns as f64);
@@ -219,7 +225,7 @@ impl Inquiry<'_> {
         self.probed.iter().filter_map(median).collect()
     }
 
-    fn map(&mut self, (clock, reading): (ShaderClock, ProbeClock)) -> Result<Vec<f32>> {
+    fn map(&mut self, (clock, reading): (ShaderClock, ProbeClock)) -> Result<WorkgroupMap> {
         let ([width, height, depth], [left, top, _]) =
             (self.replayer.dispatch().grid.groups, self.replayer.dispatch().grid.base);
         let cells = u64::from(width) * u64::from(height);
@@ -233,7 +239,10 @@ impl Inquiry<'_> {
         let (slots, first) = (pass.ticks_by_slot(), u64::from(top) * u64::from(width) + u64::from(left));
         let ticks =
             |cell: u64| slots.get(((first + cell) % cells) as usize).map_or(0.0, |&ticks| ticks.max(1.0) as f32);
-        Ok((0..cells).map(|cell| if depth > 0 { ticks(cell) } else { 0.0 }).collect())
+        Ok(WorkgroupMap {
+            ticks: (0..cells).map(|cell| if depth > 0 { ticks(cell) } else { 0.0 }).collect(),
+            shortest_ticks: clock.shortest_measurable(pass.spans() / cells as f64),
+        })
     }
 }
 

@@ -86,6 +86,7 @@ fn analyses() -> Vec<Analysis> {
     };
     let hash = format!("{:016x}", FIRST_PROGRAM << 48);
     let heatmap = Heatmap {
+        shortest_ticks: 0.0,
         shader: MARKUP.into(),
         hash: hash.clone(),
         cell: Cell::Pixel,

@@ -15,6 +15,9 @@ use crate::page::Analysis;
 /// A listing can take an external program, so only the costliest shaders get one.
 const MAX_LISTED: usize = 16;
 
+const UNSPLIT_BLOCKS: &str = "An earlier shaderprof made this trace. A line that follows a call that may not return \
+                              is counted as if the call always did; record again for its true count.";
+
 /// A shader that `--zones` or `--heatmap` chose.
 #[derive(Clone, Debug)]
 pub struct ProbedShader {
@@ -109,6 +112,7 @@ impl Merged {
             Some(known) => {
                 known.executions = known.executions.saturating_add(map.executions);
                 known.cost += map.cost;
+                known.shortest_ticks = known.shortest_ticks.max(map.shortest_ticks);
                 let weight = map.executions as f32 / known.executions.max(1) as f32;
                 known.ticks.iter_mut().zip(map.ticks).for_each(|(mean, ticks)| *mean += (ticks - *mean) * weight);
             }
@@ -127,17 +131,26 @@ impl Merged {
         self.measurement.as_ref().is_some_and(|measurement| !measurement.regions.is_empty())
     }
 
-    fn structure(&self, module: &[u8]) -> Option<Structure> {
-        let module = Module::parse(module).ok()?;
-        let (stage, _) = module.entry_points().find(|(stage, _)| stage.to_string() == self.shader.stage)?;
-        Structure::new(module, stage, &self.record.entry_point).ok()
+    /// Adds the lines and the listings, from the structure that `measurement` was made of.
+    fn annotate(&self, inside: &mut Inside, measurement: &Measurement, module: &[u8], folders: &[PathBuf]) {
+        let Ok(module) = Module::parse(module) else { return };
+        let Some((stage, _)) = module.entry_points().find(|(stage, _)| stage.to_string() == self.shader.stage) else {
+            return;
+        };
+        let (entry_point, fits) = (&self.record.entry_point, |structure: &Structure| measurement.is_of(structure));
+        if let Some(structure) = Structure::new(module.clone(), stage, entry_point).ok().filter(fits) {
+            inside.annotate(measurement, &structure, folders);
+        } else if let Some(structure) = Structure::with_unsplit_blocks(module, stage, entry_point).ok().filter(fits) {
+            inside.annotate(measurement, &structure, folders);
+            inside.notes.push(UNSPLIT_BLOCKS.into());
+        }
     }
 
     fn finish(self, module: Option<&[u8]>, source_folders: &[PathBuf]) -> ProbedShader {
         let mut inside = self.measurement.as_ref().map(|measurement| {
             let mut inside = Inside::new(measurement);
-            if let Some(structure) = module.and_then(|module| self.structure(module)) {
-                inside.annotate(measurement, &structure, source_folders);
+            if let Some(module) = module {
+                self.annotate(&mut inside, measurement, module, source_folders);
             }
             inside
         });
@@ -153,6 +166,7 @@ impl Merged {
             width: map.width,
             height: map.height,
             ticks: map.ticks,
+            shortest_ticks: map.shortest_ticks,
             ns_per_tick: map.ns_per_tick,
             executions: map.executions,
         });

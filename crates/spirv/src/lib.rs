@@ -4,6 +4,7 @@
 //! extensions newer than this crate keep working.
 #![forbid(unsafe_code)]
 
+mod decoration_groups;
 mod interface;
 mod module;
 mod probes;

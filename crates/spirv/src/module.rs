@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, MemoryModel, Op};
 
-use crate::Error;
+use crate::{Error, decoration_groups};
 
 pub type Id = u32;
 
@@ -89,14 +89,7 @@ impl Instruction {
             Some(Op::Name | Op::MemberName) => 7,
             Some(Op::ModuleProcessed) => 8,
             Some(
-                Op::Decorate
-                | Op::MemberDecorate
-                | Op::DecorationGroup
-                | Op::GroupDecorate
-                | Op::GroupMemberDecorate
-                | Op::DecorateId
-                | Op::DecorateString
-                | Op::MemberDecorateString,
+                Op::Decorate | Op::MemberDecorate | Op::DecorateId | Op::DecorateString | Op::MemberDecorateString,
             ) => 9,
             _ => LAST_SECTION,
         }
@@ -188,6 +181,7 @@ impl Module {
         if in_function || module.code.is_empty() {
             return Err(Error::Cut(bytes.len()));
         }
+        decoration_groups::expand(&mut module.globals)?;
         Ok(module)
     }
 

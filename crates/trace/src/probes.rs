@@ -47,18 +47,29 @@ pub struct Map {
     pub ns_per_tick: Option<f64>,
     /// The time of all its subgroups in all executions, by which maps of different stages compare.
     pub cost: f64,
+    /// A cell with fewer ticks than this is too short for the clock. It is 0 in a trace that does not say.
+    pub shortest_ticks: f64,
     /// Row by row, averaged over the executions.
     pub ticks: Vec<f32>,
 }
 
 impl Map {
     fn record(&self) -> io::Result<MapRecord> {
-        let Self { width, height, executions, ns_per_tick, cost, .. } = *self;
+        let Self { width, height, executions, ns_per_tick, cost, shortest_ticks, .. } = *self;
         let ticks: Vec<[u8; 4]> = self.ticks.iter().map(|ticks| ticks.to_le_bytes()).collect();
-        Ok(MapRecord { width, height, executions, ns_per_tick, cost, ticks: deflate(ticks.as_flattened())? })
+        Ok(MapRecord {
+            width,
+            height,
+            executions,
+            ns_per_tick,
+            cost,
+            shortest_ticks,
+            ticks: deflate(ticks.as_flattened())?,
+        })
     }
 
-    fn of(MapRecord { width, height, executions, ns_per_tick, cost, ticks }: MapRecord) -> Result<Self, Error> {
+    fn of(record: MapRecord) -> Result<Self, Error> {
+        let MapRecord { width, height, executions, ns_per_tick, cost, shortest_ticks, ticks } = record;
         let cells = u64::from(width) * u64::from(height);
         if !(1..=MAX_MAP_CELLS).contains(&cells) {
             return Err(Error::Damaged(format!("a heatmap has {cells} cells, and the limit is {MAX_MAP_CELLS}")));
@@ -68,7 +79,7 @@ impl Map {
             return Err(Error::Damaged(format!("a {width}x{height} heatmap has {} bytes", bytes.len())));
         }
         let ticks = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
-        Ok(Self { width, height, executions, ns_per_tick, cost, ticks })
+        Ok(Self { width, height, executions, ns_per_tick, cost, shortest_ticks, ticks })
     }
 }
 

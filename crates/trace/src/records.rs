@@ -164,6 +164,8 @@ pub(crate) struct MapRecord {
     /// Little-endian `f32`, deflated.
     #[prost(bytes, tag = "6")]
     pub ticks: Vec<u8>,
+    #[prost(double, tag = "7")]
+    pub shortest_ticks: f64,
 }
 
 /// Executions in order of submission, one value of each column for each. A pass precedes its draws.

@@ -37,6 +37,8 @@ pub(super) struct Filled {
     pub cells: Piece,
     pub size: [u32; 2],
     pub executions: u64,
+    /// The clock readings whose cost was taken out of an average cell in one execution. Only dispatches count them.
+    pub readings_per_cell: f64,
     first_cell: [u32; 2],
 }
 
@@ -134,9 +136,13 @@ impl Directory {
         let filled = |(entry, index): (&Entry, u32)| {
             let extent @ [width, height, _] = entry.extent?;
             let first_cell = self.first_cells.lock().get(&extent).copied().unwrap_or_default();
-            let counted = self.read(arena, index * MapEntry::WORDS)[MapEntry::EXECUTIONS as usize];
-            let executions = entry.passes.max(counted.into());
-            (executions > 0).then_some(Filled { cells: entry.cells, size: [width, height], executions, first_cell })
+            let words = self.read(arena, index * MapEntry::WORDS);
+            let word = |index: u32| u64::from(words[index as usize]);
+            let executions = entry.passes.max(word(MapEntry::EXECUTIONS));
+            let readings = word(MapEntry::READINGS) | word(MapEntry::READINGS + 1) << 32;
+            let readings_per_cell = readings as f64 / (executions as f64 * f64::from(width) * f64::from(height));
+            let (cells, size) = (entry.cells, [width, height]);
+            (executions > 0).then_some(Filled { cells, size, executions, readings_per_cell, first_cell })
         };
         entries.iter().zip(0..).filter_map(filled).collect()
     }

@@ -111,6 +111,7 @@ impl Equipment {
             executions: map.executions,
             ns_per_tick: plan.clock.and_then(|clock| clock.ns_per_tick),
             cost,
+            shortest_ticks: plan.clock.map_or(0.0, |clock| clock.shortest_measurable(map.readings_per_cell)),
             ticks: map.ticks(&self.arena),
         });
         let measurement = (plan.probes.slots > 0).then(measure).flatten();

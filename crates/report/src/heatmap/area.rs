@@ -44,7 +44,7 @@ struct Sums {
 
 pub(super) fn hottest(map: &Heatmap, levels: &Levels) -> Option<HotArea> {
     map.check_size().ok()?;
-    let mut sums = Sums::new(map, levels, 0.0);
+    let mut sums = Sums::new(map, levels, levels.shortest);
     let mut edges = sums.search(LEAST_RATIO)?;
     // An area that covers most of the map may only be what is left beside a cheap sky. Look again, blind to that.
     if sums.within(edges).1 > sums.cells / 2.0 {

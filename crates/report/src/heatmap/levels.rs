@@ -1,12 +1,13 @@
 //! The typical and the high values of a map's touched cells, found in linear time.
 
-use super::is_touched;
+use super::{Heatmap, is_touched};
 
-/// Ticks.
+/// Ticks. A level that is too short for the clock is raised to `shortest`, so that noise makes no pattern.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Levels {
     pub touched: usize,
     pub total: f64,
+    pub shortest: f64,
     pub median: f64,
     pub p99: f64,
     /// The slowest value that is left without the few cells that may have been pre-empted.
@@ -16,20 +17,28 @@ pub(crate) struct Levels {
 
 impl Levels {
     /// `None` if no cell was touched.
-    pub fn of(ticks: &[f32]) -> Option<Self> {
-        let mut values: Vec<f32> = ticks.iter().copied().filter(|&ticks| is_touched(ticks)).collect();
+    pub fn of(map: &Heatmap) -> Option<Self> {
+        // A damaged trace may hold any number here.
+        let shortest = if map.shortest_ticks.is_finite() { map.shortest_ticks.max(0.0) } else { 0.0 };
+        let mut values: Vec<f32> = map.ticks.iter().copied().filter(|&ticks| is_touched(ticks)).collect();
         let touched = values.len();
         let last = touched.checked_sub(1)?;
         let total = values.iter().copied().map(f64::from).sum();
-        let mut at = |rank| f64::from(*values.select_nth_unstable_by(rank, f32::total_cmp).1);
+        let mut at = |rank| f64::from(*values.select_nth_unstable_by(rank, f32::total_cmp).1).max(shortest);
         let outliers = (touched / 200).max((touched / 8).min(8));
         Some(Self {
             touched,
             total,
+            shortest,
             median: at(last / 2).midpoint(at(touched / 2)),
             p99: at(last - touched / 100),
             high: at(last - outliers),
             slowest: at(last),
         })
+    }
+
+    /// One of the levels, unless it is too short for the clock.
+    pub fn measured(&self, level: f64) -> Option<f64> {
+        (level > self.shortest).then_some(level)
     }
 }

@@ -55,6 +55,8 @@ pub struct Heatmap {
     pub height: u32,
     /// Row 0 first, averaged over the executions. 0 means untouched.
     pub ticks: Vec<f32>,
+    /// A cell with fewer ticks than this is too short for the clock, and its value is noise.
+    pub shortest_ticks: f64,
     pub ns_per_tick: Option<f64>,
     pub executions: u64,
 }

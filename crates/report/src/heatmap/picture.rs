@@ -41,7 +41,7 @@ pub(super) fn draw(map: &Heatmap) -> Canvas {
     for (line, caption) in page.captions.iter().enumerate() {
         canvas.text([left, MARGIN + (line + 1) * LINE], caption, DIM);
     }
-    let levels = Levels::of(&map.ticks);
+    let levels = Levels::of(map);
     page.draw_axes(&mut canvas);
     page.draw_dots(&mut canvas, &map.ticks, levels.as_ref().map(Scale::new));
     draw_legend(&mut canvas, legend, map, levels);
@@ -115,12 +115,13 @@ fn draw_legend(canvas: &mut Canvas, [left, top]: [usize; 2], map: &Heatmap, leve
     let scale = Scale::new(&levels);
     let amount = |ticks| amount(ticks, map.ns_per_tick);
     let clipped = if scale.clipped { " (above the scale)" } else { "" };
-    let (median, slowest) = (amount(levels.median), amount(levels.slowest));
-    canvas.text(
-        [left, top],
-        &format!("Time per {}: median {median}, slowest {slowest}{clipped}", map.cell.name()),
-        BRIGHT,
-    );
+    let (cell, shortest) = (map.cell.name(), amount(levels.shortest));
+    let title = match [levels.median, levels.slowest].map(|level| levels.measured(level).map(amount)) {
+        [Some(median), Some(slowest)] => format!("Time per {cell}: median {median}, slowest {slowest}{clipped}"),
+        [None, Some(slowest)] => format!("Most are too short to map (under {shortest}); slowest {slowest}{clipped}"),
+        [_, None] => format!("Too short to map: every {cell} takes under {shortest}"),
+    };
+    canvas.text([left, top], &title, BRIGHT);
     let last = BAR[0] - 1;
     for x in 0..=last {
         canvas.fill([left + x, bar_top], [1, BAR[1]], scale.colour(scale.top * x as f64 / last as f64));

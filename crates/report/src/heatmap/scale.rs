@@ -15,6 +15,8 @@ pub(crate) struct Scale {
     pub top: f64,
     /// Whether some cells are slower than the top.
     pub clipped: bool,
+    /// Cells that are too short for the clock all have the colour of these ticks.
+    pub shortest: f64,
 }
 
 impl Scale {
@@ -22,11 +24,11 @@ impl Scale {
         // Twice the median leaves room above an even background for the few cells that `high` leaves out.
         let top = levels.high.max(2.0 * levels.median);
         let clipped = levels.slowest > 1.25 * top;
-        Self { top: if clipped { top } else { top.max(levels.slowest) }, clipped }
+        Self { top: if clipped { top } else { top.max(levels.slowest) }, clipped, shortest: levels.shortest }
     }
 
     pub fn colour(self, ticks: f64) -> Rgb {
-        colorous::INFERNO.eval_continuous((ticks / self.top).clamp(0.0, 1.0)).into_array()
+        colorous::INFERNO.eval_continuous((ticks.max(self.shortest) / self.top).clamp(0.0, 1.0)).into_array()
     }
 }
 

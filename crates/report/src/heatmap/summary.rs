@@ -13,7 +13,7 @@ use crate::table::{counted, percent};
 /// Cells below this multiple of the median are ordinary.
 const EVEN_RATIO: f64 = 1.5;
 
-/// The figures are of the touched cells, and null if there is none.
+/// The figures are of the touched cells. They are null if there is none, or if they are too short for the clock.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HeatmapSummary {
     pub shader: String,
@@ -24,6 +24,10 @@ pub struct HeatmapSummary {
     pub executions: u64,
     pub ns_per_tick: Option<f64>,
     pub touched: u64,
+    /// The least that the clock can measure in one cell.
+    pub shortest_ticks: f64,
+    /// At least half of the touched cells take less than `shortest_ticks`.
+    pub too_short: bool,
     pub median_ticks: Option<f64>,
     pub slowest_ticks: Option<f64>,
     /// x and y.
@@ -40,9 +44,11 @@ pub struct HeatmapSummary {
 
 impl HeatmapSummary {
     pub(super) fn new(map: &Heatmap) -> Self {
-        let levels = Levels::of(&map.ticks);
+        let levels = Levels::of(map);
         let hottest = levels.and_then(|levels| area::hottest(map, &levels));
-        let slowest = levels.and_then(|levels| map.ticks.iter().position(|&ticks| f64::from(ticks) == levels.slowest));
+        let slowest = levels.and_then(|levels| levels.measured(levels.slowest));
+        let slowest_index = slowest.and_then(|slowest| map.ticks.iter().position(|&ticks| f64::from(ticks) == slowest));
+        let measured = levels.filter(|levels| levels.measured(levels.median).is_some());
         let width = map.width.max(1) as usize;
         Self {
             shader: map.shader.clone(),
@@ -53,13 +59,15 @@ impl HeatmapSummary {
             executions: map.executions,
             ns_per_tick: map.ns_per_tick,
             touched: levels.map_or(0, |levels| levels.touched as u64),
-            median_ticks: levels.map(|levels| levels.median),
-            slowest_ticks: levels.map(|levels| levels.slowest),
-            slowest_at: slowest.map(|index| [(index % width) as u32, (index / width) as u32]),
-            imbalance: levels.map(|levels| levels.slowest / levels.median),
-            p99_imbalance: levels.map(|levels| levels.p99 / levels.median),
+            shortest_ticks: levels.map_or(0.0, |levels| levels.shortest),
+            too_short: levels.is_some() && measured.is_none(),
+            median_ticks: measured.map(|levels| levels.median),
+            slowest_ticks: slowest,
+            slowest_at: slowest_index.map(|index| [(index % width) as u32, (index / width) as u32]),
+            imbalance: measured.map(|levels| levels.slowest / levels.median),
+            p99_imbalance: measured.map(|levels| levels.p99 / levels.median),
             hottest,
-            even: hottest.is_none() && levels.is_some_and(|levels| levels.high < EVEN_RATIO * levels.median),
+            even: hottest.is_none() && measured.is_some_and(|levels| levels.high < EVEN_RATIO * levels.median),
         }
     }
 }
@@ -79,28 +87,42 @@ impl fmt::Display for HeatmapSummary {
         let (one, many) = (self.cell.name(), self.cell.plural());
         let extent = extent(self.width, self.height, self.cell, self.executions);
         writeln!(formatter, "Heatmap of {}: {extent}", printable(&self.shader))?;
-        let (Some(median), Some(slowest), Some([x, y]), Some(imbalance), Some(p99)) =
-            (self.median_ticks, self.slowest_ticks, self.slowest_at, self.imbalance, self.p99_imbalance)
-        else {
+        if self.touched == 0 {
             return writeln!(formatter, "  No {one} was touched.");
-        };
+        }
+        let amount = |ticks| amount(ticks, self.ns_per_tick);
         let cells = f64::from(self.width) * f64::from(self.height);
         let touched = counted(self.touched, one, many);
         writeln!(formatter, "  Touched       {touched} ({})", percent(Some(self.touched as f64 / cells)))?;
-        writeln!(formatter, "  Median        {}", amount(median, self.ns_per_tick))?;
-        writeln!(formatter, "  Slowest       {} at x {x}, y {y}", amount(slowest, self.ns_per_tick))?;
-        writeln!(formatter, "  Imbalance     {imbalance:.2}x slowest over median, {p99:.2}x at the 99th percentile")?;
-        let hottest = match self.hottest {
-            Some(area) => format!(
-                "{}, {}: {} of the time in {} of the touched {many}",
+        let too_short = || {
+            format!(
+                "too short to map: under {}, the least that the clock can measure here",
+                amount(self.shortest_ticks)
+            )
+        };
+        writeln!(formatter, "  Median        {}", self.median_ticks.map_or_else(too_short, amount))?;
+        if let Some((slowest, [x, y])) = self.slowest_ticks.zip(self.slowest_at) {
+            writeln!(formatter, "  Slowest       {} at x {x}, y {y}", amount(slowest))?;
+        }
+        if let Some((imbalance, p99)) = self.imbalance.zip(self.p99_imbalance) {
+            writeln!(
+                formatter,
+                "  Imbalance     {imbalance:.2}x slowest over median, {p99:.2}x at the 99th percentile"
+            )?;
+        }
+        let hottest = match (self.hottest, self.imbalance) {
+            (Some(area), _) => format!(
+                "{}, {}: {}{} of the time in {} of the touched {many}",
                 span('x', area.x, area.width),
                 span('y', area.y, area.height),
+                if self.too_short { "roughly " } else { "" },
                 percent(Some(area.share)),
                 percent(Some(area.cell_share)),
             ),
-            None if !self.even => format!("none: the slow {many} are scattered"),
-            None if imbalance < EVEN_RATIO => "none: the map is even".into(),
-            None => format!("none: the map is even, apart from a few {many}"),
+            (None, None) => return Ok(()),
+            (None, Some(_)) if !self.even => format!("none: the slow {many} are scattered"),
+            (None, Some(..EVEN_RATIO)) => "none: the map is even".into(),
+            (None, Some(_)) => format!("none: the map is even, apart from a few {many}"),
         };
         writeln!(formatter, "  Hottest area  {hottest}")
     }

@@ -15,7 +15,17 @@ fn noisy(width: u32, height: u32) -> Heatmap {
     };
     let ticks = (0..width * height).map(|_| 900.0 + 200.0 * random()).collect();
     let (shader, hash) = ("blur.comp".into(), "0123456789abcdef".into());
-    Heatmap { shader, hash, cell: Cell::Workgroup, width, height, ticks, ns_per_tick: Some(0.5), executions: 3 }
+    Heatmap {
+        shader,
+        hash,
+        cell: Cell::Workgroup,
+        width,
+        height,
+        ticks,
+        shortest_ticks: 0.0,
+        ns_per_tick: Some(0.5),
+        executions: 3,
+    }
 }
 
 fn plant(map: &mut Heatmap, [x, y, width, height]: [u32; 4], factor: f32) {

@@ -156,7 +156,7 @@ impl<'a> Annotator<'a> {
 impl Inside {
     /// Adds the lines and the listings. Source that the module does not embed is looked for in `folders`.
     pub fn annotate(&mut self, measurement: &Measurement, structure: &Structure, folders: &[PathBuf]) {
-        if !structure.labels().eq(measurement.blocks.iter().map(|block| block.label)) {
+        if !measurement.is_of(structure) {
             return;
         }
         let (annotator, files) = (Annotator::new(measurement, structure), structure.files());

@@ -42,7 +42,7 @@ pub fn to_json(map: &Heatmap) -> io::Result<Value> {
         let bits = u64::from(ticks.to_bits());
         if rounded { (bits + 0x8000) & !0xffff } else { bits }
     };
-    let scale = Levels::of(&map.ticks).as_ref().map(Scale::new);
+    let scale = Levels::of(map).as_ref().map(Scale::new);
     let colour = |scale: Scale, index: usize| scale.colour(scale.top * index as f64 / (COLOURS - 1) as f64);
     let axis = |axis: Axis| json!({ "cells": axis.cells, "cells_per_dot": axis.cells_per_dot, "dots": axis.dots(), "pixels": axis.pixels() });
     Ok(json!({

@@ -153,7 +153,17 @@ fn the_timeline_is_merged_only_to_fit_the_page() {
 fn a_large_noisy_heatmap_is_small() {
     let ticks = (0..1920 * 1080).map(|cell| (1 + noise(cell) % 5000) as f32).collect();
     let (shader, hash, cell) = (String::new(), String::new(), Cell::Pixel);
-    let heatmap = Heatmap { shader, hash, cell, width: 1920, height: 1080, ticks, ns_per_tick: None, executions: 1 };
+    let heatmap = Heatmap {
+        shader,
+        hash,
+        cell,
+        width: 1920,
+        height: 1080,
+        ticks,
+        shortest_ticks: 0.0,
+        ns_per_tick: None,
+        executions: 1,
+    };
     let json = map::to_json(&heatmap).unwrap();
     assert_eq!([&json["x"]["dots"], &json["y"]["dots"]], [960, 540]);
     assert!(json.to_string().len() < 1_000_000);

@@ -156,6 +156,12 @@ impl Builder {
         variable
     }
 
+    /// Sets a private variable to zero again.
+    pub fn clear(&mut self, variable: Id, of_type: Id) {
+        let zero = self.module.declare(Op::ConstantNull, &[of_type]);
+        self.store(variable, zero);
+    }
+
     pub fn private_uint(&mut self) -> Id {
         self.private(self.uint)
     }

@@ -37,6 +37,8 @@ pub(super) struct Clock {
     reading: Id,
     time: Id,
     stopped: Id,
+    /// How often the time has stopped and started again. Each time, the cost of one more reading is taken out.
+    pub pauses: Id,
 }
 
 /// The clock's two words.
@@ -65,7 +67,8 @@ pub(super) fn difference(b: &mut Builder, earlier: Id, later: Id, mask: Option<u
 
 impl Clock {
     pub fn new(b: &mut Builder, settings: ProbeClock, lanes: Lanes) -> Self {
-        Self { settings, lanes, reading: b.private_uint(), time: b.private_uint(), stopped: b.private_uint() }
+        let [reading, time, stopped, pauses] = [(); 4].map(|()| b.private_uint());
+        Self { settings, lanes, reading, time, stopped, pauses }
     }
 
     /// A lane that sits out a long loop would miss wraps, so then the subgroup keeps the time.
@@ -125,6 +128,7 @@ impl Clock {
                 let waited = b.excess(now, paused_at);
                 let with_readings = b.math_with(Op::IAdd, waited, self.settings.read_ticks);
                 b.update(self.stopped, Op::IAdd, with_readings);
+                b.update(self.pauses, Op::IAdd, one);
                 b.store(is_paused, zero);
             });
         });

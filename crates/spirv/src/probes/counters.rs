@@ -9,8 +9,9 @@ use super::lanes::Lanes;
 use crate::{Id, Structure};
 
 pub(super) struct Counters {
-    /// By block: an array with lanes and subgroups for each context. The index is a constant once calls are inlined.
-    arrays: FxHashMap<usize, Id>,
+    /// By block: an array with lanes and subgroups for each context, and its type. The index is a constant once
+    /// calls are inlined.
+    arrays: FxHashMap<usize, (Id, Id)>,
     /// A function that sets the variable to 1 in one active lane, and to 0 in the others.
     elect: (Id, Id),
     access: MemoryAccess,
@@ -27,7 +28,7 @@ impl Counters {
                     let length = b.constant(contexts);
                     b.module.declare(Op::TypeArray, &[uvec2, length])
                 });
-                b.private(array)
+                (b.private(array), array)
             });
         }
         let elected = b.private_uint();
@@ -44,7 +45,7 @@ impl Counters {
     fn element(&self, b: &mut Builder, block: usize, context: Id) -> Id {
         let uvec2 = b.vector(2);
         let pointer = b.private_pointer(uvec2);
-        b.value(Op::AccessChain, pointer, &[self.arrays[&block], context])
+        b.value(Op::AccessChain, pointer, &[self.arrays[&block].0, context])
     }
 
     /// `context` is that of the block's function, if it has several.
@@ -56,6 +57,10 @@ impl Counters {
             (b.value(Op::Load, uvec2, &[element]), b.value(Op::CompositeConstruct, uvec2, &[one, elected]));
         let after = b.value(Op::IAdd, uvec2, &[before, amounts]);
         b.statement(Op::Store, &[element, after, self.access.bits()]);
+    }
+
+    pub fn clear(&self, b: &mut Builder) {
+        self.arrays.values().for_each(|&(variable, of_type)| b.clear(variable, of_type));
     }
 
     pub fn sums(&self, b: &mut Builder, (block, context): (usize, u32)) -> Vec<Id> {

@@ -2,7 +2,7 @@
 //!
 //! It starts with slots of 64-bit sums. Workgroups are spread over the slots, so that repeats of the
 //! same workgroup can be compared. A slot has the whole shader's timer, those of the regions, those
-//! of the zones, and the counters. After the slots come the cells that subgroups borrow.
+//! of the zones, the counters, and the clock's pauses if it has any. After the slots come the cells that subgroups borrow.
 
 /// Cells are handed out in turn. There are more than any GPU has subgroups in flight, and at most as many as fit this size.
 pub(super) const MIN_CELLS: u64 = 1 << 14;
@@ -18,6 +18,7 @@ pub struct ProbeLayout {
     /// For each zone, whether it has sums of what ran inside it.
     pub(super) zones: Vec<bool>,
     pub(super) counters: usize,
+    pub(super) has_pauses: bool,
     /// 0 if there are no cells.
     pub(super) cell_words: u32,
     /// A power of two.
@@ -49,13 +50,16 @@ pub struct ProbeSums {
     pub regions: Vec<TimerSums>,
     pub zones: Vec<TimerSums>,
     pub counters: Vec<Count>,
+    /// How often the subgroups stopped their clock at a barrier.
+    pub pauses: u64,
 }
 
 impl ProbeLayout {
     pub(super) fn slot_words(&self) -> u32 {
         let inner = self.zones.iter().filter(|&&has_inner| has_inner).count();
         let timers = 1 + self.regions + self.zones.len();
-        2 * (timers * TIMER_SUMS + inner * INNER_SUMS + self.counters * COUNTER_SUMS) as u32
+        2 * (timers * TIMER_SUMS + inner * INNER_SUMS + self.counters * COUNTER_SUMS + usize::from(self.has_pauses))
+            as u32
     }
 
     /// The part that [`Self::read`] needs.
@@ -84,6 +88,7 @@ impl ProbeLayout {
                 regions: (0..self.regions).map(|_| timer(false)).collect(),
                 zones: self.zones.iter().map(|&has_inner| timer(has_inner)).collect(),
                 counters: (0..self.counters).map(|_| Count { lanes: next(true), subgroups: next(true) }).collect(),
+                pauses: next(self.has_pauses),
             }
         };
         bytes.chunks_exact(self.slot_words() as usize * 4).take(self.slots as usize).map(read_slot).collect()

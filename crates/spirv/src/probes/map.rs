@@ -32,7 +32,9 @@ impl MapEntry {
     pub const EXTENT: u32 = 4;
     /// Counted by the shader, for dispatches and launches.
     pub const EXECUTIONS: u32 = 7;
-    pub const WORDS: u32 = 8;
+    /// Two words, for dispatches: the clock readings whose cost was taken out of all cells together.
+    pub const READINGS: u32 = 8;
+    pub const WORDS: u32 = 10;
     pub const MAX_ENTRIES: u32 = 64;
     /// A word after the entries: the dispatches and launches that found no map.
     pub const MISSED: u32 = Self::MAX_ENTRIES * Self::WORDS;
@@ -77,8 +79,8 @@ impl MapProbe {
         Place { cell: [id[0], id[1]], extent, is_first: Some(b.test_with(Op::IEqual, any, 0)) }
     }
 
-    /// Adds `ticks` to this invocation's cell.
-    pub(super) fn add(&self, b: &mut Builder, stage: Stage, ticks: Id) {
+    /// Adds `ticks` to this invocation's cell. `pauses` is how often its clock stopped on the way.
+    pub(super) fn add(&self, b: &mut Builder, stage: Stage, ticks: Id, pauses: Id) {
         let Place { cell: [x, y], extent, is_first } = self.place(b, stage);
         let has_ticks = b.test_with(Op::INotEqual, ticks, 0);
         let has_news = is_first.map_or(has_ticks, |is_first| b.test(Op::LogicalOr, &[has_ticks, is_first]));
@@ -95,6 +97,15 @@ impl MapProbe {
                 let address = [0, 1].map(|half| b.load_word(directory, entry, MapEntry::ADDRESS + half));
                 let (map, index) = (b.words_at(address), b.math_with(Op::IMul, cell, 2));
                 b.add_wide(map, index, ticks);
+                if stage.has_workgroups() {
+                    // Every cell has as many subgroups as the first, which counts for all so that they share no atomic.
+                    let is_first_cell = b.test_with(Op::IEqual, cell, 0);
+                    let (counts, cells) = (b.both(is_first_cell, has_ticks), b.math(Op::IMul, &[extent[0], extent[1]]));
+                    let for_all = b.or_zero(counts, cells);
+                    let readings = b.math(Op::IAdd, &[for_all, pauses]);
+                    let index = b.math_with(Op::IAdd, entry, MapEntry::READINGS);
+                    b.add_wide(directory, index, readings);
+                }
             });
             let Some(is_first) = is_first else { return };
             b.when(is_first, |b| {

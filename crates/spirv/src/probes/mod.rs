@@ -99,6 +99,7 @@ impl Structure {
             regions: timed.iter().filter(|timed| !timed.is_zone).count(),
             zones: zones.map(|zone| zone.has_children).collect(),
             counters: probes.counters.len(),
+            has_pauses: self.stage.has_workgroups() && probes.clock.is_some_and(|clock| clock.stops_at_barriers),
             cell_words,
             cells: probes
                 .subgroups

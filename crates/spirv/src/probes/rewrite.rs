@@ -32,6 +32,7 @@ pub(super) struct Rewriter<'a> {
     scatter: Id,
     // Functions, made when they are first called.
     finish: Id,
+    checkpoint: Option<Id>,
     pausing: Option<[Id; 2]>,
     in_loops: Option<Id>,
 }
@@ -70,11 +71,15 @@ impl<'a> Rewriter<'a> {
             contexts: several.map(|(function, _)| (function, b.private_uint())).collect(),
             scatter: b.private_uint(),
             finish: b.module.new_id(),
+            checkpoint: None,
             pausing: None,
             in_loops: None,
         };
         rewriter.rewrite(b);
         b.define(rewriter.finish, [], |b, []| rewriter.finish(b, address));
+        if let Some(checkpoint) = rewriter.checkpoint {
+            b.define(checkpoint, [], |b, []| rewriter.checkpoint(b));
+        }
         builder.finish()
     }
 
@@ -129,6 +134,10 @@ impl<'a> Rewriter<'a> {
                 let context = b.math_with(Op::IAdd, own, call.context_offset);
                 b.store(self.contexts[&call.callee], context);
             }
+            (Action::Checkpoint, _) => {
+                let checkpoint = *self.checkpoint.get_or_insert_with(|| b.module.new_id());
+                b.call(&[checkpoint]);
+            }
             (Action::Finish, _) => b.call(&[self.finish]),
             (Action::Begin(index), Some((timers, _, each))) => timers.begin(b, each[index], enabled),
             (Action::End(index), Some((timers, _, each))) => {
@@ -153,6 +162,7 @@ impl<'a> Rewriter<'a> {
     fn finish(&mut self, b: &mut Builder, address: u64) {
         let (structure, zero) = (self.structure, b.constant(0));
         let mut sums = vec![vec![zero; 2]; 1 + self.timed.len()];
+        let mut pauses = zero;
         if let Some((timers, whole, each)) = &mut self.timers {
             let zone_of = |timed: &Timed| structure.zones.get(timed.result.checked_sub(self.probes.regions.len())?);
             for (&timer, timed) in each.iter().zip(self.timed).rev() {
@@ -163,6 +173,10 @@ impl<'a> Rewriter<'a> {
             }
             let now = timers.clock.now(b);
             timers.close(b, *whole, now, zero);
+            if self.layout.has_pauses {
+                let (own, elected) = (b.load(timers.clock.pauses), self.lanes.elect(b));
+                pauses = b.or_zero(elected, own);
+            }
             if let Some(map) = self.probes.map {
                 let (ticks, counts) = match structure.stage {
                     Stage::Compute => (b.load(timers.charged), self.lanes.elect(b)),
@@ -173,7 +187,7 @@ impl<'a> Rewriter<'a> {
                 let ticks = b.excess(ticks, reading);
                 let ticks = b.math_with(Op::IAdd, ticks, 1);
                 let ticks = b.or_zero(counts, ticks);
-                behind_gate(b, self.probes.gate, |b| map.add(b, structure.stage, ticks));
+                behind_gate(b, self.probes.gate, |b| map.add(b, structure.stage, ticks, pauses));
             }
             sums[0] = whole.sums(b, false);
             for (timer, timed) in each.iter().zip(self.timed) {
@@ -184,9 +198,26 @@ impl<'a> Rewriter<'a> {
             sums.extend(
                 self.probes.counters.iter().map(|&counter| self.counters.sums(b, structure.counter_sites[counter])),
             );
+            sums.extend(self.layout.has_pauses.then(|| vec![pauses]));
             behind_gate(b, self.probes.gate, |b| self.flush(b, address, &sums.concat()));
         }
         self.lanes.retire(b);
+    }
+
+    /// Finishes as if the invocation ended here, and then starts again from zero in case it does not.
+    fn checkpoint(&self, b: &mut Builder) {
+        let all: Vec<Timer> =
+            self.timers.iter().flat_map(|(_, whole, each)| [whole].into_iter().chain(each)).copied().collect();
+        let parting = all.iter().filter(|timer| timer.kind.parts);
+        let were_open: Vec<(Timer, Id)> = parting.map(|&timer| (timer, timer.is_open(b))).collect();
+        b.call(&[self.finish]);
+        self.counters.clear(b);
+        let Some((timers, ..)) = &self.timers else { return };
+        all.iter().for_each(|timer| timer.clear(b));
+        let now = timers.clock.now(b);
+        for (timer, was_open) in were_open {
+            b.when(was_open, |b| timers.reopen(b, timer, now));
+        }
     }
 
     fn flush(&self, b: &mut Builder, address: u64, sums: &[Id]) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Probes;
 use super::pauses::Pauses;
-use crate::structure::flow::{Shape, ends_invocation};
+use crate::structure::flow::{Shape, ends_invocation, may_end_invocation};
 use crate::structure::spans::{Site, Span};
 use crate::{NodeKind, Structure};
 
@@ -24,6 +24,8 @@ pub(super) enum Action {
     /// Sets the context of the callee of the call with this index.
     SetContext(usize),
     Pause,
+    /// Writes out the sums so far, before an instruction that ends only some invocations.
+    Checkpoint,
     Finish,
 }
 
@@ -116,6 +118,8 @@ impl Structure {
         for position in flow.blocks.iter().filter(|block| block.reached).flat_map(|block| block.code.clone()) {
             if ends_invocation(&code[position]) {
                 put(Site::before(position), Action::Finish, None);
+            } else if may_end_invocation(&code[position]) {
+                put(Site::before(position), Action::Checkpoint, None);
             }
         }
         if probes.clock.is_some_and(|clock| clock.stops_at_barriers) {

@@ -63,6 +63,21 @@ impl Timer {
         let fields = own.into_iter().chain(inner.into_iter().filter(|_| with_inner));
         fields.map(|(vector, field)| b.load_field(vector, field)).collect()
     }
+
+    /// Only a timer whose lanes part keeps track of this.
+    pub fn is_open(&self, b: &mut Builder) -> Id {
+        let flag = b.load_field(self.state, IS_OPEN);
+        b.test_with(Op::INotEqual, flag, 0)
+    }
+
+    /// Sets the sums of a closed timer to zero.
+    pub fn clear(&self, b: &mut Builder) {
+        let uvec4 = b.vector(4);
+        b.clear(self.state, uvec4);
+        if self.kind.nests {
+            b.clear(self.inner[1], uvec4);
+        }
+    }
 }
 
 impl Timers {
@@ -111,8 +126,7 @@ impl Timers {
             let types = [pointer, pointer, pointer, b.uint, b.uint, b.bool];
             b.function(types, |b, [state, before, inner, cell_word, closing, enabled]| {
                 let timer = Timer { kind, state, inner: [before, inner], cell_word };
-                let is_open = b.load_field(state, IS_OPEN);
-                let is_open = if kind.parts { b.test_with(Op::INotEqual, is_open, 0) } else { b.yes };
+                let is_open = if kind.parts { timer.is_open(b) } else { b.yes };
                 let is_due = b.both(is_open, enabled);
                 b.when(is_due, |b| {
                     let now = self.clock.now(b);
@@ -132,6 +146,18 @@ impl Timers {
         if timer.kind.nests {
             b.add_to_field(self.totals, CHILDREN, counted);
             b.add_to_field(self.totals, DESCENDANTS, counted);
+        }
+        self.start(b, timer, elected, now);
+    }
+
+    /// Goes on with a timer that was closed for a moment, without counting another entry.
+    pub fn reopen(&self, b: &mut Builder, timer: Timer, now: Id) {
+        let elected = self.lanes.elect(b);
+        self.start(b, timer, elected, |_| now);
+    }
+
+    fn start(&self, b: &mut Builder, timer: Timer, elected: Id, now: impl FnOnce(&mut Builder) -> Id) {
+        if timer.kind.nests {
             b.statement(Op::CopyMemory, &[timer.inner[0], self.totals]);
         }
         let (now, one) = (now(b), b.constant(1));

@@ -100,6 +100,11 @@ pub(crate) fn ends_invocation(instruction: &Instruction) -> bool {
     )
 }
 
+/// Reporting an intersection ends the invocation if that hit ends the ray's search.
+pub(crate) fn may_end_invocation(instruction: &Instruction) -> bool {
+    ends_invocation(instruction) || instruction.is(Op::ReportIntersectionKHR)
+}
+
 pub(crate) fn returns(instruction: &Instruction) -> bool {
     instruction.is(Op::Return) || instruction.is(Op::ReturnValue)
 }

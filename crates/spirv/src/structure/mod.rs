@@ -2,6 +2,7 @@
 
 mod bare;
 mod counters;
+mod early_ends;
 pub(crate) mod flow;
 pub(crate) mod markers;
 mod preheaders;
@@ -19,7 +20,7 @@ pub use tree::{Node, NodeKind, Piece};
 pub use zones::Zone;
 
 use crate::{EntryPoint, Error, Id, Instruction, Module, Stage};
-use flow::{Flow, ends_invocation};
+use flow::{Flow, may_end_invocation};
 use markers::marker_function;
 use source::SourceMap;
 use tree::Call;
@@ -39,7 +40,7 @@ pub struct Structure {
     pub nodes: Vec<Node>,
     pub pieces: Vec<Piece>,
     pub zones: Vec<Zone>,
-    /// With no other entry point, and with a preheader for every loop.
+    /// With no other entry point, a preheader for every loop, and a new block wherever an invocation may have ended.
     pub(crate) module: Module,
     pub(crate) entry: EntryPoint,
     pub(crate) flow: Flow,
@@ -58,10 +59,23 @@ pub struct Structure {
 
 impl Structure {
     /// An unmatched marker is an error.
-    pub fn new(mut module: Module, stage: Stage, entry_point: &str) -> Result<Self, Error> {
+    pub fn new(module: Module, stage: Stage, entry_point: &str) -> Result<Self, Error> {
+        Self::build(module, stage, entry_point, true)
+    }
+
+    /// The structure that traces of early releases refer to, in which a block goes on after a call that may not
+    /// return. It is for reading those traces, and must not be probed.
+    pub fn with_unsplit_blocks(module: Module, stage: Stage, entry_point: &str) -> Result<Self, Error> {
+        Self::build(module, stage, entry_point, false)
+    }
+
+    fn build(mut module: Module, stage: Stage, entry_point: &str, splits_blocks: bool) -> Result<Self, Error> {
         let entry = module.keep_entry_point(stage, entry_point)?;
         let mut flow = Flow::of(&module, &entry)?;
         if preheaders::insert(&mut module, &flow) {
+            flow = Flow::of(&module, &entry)?;
+        }
+        if splits_blocks && early_ends::split_blocks(&mut module, &flow) {
             flow = Flow::of(&module, &entry)?;
         }
         let names: FxHashMap<Id, String> =
@@ -81,7 +95,7 @@ impl Structure {
             ends_lanes: flow
                 .blocks
                 .iter()
-                .map(|block| module.code[block.code.clone()].iter().any(ends_invocation))
+                .map(|block| module.code[block.code.clone()].iter().any(may_end_invocation))
                 .collect(),
             source: SourceMap::of(&module, root),
             block_weights: flow.blocks.iter().map(|block| weights[block.code.clone()].iter().sum()).collect(),

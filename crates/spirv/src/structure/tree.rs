@@ -123,9 +123,7 @@ impl Structure {
                 let mut pieces: Vec<Option<Piece>> = vec![None; blocks.len()];
                 for block in flow.reached_blocks(function) {
                     let shared = match caller {
-                        Some((_, call)) if block == blocks.start => {
-                            Some(call).filter(|call| !self.ends_lanes[call.block])
-                        }
+                        Some((_, call)) if block == blocks.start => Some(call),
                         _ => pieces[leaders[block] - blocks.start],
                     };
                     let counter = shared.map(|piece| piece.counter).unwrap_or_else(|| {

@@ -111,13 +111,14 @@ impl Wanted {
             ));
         }
 
-        let heatmap = answers.map.map(|ticks| Heatmap {
+        let heatmap = answers.map.map(|map| Heatmap {
             shader: report.shader.name.clone(),
             hash: report.shader.hash.clone(),
             cell: Cell::Workgroup,
             width: report.groups[0],
             height: report.groups[1],
-            ticks,
+            ticks: map.ticks,
+            shortest_ticks: map.shortest_ticks,
             ns_per_tick: measurement.clock.and_then(|clock| clock.ns_per_tick),
             executions: 1,
         });

@@ -19,17 +19,26 @@ function stretch(axis, first, length) {
 function mapFacts(summary) {
   const { median_ticks, slowest_ticks, slowest_at, imbalance, p99_imbalance, hottest, ns_per_tick } = summary;
   const cell = CELL_NAMES[summary.cell];
-  if (median_ticks == null || slowest_ticks == null) return element("p", {}, `No ${cell} was touched.`);
-  return factList([
-    [`Median ${cell}`, clockTime(median_ticks, ns_per_tick), `of ${whole(summary.touched)} touched`],
-    ["Slowest", clockTime(slowest_ticks, ns_per_tick), `at x ${slowest_at?.[0]}, y ${slowest_at?.[1]}`],
-    ["Imbalance", times(imbalance), `slowest over median; ${times(p99_imbalance)} at the 99th percentile`],
-    hottest
-      ? ["Hottest area", `${percent(hottest.share)} of the time`,
-        `in ${percent(hottest.cell_share)} of those touched: ` +
-        `${stretch("x", hottest.x, hottest.width)}, ${stretch("y", hottest.y, hottest.height)}`]
-      : ["Hottest area", "None", summary.even ? "the map is even, or nearly" : "the slow ones are scattered"],
-  ]);
+  if (summary.touched === 0) return element("p", {}, `No ${cell} was touched.`);
+  /** @type {Parameters<typeof factList>[0]} */
+  const facts = [median_ticks == null
+    ? [`Median ${cell}`, "Too short to map",
+      `under ${clockTime(summary.shortest_ticks, ns_per_tick)}, the least that the clock can measure here`]
+    : [`Median ${cell}`, clockTime(median_ticks, ns_per_tick), `of ${whole(summary.touched)} touched`]];
+  if (slowest_ticks != null) {
+    facts.push(["Slowest", clockTime(slowest_ticks, ns_per_tick), `at x ${slowest_at?.[0]}, y ${slowest_at?.[1]}`]);
+  }
+  if (imbalance != null) {
+    facts.push(["Imbalance", times(imbalance), `slowest over median; ${times(p99_imbalance)} at the 99th percentile`]);
+  }
+  if (hottest) {
+    facts.push(["Hottest area", `${summary.too_short ? "Roughly " : ""}${percent(hottest.share)} of the time`,
+      `in ${percent(hottest.cell_share)} of those touched: ` +
+      `${stretch("x", hottest.x, hottest.width)}, ${stretch("y", hottest.y, hottest.height)}`]);
+  } else if (!summary.too_short) {
+    facts.push(["Hottest area", "None", summary.even ? "the map is even, or nearly" : "the slow ones are scattered"]);
+  }
+  return factList(facts);
 }
 
 /** @param {Heatmap} map */
@@ -72,7 +81,9 @@ function describeDot({ summary, x, y, wrapped }, dots, [column, row]) {
     ? `${x.cells_per_dot * y.cells_per_dot > 1 ? "from " : ""}${summary.height === 1 ? "x" : "y"} ${index}`
     : `${cells("x", x, column)}, ${cells("y", y, row)}`;
   if (ticks === 0) return ["untouched", place];
-  return [clockTime(ticks, summary.ns_per_tick), place, `${times(ticks / (summary.median_ticks ?? 1))} the median`];
+  const { shortest_ticks, median_ticks, ns_per_tick } = summary;
+  if (ticks <= shortest_ticks) return [`under ${clockTime(shortest_ticks, ns_per_tick)}`, place, "too short to measure"];
+  return [clockTime(ticks, ns_per_tick), place, ...(median_ticks ? [`${times(ticks / median_ticks)} the median`] : [])];
 }
 
 /** @param {HTMLCanvasElement} canvas @param {Heatmap} map @param {Float32Array} dots */

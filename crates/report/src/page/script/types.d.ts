@@ -117,6 +117,8 @@ interface Heatmap {
     executions: number;
     ns_per_tick: number | null;
     touched: number;
+    shortest_ticks: number;
+    too_short: boolean;
     median_ticks: number | null;
     slowest_ticks: number | null;
     slowest_at: [number, number] | null;
