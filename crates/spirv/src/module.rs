@@ -198,6 +198,12 @@ impl Module {
         (Self { version: Version(1, 0), generator: 0, bound: MAIN + 1, globals, code, declared }, MAIN)
     }
 
+    /// naga writes its registered number in the half of the word that is meant for a version.
+    pub(crate) fn is_from_naga(&self) -> bool {
+        const NAGA: u32 = 28;
+        self.generator == NAGA || self.generator >> 16 == NAGA
+    }
+
     /// A copy without the functions.
     pub(crate) fn declarations(&self) -> Self {
         Self { globals: self.globals.clone(), code: Vec::new(), declared: self.declared.clone(), ..*self }

@@ -118,6 +118,9 @@ impl Inside {
                     .into(),
             );
         }
+        if measurement.clock.is_some() && has_shares && measurement.probe_ticks > measurement.ticks {
+            notes.push("Reading the clock took longer than the shader's own work, so its shares are rough.".into());
+        }
         if measurement.per_lane && has_shares {
             notes.push("Shares are per lane, not per subgroup, so a divergent branch reads low.".into());
         }

@@ -1,6 +1,7 @@
 //! What an entry point is made of: its regions, zones and source lines.
 
 mod bare;
+mod bodies;
 mod counters;
 mod early_ends;
 pub(crate) mod flow;
@@ -97,7 +98,7 @@ impl Structure {
                 .iter()
                 .map(|block| module.code[block.code.clone()].iter().any(may_end_invocation))
                 .collect(),
-            source: SourceMap::of(&module, root),
+            source: SourceMap::of(&module),
             block_weights: flow.blocks.iter().map(|block| weights[block.code.clone()].iter().sum()).collect(),
             weights,
             non_semantic_sets: non_semantic.map(|(id, _)| id).collect(),

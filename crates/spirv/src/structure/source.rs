@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use spirv::Op;
 
+use super::bodies::Bodies;
 use crate::{Id, Module};
 
 /// Before its revision. Later ones only add instructions.
@@ -50,7 +51,7 @@ struct Reader {
 }
 
 impl SourceMap {
-    pub fn of(module: &Module, entry: Id) -> Self {
+    pub fn of(module: &Module) -> Self {
         let mut reader = Reader {
             strings: module.strings(),
             debug_set: module.imports().find(|(_, name)| name.starts_with(DEBUG_INFO_SET)).map(|(id, _)| id),
@@ -58,7 +59,6 @@ impl SourceMap {
         };
         reader.read_declarations(module);
         reader.read_code(module);
-        reader.forget_helpers(module, entry);
         reader.map
     }
 }
@@ -106,35 +106,38 @@ impl Reader {
         }
     }
 
-    /// naga puts the functions that it writes itself on line 1. Their time belongs to their calls.
-    fn forget_helpers(&mut self, module: &Module, entry: Id) {
-        let mut start = 0;
-        for function in module.code.split_inclusive(|instruction| instruction.is(Op::FunctionEnd)) {
-            let locations = &mut self.map.locations[start..start + function.len()];
-            let is_entry = function.iter().any(|own| own.is(Op::Function) && own.word(1) == entry);
-            if locations.iter().flatten().all(|location| location.line == 1) && !is_entry {
-                locations.fill(None);
-            }
-            start += function.len();
-        }
-    }
-
     fn read_code(&mut self, module: &Module) {
         // Some compilers name a line only when it changes, so a block starts on that of the branch to it.
         let mut inherited = FxHashMap::<Id, Option<Location>>::default();
         let mut current = None;
+        // Code that naga misplaced belongs to the statement that follows it in its block, if there is one.
+        let (mut bodies, mut misplaced_from) = (FxHashMap::<usize, Bodies>::default(), None);
         for instruction in &module.code {
             let word = |index| instruction.word(index);
             let debug = (instruction.is(Op::ExtInst) && self.debug_set == Some(word(2))).then(|| word(3));
             let at = |file: Option<usize>, line: u32| Some(Location { file: file?, line }).filter(|_| line > 0);
             let mut targets: &[Id] = &[];
             match (instruction.op(), debug) {
+                (Some(Op::Line), _) if module.is_from_naga() => {
+                    current = at(self.file(word(0)), word(1)).filter(|&Location { file, line }| {
+                        let bodies = bodies.entry(file).or_insert_with(|| Bodies::of(&self.map.files[file].text));
+                        bodies.contains([line, word(2)])
+                    });
+                    if current.is_none() {
+                        misplaced_from.get_or_insert(self.map.locations.len());
+                    } else if let Some(first) = misplaced_from.take() {
+                        self.map.locations[first..].fill(current);
+                    }
+                }
                 (Some(Op::Line), _) => current = at(self.file(word(0)), word(1)),
                 (_, Some(DEBUG_LINE)) => {
                     current = at(self.by_id.get(&word(4)).copied(), self.constants.get(&word(5)).copied().unwrap_or(0));
                 }
                 (Some(Op::NoLine | Op::FunctionEnd), _) | (_, Some(DEBUG_NO_LINE)) => current = None,
-                (Some(Op::Label), _) => current = inherited.remove(&word(0)).unwrap_or(current),
+                (Some(Op::Label), _) => {
+                    current = inherited.remove(&word(0)).unwrap_or(current);
+                    misplaced_from = None;
+                }
                 (Some(Op::Branch | Op::SelectionMerge), _) => targets = instruction.operands.get(..1).unwrap_or(&[]),
                 (Some(Op::LoopMerge), _) => targets = instruction.operands.get(..2).unwrap_or(&[]),
                 (Some(Op::BranchConditional), _) => targets = instruction.operands.get(1..3).unwrap_or(&[]),
@@ -146,6 +149,9 @@ impl Reader {
             }
             for &target in targets {
                 inherited.entry(target).or_insert(current);
+            }
+            if instruction.is(Op::FunctionEnd) {
+                misplaced_from = None;
             }
             self.map.locations.push(current);
         }
