@@ -1,10 +1,14 @@
 //! `.spcap`: a tar archive of a JSON manifest, the module, and zstd-compressed contents.
 //!
 //! Members are looked up by names that we form, and never unpacked to paths.
+//!
+//! A member takes at least 1 KiB, and a descriptor some 200 bytes of JSON. So a dispatch with many
+//! descriptors is written as version 2, which compresses the manifest and packs small contents together.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Cursor, Read, Seek, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -13,10 +17,17 @@ use shaderprof_spirv::MAX_MODULE_BYTES;
 use crate::file::{Extent, length};
 use crate::{Contents, Dispatch, Error, Part, Side, Stream, write_atomically};
 
-const VERSION: u64 = 1;
+const PLAIN_VERSION: u64 = 1;
+const PACKED_VERSION: u64 = 2;
+/// A dispatch with more descriptors and address ranges than this is written as version 2.
+const MAX_PLAIN_RANGES: usize = 64;
+/// Smaller contents go into packs.
+const SMALL_BYTES: u64 = 64 << 10;
+const MAX_PACK_BYTES: u64 = 1 << 20;
 const MANIFEST: &str = "manifest.json";
+const COMPRESSED_MANIFEST: &str = "manifest.json.zst";
 const MODULE: &str = "shader.spv";
-const MAX_MANIFEST_BYTES: u64 = 64 << 20;
+const MAX_MANIFEST_BYTES: u64 = 256 << 20;
 const MAX_MEMBERS: u64 = 1 << 20;
 /// A frame cannot make the decoder allocate more than 2 to this power.
 const MAX_WINDOW_LOG: u32 = 24;
@@ -27,20 +38,47 @@ struct Manifest<D> {
     version: u64,
     /// The members that hold contents.
     contents: Vec<String>,
+    /// For each pack, the contents that follow each other in it, named as their members would be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    packs: Vec<Vec<String>>,
     dispatch: D,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Versioned {
     version: u64,
 }
 
-fn member_name(part: Part, side: Side) -> String {
+/// One side of one resource.
+type Key = (Part, Side);
+
+fn member_name((part, side): Key) -> String {
     format!("{part}.{}.zst", if side == Side::Input { "in" } else { "out" })
 }
 
-fn sides(dispatch: &Dispatch) -> impl Iterator<Item = (Part, Side)> + use<> {
+fn pack_name(index: usize) -> String {
+    format!("pack-{index}.zst")
+}
+
+fn sides(dispatch: &Dispatch) -> impl Iterator<Item = Key> + use<> {
     dispatch.parts().flat_map(|part| [(part, Side::Input), (part, Side::Output)])
+}
+
+/// An output follows its input, so what the dispatch left unchanged takes almost no room.
+fn into_packs(dispatch: &Dispatch, small: Vec<Key>) -> Vec<Vec<Key>> {
+    let (mut packs, mut room) = (Vec::<Vec<Key>>::new(), 0);
+    for key in small {
+        let size = dispatch.size_of(key.0);
+        match packs.last_mut() {
+            Some(pack) if size <= room => pack.push(key),
+            _ => {
+                packs.push(vec![key]);
+                room = MAX_PACK_BYTES;
+            }
+        }
+        room -= size;
+    }
+    packs
 }
 
 /// Writes a capture. `progress` is told the bytes done and the bytes in all.
@@ -54,41 +92,98 @@ pub fn write(
     for (part, side) in sides(dispatch) {
         stored.extend(contents.open(part, side)?.map(|_| (part, side)));
     }
-    let names = stored.iter().map(|&(part, side)| member_name(part, side)).collect();
-    let manifest = Manifest { version: VERSION, contents: names, dispatch };
-    let manifest = serde_json::to_vec_pretty(&manifest).map_err(io::Error::from)?;
-    Error::check_limit("the size of its manifest", manifest.len() as u64, MAX_MANIFEST_BYTES)?;
-    let total = stored.iter().map(|&(part, _)| dispatch.size_of(part)).sum();
+    let size_of = |keys: &[Key]| keys.iter().map(|key| dispatch.size_of(key.0)).sum::<u64>();
+    let total = size_of(&stored);
+    let is_packed = dispatch.descriptors().count() + dispatch.addresses.len() > MAX_PLAIN_RANGES;
+    let (small, large): (Vec<Key>, Vec<Key>) =
+        stored.into_iter().partition(|key| is_packed && dispatch.size_of(key.0) < SMALL_BYTES);
+    let packs = into_packs(dispatch, small);
+    Error::check_limit("the number of its members", (large.len() + packs.len() + 3) as u64, MAX_MEMBERS)?;
+
+    let names = |keys: &Vec<Key>| keys.iter().copied().map(member_name).collect();
+    let version = if is_packed { PACKED_VERSION } else { PLAIN_VERSION };
+    let manifest = Manifest { version, contents: names(&large), packs: packs.iter().map(names).collect(), dispatch };
+    let json = if is_packed { serde_json::to_vec(&manifest) } else { serde_json::to_vec_pretty(&manifest) };
+    let json = json.map_err(io::Error::from)?;
+    Error::check_limit("the size of its manifest", json.len() as u64, MAX_MANIFEST_BYTES)?;
 
     write_atomically(path, |file| {
         let mut archive = tar::Builder::new(file);
-        let mut header = tar::Header::new_gnu();
-        header.set_mode(0o644);
-        for (name, bytes) in [(MANIFEST, &manifest[..]), (MODULE, &dispatch.shader.module)] {
-            header.set_size(bytes.len() as u64);
-            archive.append_data(&mut header, name, bytes)?;
+        if is_packed {
+            // Any release can read this much, and say that the file is newer than itself.
+            let head = serde_json::to_vec_pretty(&Versioned { version }).map_err(io::Error::from)?;
+            append(&mut archive, MANIFEST, &head)?;
+            append_compressed(&mut archive, COMPRESSED_MANIFEST, json.len() as u64, |member| member.write_all(&json))?;
+        } else {
+            append(&mut archive, MANIFEST, &json)?;
         }
+        append(&mut archive, MODULE, &dispatch.shader.module)?;
+
+        let members = large.chunks(1).map(|alone| (member_name(alone[0]), alone));
+        let packs = packs.iter().enumerate().map(|(index, keys)| (pack_name(index), &keys[..]));
         let mut done = 0;
-        for (part, side) in stored {
-            let Some(mut source) = contents.open(part, side)? else { continue };
-            let mut encoder = zstd::Encoder::new(archive.append_writer(&mut header, member_name(part, side))?, 1)?;
-            encoder.include_checksum(true)?;
-            encoder.set_pledged_src_size(Some(dispatch.size_of(part)))?;
-            while let copied @ 1.. = io::copy(&mut source.by_ref().take(16 << 20), &mut encoder)? {
-                done += copied;
-                progress(done, total);
-            }
-            encoder.finish()?.finish()?;
+        for (name, keys) in members.chain(packs) {
+            append_compressed(&mut archive, &name, size_of(keys), |member| {
+                for &(part, side) in keys {
+                    let Some(mut source) = contents.open(part, side)? else { continue };
+                    while let copied @ 1.. = io::copy(&mut source.by_ref().take(16 << 20), member)? {
+                        done += copied;
+                        progress(done, total);
+                    }
+                }
+                Ok(())
+            })?;
         }
         Ok(archive.into_inner()?.flush()?)
     })
 }
 
+fn header() -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_mode(0o644);
+    header
+}
+
+fn append(archive: &mut tar::Builder<impl Write>, name: &str, bytes: &[u8]) -> io::Result<()> {
+    let mut header = header();
+    header.set_size(bytes.len() as u64);
+    archive.append_data(&mut header, name, bytes)
+}
+
+/// Fails unless `write` gives exactly `size` bytes.
+fn append_compressed(
+    archive: &mut tar::Builder<impl Write + Seek>,
+    name: &str,
+    size: u64,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut header = header();
+    let mut encoder = zstd::Encoder::new(archive.append_writer(&mut header, name)?, 1)?;
+    encoder.include_checksum(true)?;
+    encoder.set_pledged_src_size(Some(size))?;
+    write(&mut encoder)?;
+    encoder.finish()?.finish()
+}
+
 /// The contents of an open capture.
 pub struct Archive {
     file: File,
-    /// Each member with the size that it must decompress to.
-    members: HashMap<(Part, Side), (Extent, u64)>,
+    places: HashMap<Key, Place>,
+    packs: Vec<Compressed>,
+    /// The index and the bytes of the pack that was read last. Resources are mostly read in order.
+    unpacked: RefCell<Option<(usize, Vec<u8>)>>,
+}
+
+enum Place {
+    Member(Compressed),
+    Packed { pack: usize, bytes: std::ops::Range<usize> },
+}
+
+/// A member, with the size that it must decompress to.
+struct Compressed {
+    name: String,
+    extent: Extent,
+    size: u64,
 }
 
 pub fn open(path: &Path) -> Result<(Dispatch, Archive), Error> {
@@ -105,26 +200,48 @@ pub fn open(path: &Path) -> Result<(Dispatch, Archive), Error> {
 
     let json = read(MANIFEST, "the size of its manifest", MAX_MANIFEST_BYTES)?;
     let damaged = |error| Error::Damaged(format!("{MANIFEST}: {error}"));
-    let Versioned { version } = serde_json::from_slice(&json).map_err(damaged)?;
-    if version > VERSION {
-        return Err(Error::Newer(version));
-    }
-    let Manifest::<Dispatch> { contents, mut dispatch, .. } = serde_json::from_slice(&json).map_err(damaged)?;
+    let Manifest::<Dispatch> { contents, packs, mut dispatch, .. } = match serde_json::from_slice(&json) {
+        Ok(Versioned { version: ..PACKED_VERSION }) => serde_json::from_slice(&json).map_err(damaged)?,
+        Ok(Versioned { version: PACKED_VERSION }) => read_compressed_manifest(&file, extent(COMPRESSED_MANIFEST)?)?,
+        Ok(Versioned { version }) => return Err(Error::Newer(version)),
+        Err(error) => return Err(damaged(error)),
+    };
     dispatch.shader.module = read(MODULE, "the size of its module", MAX_MODULE_BYTES as u64)?.into();
     if dispatch.shader.computed_hash() != dispatch.shader.hash {
         return Err(Error::Damaged(format!("{MODULE} does not have the hash that the manifest gives")));
     }
     dispatch.check()?;
 
-    let known: HashMap<String, (Part, Side)> = sides(&dispatch).map(|key| (member_name(key.0, key.1), key)).collect();
-    let mut members = HashMap::new();
+    let known: HashMap<String, Key> = sides(&dispatch).map(|key| (member_name(key), key)).collect();
+    let key_of =
+        |name: &str| known.get(name).copied().ok_or_else(|| Error::Damaged(format!("{name:?} belongs to no resource")));
+    let member = |name: String, size| Compressed::checked(&file, extent(&name)?, name, size);
+    let mut places = HashMap::new();
     for name in contents {
-        let &key = known.get(&name).ok_or_else(|| Error::Damaged(format!("{name:?} belongs to no resource")))?;
-        let (extent, size) = (extent(&name)?, dispatch.size_of(key.0));
-        check_frame(&file, extent, size).map_err(|problem| Error::Damaged(format!("{name} {problem}")))?;
-        members.insert(key, (extent, size));
+        let key = key_of(&name)?;
+        places.insert(key, Place::Member(member(name, dispatch.size_of(key.0))?));
     }
-    Ok((dispatch, Archive { file, members }))
+    let mut members = Vec::new();
+    for (pack, names) in packs.iter().enumerate() {
+        let mut end = 0;
+        for name in names {
+            let (key, start) = (key_of(name)?, end);
+            end += dispatch.size_of(key.0);
+            Error::check_limit("the size of a pack", end, MAX_PACK_BYTES)?;
+            places.insert(key, Place::Packed { pack, bytes: start as usize..end as usize });
+        }
+        members.push(member(pack_name(pack), end)?);
+    }
+    Ok((dispatch, Archive { file, places, packs: members, unpacked: RefCell::default() }))
+}
+
+fn read_compressed_manifest(file: &File, extent: Extent) -> Result<Manifest<Dispatch>, Error> {
+    let damaged = |problem: String| Error::Damaged(format!("{COMPRESSED_MANIFEST}: {problem}"));
+    let size = declared_size(file, extent).map_err(damaged)?.ok_or_else(|| damaged("it has no size".into()))?;
+    Error::check_limit("the size of its manifest", size, MAX_MANIFEST_BYTES)?;
+    let member = Compressed::checked(file, extent, COMPRESSED_MANIFEST.into(), size)?;
+    serde_json::from_reader(BufReader::new(member.open(file)?))
+        .map_err(|error| if error.is_io() { Error::Io(error.into()) } else { damaged(error.to_string()) })
 }
 
 fn list_members(file: &File) -> Result<HashMap<String, Extent>, Error> {
@@ -149,34 +266,59 @@ fn list_members(file: &File) -> Result<HashMap<String, Extent>, Error> {
     Ok(extents)
 }
 
-/// Refuses a wrong size before any memory is allocated for it.
-fn check_frame(file: &File, extent: Extent, size: u64) -> Result<(), String> {
+/// What a zstd member says that it decompresses to.
+fn declared_size(file: &File, extent: Extent) -> Result<Option<u64>, String> {
     const FRAME_HEADER_BYTES: u64 = 18;
-    /// A zstd block of 4 bytes stands for at most 128 KiB.
-    const MAX_RATIO: u64 = 1 << 15;
     let mut header = Vec::new();
     extent.read(file).take(FRAME_HEADER_BYTES).read_to_end(&mut header).map_err(|error| error.to_string())?;
-    match zstd::zstd_safe::get_frame_content_size(&header) {
-        Err(_) => Err("is not zstd data".into()),
-        Ok(Some(declared)) if declared != size => Err(format!("holds {declared} bytes, and its resource has {size}")),
-        _ if size / MAX_RATIO > extent.size => Err(format!("is too short to hold {size} bytes")),
-        _ => Ok(()),
+    zstd::zstd_safe::get_frame_content_size(&header).map_err(|_| "is not zstd data".into())
+}
+
+impl Compressed {
+    /// Refuses a wrong size before any memory is allocated for it.
+    fn checked(file: &File, extent: Extent, name: String, size: u64) -> Result<Self, Error> {
+        /// A zstd block of 4 bytes stands for at most 128 KiB.
+        const MAX_RATIO: u64 = 1 << 15;
+        let problem = match declared_size(file, extent) {
+            Err(problem) => problem,
+            Ok(Some(declared)) if declared != size => format!("holds {declared} bytes, and its resource has {size}"),
+            _ if size / MAX_RATIO > extent.size => format!("is too short to hold {size} bytes"),
+            _ => return Ok(Self { name, extent, size }),
+        };
+        Err(Error::Damaged(format!("{name} {problem}")))
+    }
+
+    fn open<'a>(&self, file: &'a File) -> io::Result<Stream<'a>> {
+        let mut decoder = zstd::Decoder::new(self.extent.read(file))?;
+        decoder.window_log_max(MAX_WINDOW_LOG)?;
+        Ok(Box::new(Member { decoder, left: self.size, name: self.name.clone() }))
     }
 }
 
 impl Archive {
     /// It was extracted from a trace, or its dispatch has no resources.
     pub fn is_empty(&self) -> bool {
-        self.members.is_empty()
+        self.places.is_empty()
     }
 }
 
 impl Contents for Archive {
     fn open(&self, part: Part, side: Side) -> io::Result<Option<Stream<'_>>> {
-        let Some(&(extent, size)) = self.members.get(&(part, side)) else { return Ok(None) };
-        let mut decoder = zstd::Decoder::new(extent.read(&self.file))?;
-        decoder.window_log_max(MAX_WINDOW_LOG)?;
-        Ok(Some(Box::new(Member { decoder, left: size, name: member_name(part, side) })))
+        let (pack, range) = match self.places.get(&(part, side)) {
+            None => return Ok(None),
+            Some(Place::Member(member)) => return member.open(&self.file).map(Some),
+            Some(Place::Packed { pack, bytes }) => (*pack, bytes.clone()),
+        };
+        let mut unpacked = self.unpacked.borrow_mut();
+        let (_, bytes) = match &mut *unpacked {
+            Some(last) if last.0 == pack => last,
+            other => {
+                let mut bytes = Vec::new();
+                self.packs[pack].open(&self.file)?.read_to_end(&mut bytes)?;
+                other.insert((pack, bytes))
+            }
+        };
+        Ok(Some(Box::new(Cursor::new(bytes[range].to_vec()))))
     }
 }
 

@@ -152,8 +152,13 @@ impl<'a> Commands<'a> {
 
     /// Zeroes a buffer whose size is a multiple of 4.
     pub fn clear(self, buffer: vk::Buffer) {
+        self.fill((buffer, 0), vk::WHOLE_SIZE, 0);
+    }
+
+    /// Repeats a word over `size` bytes at a (buffer, offset) pair. Both numbers are multiples of 4.
+    pub fn fill(self, to: (vk::Buffer, u64), size: u64, word: u32) {
         // SAFETY: promised to `new`.
-        unsafe { self.device.cmd_fill_buffer(self.handle, buffer, 0, vk::WHOLE_SIZE, 0) }
+        unsafe { self.device.cmd_fill_buffer(self.handle, to.0, to.1, size, word) }
     }
 
     /// Writes a few words at a (buffer, offset) pair.

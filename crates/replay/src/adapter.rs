@@ -39,6 +39,8 @@ pub struct Adapter {
     pub features: Names,
     pub subgroups: vk::PhysicalDeviceSubgroupProperties,
     pub(crate) subgroup_sizes: std::ops::RangeInclusive<u32>,
+    /// All zeros if the device has no descriptor indexing.
+    pub(crate) indexing: vk::PhysicalDeviceDescriptorIndexingProperties,
     pub families: Vec<vk::QueueFamilyProperties>,
 }
 
@@ -100,6 +102,7 @@ impl Vulkan {
         let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
         let mut driver = vk::PhysicalDeviceDriverProperties::default();
         let mut sizes = vk::PhysicalDeviceSubgroupSizeControlProperties::default();
+        let mut indexing = vk::PhysicalDeviceDescriptorIndexingProperties::default();
         // SAFETY: each structure is chained only if the device knows it.
         unsafe {
             let properties = instance.get_physical_device_properties(physical);
@@ -116,6 +119,9 @@ impl Vulkan {
                 if features.contains("subgroupSizeControl") {
                     chain = chain.push_next(&mut sizes);
                 }
+                if minor >= 2 || extensions.contains("VK_EXT_descriptor_indexing") {
+                    chain = chain.push_next(&mut indexing);
+                }
                 instance.get_physical_device_properties2(physical, &mut chain);
             }
             let can_require = sizes.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
@@ -130,6 +136,7 @@ impl Vulkan {
                 extensions,
                 features,
                 subgroups,
+                indexing,
                 subgroup_sizes: sizes.min_subgroup_size.max(1)..=if can_require { sizes.max_subgroup_size } else { 0 },
                 families: instance.get_physical_device_queue_family_properties(physical),
             })

@@ -31,7 +31,7 @@ fn is_inline(binding: &&Binding) -> bool {
     binding.kind == DescriptorKind::InlineUniformBlock
 }
 
-fn set_layout(context: &Context, bindings: Vec<&Binding>) -> Result<Owned<vk::DescriptorSetLayout>> {
+fn set_layout(context: &Context, bindings: Vec<&Binding>, after_bind: bool) -> Result<Owned<vk::DescriptorSetLayout>> {
     let describe = |binding: &&Binding| vk::DescriptorSetLayoutBinding {
         binding: binding.binding,
         descriptor_type: type_of(binding),
@@ -50,20 +50,27 @@ fn set_layout(context: &Context, bindings: Vec<&Binding>) -> Result<Owned<vk::De
     if flags.iter().any(|flags| !flags.is_empty()) {
         info = info.push_next(&mut with_flags);
     }
+    if after_bind {
+        info = info.flags(vk::DescriptorSetLayoutCreateFlags::UPDATE_AFTER_BIND_POOL);
+    }
     // SAFETY: the requirements have checked the counts and enabled the features.
     unsafe { Ok(Owned::new(context.device(), context.device().create_descriptor_set_layout(&info, None)?)) }
 }
 
 impl Descriptors {
+    /// With `after_bind`, the sets come under the higher limits of those that can be updated after binding.
     pub fn new(
         context: &Context,
         dispatch: &Dispatch,
         resources: &Resources,
         push_constant_bytes: u32,
+        after_bind: bool,
     ) -> Result<Self> {
         let device = context.device();
         let count = dispatch.bindings.last().map_or(0, |binding| binding.set + 1);
-        let of_set = |set| set_layout(context, dispatch.bindings.iter().filter(|binding| binding.set == set).collect());
+        let of_set = |set| {
+            set_layout(context, dispatch.bindings.iter().filter(|binding| binding.set == set).collect(), after_bind)
+        };
         let set_layouts: Vec<_> = (0..count).map(of_set).collect::<Result<_>>()?;
         let handles: Vec<_> = set_layouts.iter().map(|layout| **layout).collect();
         let range = Vec::from_iter((push_constant_bytes > 0).then_some(vk::PushConstantRange {
@@ -84,6 +91,9 @@ impl Descriptors {
         let mut pool = vk::DescriptorPoolCreateInfo::builder().max_sets(count.max(1)).pool_sizes(&sizes);
         if blocks > 0 {
             pool = pool.push_next(&mut inline);
+        }
+        if after_bind {
+            pool = pool.flags(vk::DescriptorPoolCreateFlags::UPDATE_AFTER_BIND);
         }
         // SAFETY: the pool is sized for exactly these layouts.
         let mut descriptors = unsafe {
@@ -209,8 +219,8 @@ impl Descriptors {
 }
 
 fn buffer_info(resources: &Resources, range: BufferRange) -> vk::DescriptorBufferInfo {
-    let placed = &resources.buffers[range.buffer];
-    vk::DescriptorBufferInfo { buffer: placed.buffer.handle(), offset: placed.start + range.offset, range: range.size }
+    let (buffer, start) = resources.buffer(range.buffer);
+    vk::DescriptorBufferInfo { buffer, offset: start + range.offset, range: range.size }
 }
 
 /// A value for every element. The shader cannot use those that the program left unwritten, so they

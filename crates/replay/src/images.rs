@@ -5,6 +5,7 @@ use shaderprof_gpu::{Commands, Owned, PLANE_ALIGNMENT, Placement, image_create_i
 use vulkanalia::prelude::v1_1::*;
 use vulkanalia::vk::{ImageCreateFlags as Flags, ImageLayout as Layout, ImageUsageFlags as Usage};
 
+use crate::blocks::{Block, Blocks, Place};
 use crate::transfer::Segment;
 use crate::{Context, Result};
 
@@ -16,9 +17,8 @@ const VIEW_FLAGS: Flags = Flags::MUTABLE_FORMAT
     .union(Flags::_2D_VIEW_COMPATIBLE_EXT);
 
 pub(crate) struct Image {
-    // Dropped in this order.
     handle: Owned<vk::Image>,
-    _memory: Owned<vk::DeviceMemory>,
+    tiling: vk::ImageTiling,
     description: model::Image,
     /// The layout that it has between runs and in its descriptors.
     pub layout: Layout,
@@ -31,7 +31,7 @@ fn usage_of(kind: DescriptorKind) -> Usage {
 }
 
 /// How each image is used: its usage, and whether any descriptor has it in the general layout.
-pub(crate) fn image_uses(dispatch: &Dispatch) -> Vec<(Usage, bool)> {
+fn image_uses(dispatch: &Dispatch) -> Vec<(Usage, bool)> {
     let mut uses = vec![(Usage::empty(), false); dispatch.images.len()];
     for (binding, view) in dispatch.descriptors().filter_map(|(binding, descriptor)| Some((binding, descriptor.image?)))
     {
@@ -42,8 +42,55 @@ pub(crate) fn image_uses(dispatch: &Dispatch) -> Vec<(Usage, bool)> {
     uses
 }
 
+/// The dispatch's images, and the blocks of memory that they are bound to.
+pub(crate) fn create(context: &Context, dispatch: &Dispatch) -> Result<(Vec<Image>, Vec<Owned<vk::DeviceMemory>>)> {
+    let device = context.device();
+    let images = dispatch.images.iter().zip(image_uses(dispatch)).map(|(image, uses)| Image::new(context, image, uses));
+    let images: Vec<Image> = images.collect::<Result<_>>()?;
+    let mut layout = Blocks::new();
+    for image in &images {
+        // SAFETY: the image is of this device.
+        let needs = unsafe { device.get_image_memory_requirements(*image.handle) };
+        // Images of one tiling need no `bufferImageGranularity` between them.
+        let kind = (needs.memory_type_bits, image.description.memory.properties, image.tiling);
+        layout.add(kind, needs.size, |free| free.next_multiple_of(needs.alignment.max(1)));
+    }
+    let allocate = |&Block { kind: (memory_type_bits, properties, _), size, .. }: &Block<_>| {
+        let placement = Placement::Like(vk::MemoryPropertyFlags::from_bits_truncate(properties));
+        Owned::allocate(device, vk::MemoryRequirements { size, alignment: 1, memory_type_bits }, placement, false)
+            .map_err(|_| context.adapter().lacks(format!("memory for {size} bytes of images")))
+    };
+    let memory: Vec<_> = layout.blocks.iter().map(allocate).collect::<Result<_>>()?;
+    for (image, &Place { block, start }) in images.iter().zip(&layout.places) {
+        // SAFETY: the image is new, and its place meets its requirements.
+        unsafe { device.bind_image_memory(*image.handle, *memory[block], start) }?;
+    }
+    Ok((images, memory))
+}
+
+/// Records the upload of each image's texels, which start at the offset beside it.
+pub(crate) fn fill_from(commands: Commands, images: &[(&Image, u64)], texels: vk::Buffer) {
+    const FOR_COPY: Layout = Layout::TRANSFER_DST_OPTIMAL;
+    commands.transition(images.iter().map(|(image, _)| image.change([Layout::UNDEFINED, FOR_COPY])));
+    for &(image, start) in images {
+        image.regions(start).for_each(|region| commands.copy_to_image(texels, *image.handle, FOR_COPY, region));
+    }
+    commands.transition(images.iter().map(|(image, _)| image.change([FOR_COPY, image.layout])));
+}
+
+/// The reverse of [`fill_from`].
+pub(crate) fn copy_into(commands: Commands, images: &[(&Image, u64)], texels: vk::Buffer) {
+    const FOR_COPY: Layout = Layout::TRANSFER_SRC_OPTIMAL;
+    commands.transition(images.iter().map(|(image, _)| image.change([image.layout, FOR_COPY])));
+    for &(image, start) in images {
+        image.regions(start).for_each(|region| commands.copy_from_image(*image.handle, FOR_COPY, texels, region));
+    }
+    commands.transition(images.iter().map(|(image, _)| image.change([FOR_COPY, image.layout])));
+}
+
 impl Image {
-    pub fn new(context: &Context, description: &model::Image, (usage, general): (Usage, bool)) -> Result<Self> {
+    /// Without memory.
+    fn new(context: &Context, description: &model::Image, (usage, general): (Usage, bool)) -> Result<Self> {
         let (adapter, device) = (context.adapter(), context.device());
         let mut info = image_create_info(description);
         info.usage |= usage;
@@ -86,20 +133,14 @@ impl Image {
             *end = segment.0 + segment.1;
             Some(segment)
         };
-        let placement = Placement::Like(vk::MemoryPropertyFlags::from_bits_truncate(description.memory.properties));
-        // SAFETY: the device supports this image, and its memory meets its requirements.
-        unsafe {
-            let handle = Owned::new(device, device.create_image(&info, None)?);
-            let memory = Owned::allocate(device, device.get_image_memory_requirements(*handle), placement, false)?;
-            device.bind_image_memory(*handle, *memory, 0)?;
-            Ok(Self {
-                handle,
-                _memory: memory,
-                description: description.clone(),
-                layout: if general || usage.is_empty() { Layout::GENERAL } else { Layout::SHADER_READ_ONLY_OPTIMAL },
-                segments: description.planes.iter().scan(0, place).collect(),
-            })
-        }
+        Ok(Self {
+            // SAFETY: the device supports this image.
+            handle: unsafe { Owned::new(device, device.create_image(&info, None)?) },
+            tiling: info.tiling,
+            description: description.clone(),
+            layout: if general || usage.is_empty() { Layout::GENERAL } else { Layout::SHADER_READ_ONLY_OPTIMAL },
+            segments: description.planes.iter().scan(0, place).collect(),
+        })
     }
 
     /// The size of a buffer for its texels.
@@ -107,36 +148,23 @@ impl Image {
         self.segments.last().map_or(0, |(offset, size)| offset + size)
     }
 
-    fn transition(&self, commands: Commands, layouts: [Layout; 2]) {
+    /// A change of the whole image from one layout to another.
+    fn change(&self, layouts: [Layout; 2]) -> (vk::Image, vk::ImageSubresourceRange, [Layout; 2]) {
         let everything = vk::ImageSubresourceRange {
             aspect_mask: vk::ImageAspectFlags::from_bits_truncate(self.description.aspects()),
             level_count: self.description.levels,
             layer_count: self.description.layers,
             ..Default::default()
         };
-        commands.transition([(*self.handle, everything, layouts)]);
+        (*self.handle, everything, layouts)
     }
 
-    fn regions(&self) -> impl Iterator<Item = vk::BufferImageCopy> {
+    fn regions(&self, start: u64) -> impl Iterator<Item = vk::BufferImageCopy> {
         self.description
             .planes
             .iter()
             .zip(&self.segments)
-            .map(|(plane, (offset, _))| plane_copy(&self.description, plane, *offset))
-    }
-
-    pub fn fill_from(&self, commands: Commands, texels: vk::Buffer) {
-        self.transition(commands, [Layout::UNDEFINED, Layout::TRANSFER_DST_OPTIMAL]);
-        self.regions()
-            .for_each(|region| commands.copy_to_image(texels, *self.handle, Layout::TRANSFER_DST_OPTIMAL, region));
-        self.transition(commands, [Layout::TRANSFER_DST_OPTIMAL, self.layout]);
-    }
-
-    pub fn copy_into(&self, commands: Commands, texels: vk::Buffer) {
-        self.transition(commands, [self.layout, Layout::TRANSFER_SRC_OPTIMAL]);
-        self.regions()
-            .for_each(|region| commands.copy_from_image(*self.handle, Layout::TRANSFER_SRC_OPTIMAL, texels, region));
-        self.transition(commands, [Layout::TRANSFER_SRC_OPTIMAL, self.layout]);
+            .map(move |(plane, (offset, _))| plane_copy(&self.description, plane, start + offset))
     }
 
     pub fn view(

@@ -1,6 +1,8 @@
 //! Rebuilds a dispatch on a device and runs it.
 
 mod adapter;
+mod blocks;
+mod buffers;
 mod capabilities;
 mod context;
 mod descriptors;

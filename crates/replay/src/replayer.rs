@@ -85,7 +85,8 @@ impl<'a> Replayer<'a> {
         let mut push_constants =
             if module.push_constant_extent(&entry) != Some(0) { dispatch.push_constants.clone() } else { Vec::new() };
         resources.relocation.apply(&mut push_constants);
-        let descriptors = Descriptors::new(&context, dispatch, &resources, push_constants.len() as u32)?;
+        let descriptors =
+            Descriptors::new(&context, dispatch, &resources, push_constants.len() as u32, requirements.after_bind)?;
         let pipeline =
             pipeline::create(&context, dispatch, &plain, *descriptors.layout, &requirements, &resources.relocation)?;
         let queries = Owned::timestamps(context.device(), 2 * MAX_BATCH)?;

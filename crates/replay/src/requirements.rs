@@ -15,6 +15,8 @@ pub(crate) struct Requirements {
     pub extensions: Names,
     /// The size to ask the pipeline for.
     pub subgroup_size: Option<u32>,
+    /// It has more descriptors than ordinary sets may hold, so they go in sets that can be updated after binding.
+    pub after_bind: bool,
     /// Where the replay differs from the program.
     pub notes: Vec<String>,
 }
@@ -228,8 +230,59 @@ impl Gatherer<'_> {
         }
     }
 
-    fn limits(&mut self, module: &Module, entry: &EntryPoint) {
+    fn descriptor_counts(&mut self) {
         use DescriptorKind::*;
+        let (bindings, plain, bindless) =
+            (&self.dispatch.bindings, &self.adapter.properties.limits, &self.adapter.indexing);
+        let count = |kinds: &[DescriptorKind]| -> u64 {
+            bindings
+                .iter()
+                .filter(|binding| kinds.contains(&binding.kind))
+                .map(|binding| u64::from(binding.count))
+                .sum()
+        };
+        let needs = [
+            (
+                "maxPerStageDescriptorSamplers",
+                count(&[Sampler, CombinedImageSampler]),
+                plain.max_per_stage_descriptor_samplers,
+                bindless.max_per_stage_descriptor_update_after_bind_samplers,
+            ),
+            (
+                "maxPerStageDescriptorUniformBuffers",
+                count(&[UniformBuffer]),
+                plain.max_per_stage_descriptor_uniform_buffers,
+                bindless.max_per_stage_descriptor_update_after_bind_uniform_buffers,
+            ),
+            (
+                "maxPerStageDescriptorStorageBuffers",
+                count(&[StorageBuffer]),
+                plain.max_per_stage_descriptor_storage_buffers,
+                bindless.max_per_stage_descriptor_update_after_bind_storage_buffers,
+            ),
+            (
+                "maxPerStageDescriptorSampledImages",
+                count(&[SampledImage, CombinedImageSampler, UniformTexelBuffer]),
+                plain.max_per_stage_descriptor_sampled_images,
+                bindless.max_per_stage_descriptor_update_after_bind_sampled_images,
+            ),
+            (
+                "maxPerStageDescriptorStorageImages",
+                count(&[StorageImage, StorageTexelBuffer]),
+                plain.max_per_stage_descriptor_storage_images,
+                bindless.max_per_stage_descriptor_update_after_bind_storage_images,
+            ),
+        ];
+        for (name, needed, plain, bindless) in needs {
+            self.found.after_bind |= needed > plain.into();
+            self.limit(name, needed, plain.max(bindless));
+        }
+        if self.found.after_bind && self.adapter.minor < 2 {
+            self.want_extension("VK_EXT_descriptor_indexing");
+        }
+    }
+
+    fn limits(&mut self, module: &Module, entry: &EntryPoint) {
         let (dispatch, limits) = (self.dispatch, &self.adapter.properties.limits);
         let sets = dispatch.bindings.last().map_or(0, |binding| binding.set + 1);
         self.limit("maxBoundDescriptorSets", sets.into(), limits.max_bound_descriptor_sets);
@@ -246,36 +299,16 @@ impl Gatherer<'_> {
             self.limit("maxComputeWorkGroupSize", side.into(), limits.max_compute_work_group_size[axis]);
         }
 
-        let of_kinds =
-            |kinds: &'static [DescriptorKind]| dispatch.bindings.iter().filter(|binding| kinds.contains(&binding.kind));
-        for (name, kinds, limit) in [
-            (
-                "maxPerStageDescriptorSamplers",
-                &[Sampler, CombinedImageSampler][..],
-                limits.max_per_stage_descriptor_samplers,
-            ),
-            ("maxPerStageDescriptorUniformBuffers", &[UniformBuffer], limits.max_per_stage_descriptor_uniform_buffers),
-            ("maxPerStageDescriptorStorageBuffers", &[StorageBuffer], limits.max_per_stage_descriptor_storage_buffers),
-            (
-                "maxPerStageDescriptorSampledImages",
-                &[SampledImage, CombinedImageSampler, UniformTexelBuffer],
-                limits.max_per_stage_descriptor_sampled_images,
-            ),
-            (
-                "maxPerStageDescriptorStorageImages",
-                &[StorageImage, StorageTexelBuffer],
-                limits.max_per_stage_descriptor_storage_images,
-            ),
-        ] {
-            self.limit(name, of_kinds(kinds).map(|binding| u64::from(binding.count)).sum(), limit);
-        }
+        self.descriptor_counts();
         for (binding, descriptor) in dispatch.descriptors() {
             let Some(range) = descriptor.buffer else { continue };
             match (binding.kind, range.format.and_then(shaderprof_capture::texel_bytes)) {
                 (_, Some(texel)) => {
                     self.limit("maxTexelBufferElements", range.size / texel, limits.max_texel_buffer_elements)
                 }
-                (UniformBuffer, _) => self.limit("maxUniformBufferRange", range.size, limits.max_uniform_buffer_range),
+                (DescriptorKind::UniformBuffer, _) => {
+                    self.limit("maxUniformBufferRange", range.size, limits.max_uniform_buffer_range)
+                }
                 _ => self.limit("maxStorageBufferRange", range.size, limits.max_storage_buffer_range),
             }
         }

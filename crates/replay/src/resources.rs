@@ -1,93 +1,91 @@
 //! A dispatch's buffers and images on the device: filled, restored and read back.
+//!
+//! They share blocks of memory, and are copied a block at a time, so the numbers of allocations and
+//! of submits follow their bytes and not their count.
 
+use std::cell::{Cell, OnceCell};
 use std::io::{self, Read};
 
-use shaderprof_capture::{Contents, DescriptorKind, Dispatch, Part, Relocation, Side};
-use shaderprof_gpu::{Buffer, Commands, Placement};
+use shaderprof_capture::{Contents, Dispatch, Part, Relocation, Side, Stream};
+use shaderprof_gpu::{Access, Buffer, Commands, Owned, PLANE_ALIGNMENT, Placement};
 use vulkanalia::vk::{self, BufferUsageFlags as Usage};
 
-use crate::images::{Image, image_uses};
-use crate::transfer::{Segment, Transfer};
+use crate::blocks::{Block, Blocks, Place};
+use crate::buffers::{self, BufferKind};
+use crate::images::{self, Image};
+use crate::transfer::{Pages, Segment, Transfer};
 use crate::{Context, Result};
 
 pub(crate) const DEVICE_LOCAL: Placement = Placement::Like(vk::MemoryPropertyFlags::DEVICE_LOCAL);
-/// No device asks for more alignment of a descriptor's offset.
-const MAX_ALIGNMENT: u64 = 256;
-
-pub(crate) struct PlacedBuffer {
-    pub buffer: Buffer,
-    /// The contents start here, which makes every binding's offset aligned.
-    pub start: u64,
-}
 
 pub(crate) struct Resources {
-    pub buffers: Vec<PlacedBuffer>,
+    buffer_layout: Blocks<BufferKind>,
+    /// One for each block of `buffer_layout`.
+    blocks: Vec<Buffer>,
+    // Dropped in this order.
     pub images: Vec<Image>,
-    /// The inputs of what the shader may write.
-    pristine: Vec<(Part, Buffer)>,
+    _image_memory: Vec<Owned<vk::DeviceMemory>>,
+    /// Where the images' texels lie while they are in buffers. A block's kind says whether the shader may write them.
+    texel_layout: Blocks<bool>,
+    /// The inputs of the blocks that the shader may write, each with its block's index.
+    pristine_blocks: Vec<(usize, Buffer)>,
+    pristine_texels: Vec<(usize, Buffer)>,
+    /// Images are read back through this buffer, which holds the texels of one block.
+    readback: OnceCell<Buffer>,
+    block_in_readback: Cell<Option<usize>>,
+    pages: Pages,
     /// From the program's addresses to ours, and back.
     pub relocation: Relocation,
     back: Relocation,
     transfer: Transfer,
 }
 
-/// A buffer's usage, and the offsets in it with the alignment that each needs.
-type BufferUse = (Usage, Vec<(u64, u64)>);
-
-fn buffer_uses(context: &Context, dispatch: &Dispatch) -> Vec<BufferUse> {
-    let limits = &context.adapter().properties.limits;
-    let mut uses = vec![(Usage::empty(), Vec::new()); dispatch.buffers.len()];
-    for (binding, range) in
-        dispatch.descriptors().filter_map(|(binding, descriptor)| Some((binding, descriptor.buffer?)))
-    {
-        let (usage, alignment) = match binding.kind {
-            DescriptorKind::UniformBuffer => (Usage::UNIFORM_BUFFER, limits.min_uniform_buffer_offset_alignment),
-            DescriptorKind::UniformTexelBuffer => {
-                (Usage::UNIFORM_TEXEL_BUFFER, limits.min_texel_buffer_offset_alignment)
-            }
-            DescriptorKind::StorageTexelBuffer => {
-                (Usage::STORAGE_TEXEL_BUFFER, limits.min_texel_buffer_offset_alignment)
-            }
-            _ => (Usage::STORAGE_BUFFER, limits.min_storage_buffer_offset_alignment),
-        };
-        uses[range.buffer].0 |= usage;
-        uses[range.buffer].1.push((range.offset, alignment));
-    }
-    for range in &dispatch.addresses {
-        uses[range.buffer].0 |= Usage::SHADER_DEVICE_ADDRESS;
-    }
-    uses
-}
-
 impl Resources {
     pub fn new(context: &Context, dispatch: &Dispatch) -> Result<Self> {
-        let place = |(described, (usage, offsets)): (&shaderprof_capture::Buffer, BufferUse)| {
-            let aligns =
-                |start: &u64| offsets.iter().all(|(offset, alignment)| (start + offset).is_multiple_of(*alignment));
-            let start = (0..MAX_ALIGNMENT).find(aligns).ok_or_else(|| {
-                context
-                    .adapter()
-                    .lacks("a buffer offset alignment (minStorageBufferOffsetAlignment) that fits overlapping bindings")
-            })?;
-            let placement = Placement::Like(vk::MemoryPropertyFlags::from_bits_truncate(described.memory.properties));
-            Ok(PlacedBuffer { buffer: allocate(context, start + described.size, usage, placement)?, start })
+        let buffer_layout = buffers::lay_out(context.adapter(), dispatch)?;
+        let create = |block: &Block<BufferKind>| {
+            allocate(context, block.size, block.kind.usage, Placement::Like(block.kind.memory))
         };
-        let buffers: Vec<_> =
-            dispatch.buffers.iter().zip(buffer_uses(context, dispatch)).map(place).collect::<Result<_>>()?;
-        let images =
-            dispatch.images.iter().zip(image_uses(dispatch)).map(|(image, uses)| Image::new(context, image, uses));
+        let blocks: Vec<Buffer> = buffer_layout.blocks.iter().map(create).collect::<Result<_>>()?;
         let relocation = Relocation::new(dispatch.addresses.iter().map(|range| {
-            let placed = &buffers[range.buffer];
-            (range.address, range.size, placed.buffer.address + placed.start + range.offset)
+            let Place { block, start } = buffer_layout.places[range.buffer];
+            (range.address, range.size, blocks[block].address + start + range.offset)
         }));
+
+        let (images, image_memory) = images::create(context, dispatch)?;
+        let (writable, mut texel_layout) = (dispatch.writable_parts(), Blocks::new());
+        for (index, image) in images.iter().enumerate() {
+            let is_writable = writable.contains(&Part::Image(index));
+            texel_layout.add(is_writable, image.packed_size(), |free| free.next_multiple_of(PLANE_ALIGNMENT));
+        }
+        let sizes = blocks.iter().map(|block| block.size).chain(texel_layout.blocks.iter().map(|block| block.size));
         Ok(Self {
-            images: images.collect::<Result<_>>()?,
-            buffers,
-            pristine: Vec::new(),
+            transfer: Transfer::new(context, sizes.max().unwrap_or(0))?,
+            buffer_layout,
+            blocks,
+            images,
+            _image_memory: image_memory,
+            texel_layout,
+            pristine_blocks: Vec::new(),
+            pristine_texels: Vec::new(),
+            readback: OnceCell::new(),
+            block_in_readback: Cell::new(None),
+            pages: Pages::default(),
             back: relocation.inverse(),
             relocation,
-            transfer: Transfer::new(context, dispatch.parts().map(|part| dispatch.size_of(part)).max().unwrap_or(0))?,
         })
+    }
+
+    /// The device's buffer that holds one of the dispatch's, and the offset at which it starts there.
+    pub fn buffer(&self, index: usize) -> (vk::Buffer, u64) {
+        let Place { block, start } = self.buffer_layout.places[index];
+        (self.blocks[block].handle(), start)
+    }
+
+    /// The images of a block of texels, each with its offset there.
+    fn images_in(&self, block: usize) -> Vec<(&Image, u64)> {
+        let Blocks { blocks, places, .. } = &self.texel_layout;
+        blocks[block].members.iter().map(|&index| (&self.images[index], places[index].start)).collect()
     }
 
     /// With `restorable`, a second copy is kept of what the shader may write.
@@ -99,48 +97,68 @@ impl Resources {
         restorable: bool,
         progress: &dyn Fn(u64),
     ) -> Result<()> {
-        let writable = dispatch.writable_parts();
-        for part in dispatch.parts() {
-            let mut source = contents.open(part, Side::Input)?.unwrap_or_else(|| Box::new(io::repeat(0)));
-            let keep = restorable && writable.contains(&part);
-            let spare = match part {
-                Part::Buffer(index) => {
-                    let PlacedBuffer { buffer, start } = &self.buffers[index];
-                    let spare =
-                        keep.then(|| allocate(context, buffer.size, Usage::empty(), DEVICE_LOCAL)).transpose()?;
-                    let targets: Vec<_> = spare.iter().chain([buffer]).map(Buffer::handle).collect();
-                    let segment = (*start, buffer.size - start);
-                    self.transfer.upload(
-                        context,
-                        &mut self.relocation.stream(source),
-                        &targets,
-                        &[segment],
-                        progress,
-                    )?;
-                    spare
+        self.forget_reads();
+        let input =
+            |part| io::Result::<Stream>::Ok(contents.open(part, Side::Input)?.unwrap_or(Box::new(io::repeat(0))));
+        let new_copy = |size| allocate(context, size, Usage::empty(), DEVICE_LOCAL);
+        for (index, block) in self.buffer_layout.blocks.iter().enumerate() {
+            let pristine = (restorable && block.kind.writable).then(|| new_copy(block.size)).transpose()?;
+            let targets = pristine.iter().chain([&self.blocks[index]]).map(Buffer::handle).collect();
+            let mut upload = self.transfer.upload(context, targets, progress);
+            for &buffer in &block.members {
+                let segment = (self.buffer_layout.places[buffer].start, dispatch.buffers[buffer].size);
+                upload.add(segment, &mut self.relocation.stream(input(Part::Buffer(buffer))?))?;
+            }
+            upload.finish()?;
+            self.pristine_blocks.extend(pristine.map(|pristine| (index, pristine)));
+        }
+        for (index, block) in self.texel_layout.blocks.iter().enumerate() {
+            let texels = new_copy(block.size)?;
+            let mut upload = self.transfer.upload(context, vec![texels.handle()], progress);
+            for &image in &block.members {
+                let (start, mut source) = (self.texel_layout.places[image].start, input(Part::Image(image))?);
+                for &(offset, size) in &self.images[image].segments {
+                    upload.add((start + offset, size), &mut source)?;
                 }
-                Part::Image(index) => {
-                    let image = &self.images[index];
-                    let texels = allocate(context, image.packed_size(), Usage::empty(), DEVICE_LOCAL)?;
-                    self.transfer.upload(context, &mut source, &[texels.handle()], &image.segments, progress)?;
-                    context.run(|commands| image.fill_from(commands, texels.handle()))?;
-                    keep.then_some(texels)
-                }
-            };
-            self.pristine.extend(spare.map(|spare| (part, spare)));
+            }
+            upload.finish()?;
+            context.run(|commands| images::fill_from(commands, &self.images_in(index), texels.handle()))?;
+            self.pristine_texels.extend((restorable && block.kind).then_some((index, texels)));
         }
         Ok(())
     }
 
+    /// Is recorded before every run, whether or not there is anything to put back.
     pub fn restore(&self, commands: Commands) {
-        for (part, pristine) in &self.pristine {
-            match *part {
-                Part::Buffer(index) => {
-                    commands.copy((pristine.handle(), 0), (self.buffers[index].buffer.handle(), 0), pristine.size)
-                }
-                Part::Image(index) => self.images[index].fill_from(commands, pristine.handle()),
-            }
+        self.forget_reads();
+        for (block, pristine) in &self.pristine_blocks {
+            commands.copy((pristine.handle(), 0), (self.blocks[*block].handle(), 0), pristine.size);
         }
+        for (block, texels) in &self.pristine_texels {
+            images::fill_from(commands, &self.images_in(*block), texels.handle());
+        }
+    }
+
+    /// Records the overwriting of these whole images with `word`, by way of a buffer that [`Self::readback`] gave.
+    pub fn overwrite_images(&self, commands: Commands, indices: &[usize], scratch: vk::Buffer, word: u32) {
+        commands.fill((scratch, 0), vk::WHOLE_SIZE, word);
+        commands.barrier(Access::ALL, Access::ALL);
+        images::fill_from(commands, &Vec::from_iter(indices.iter().map(|&index| (&self.images[index], 0))), scratch);
+    }
+
+    /// A buffer that is large enough for any block of texels.
+    pub fn readback(&self, context: &Context) -> Result<&Buffer> {
+        if let Some(buffer) = self.readback.get() {
+            return Ok(buffer);
+        }
+        let size = self.texel_layout.blocks.iter().map(|block| block.size).fold(4, u64::max).next_multiple_of(4);
+        let buffer = allocate(context, size, Usage::empty(), DEVICE_LOCAL)?;
+        Ok(self.readback.get_or_init(|| buffer))
+    }
+
+    fn forget_reads(&self) {
+        self.block_in_readback.set(None);
+        self.pages.clear();
     }
 
     /// Lends a stream of these ranges of a part's contents, with addresses as the program had them.
@@ -153,16 +171,21 @@ impl Resources {
     ) -> Result<T> {
         match part {
             Part::Buffer(index) => {
-                let PlacedBuffer { buffer, start } = &self.buffers[index];
+                let Place { block, start } = self.buffer_layout.places[index];
                 let segments: Vec<Segment> = ranges.iter().map(|(offset, size)| (start + offset, *size)).collect();
-                Ok(read(&mut self.back.stream(self.transfer.download(context, buffer.handle(), &segments)))?)
+                let bytes = self.pages.read(&self.transfer, context, &self.blocks[block], &segments)?;
+                Ok(read(&mut self.back.stream(bytes))?)
             }
             Part::Image(index) => {
-                let image = &self.images[index];
-                let texels = allocate(context, image.packed_size(), Usage::empty(), DEVICE_LOCAL)?;
-                context.run(|commands| image.copy_into(commands, texels.handle()))?;
-                let segments: Vec<Segment> = ranges.iter().flat_map(|&range| within(&image.segments, range)).collect();
-                Ok(read(&mut self.transfer.download(context, texels.handle(), &segments))?)
+                let (Place { block, start }, texels) = (self.texel_layout.places[index], self.readback(context)?);
+                if self.block_in_readback.get() != Some(block) {
+                    self.forget_reads();
+                    context.run(|commands| images::copy_into(commands, &self.images_in(block), texels.handle()))?;
+                    self.block_in_readback.set(Some(block));
+                }
+                let segments = ranges.iter().flat_map(|&range| within(&self.images[index].segments, range));
+                let segments: Vec<Segment> = segments.map(|(offset, size)| (start + offset, size)).collect();
+                Ok(read(&mut self.pages.read(&self.transfer, context, texels, &segments)?)?)
             }
         }
     }

@@ -87,7 +87,7 @@ fn a_manifest_that_does_not_fit_is_refused_with_the_reason() {
         ("\"size\": 1000", "\"size\": 9000000000000", "the limit is 1099511627776"),
         ("\"offset\": 0", "\"offset\": 18446744073709551615", "set 0 binding 0 does not fit"),
         ("\"count\": 1", "\"count\": 4000000000", "the number of its descriptors is 4000000000"),
-        ("\"version\": 1", "\"version\": 2", "upgrade shaderprof"),
+        ("\"version\": 1", "\"version\": 3", "upgrade shaderprof"),
         ("\"main\"", "\"other\"", "does not have the hash"),
         ("buffer-0.in.zst", "../../escape", "belongs to no resource"),
     ] {

@@ -123,7 +123,8 @@ impl Job {
             self.state.addressable = self.reached(&dispatch, &sources, copies)?;
             sources = self.state.describe(&mut dispatch)?;
         }
-        let is_stored = |span: &Span| span.find_in(&sources.buffers).is_some() || sources.images.contains(&span.memory);
+        let images: BTreeSet<usize> = sources.images.iter().copied().collect();
+        let is_stored = |span: &Span| span.find_in(&sources.buffers).is_some() || images.contains(&span.memory);
         if self.doubtful.iter().any(is_stored) {
             dispatch.notes.push(DOUBTFUL.into());
         }

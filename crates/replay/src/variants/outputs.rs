@@ -7,13 +7,11 @@ use std::time::{Duration, Instant};
 use shaderprof_capture::{Binding, Descriptor, DescriptorKind, Dispatch, Mismatch, Part};
 use shaderprof_gpu::{Access, Commands};
 use shaderprof_spirv::Variable;
-use vulkanalia::prelude::v1_1::*;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::numbers::{Tally, Typing, Window, format_scalar};
 use super::{Bench, Tolerance};
 use crate::Result;
-use crate::resources::{DEVICE_LOCAL, allocate};
 
 /// Far from usual values as an integer and as a float of any width.
 const FILLER: u8 = 0xcd;
@@ -50,6 +48,19 @@ impl Outputs {
 fn repeats() -> impl Iterator<Item = usize> {
     let started = Instant::now();
     (1..RUNS).take_while(move |&run| run == 1 || started.elapsed() < RUNS_BUDGET)
+}
+
+/// Sorts ranges, and makes one of those that overlap.
+fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    ranges
 }
 
 /// Where a descriptor's bytes lie in its part.
@@ -128,12 +139,13 @@ impl Bench<'_> {
 
     /// Also gives a digest of the present contents.
     fn compare(&self, number: usize, expected: &Snapshot, mut tally: Tally) -> Result<(Option<Mismatch>, u64)> {
-        let mut digest = Xxh3::new();
+        let (mut digest, mut windows) = (Xxh3::new(), None);
         for (&part, old) in expected {
             let new = self.contents(part)?;
             digest.update(&new);
             if *old != new {
-                tally.add(&self.windows(number, part), old, &new);
+                let windows = windows.get_or_insert_with(|| self.windows(number));
+                tally.add(windows.get(&part).map_or(&[], Vec::as_slice), old, &new);
             }
         }
         Ok((tally.found, digest.digest()))
@@ -144,13 +156,12 @@ impl Bench<'_> {
         self.variants[number].variables.iter().filter(move |variable| (variable.set, variable.binding) == key)
     }
 
-    /// The ways into a part, typed as the dispatch's own shader sees them. Those that are stored through come first.
-    fn windows(&self, number: usize, part: Part) -> Vec<Window> {
+    /// The ways into each part, typed as the dispatch's own shader sees them. Those that are stored through come first.
+    fn windows(&self, number: usize) -> BTreeMap<Part, Vec<Window>> {
         let dispatch = self.replayer.dispatch();
         let is_stored = |number, binding| self.variables_of(number, binding).any(|variable| variable.is_stored);
-        let mut bound: Vec<_> =
-            dispatch.descriptors().filter(|(binding, d)| binding.writable && d.part() == Some(part)).collect();
-        bound.sort_by_key(|(binding, _)| (!is_stored(0, binding), !is_stored(number, binding)));
+        let mut bound: Vec<_> = dispatch.descriptors().filter(|(binding, _)| binding.writable).collect();
+        bound.sort_by_cached_key(|(binding, _)| (!is_stored(0, binding), !is_stored(number, binding)));
         let bound = bound.into_iter().filter_map(|(binding, descriptor)| {
             let typing =
                 match descriptor.image.map(|view| view.format).or(descriptor.buffer.and_then(|range| range.format)) {
@@ -162,18 +173,19 @@ impl Bench<'_> {
                     }
                 };
             let element = if binding.count > 1 { format!("[{}]", descriptor.element) } else { String::new() };
-            Some((format!("{}.{}{element}", binding.set, binding.binding), range_of(dispatch, descriptor)?.1, typing))
+            Some((format!("{}.{}{element}", binding.set, binding.binding), range_of(dispatch, descriptor)?, typing))
         });
-        let addressed = dispatch.addresses.iter().filter(|range| Part::Buffer(range.buffer) == part).map(|range| {
-            let typing = Typing::Uniform(self.variants[0].module.addressed_scalar());
-            (format!("address {:#x}", range.address), range.offset..range.offset + range.size, typing)
+        let scalar = self.variants[0].module.addressed_scalar();
+        let addressed = dispatch.addresses.iter().map(|range| {
+            let bytes = (Part::Buffer(range.buffer), range.offset..range.offset + range.size);
+            (format!("address {:#x}", range.address), bytes, Typing::Uniform(scalar))
         });
-        let window = |(name, range, typing): (_, Range<u64>, _)| Window {
-            name,
-            range: range.start as usize..range.end as usize,
-            typing,
-        };
-        bound.chain(addressed).map(window).collect()
+        let mut windows = BTreeMap::<Part, Vec<Window>>::new();
+        for (name, (part, range), typing) in bound.chain(addressed) {
+            let range = range.start as usize..range.end as usize;
+            windows.entry(part).or_default().push(Window { name, range, typing });
+        }
+        windows
     }
 
     /// What the dispatch's own shader may write and never reads: whole images, and whole words of buffers.
@@ -193,10 +205,12 @@ impl Bench<'_> {
             read.entry(Part::Buffer(range.buffer)).or_default().push(range.offset..range.offset + range.size);
         }
         written.retain(|part, ranges| {
-            let read = read.get(part).map_or(&[][..], Vec::as_slice);
-            ranges.retain(|range| read.iter().all(|read| read.end <= range.start || range.end <= read.start));
+            let read = joined(read.remove(part).unwrap_or_default());
+            let next_read = |range: &Range<u64>| read.get(read.partition_point(|read| read.end <= range.start));
+            ranges.retain(|range| next_read(range).is_none_or(|read| range.end <= read.start));
+            *ranges = joined(std::mem::take(ranges));
             if let Part::Buffer(index) = *part {
-                let start = self.replayer.resources().buffers[index].start;
+                let start = self.replayer.resources().buffer(index).1;
                 for range in ranges.iter_mut() {
                     let first = (start + range.start).next_multiple_of(4) - start;
                     *range = first..first + range.end.saturating_sub(first) / 4 * 4;
@@ -210,30 +224,22 @@ impl Bench<'_> {
 
     fn run_refilled(&self, number: usize) -> Result<()> {
         let (unread, resources) = (self.unread(), self.replayer.resources());
-        let images = unread.keys().filter_map(|part| if let Part::Image(index) = part { Some(*index) } else { None });
-        let size = images.map(|index| resources.images[index].packed_size()).fold(4, u64::max).next_multiple_of(4);
-        let texels = allocate(self.replayer.context(), size, vk::BufferUsageFlags::empty(), DEVICE_LOCAL)?;
-        let fill = |commands: Commands, buffer, offset, size| {
-            // SAFETY: the range is of whole words inside a buffer that takes transfers.
-            unsafe {
-                commands.device.cmd_fill_buffer(commands.handle, buffer, offset, size, u32::from_ne_bytes([FILLER; 4]))
-            };
-            commands.barrier(Access::ALL, Access::ALL);
-        };
+        let (word, scratch) = (u32::from_ne_bytes([FILLER; 4]), resources.readback(self.replayer.context())?.handle());
         let refill = |commands: Commands| {
             commands.barrier(Access::ALL, Access::ALL);
-            fill(commands, texels.handle(), 0, size);
+            let mut images = Vec::new();
             for (part, ranges) in &unread {
                 match *part {
-                    Part::Image(index) => resources.images[index].fill_from(commands, texels.handle()),
+                    Part::Image(index) => images.push(index),
                     Part::Buffer(index) => {
-                        let placed = &resources.buffers[index];
+                        let (buffer, start) = resources.buffer(index);
                         for range in ranges {
-                            fill(commands, placed.buffer.handle(), placed.start + range.start, range.end - range.start);
+                            commands.fill((buffer, start + range.start), range.end - range.start, word);
                         }
                     }
                 }
             }
+            resources.overwrite_images(commands, &images, scratch, word);
         };
         self.replayer.run_each(&[self.launch(number)], |_| (), refill).map(drop)
     }
