@@ -1,4 +1,4 @@
-//! Device addresses inside data.
+//! Device addresses inside data and modules.
 //!
 //! Nothing says which bytes are pointers. Any 64-bit value at a multiple of 4 bytes that points
 //! into a known buffer is taken for one; checking the replay's outputs catches a wrong guess.
@@ -7,6 +7,9 @@ use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read};
 
 use serde::{Deserialize, Serialize};
+use shaderprof_spirv::{ConstantAddress, Module};
+
+use crate::Shader;
 
 const CHUNK: usize = 1 << 16;
 
@@ -25,6 +28,12 @@ struct Entry {
     size: u64,
     to: u64,
     index: usize,
+}
+
+impl Entry {
+    fn moved(&self, address: u64) -> u64 {
+        self.to.wrapping_add(address - self.from)
+    }
 }
 
 /// A table from old address ranges to new ones.
@@ -57,8 +66,34 @@ impl Relocation {
 
     /// A pointer to a buffer's end counts, unless another buffer starts there.
     fn find(&self, address: u64) -> Option<&Entry> {
-        let last = self.entries.partition_point(|entry| entry.from <= address).checked_sub(1)?;
-        Some(&self.entries[self.furthest[last]]).filter(|entry| address - entry.from <= entry.size)
+        self.find_between(address, address)
+    }
+
+    fn find_between(&self, lowest: u64, highest: u64) -> Option<&Entry> {
+        let last = self.entries.partition_point(|entry| entry.from <= highest).checked_sub(1)?;
+        Some(&self.entries[self.furthest[last]]).filter(|entry| lowest.saturating_sub(entry.from) <= entry.size)
+    }
+
+    /// The pointers among the constants of `module` under the specialization of `shader`, each with its range.
+    fn in_module(&self, module: &Module, shader: &Shader) -> Vec<(ConstantAddress, &Entry)> {
+        if self.entries.is_empty() {
+            return Vec::new();
+        }
+        let has_buffer = |lowest, highest| self.find_between(lowest, highest).is_some();
+        let found = module.constant_addresses(|id| shader.constant(id), has_buffer);
+        found.into_iter().filter_map(|found| Some((found, self.find(found.address)?))).collect()
+    }
+
+    /// The ranges that a module's constants point into, under the specialization of `shader`.
+    pub fn module_targets(&self, module: &Module, shader: &Shader) -> Vec<usize> {
+        self.in_module(module, shader).into_iter().map(|(_, entry)| entry.index).collect()
+    }
+
+    /// `module` with every pointer among its constants rewritten, if it has any under the specialization of `shader`.
+    pub fn apply_to_module(&self, module: &Module, shader: &Shader) -> Result<Option<Module>, shaderprof_spirv::Error> {
+        let moved = |(found, entry): (ConstantAddress, &Entry)| (found, entry.moved(found.address));
+        let moved: Vec<_> = self.in_module(module, shader).into_iter().map(moved).collect();
+        (!moved.is_empty()).then(|| module.with_addresses(&moved)).transpose()
     }
 
     /// The first pointer at or after `at`: its offset, value and range.
@@ -92,7 +127,7 @@ impl Relocation {
         let mut end = 0;
         while let Some((at, value, entry)) = self.next_pointer(bytes, end) {
             end = at + 8;
-            bytes[at..end].copy_from_slice(&entry.to.wrapping_add(value - entry.from).to_le_bytes());
+            bytes[at..end].copy_from_slice(&entry.moved(value).to_le_bytes());
         }
         end
     }

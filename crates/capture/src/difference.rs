@@ -1,12 +1,14 @@
 //! How one set of outputs differs from another. These fields are in the JSON of `replay` and `compare`.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Between a replay and the program.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
     /// Where the first differing byte is: `SET.BINDING`, or a buffer's address.
     pub binding: String,
+    /// In an array of descriptors, the one that the offset counts from.
+    pub element: Option<u32>,
     pub first_offset: u64,
     pub bytes: u64,
     /// The data's type is not known, so the largest difference of a word is given both ways.

@@ -9,6 +9,7 @@ mod probes;
 mod program;
 mod recording;
 mod terminal;
+mod worker;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

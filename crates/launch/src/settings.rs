@@ -12,6 +12,7 @@ const DRAWS: &str = "SHADERPROF_DRAWS";
 const ISOLATE: &str = "SHADERPROF_ISOLATE";
 const SKIP: &str = "SHADERPROF_SKIP";
 const FRAMES: &str = "SHADERPROF_FRAMES";
+const KILL_AFTER: &str = "SHADERPROF_KILL_AFTER";
 const ZONES: &str = "SHADERPROF_ZONES";
 const HEATMAP: &str = "SHADERPROF_HEATMAP";
 const PROBE: &str = "SHADERPROF_PROBE";
@@ -32,6 +33,8 @@ pub struct Tracing {
     pub max_bytes: Option<u64>,
     /// The first process replaces an earlier file, where otherwise all add to it.
     pub replace: bool,
+    /// A process with probes kills itself after this many seconds. Only `profile` sets it, for its unseen runs.
+    pub kill_after_s: Option<u64>,
     pub probing: Probing,
 }
 
@@ -156,6 +159,7 @@ impl Settings {
             frames: number(FRAMES)?,
             max_bytes: number("VKSP_TRACE_MAX_SIZE")?.map(|kib| kib.saturating_mul(1024)),
             replace: ours.is_none(),
+            kill_after_s: number(KILL_AFTER)?,
             probing: Probing {
                 zones: flag(ZONES),
                 heatmap: flag(HEATMAP),
@@ -193,6 +197,7 @@ impl Settings {
             (ISOLATE, flag(|tracing| tracing.isolate)),
             (SKIP, number(tracing.map(|tracing| tracing.skip).filter(|&skip| skip > 0))),
             (FRAMES, number(tracing.and_then(|tracing| tracing.frames))),
+            (KILL_AFTER, number(tracing.and_then(|tracing| tracing.kill_after_s))),
             (ZONES, flag(|tracing| tracing.probing.zones)),
             (HEATMAP, flag(|tracing| tracing.probing.heatmap)),
             (

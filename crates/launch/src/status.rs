@@ -11,6 +11,11 @@ pub enum Event {
     Loaded,
     /// A shader was dispatched for the first time.
     Shader(String),
+    /// The selector matches a shader that cannot be captured, because of its stage.
+    NotCompute {
+        name: String,
+        stage: String,
+    },
     /// How many dispatches a process recorded, and how many of them the selector matched.
     Counted {
         dispatches: u64,

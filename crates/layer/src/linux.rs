@@ -21,6 +21,17 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
+/// Ends the process after this long, even if all its own threads are stuck in the driver. Only the first call counts.
+pub fn kill_after(seconds: u64) {
+    static STARTED: std::sync::Once = std::sync::Once::new();
+    let wait_and_kill = move || {
+        std::thread::sleep(std::time::Duration::from_secs(seconds));
+        // SAFETY: no preconditions.
+        unsafe { libc::raise(libc::SIGKILL) };
+    };
+    STARTED.call_once(|| drop(spawn(wait_and_kill)));
+}
+
 /// A thread that takes none of the program's signals.
 pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     // SAFETY: the sets are plain data, and this thread's mask is put back.

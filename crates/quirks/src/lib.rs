@@ -16,6 +16,7 @@
 )]
 
 mod clock;
+mod faults;
 mod loader;
 mod memory;
 mod queries;
@@ -25,6 +26,7 @@ mod shader_clock;
 mod shaders;
 mod submit;
 
+pub use faults::{POISON_VARIABLE, PROBES_ONLY_VARIABLE};
 pub use quirk::{LAYER_NAME, Quirk, VARIABLE};
 
 /// The array that Vulkan passes as a pointer and a count; an empty one may be null.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::{mem, ptr};
 
 use parking_lot::{Mutex, RwLock};
 use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceCreateInfo};
 use vulkanalia::vk::{self, Handle};
 
-use crate::{Quirk, clock, memory, queries, queues, shader_clock, shaders, submit};
+use crate::{Quirk, clock, faults, memory, queries, queues, shader_clock, shaders, submit};
 
 /// Matches a command's name, without `vk` and without a suffix, to its hook.
 macro_rules! hooks {
@@ -35,6 +35,7 @@ pub struct Device {
     pub queries: Mutex<queries::Queries>,
     pub queues: Mutex<queues::Queues>,
     pub lost: AtomicBool,
+    pub allocations: AtomicU32,
     next_address: vk::PFN_vkGetDeviceProcAddr,
 }
 
@@ -88,8 +89,16 @@ unsafe extern "system" fn get_device_proc_addr(device: vk::Device, name: *const 
 unsafe fn hook_over(name: *const c_char, next: vk::PFN_vkVoidFunction) -> vk::PFN_vkVoidFunction {
     let next = next?;
     let stem = stem(name);
-    let areas =
-        [memory::hook, queues::hook, clock::hook, queries::hook, submit::hook, shader_clock::hook, shaders::hook];
+    let areas = [
+        faults::hook,
+        memory::hook,
+        queues::hook,
+        clock::hook,
+        queries::hook,
+        submit::hook,
+        shader_clock::hook,
+        shaders::hook,
+    ];
     let hook = hooks! { stem; "GetDeviceProcAddr" => get_device_proc_addr, }
         .or_else(|| areas.iter().find_map(|area| area(stem)));
     Some(hook.map_or(next, |hook| as_command(hook)))
@@ -186,6 +195,7 @@ unsafe extern "system" fn create_device(
             clock: clock::Clock::default(),
             queries: Mutex::default(),
             lost: AtomicBool::new(false),
+            allocations: AtomicU32::new(0),
             next_address,
         });
         let key = dispatch_key(handle);

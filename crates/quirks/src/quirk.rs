@@ -42,6 +42,16 @@ pub enum Quirk {
     NoDeviceClock,
     /// `VK_KHR_shader_clock` is hidden, and a module that reads either clock ends the process.
     NoShaderClock,
+    /// A device allows 99 allocations in all its life, freed or not.
+    FewAllocations,
+    /// The process aborts when it is given a [poisoned](crate::POISON_VARIABLE) module.
+    CrashCompiling,
+    /// The call that is given a poisoned module never returns.
+    HangCompiling,
+    /// The process aborts at a replay's first dispatch after a poisoned module.
+    CrashRunning,
+    /// A replay's first dispatch after a poisoned module never returns.
+    HangRunning,
 }
 
 impl Quirk {

@@ -8,6 +8,7 @@ use shaderprof_gpu::features::{self, Names};
 use vulkanalia::loader::{LIBRARY, LibloadingLoader};
 use vulkanalia::prelude::v1_1::*;
 
+use crate::activity::{self, Step};
 use crate::requirements::PROBE_FEATURES;
 use crate::{Context, Error, Result};
 
@@ -46,6 +47,7 @@ pub struct Adapter {
 
 impl Vulkan {
     pub fn load() -> Result<Arc<Self>> {
+        let _step = activity::step(Step::Preparing);
         // SAFETY: this is the system's loader, and the create info is complete.
         unsafe {
             let loader = LibloadingLoader::new(LIBRARY).map_err(|error| Error::NoLoader(error.to_string()))?;
@@ -68,6 +70,7 @@ impl Vulkan {
 
     /// At least one.
     pub fn adapters(self: &Arc<Self>) -> Result<Vec<Adapter>> {
+        let _step = activity::step(Step::Preparing);
         // SAFETY: the instance lives.
         let physicals = unsafe { self.instance.enumerate_physical_devices() }.unwrap_or_default();
         if physicals.is_empty() {
@@ -146,6 +149,7 @@ impl Vulkan {
 
 impl Drop for Vulkan {
     fn drop(&mut self) {
+        let _step = activity::step(Step::Closing);
         // SAFETY: every device holds this through its adapter, so none is left.
         unsafe { self.instance.destroy_instance(None) }
     }

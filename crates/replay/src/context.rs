@@ -10,6 +10,7 @@ use shaderprof_gpu::features::{FeatureChain, Names};
 use shaderprof_gpu::{self as gpu, CommandPool, Commands, TimestampFormat};
 use vulkanalia::prelude::v1_1::*;
 
+use crate::activity::{self, Step};
 use crate::{Adapter, Result};
 
 /// Extensions that we may enable, each with one that it needs and that is not core.
@@ -30,6 +31,7 @@ struct DeviceOwner(Arc<gpu::Device>, Adapter);
 
 impl Drop for DeviceOwner {
     fn drop(&mut self) {
+        let _step = activity::step(Step::Closing);
         // SAFETY: `Context::run` leaves nothing running.
         unsafe { self.0.destroy(std::ptr::null()) }
     }
@@ -116,6 +118,7 @@ impl Context {
 
     /// The device was opened with the probes' features.
     pub(crate) fn shader_clock(&self, scope: Scope, patience: Duration) -> Result<Option<ShaderClock>> {
+        let _step = activity::step(Step::Preparing);
         let run = |record: &dyn Fn(Commands)| self.run(record).map(drop);
         // SAFETY: the scope is one that the adapter offers, and the queue computes and has timestamps.
         unsafe { gpu::calibrate_shader_clock(self.device(), self.timestamps, (scope, patience), run) }
@@ -123,6 +126,7 @@ impl Context {
 
     /// Records, submits and waits. What it wrote is visible to later work and to the host.
     pub fn run(&self, record: impl FnOnce(Commands)) -> Result<HostTimes> {
+        let _step = activity::submit();
         let mut pool = self.pool.borrow_mut();
         let buffers = [pool.record(|commands| {
             commands.barrier(gpu::Access::ALL, gpu::Access::ALL);

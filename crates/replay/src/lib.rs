@@ -1,5 +1,6 @@
 //! Rebuilds a dispatch on a device and runs it.
 
+pub mod activity;
 mod adapter;
 mod blocks;
 mod buffers;
@@ -40,12 +41,18 @@ pub enum Error {
     Unsupported { device: String, missing: String },
     #[error("{0}")]
     Misfit(String),
-    #[error("the driver failed: {0}")]
-    Vulkan(#[from] vk::ErrorCode),
+    #[error("the driver failed{}: {code}", .during.step.map_or(String::new(), |_| format!(" while {during}")))]
+    Vulkan { code: vk::ErrorCode, during: activity::Activity },
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error("its shader cannot be used: {0}")]
     Module(#[from] shaderprof_spirv::Error),
+}
+
+impl From<vk::ErrorCode> for Error {
+    fn from(code: vk::ErrorCode) -> Self {
+        Self::Vulkan { code, during: activity::current() }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -2,12 +2,13 @@
 
 use std::ffi::CString;
 
-use shaderprof_capture::{Dispatch, Relocation};
+use shaderprof_capture::Dispatch;
 use shaderprof_gpu::Owned;
 use shaderprof_spirv::Module;
 use vulkanalia::prelude::v1_1::*;
 use vulkanalia::vk::PipelineShaderStageCreateFlags as StageFlags;
 
+use crate::activity::{self, Step};
 use crate::requirements::Requirements;
 use crate::{Context, Result};
 
@@ -24,8 +25,8 @@ pub(crate) fn create(
     module: &Module,
     layout: vk::PipelineLayout,
     requirements: &Requirements,
-    relocation: &Relocation,
 ) -> Result<Owned<vk::Pipeline>> {
+    let _step = activity::step(Step::Compiling);
     let (shader, device) = (&dispatch.shader, context.device());
     let has = |feature: &str| requirements.features.contains(feature);
     let (mut data, mut entries) = (Vec::new(), Vec::new());
@@ -37,7 +38,6 @@ pub(crate) fn create(
             size: constant.value.len(),
         });
         data.extend(&constant.value);
-        relocation.apply(&mut data[offset..]);
     }
     let specialization = vk::SpecializationInfo::builder().map_entries(&entries).data(&data);
 
@@ -99,6 +99,7 @@ fn enumerate<T: Clone + Default>(query: impl Fn(*mut u32, *mut T) -> vk::Result)
 /// For a pipeline that was made with `pipelineExecutableInfo` enabled.
 pub(crate) fn statistics(context: &Context, pipeline: vk::Pipeline) -> Result<Vec<Statistic>> {
     type Format = vk::PipelineExecutableStatisticFormatKHR;
+    let _step = activity::step(Step::Compiling);
     let (device, commands) = (context.device().handle(), context.device().commands());
     let info = vk::PipelineInfoKHR::builder().pipeline(pipeline).build();
     // SAFETY: the feature is enabled, and `enumerate` has room for as many as it counts.

@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::io::{self, Read};
 
-use shaderprof_capture::{Contents, Descriptor, Dispatch, Grid, Image, Part, Side};
+use shaderprof_capture::{Contents, Descriptor, Dispatch, Grid, Image, Part, Shader, Side};
 use shaderprof_gpu::{Access, Buffer, Commands, Owned, linear_pitches};
 use shaderprof_spirv::Module;
 use vulkanalia::prelude::v1_1::*;
 
+use crate::activity::{self, Step};
 use crate::descriptors::Descriptors;
 use crate::requirements::Requirements;
 use crate::resources::{DEVICE_LOCAL, Resources, allocate};
@@ -80,6 +81,7 @@ impl<'a> Replayer<'a> {
 
         let (features, extensions) =
             (&requirements.features | &others.features, &requirements.extensions | &others.extensions);
+        let _step = activity::step(Step::Preparing);
         let context = Context::open(adapter, &features, &extensions, options.priority)?;
         let resources = Resources::new(&context, dispatch)?;
         let mut push_constants =
@@ -87,8 +89,8 @@ impl<'a> Replayer<'a> {
         resources.relocation.apply(&mut push_constants);
         let descriptors =
             Descriptors::new(&context, dispatch, &resources, push_constants.len() as u32, requirements.after_bind)?;
-        let pipeline =
-            pipeline::create(&context, dispatch, &plain, *descriptors.layout, &requirements, &resources.relocation)?;
+        let relocated = resources.relocation.apply_to_module(&plain, &dispatch.shader)?.unwrap_or(plain);
+        let pipeline = pipeline::create(&context, dispatch, &relocated, *descriptors.layout, &requirements)?;
         let queries = Owned::timestamps(context.device(), 2 * MAX_BATCH)?;
         let results = Buffer::staging(context.device(), 16 * u64::from(MAX_BATCH))?;
         let eviction =
@@ -173,6 +175,7 @@ impl<'a> Replayer<'a> {
         prepare: impl Fn(Commands),
         amend: impl Fn(Commands),
     ) -> Result<(Vec<u64>, HostTimes)> {
+        let _step = activity::step(Step::Running);
         let runs = launches.len() as u32;
         let host = self.context.run(|commands| {
             commands.reset_queries(*self.queries, 0, 2 * runs);
@@ -259,10 +262,19 @@ impl<'a> Replayer<'a> {
         }
     }
 
+    /// The dispatch with this device's addresses in its module's constants, if those hold any.
+    ///
+    /// Probes must go into this module. Relocating after them could take their own address for one of the program's.
+    pub fn relocated(&self) -> Result<Option<Dispatch>> {
+        let shader = &self.dispatch.shader;
+        let module = self.resources.relocation.apply_to_module(&Module::parse(&shader.module)?, shader)?;
+        let with = |module: Module| Shader { module: module.to_bytes().into(), ..shader.clone() };
+        Ok(module.map(|module| Dispatch { shader: with(module), ..self.dispatch.clone() }))
+    }
+
     /// A pipeline that runs `module` in place of the dispatch's own.
     pub(crate) fn pipeline_for(&self, module: &Module) -> Result<Owned<vk::Pipeline>> {
-        let (layout, relocation) = (*self.descriptors.layout, &self.resources.relocation);
-        pipeline::create(&self.context, self.dispatch, module, layout, &self.requirements, relocation)
+        pipeline::create(&self.context, self.dispatch, module, *self.descriptors.layout, &self.requirements)
     }
 
     /// One run's time on the GPU in nanoseconds. `prepare` records what must precede it.

@@ -10,6 +10,7 @@ use shaderprof_capture::{Contents, Dispatch, Part, Relocation, Side, Stream};
 use shaderprof_gpu::{Access, Buffer, Commands, Owned, PLANE_ALIGNMENT, Placement};
 use vulkanalia::vk::{self, BufferUsageFlags as Usage};
 
+use crate::activity::{self, Step};
 use crate::blocks::{Block, Blocks, Place};
 use crate::buffers::{self, BufferKind};
 use crate::images::{self, Image};
@@ -203,6 +204,7 @@ fn within(segments: &[Segment], (offset, size): Segment) -> impl Iterator<Item =
 }
 
 pub(crate) fn allocate(context: &Context, size: u64, usage: Usage, placement: Placement) -> Result<Buffer> {
+    let _step = activity::step(Step::Preparing);
     Buffer::new(context.device(), size, usage, placement)
         .map_err(|_| context.adapter().lacks(format!("memory for a buffer of {size} bytes")))
 }

@@ -70,15 +70,21 @@ fn locate(dispatch: &Dispatch, part: Part, offset: u64) -> Difference {
         let inside = descriptor
             .buffer
             .map_or(Some(offset), |range| offset.checked_sub(range.offset).filter(|&at| at < range.size))?;
-        Some((format!("{}.{}", binding.set, binding.binding), inside))
+        Some((
+            format!("{}.{}", binding.set, binding.binding),
+            (binding.count > 1).then_some(descriptor.element),
+            inside,
+        ))
     });
     let mut addressed =
         dispatch.addresses.iter().filter(|range| Part::Buffer(range.buffer) == part).filter_map(|range| {
             Some((
                 format!("address {:#x}", range.address),
+                None,
                 offset.checked_sub(range.offset).filter(|&at| at < range.size)?,
             ))
         });
-    let (binding, first_offset) = bound.next().or(addressed.next()).unwrap_or((part.to_string(), offset));
-    Difference { binding, first_offset, ..Difference::default() }
+    let (binding, element, first_offset) =
+        bound.next().or(addressed.next()).unwrap_or((part.to_string(), None, offset));
+    Difference { binding, element, first_offset, ..Difference::default() }
 }

@@ -115,10 +115,12 @@ fn typical_dispatches(path: &Path, rows: &[&ShaderRow]) -> Result<BTreeMap<Strin
     })?;
     let choice = |(row, best): (&&ShaderRow, Option<_>)| {
         let (_, _, process, id, program): (bool, bool, usize, u64, ObjectId) = best?;
-        Some((
-            row.hash.clone(),
-            processes[process].catalog.refusal(program).map_or(Ok(id), |reason| Err(reason.into())),
-        ))
+        // What keeps a dispatch from being extracted, such as a swapchain image, keeps it from being captured.
+        let refusal = match trace::extract(path, id, Some(processes[process].pid)) {
+            Err(trace::Error::Unextractable(_, reason)) => Some(reason),
+            _ => processes[process].catalog.refusal(program).map(String::from),
+        };
+        Some((row.hash.clone(), refusal.map_or(Ok(id), Err)))
     };
     Ok(rows.iter().zip(best).filter_map(choice).collect())
 }

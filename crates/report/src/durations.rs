@@ -1,7 +1,7 @@
 //! Medians and percentiles of many durations, in memory that does not grow with their number.
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Up to this many different values are kept exactly.
 const EXACT_VALUES: usize = 1 << 16;
@@ -17,7 +17,7 @@ pub struct Durations {
 }
 
 /// Nanoseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spread {
     pub median: u64,
     pub min: u64,

@@ -2,15 +2,15 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use shaderprof_capture::Difference;
 use shaderprof_launch::printable;
 
 use crate::heatmap::HeatmapSummary;
-use crate::table::{Table, counted, groups, percent, scaled, time, write_notes};
+use crate::table::{Table, counted, groups, percent, scaled, spelled_out, time, write_notes};
 use crate::{Inside, Spread};
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ReplayReport {
     pub schema: u32,
     pub device: String,
@@ -48,14 +48,14 @@ pub struct ReplayReport {
     pub full: bool,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ShaderId {
     pub name: String,
     pub hash: String,
     pub entry_point: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Statistic {
     pub name: String,
     pub value: f64,
@@ -104,7 +104,8 @@ impl ReplayReport {
 
     fn outputs(&self) -> String {
         let difference = self.difference.as_ref().map(|difference| {
-            let Difference { binding, first_offset, bytes, largest_f32, largest_u32 } = difference;
+            let Difference { binding, element, first_offset, bytes, largest_f32, largest_u32 } = difference;
+            let binding = spelled_out(binding) + &element.map_or(String::new(), |index| format!(", element {index}"));
             format!(
                 "{bytes} bytes differ, from byte {first_offset} of {binding}; the largest difference is \
                  {largest_f32:.3e} as float32, or {largest_u32} as uint32"

@@ -78,3 +78,12 @@ pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
 pub(crate) fn write_notes(formatter: &mut fmt::Formatter, notes: &[String]) -> fmt::Result {
     notes.iter().try_for_each(|note| writeln!(formatter, "Note: {}", printable(note)))
 }
+
+/// `SET.BINDING[ELEMENT]` in words, because in a sentence it reads as a fraction. Other places stay as they are.
+pub fn spelled_out(place: &str) -> String {
+    let Some((set, rest)) = place.split_once('.') else { return place.into() };
+    match rest.split_once('[') {
+        Some((binding, element)) => format!("set {set}, binding {binding}, element {}", element.trim_end_matches(']')),
+        None => format!("set {set}, binding {rest}"),
+    }
+}

@@ -4,6 +4,7 @@
 //! extensions newer than this crate keep working.
 #![forbid(unsafe_code)]
 
+mod addresses;
 mod decoration_groups;
 mod interface;
 mod module;
@@ -19,6 +20,7 @@ pub mod tools;
 mod upgrade;
 mod vksp_probes;
 
+pub use addresses::ConstantAddress;
 pub use interface::{ImageType, Layout, Variable};
 pub use module::{Id, Instruction, MAGIC, MAX_MODULE_BYTES, Module, Version, decode_string};
 pub use probes::{

@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -7,9 +8,11 @@ use clap::{ArgGroup, Args};
 use shaderprof_capture::spcap;
 use shaderprof_launch::{Event, Selection, Settings, Status, Task};
 
+use crate::commands::replay::trial;
 use crate::files::{self, InFile};
 use crate::program::Program;
 use crate::terminal::{progress, say, typed};
+use crate::worker::Timeout;
 
 /// An error lists at most this many of the program's shaders.
 const LISTED_SHADERS: usize = 30;
@@ -30,6 +33,8 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
+    timeout: Timeout,
+    #[command(flatten)]
     program: Program,
 }
 
@@ -39,6 +44,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         None => Selection::Dispatch(arguments.dispatch.unwrap_or(0)),
     };
     let task = Task::Capture { path: files::writable(&arguments.output)?, selection: selection.clone() };
+    let earlier = arguments.output.is_file().then(|| File::open(&arguments.output).ok()).flatten();
     let mut bar = None;
     let watch = |status: &Status| match status.events().last() {
         Some(&Event::Progress { done, total }) => {
@@ -51,6 +57,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 
     let result = finished.expect_layer().and_then(|()| expect_capture(&finished.events, &selection)).and_then(|()| {
         let (dispatch, _) = spcap::open(&arguments.output).in_file(&arguments.output)?;
+        trial::keep_if_replayable(&arguments.output, earlier, arguments.timeout)?;
         dispatch.notes.iter().for_each(|note| say(format!("warning: {note}")));
         let bytes = indicatif::BinaryBytes(dispatch.parts().map(|part| dispatch.size_of(part)).sum());
         let (name, file) = (dispatch.shader.name.escape_debug(), typed(&arguments.output));
@@ -66,12 +73,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 /// Says how far the capture got, if it did not finish.
 pub fn expect_capture(events: &[Event], selection: &Selection) -> Result<()> {
     let mut shaders = BTreeSet::new();
-    let (mut counts, mut stage) = (None, None);
+    let (mut counts, mut stage, mut not_compute) = (None, None, None);
     for event in events {
         match event {
             Event::Captured => return Ok(()),
             Event::CaptureFailed(message) => bail!("{message}"),
             Event::Shader(name) => drop(shaders.insert(name.escape_debug().to_string())),
+            Event::NotCompute { name, stage } => not_compute = Some((name.escape_debug(), stage)),
             &Event::Counted { dispatches, matching } => counts = counts.max(Some((matching, dispatches))),
             Event::Recorded => {
                 stage = stage.or(Some(
@@ -87,6 +95,14 @@ pub fn expect_capture(events: &[Event], selection: &Selection) -> Result<()> {
             Event::Loaded | Event::Progress { .. } => {}
         }
     }
+    if let (Some((name, kind)), None, None | Some((0, _))) = (not_compute, stage, counts) {
+        bail!(
+            "{name} is {} {} shader, and only compute shaders can be captured. `shaderprof profile` and \
+             `shaderprof record --zones --shader` look inside it in the running program",
+            if kind.starts_with(['a', 'i']) { "an" } else { "a" },
+            kind.replace('_', " ")
+        );
+    }
     let wanted = match selection {
         Selection::Dispatch(id) => format!("dispatch {id}"),
         Selection::Shader { selector, nth } => format!("dispatch {nth} of the shader {selector:?}"),
@@ -100,6 +116,7 @@ pub fn expect_capture(events: &[Event], selection: &Selection) -> Result<()> {
             let listed: Vec<String> = shaders.into_iter().take(LISTED_SHADERS).collect();
             format!("only compute shaders can be captured, and the program's include {}", listed.join(", "))
         }
+        (.., Some((_, 0))) => "the program recorded no dispatches, and only compute shaders can be captured".into(),
         (.., Some((_, dispatches))) => format!("the program recorded {dispatches} dispatches, and ids count from 0"),
         (.., None) => "the program ended abruptly before it".into(),
     };

@@ -19,14 +19,16 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use shaderprof_capture::vksp::{self, Imported};
 use shaderprof_launch::{Event, NamedCapture, Selection, Status, Task};
-use shaderprof_trace::{ObjectId, ShaderInfo};
+use shaderprof_trace::{ObjectId, ShaderInfo, Stage};
+use vulkanalia::vk;
 
 pub use job::Job;
 pub use pins::Pins;
 pub use target::{Site, Target};
 
+use crate::probing::STAGES;
 use crate::session::say;
-use crate::tracking::Program;
+use crate::tracking::{Program, StageInfo};
 use staging::Copies;
 
 /// All the captures of a run.
@@ -44,7 +46,23 @@ impl Capturers {
     }
 
     pub fn set_name(&self, id: ObjectId, name: String) {
-        self.0.iter().for_each(|capturer| drop(capturer.names.lock().insert(id, name.clone())));
+        for capturer in &self.0 {
+            capturer.names.lock().insert(id, name.clone());
+            capturer.other_stages.lock().get(&id).into_iter().flatten().for_each(|stage| capturer.check_stage(stage));
+        }
+    }
+
+    /// Called for each new pipeline or shader object, so that choosing a shader of another stage gets its own error.
+    pub fn note_stages(&self, program: ObjectId, stages: &[StageInfo]) {
+        for info in stages.iter().filter(|info| info.stage != vk::ShaderStageFlags::COMPUTE) {
+            let Some((_, name)) = STAGES.iter().find(|(flag, _)| *flag == info.stage) else { continue };
+            let stage = info.record_as(name.to_string(), vec![info.module.id, program]);
+            for capturer in self.0.iter().filter(|capturer| capturer.selector().is_some()) {
+                capturer.check_stage(&stage);
+                let mut awaiting = capturer.other_stages.lock();
+                stage.named_by.iter().for_each(|&id| awaiting.entry(id).or_default().push(stage.clone()));
+            }
+        }
     }
 
     /// Called once for each dispatch, in recording order. Every capturer counts it.
@@ -69,6 +87,9 @@ struct Capturer {
     /// Earlier dispatches do not count.
     first_id: u64,
     names: Mutex<FxHashMap<ObjectId, String>>,
+    /// The shaders that are not compute shaders, by each object that may yet give them a name.
+    other_stages: Mutex<FxHashMap<ObjectId, Vec<Stage>>>,
+    told_of_stage: AtomicBool,
     seen: Mutex<FxHashSet<ObjectId>>,
     matching: AtomicU64,
     started: AtomicBool,
@@ -87,13 +108,39 @@ impl Capturer {
                 (imported.as_ref().map(|imported| Selection::Dispatch(imported.dispatch.id)), imported)
             }
         };
-        let (names, seen, matching, started, unsaved) = Default::default();
-        Self { task, status, selection, imported, first_id: 0, names, seen, matching, started, unsaved }
+        let (names, other_stages, told_of_stage, seen, matching, started, unsaved) = Default::default();
+        Self {
+            task,
+            status,
+            selection,
+            imported,
+            first_id: 0,
+            names,
+            other_stages,
+            told_of_stage,
+            seen,
+            matching,
+            started,
+            unsaved,
+        }
     }
 
     fn shader(&self, program: &Program) -> Option<ShaderInfo> {
         let names = self.names.lock();
         Some(program.stages.first()?.info(|id| names.get(&id).map(String::as_str)))
+    }
+
+    fn selector(&self) -> Option<&str> {
+        if let Some(Selection::Shader { selector, .. }) = &self.selection { Some(selector) } else { None }
+    }
+
+    fn check_stage(&self, stage: &Stage) {
+        let names = self.names.lock();
+        let shader = stage.info(|id| names.get(&id).map(String::as_str));
+        let is_selected = self.selector().is_some_and(|selector| shader.is_selected_by(selector));
+        if is_selected && !self.told_of_stage.swap(true, Relaxed) {
+            self.tell(Event::NotCompute { name: shader.name, stage: shader.stage });
+        }
     }
 
     fn chooses(&self, dispatch_id: u64, program: &Arc<Program>) -> bool {

@@ -5,19 +5,20 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use shaderprof_capture::vksp::{self, Entry, Imported};
-use shaderprof_capture::{
-    Contents, Dispatch, Error, Part, Relocation, Side, Sources, Span, Stream, spcap, write_atomically,
-};
+use shaderprof_capture::{Contents, Dispatch, Error, Part, Side, Sources, Span, Stream, spcap, write_atomically};
 use shaderprof_launch::{Event, Task};
 
 use super::Job;
 use super::needs::plane_span;
 use super::staging::{Copies, Staging};
-use super::target::{ADDRESSABLE_BYTES, NO_MEMORY};
+use super::target::{ADDRESSABLE_BYTES, NO_MEMORY, address_table};
 use crate::device::Queue;
 
 const DOUBTFUL: &str = "A resource was bound or created after the dispatch was recorded, so it was copied before and \
                         after the whole command buffer. Other work in that buffer may have changed it.";
+
+const NO_ADDRESS: &str = "its shader works only through device addresses, and none of its constants holds the address \
+                          of a buffer. An address that the shader computes cannot be relocated";
 
 /// Below this, two neighbouring integers easily look like an address.
 const SMALL_ADDRESS: u64 = 1 << 40;
@@ -119,9 +120,12 @@ impl Job {
             dispatch.grid.groups = groups.map(u32::from_ne_bytes);
         }
         let mut sources = self.state.describe(&mut dispatch)?;
-        if self.recorded.uses_addresses {
+        if self.recorded.addressing.is_some() {
             self.state.addressable = self.reached(&dispatch, &sources, copies)?;
             sources = self.state.describe(&mut dispatch)?;
+            if dispatch.parts().next().is_none() {
+                return Err(Error::Unusable(NO_ADDRESS.into()));
+            }
         }
         let images: BTreeSet<usize> = sources.images.iter().copied().collect();
         let is_stored = |span: &Span| span.find_in(&sources.buffers).is_some() || images.contains(&span.memory);
@@ -160,21 +164,19 @@ impl Job {
         sources: &Sources,
         copies: Finished,
     ) -> Result<Vec<shaderprof_capture::Addressable>, Error> {
-        let all: Vec<_> = self.addressable.iter().filter_map(|buffer| Some((buffer, buffer.addressable()?))).collect();
-        let table = Relocation::new(all.iter().map(|(_, range)| (range.address, range.span.size, 0)));
-        let constants = dispatch.shader.specialization.iter().map(|constant| &constant.value);
-        let constants = constants.chain(dispatch.bindings.iter().map(|binding| &binding.inline_data));
-        let mut found: BTreeSet<usize> =
-            constants.chain([&dispatch.push_constants]).flat_map(|bytes| table.targets(bytes)).collect();
+        let table = address_table(&self.addressable);
+        let inline = dispatch.bindings.iter().map(|binding| &binding.inline_data[..]);
+        let mut found = self.recorded.named_by_constants(&table, inline);
         let mut reached = BTreeSet::new();
         let mut unscanned = sources.buffers.clone();
         loop {
             for index in std::mem::take(&mut found).into_iter().filter(|&index| reached.insert(index)) {
-                let (buffer, range) = all[index];
+                let buffer = &self.addressable[index];
+                let span = buffer.span(0, buffer.size);
                 if let Some(what) = buffer.refusal {
                     return Err(Error::Unusable(format!("an address leads to {what}, which cannot be captured yet")));
                 }
-                if copies.pieces(range.span, Side::Input).is_err() {
+                if copies.pieces(span, Side::Input).is_err() {
                     return Err(Error::Unusable(format!(
                         "an address leads to a buffer of {} bytes that was not copied: it is imported host memory, \
                          or past the first {} GiB of buffers with addresses",
@@ -182,7 +184,7 @@ impl Job {
                         ADDRESSABLE_BYTES >> 30
                     )));
                 }
-                unscanned.push(range.span);
+                unscanned.push(span);
             }
             let Some(span) = unscanned.pop() else { break };
             // Outputs too: the shader may follow or store a pointer that it computed.
@@ -190,7 +192,7 @@ impl Job {
                 table.find_targets(copies.stream([span], side)?, &mut found)?;
             }
         }
-        Ok(reached.into_iter().map(|index| all[index].1).collect())
+        Ok(reached.into_iter().filter_map(|index| self.addressable[index].addressable()).collect())
     }
 }
 

@@ -1,11 +1,13 @@
 //! The chosen dispatch, as it is recorded.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use shaderprof_capture::{Dispatch, Grid, Relocation};
 use shaderprof_gpu::Commands;
 use shaderprof_launch::Event;
-use shaderprof_spirv::{Module, Resource};
+use shaderprof_spirv::{Capability, Module, Resource};
 use vulkanalia::vk;
 
 use super::Capturer;
@@ -40,7 +42,8 @@ pub(super) struct Recorded {
     pub dispatch: Dispatch,
     pub program: Arc<Program>,
     pub arguments: Option<Need>,
-    pub uses_addresses: bool,
+    /// Its module, if that follows device addresses.
+    pub addressing: Option<Module>,
     resources: Vec<Resource>,
     sets: Vec<(u32, Bound, Vec<u32>)>,
     can_copy_depth: bool,
@@ -136,12 +139,20 @@ impl Recorded {
         let compute = program.compute.as_ref().ok_or("no compute shader is bound")?;
         let protected = site.protected.then_some("its command buffer is protected");
         let grouped = device.is_group.then_some("it runs on a group of several GPUs");
-        if let Some(reason) = compute.refusal.or(protected).or(grouped) {
+        let unreadable = compute.refusal.filter(|_| !compute.has_unfollowed_descriptors);
+        if let Some(reason) = unreadable.or(protected).or(grouped) {
             return Err(reason.into());
         }
         let unreadable = |error| format!("its module cannot be read: {error}");
         let module = Module::parse(&compute.shader.module).map_err(unreadable)?;
         let entry = module.compute_entry_point(&compute.shader.entry_point).map_err(unreadable)?;
+        let resources = module.resources(&entry);
+        // How descriptors are bound does not matter to a shader that gets everything through pushed addresses.
+        let uses_descriptors = !resources.is_empty()
+            || module.capabilities().any(|capability| capability == Capability::DescriptorHeapEXT);
+        if let Some(reason) = compute.refusal.filter(|_| uses_descriptors) {
+            return Err(reason.into());
+        }
 
         let mut bindings = Bindings::default();
         for op in &recording.ops {
@@ -158,7 +169,12 @@ impl Recorded {
         };
         let sets = bindings.sets(&recording.words).map(bound).collect();
         let mut push_constants = bindings.push_constants;
-        push_constants.resize(compute.push_constant_bytes as usize, 0);
+        let pushed_bytes = match compute.push_constant_bytes {
+            // With descriptor heaps there is no layout to give the size.
+            0 => module.push_constant_extent(&entry).map_or(push_constants.len(), |bytes| bytes as usize),
+            bytes => bytes as usize,
+        };
+        push_constants.resize(pushed_bytes.next_multiple_of(4), 0);
 
         let arguments = grid.indirect.then(|| {
             let buffer = device.objects.buffers.get(arguments.0).filter(|buffer| buffer.is_copyable());
@@ -170,8 +186,8 @@ impl Recorded {
             dispatch: Dispatch { id, shader, origin, grid, push_constants, ..Dispatch::default() },
             program: program.clone(),
             arguments: arguments.transpose()?,
-            uses_addresses: module.uses_device_addresses(),
-            resources: module.resources(&entry),
+            addressing: module.uses_device_addresses().then_some(module),
+            resources,
             sets,
             can_copy_depth: device.family(site.family).queue_flags.contains(vk::QueueFlags::GRAPHICS),
         })
@@ -191,21 +207,44 @@ impl Recorded {
 
     /// Every buffer that a pointer could name. Which ones are reached is known only from the contents.
     pub fn addressable(&self, device: &Device) -> Vec<Arc<Buffer>> {
-        let mut buffers = if self.uses_addresses { device.objects.buffers.collect(Arc::clone) } else { Vec::new() };
+        let mut buffers =
+            if self.addressing.is_some() { device.objects.buffers.collect(Arc::clone) } else { Vec::new() };
         buffers.retain(|buffer| buffer.is_alive() && buffer.addressable().is_some());
         buffers
     }
 
+    /// The ranges of `table` that the dispatch's constants of every kind point into.
+    pub fn named_by_constants<'a>(
+        &self,
+        table: &Relocation,
+        inline: impl Iterator<Item = &'a [u8]>,
+    ) -> BTreeSet<usize> {
+        let mut found: BTreeSet<usize> = table.targets(&self.dispatch.push_constants).collect();
+        found.extend(inline.flat_map(|bytes| table.targets(bytes)));
+        found.extend(self.addressing.iter().flat_map(|module| table.module_targets(module, &self.dispatch.shader)));
+        found
+    }
+
     pub fn needs(&self, device: &Device, sets: &Sets) -> Needs {
         let mut needs = Needs::of(&self.resources, sets, self.can_copy_depth);
-        let is_pushed = |buffer: &Arc<Buffer>| {
-            let table = Relocation::new(buffer.addressable().map(|range| (range.address, buffer.size, 0)));
-            buffer.is_copyable() && table.targets(&self.dispatch.push_constants).next().is_some()
-        };
-        let (pushed, others): (Vec<_>, _) = self.addressable(device).into_iter().partition(is_pushed);
-        needs.list.extend(pushed.iter().map(|buffer| Need::buffer(buffer, 0, buffer.size, true)));
+        let addressable = self.addressable(device);
+        let inline = self.resources.iter().filter_map(|used| sets.get(&used.set)?.0.inline_data(used.binding));
+        let named = self.named_by_constants(&address_table(&addressable), inline);
+        let mut others = Vec::new();
+        for (index, buffer) in addressable.into_iter().enumerate() {
+            if named.contains(&index) && buffer.is_copyable() {
+                needs.list.push(Need::buffer(&buffer, 0, buffer.size, true));
+            } else {
+                others.push(buffer);
+            }
+        }
         needs.list.extend(smallest(others, ADDRESSABLE_BYTES));
         needs.list.extend(self.arguments.clone());
         needs
     }
+}
+
+/// Finds which of these buffers a pointer names, by its index.
+pub(super) fn address_table(buffers: &[Arc<Buffer>]) -> Relocation {
+    Relocation::new(buffers.iter().map(|buffer| (buffer.address.load(Relaxed), buffer.size, 0)))
 }

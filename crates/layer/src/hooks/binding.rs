@@ -118,6 +118,16 @@ hooks! {
         );
     }
 
+    #[Capturing vkCmdPushDataEXT PFN_vkCmdPushDataEXT]
+    fn cmd_push_data(buffer: vk::CommandBuffer, info: *const vk::PushDataInfoEXT) {
+        let vk::PushDataInfoEXT { offset, data, .. } = *info;
+        noting(
+            buffer,
+            |recorder| recorder.push_constants(offset, slice(data.address.cast(), data.size)),
+            |next| (next.cmd_push_data_ext)(buffer, info),
+        );
+    }
+
     #[Always vkCmdPushDescriptorSet PFN_vkCmdPushDescriptorSet]
     fn cmd_push_descriptor_set(
         buffer: vk::CommandBuffer,

@@ -212,6 +212,7 @@ unsafe fn create_pipelines<I: PipelineInfo>(
                         Program::linked(device.session.new_id(), &stages, &libraries.collect::<Vec<_>>())
                     }
                 };
+                device.session.capturer.iter().for_each(|capturer| capturer.note_stages(program.id, &stages));
                 let create = |info: I, twin: &mut _| call(vk::PipelineCache::null(), &[info], std::ptr::null(), twin);
                 program.twin = twins::of_pipeline(device, usable, &stages, &program, create);
                 track(device, &device.objects.pipelines, handle, program);
@@ -345,6 +346,8 @@ unsafe fn shader_object(
         } else {
             Program::linked(device.session.new_id(), std::slice::from_ref(&stage), &[])
         };
+        let stages = std::slice::from_ref(&stage);
+        device.session.capturer.iter().for_each(|capturer| capturer.note_stages(program.id, stages));
         ShaderObject { info: usable, stage, program }
     }
 }

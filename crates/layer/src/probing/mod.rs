@@ -27,7 +27,7 @@ use shaderprof_trace::{self as trace, ObjectId, Probed};
 use vulkanalia::vk;
 
 pub use abilities::{Abilities, Request};
-pub use subject::{Subject, Twin};
+pub use subject::{STAGES, Subject, Twin};
 pub use uses::{Reach, Runs, Uses};
 
 use crate::device::Device;
@@ -36,7 +36,7 @@ use crate::timing::Event;
 use crate::tracking::{Program, StageInfo};
 use arena::{Arena, Piece};
 use results::Schedule;
-use subject::{STAGES, is_called};
+use subject::is_called;
 
 /// A selector of this many hexadecimal digits is a hash, and no name is awaited for it.
 const HASH_DIGITS: usize = 8;
@@ -92,6 +92,9 @@ impl Prober {
     ) -> Option<Self> {
         let session = device.session;
         let (wanted, tracing) = (session.probing()?, session.settings.tracing.as_ref()?);
+        if let Some(seconds) = tracing.kill_after_s {
+            crate::linux::kill_after(seconds);
+        }
         let equip = |abilities: Abilities| {
             let arena = Arena::new(device.gpu.clone(), abilities.families.clone());
             let gate = (tracing.skip > 0 || tracing.frames.is_some()).then(|| arena.allocate(8)).transpose()?;

@@ -14,7 +14,7 @@ use super::maps::Directory;
 use super::plan::Plan;
 use crate::tracking::Program;
 
-pub(super) const STAGES: [(Flags, Stage); 14] = [
+pub const STAGES: [(Flags, Stage); 14] = [
     (Flags::COMPUTE, Stage::Compute),
     (Flags::VERTEX, Stage::Vertex),
     (Flags::TESSELLATION_CONTROL, Stage::TessellationControl),

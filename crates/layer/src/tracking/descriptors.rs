@@ -191,6 +191,11 @@ impl Set {
         elements.into_iter().filter_map(|element| Some((element, self.slot(binding, element)?))).collect()
     }
 
+    /// What was written to an inline uniform block.
+    pub fn inline_data(&self, binding: u32) -> Option<&[u8]> {
+        self.inline.get(&binding).map(Vec::as_slice)
+    }
+
     /// The position of an element's offset among the set's dynamic offsets.
     pub fn dynamic_index(&self, binding: &LayoutBinding, element: u32) -> Option<usize> {
         let before = self.layout.bindings.iter().filter(|other| other.is_dynamic() && other.number < binding.number);

@@ -57,6 +57,8 @@ pub struct Compute {
     pub push_constant_bytes: u32,
     /// Why its dispatches cannot be extracted or captured, if so.
     pub refusal: Option<&'static str>,
+    /// The refusal is only that its descriptors are in descriptor buffers or heaps.
+    pub has_unfollowed_descriptors: bool,
 }
 
 /// A pipeline, a pipeline library or a shader object.
@@ -98,12 +100,13 @@ impl Program {
     pub fn compute(id: ObjectId, stage: &StageInfo, push_constant_bytes: u32, refusal: Option<&'static str>) -> Self {
         let stages = Vec::from_iter(stage.record(vec![id, stage.module.id]));
         let no_spirv = "its shader was made from a driver's binary or an identifier, so there is no SPIR-V";
+        let has_unfollowed_descriptors = refusal.is_some() && stage.module.is_spirv;
         let refusal = refusal.or((!stage.module.is_spirv).then_some(no_spirv));
         let shader = Shader { hash: stage.hash(), module: stage.module.bytes.clone(), ..stage.shader.clone() };
         Self {
             id,
             stages,
-            compute: Some(Compute { shader, push_constant_bytes, refusal }),
+            compute: Some(Compute { shader, push_constant_bytes, refusal, has_unfollowed_descriptors }),
             twin: None,
             probed: Vec::new(),
         }

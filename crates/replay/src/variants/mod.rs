@@ -4,19 +4,21 @@ mod fit;
 mod numbers;
 mod outputs;
 
+use std::collections::BTreeSet;
+
 use shaderprof_capture::{Contents, Dispatch, Grid, Shader};
 use shaderprof_gpu::Owned;
 use shaderprof_spirv::{EntryPoint, Module, Variable};
 use vulkanalia::vk;
 
 use crate::requirements::Requirements;
-use crate::{Adapter, Options, Replayer, Result, pipeline};
+use crate::{Adapter, Options, Replayer, Result, activity, pipeline};
 pub use numbers::Tolerance;
 pub use outputs::{Outputs, Reference};
 
 /// A shader and its grid that fit a dispatch's bindings and a device.
 pub struct Variant {
-    /// The dispatch, with these in place of its own.
+    /// The dispatch, with these in place of its own. Only the captured shader's keeps its resources.
     dispatch: Dispatch,
     /// Without markers, for the driver.
     module: Module,
@@ -51,6 +53,15 @@ pub fn local_size(shader: &Shader) -> Result<Option<[u32; 3]>> {
 impl Variant {
     /// Fails with the binding that does not fit, or with what the device lacks. No driver sees the shader.
     pub fn new(adapter: &Adapter, captured: &Dispatch, shader: Shader, grid: Grid) -> Result<Self> {
+        let mut variant = Self::with_resources(adapter, captured, shader, grid)?;
+        // The lineup has them. A sweep may hold a thousand variants, and a dispatch a million descriptors.
+        let Dispatch { bindings, buffers, images, addresses, .. } = &mut variant.dispatch;
+        bindings.iter_mut().for_each(|binding| binding.descriptors = Vec::new());
+        (*buffers, *images, *addresses) = Default::default();
+        Ok(variant)
+    }
+
+    fn with_resources(adapter: &Adapter, captured: &Dispatch, shader: Shader, grid: Grid) -> Result<Self> {
         let (old, new) = (Specialized::of(&captured.shader)?, Specialized::of(&shader)?);
         let mut dispatch = Dispatch { shader, grid, ..captured.clone() };
         fit::check(&dispatch, &old, &new).map_err(crate::Error::Misfit)?;
@@ -92,7 +103,7 @@ pub struct Lineup {
 
 impl Lineup {
     pub fn new(adapter: &Adapter, captured: &Dispatch) -> Result<Self> {
-        let own = Variant::new(adapter, captured, captured.shader.clone(), captured.grid)?;
+        let own = Variant::with_resources(adapter, captured, captured.shader.clone(), captured.grid)?;
         Ok(Self { dispatch: own.dispatch.clone(), variants: vec![own] })
     }
 
@@ -142,8 +153,10 @@ impl<'a> Bench<'a> {
         let mut replayer = Replayer::with(adapter, dispatch, options, all)?;
         replayer.fill(contents, progress)?;
         let build = |Variant { dispatch, module, requirements, .. }: &Variant| {
-            let relocation = &replayer.resources().relocation;
-            pipeline::create(replayer.context(), dispatch, module, replayer.layout(), requirements, relocation)
+            let _shader = activity::about(&dispatch.shader.name);
+            let relocated = replayer.resources().relocation.apply_to_module(module, &dispatch.shader)?;
+            let module = relocated.as_ref().unwrap_or(module);
+            pipeline::create(replayer.context(), dispatch, module, replayer.layout(), requirements)
         };
         let pipelines = variants.iter().map(build).collect::<Result<_>>()?;
         Ok(Self { variants, notes: replayer.notes().to_vec(), pipelines, replayer })
@@ -151,7 +164,15 @@ impl<'a> Bench<'a> {
 
     /// Runs the variants with these numbers in this order, and gives their nanoseconds.
     pub fn time(&self, order: &[usize]) -> Result<Vec<u64>> {
+        let _shaders = self.about(order);
         self.replayer.time_each(&order.iter().map(|&number| self.launch(number)).collect::<Vec<_>>())
+    }
+
+    /// Names the variants that are about to run. Any of them may be the one that the driver fails on.
+    fn about(&self, numbers: &[usize]) -> activity::Scope {
+        let names =
+            BTreeSet::from_iter(numbers).into_iter().map(|&number| &*self.variants[number].dispatch.shader.name);
+        activity::about(names.collect::<Vec<_>>().join(" and "))
     }
 
     fn launch(&self, number: usize) -> (vk::Pipeline, Grid) {

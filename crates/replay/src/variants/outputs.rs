@@ -241,6 +241,7 @@ impl Bench<'_> {
             }
             resources.overwrite_images(commands, &images, scratch, word);
         };
+        let _shader = self.about(&[number]);
         self.replayer.run_each(&[self.launch(number)], |_| (), refill).map(drop)
     }
 }

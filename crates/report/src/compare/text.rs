@@ -6,7 +6,7 @@ use shaderprof_capture::{Element, Mismatch};
 use shaderprof_launch::printable;
 
 use super::{Baseline, Candidate, Comparison, Ratio, Sweep, Timing, Tried, Values, Verdict};
-use crate::table::{Table, counted, groups, time, write_notes};
+use crate::table::{Table, counted, groups, spelled_out, time, write_notes};
 
 /// A dispatch that is shorter is mostly the cost of launching and timing it.
 const SHORT_NS: u64 = 20_000;
@@ -18,7 +18,7 @@ fn grid(counts: [u32; 3], local_size: Option<[u32; 3]>) -> String {
 
 fn element(Element { binding, offset, scalar, old, new, .. }: &Element) -> String {
     let scalar = scalar.as_deref().unwrap_or("type unknown");
-    format!("{binding} at byte {offset}: {new} in place of {old} ({scalar})")
+    format!("{new} in place of {old} ({scalar}), at byte {offset} of {}", spelled_out(binding))
 }
 
 fn is_real(element: &Element) -> bool {

@@ -3,7 +3,7 @@
 //! Values are capped and their roots taken, so that an area outweighs a few pre-empted cells however slow they are.
 //! The best aligned tile of each power-of-two size, about four tiles a cell in all, seeds a search of the edges.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::levels::Levels;
 use super::{Heatmap, is_touched};
@@ -17,7 +17,7 @@ const SPECK_CELLS: f64 = 64.0;
 const SPECK_SHARE: f64 = 0.001;
 const MOVES_PER_STEP: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HotArea {
     pub x: u32,
     pub y: u32,

@@ -13,14 +13,14 @@ mod tests;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use shaderprof_capture::write_atomically;
 use shaderprof_launch::printable;
 
 pub use area::HotArea;
 pub use summary::HeatmapSummary;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cell {
     Pixel,
@@ -46,7 +46,7 @@ impl Cell {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Heatmap {
     pub shader: String,
     pub hash: String,

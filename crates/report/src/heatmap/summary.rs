@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use shaderprof_launch::printable;
 
 use super::levels::Levels;
@@ -14,7 +14,7 @@ use crate::table::{counted, percent};
 const EVEN_RATIO: f64 = 1.5;
 
 /// The figures are of the touched cells. They are null if there is none, or if they are too short for the clock.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeatmapSummary {
     pub shader: String,
     pub hash: String,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use shaderprof_analysis::{Entries, Measurement};
 use shaderprof_spirv::{Location, Step, Structure};
 
@@ -14,7 +14,7 @@ use super::{Inside, Share, sources};
 const HOW_TO_GET_LINES: &str = "The module has no line information. To see your source, compile it with `glslangValidator \
                                 -g`, `glslc -g`, `slangc -g2` or `dxc -Zi`, and do not strip it.";
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
     pub file: String,
     pub line: u32,
@@ -26,7 +26,7 @@ pub struct Line {
     pub active_lanes: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ListingKind {
     Source,
@@ -34,14 +34,14 @@ pub enum ListingKind {
     Disassembly,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     pub kind: ListingKind,
     pub file: String,
     pub lines: Vec<ListingLine>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ListingLine {
     pub number: u32,
     pub text: String,
@@ -52,7 +52,7 @@ pub struct ListingLine {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub active_lanes: Option<f64>,
     /// The ids of the innermost regions that ran it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub regions: Vec<usize>,
 }
 

@@ -6,14 +6,14 @@ mod regions;
 mod sources;
 mod text;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use shaderprof_analysis::{Measurement, ShaderClock, ZoneCost};
 
 pub use listing::{Line, Listing, ListingKind, ListingLine};
 pub use regions::Region;
 
 /// Its fields are part of the JSON of `replay`, and of a probed shader's in `report`.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inside {
     pub zones: Vec<Zone>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -21,7 +21,7 @@ pub struct Inside {
     /// Of the source, by file and line. Empty without debug information.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lines: Option<Vec<Line>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub listings: Vec<Listing>,
     /// The clock that the probes read.
     pub clock: Option<ShaderClock>,
@@ -36,7 +36,7 @@ pub struct Inside {
 }
 
 /// A part of the shader's whole subgroup time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Share {
     /// `None` without a clock.
     pub share: Option<f64>,
@@ -45,7 +45,7 @@ pub struct Share {
     pub estimated_share: Option<f64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Zone {
     pub name: String,
     /// The index of the zone around it.

@@ -1,6 +1,6 @@
 //! The tree of functions, loops and branches.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use shaderprof_analysis::{Measurement, RegionCost, RegionKind};
 
 use super::Share;
@@ -8,7 +8,7 @@ use super::Share;
 /// Deeper regions are folded into their parents, so that the tree can be walked, and parsed as JSON.
 const MAX_DEPTH: usize = 56;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Region {
     /// What listings call it.
     pub id: usize,

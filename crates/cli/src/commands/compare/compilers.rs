@@ -55,7 +55,7 @@ pub fn build(arguments: &Arguments, path: &Path, captured: Version) -> Result<Mo
     let scratch = tempfile::tempdir()?;
     let compilation = Compilation { arguments, path, folders, scratch: scratch.path() };
     match extension.as_str() {
-        "slang" | "hlsl" => compilation.slang(minor),
+        "slang" | "hlsl" => compilation.slang(&extension, minor),
         _ => compilation.glsl(text, environment),
     }
 }
@@ -89,7 +89,7 @@ impl Compilation<'_> {
         self.run(command, &copy)
     }
 
-    fn slang(self, minor: u8) -> Result<Module> {
+    fn slang(self, language: &str, minor: u8) -> Result<Module> {
         let named = env::var_os("SLANGC").filter(|path| !path.is_empty()).map(PathBuf::from);
         let Some(slangc) = named.or_else(|| which::which("slangc").ok()) else {
             bail!("slangc is not on PATH; add it, set SLANGC to its path, or give a .spv file");
@@ -97,6 +97,8 @@ impl Compilation<'_> {
         let attempt = |extra: &[&str]| {
             let mut command = Command::new(&slangc);
             command.args(["-target", "spirv", "-profile", &format!("spirv_1_{}", minor.max(3))]).args(extra);
+            // It knows the language only by an extension in small letters.
+            command.args(["-lang", language]);
             if let Some(entry) = &self.arguments.entry {
                 command.args(["-entry", entry, "-stage", "compute", "-fvk-use-entrypoint-name"]);
             }
@@ -127,10 +129,52 @@ impl Compilation<'_> {
 
 /// glslc takes `#include` without being asked, and sources are written for that.
 fn with_include_directive(text: &str) -> String {
-    let mut lines: Vec<String> = text.lines().map(String::from).collect();
-    let version = lines.iter().position(|line| line.trim_start().starts_with("#version"));
-    if let Some(index) = version.filter(|&index| !lines[index].contains("/*")) {
-        lines[index] += &format!("\n#extension GL_GOOGLE_include_directive : enable\n#line {}", index + 2);
+    let code = without_comments(text);
+    let is_version =
+        |line: &str| line.trim_start().strip_prefix('#').is_some_and(|rest| rest.trim_start().starts_with("version"));
+    let mut end = 0;
+    for line in code.split_inclusive('\n') {
+        end += line.len();
+        if is_version(line) {
+            let (head, tail) = text.split_at(end);
+            let next_line = head.lines().count() + 1;
+            return format!("{head}#extension GL_GOOGLE_include_directive : enable\n#line {next_line}\n{tail}\n");
+        }
     }
-    lines.join("\n") + "\n"
+    format!("{text}\n")
+}
+
+/// The text with a space for each byte of a comment. As for the preprocessor, a line goes on after a block comment.
+fn without_comments(text: &str) -> String {
+    let (mut code, mut rest) = (String::new(), text);
+    while let Some(slash) = rest.find('/') {
+        let (before, after) = rest.split_at(slash);
+        let length = match after.as_bytes().get(1) {
+            Some(b'/') => after.find('\n').unwrap_or(after.len()),
+            Some(b'*') => after[2..].find("*/").map_or(after.len(), |end| end + 4),
+            _ => 1,
+        };
+        code.extend([before, &" ".repeat(length)]);
+        rest = &after[length..];
+    }
+    code + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_include_directive_follows_the_version_whatever_comments_there_are() {
+        for (head, next_line) in [
+            ("#version 450\n", 2),
+            ("#version 450 /* core */\r\n", 2),
+            ("#version 450 // not /* a block\n", 2),
+            ("# version 450 /* é\n two */\n", 3),
+            ("/*\n#version 100\n*/ #version 450\n", 4),
+        ] {
+            let expected = format!("{head}#extension GL_GOOGLE_include_directive : enable\n#line {next_line}\nrest\n");
+            assert_eq!(with_include_directive(&format!("{head}rest")), expected);
+        }
+    }
 }

@@ -44,7 +44,8 @@ fn variant(job: &Job, path: &Path, notes: &mut Vec<String>) -> Result<Variant> {
     }
     check_constants(&captured.shader, &old, &new)?;
     let entry_point = entry_point(job, &new)?;
-    let shader = Shader { module: new.to_bytes().into(), entry_point, ..captured.shader.clone() };
+    let name = format!("the edited shader {}", path.display());
+    let shader = Shader { name, module: new.to_bytes().into(), entry_point, ..captured.shader.clone() };
     let grid = Grid { groups: job.arguments.groups.unwrap_or(captured.grid.groups), ..captured.grid };
     Ok(Variant::new(&job.adapter, captured, shader, grid)?)
 }

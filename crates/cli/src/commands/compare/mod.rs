@@ -15,6 +15,7 @@ use shaderprof_spirv::Scalar;
 
 use super::replay::input::Input;
 use crate::terminal::{print, print_json};
+use crate::worker::{self, Timeout};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").required(true).args(["with", "sweep"]))]
@@ -57,6 +58,8 @@ pub struct Arguments {
     /// A number from `doctor`, or part of a device's name [default: the capture's own, else the most capable]
     #[arg(long, value_name = "SEL")]
     device: Option<String>,
+    #[command(flatten)]
+    timeout: Timeout,
     /// Print JSON; with --watch, one line for each run
     #[arg(long)]
     json: bool,
@@ -66,7 +69,7 @@ pub fn non_negative(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0).ok_or("give a number, 0 or more")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     Duration::try_from_secs_f64(non_negative(text)?).map_err(|_| "give fewer seconds")
 }
 
@@ -84,7 +87,6 @@ fn float_type(text: &str) -> Result<Scalar, &'static str> {
     types.find(|scalar| scalar.to_string() == text).ok_or("give float16, float32 or float64")
 }
 
-/// What stays the same from one comparison to the next.
 struct Job {
     arguments: Arguments,
     input: Input,
@@ -92,12 +94,25 @@ struct Job {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    if worker::task().is_some() {
+        return worker::serve(|| compare_and_print(arguments));
+    }
+    let once = || worker::repeat_command::<()>(&arguments.file, arguments.timeout);
+    match &arguments.with {
+        Some(path) if arguments.watch => watch::forever(&arguments, path, once),
+        _ => once(),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn compare_and_print(arguments: Arguments) -> Result<()> {
     let input = Input::open_alone(&arguments.file)?;
+    let _shader = worker::about(input.dispatch());
     let adapter = Vulkan::load()?.choose(arguments.device.as_deref(), &input.dispatch().origin.device)?;
     let job = Job { arguments, input, adapter };
     let Arguments { with, watch, json, .. } = &job.arguments;
     match with {
-        Some(path) if *watch => watch::forever(&job, path)?,
+        Some(path) if *watch => watch::print_run(&edited::compare(&job, path)?, *json)?,
         Some(path) => {
             let comparison = edited::compare(&job, path)?;
             if *json { print_json(&comparison) } else { print(&comparison) }?
@@ -107,5 +122,5 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
             if *json { print_json(&sweep) } else { print(&sweep) }?
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -131,6 +131,8 @@ fn listed(constants: &BTreeMap<u32, Specializable>, old: &Combination) -> String
 fn variant(job: &Job, combination: &Combination) -> Result<Variant, Error> {
     let captured = job.input.dispatch();
     let mut shader: Shader = captured.shader.clone();
+    let values = combination.iter().map(|(id, (scalar, bits))| format!(" {id}={}", scalar.text(*bits)));
+    shader.name += &format!(" with{}", values.collect::<String>());
     shader.specialization.retain(|constant| !combination.contains_key(&constant.id));
     let constant = |(&id, (scalar, bits)): (&u32, &(Scalar, u64))| SpecConstant {
         id,

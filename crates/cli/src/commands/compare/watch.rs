@@ -8,10 +8,14 @@ use std::{fs, thread};
 
 use anyhow::Result;
 use serde_json::json;
+use shaderprof_replay::Vulkan;
 use shaderprof_report::SCHEMA;
+use shaderprof_report::compare::Comparison;
 
-use super::{Job, compilers, edited};
+use super::{Arguments, compilers};
+use crate::commands::replay::input::Input;
 use crate::terminal::{print, say};
+use crate::worker;
 
 const POLL: Duration = Duration::from_millis(100);
 const MAX_FILES: usize = 10_000;
@@ -25,18 +29,27 @@ fn stamp(path: &Path) -> Stamp {
     Some((file.ino(), file.len(), file.modified().ok()?))
 }
 
-/// Ends only when the output cannot be written.
-pub fn forever(job: &Job, path: &Path) -> Result<()> {
-    let folders = compilers::include_path(&job.arguments, path);
+pub fn print_run(comparison: &Comparison, json: bool) -> Result<()> {
+    Ok(if json { print(serde_json::to_string(comparison)? + "\n") } else { print(format_args!("{comparison}\n")) }?)
+}
+
+/// Ends only when the capture cannot be read, or the output cannot be written.
+pub fn forever(arguments: &Arguments, path: &Path, compare: impl Fn() -> Result<()>) -> Result<()> {
+    // No save of the shader would mend these.
+    let input = Input::open_alone(&arguments.file)?;
+    Vulkan::load()?.choose(arguments.device.as_deref(), &input.dispatch().origin.device)?;
+    drop(input);
+
+    let folders = compilers::include_path(arguments, path);
     loop {
         // Taken first, so that a save during the run is not missed.
         let mut stamps = sources(path, &folders);
-        match (edited::compare(job, path), job.arguments.json) {
-            (Ok(comparison), true) => print(serde_json::to_string(&comparison)? + "\n")?,
-            (Ok(comparison), false) => print(format_args!("{comparison}\n"))?,
-            (Err(error), json) => {
+        match compare() {
+            Ok(()) => {}
+            Err(error) if worker::is_closed_output(&error) => return Err(error),
+            Err(error) => {
                 say(format!("error: {error:#}"));
-                if json {
+                if arguments.json {
                     print(format_args!("{}\n", json!({ "schema": SCHEMA, "error": format!("{error:#}") })))?;
                 }
             }

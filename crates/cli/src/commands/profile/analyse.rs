@@ -3,10 +3,12 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use shaderprof_capture::write_atomically;
 use shaderprof_launch::printable;
+use shaderprof_report::heatmap::Heatmap;
 use shaderprof_report::page::Analysis;
-use shaderprof_report::{Costly, ListingKind};
+use shaderprof_report::{Costly, ListingKind, ReplayReport};
 
 use super::Arguments;
 use super::second_run::{Material, file_stem};
@@ -28,12 +30,10 @@ pub fn run(arguments: &Arguments, shader: &Costly, material: Material) -> Analys
             (analysis.inside, analysis.heatmap) = (found.inside, found.heatmap);
         }
         Material::Capture(path) => {
-            analysis.capture = path.file_name().map(|name| name.to_string_lossy().into_owned());
-            match replay::analyse(&path, arguments.device.clone(), &arguments.source_dir) {
-                Ok((replay, heatmap)) => (analysis.replay, analysis.heatmap) = (Some(replay), heatmap),
-                Err(error) => analysis.notes.push(format!("It was captured, but the replay failed: {error:#}.")),
-            }
+            let replayed = replay::analyse(&path, arguments.device.clone(), &arguments.source_dir, arguments.timeout);
+            add_replay(&mut analysis, &path, replayed);
         }
+        Material::Faulted(path, fault) => add_replay(&mut analysis, &path, Err(fault.into())),
     }
     if let Some(Err(error)) =
         analysis.heatmap.as_ref().map(|map| map.save(&arguments.output.join(file_stem(shader) + ".png")))
@@ -41,6 +41,17 @@ pub fn run(arguments: &Arguments, shader: &Costly, material: Material) -> Analys
         analysis.notes.push(format!("The heatmap is only on the page: {error}."));
     }
     analysis
+}
+
+fn add_replay(analysis: &mut Analysis, capture: &Path, replayed: Result<(ReplayReport, Option<Heatmap>)>) {
+    analysis.capture = capture.file_name().map(|name| name.to_string_lossy().into_owned());
+    match replayed {
+        Ok((replay, heatmap)) => (analysis.replay, analysis.heatmap) = (Some(replay), heatmap),
+        Err(error) => {
+            say(format!("error: {error:#}"));
+            analysis.notes.push(format!("It was captured, but the replay failed: {error:#}."));
+        }
+    }
 }
 
 /// The file to edit and give to `compare`: the user's own if it is here, else a copy of what the module embeds.
@@ -52,8 +63,8 @@ pub fn editable_source(folder: &Path, shader: &Costly, analysis: &Analysis) -> O
     if Path::new(file).is_file() {
         return Some(file.into());
     }
-    let extension =
-        ["comp", "glsl", "slang"].into_iter().find(|&known| Path::new(file).extension() == Some(known.as_ref()))?;
+    let own = Path::new(file).extension()?;
+    let extension = ["comp", "glsl", "slang", "hlsl"].into_iter().find(|known| own.eq_ignore_ascii_case(known))?;
     let copy = folder.join(format!("{}.{extension}", file_stem(shader)));
     // An earlier copy may hold the user's edits.
     if !copy.exists() {

@@ -2,11 +2,13 @@
 
 mod analyse;
 mod answer;
+mod rerun;
 mod second_run;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -20,10 +22,12 @@ use crate::files::{self, InFile};
 use crate::program::{Finished, Program};
 use crate::recording;
 use crate::terminal::{say, show};
+use crate::worker::Timeout;
 
 const TRACE: &str = "trace.pftrace";
 const PAGE: &str = "index.html";
 const JSON: &str = "profile.json";
+const MAX_TOP: u8 = 8;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -31,7 +35,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "DIR", default_value = "shaderprof-profile")]
     output: PathBuf,
     /// How many of the costliest shaders to analyse
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(..=8))]
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_TOP)))]
     top: u8,
     /// Leave out the first N frames. Without a window, each submit of work is a frame
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -46,7 +50,17 @@ pub struct Arguments {
     #[arg(long, value_name = "SEL")]
     device: Option<String>,
     #[command(flatten)]
+    timeout: Timeout,
+    #[command(flatten)]
     program: Program,
+}
+
+/// What later runs of the program are held against.
+struct FirstRun<'a> {
+    tracing: &'a Tracing,
+    summary: &'a Summary,
+    duration: Duration,
+    exit_code: ExitCode,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
@@ -56,18 +70,27 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let (trace, skip, frames) = (folder.join(TRACE), arguments.skip, arguments.frames);
     let tracing = Tracing { path: files::writable(&trace)?, draws: true, skip, frames, ..Tracing::default() };
     say("[1/3] recording the program");
+    let started = Instant::now();
     let (finished, summary) = recording::record(&arguments.program, &tracing, &trace)?;
-    let result =
-        summary.and_then(|summary| summary.map_or(Ok(()), |summary| go_on(&arguments, &tracing, &finished, &summary)));
+    let result = summary.and_then(|summary| {
+        summary.map_or(Ok(()), |summary| go_on(&arguments, &tracing, &finished, &summary, started.elapsed()))
+    });
     Ok(finished.exit_code(result))
 }
 
-fn go_on(arguments: &Arguments, tracing: &Tracing, finished: &Finished, summary: &Summary) -> Result<()> {
+fn go_on(
+    arguments: &Arguments,
+    tracing: &Tracing,
+    finished: &Finished,
+    summary: &Summary,
+    duration: Duration,
+) -> Result<()> {
     let (folder, trace) = (&arguments.output, arguments.output.join(TRACE));
     show(format_args!("\n{}\n", summary.brief()));
     let count = if finished.was_told_to_stop { 0 } else { arguments.top.into() };
-    let costliest = summary.costliest(&trace, count).in_file(&trace)?;
-    let (material, called_by_rays) = second_run::run(arguments, tracing, &costliest)?;
+    let mut costliest = summary.costliest(&trace, count).in_file(&trace)?;
+    let first = FirstRun { tracing, summary, duration, exit_code: finished.exit_code(Ok(())) };
+    let (material, called_by_rays) = second_run::run(arguments, &first, &mut costliest)?;
     let mut analyses: Vec<Analysis> =
         costliest.iter().zip(material).map(|(shader, material)| analyse::run(arguments, shader, material)).collect();
     analyses.extend(called_by_rays.into_iter().map(Analysis::from));

@@ -1,27 +1,28 @@
-//! Runs the program again, unseen: captures its compute shaders, and probes the others in place.
+//! Gets something to analyse of each shader: a capture of a compute shader, and else probes in the running program.
+//!
+//! One more run of the program is the rule. A shader that turns out not to be capturable takes another, and if
+//! probes bring the program down, each probed shader gets a run to itself, so that the others are not lost.
 
-use std::fs::{self, File};
-use std::path::PathBuf;
+use std::collections::VecDeque;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use shaderprof_launch::{NamedCapture, Probing, Selection, Settings, Task, Tracing};
-use shaderprof_report::{Costly, ProbedShader, Summary};
+use shaderprof_capture::FileKind;
+use shaderprof_report::{Costly, ProbedShader};
 
-use super::Arguments;
-use crate::commands::capture::expect_capture;
-use crate::files::{self, InFile};
-use crate::recording;
+use super::rerun::{self, Method, Outcome};
+use super::{Arguments, FirstRun};
 use crate::terminal::say;
+use crate::worker::DriverFault;
 
-const LOG: &str = "second-run.log";
-const PROBED_TRACE: &str = "probed.pftrace";
-const CALLED_BY_RAYS: [&str; 5] = ["closest_hit", "any_hit", "miss", "intersection", "callable"];
-const MAX_CALLED: usize = 4;
 const NAME_CHARACTERS: usize = 40;
 
 /// What there is to analyse of one shader.
 pub enum Material {
     Capture(PathBuf),
+    /// A capture on which the driver has crashed or hung already.
+    Faulted(PathBuf, DriverFault),
     Probed(Box<ProbedShader>),
     /// With the reason.
     Nothing(String),
@@ -35,89 +36,74 @@ pub fn file_stem(shader: &Costly) -> String {
     if name.ends_with(hash) { name } else { format!("{name}-{hash}") }
 }
 
-/// A pipeline with several ray generation shaders is timed as one, under a hash that none of them has.
-fn selector(shader: &Costly) -> String {
-    if shader.stage == "raygen" && shader.name.starts_with("one of ") {
-        shader.stage.clone()
-    } else {
-        shader.hash.clone()
-    }
+/// The trace of the nth run that has probes, counted from 1.
+fn probed_trace(folder: &Path, nth: usize) -> PathBuf {
+    folder.join(if nth == 1 { "probed.pftrace".into() } else { format!("probed-{nth}.pftrace") })
 }
+
+/// The shaders of one run, by their indices.
+type Round = Vec<(usize, Method)>;
 
 /// The material for each shader, and the costliest of the shaders that their rays call.
-pub fn run(arguments: &Arguments, first: &Tracing, shaders: &[Costly]) -> Result<(Vec<Material>, Vec<ProbedShader>)> {
-    let (folder, trace) = (&arguments.output, arguments.output.join(PROBED_TRACE));
-    // It is of an earlier profile, and the layer would add to it.
-    let _ = fs::remove_file(&trace);
-    if shaders.is_empty() {
-        return Ok(Default::default());
-    }
-    let capture = |shader: &Costly| {
-        let first_id = shader.dispatch.clone()?.ok()?;
-        Some(NamedCapture {
-            selector: shader.hash.clone(),
-            first_id,
-            file_name: format!("{}.spcap", file_stem(shader)),
-        })
-    };
-    let captures: Vec<NamedCapture> = shaders.iter().filter_map(capture).collect();
-    let mut selectors: Vec<String> = shaders.iter().filter(|shader| capture(shader).is_none()).map(selector).collect();
-    say(format!(
-        "[2/3] running it again, to capture {} and probe {} of its shaders; let it run as before",
-        captures.len(),
-        selectors.len()
-    ));
-    if shaders.iter().any(|shader| shader.stage == "raygen") {
-        selectors.extend(CALLED_BY_RAYS.map(String::from));
-    }
-    let probing = Probing { zones: true, heatmap: true, selectors };
-    let tracing = Tracing { path: files::writable(&trace)?, probing, ..first.clone() };
-    let settings = Settings {
-        tracing: (!tracing.probing.selectors.is_empty()).then(|| tracing.clone()),
-        task: (!captures.is_empty())
-            .then_some(Task::CaptureEach { folder: std::path::absolute(folder)?, captures: captures.clone() }),
-        ..Settings::default()
-    };
-    let (is_probed, log) = (settings.tracing.is_some(), folder.join(LOG));
-    let finished = arguments.program.run_again(settings, File::create(&log).in_file(&log)?)?;
-    if finished.was_told_to_stop {
-        let stopped = |_| Material::Nothing("The second run was stopped.".into());
-        return Ok((shaders.iter().map(stopped).collect(), Vec::new()));
+///
+/// A shader that cannot be captured gets the reason as its `dispatch`.
+pub fn run(
+    arguments: &Arguments,
+    first: &FirstRun,
+    shaders: &mut [Costly],
+) -> Result<(Vec<Material>, Vec<ProbedShader>)> {
+    let traces = || (1..).map(|nth| probed_trace(&arguments.output, nth));
+    // They are of an earlier profile, and the layer would add to them.
+    for stale in traces().take(2 * usize::from(super::MAX_TOP)) {
+        if FileKind::of(&stale).is_ok_and(|kind| kind == FileKind::Trace) {
+            let _ = fs::remove_file(stale);
+        }
     }
 
-    let probed = is_probed.then(|| recording::read_back(&tracing, &trace, &finished)).transpose();
-    let see_log = |error: anyhow::Error| {
-        let message = error.to_string();
-        let cause = message.lines().next().unwrap_or_default().trim_end_matches(". Likely causes:");
-        Material::Nothing(format!("In the second run, {cause}. See {LOG}."))
-    };
-    let mut parts = finished.parts.iter();
-    let material = |shader: &Costly| match (capture(shader), &probed) {
-        (Some(NamedCapture { selector, file_name, .. }), _) => {
-            let events = parts.next().map_or(&[][..], Vec::as_slice);
-            let captured =
-                finished.expect_layer().and_then(|()| expect_capture(events, &Selection::Shader { selector, nth: 0 }));
-            captured.map_or_else(see_log, |()| Material::Capture(folder.join(file_name)))
+    let stopped = |_| Material::Nothing("The second run was stopped.".into());
+    let (mut materials, mut called): (Vec<_>, Vec<_>) = (shaders.iter().map(stopped).collect(), Vec::new());
+    let method = |shader: &Costly| shader.dispatch.clone().and_then(Result::ok).map_or(Method::Probe, Method::Capture);
+    let mut rounds = VecDeque::from([Round::from_iter(shaders.iter().map(method).enumerate())]);
+    while let Some(round) = rounds.pop_front() {
+        if round.is_empty() {
+            continue;
         }
-        (None, Ok(Some(Some(summary)))) => find_probed(summary, shader),
-        (None, Ok(_)) => see_log(anyhow::anyhow!("the recording stopped")),
-        (None, Err(error)) => see_log(anyhow::anyhow!("{error}")),
-    };
-    let all_probed = probed.iter().flatten().flatten().flat_map(Summary::probed);
-    let called = all_probed.filter(|probed| probed.executions > 0 && CALLED_BY_RAYS.contains(&&*probed.shader.stage));
-    Ok((shaders.iter().map(material).collect(), called.take(MAX_CALLED).cloned().collect()))
-}
+        let probes = round.iter().filter(|(_, method)| *method == Method::Probe).count();
+        say(format!(
+            "[2/3] running it again, to capture {} and probe {probes} of its shaders; let it run as before",
+            round.len() - probes
+        ));
+        let attempts: Vec<_> = round.iter().map(|&(index, method)| (&shaders[index], method)).collect();
+        let trace = traces().find(|trace| !trace.exists()).unwrap_or_default();
+        let mut rerun = rerun::run(arguments, first, &attempts, &trace)?;
+        if rerun.outcomes.is_empty() {
+            break;
+        }
+        if called.is_empty() {
+            called.append(&mut rerun.called);
+        }
 
-fn find_probed(summary: &Summary, shader: &Costly) -> Material {
-    let selector = selector(shader);
-    let is_selected = |probed: &&ProbedShader| {
-        probed.shader.stage == shader.stage && (selector == shader.stage || probed.shader.hash.to_string() == selector)
-    };
-    match summary.probed().iter().find(is_selected) {
-        Some(probed) if probed.executions > 0 => Material::Probed(Box::new(probed.clone())),
-        Some(probed) if !probed.refusals.is_empty() => {
-            Material::Nothing(format!("It cannot be probed: {}.", probed.refusals.join("; ")))
+        let (mut together, mut alone) = (Round::new(), Vec::new());
+        for (&(index, method), outcome) in round.iter().zip(rerun.outcomes) {
+            let name = &shaders[index].name;
+            match outcome {
+                Outcome::Final(material) => materials[index] = material,
+                Outcome::TryAgain(method) => together.push((index, method)),
+                Outcome::Uncapturable(reason) => {
+                    say(format!("{name} cannot be captured, so it is probed in place: {reason}"));
+                    shaders[index].dispatch = Some(Err(reason));
+                    together.push((index, Method::Probe));
+                }
+                Outcome::Broken(_) if method != Method::Probe => together.push((index, method)),
+                Outcome::Broken(_) if probes > 1 => alone.push(vec![(index, method)]),
+                Outcome::Broken(how) => {
+                    say(format!("error: with probes in {name}, the program or its driver {how}"));
+                    materials[index] =
+                        Material::Nothing(format!("With probes in {name}, the program or its driver {how}."));
+                }
+            }
         }
-        _ => Material::Nothing("It did not run in the second run of the program.".into()),
+        rounds.extend([together].into_iter().chain(alone));
     }
+    Ok((materials, called))
 }

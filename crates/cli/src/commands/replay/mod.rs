@@ -1,7 +1,9 @@
 mod dump;
 pub mod input;
 mod inside;
+pub mod trial;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -9,12 +11,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::Args;
 use shaderprof_capture::{Contents, Dispatch, NoContents, Side, vksp};
-use shaderprof_replay::{Options, Replayer, Verdict, Vulkan};
+use shaderprof_replay::{Options, Replayer, Verdict, Vulkan, activity};
 use shaderprof_report::heatmap::Heatmap;
 use shaderprof_report::{self as report, Durations, ReplayReport, ShaderId, VkspTimes};
 
 use crate::files::{self, InFile, source_folders};
 use crate::terminal::{print, print_json, progress, say};
+use crate::worker::{self, Timeout};
 use dump::BindingName;
 use input::{Input, Source};
 use inside::Wanted;
@@ -25,8 +28,10 @@ const RUNS: u32 = 20;
 const MIN_RUNS: u32 = 3;
 const TIME_BUDGET: Duration = Duration::from_secs(3);
 const MAX_RUNS: i64 = 10_000_000;
+/// The task of a worker that gives its findings to `profile`.
+const ANALYSIS: &str = "analysis";
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Arguments {
     /// A capture (.spcap), or a module from `extract` (.spv, .spvasm)
     #[arg(required_unless_present = "input", conflicts_with = "input")]
@@ -67,6 +72,8 @@ pub struct Arguments {
     /// A number from `doctor`, or part of a device's name [default: the capture's own, else the most capable]
     #[arg(long, value_name = "SEL")]
     device: Option<String>,
+    #[command(flatten)]
+    timeout: Timeout,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -96,7 +103,23 @@ pub fn list_bindings(dispatch: &Dispatch) {
     }
 }
 
+impl Arguments {
+    fn path(&self) -> PathBuf {
+        self.file.as_ref().or(self.input.as_ref()).cloned().unwrap_or_default()
+    }
+}
+
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    match worker::task().as_deref() {
+        None => worker::repeat_command::<u8>(&arguments.path(), arguments.timeout).map(ExitCode::from),
+        Some(ANALYSIS) => worker::serve(|| replay(&Arguments { lines: false, ..arguments }, true)),
+        Some(trial::TASK) => worker::serve(|| trial::attempt(&arguments.path())),
+        Some(_) => worker::serve(|| replay_and_print(arguments)),
+    }
+}
+
+/// Gives the exit status.
+fn replay_and_print(arguments: Arguments) -> Result<u8> {
     arguments.heatmap.iter().try_for_each(|path| files::writable(path).map(drop))?;
     let (report, heatmap) = replay(&arguments, false)?;
     if arguments.json { print_json(&report) } else { print(&report) }?;
@@ -105,7 +128,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
             "there is no heatmap, because nothing was run, or the shader clock stands still or cannot count this long";
         heatmap.context(no_map).in_file(path)?.save(path)?;
     }
-    Ok(ExitCode::from(u8::from(report.verified == Some(false) && !report.varies)))
+    Ok(u8::from(report.verified == Some(false) && !report.varies))
 }
 
 /// All that can be had of a capture on this machine. What cannot is left out, with a note.
@@ -113,18 +136,28 @@ pub fn analyse(
     capture: &Path,
     device: Option<String>,
     source_folders: &[PathBuf],
+    timeout: Timeout,
 ) -> Result<(ReplayReport, Option<Heatmap>)> {
-    let (file, source_dir) = (Some(capture.to_owned()), source_folders.to_vec());
-    replay(&Arguments { file, device, source_dir, ..Arguments::default() }, true)
+    let folders =
+        source_folders.iter().map(|folder| OsString::from_iter(["--source-dir=".as_ref(), folder.as_os_str()]));
+    // `--source-dir` requires `--lines`. The worker chooses the depth itself.
+    let flags = folders.chain(["--lines".into()]).chain(device.map(|device| format!("--device={device}").into()));
+    worker::run(ANALYSIS, words(capture, flags), capture, timeout)
+}
+
+/// The command line of a worker that replays `file`.
+fn words(file: &Path, flags: impl IntoIterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    ["shaderprof".into(), "replay".into()].into_iter().chain(flags).chain(["--".into(), file.into()])
 }
 
 fn replay(arguments: &Arguments, as_deep_as_possible: bool) -> Result<(ReplayReport, Option<Heatmap>)> {
-    let path = arguments.file.as_ref().or(arguments.input.as_ref()).cloned().unwrap_or_default();
+    let path = arguments.path();
     let mut input = Input::open(&path, arguments)?;
     dump::check(&input, &arguments.output).in_file(&path)?;
     if arguments.verbose {
         list_bindings(input.dispatch());
     }
+    let _shader = worker::about(input.dispatch());
     let adapter = Vulkan::load()?.choose(arguments.device.as_deref(), &input.dispatch().origin.device)?;
     if !adapter.features.contains("shaderSubgroupClock") {
         input.drop_foreign_probes();
@@ -182,6 +215,10 @@ fn replay(arguments: &Arguments, as_deep_as_possible: bool) -> Result<(ReplayRep
             if !restore {
                 replayer.fill_and_keep(contents).in_file(&path)?;
             }
+            let _shader = activity::about(format!("{} with probes", dispatch.shader.name));
+            let relocated = replayer.relocated()?.map(|dispatch| wanted.prepare(&dispatch, &adapter));
+            let relocated = relocated.transpose().in_file(&path)?.flatten();
+            let structure = relocated.as_ref().unwrap_or(structure);
             heatmap = wanted.measure(&replayer, &adapter, structure, &mut report).in_file(&path)?;
         }
     }
