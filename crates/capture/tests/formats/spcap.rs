@@ -137,3 +137,38 @@ fn sizes_and_offsets_pass_four_gibibytes() {
     assert_eq!(stream.read_to_end(&mut chunk).unwrap(), 4096);
     assert!(chunk.ends_with(b"\0last"));
 }
+
+/// Small contents for several packs, and some that are too large for one.
+fn many_buffers() -> Dispatch {
+    with_buffers(&Vec::from_iter((1..100).map(|index| index * 701)))
+}
+
+#[test]
+fn a_capture_of_many_resources_reads_back_in_any_order() {
+    let dispatch = many_buffers();
+    let (_folder, path) = written(&dispatch, &Patterns(&dispatch));
+    let (read, archive) = spcap::open(&path).unwrap();
+    assert_eq!(read, dispatch);
+    for part in (0..99).map(|index| Part::Buffer(index * 40 % 99)) {
+        for side in [Side::Output, Side::Input] {
+            let [actual, expected] = [&archive as &dyn Contents, &Patterns(&dispatch)]
+                .map(|contents| bytes_of(contents, part, side, u64::MAX));
+            assert!(actual.unwrap() == expected.unwrap(), "{part}");
+        }
+    }
+    assert!(tar::Archive::new(fs::File::open(&path).unwrap()).entries().unwrap().count() < 25);
+}
+
+#[test]
+fn damage_to_a_pack_or_a_compressed_manifest_is_refused() {
+    let dispatch = with_buffers(&[100; 70]);
+    for damaged in ["pack-0.zst", "manifest.json.zst"] {
+        let (_folder, path) = written(&dispatch, &Patterns(&dispatch));
+        repack(&path, |name, mut bytes| {
+            *bytes.last_mut().unwrap() ^= u8::from(name == damaged);
+            bytes
+        });
+        let error = read_all(&path).unwrap_err().to_string();
+        assert!(error.starts_with("it is damaged") && error.contains(damaged), "{error}");
+    }
+}

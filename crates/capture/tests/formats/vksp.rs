@@ -75,3 +75,17 @@ fn a_binding_past_the_formats_sizes_is_refused() {
     let error = vksp::export(&with_buffers(&[4 << 30])).unwrap_err().to_string();
     assert!(error.starts_with("set 0 binding 0 has 4294967296 bytes"), "{error}");
 }
+
+#[test]
+fn a_module_cannot_claim_more_push_constants_than_the_limits() {
+    let with_pushed =
+        |bytes| vksp::export(&Dispatch { push_constants: vec![0; bytes], ..with_buffers(&[]) }).unwrap().0;
+    let error = |module| vksp::import(module).err().unwrap().to_string();
+    assert_eq!(error(with_pushed(65_540)), "the end of its push constants is 65540, and the limit is 65536");
+
+    // Each copy of the instruction takes 36 bytes of the file, and would take 64 KiB of memory.
+    let mut module = with_pushed(65_536);
+    let push = module.instructions().filter(|instruction| instruction.is(Op::ExtInst)).last().unwrap().clone();
+    (0..256).for_each(|_| module.push_global(push.clone()));
+    assert!(error(module).starts_with("the size of all its PushConstants together is 16842752"));
+}

@@ -2,28 +2,8 @@
 
 use crate::support::*;
 
-const ADDRESSED: Usage = Usage::SHADER_DEVICE_ADDRESS.union(Usage::STORAGE_BUFFER);
-
 fn case() -> Case {
     Case::new(address_setup())
-}
-
-/// A mixer that knows `Data`, a pointer to words, and `Node`, a pointer to a list.
-fn pointer_mixer(declarations: &str, body: &str) -> Shader {
-    let types = "#extension GL_EXT_buffer_reference : require
-        #extension GL_EXT_buffer_reference_uvec2 : require
-        layout(buffer_reference, buffer_reference_align = 4) buffer Data { uint words[]; };
-        layout(buffer_reference, buffer_reference_align = 8) buffer Node { uvec2 next, data; };";
-    mixer_for("vulkan1.2", "mixer", &format!("{types}\n{declarations}"), body)
-}
-
-fn halves(address: u64) -> [u32; 2] {
-    [address as u32, (address >> 32) as u32]
-}
-
-/// The address of new noise, some way into its buffer.
-fn data_address(gpu: &Gpu) -> [u32; 2] {
-    halves(gpu.address(device_local(gpu, &noise(2048), ADDRESSED)) + 36)
 }
 
 fn pushed_pointer_kernel(gpu: &Gpu) -> Kernel<'_> {
@@ -185,5 +165,86 @@ fn buffers_that_no_pointer_reaches_are_not_stored() {
             read_through_pushed_pointer(gpu);
         },
         round_trip_within(64 << 10),
+    );
+}
+
+#[test]
+fn a_computed_address_is_refused_and_the_earlier_capture_stays() {
+    case().run(follow_a_computed_address, |program| {
+        refused(&["cannot be captured", "could not be relocated"])(program);
+        std::fs::write(program.path(CAPTURE), "earlier").unwrap();
+        program.under(&["capture", "-d", "0", "-o", CAPTURE]).exited_with(1);
+        assert_eq!(read(program, CAPTURE), b"earlier");
+    });
+}
+
+/// A buffer of noise in the program's own memory, and that memory.
+fn imported(gpu: &Gpu) -> (vk::Buffer, *mut libc::c_void) {
+    use libc::{MAP_ANONYMOUS, MAP_PRIVATE, PROT_READ, PROT_WRITE};
+    let handle_type = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
+    let words = noise(IMPORTED_BYTES / 4);
+    // SAFETY: the mapping is new, and as long as the words.
+    let pages = unsafe {
+        let pages = libc::mmap(
+            std::ptr::null_mut(),
+            IMPORTED_BYTES,
+            PROT_READ | PROT_WRITE,
+            MAP_PRIVATE | MAP_ANONYMOUS,
+            -1,
+            0,
+        );
+        pages.cast::<u32>().copy_from(words.as_ptr(), words.len());
+        pages
+    };
+    let mut external = vk::ExternalMemoryBufferCreateInfo::builder().handle_types(handle_type);
+    let info = vk::BufferCreateInfo::builder().size(IMPORTED_BYTES as u64).usage(ADDRESSED).push_next(&mut external);
+    let buffer = gpu.own(validated!(gpu.create_buffer(&info, None)));
+    validated!(gpu.get_buffer_memory_requirements(buffer));
+    let mut import = vk::ImportMemoryHostPointerInfoEXT { handle_type, host_pointer: pages, ..Default::default() };
+    let mut flags = vk::MemoryAllocateFlagsInfo::builder().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+    let info = vk::MemoryAllocateInfo::builder().allocation_size(IMPORTED_BYTES as u64);
+    let memory = gpu.own(validated!(gpu.allocate_memory(&info.push_next(&mut import).push_next(&mut flags), None)));
+    validated!(gpu.bind_buffer_memory(buffer, memory, 0)).unwrap();
+    (buffer, pages)
+}
+
+const IMPORTED_BYTES: usize = 1 << 16;
+
+fn importing_case() -> Case {
+    Case::new(address_setup().extension(vk::EXT_EXTERNAL_MEMORY_HOST_EXTENSION))
+}
+
+/// Copying the imported buffer, in case a pointer leads there, would crash the program.
+#[test]
+fn imported_host_memory_that_no_constant_names_is_not_touched() {
+    importing_case().run(
+        |gpu| {
+            let (buffer, pages) = imported(gpu);
+            gpu.address(buffer);
+            // SAFETY: nothing of ours uses the pages again.
+            assert_eq!(unsafe { libc::mprotect(pages, IMPORTED_BYTES, libc::PROT_NONE) }, 0);
+            read_through_pushed_pointer(gpu);
+        },
+        round_trip,
+    );
+}
+
+/// Dispatch 0 has its pointer in a buffer, and dispatch 1 in a constant.
+#[test]
+fn imported_host_memory_is_captured_only_if_a_constant_names_it() {
+    importing_case().run(
+        |gpu| {
+            let address = halves(gpu.address(imported(gpu).0));
+            let table = gpu.buffer_with(&address, Usage::STORAGE_BUFFER).handle;
+            let shader = pointer_mixer("layout(AT(0)) buffer Table { Data data; };", "take(data.words[i]);");
+            Kernel::new(gpu, &shader, &[Set::new(gpu, &[Binding::storage(0, table)])]).run();
+            let kernel = pushed_pointer_kernel(gpu);
+            kernel.run_with(|cmd| kernel.push(cmd, 0, &[[0, 0], address].concat()));
+        },
+        |program| {
+            refused(&["imported host memory"])(program);
+            capture(program, &["-d", "1"]);
+            assert_replay_gives(program, &[RESULT], &program.output[RESULT_BYTES as usize..]);
+        },
     );
 }

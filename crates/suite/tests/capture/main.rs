@@ -6,9 +6,13 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failure in a test's helper is a failed test")]
 
 mod addresses;
+mod constants;
 mod descriptors;
+mod driver_faults;
 mod features;
 mod images;
+mod in_profile;
+mod many;
 mod memory;
 mod portability;
 mod refusals;

@@ -126,22 +126,9 @@ fn descriptor_heaps() {
 /// Dispatch 0 reads a sparse buffer. Dispatch 1 does not, and can be captured.
 #[test]
 fn sparse_buffers() {
-    Case::new(Setup::vulkan(1, 0).core_feature(|f| &mut f.sparse_binding)).run(
+    sparse_case().run(
         |gpu| {
-            let info = vk::BufferCreateInfo::builder()
-                .flags(vk::BufferCreateFlags::SPARSE_BINDING)
-                .size(RESULT_BYTES)
-                .usage(Usage::STORAGE_BUFFER | Usage::TRANSFER_DST);
-            let sparse = gpu.own(validated!(gpu.create_buffer(&info, None)));
-            let needs = validated!(gpu.get_buffer_memory_requirements(sparse));
-            let memory = gpu.memory(needs, vk::MemoryPropertyFlags::empty(), vk::MemoryAllocateFlags::empty());
-            let pages = [vk::SparseMemoryBind::builder().size(needs.size).memory(memory)];
-            let buffers = [vk::SparseBufferMemoryBindInfo::builder().buffer(sparse).binds(&pages)];
-            let (binding, fence) = (vk::BindSparseInfo::builder().buffer_binds(&buffers), gpu.fence());
-            validated!(gpu.queue_bind_sparse(gpu.queue, &[binding], fence)).unwrap();
-            gpu.wait(fence);
-            gpu.run(|cmd| validated!(gpu.cmd_fill_buffer(cmd, sparse, 0, RESULT_BYTES, 0x5eed)));
-            Kernel::reading(gpu, sparse).run();
+            read_sparse(gpu);
             one_dispatch(gpu);
         },
         |program| {
@@ -154,22 +141,5 @@ fn sparse_buffers() {
 
 #[test]
 fn multisampled_images() {
-    plain().run(
-        |gpu| {
-            let texture = Texture::blank(gpu, &sampled_info(RGBA).samples(vk::SampleCountFlags::_4), Layout::GENERAL);
-            let (image, grey) = (texture.image, vk::ClearColorValue { float32: [0.5; 4] });
-            gpu.run(|cmd| {
-                validated!(gpu.cmd_clear_color_image(cmd, image.handle, texture.layout, &grey, &[image.range]))
-            });
-            let body = "take(texelFetch(t, ivec2(i % 13), int(i % 4)));";
-            Kernel::of(
-                gpu,
-                &[Binding::combined(0, texture.descriptor())],
-                "layout(AT(0)) uniform sampler2DMS t;",
-                body,
-            )
-            .run();
-        },
-        refused(&["multisampl", "set 1 binding 0"]),
-    );
+    plain().run(|gpu| read_multisampled(gpu, "mixer", 0), refused(&["multisampl", "set 1 binding 0"]));
 }

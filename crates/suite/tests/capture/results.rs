@@ -87,6 +87,8 @@ fn a_true_mismatch_is_located_and_measured() {
             assert!((200..=202).contains(&difference["first_offset"].as_u64().unwrap()), "{difference}");
             assert_eq!(difference["largest_f32"], 2.5);
             assert_eq!(difference["largest_u32"], edited - recorded);
+            let text = try_replay(program, &[]).exited_with(1);
+            assert!(text.stdout.contains(" of set 1, binding 2;"), "{text}");
         },
     );
 }

@@ -86,6 +86,39 @@ fn the_first_execution_of_a_resubmitted_command_buffer() {
     );
 }
 
+/// The resubmit must save the first execution. The rest of that one's submit waits for a signal that comes only later.
+#[test]
+fn a_resubmit_does_not_wait_for_later_batches_of_the_first_submit() {
+    Case::new(Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.timeline_semaphore)).run(
+        |gpu| {
+            let kernel = Kernel::reading(gpu, input(gpu).handle);
+            let mut timeline = vk::SemaphoreTypeCreateInfo::builder().semaphore_type(vk::SemaphoreType::TIMELINE);
+            let info = vk::SemaphoreCreateInfo::builder().push_next(&mut timeline);
+            let [done, gate] = [(); 2].map(|()| [gpu.own(validated!(gpu.create_semaphore(&info, None)))]);
+            let [work, later] = [[kernel.record()], [gpu.record(|cmd| gpu.barrier(cmd))]];
+            let mut signals = vk::TimelineSemaphoreSubmitInfo::builder().signal_semaphore_values(&[1]);
+            let mut waits = vk::TimelineSemaphoreSubmitInfo::builder().wait_semaphore_values(&[1]);
+            let batches = [
+                vk::SubmitInfo::builder().command_buffers(&work).signal_semaphores(&done).push_next(&mut signals),
+                vk::SubmitInfo::builder()
+                    .wait_semaphores(&gate)
+                    .wait_dst_stage_mask(&[vk::PipelineStageFlags::ALL_COMMANDS])
+                    .command_buffers(&later)
+                    .push_next(&mut waits),
+            ];
+            validated!(gpu.queue_submit(gpu.queue, &batches, vk::Fence::null())).unwrap();
+            validated!(gpu.wait_semaphores(&vk::SemaphoreWaitInfo::builder().semaphores(&done).values(&[1]), u64::MAX))
+                .unwrap();
+            output(&kernel.result.bytes());
+            let fence = gpu.submit_to(gpu.queue, &work);
+            validated!(gpu.signal_semaphore(&vk::SemaphoreSignalInfo::builder().semaphore(gate[0]).value(1))).unwrap();
+            gpu.wait(fence);
+            output(&kernel.result.bytes());
+        },
+        |program| drop(assert_selects(program, FIRST_DISPATCH, 0)),
+    );
+}
+
 /// The second execution is queued before the first has finished, and must not replace its bytes.
 #[test]
 fn the_first_of_two_executions_in_one_submit() {
@@ -149,6 +182,25 @@ fn a_dispatch_that_never_comes_is_an_error() {
         assert_not_captured(program, &["--shader", "even", "--nth", "2"], &["even"]);
         assert_not_captured(program, &["--shader", "fragment"], &["compute"]);
     });
+}
+
+#[test]
+fn a_shader_of_another_stage_is_refused_as_that() {
+    plain().on_one_driver().run(
+        |_| output(b"ran"),
+        |program| {
+            let binary = shaderprof_binary();
+            let demo = ["--", binary.to_str().unwrap(), "demo", "--scene", "raymarch", "--frames", "1"];
+            for (selection, phrase) in [
+                (["--shader", "raymarch.frag"], "raymarch.frag is a fragment shader, and only compute"),
+                (["--shader", "vertex"], "fullscreen.vert is a vertex shader, and only compute"),
+                (["-d", "0"], "recorded no dispatches, and only compute"),
+            ] {
+                let words = [&["capture", "-o", CAPTURE], &selection[..], &demo].concat();
+                assert_says(&program.shaderprof(&words).exited_with(1), &[phrase]);
+            }
+        },
+    );
 }
 
 #[test]

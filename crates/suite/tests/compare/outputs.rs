@@ -31,7 +31,7 @@ fn a_mismatch_has_its_first_and_its_largest_difference() {
         assert_eq!(found["difference"]["first"], element(8, "6.0", "6.25", 0.25));
         assert_eq!(found["difference"]["largest"], element(400, "300.0", "301.5", 1.5));
         let text = try_source(program, &edited(KERNEL, &edit), &[]).succeeded();
-        assert!(text.stdout.contains("OUTPUTS DIFFER") && text.stdout.contains("301.5 in place of 300.0"), "{text}");
+        assert!(text.stdout.contains("OUTPUTS DIFFER") && text.stdout.contains("301.5 in place of 300.0 (float32), at byte 400 of set 0, binding 1"), "{text}");
 
         let [tight, loose] = ["0.01", "0.05"].map(|limit| with_edits(program, &edit, &["--tolerance", limit]));
         assert!(tight["outputs_match"] == false && tight["difference"]["beyond_tolerance"] == 1, "{tight}");

@@ -45,6 +45,23 @@ fn binary_assembly_and_source_as_users_save_it_all_run() {
 }
 
 #[test]
+fn an_include_works_whatever_comment_follows_the_version() {
+    plain().on_one_driver().run(
+        twice,
+        captured("0", |program| {
+            fs::write(program.path("one.h"), "#define ONE 1\n").unwrap();
+            for version in ["450 /* core */", "450 core // /*", "450 /* two\nlines */"] {
+                let head = format!("{version}\n#include \"one.h\"");
+                assert_eq!(
+                    with_edits(program, &[("460", &head), ("+= i;", "+= i * ONE;")], &[])["outputs_match"],
+                    true
+                );
+            }
+        }),
+    );
+}
+
+#[test]
 fn the_marker_header_is_found_and_its_markers_are_removed() {
     plain().run(
         twice,
@@ -76,6 +93,10 @@ fn slang_source_runs() {
             fs::write(program.path("new.slang"), SOURCE).unwrap();
             assert!(matches(program, &["--with", "new.slang", "-DFIRST=1"]));
             assert!(!matches(program, &["--with", "new.slang", "-DFIRST=0", "--entry", "scale"]));
+            for name in ["NEW.SLANG", "NEW.HLSL"] {
+                fs::write(program.path(name), SOURCE.replace("[vk::", "[[vk::").replace(")] ", ")]] ")).unwrap();
+                assert!(matches(program, &["--with", name, "-DFIRST=1", "--entry", "scale"]));
+            }
         }),
     );
 }

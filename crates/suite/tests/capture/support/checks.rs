@@ -110,3 +110,16 @@ pub fn manifest(program: &Program) -> Value {
     tar.args(["-xOf", CAPTURE, "manifest.json"]);
     serde_json::from_str(&program.run(tar).succeeded().stdout).unwrap()
 }
+
+/// Runs the program under `profile`, and gives the shaders of its JSON.
+#[track_caller]
+pub fn profile(program: &Program, flags: &[&str]) -> (Outcome, Vec<Value>) {
+    let outcome = program.run(program.command_under(&[&["profile", "-o", "out"], flags].concat())).succeeded();
+    let document: Value = serde_json::from_slice(&read(program, "out/profile.json")).unwrap();
+    (outcome, document["shaders"].as_array().unwrap().clone())
+}
+
+#[track_caller]
+pub fn named<'a>(shaders: &'a [Value], name: &str) -> &'a Value {
+    shaders.iter().find(|shader| shader["name"] == name).unwrap()
+}

@@ -2,16 +2,20 @@
 
 mod checks;
 mod kernel;
+mod pointers;
 mod sets;
 mod textures;
+mod uncapturable;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use checks::*;
 pub use kernel::*;
+pub use pointers::*;
 pub use sets::*;
 pub use shaderprof_suite::prelude::*;
 pub use textures::*;
+pub use uncapturable::*;
 pub use vk::{BufferUsageFlags as Usage, DescriptorType as Kind, ImageLayout as Layout};
 
 pub type Vulkan12 = vk::PhysicalDeviceVulkan12Features;
