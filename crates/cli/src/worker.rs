@@ -32,12 +32,12 @@ const SAME_COMMAND: &str = "command";
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
 /// Work with probes in, or on a busy machine, may take this many times as long as it did at first.
-const SLOWDOWN: u32 = 20;
+const SLOWDOWN: u32 = 10;
 const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Args, Clone, Copy, Default)]
 pub struct Timeout {
-    /// Take the driver for hung if one compile or run lasts this long; 0 waits for ever [default: 30, or 20 times the
+    /// Take the driver for hung if one compile or run lasts this long; 0 waits for ever [default: 30, or 10 times the
     /// dispatch's time in the program if that is more]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     driver_timeout: Option<Duration>,

@@ -94,6 +94,16 @@ fn a_version_1_capture_opens_whole() {
 }
 
 #[test]
+fn a_version_2_capture_opens_whole() {
+    let (dispatch, archive) = spcap::open(&Path::new(FORMATS).join("v2.spcap")).unwrap();
+    assert_eq!((dispatch.buffers.len(), dispatch.images.len()), (1, 300));
+    for side in [Side::Input, Side::Output] {
+        let size = |part| std::io::copy(&mut archive.open(part, side).unwrap().unwrap(), &mut std::io::sink()).unwrap();
+        assert_eq!(dispatch.parts().map(size).sum::<u64>(), 4096 + 300 * 60);
+    }
+}
+
+#[test]
 fn a_bad_file_is_named_with_its_fault() {
     let folder = Folder::new();
     folder.succeeds("extract v1.pftrace -d 0 -o whole.spv");

@@ -182,6 +182,12 @@ fn a_computed_address_is_refused_and_the_earlier_capture_stays() {
 fn imported(gpu: &Gpu) -> (vk::Buffer, *mut libc::c_void) {
     use libc::{MAP_ANONYMOUS, MAP_PRIVATE, PROT_READ, PROT_WRITE};
     let handle_type = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
+    let query = vk::PhysicalDeviceExternalBufferInfo::builder().usage(ADDRESSED).handle_type(handle_type);
+    let mut offer = vk::ExternalBufferProperties::default();
+    validated!(gpu.instance.get_physical_device_external_buffer_properties(gpu.physical, &query, &mut offer));
+    if !offer.external_memory_properties.compatible_handle_types.contains(handle_type) {
+        shaderprof_suite::unsupported("buffers in imported host memory");
+    }
     let words = noise(IMPORTED_BYTES / 4);
     // SAFETY: the mapping is new, and as long as the words.
     let pages = unsafe {

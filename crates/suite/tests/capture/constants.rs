@@ -93,7 +93,7 @@ fn in_push_data() {
         void main() { data.words[gl_WorkGroupID.x] += step; }";
     Case::new(setup).needs_validation(341).run(
         |gpu| {
-            let shader = Shader::compile(vk::ShaderStageFlags::COMPUTE, "vulkan1.2", "step", source);
+            let shader = Shader::compile(vk::ShaderStageFlags::COMPUTE, "vulkan1.2", "add", source);
             let mut flags =
                 vk::PipelineCreateFlags2CreateInfo::builder().flags(vk::PipelineCreateFlags2::DESCRIPTOR_HEAP_EXT);
             let pipeline =

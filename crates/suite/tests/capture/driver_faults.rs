@@ -95,9 +95,7 @@ fn profile_goes_on_after_probes_crash_the_program() {
     });
 }
 
-/// The limit follows from the first run's time, which makes this too slow for every run of the tests.
 #[test]
-#[ignore = "it waits for 20 times the program's own time"]
 fn profile_goes_on_after_probes_hang_the_program() {
     case(Quirk::HangCompiling).run(
         |gpu| read_multisampled(gpu, "bad", POISON),

@@ -115,3 +115,16 @@ fn a_binding_or_device_that_does_not_exist_is_an_error() {
         assert_eq!(chosen.json()["device"], device);
     });
 }
+
+#[test]
+fn a_capture_of_each_released_version_replays() {
+    plain().on_one_driver().run(one_dispatch, |program| {
+        for name in ["v1.spcap", "v2.spcap"] {
+            let path = format!("{}/../cli/tests/formats/{name}", env!("CARGO_MANIFEST_DIR"));
+            let document = program.shaderprof(&["replay", &path, "-n", "1", "--json"]).json();
+            // The first has floats, which another driver may round differently.
+            let largest = document["difference"]["largest_u32"].as_u64().unwrap_or(0);
+            assert!(document["verified"].is_boolean() && largest <= 64, "{document}");
+        }
+    });
+}

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -9,6 +10,7 @@ use shaderprof_capture::spcap;
 use shaderprof_launch::{Event, NamedCapture, Probing, Selection, Settings, Task, Tracing};
 use shaderprof_report::{Costly, ProbedShader, Summary};
 use shaderprof_spirv::Module;
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::second_run::{Material, file_stem};
 use super::{Arguments, FirstRun};
@@ -16,6 +18,7 @@ use crate::commands::capture::expect_capture;
 use crate::commands::replay::trial::{self, Trial};
 use crate::files::{self, InFile};
 use crate::recording;
+use crate::terminal::say;
 
 const LOG: &str = "second-run.log";
 const CALLED_BY_RAYS: [&str; 5] = ["closest_hit", "any_hit", "miss", "intersection", "callable"];
@@ -70,6 +73,7 @@ pub fn run(arguments: &Arguments, first: &FirstRun, shaders: &[(&Costly, Method)
     let folder = &arguments.output;
     let captures: Vec<NamedCapture> = shaders.iter().filter_map(named_capture).collect();
     let probed = || shaders.iter().filter(|(_, method)| *method == Method::Probe).map(|(shader, _)| shader);
+    let names: Vec<&str> = probed().map(|shader| &*shader.name).collect();
     let mut selectors: Vec<String> = probed().map(|shader| selector(shader)).collect();
     if probed().any(|shader| shader.stage == "raygen") {
         selectors.extend(CALLED_BY_RAYS.map(String::from));
@@ -97,14 +101,15 @@ pub fn run(arguments: &Arguments, first: &FirstRun, shaders: &[(&Costly, Method)
     let summary = probed.iter().flatten().flatten().next();
     // A launcher script may hide the program's status, and then only the trace shows how it ended.
     let ended_abruptly = first.summary.complete && summary.is_none_or(|summary| !summary.complete);
-    let is_broken = is_probed && (ended_abruptly || finished.exit_code(Ok(())) != first.exit_code);
-    let missing = |cause: &str| match (is_broken, is_overdue) {
-        (true, true) => Outcome::Broken(format!("hung, and was stopped after {limit_s} s")),
-        (true, false) => Outcome::Broken(format!("crashed or failed (see {LOG})")),
-        (false, _) => {
-            let cause = cause.lines().next().unwrap_or_default().trim_end_matches(". Likely causes:");
-            Outcome::Final(Material::Nothing(format!("In the second run, {cause}. See {LOG}.")))
-        }
+    let exit_code = finished.exit_code(Ok(()));
+    let was_interrupted = [SIGINT, SIGTERM].iter().any(|&signal| exit_code == ExitCode::from(128 + signal as u8));
+    let is_broken = is_probed && !was_interrupted && (ended_abruptly || exit_code != first.exit_code);
+    let how =
+        if is_overdue { format!("hung, and was stopped after {limit_s} s") } else { format!("crashed (see {LOG})") };
+    let missing = |cause: &str| {
+        let cause = cause.lines().next().unwrap_or_default().trim_end_matches(". Likely causes:");
+        let reason = format!("In the second run, {cause}. See {LOG}.");
+        if is_broken { Outcome::Broken(how.clone()) } else { Outcome::Final(Material::Nothing(reason)) }
     };
 
     let mut parts = finished.parts.iter();
@@ -135,9 +140,16 @@ pub fn run(arguments: &Arguments, first: &FirstRun, shaders: &[(&Costly, Method)
             Err(error) => missing(&error.to_string()),
         }
     };
+    let outcomes: Vec<Outcome> = shaders.iter().map(outcome).collect();
+    if is_broken && !outcomes.iter().any(|outcome| matches!(outcome, Outcome::Broken(_))) {
+        let names = names.join(" and ");
+        say(format!(
+            "warning: with probes in {names}, the program or its driver {how}. The results are from before that"
+        ));
+    }
     let all_probed = summary.into_iter().flat_map(Summary::probed);
     let called = all_probed.filter(|probed| probed.executions > 0 && CALLED_BY_RAYS.contains(&&*probed.shader.stage));
-    Ok(Rerun { outcomes: shaders.iter().map(outcome).collect(), called: called.take(MAX_CALLED).cloned().collect() })
+    Ok(Rerun { outcomes, called: called.take(MAX_CALLED).cloned().collect() })
 }
 
 /// Why the layer would not capture the dispatch, without the words that say which one that was.
