@@ -64,7 +64,7 @@ fn sides(dispatch: &Dispatch) -> impl Iterator<Item = Key> + use<> {
     dispatch.parts().flat_map(|part| [(part, Side::Input), (part, Side::Output)])
 }
 
-/// An output follows its input, so what the dispatch left unchanged takes almost no room.
+/// An output follows its input, so that compression can find what the dispatch left unchanged.
 fn into_packs(dispatch: &Dispatch, small: Vec<Key>) -> Vec<Vec<Key>> {
     let (mut packs, mut room) = (Vec::<Vec<Key>>::new(), 0);
     for key in small {

@@ -72,7 +72,7 @@ impl<'a> Replayer<'a> {
         let entry = module.compute_entry_point(&dispatch.shader.entry_point)?;
         let mut plain = module.clone();
         plain.strip_non_semantic();
-        let mut requirements = Requirements::of(adapter, dispatch, &plain, &entry, options.probes)?;
+        let mut requirements = Requirements::of(adapter, [dispatch; 2], &plain, &entry, options.probes)?;
         if options.priority.is_some() && adapter.priority_extension().is_none() {
             requirements.notes.push("This device has no global queue priorities, so -p has no effect.".into());
         }

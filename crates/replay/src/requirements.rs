@@ -29,16 +29,16 @@ struct Gatherer<'a> {
 }
 
 impl Requirements {
-    /// Fails with everything that the device lacks, by name.
+    /// Fails with everything that the device lacks, by name. `dispatch` is `captured`, or that with another shader.
     pub fn of(
         adapter: &Adapter,
-        dispatch: &Dispatch,
+        [captured, dispatch]: [&Dispatch; 2],
         module: &Module,
         entry: &EntryPoint,
         probes: bool,
     ) -> Result<Self> {
         let mut gatherer = Gatherer { adapter, dispatch, found: Self::default(), missing: Vec::new() };
-        gatherer.shader(module);
+        gatherer.shader(module, &ran_here(adapter, captured));
         gatherer.subgroups(module);
         gatherer.robustness();
         gatherer.descriptors();
@@ -54,6 +54,15 @@ impl Requirements {
         gatherer.missing.dedup();
         if gatherer.missing.is_empty() { Ok(gatherer.found) } else { Err(adapter.lacks(gatherer.missing.join(", "))) }
     }
+}
+
+/// The capabilities of the captured module, if this very device ran it.
+fn ran_here(adapter: &Adapter, captured: &Dispatch) -> Vec<Capability> {
+    let shader = &captured.shader;
+    if captured.origin.device != adapter.name || shader.hash != shader.computed_hash() {
+        return Vec::new();
+    }
+    Module::parse(&shader.module).map(|module| module.capabilities().collect()).unwrap_or_default()
 }
 
 impl Gatherer<'_> {
@@ -89,13 +98,22 @@ impl Gatherer<'_> {
         self.dispatch.origin.features.iter().any(|had| had == feature)
     }
 
-    fn shader(&mut self, module: &Module) {
+    fn shader(&mut self, module: &Module, ran_here: &[Capability]) {
         let newest = Version(1, [0, 3, 5].get(self.adapter.minor as usize).copied().unwrap_or(6));
         if module.version > newest && !(module.version == Version(1, 4) && self.want_extension("VK_KHR_spirv_1_4")) {
             self.missing.push(format!("SPIR-V {}.{}", module.version.0, module.version.1));
         }
         for capability in module.capabilities() {
-            self.need_any(capabilities::features(capability));
+            let features = capabilities::features(capability);
+            let is_absent = |feature: &&str| !self.adapter.features.contains(*feature) && !self.program_had(feature);
+            match features.first() {
+                // FFmpeg does this on lavapipe 22.3. The driver has taken it once, so it will again.
+                Some(feature) if ran_here.contains(&capability) && features.iter().all(is_absent) => self
+                    .found
+                    .notes
+                    .push(format!("The program's shader needs {feature}, and ran although this device lacks it.")),
+                _ => self.need_any(features),
+            }
             if !self.adapter.subgroups.supported_operations.contains(capabilities::subgroup_operations(capability)) {
                 self.missing.push(format!("the subgroup operations of {capability:?}"));
             }

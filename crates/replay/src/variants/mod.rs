@@ -73,7 +73,7 @@ impl Variant {
         }
         let mut module = Module::parse(&dispatch.shader.module)?;
         module.strip_non_semantic();
-        let requirements = Requirements::of(adapter, &dispatch, &module, &new.entry, false)?;
+        let requirements = Requirements::of(adapter, [captured, &dispatch], &module, &new.entry, false)?;
         let (variables, local_size) = (new.module.descriptor_variables(&new.entry), new.local_size());
         let variant = Self { dispatch, module, requirements, variables, local_size };
         fit::check_device(adapter, &variant, &new)?;

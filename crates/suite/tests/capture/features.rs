@@ -70,3 +70,16 @@ fn arrays_indexed_differently_by_each_invocation() {
         round_trip,
     );
 }
+
+/// Real programs do this, and software drivers let them.
+#[test]
+fn a_shader_that_ran_without_a_feature_that_it_needs_replays_on_that_device() {
+    Case::new(Setup::vulkan(1, 2)).tolerating("VUID-VkShaderModuleCreateInfo-pCode-08740").needs_validation(268).run(
+        |gpu| {
+            let declarations = "#extension GL_EXT_nonuniform_qualifier : require\nWORDS(0) s[];";
+            let shader = mixer_for("vulkan1.2", "mixer", declarations, "take(s[gl_WorkGroupID.y].words[i]);");
+            Kernel::new(gpu, &shader, &[Set::new(gpu, &[Binding::storages(0, &inputs::<2>(gpu))])]).run();
+        },
+        round_trip,
+    );
+}

@@ -38,7 +38,9 @@ pub fn run(capture: &Path, timeout: Timeout) -> Trial {
         Err(error) => {
             let reason = error.to_string();
             let reason = reason.strip_prefix(&format!("{}: ", capture.display())).unwrap_or(&reason);
-            Trial::Refused(format!("it cannot be replayed: {reason}"))
+            // What follows is advice for a user of `replay`.
+            let cause = reason.split("; ").next().unwrap_or_default();
+            Trial::Refused(format!("a replay of it fails, because {cause}"))
         }
     }
 }
