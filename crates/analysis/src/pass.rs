@@ -215,6 +215,14 @@ mod tests {
     }
 
     #[test]
+    fn zones_that_cross_do_not_add_to_the_whole() {
+        let mut pass = Pass { overlaps: true, ..pass(&[], 2, 0.0, 1) };
+        pass.add_run(&[ProbeSums { zones: vec![timer(700, 1), timer(800, 1)], ..slot(0, 1000) }]);
+        let outcome = pass.outcome();
+        assert_eq!((outcome.whole, outcome.zones), (1000.0, vec![[700.0; 2], [800.0; 2]]));
+    }
+
+    #[test]
     fn a_coarse_clock_is_averaged_and_not_rounded_down() {
         let mut pass = pass(&[], 1, 0.0, 1000);
         [0, 1000, 0, 0].into_iter().for_each(|zone| pass.add_run(&[slot(zone, 1000)]));

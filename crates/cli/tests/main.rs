@@ -84,6 +84,15 @@ fn a_version_1_trace_with_probes_opens_whole() {
 }
 
 #[test]
+fn a_version_1_trace_whose_blocks_go_on_after_a_discard_keeps_its_lines_and_warns_of_them() {
+    let folder = Folder::new();
+    folder.write("unsplit.pftrace", include_bytes!("formats/v1-unsplit-blocks.pftrace"));
+    let report = folder.succeeds("report unsplit.pftrace");
+    assert!(report.contains("256    6.4      5      atomicAdd(seen, 1u);"), "{report}");
+    assert!(report.contains("record again for its true count"), "{report}");
+}
+
+#[test]
 fn a_version_1_capture_opens_whole() {
     let (dispatch, archive) = spcap::open(&Path::new(FORMATS).join("v1.spcap")).unwrap();
     assert_eq!((dispatch.shader.name.as_str(), dispatch.grid.groups), ("shade.comp", [16, 16, 1]));

@@ -38,6 +38,8 @@ pub enum Quirk {
     CoarseClock,
     /// A tick of either shader clock is 8 ns, which leaves them 29 bits.
     SlowClock,
+    /// Both shader clocks count 256 ticks a nanosecond.
+    FastClock,
     /// `shaderDeviceClock` is hidden, and a module that reads that clock ends the process.
     NoDeviceClock,
     /// `VK_KHR_shader_clock` is hidden, and a module that reads either clock ends the process.

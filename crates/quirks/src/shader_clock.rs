@@ -16,6 +16,7 @@ const DEVICE_SCOPE: u32 = 1;
 const NARROW_BITS: u32 = 20;
 const COARSE_STEP: u32 = 4096;
 const SLOW_SHIFT: u32 = 3;
+const FAST_SHIFT: u32 = 8;
 
 pub fn hook(name: &str) -> Option<*const ()> {
     let hook = hooks! { name;
@@ -73,14 +74,18 @@ unsafe extern "system" fn extensions(
     if *count as usize == offered.len() { vk::Result::SUCCESS } else { vk::Result::INCOMPLETE }
 }
 
-/// A reading becomes `reading >> shift & mask`. The software drivers' clocks have 32 bits.
+/// A reading is shifted and then masked. The software drivers' clocks have 32 bits.
 struct Alteration {
+    direction: Op,
     shift: u32,
     mask: u32,
 }
 
 impl Alteration {
     fn of(is_device: bool) -> Option<Self> {
+        if Quirk::FastClock.is_on() {
+            return Some(Self { direction: Op::ShiftLeftLogical, shift: FAST_SHIFT, mask: u32::MAX });
+        }
         let shift = if Quirk::SlowClock.is_on() { SLOW_SHIFT } else { 0 };
         let mut mask = u32::MAX >> shift;
         if Quirk::CoarseClock.is_on() {
@@ -90,7 +95,7 @@ impl Alteration {
         if narrow.is_on() {
             mask &= (1 << NARROW_BITS) - 1;
         }
-        (mask != u32::MAX).then_some(Self { shift, mask })
+        (mask != u32::MAX).then_some(Self { direction: Op::ShiftRightLogical, shift, mask })
     }
 }
 
@@ -111,12 +116,12 @@ pub fn rewrite(words: &[u32]) -> Vec<u32> {
                 let is_device = constants[&scope] == DEVICE_SCOPE;
                 let exists = if is_device { has_device_clock() } else { !Quirk::NoShaderClock.is_on() };
                 assert!(exists, "a module reads a clock that the device lacks");
-                if let Some(Alteration { shift, mask }) = Alteration::of(is_device) {
+                if let Some(Alteration { direction, shift, mask }) = Alteration::of(is_device) {
                     let component = components.get(&type_).copied();
                     let [shift, mask] = [shift, mask].map(|low| globals.constant(type_, component, low));
                     let [raw, shifted] = [globals.new_id(), globals.new_id()];
                     emit(&mut code, Op::ReadClockKHR, &[type_, raw, scope]);
-                    emit(&mut code, Op::ShiftRightLogical, &[type_, shifted, raw, shift]);
+                    emit(&mut code, direction, &[type_, shifted, raw, shift]);
                     emit(&mut code, Op::BitwiseAnd, &[type_, result, shifted, mask]);
                     continue;
                 }

@@ -113,6 +113,26 @@ Heatmap of a\\u{1b}[2J: 10x8 workgroups, mean of 3 executions
 }
 
 #[test]
+fn noise_under_the_least_measurable_time_makes_no_figure_and_no_pattern() {
+    let mut map = Heatmap { shortest_ticks: 2000.0, ..noisy(40, 40) };
+    plant(&mut map, [0, 0, 40, 30], 0.001);
+    let heading = "\
+Heatmap of blur.comp: 40x40 workgroups, mean of 3 executions
+  Touched       1600 workgroups (100.0%)
+  Median        too short to map: under 1.00 us, the least that the clock can measure here
+";
+    assert_eq!(map.summary().to_string(), heading);
+    let picture = Decoded::new(&map);
+    assert_eq!(picture.colour(0.5, 0.1), picture.colour(0.5, 0.9));
+
+    map.ticks[400..480].fill(1e5);
+    let rest = "  Slowest       50.0 us at x 0, y 10
+  Hottest area  x 0 to 39, y 10 to 11: roughly 95.2% of the time in 5.0% of the touched workgroups
+";
+    assert_eq!(map.summary().to_string(), format!("{heading}{rest}"));
+}
+
+#[test]
 fn an_even_map_is_called_even_and_looks_it() {
     for (width, height) in [(1, 1), (2, 1), (8, 8), (1000, 1), (200, 100)] {
         assert!(noisy(width, height).summary().to_string().ends_with("the map is even\n"), "{width}x{height}");
@@ -125,8 +145,8 @@ fn an_even_map_is_called_even_and_looks_it() {
     assert!(
         (0..100).all(|x| (picture.lightness(f64::from(x) / 100.0, 0.9) - picture.lightness(0.5, 0.5)).abs() < 25.0)
     );
-    assert!(Scale::new(&Levels::of(&map.ticks).unwrap()).clipped);
-    assert!(!Scale::new(&Levels::of(&noisy(8, 8).ticks).unwrap()).clipped);
+    assert!(Scale::new(&Levels::of(&map).unwrap()).clipped);
+    assert!(!Scale::new(&Levels::of(&noisy(8, 8)).unwrap()).clipped);
 
     map.ticks.iter_mut().step_by(7).for_each(|ticks| *ticks *= 5.0);
     assert!(map.summary().to_string().ends_with("are scattered\n"));

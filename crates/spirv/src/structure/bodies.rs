@@ -49,7 +49,8 @@ mod tests {
 
     #[test]
     fn braces_in_comments_do_not_count() {
-        let bodies = Bodies::of("struct A { a: u32 } // {\r\n/* /* } */ { */ const B = 1;\nfn f() { if (B) {}\n g(); }");
+        let bodies =
+            Bodies::of("struct A { a: u32 } // {\r\n/* /* } */ { */ const B = 1;\nfn f() { if (B) {}\n g(); }");
         let inside = [[1, 1], [2, 17], [3, 1], [3, 10], [4, 2], [5, 1]].map(|position| bodies.contains(position));
         assert_eq!(inside, [false, false, false, true, true, false]);
     }

@@ -7,7 +7,7 @@ mod probes;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use shaderprof_spirv::tools::{self, ToolError};
-use shaderprof_spirv::{Error, Module, Resource, ResourceKind, Stage, Structure, Version, source_file};
+use shaderprof_spirv::{Error, Module, Op, Resource, ResourceKind, Stage, Structure, Version, source_file};
 
 const OLD: (&str, &str) = (include_str!("in/old_storage_buffer.spvasm"), "spv1.0");
 const TWO: (&str, &str) = (include_str!("in/two_entry_points.spvasm"), "spv1.5");
@@ -104,6 +104,20 @@ fn another_tools_probes_are_mended_or_removed_but_other_64_bit_work_is_kept() {
 
     let used = source.replace("OpReturn", "%low = OpUConvert %uint %ticks\nOpReturn");
     assert!(Module::parse(&assembled((&used, "spv1.5")).unwrap()).unwrap().without_vksp_probes().is_none());
+}
+
+#[test]
+fn a_decoration_group_that_would_multiply_past_the_limit_is_refused() {
+    let Some(bytes) = assembled(OLD) else { return };
+    let instruction = |op: Op, operands: &[u32]| [&[(operands.len() as u32 + 1) << 16 | op as u32], operands].concat();
+    let words = [
+        instruction(Op::Decorate, &[900, 0]).repeat(1000),
+        instruction(Op::DecorationGroup, &[900]),
+        instruction(Op::GroupDecorate, &[[900].as_slice(), &[1; 60_000]].concat()),
+    ];
+    let group: Vec<u8> = words.concat().into_iter().flat_map(u32::to_le_bytes).collect();
+    let error = Module::parse(&[&bytes[..20], &group, &bytes[20..]].concat()).unwrap_err();
+    assert_eq!(error.to_string(), "it has more than the limit of 16777216 words of grouped decorations");
 }
 
 #[test]

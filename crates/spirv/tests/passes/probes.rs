@@ -6,6 +6,8 @@ use crate::{OLD, TWO, assembled, structure};
 
 const BARE_LOOPS: (&str, &str) = (include_str!("in/bare_loops.spvasm"), "spv1.0");
 const DISCARD: (&str, &str) = (include_str!("in/discard.spvasm"), "spv1.4");
+const EARLY_ENDS: (&str, &str) = (include_str!("in/early_ends.spvasm"), "spv1.5");
+const ALWAYS_BREAKS: (&str, &str) = (include_str!("in/always_breaks.spvasm"), "spv1.0");
 
 fn outline(structure: &Structure) -> String {
     let line = |node: &shaderprof_spirv::Node| {
@@ -23,7 +25,7 @@ fn loops_without_preheaders_and_a_function_with_two_callers_make_a_tree() {
 
 #[test]
 fn every_entry_point_is_valid_with_every_kind_of_probe() {
-    for source in [OLD, TWO, BARE_LOOPS, DISCARD] {
+    for source in [OLD, TWO, BARE_LOOPS, DISCARD, EARLY_ENDS, ALWAYS_BREAKS] {
         let Some(bytes) = assembled(source) else { return };
         let module = Module::parse(&bytes).unwrap();
         for (stage, name) in module.entry_points() {
@@ -48,6 +50,17 @@ fn every_entry_point_is_valid_with_every_kind_of_probe() {
     for scope in [ClockScope::Subgroup, ClockScope::Device] {
         tools::validate(&ClockSample::shader(scope, 64).unwrap().to_bytes()).unwrap();
     }
+}
+
+#[test]
+fn a_call_that_may_discard_ends_its_block_and_a_moved_sampled_image_stays_non_uniform() {
+    let Some(bytes) = assembled(EARLY_ENDS) else { return };
+    let module = Module::parse(&bytes).unwrap();
+    let split = Structure::new(module.clone(), Stage::Fragment, "main").unwrap();
+    let unsplit = Structure::with_unsplit_blocks(module, Stage::Fragment, "main").unwrap();
+    assert_eq!(split.labels().count(), unsplit.labels().count() + 4);
+    let text = tools::disassemble(&split.bare_module(false).to_bytes()).unwrap();
+    assert_eq!(text.lines().filter(|line| line.contains("OpDecorate") && line.contains("NonUniform")).count(), 2);
 }
 
 #[test]

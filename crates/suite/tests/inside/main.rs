@@ -17,6 +17,8 @@ mod clocks;
 mod headers;
 mod intended;
 mod listings;
+mod maps;
+mod modules;
 mod quirks;
 mod regions;
 mod support;

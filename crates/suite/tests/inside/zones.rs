@@ -83,6 +83,15 @@ fn begun_in_one_function_and_ended_in_another() {
 }
 
 #[test]
+fn crossed_zones_both_have_the_stretch_that_they_share() {
+    let body = "SP_BEGIN(first); x = stir(x, 1000);
+        SP_BEGIN(second); x = stir(x, 3000); SP_END(first);
+        x = stir(x, 1000); SP_END(second);
+        x = stir(x, 3000);";
+    check_planted(&FORMS, &kernel("", body), &[("first", N, 0.5), ("second", N, 0.5)]);
+}
+
+#[test]
 fn early_returns() {
     let source = kernel(
         "uint with_end(uint x, uint id) {
@@ -238,6 +247,7 @@ fn an_unmatched_marker_is_named() {
         (&FORMS[..2], "x *= 3; SP_END(lonely);"),
         (&FORMS[..2], "SP_END(lonely); x *= 3; SP_BEGIN(lonely);"),
         (&FORMS[..2], "SP_BEGIN(lonely); x *= 3; SP_BEGIN(lonely); x *= x; SP_END(lonely);"),
+        (&FORMS[..2], "for (uint k = 0; k < 3; k++) { SP_BEGIN(lonely); x *= 3; } SP_END(lonely);"),
     ];
     on_one_driver(|bench| {
         for (forms, mistake) in mistakes {

@@ -6,12 +6,14 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failure in a test's helper is a failed test")]
 
 mod compute;
+mod early_ends;
 mod fragments;
 mod pipelines;
 mod programs;
 mod rays;
 mod results;
 mod selection;
+mod slow_subgroups;
 mod support;
 mod targets;
 mod zones;

@@ -218,6 +218,28 @@ fn zones_in_intersection_hit_miss_and_callable_shaders() {
     );
 }
 
+/// In `HOT` the any-hit shader ends the search, and the intersection shader with it, in the middle of a zone.
+#[test]
+fn an_intersection_shader_that_its_own_report_ends() {
+    Case::new(ray_setup()).probe(
+        |gpu| {
+            let shape = "BEGIN(whole); reportIntersectionEXT(1, 0); BEGIN(hot); END(hot); END(whole);";
+            let shaders = [
+                generation(RAYS, COLD),
+                callee(RAYS, Stage::MISS_KHR, "result = 1;"),
+                callee(RAYS, Stage::ANY_HIT_KHR, "result = 2; if (inside(cell, HOT)) terminateRayEXT;"),
+                callee(RAYS, Stage::INTERSECTION_KHR, shape),
+            ];
+            trace_once(gpu, BOX, &shaders);
+        },
+        |program| {
+            let report = zones(program);
+            assert_invoked(&report, "shape", "intersection", COVERED);
+            assert_work(program, report.shader("shape"), [COVERED, COVERED - HOT.area()]);
+        },
+    );
+}
+
 #[test]
 fn a_pipeline_linked_from_libraries() {
     Case::new(ray_setup().extension(vk::KHR_PIPELINE_LIBRARY_EXTENSION)).probe(

@@ -1,0 +1,41 @@
+//! Heatmaps of work that is too short for the clock.
+
+use crate::support::*;
+
+/// The map of a replay, the map of the running program, and the clock of each.
+fn maps(bench: &Bench, source: &str) -> [(Value, Value); 2] {
+    let module = bench.glsl(source);
+    bench.capture(&module);
+    let mut replay = bench.replayed(&["--lines", "--heatmap", "replay.png"]);
+    let flags = ["record", "-o", "t.pftrace", "--zones", "--heatmap", "record.png", "--shader", "compute"];
+    bench.program.run(bench.running(&module).command_under(&flags)).succeeded();
+    let mut shader =
+        bench.program.shaderprof(&["report", "t.pftrace", "--json"]).succeeded().json()["shaders"][0].take();
+    [(replay["heatmap"].take(), replay["clock"].take()), (shader["heatmap"].take(), shader["clock"].take())]
+}
+
+#[test]
+fn work_that_is_shorter_than_a_step_of_the_clock_has_no_imbalance() {
+    in_case(Case::new(with_subgroup_clock(setup())).quirk(Quirk::CoarseClock), |bench| {
+        for (map, _) in maps(bench, &kernel("", "x *= 3;")) {
+            assert_eq!(map["too_short"], true, "{map}");
+            assert!(["median_ticks", "imbalance", "p99_imbalance"].iter().all(|&field| map[field].is_null()), "{map}");
+        }
+        let text = bench.replay(&["--heatmap", "replay.png"]).succeeded();
+        assert!(text.stdout.contains("too short to map") && !text.stdout.contains("Imbalance"), "{text}");
+    });
+}
+
+/// A software driver's clock stops at each barrier, and each stop is one more reading to take out.
+#[test]
+fn the_least_that_a_cell_can_show_grows_with_its_subgroups_and_barriers() {
+    in_case(Case::new(with_subgroup_clock(setup())), |bench| {
+        for barriers in [0, 9] {
+            for (map, clock) in maps(bench, &kernel("", &"x = x * x + 1; barrier();".repeat(barriers))) {
+                let readings = 64.0 / bench.lanes * (1 + barriers) as f64;
+                let expected = 2.0 * readings * number(&clock["read_ticks"]);
+                assert!((number(&map["shortest_ticks"]) / expected - 1.0).abs() < 1e-6, "{expected}: {map}");
+            }
+        }
+    });
+}
