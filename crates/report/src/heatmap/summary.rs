@@ -12,6 +12,8 @@ use crate::table::{counted, percent};
 
 /// Cells below this multiple of the median are ordinary.
 const EVEN_RATIO: f64 = 1.5;
+/// Among cells that are too short for the clock, a few below this multiple of its limit may only have had cold caches.
+const COLD_RATIO: f64 = 100.0;
 
 /// The figures are of the touched cells. They are null if there is none, or if they are too short for the clock.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,7 +34,7 @@ pub struct HeatmapSummary {
     pub slowest_ticks: Option<f64>,
     /// x and y.
     pub slowest_at: Option<[u32; 2]>,
-    /// The slowest over the median.
+    /// The slowest over the median. If `too_short`, it is a lower bound, and is given only beside a hottest area.
     pub imbalance: Option<f64>,
     /// The 99th percentile over the median, which one pre-empted cell of many does not move.
     pub p99_imbalance: Option<f64>,
@@ -45,10 +47,14 @@ pub struct HeatmapSummary {
 impl HeatmapSummary {
     pub(super) fn new(map: &Heatmap) -> Self {
         let levels = Levels::of(map);
-        let hottest = levels.and_then(|levels| area::hottest(map, &levels));
+        let measured = levels.filter(|levels| levels.measured(levels.median).is_some());
+        let has_real_work =
+            |levels: &Levels| levels.high > levels.shortest || levels.slowest > COLD_RATIO * levels.shortest;
+        let hottest = measured.or(levels.filter(has_real_work)).and_then(|levels| area::hottest(map, &levels));
+        // A median that is too short has been raised to the clock's limit, which makes these ratios lower bounds.
+        let compared = measured.or(hottest.and(levels));
         let slowest = levels.and_then(|levels| levels.measured(levels.slowest));
         let slowest_index = slowest.and_then(|slowest| map.ticks.iter().position(|&ticks| f64::from(ticks) == slowest));
-        let measured = levels.filter(|levels| levels.measured(levels.median).is_some());
         let width = map.width.max(1) as usize;
         Self {
             shader: map.shader.clone(),
@@ -64,8 +70,8 @@ impl HeatmapSummary {
             median_ticks: measured.map(|levels| levels.median),
             slowest_ticks: slowest,
             slowest_at: slowest_index.map(|index| [(index % width) as u32, (index / width) as u32]),
-            imbalance: measured.map(|levels| levels.slowest / levels.median),
-            p99_imbalance: measured.map(|levels| levels.p99 / levels.median),
+            imbalance: compared.map(|levels| levels.slowest / levels.median),
+            p99_imbalance: compared.map(|levels| levels.p99 / levels.median),
             hottest,
             even: hottest.is_none() && measured.is_some_and(|levels| levels.high < EVEN_RATIO * levels.median),
         }
@@ -104,12 +110,14 @@ impl fmt::Display for HeatmapSummary {
         if let Some((slowest, [x, y])) = self.slowest_ticks.zip(self.slowest_at) {
             writeln!(formatter, "  Slowest       {} at x {x}, y {y}", amount(slowest))?;
         }
-        if let Some((imbalance, p99)) = self.imbalance.zip(self.p99_imbalance) {
-            writeln!(
-                formatter,
-                "  Imbalance     {imbalance:.2}x slowest over median, {p99:.2}x at the 99th percentile"
-            )?;
-        }
+        let at_least = if self.too_short { "at least " } else { "" };
+        let imbalance = match self.imbalance.zip(self.p99_imbalance) {
+            Some((slowest, p99)) => {
+                format!("{at_least}{slowest:.2}x slowest over median, {at_least}{p99:.2}x at the 99th percentile")
+            }
+            None => "unknown".into(),
+        };
+        writeln!(formatter, "  Imbalance     {imbalance}")?;
         let hottest = match (self.hottest, self.imbalance) {
             (Some(area), _) => format!(
                 "{}, {}: {}{} of the time in {} of the touched {many}",
@@ -119,7 +127,7 @@ impl fmt::Display for HeatmapSummary {
                 percent(Some(area.share)),
                 percent(Some(area.cell_share)),
             ),
-            (None, None) => return Ok(()),
+            (None, None) => "none that the clock can show".into(),
             (None, Some(_)) if !self.even => format!("none: the slow {many} are scattered"),
             (None, Some(..EVEN_RATIO)) => "none: the map is even".into(),
             (None, Some(_)) => format!("none: the map is even, apart from a few {many}"),

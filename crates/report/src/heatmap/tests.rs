@@ -121,12 +121,18 @@ Heatmap of blur.comp: 40x40 workgroups, mean of 3 executions
   Touched       1600 workgroups (100.0%)
   Median        too short to map: under 1.00 us, the least that the clock can measure here
 ";
-    assert_eq!(map.summary().to_string(), heading);
+    let unknown = "  Imbalance     unknown\n  Hottest area  none that the clock can show\n";
+    assert_eq!(map.summary().to_string(), format!("{heading}{unknown}"));
     let picture = Decoded::new(&map);
     assert_eq!(picture.colour(0.5, 0.1), picture.colour(0.5, 0.9));
 
+    map.ticks[0] = 1e5;
+    assert_eq!((map.summary().imbalance, map.summary().slowest_ticks), (None, Some(1e5)), "one cold cell");
+
+    map.ticks[0] = 1.0;
     map.ticks[400..480].fill(1e5);
     let rest = "  Slowest       50.0 us at x 0, y 10
+  Imbalance     at least 50.00x slowest over median, at least 50.00x at the 99th percentile
   Hottest area  x 0 to 39, y 10 to 11: roughly 95.2% of the time in 5.0% of the touched workgroups
 ";
     assert_eq!(map.summary().to_string(), format!("{heading}{rest}"));

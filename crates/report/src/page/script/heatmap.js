@@ -29,7 +29,9 @@ function mapFacts(summary) {
     facts.push(["Slowest", clockTime(slowest_ticks, ns_per_tick), `at x ${slowest_at?.[0]}, y ${slowest_at?.[1]}`]);
   }
   if (imbalance != null) {
-    facts.push(["Imbalance", times(imbalance), `slowest over median; ${times(p99_imbalance)} at the 99th percentile`]);
+    const [first, second] = summary.too_short ? ["At least ", "at least "] : ["", ""];
+    facts.push(["Imbalance", first + times(imbalance),
+      `slowest over median; ${second}${times(p99_imbalance)} at the 99th percentile`]);
   }
   if (hottest) {
     facts.push(["Hottest area", `${summary.too_short ? "Roughly " : ""}${percent(hottest.share)} of the time`,
