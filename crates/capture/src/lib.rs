@@ -19,7 +19,7 @@ pub use addresses::{AddressRange, Relocation};
 pub use bound::{Addressable, BoundSet, BoundState, Sources, Span, Unresolved, merge_spans};
 pub use contents::{Contents, NoContents, Part, Side, Stream};
 pub use difference::{Difference, Element, Mismatch};
-pub use file::{FileKind, write_atomically};
+pub use file::{FileKind, resolve_path, write_atomically};
 pub use image::{Image, ImageView, Plane, Sampler, texel_bytes};
 pub use model::{Binding, Buffer, BufferRange, Descriptor, DescriptorKind, Dispatch, Grid, Memory, Origin};
 pub use shader::{ModuleHash, Shader, ShaderHash, SpecConstant, shader_name};

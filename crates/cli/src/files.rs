@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use shaderprof_capture::FileKind;
 
 pub trait InFile<T> {
@@ -40,20 +40,4 @@ pub fn expect_trace(path: &Path) -> Result<()> {
 /// Where a shader's source may be: the user's folders, the current one, and that of the file that holds the shader.
 pub fn source_folders(given: &[PathBuf], holder: &Path) -> Vec<PathBuf> {
     given.iter().cloned().chain([PathBuf::new()]).chain(holder.parent().map(Path::to_owned)).collect()
-}
-
-/// The absolute path of a file to write, after checking that it can be: the program may run for long.
-pub fn writable(path: &Path) -> Result<PathBuf> {
-    let cannot = || format!("{}: it cannot be written; choose another path", path.display());
-    let absolute = path.canonicalize().or_else(|_| std::path::absolute(path)).with_context(cannot)?;
-    match absolute.metadata() {
-        Ok(existing) if existing.is_dir() => return Err(anyhow!("it is a folder").context(cannot())),
-        Ok(existing) if !existing.is_file() => {}
-        _ => drop(
-            tempfile::tempfile_in(absolute.parent().unwrap_or(&absolute))
-                .map_err(|error| anyhow!(error.kind()))
-                .with_context(cannot)?,
-        ),
-    }
-    Ok(absolute)
 }

@@ -1,10 +1,13 @@
 //! The `shaderprof` command.
 
 mod arguments;
+mod cache;
 mod commands;
 mod demo;
 mod files;
 mod layer;
+mod obstacles;
+mod outputs;
 mod probes;
 mod program;
 mod recording;

@@ -53,22 +53,26 @@ pub fn record(program: &Program, tracing: &Tracing, named: &Path) -> Result<(Fin
 
 /// `None` if the layer stopped before it wrote any work, which it has said itself.
 pub fn read_back(tracing: &Tracing, named: &Path, finished: &Finished) -> Result<Option<Summary>> {
-    finished.expect_layer()?;
     let path = &tracing.path;
     let summary = path.is_file().then(|| {
         shaderprof_trace::drop_torn_packet(path)?;
         Summary::with_sources(path, &files::source_folders(&[], path))
     });
+    if !matches!(&summary, Some(Ok(summary)) if summary.has_work()) {
+        finished.expect_layer()?;
+    }
     match summary {
         Some(Ok(summary)) if summary.has_work() => Ok(Some(summary)),
         _ if finished.recording_stopped => Ok(None),
         Some(Err(error)) => Err(error).in_file(named),
         None => bail!("{}: it is not a file that can be read back; give -o the path of one", named.display()),
-        Some(Ok(_)) => bail!(
-            "the layer loaded, but saw no GPU work. Likely causes:
-  - the program only listed the devices, or fell back to the CPU; many need a flag to use the GPU
-  - it ended or crashed before it submitted anything{}",
-            if tracing.skip > 0 { "\n  - it had no more frames than --skip leaves out" } else { "" }
-        ),
+        Some(Ok(_)) => {
+            let mut usual = vec![
+                "the program only listed the devices, or fell back to the CPU; many need a flag to use the GPU",
+                "it ended or crashed before it submitted anything",
+            ];
+            usual.extend((tracing.skip > 0).then_some("it had no more frames than --skip leaves out"));
+            bail!("the layer loaded, but saw no GPU work{}", finished.causes.or_else(&usual))
+        }
     }
 }

@@ -1,10 +1,17 @@
 //! What the launcher tells the layer, through environment variables, and what it hears back.
 #![forbid(unsafe_code)]
 
+mod locks;
+mod ownership;
+mod routes;
+mod run;
 mod settings;
 mod status;
 
-pub use settings::{LAYER_NAME, NamedCapture, Probing, Selection, Settings, Task, Tracing};
+pub use ownership::OwnedPath;
+pub use routes::{FileId, Route};
+pub use run::{Progress, Run};
+pub use settings::{LAYER_NAME, NamedCapture, Probing, STATUS_VARIABLE, Selection, Settings, Task, Tracing};
 pub use status::{Event, Status};
 
 /// Text from a program, made safe for a terminal: control characters are written as escapes.

@@ -2,7 +2,7 @@
 
 use std::env::var_os;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The name that vulkan-shader-profiler's layer has, so that scripts which enable it keep working.
 pub const LAYER_NAME: &str = "VK_LAYER_SHADER_PROFILER";
@@ -20,7 +20,8 @@ const CAPTURE_EACH: &str = "SHADERPROF_CAPTURE_EACH";
 const DISPATCH: &str = "SHADERPROF_DISPATCH";
 const SHADER: &str = "SHADERPROF_SHADER";
 const NTH: &str = "SHADERPROF_NTH";
-const STATUS: &str = "SHADERPROF_STATUS";
+/// Only the launcher sets it, and not `shaderprof env`.
+pub const STATUS_VARIABLE: &str = "SHADERPROF_STATUS";
 
 #[derive(Clone, Debug, Default)]
 pub struct Tracing {
@@ -104,7 +105,7 @@ pub struct Settings {
     pub task: Option<Task>,
     /// Each module is also saved here.
     pub shader_folder: Option<PathBuf>,
-    /// The folder of the launcher's [`crate::Status`].
+    /// The status file of the launcher's [`crate::Run`].
     pub status: Option<PathBuf>,
 }
 
@@ -168,8 +169,35 @@ impl Settings {
             tracing: ours.or_else(theirs).map(|path| Tracing { path, ..tracing }),
             task: capture.or(extract),
             shader_folder: path("VKSP_SHADER_DIR"),
-            status: path(STATUS),
+            status: path(STATUS_VARIABLE),
         })
+    }
+
+    /// Where the captures go, in the order of their parts of the status.
+    pub fn capture_paths(&self) -> Vec<PathBuf> {
+        match &self.task {
+            Some(Task::Capture { path, .. }) => vec![path.clone()],
+            Some(Task::CaptureEach { folder, captures }) => {
+                captures.iter().map(|capture| folder.join(&capture.file_name)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Writes the output `from` at the absolute path `to` instead.
+    pub(crate) fn redirect(&mut self, from: &Path, to: &str) {
+        if let Some(tracing) = self.tracing.as_mut().filter(|tracing| tracing.path == from) {
+            tracing.path = to.into();
+        }
+        match &mut self.task {
+            Some(Task::Capture { path, .. }) if path == from => *path = to.into(),
+            Some(Task::CaptureEach { folder, captures }) => {
+                for capture in captures.iter_mut().filter(|capture| folder.join(&capture.file_name) == from) {
+                    capture.file_name = to.into();
+                }
+            }
+            _ => {}
+        }
     }
 
     /// Each of our variables with its value, or with none if it must be unset.
@@ -206,7 +234,7 @@ impl Settings {
             (DISPATCH, number(dispatch)),
             (SHADER, shader),
             (NTH, number(nth)),
-            (STATUS, self.status.clone().map(Into::into)),
+            (STATUS_VARIABLE, self.status.clone().map(Into::into)),
         ]
     }
 }

@@ -1,14 +1,29 @@
-//! A folder through which the layer, in any number of processes, reports to the launcher.
+//! The layer's side of a run's status file, to which any number of processes append lines of JSON.
+//!
+//! The file lies beside the layer, which a program must be able to see anyway, and the program also
+//! inherits a descriptor of it. Locks on two of its bytes say who is alive, and end with their holders.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::locks::{Byte, Holder, Mode};
+use crate::routes::{self, FileId, Route};
+use crate::settings::Settings;
+
+/// The launcher locks this byte until the run is over.
+pub(crate) const RUNNING: Byte = Byte(0);
+/// Each process of the run shares a lock on this byte. The launcher locks it to admit no more.
+pub(crate) const MEMBERS: Byte = Byte(1);
+
+/// How far a capture has got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
-    Loaded,
     /// A shader was dispatched for the first time.
     Shader(String),
     /// How many dispatches a process recorded, and how many of them the selector matched.
@@ -27,57 +42,140 @@ pub enum Event {
     CaptureFailed(String),
 }
 
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Line {
+    /// The launcher's only line, and the first.
+    Routes(Vec<Route>),
+    Loaded,
+    Worked,
+    RecordingStopped,
+    Obstacle(String),
+    Event {
+        part: usize,
+        event: Event,
+    },
+    /// The first claim to a capture wins.
+    Claim {
+        part: usize,
+        token: u64,
+    },
+}
+
+impl Line {
+    /// The whole lines from `offset` on, which is moved past them.
+    pub(crate) fn read_from(file: &File, offset: &mut u64) -> Vec<Self> {
+        let length = file.metadata().map_or(0, |metadata| metadata.len());
+        let mut bytes = vec![0; length.saturating_sub(*offset) as usize];
+        if file.read_exact_at(&mut bytes, *offset).is_err() {
+            return Vec::new();
+        }
+        let whole = bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        whole
+            .inspect(|line| *offset += line.len() as u64)
+            .filter_map(|line| serde_json::from_slice(line).ok())
+            .collect()
+    }
+
+    pub(crate) fn append_to(&self, mut file: &File) -> std::io::Result<()> {
+        file.write_all((serde_json::to_string(self)? + "\n").as_bytes())
+    }
+}
+
+/// A process's membership of a run. The launcher waits until the process ends or [leaves](Self::leave).
 #[derive(Clone, Debug)]
 pub struct Status {
-    folder: PathBuf,
-    /// Keeps the events and the claim of one of several captures apart.
-    suffix: String,
+    file: Arc<File>,
+    id: Option<FileId>,
+    /// Which of the run's captures the events are about.
+    part: usize,
 }
 
 impl Status {
-    pub fn at(folder: PathBuf) -> Self {
-        Self { folder, suffix: String::new() }
+    /// Joins the run whose status file is `path`. It is an error to come too late.
+    pub fn join(path: &Path) -> Result<Self, String> {
+        let to_append = |path: &Path| File::options().read(true).append(true).open(path).ok();
+        let has_its_name =
+            |descriptor: &Path| descriptor.read_link().is_ok_and(|to| to.file_name() == path.file_name());
+        // A process that can only read the file still joins, and the launcher then goes by the outputs.
+        let file = to_append(path)
+            .or_else(|| to_append(&routes::find_descriptor(has_its_name)?))
+            .or_else(|| File::open(path).ok());
+        let is_admitted = |file: &File| MEMBERS.try_lock(file, Holder::Process, Mode::Shared) != Ok(false);
+        let status =
+            file.filter(is_admitted).map(|file| Self { id: FileId::of_open(&file), file: Arc::new(file), part: 0 });
+        let status = status.filter(|status| !status.is_over());
+        let status =
+            status.ok_or("this program began to use Vulkan after the shaderprof command that started it ended")?;
+        status.append(&Line::Loaded);
+        Ok(status)
+    }
+
+    /// Changes the paths of the outputs that a sandbox hides from this process to ones that reach them.
+    pub fn reach_outputs(&self, settings: &mut Settings) -> Result<(), String> {
+        let Some(Line::Routes(routes)) = self.lines().into_iter().next() else { return Ok(()) };
+        routes.iter().try_for_each(|route| route.apply(settings))
     }
 
     /// The status of one of several captures.
-    pub fn part(&self, index: usize) -> Self {
-        Self { folder: self.folder.clone(), suffix: format!("-{index}") }
+    pub fn part(&self, part: usize) -> Self {
+        Self { part, ..self.clone() }
     }
 
-    fn file(&self, name: &str) -> PathBuf {
-        self.folder.join(format!("{name}{}", self.suffix))
+    /// `None` if the program has closed our descriptor, whose number may now be that of a file of its own.
+    fn file(&self) -> Option<&File> {
+        (FileId::of_open(&self.file) == self.id).then_some(&self.file)
     }
 
-    /// The launcher's side, in an empty folder.
-    pub fn create(folder: PathBuf) -> io::Result<Self> {
-        File::create(folder.join("events"))?;
-        File::create(folder.join("recording"))?;
-        Ok(Self::at(folder))
+    fn lines(&self) -> Vec<Line> {
+        self.file().map(|file| Line::read_from(file, &mut 0)).unwrap_or_default()
     }
 
-    /// A launcher that has gone cannot be told, and the program must go on regardless.
+    /// The program must go on even if the launcher cannot be told.
+    fn append(&self, line: &Line) {
+        if let Some(file) = self.file() {
+            let _ = line.append_to(file);
+        }
+    }
+
     pub fn send(&self, event: &Event) {
-        let line = serde_json::to_string(event).unwrap_or_default() + "\n";
-        let file = File::options().append(true).create(true).open(self.file("events"));
-        let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
+        self.append(&Line::Event { part: self.part, event: event.clone() });
     }
 
-    pub fn events(&self) -> Vec<Event> {
-        let text = fs::read_to_string(self.file("events")).unwrap_or_default();
-        text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    /// Says that the program has submitted work that the run is meant to see.
+    pub fn send_worked(&self) {
+        self.append(&Line::Worked);
     }
 
-    /// True for the first process that asks.
+    pub fn send_recording_stopped(&self) {
+        self.append(&Line::RecordingStopped);
+    }
+
+    /// Says why the layer can do nothing in this process, although it loaded.
+    pub fn send_obstacle(&self, reason: &str) {
+        self.append(&Line::Obstacle(reason.to_owned()));
+    }
+
+    /// True for the first process that asks while the run lasts.
     pub fn claim_capture(&self) -> bool {
-        File::create_new(self.file("claimed")).is_ok()
+        // Processes in different sandboxes can have the same id.
+        let ours = RandomState::new().hash_one(std::process::id());
+        self.append(&Line::Claim { part: self.part, token: ours });
+        let first = self.lines().into_iter().find_map(|line| match line {
+            Line::Claim { part, token } if part == self.part => Some(token),
+            _ => None,
+        });
+        first.is_none_or(|first| first == ours) && !self.is_over()
     }
 
-    /// Removing a file works even on a full disk.
-    pub fn mark_recording_stopped(&self) {
-        let _ = fs::remove_file(self.folder.join("recording"));
+    /// Whether the launcher has stopped waiting or was killed. The outputs are then no longer ours to write.
+    pub fn is_over(&self) -> bool {
+        self.file().is_some_and(|file| RUNNING.other_holder(file) == Ok(None))
     }
 
-    pub fn recording_stopped(&self) -> bool {
-        !self.folder.join("recording").exists()
+    /// Tells the launcher that this process will write no more.
+    pub fn leave(&self) {
+        if let Some(file) = self.file() {
+            MEMBERS.unlock(file, Holder::Process);
+        }
     }
 }

@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use crossbeam_queue::SegQueue;
 use parking_lot::Mutex;
-use shaderprof_launch::{self as launch, Settings, Status, printable};
+use shaderprof_launch::{self as launch, OwnedPath, Settings, Status, printable};
 use shaderprof_trace::{ObjectId, now_ns};
+use vulkanalia::vk;
 
 use crate::capture::Capturers;
 use crate::linux;
@@ -60,6 +61,8 @@ pub struct Session {
     /// The process may end now without another call to us.
     winding_down: AtomicBool,
     stopped: AtomicBool,
+    /// The launcher has been told that there is work in the trace.
+    has_worked: AtomicBool,
     frame: AtomicU64,
     presents: AtomicBool,
     last_id: AtomicU64,
@@ -83,6 +86,21 @@ pub fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
         }
     }
     catch_unwind(AssertUnwindSafe(work)).map_err(|_| stop()).ok()
+}
+
+/// The settings, and the status of the launcher's run if there is one. The error says why this
+/// process must leave the outputs alone.
+fn join_run() -> Result<(Settings, Option<Status>), String> {
+    let mut settings = Settings::from_environment()?;
+    let status = settings.status.as_deref().map(Status::join).transpose()?;
+    match (&status, &settings.tracing) {
+        (Some(status), _) => status.reach_outputs(&mut settings).inspect_err(|error| status.send_obstacle(error))?,
+        (None, Some(tracing)) if OwnedPath::is_taken(&tracing.path) => {
+            return Err(format!("{} belongs to a shaderprof command that is still running", tracing.path.display()));
+        }
+        (None, _) => {}
+    }
+    Ok((settings, status))
 }
 
 extern "C" fn on_exit() {
@@ -133,16 +151,28 @@ impl Session {
         }
     }
 
+    /// Tells the launcher why a program that loaded the layer has no instance.
+    pub fn report_failed_instance(result: vk::Result) {
+        let process = linux::process_name();
+        let current = CURRENT.lock();
+        // A process with a session has had an instance, and would leave the run if it opened the status twice.
+        if current.is_none_or(|session| session.pid != std::process::id())
+            && let Ok(Settings { status: Some(path), .. }) = Settings::from_environment()
+            && let Ok(status) = Status::join(&path)
+        {
+            let advice = "see whether it runs without shaderprof";
+            status.send_obstacle(&format!("vkCreateInstance failed in {process} with {result:?}; {advice}"));
+        }
+    }
+
     fn start() -> &'static Self {
-        let settings = Settings::from_environment().unwrap_or_else(|error| {
+        let (settings, status) = join_run().unwrap_or_else(|error| {
             say(&format!("{error}. Nothing is recorded."));
-            Settings::default()
+            Default::default()
         });
-        let status = settings.status.clone().map(Status::at);
         let capturer = settings.task.clone().map(|task| Capturers::new(task, status.clone()));
         let session =
             Box::leak(Box::new(Self { pid: std::process::id(), settings, status, capturer, ..Self::default() }));
-        session.status.iter().for_each(|status| status.send(&launch::Event::Loaded));
         session.collector.lock().open(session);
         session
     }
@@ -155,7 +185,15 @@ impl Session {
     }
 
     pub fn collect(&self, patience: Patience) {
-        busy(|| self.collector.lock().collect(self, patience));
+        busy(|| {
+            let mut collector = self.collector.lock();
+            if let Some(status) = self.status.as_ref().filter(|status| status.is_over()) {
+                collector.close();
+                self.stop("the shaderprof command that started this program has ended");
+                status.leave();
+            }
+            collector.collect(self, patience);
+        });
     }
 
     fn wind_down(&self) {
@@ -191,7 +229,7 @@ impl Session {
     pub fn stop(&self, reason: &str) {
         if !self.stopped.swap(true, Relaxed) {
             say(&format!("recording stopped: {reason}. The program goes on."));
-            self.status.iter().for_each(Status::mark_recording_stopped);
+            self.status.iter().for_each(Status::send_recording_stopped);
         }
     }
 
@@ -276,6 +314,13 @@ impl Session {
 
     /// Without a surface, each submit of work ends a frame.
     pub fn submitted_work(&self) {
+        if let Some(status) = &self.status
+            && !self.has_worked.load(Relaxed)
+            && (self.settings.tracing.is_none() || self.in_window())
+        {
+            self.has_worked.store(true, Relaxed);
+            status.send_worked();
+        }
         if !self.presents.load(Relaxed) {
             self.frame.fetch_add(1, Relaxed);
         }

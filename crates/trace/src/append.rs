@@ -8,7 +8,7 @@ use std::path::Path;
 
 use prost::Message;
 use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Flock, FlockType, Pid, Resource, fcntl_getlk, getrlimit};
 use rustix::time::ClockId;
 use shaderprof_capture::{FileKind, ModuleHash};
 
@@ -107,6 +107,14 @@ impl Appender {
 /// Drops the half-written last packet of a program that was killed while it wrote.
 pub fn drop_torn_packet(path: &Path) -> io::Result<()> {
     Appender::open(path, None, false)?.locked(Appender::catch_up)
+}
+
+/// The id of a running process that has the trace at `path` open to add to it.
+pub fn active_writer(path: &Path) -> Option<i32> {
+    // Opening a pipe would wait for its other end.
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    let holder = fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).ok()??;
+    Some(Pid::as_raw(holder.pid))
 }
 
 fn header() -> Vec<u8> {

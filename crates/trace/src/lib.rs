@@ -18,7 +18,7 @@ mod timeline;
 mod track;
 mod write;
 
-pub use append::drop_torn_packet;
+pub use append::{active_writer, drop_torn_packet};
 pub use catalog::{Catalog, ShaderInfo};
 pub use extract::extract;
 pub use probes::{MAX_MAP_CELLS, Map, Probed, read_modules, read_probed};

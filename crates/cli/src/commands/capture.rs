@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{ArgGroup, Args};
 use shaderprof_capture::spcap;
-use shaderprof_launch::{Event, Selection, Settings, Status, Task};
+use shaderprof_launch::{Event, Progress, Selection, Settings, Task};
 
-use crate::files::{self, InFile};
+use crate::files::InFile;
 use crate::program::Program;
 use crate::terminal::{progress, say, typed};
 
@@ -38,9 +38,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Some(selector) => Selection::Shader { selector, nth: arguments.nth.unwrap_or(0) },
         None => Selection::Dispatch(arguments.dispatch.unwrap_or(0)),
     };
-    let task = Task::Capture { path: files::writable(&arguments.output)?, selection: selection.clone() };
+    let mut outputs = arguments.program.outputs();
+    let task = Task::Capture { path: outputs.take(&arguments.output)?, selection: selection.clone() };
     let mut bar = None;
-    let watch = |status: &Status| match status.events().last() {
+    let watch = |run: &Progress| match run.captures.iter().flatten().next_back() {
         Some(&Event::Progress { done, total }) => {
             bar.get_or_insert_with(|| progress("saving", total)).set_position(done)
         }
@@ -49,7 +50,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let finished = arguments.program.run(Settings { task: Some(task), ..Settings::default() }, watch)?;
     drop(bar);
 
-    let result = finished.expect_layer().and_then(|()| expect_capture(&finished.events, &selection)).and_then(|()| {
+    let events = finished.parts.concat();
+    let result = finished.expect_layer().and_then(|()| expect_capture(&events, &selection)).and_then(|()| {
         let (dispatch, _) = spcap::open(&arguments.output).in_file(&arguments.output)?;
         dispatch.notes.iter().for_each(|note| say(format!("warning: {note}")));
         let bytes = indicatif::BinaryBytes(dispatch.parts().map(|part| dispatch.size_of(part)).sum());
@@ -84,7 +86,7 @@ pub fn expect_capture(events: &[Event], selection: &Selection) -> Result<()> {
                      earlier one",
                 )
             }
-            Event::Loaded | Event::Progress { .. } => {}
+            Event::Progress { .. } => {}
         }
     }
     let wanted = match selection {

@@ -6,7 +6,8 @@ use shaderprof_launch::Settings;
 
 use super::record::Recording;
 use crate::layer::Layer;
-use crate::terminal::{print, quoted};
+use crate::obstacles::configuration;
+use crate::terminal::{print, quoted, say};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -24,7 +25,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let settings = Settings { tracing: Some(arguments.recording.tracing(arguments.heatmap)?), ..Settings::default() };
     let ours = settings.variables().into_iter().filter_map(|(name, value)| Some((name, value?)));
     let mut text = String::new();
-    for (name, value) in Layer::cached()?.variables().into_iter().chain(ours) {
+    for obstacle in configuration::obstacles(None) {
+        say(format!("warning: {obstacle}"));
+    }
+    for (name, value) in Layer::cached()?.variables(configuration::overrides_layer_paths()).into_iter().chain(ours) {
         let value =
             quoted(value.to_str().with_context(|| format!("{name} would not be valid UTF-8; use another path"))?);
         text += &if arguments.steam { format!("{name}={value} ") } else { format!("export {name}={value}\n") };

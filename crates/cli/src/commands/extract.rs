@@ -6,6 +6,7 @@ use clap::Args;
 use shaderprof_capture::{Dispatch, NoContents, spcap, vksp};
 
 use crate::files::{self, InFile};
+use crate::outputs::Outputs;
 use crate::terminal::{say, typed};
 
 #[derive(Args)]
@@ -41,7 +42,8 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let (trace, output) = (arguments.trace.or(arguments.input).unwrap_or_default(), &arguments.output);
     files::expect_trace(&trace)?;
-    files::writable(output)?;
+    let mut outputs = Outputs::new().sparing("the trace", [&trace]).sparing("the shader", &arguments.shader);
+    outputs.take(output)?;
     let (mut dispatch, mut warnings) =
         shaderprof_trace::extract(&trace, arguments.dispatch, arguments.process).in_file(&trace)?;
     match &arguments.shader {

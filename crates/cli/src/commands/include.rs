@@ -1,14 +1,13 @@
 //! `include`: the marker headers and their examples, unpacked from the binary.
 
-use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
-use shaderprof_capture::write_atomically;
-use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::cache;
 
 macro_rules! embed {
     ($($name:literal,)*) => {
@@ -16,7 +15,7 @@ macro_rules! embed {
     };
 }
 
-const FILES: &[(&str, &[u8])] = embed![
+const FILES: cache::Files = embed![
     "shaderprof.glsl",
     "shaderprof.hlsl",
     "shaderprof.rs",
@@ -40,27 +39,6 @@ pub fn run(_: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// In the user's cache, named by its contents, so that versions never mix.
 pub fn folder() -> Result<PathBuf> {
-    let advice = "the headers cannot be unpacked; set XDG_CACHE_HOME to a folder that you can write";
-    let mut hash = Xxh3Default::new();
-    for (name, bytes) in FILES {
-        hash.update(name.as_bytes());
-        hash.update(bytes);
-    }
-    let folder = dirs::cache_dir().context(advice)?.join(format!("shaderprof/include-{:016x}", hash.digest()));
-    unpack(&folder).with_context(|| format!("{}: {advice}", folder.display()))?;
-    Ok(folder)
-}
-
-/// Leaves intact files alone, so that a build which depends on them stays fresh.
-fn unpack(folder: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder.join("examples"))?;
-    for &(name, bytes) in FILES {
-        let path = folder.join(name);
-        if !fs::read(&path).is_ok_and(|existing| existing == bytes) {
-            write_atomically(&path, |file| file.write_all(bytes))?;
-        }
-    }
-    Ok(())
+    cache::in_first_usable("the marker headers", |place| cache::unpack(place, "include", FILES))
 }

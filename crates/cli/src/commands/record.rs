@@ -1,16 +1,15 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
 use shaderprof_launch::{Probing, Tracing};
 use shaderprof_report::Summary;
-use shaderprof_report::heatmap::Heatmap;
 
 use crate::program::Program;
 use crate::terminal::{say, show, typed};
-use crate::{files, probes, recording};
+use crate::{outputs, probes, recording};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -55,7 +54,7 @@ impl Recording {
         let Self { draws, isolate, skip, frames, zones, .. } = *self;
         let probing = Probing { zones, heatmap, selectors: Vec::from_iter(self.shader.clone()) };
         Ok(Tracing {
-            path: files::writable(&self.output)?,
+            path: outputs::writable(&self.output)?,
             draws,
             isolate,
             skip,
@@ -68,11 +67,9 @@ impl Recording {
 
 pub fn run(Arguments { recording, heatmap, program }: Arguments) -> Result<ExitCode> {
     let tracing = recording.tracing(heatmap.is_some())?;
-    for picture in heatmap.iter().flat_map(|picture| [picture.clone(), Heatmap::npy_path(picture)]) {
-        if files::writable(&picture)? == tracing.path {
-            bail!("{}: the heatmap would replace the trace; give each a path of its own", picture.display());
-        }
-    }
+    let mut outputs = program.outputs();
+    outputs.take(&recording.output)?;
+    outputs.take_heatmap(heatmap.as_deref())?;
     let (finished, summary) = recording::record(&program, &tracing, &recording.output)?;
     let finish = |summary: Summary| {
         summarize(&recording.output, &summary);

@@ -1,8 +1,8 @@
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 use shaderprof_report::page::{Analysis, Page};
@@ -10,6 +10,7 @@ use shaderprof_report::{DispatchList, Summary};
 
 use super::profile::save_page;
 use crate::files::{self, InFile};
+use crate::outputs::Outputs;
 use crate::probes;
 use crate::terminal::{print, print_json, say, typed};
 
@@ -50,25 +51,19 @@ struct Document<'a> {
     dispatch_list: Option<DispatchList<'a>>,
 }
 
-fn expect_other_file(output: &Path, trace: &Path) -> Result<()> {
-    if files::writable(output)? == trace.canonicalize()? {
-        bail!("{}: it would replace the trace; give it a path of its own", output.display());
-    }
-    Ok(())
-}
-
 pub fn run(
     Arguments { trace, dispatches, json, html, heatmap, shader, full, source_dir }: Arguments,
 ) -> Result<ExitCode> {
     files::expect_trace(&trace)?;
+    let mut outputs = Outputs::new().sparing("the trace", [&trace]);
+    outputs.take_heatmap(heatmap.as_deref())?;
+    html.as_ref().map(|page| outputs.take(page)).transpose()?;
     let summary = Summary::with_sources(&trace, &files::source_folders(&source_dir, &trace)).in_file(&trace)?;
     if let Some(picture) = heatmap {
-        expect_other_file(&picture, &trace)?;
         probes::save_heatmap(&summary, shader.as_deref(), &picture).in_file(&trace)?;
         probes::say_saved(&picture);
     }
     if let Some(path) = html {
-        expect_other_file(&path, &trace)?;
         let analyses = summary.probed().iter().take(MAX_ANALYSES).cloned().map(Analysis::from).collect();
         save_page(&Page { trace: &trace, summary: &summary, command: None, headline: Vec::new(), analyses }, &path)?;
         say(format!("wrote {}", typed(&path)));

@@ -80,6 +80,7 @@ hooks! {
             create(info, allocator, handle)
         };
         if result != vk::Result::SUCCESS {
+            guard(|| Session::report_failed_instance(result));
             return result;
         }
         let handle = *handle;

@@ -108,6 +108,11 @@ impl Collector {
         self.writer = opened.map_err(|error| stop_for(session, &error)).ok();
     }
 
+    /// Lets go of the trace without writing any more to it.
+    pub fn close(&mut self) {
+        self.writer = None;
+    }
+
     pub fn collect(&mut self, session: &Session, patience: Patience) {
         for event in session.take_events() {
             self.take(session, event);

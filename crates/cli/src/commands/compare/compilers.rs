@@ -52,7 +52,7 @@ pub fn build(arguments: &Arguments, path: &Path, captured: Version) -> Result<Mo
     }
     let mut folders = include_path(arguments, path);
     folders.push(include::folder()?);
-    let scratch = tempfile::tempdir()?;
+    let scratch = crate::cache::scratch_folder()?;
     let compilation = Compilation { arguments, path, folders, scratch: scratch.path() };
     match extension.as_str() {
         "slang" | "hlsl" => compilation.slang(minor),

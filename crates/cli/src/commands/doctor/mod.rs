@@ -1,4 +1,5 @@
 mod accuracy;
+mod loading;
 mod planted;
 mod programs;
 mod verify;
@@ -17,6 +18,7 @@ use shaderprof_replay::{Adapter, Vulkan};
 use vulkanalia::{Version, vk};
 
 use crate::layer::Layer;
+use crate::obstacles;
 use crate::terminal::{print, print_json};
 
 /// Longer than a clock of 32 bits takes to wrap at 1 GHz.
@@ -33,6 +35,9 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Create a Vulkan instance and end. This is the program that `doctor` tries the layer on.
+    #[arg(long, hide = true)]
+    only_create_instance: bool,
 }
 
 #[derive(Serialize)]
@@ -41,6 +46,12 @@ struct Findings {
     version: &'static str,
     loader: Option<String>,
     layer: Option<String>,
+    /// The programs that the layer can load into.
+    layer_needs: String,
+    /// Whether it loaded into a trial program. Without a driver there is no trial.
+    layer_loads: Option<bool>,
+    /// What in the loader's configuration shuts it out of some programs or all.
+    obstacles: Vec<String>,
     devices: Vec<Device>,
     tools: Vec<Tool>,
     /// What keeps shaderprof from working at all.
@@ -76,6 +87,10 @@ struct Tool {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    if arguments.only_create_instance {
+        Vulkan::load()?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut problems = Vec::new();
     let layer = Layer::cached().map_err(|error| problems.push(format!("{error:#}"))).ok();
     let vulkan = Vulkan::load();
@@ -87,6 +102,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         .map_or((None, Vec::new()), |(chosen, all)| (Some(chosen), all));
     adapters
         .retain(|adapter| selector.is_none() || chosen.as_ref().is_some_and(|chosen| chosen.index == adapter.index));
+    let trial = (layer.is_some() && chosen.is_some()).then(loading::try_layer);
+    let layer_loads = trial.map(|trial| trial.map_err(|error| problems.push(format!("{error:#}"))).is_ok());
     let shown = |path: PathBuf| path.display().to_string();
     let tool = |name, purpose, install| Tool { name, purpose, path: which::which(name).ok().map(shown), install };
     let spirv_tools = "sudo apt-get install spirv-tools";
@@ -95,6 +112,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         version: env!("CARGO_PKG_VERSION"),
         loader,
         layer: layer.map(|layer| shown(layer.folder)),
+        layer_needs: obstacles::layer_needs(),
+        layer_loads,
+        obstacles: obstacles::configuration::obstacles(None),
         devices: adapters.iter().map(examine).collect(),
         tools: vec![
             tool("spirv-as", "reads .spvasm", spirv_tools),
@@ -191,6 +211,14 @@ impl fmt::Display for Findings {
         writeln!(formatter, "shaderprof {}", self.version)?;
         self.loader.iter().try_for_each(|version| writeln!(formatter, "Vulkan loader {version}"))?;
         self.layer.iter().try_for_each(|folder| writeln!(formatter, "Layer in {}", printable(folder)))?;
+        if let Some(loads) = self.layer_loads {
+            let (answer, verb) = if loads { ("yes", "loaded") } else { ("no", "did not load") };
+            writeln!(formatter, "  {answer:<3}  It {verb} into a trial program.")?;
+        }
+        writeln!(formatter, "  It can load into {}, if they gain no privileges.", self.layer_needs)?;
+        for obstacle in &self.obstacles {
+            writeln!(formatter, "  Warning: {}.", printable(obstacle))?;
+        }
         for device in &self.devices {
             let Device { index, name, driver, vulkan, .. } = device;
             writeln!(formatter, "\n{}", printable(&format!("Device {index}: {name}, {driver}, Vulkan {vulkan}")))?;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 use shaderprof_launch::printable;
@@ -69,7 +69,7 @@ type Planned<'a> = (&'static str, Option<&'static str>, &'a dyn Fn() -> Result<C
 
 pub fn run(adapter: &Adapter) -> Result<Verification> {
     let (started, bar) = (Instant::now(), spinner("verifying: check"));
-    let scratch = tempfile::tempdir().context("no temporary folder could be made; check TMPDIR")?;
+    let scratch = crate::cache::scratch_folder()?;
     let programs = Programs { adapter, folder: scratch.path() };
     let for_replay = (!adapter.can_replay()).then_some("Vulkan 1.1 or timestamps");
     let for_counts = for_replay.or((!adapter.can_count()).then_some("bufferDeviceAddress"));

@@ -2,13 +2,13 @@
 
 mod analyse;
 mod answer;
+mod folder;
 mod second_run;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use serde_json::Value;
 use shaderprof_capture::write_atomically;
@@ -16,10 +16,11 @@ use shaderprof_launch::Tracing;
 use shaderprof_report::Summary;
 use shaderprof_report::page::{Analysis, Page};
 
-use crate::files::{self, InFile};
+use crate::files::InFile;
 use crate::program::{Finished, Program};
-use crate::recording;
 use crate::terminal::{say, show};
+use crate::{outputs, recording};
+use folder::Folder;
 
 const TRACE: &str = "trace.pftrace";
 const PAGE: &str = "index.html";
@@ -51,22 +52,29 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let folder = &arguments.output;
-    fs::create_dir_all(folder)
-        .with_context(|| format!("{}: the folder cannot be made; choose another with -o", folder.display()))?;
+    let mut owned = Folder::take(folder, &arguments.program)?;
     let (trace, skip, frames) = (folder.join(TRACE), arguments.skip, arguments.frames);
-    let tracing = Tracing { path: files::writable(&trace)?, draws: true, skip, frames, ..Tracing::default() };
+    let tracing = Tracing { path: outputs::writable(&trace)?, draws: true, skip, frames, ..Tracing::default() };
     say("[1/3] recording the program");
     let (finished, summary) = recording::record(&arguments.program, &tracing, &trace)?;
-    let result =
-        summary.and_then(|summary| summary.map_or(Ok(()), |summary| go_on(&arguments, &tracing, &finished, &summary)));
+    let result = summary.and_then(|summary| {
+        summary.map_or(Ok(()), |summary| go_on(&arguments, &mut owned, &tracing, &finished, &summary))
+    });
     Ok(finished.exit_code(result))
 }
 
-fn go_on(arguments: &Arguments, tracing: &Tracing, finished: &Finished, summary: &Summary) -> Result<()> {
+fn go_on(
+    arguments: &Arguments,
+    owned: &mut Folder,
+    tracing: &Tracing,
+    finished: &Finished,
+    summary: &Summary,
+) -> Result<()> {
     let (folder, trace) = (&arguments.output, arguments.output.join(TRACE));
     show(format_args!("\n{}\n", summary.brief()));
     let count = if finished.was_told_to_stop { 0 } else { arguments.top.into() };
     let costliest = summary.costliest(&trace, count).in_file(&trace)?;
+    owned.take_shaders(costliest.iter().map(second_run::file_stem))?;
     let (material, called_by_rays) = second_run::run(arguments, tracing, &costliest)?;
     let mut analyses: Vec<Analysis> =
         costliest.iter().zip(material).map(|(shader, material)| analyse::run(arguments, shader, material)).collect();

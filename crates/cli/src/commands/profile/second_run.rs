@@ -9,12 +9,12 @@ use shaderprof_report::{Costly, ProbedShader, Summary};
 
 use super::Arguments;
 use crate::commands::capture::expect_capture;
-use crate::files::{self, InFile};
-use crate::recording;
+use crate::files::InFile;
 use crate::terminal::say;
+use crate::{outputs, recording};
 
-const LOG: &str = "second-run.log";
-const PROBED_TRACE: &str = "probed.pftrace";
+pub const LOG: &str = "second-run.log";
+pub const PROBED_TRACE: &str = "probed.pftrace";
 const CALLED_BY_RAYS: [&str; 5] = ["closest_hit", "any_hit", "miss", "intersection", "callable"];
 const MAX_CALLED: usize = 4;
 const NAME_CHARACTERS: usize = 40;
@@ -71,7 +71,7 @@ pub fn run(arguments: &Arguments, first: &Tracing, shaders: &[Costly]) -> Result
         selectors.extend(CALLED_BY_RAYS.map(String::from));
     }
     let probing = Probing { zones: true, heatmap: true, selectors };
-    let tracing = Tracing { path: files::writable(&trace)?, probing, ..first.clone() };
+    let tracing = Tracing { path: outputs::writable(&trace)?, probing, ..first.clone() };
     let settings = Settings {
         tracing: (!tracing.probing.selectors.is_empty()).then(|| tracing.clone()),
         task: (!captures.is_empty())

@@ -1,7 +1,7 @@
 //! `-o SET.BINDING`: a binding's contents after the runs.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
@@ -14,6 +14,13 @@ use crate::files::InFile;
 
 #[derive(Clone, Copy)]
 pub struct BindingName(u32, u32);
+
+impl BindingName {
+    /// Where this binding of the replayed `file` is written.
+    pub fn file_beside(self, file: &Path) -> PathBuf {
+        suffixed(file, &format!(".{}.{}.buffer", self.0, self.1))
+    }
+}
 
 impl FromStr for BindingName {
     type Err = &'static str;
@@ -40,8 +47,8 @@ pub fn check(input: &Input, names: &[BindingName]) -> Result<()> {
 }
 
 pub fn write(replayer: &Replayer, input: &Input, file: &Path, names: &[BindingName]) -> Result<()> {
-    for &name @ BindingName(set, number) in names {
-        let path = suffixed(file, &format!(".{set}.{number}.buffer"));
+    for &name in names {
+        let path = name.file_beside(file);
         write_atomically(&path, |output| write_binding(replayer, input, find(input, name)?, output)).in_file(&path)?;
     }
     Ok(())

@@ -2,6 +2,7 @@ mod dump;
 pub mod input;
 mod inside;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -13,7 +14,8 @@ use shaderprof_replay::{Options, Replayer, Verdict, Vulkan};
 use shaderprof_report::heatmap::Heatmap;
 use shaderprof_report::{self as report, Durations, ReplayReport, ShaderId, VkspTimes};
 
-use crate::files::{self, InFile, source_folders};
+use crate::files::{InFile, source_folders};
+use crate::outputs::Outputs;
 use crate::terminal::{print, print_json, progress, say};
 use dump::BindingName;
 use input::{Input, Source};
@@ -96,8 +98,19 @@ pub fn list_bindings(dispatch: &Dispatch) {
     }
 }
 
+fn take_outputs(arguments: &Arguments) -> Result<Outputs> {
+    let file = arguments.file.as_ref().or(arguments.input.as_ref()).cloned().unwrap_or_default();
+    let mut outputs =
+        Outputs::new().sparing("the file to replay", [&file]).sparing("the buffers that -b reads", &arguments.buffers);
+    outputs.take_heatmap(arguments.heatmap.as_deref())?;
+    for path in BTreeSet::from_iter(arguments.output.iter().map(|binding| binding.file_beside(&file))) {
+        outputs.take(&path)?;
+    }
+    Ok(outputs)
+}
+
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    arguments.heatmap.iter().try_for_each(|path| files::writable(path).map(drop))?;
+    let _outputs = take_outputs(&arguments)?;
     let (report, heatmap) = replay(&arguments, false)?;
     if arguments.json { print_json(&report) } else { print(&report) }?;
     if let Some(path) = &arguments.heatmap {

@@ -1,0 +1,68 @@
+//! Advisory locks on single bytes of a file. They need no disk space, reach into any sandbox that
+//! has the file, and end with their holder however it dies.
+
+use std::fs::File;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc::{self, c_int, c_short, off_t};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Byte(pub off_t);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Holder {
+    /// The lock is not inherited by a fork, and ends when the process closes any descriptor of the file.
+    Process,
+    /// The lock ends when this open file is closed.
+    OpenFile,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Mode {
+    Shared,
+    Exclusive,
+}
+
+impl Byte {
+    fn request(self, kind: c_int) -> libc::flock {
+        libc::flock {
+            l_type: kind as c_short,
+            l_whence: libc::SEEK_SET as c_short,
+            l_start: self.0,
+            l_len: 1,
+            l_pid: 0,
+        }
+    }
+
+    fn set(self, file: &File, holder: Holder, kind: c_int) -> nix::Result<c_int> {
+        let request = self.request(kind);
+        match holder {
+            Holder::Process => fcntl(file, FcntlArg::F_SETLK(&request)),
+            Holder::OpenFile => fcntl(file, FcntlArg::F_OFD_SETLK(&request)),
+        }
+    }
+
+    /// False if another's lock is in the way. An error means that the file system has no locks.
+    pub fn try_lock(self, file: &File, holder: Holder, mode: Mode) -> nix::Result<bool> {
+        let kind = match mode {
+            Mode::Shared => libc::F_RDLCK,
+            Mode::Exclusive => libc::F_WRLCK,
+        };
+        match self.set(file, holder, kind) {
+            Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
+            result => result.map(|_| true),
+        }
+    }
+
+    pub fn unlock(self, file: &File, holder: Holder) {
+        let _ = self.set(file, holder, libc::F_UNLCK);
+    }
+
+    /// The id of a process that has a lock here, or -1 for an open file other than `file`.
+    pub fn other_holder(self, file: &File) -> nix::Result<Option<i32>> {
+        let mut found = self.request(libc::F_WRLCK);
+        fcntl(file, FcntlArg::F_OFD_GETLK(&mut found))?;
+        Ok((found.l_type != libc::F_UNLCK as c_short).then_some(found.l_pid))
+    }
+}

@@ -1,0 +1,105 @@
+//! The launcher's side of a run's status file.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+
+use crate::locks::{Holder, Mode};
+use crate::routes::Route;
+use crate::status::{Event, Line, MEMBERS, RUNNING};
+
+/// A younger status file may be one that its launcher is about to lock.
+const STALE_AFTER: Duration = Duration::from_secs(60);
+
+/// What the processes of a run have said so far.
+#[derive(Default)]
+pub struct Progress {
+    pub loaded: bool,
+    pub worked: bool,
+    pub recording_stopped: bool,
+    /// Why the layer could do nothing in a process where it loaded.
+    pub obstacles: Vec<String>,
+    /// The events of each capture.
+    pub captures: Vec<Vec<Event>>,
+}
+
+/// One run of a program. Its members are the processes that have loaded the layer and still live.
+pub struct Run {
+    file: NamedTempFile,
+    read_to: u64,
+    pub progress: Progress,
+}
+
+impl Run {
+    /// Makes a status file in `folder`, which holds nothing but such files.
+    pub fn start(folder: &Path, routes: Vec<Route>, captures: usize) -> io::Result<Self> {
+        fs::create_dir_all(folder)?;
+        remove_stale_files(folder);
+        let readable_by_all = Permissions::from_mode(0o644);
+        let file =
+            tempfile::Builder::new().prefix("run-").rand_bytes(12).permissions(readable_by_all).tempfile_in(folder)?;
+        RUNNING.try_lock(file.as_file(), Holder::OpenFile, Mode::Exclusive)?;
+        Line::Routes(routes).append_to(file.as_file())?;
+        Ok(Self {
+            file,
+            read_to: 0,
+            progress: Progress { captures: vec![Vec::new(); captures], ..Progress::default() },
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Adds what has been said since the last call to [`Self::progress`].
+    pub fn read_progress(&mut self) {
+        self.progress.loaded |= self.member().is_some();
+        for line in Line::read_from(self.file.as_file(), &mut self.read_to) {
+            match line {
+                Line::Loaded => self.progress.loaded = true,
+                Line::Worked => self.progress.worked = true,
+                Line::RecordingStopped => self.progress.recording_stopped = true,
+                Line::Obstacle(reason) => self.progress.obstacles.push(reason),
+                Line::Event { part, event } => {
+                    if let Some(events) = self.progress.captures.get_mut(part) {
+                        events.push(event);
+                    }
+                }
+                Line::Routes(_) | Line::Claim { .. } => {}
+            }
+        }
+    }
+
+    /// The process id of one of the members.
+    pub fn member(&self) -> Option<i32> {
+        MEMBERS.other_holder(self.file.as_file()).ok().flatten()
+    }
+
+    /// Admits no more members, unless there is one now, in which case this returns false.
+    pub fn close_if_empty(&self) -> bool {
+        MEMBERS.try_lock(self.file.as_file(), Holder::OpenFile, Mode::Exclusive) != Ok(false)
+    }
+
+    /// Admits no more members, and asks those that there are to stop writing and leave.
+    pub fn dismiss_members(&self) {
+        RUNNING.unlock(self.file.as_file(), Holder::OpenFile);
+    }
+}
+
+/// Removes the status files of launchers that were killed.
+fn remove_stale_files(folder: &Path) {
+    let is_stale = |path: &Path| {
+        let file = File::open(path).ok()?;
+        let age = file.metadata().ok()?.modified().ok()?.elapsed().ok()?;
+        Some(age > STALE_AFTER && RUNNING.other_holder(&file) == Ok(None))
+    };
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if is_stale(&entry.path()) == Some(true) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
