@@ -51,6 +51,7 @@ impl Layer {
             },
         });
         let mut implicit = explicit.clone();
+        implicit["layer"]["library_path"] = format!("../../../{LIBRARY_NAME}").into();
         implicit["layer"]["enable_environment"] = json!({ ENABLE_IMPLICIT: "1" });
         // The loader skips an implicit layer that has no such variable.
         implicit["layer"]["disable_environment"] = json!({ "SHADERPROF_NOT_IMPLICIT": "1" });

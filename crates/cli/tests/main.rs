@@ -3,11 +3,13 @@
 #![allow(clippy::unwrap_used, reason = "a failure in a test's helper is a failed test")]
 
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::{Command, Output};
 
 use serde_json::Value;
-use shaderprof_capture::{Contents, Side, spcap};
+use shaderprof_capture::{Contents, Side, spcap, write_atomically};
 use tempfile::TempDir;
 
 /// One file of each format version that has been released. They must open for ever.
@@ -138,6 +140,79 @@ fn a_failed_run_says_why_and_keeps_the_earlier_file() {
     }
     assert_eq!([folder.read("v1.pftrace"), folder.read("v1.spcap")], before);
     assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 2);
+}
+
+#[test]
+fn no_command_replaces_its_input_under_any_name() {
+    let folder = Folder::new();
+    let path = |name: &str| folder.0.path().join(name);
+    folder.succeeds("extract v1.pftrace -d 0 -o m.spv");
+    folder.write("weights.bin", b"\0\0");
+    folder.write("app", b"#!/bin/sh\n");
+    fs::set_permissions(path("app"), fs::Permissions::from_mode(0o755)).unwrap();
+    symlink(".", path("here")).unwrap();
+    for (input, line) in [
+        ("v1.pftrace", "extract v1.pftrace -d 0 -o OUT"),
+        ("m.spv", "extract v1.pftrace -d 0 -s m.spv -o OUT"),
+        ("v1.pftrace", "report v1.pftrace --html OUT"),
+        ("v1.pftrace", "report v1.pftrace --heatmap OUT"),
+        ("v1.spcap", "replay v1.spcap --heatmap OUT"),
+        ("weights.bin", "replay m.spv -b weights.bin --heatmap OUT"),
+        ("app", "record -o OUT -- ./app"),
+        ("weights.bin", "record --heatmap OUT -- ./app --model=weights.bin"),
+        ("v1.spcap", "capture -d 0 -o OUT -- SELF replay v1.spcap"),
+    ] {
+        let before = folder.read(input);
+        symlink(input, path("soft")).unwrap();
+        fs::hard_link(path(input), path("hard")).unwrap();
+        for output in [input, &format!("here/./{input}"), "soft", "hard"] {
+            folder.fails(&line.replace("OUT", output), 1, &format!("{output}: it would replace"));
+        }
+        assert_eq!(folder.read(input), before);
+        ["soft", "hard"].iter().for_each(|link| fs::remove_file(path(link)).unwrap());
+    }
+    // These outputs get their names from another.
+    for (input, output, line) in [
+        ("v1.spcap", "map.npy", "replay v1.spcap --heatmap map.png"),
+        ("v1.pftrace", "values.npy", "report v1.pftrace --heatmap values.png"),
+        ("v1.spcap", "v1.spcap.0.1.buffer", "replay v1.spcap -o 0.1"),
+        ("m.spv", "m.spv.buffers", "merge-buffers m.spv"),
+    ] {
+        symlink(input, path(output)).unwrap();
+        folder.fails(line, 1, &format!("{output}: it would replace"));
+    }
+    symlink("new.pftrace", path("dangling.png")).unwrap();
+    folder.fails("record -o new.pftrace --heatmap dangling.png -- true", 1, "two outputs would go to this file");
+}
+
+/// Whatever ends the process during the write, the folder is left as it is then.
+#[test]
+fn a_file_has_no_name_until_it_is_whole() {
+    let folder = Folder::new();
+    let count = || fs::read_dir(&folder.0).unwrap().count();
+    for name in ["v1.spcap", "new.spcap"] {
+        let written = write_atomically(&folder.0.path().join(name), |file| {
+            file.write_all(b"whole")?;
+            file.flush()?;
+            assert_eq!(count(), 2);
+            Ok::<_, std::io::Error>(())
+        });
+        written.unwrap();
+        assert_eq!(folder.read(name), b"whole");
+    }
+    assert_eq!(count(), 3);
+}
+
+#[test]
+fn a_profile_folder_of_version_0_1_counts_as_ours() {
+    let folder = Folder::new();
+    folder.write("trace.pftrace", &folder.read("v1.pftrace"));
+    folder.write("index.html", include_bytes!("formats/v1-page-start.html"));
+    folder.write("profile.json", include_bytes!("formats/v1-profile.json"));
+    folder.write("second-run.log", b"the program's messages");
+    folder.fails("profile -o . -- true", 1, "the layer never loaded");
+    folder.write("profile.json", br#"{"schema": 1, "name": "a user's profile"}"#);
+    folder.fails("profile -o . -- true", 1, "profile.json: shaderprof did not write it");
 }
 
 #[test]

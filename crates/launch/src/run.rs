@@ -42,7 +42,8 @@ impl Run {
         let readable_by_all = Permissions::from_mode(0o644);
         let file =
             tempfile::Builder::new().prefix("run-").rand_bytes(12).permissions(readable_by_all).tempfile_in(folder)?;
-        RUNNING.try_lock(file.as_file(), Holder::OpenFile, Mode::Exclusive)?;
+        // Where there are no locks, the run has no members to wait for, and is over once its file has gone.
+        let _ = RUNNING.try_lock(file.as_file(), Holder::OpenFile, Mode::Exclusive);
         Line::Routes(routes).append_to(file.as_file())?;
         Ok(Self {
             file,

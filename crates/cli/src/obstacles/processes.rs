@@ -14,7 +14,7 @@ use crate::layer::{LIBRARY_NAME, Layer};
 /// Looks are frequent at first, so that a short program is seen, and rarer as the run goes on.
 const LOOKS_PER_AGE: u32 = 10;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(4);
-const LONGEST_INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_SIGHTINGS: usize = 1024;
 
 /// The starts of libraries' file names.
@@ -135,6 +135,10 @@ impl Observer {
             self.sightings.entry((pid, executable)).or_default().obstacle = Some(obstacle);
             return Some(());
         };
+        // Reading its maps would hold up a program that is being timed.
+        if self.sightings.get(&(pid, executable.clone())).is_some_and(|sighting| sighting.has_layer) {
+            return None;
+        }
         let maps = read(pid, "maps")?;
         let mapped: Vec<&Path> = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..]))).collect();
         let find = |starts: &[&str]| {

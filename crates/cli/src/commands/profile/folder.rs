@@ -1,5 +1,6 @@
 //! The folder that `profile` writes. It may hold other files, and none of those is ever replaced.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,7 @@ const HEAD_BYTES: u64 = 1024;
 pub struct Folder {
     path: PathBuf,
     outputs: Outputs,
-    /// It held the trace of an earlier profile, which vouches for the files that have no mark of ours.
+    /// It held the trace of an earlier profile, which vouches for the log, whose text is the program's.
     was_ours: bool,
 }
 
@@ -37,7 +38,7 @@ impl Folder {
     /// Takes the capture and the heatmap of each shader, whose names are known only after the first run.
     pub fn take_shaders(&mut self, stems: impl Iterator<Item = String>) -> Result<()> {
         // Two stages of one module can have the same stem.
-        for stem in std::collections::BTreeSet::from_iter(stems) {
+        for stem in BTreeSet::from_iter(stems) {
             ["spcap", "png", "npy"].into_iter().try_for_each(|kind| self.take_file(&format!("{stem}.{kind}")))?;
         }
         Ok(())
@@ -68,8 +69,10 @@ impl Folder {
             Some("spcap") => kind == Some(FileKind::Capture),
             Some("html") => text.contains("<title>shaderprof</title>") && text.contains("require-trusted-types-for"),
             Some("json") => is_report(path),
-            Some("png") => self.was_ours && head.starts_with(b"\x89PNG"),
-            Some("npy") => self.was_ours && head.starts_with(b"\x93NUMPY"),
+            // A profile that has drawn heatmaps has also had a second run.
+            Some("png" | "npy") if !self.path.join(LOG).exists() => false,
+            Some("png") => head.starts_with(b"\x89PNG"),
+            Some("npy") => head.starts_with(b"\x93NUMPY"),
             _ => self.was_ours,
         }
     }
