@@ -3,6 +3,7 @@
 pub mod configuration;
 mod executables;
 mod processes;
+mod snapshot;
 
 use std::fmt;
 

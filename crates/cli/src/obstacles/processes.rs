@@ -3,11 +3,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use shaderprof_launch::STATUS_VARIABLE;
-
+use super::snapshot::{Pid, Snapshot, executable_of, privileged_executable, read};
 use super::{Causes, configuration, executables};
 use crate::layer::{LIBRARY_NAME, Layer};
 
@@ -20,7 +19,6 @@ const MAX_SIGHTINGS: usize = 1024;
 /// The starts of libraries' file names.
 const LOADERS: [&str; 2] = ["libvulkan.so", "libvulkan-"];
 const DRIVERS: [&str; 4] = ["libvulkan_", "libvk_swiftshader", "amdvlk", "libmali"];
-const C_LIBRARIES: [&str; 3] = ["libc.so", "libc-2.", "ld-musl"];
 const OTHER_APIS: [(&str, &str); 4] =
     [("libGL.so", "OpenGL"), ("libEGL.so", "OpenGL"), ("libOpenCL.so", "OpenCL"), ("libcuda.so", "CUDA")];
 
@@ -31,8 +29,6 @@ const UNSEEN: [&str; 4] = [
      already open; start that one with the variables that `shaderprof env` prints",
     "a script or sandbox removed those variables",
 ];
-
-type Pid = u32;
 
 /// What has been seen of one executable in one process.
 #[derive(Default)]
@@ -50,6 +46,20 @@ impl Sighting {
     fn uses_vulkan(&self) -> bool {
         self.has_loader || self.driver.is_some()
     }
+
+    /// A library counts even after it has been unloaded again.
+    fn update(&mut self, now: &Snapshot) {
+        self.has_loader |= now.library(&LOADERS).is_some();
+        self.has_layer |= now.library(&[LIBRARY_NAME]).is_some();
+        self.driver = self.driver.take().or_else(|| Some(now.library(&DRIVERS)?.display().to_string()));
+        let other_api = OTHER_APIS.iter().find(|(library, _)| now.library(&[library]).is_some());
+        self.other_api = self.other_api.or(other_api.map(|(_, api)| *api));
+
+        let stage = now.c_library().map(|_| self.uses_vulkan());
+        if self.obstacle.is_none() && (stage.is_none() || stage != self.examined_with_vulkan) {
+            (self.obstacle, self.examined_with_vulkan) = (now.obstacle(), stage);
+        }
+    }
 }
 
 pub struct Observer {
@@ -65,17 +75,8 @@ fn all_processes() -> impl Iterator<Item = Pid> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-fn read(pid: Pid, name: &str) -> Option<String> {
-    fs::read(format!("/proc/{pid}/{name}")).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-}
-
 fn parent_of(pid: Pid) -> Option<Pid> {
     read(pid, "stat")?.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
-}
-
-/// The path by which we reach a file that the process knows as `path`.
-fn as_seen_by(pid: Pid, path: &Path) -> PathBuf {
-    Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 impl Observer {
@@ -123,71 +124,23 @@ impl Observer {
         false
     }
 
-    fn look_at(&mut self, pid: Pid) -> Option<()> {
+    fn look_at(&mut self, pid: Pid) {
         while self.sightings.len() >= MAX_SIGHTINGS {
             self.sightings.pop_first();
         }
-        let link = PathBuf::from(format!("/proc/{pid}/exe"));
-        let Ok(executable) = link.read_link() else {
-            // A process that has gained privileges hides all but its command line.
-            let executable = which::which(read(pid, "cmdline")?.split('\0').next()?).ok()?;
-            let obstacle = executables::of_privileges(&executable.to_string_lossy(), &executable)?;
-            self.sightings.entry((pid, executable)).or_default().obstacle = Some(obstacle);
-            return Some(());
+        let Some(executable) = executable_of(pid) else {
+            if let Some((executable, obstacle)) = privileged_executable(pid) {
+                self.sightings.entry((pid, executable)).or_default().obstacle = Some(obstacle);
+            }
+            return;
         };
+        let sighting = self.sightings.entry((pid, executable.clone())).or_default();
         // Reading its maps would hold up a program that is being timed.
-        if self.sightings.get(&(pid, executable.clone())).is_some_and(|sighting| sighting.has_layer) {
-            return None;
+        if !sighting.has_layer
+            && let Some(snapshot) = Snapshot::take(pid, executable, &self.layer_library)
+        {
+            sighting.update(&snapshot);
         }
-        let maps = read(pid, "maps")?;
-        let mapped: Vec<&Path> = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..]))).collect();
-        let find = |starts: &[&str]| {
-            let matches = |name: &str| starts.iter().any(|start| name.starts_with(start));
-            mapped.iter().copied().find(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(matches))
-        };
-        let (environment, sees_layer) = (read(pid, "environ")?, as_seen_by(pid, &self.layer_library).exists());
-        // What was read is worthless if the process has ended or become another program meanwhile.
-        if as_seen_by(pid, Path::new("/")).metadata().is_err() || link.read_link().ok()? != executable {
-            return None;
-        }
-
-        let name = executable.to_string_lossy().into_owned();
-        let sighting = self.sightings.entry((pid, executable)).or_default();
-        sighting.has_loader |= find(&LOADERS).is_some();
-        sighting.has_layer |= find(&[LIBRARY_NAME]).is_some();
-        sighting.driver = sighting.driver.take().or_else(|| Some(find(&DRIVERS)?.display().to_string()));
-        let other_api = || OTHER_APIS.iter().find(|(library, _)| find(&[library]).is_some()).map(|(_, api)| *api);
-        sighting.other_api = sighting.other_api.or_else(other_api);
-
-        // Until its C library is mapped, a process may not have its environment either.
-        let c_library = find(&C_LIBRARIES);
-        let stage = c_library.map(|_| sighting.uses_vulkan());
-        if sighting.obstacle.is_some() || (stage.is_some() && stage == sighting.examined_with_vulkan) {
-            return Some(());
-        }
-        sighting.examined_with_vulkan = stage;
-        let has_variables = environment.split('\0').any(|entry| entry.split('=').next() == Some(STATUS_VARIABLE));
-        let folder = self.layer_library.parent()?.display();
-        sighting.obstacle = executables::of_architecture(&name, &link)
-            .or_else(|| executables::of_privileges(&name, &link))
-            .or_else(|| executables::of_c_library(&name, &as_seen_by(pid, c_library?)))
-            .or_else(|| {
-                (c_library.is_some() && !has_variables).then(|| {
-                    format!(
-                        "{name} was started without shaderprof's environment variables, as happens after `env -i` or \
-                         sudo; move shaderprof inside whatever clears them, or set there what `shaderprof env` prints"
-                    )
-                })
-            })
-            .or_else(|| {
-                (!sees_layer).then(|| {
-                    format!(
-                        "{name} runs in a sandbox that hides the layer's folder {folder}; let the sandbox read it, or \
-                         set XDG_CACHE_HOME to a folder that it can"
-                    )
-                })
-            });
-        Some(())
     }
 
     /// Why the layer saw no work. `named` are the executables on the command line, which may have ended

@@ -121,7 +121,7 @@ impl Program {
         let mut observer = Observer::new(&layer);
         let mut waiter = Waiter::new(&mut run, &mut observer, &mut watch)?;
         let inherited = handover.inheritable_descriptors(settings.status.as_deref())?;
-        let child = command.spawn().map_err(|error| self.explain_spawn_error(Path::new(program), &error))?;
+        let child = command.spawn().map_err(|error| explain_spawn_error(Path::new(program), &error))?;
         drop(inherited);
         let status = waiter.wait_for_program(child)?;
         let was_told_to_stop = waiter.wait_for_descendants(settings.tracing.is_some());
@@ -135,19 +135,19 @@ impl Program {
         let Progress { loaded, captures: parts, recording_stopped, .. } = progress;
         Ok(Finished { status, loaded, causes, parts, recording_stopped, was_told_to_stop })
     }
+}
 
-    fn explain_spawn_error(&self, program: &Path, error: &std::io::Error) -> anyhow::Error {
-        // The system also says "not found" of a program whose dynamic linker is missing, as a 32-bit one's may be.
-        let obstacle = which::which(program).ok().and_then(|path| obstacles::of_executable(&path));
-        match (obstacle, error.kind()) {
-            (Some(obstacle), _) => {
-                anyhow!("{}: the program cannot be run: {error}. Also, {obstacle}", program.display())
-            }
-            (None, ErrorKind::NotFound) => {
-                anyhow!("{}: the program was not found; check its name, or give its path", program.display())
-            }
-            _ => anyhow!("{}: the program cannot be run: {error}; check that it is executable", program.display()),
+fn explain_spawn_error(program: &Path, error: &std::io::Error) -> anyhow::Error {
+    // The system also says "not found" of a program whose dynamic linker is missing, as a 32-bit one's may be.
+    let obstacle = which::which(program).ok().and_then(|path| obstacles::of_executable(&path));
+    match (obstacle, error.kind()) {
+        (Some(obstacle), _) => {
+            anyhow!("{}: the program cannot be run: {error}. Also, {obstacle}", program.display())
         }
+        (None, ErrorKind::NotFound) => {
+            anyhow!("{}: the program was not found; check its name, or give its path", program.display())
+        }
+        _ => anyhow!("{}: the program cannot be run: {error}; check that it is executable", program.display()),
     }
 }
 

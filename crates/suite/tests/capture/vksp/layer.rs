@@ -23,7 +23,7 @@ fn the_trace_goes_to_its_destination_and_replaces_the_last() {
 
 #[test]
 fn a_trace_stops_at_its_size_limit_and_says_so() {
-    const DISPATCHES: u64 = 2000;
+    const DISPATCHES: u64 = 6000;
     plain().on_one_driver().run(
         |gpu| {
             let kernel = Kernel::reading(gpu, input(gpu).handle);
