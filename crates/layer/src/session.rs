@@ -185,15 +185,7 @@ impl Session {
     }
 
     pub fn collect(&self, patience: Patience) {
-        busy(|| {
-            let mut collector = self.collector.lock();
-            if let Some(status) = self.status.as_ref().filter(|status| status.is_over()) {
-                collector.close();
-                self.stop("the shaderprof command that started this program has ended");
-                status.leave();
-            }
-            collector.collect(self, patience);
-        });
+        busy(|| self.collector.lock().collect(self, patience));
     }
 
     fn wind_down(&self) {

@@ -108,12 +108,13 @@ impl Collector {
         self.writer = opened.map_err(|error| stop_for(session, &error)).ok();
     }
 
-    /// Lets go of the trace without writing any more to it.
-    pub fn close(&mut self) {
-        self.writer = None;
-    }
-
     pub fn collect(&mut self, session: &Session, patience: Patience) {
+        // Once the run is over, the trace is being read, or its path belongs to another run.
+        if let Some(status) = session.status.as_ref().filter(|status| status.is_over()) {
+            self.writer = None;
+            session.stop("the shaderprof command that started this program has ended");
+            status.leave();
+        }
         for event in session.take_events() {
             self.take(session, event);
         }
