@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{ArgGroup, Args};
 use shaderprof_capture::spcap;
-use shaderprof_launch::{Event, Selection, Settings, Status, Task};
+use shaderprof_launch::{Event, Progress, Selection, Settings, Task};
 
 use crate::commands::replay::trial;
-use crate::files::{self, InFile};
+use crate::files::InFile;
 use crate::program::Program;
 use crate::terminal::{progress, say, typed};
 use crate::worker::Timeout;
@@ -43,10 +43,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Some(selector) => Selection::Shader { selector, nth: arguments.nth.unwrap_or(0) },
         None => Selection::Dispatch(arguments.dispatch.unwrap_or(0)),
     };
-    let task = Task::Capture { path: files::writable(&arguments.output)?, selection: selection.clone() };
+    let mut outputs = arguments.program.outputs();
+    let task = Task::Capture { path: outputs.take(&arguments.output)?, selection: selection.clone() };
     let earlier = arguments.output.is_file().then(|| File::open(&arguments.output).ok()).flatten();
     let mut bar = None;
-    let watch = |status: &Status| match status.events().last() {
+    let watch = |run: &Progress| match run.captures.iter().flatten().next_back() {
         Some(&Event::Progress { done, total }) => {
             bar.get_or_insert_with(|| progress("saving", total)).set_position(done)
         }
@@ -55,7 +56,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let finished = arguments.program.run(Settings { task: Some(task), ..Settings::default() }, watch)?;
     drop(bar);
 
-    let result = finished.expect_layer().and_then(|()| expect_capture(&finished.events, &selection)).and_then(|()| {
+    let events = finished.parts.concat();
+    let result = finished.expect_layer().and_then(|()| expect_capture(&events, &selection)).and_then(|()| {
         let (dispatch, _) = spcap::open(&arguments.output).in_file(&arguments.output)?;
         trial::keep_if_replayable(&arguments.output, earlier, arguments.timeout)?;
         dispatch.notes.iter().for_each(|note| say(format!("warning: {note}")));
@@ -92,7 +94,7 @@ pub fn expect_capture(events: &[Event], selection: &Selection) -> Result<()> {
                      earlier one",
                 )
             }
-            Event::Loaded | Event::Progress { .. } => {}
+            Event::Progress { .. } => {}
         }
     }
     if let (Some((name, kind)), None, None | Some((0, _))) = (not_compute, stage, counts) {

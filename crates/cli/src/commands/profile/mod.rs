@@ -2,15 +2,15 @@
 
 mod analyse;
 mod answer;
+mod folder;
 mod rerun;
 mod second_run;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use serde_json::Value;
 use shaderprof_capture::write_atomically;
@@ -18,16 +18,16 @@ use shaderprof_launch::Tracing;
 use shaderprof_report::Summary;
 use shaderprof_report::page::{Analysis, Page};
 
-use crate::files::{self, InFile};
+use crate::files::InFile;
 use crate::program::{Finished, Program};
-use crate::recording;
 use crate::terminal::{say, show};
 use crate::worker::Timeout;
+use crate::{outputs, recording};
+use folder::Folder;
 
 const TRACE: &str = "trace.pftrace";
 const PAGE: &str = "index.html";
 const JSON: &str = "profile.json";
-const MAX_TOP: u8 = 8;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -35,7 +35,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "DIR", default_value = "shaderprof-profile")]
     output: PathBuf,
     /// How many of the costliest shaders to analyse
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_TOP)))]
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(..=8))]
     top: u8,
     /// Leave out the first N frames. Without a window, each submit of work is a frame
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -65,21 +65,22 @@ struct FirstRun<'a> {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let folder = &arguments.output;
-    fs::create_dir_all(folder)
-        .with_context(|| format!("{}: the folder cannot be made; choose another with -o", folder.display()))?;
+    let mut owned = Folder::take(folder, &arguments.program)?;
     let (trace, skip, frames) = (folder.join(TRACE), arguments.skip, arguments.frames);
-    let tracing = Tracing { path: files::writable(&trace)?, draws: true, skip, frames, ..Tracing::default() };
+    let tracing = Tracing { path: outputs::writable(&trace)?, draws: true, skip, frames, ..Tracing::default() };
     say("[1/3] recording the program");
     let started = Instant::now();
     let (finished, summary) = recording::record(&arguments.program, &tracing, &trace)?;
     let result = summary.and_then(|summary| {
-        summary.map_or(Ok(()), |summary| go_on(&arguments, &tracing, &finished, &summary, started.elapsed()))
+        summary
+            .map_or(Ok(()), |summary| go_on(&arguments, &mut owned, &tracing, &finished, &summary, started.elapsed()))
     });
     Ok(finished.exit_code(result))
 }
 
 fn go_on(
     arguments: &Arguments,
+    owned: &mut Folder,
     tracing: &Tracing,
     finished: &Finished,
     summary: &Summary,
@@ -89,8 +90,9 @@ fn go_on(
     show(format_args!("\n{}\n", summary.brief()));
     let count = if finished.was_told_to_stop { 0 } else { arguments.top.into() };
     let mut costliest = summary.costliest(&trace, count).in_file(&trace)?;
+    owned.take_shaders(costliest.iter().map(second_run::file_stem))?;
     let first = FirstRun { tracing, summary, duration, exit_code: finished.exit_code(Ok(())) };
-    let (material, called_by_rays) = second_run::run(arguments, &first, &mut costliest)?;
+    let (material, called_by_rays) = second_run::run(arguments, owned, &first, &mut costliest)?;
     let mut analyses: Vec<Analysis> =
         costliest.iter().zip(material).map(|(shader, material)| analyse::run(arguments, shader, material)).collect();
     analyses.extend(called_by_rays.into_iter().map(Analysis::from));

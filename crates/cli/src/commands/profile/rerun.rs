@@ -12,15 +12,14 @@ use shaderprof_report::{Costly, ProbedShader, Summary};
 use shaderprof_spirv::Module;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::second_run::{Material, file_stem};
+use super::second_run::{LOG, Material, file_stem};
 use super::{Arguments, FirstRun};
 use crate::commands::capture::expect_capture;
 use crate::commands::replay::trial::{self, Trial};
-use crate::files::{self, InFile};
-use crate::recording;
+use crate::files::InFile;
 use crate::terminal::say;
+use crate::{outputs, recording};
 
-const LOG: &str = "second-run.log";
 const CALLED_BY_RAYS: [&str; 5] = ["closest_hit", "any_hit", "miss", "intersection", "callable"];
 const MAX_CALLED: usize = 4;
 
@@ -80,7 +79,7 @@ pub fn run(arguments: &Arguments, first: &FirstRun, shaders: &[(&Costly, Method)
     }
     let (is_probed, limit_s) = (!selectors.is_empty(), arguments.timeout.for_program(first.duration).as_secs().max(1));
     let tracing = Tracing {
-        path: files::writable(trace)?,
+        path: outputs::writable(trace)?,
         probing: Probing { zones: true, heatmap: true, selectors },
         kill_after_s: Some(limit_s),
         ..first.tracing.clone()

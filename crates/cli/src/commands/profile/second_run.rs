@@ -4,18 +4,18 @@
 //! probes bring the program down, each probed shader gets a run to itself, so that the others are not lost.
 
 use std::collections::VecDeque;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use shaderprof_capture::FileKind;
 use shaderprof_report::{Costly, ProbedShader};
 
+use super::folder::Folder;
 use super::rerun::{self, Method, Outcome};
 use super::{Arguments, FirstRun};
 use crate::terminal::say;
 use crate::worker::DriverFault;
 
+pub const LOG: &str = "second-run.log";
 const NAME_CHARACTERS: usize = 40;
 
 /// What there is to analyse of one shader.
@@ -36,11 +36,6 @@ pub fn file_stem(shader: &Costly) -> String {
     if name.ends_with(hash) { name } else { format!("{name}-{hash}") }
 }
 
-/// The trace of the nth run that has probes, counted from 1.
-fn probed_trace(folder: &Path, nth: usize) -> PathBuf {
-    folder.join(if nth == 1 { "probed.pftrace".into() } else { format!("probed-{nth}.pftrace") })
-}
-
 /// The shaders of one run, by their indices.
 type Round = Vec<(usize, Method)>;
 
@@ -49,17 +44,11 @@ type Round = Vec<(usize, Method)>;
 /// A shader that cannot be captured gets the reason as its `dispatch`.
 pub fn run(
     arguments: &Arguments,
+    folder: &mut Folder,
     first: &FirstRun,
     shaders: &mut [Costly],
 ) -> Result<(Vec<Material>, Vec<ProbedShader>)> {
-    let traces = || (1..).map(|nth| probed_trace(&arguments.output, nth));
-    // They are of an earlier profile, and the layer would add to them.
-    for stale in traces().take(2 * usize::from(super::MAX_TOP)) {
-        if FileKind::of(&stale).is_ok_and(|kind| kind == FileKind::Trace) {
-            let _ = fs::remove_file(stale);
-        }
-    }
-
+    folder.remove_probed_traces();
     let stopped = |_| Material::Nothing("The second run was stopped.".into());
     let (mut materials, mut called): (Vec<_>, Vec<_>) = (shaders.iter().map(stopped).collect(), Vec::new());
     let method = |shader: &Costly| shader.dispatch.clone().and_then(Result::ok).map_or(Method::Probe, Method::Capture);
@@ -74,7 +63,7 @@ pub fn run(
             round.len() - probes
         ));
         let attempts: Vec<_> = round.iter().map(|&(index, method)| (&shaders[index], method)).collect();
-        let trace = traces().find(|trace| !trace.exists()).unwrap_or_default();
+        let trace = folder.next_probed_trace()?;
         let mut rerun = rerun::run(arguments, first, &attempts, &trace)?;
         if rerun.outcomes.is_empty() {
             break;

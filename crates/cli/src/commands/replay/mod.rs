@@ -3,6 +3,7 @@ pub mod input;
 mod inside;
 pub mod trial;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,7 +16,8 @@ use shaderprof_replay::{Options, Replayer, Verdict, Vulkan, activity};
 use shaderprof_report::heatmap::Heatmap;
 use shaderprof_report::{self as report, Durations, ReplayReport, ShaderId, VkspTimes};
 
-use crate::files::{self, InFile, source_folders};
+use crate::files::{InFile, source_folders};
+use crate::outputs::Outputs;
 use crate::terminal::{print, print_json, progress, say};
 use crate::worker::{self, Timeout};
 use dump::BindingName;
@@ -109,6 +111,17 @@ impl Arguments {
     }
 }
 
+fn take_outputs(arguments: &Arguments) -> Result<Outputs> {
+    let file = arguments.path();
+    let mut outputs =
+        Outputs::new().sparing("the file to replay", [&file]).sparing("the buffers that -b reads", &arguments.buffers);
+    outputs.take_heatmap(arguments.heatmap.as_deref())?;
+    for path in BTreeSet::from_iter(arguments.output.iter().map(|binding| binding.file_beside(&file))) {
+        outputs.take(&path)?;
+    }
+    Ok(outputs)
+}
+
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     match worker::task().as_deref() {
         None => worker::repeat_command::<u8>(&arguments.path(), arguments.timeout).map(ExitCode::from),
@@ -120,7 +133,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 
 /// Gives the exit status.
 fn replay_and_print(arguments: Arguments) -> Result<u8> {
-    arguments.heatmap.iter().try_for_each(|path| files::writable(path).map(drop))?;
+    let _outputs = take_outputs(&arguments)?;
     let (report, heatmap) = replay(&arguments, false)?;
     if arguments.json { print_json(&report) } else { print(&report) }?;
     if let Some(path) = &arguments.heatmap {
