@@ -213,7 +213,7 @@ fn start<T: DeserializeOwned + Send + 'static>(
 /// `status` is `None` for a worker that hung.
 fn explain(status: Option<ExitStatus>, during: &Activity, limit: Duration) -> String {
     let advice = match during.step {
-        Some(activity::Step::Running) => "Check the shader's indices and addresses, or try another --device",
+        Some(activity::Step::Running) => "If the shader's indices and addresses are right, try another --device",
         _ => "Try another --device, or another version of the driver",
     };
     match status.map(|status| (status, status.signal())) {

@@ -107,7 +107,7 @@ impl Gatherer<'_> {
             let features = capabilities::features(capability);
             let is_absent = |feature: &&str| !self.adapter.features.contains(*feature) && !self.program_had(feature);
             match features.first() {
-                // FFmpeg does this on lavapipe 22.3. The driver has taken it once, so it will again.
+                // FFmpeg does this on lavapipe 22.3. A refusal would leave no way to replay such a capture.
                 Some(feature) if ran_here.contains(&capability) && features.iter().all(is_absent) => self
                     .found
                     .notes
