@@ -22,7 +22,7 @@ const NODE_WORDS: usize = 256;
 
 /// A chain with one structure replaced. What precedes it is copied, and what follows is shared.
 pub struct Replaced<T> {
-    copies: Vec<[u64; NODE_WORDS]>,
+    copies: Vec<Vec<u64>>,
     replacement: Box<T>,
 }
 
@@ -109,10 +109,10 @@ impl Edited {
 }
 
 /// A structure's size cannot be known, so the kernel copies as much as is readable after its start.
-fn copy_of_unknown_size(node: &vk::BaseInStructure) -> Option<[u64; NODE_WORDS]> {
+fn copy_of_unknown_size(node: &vk::BaseInStructure) -> Option<Vec<u64>> {
     const PAGE: usize = 4096;
-    let mut copy = [0u64; NODE_WORDS];
-    let (start, size) = (std::ptr::from_ref(node).expose_provenance(), size_of_val(&copy));
+    let mut copy = vec![0u64; NODE_WORDS];
+    let (start, size) = (std::ptr::from_ref(node).expose_provenance(), size_of_val(&copy[..]));
     let in_first_page = (PAGE - start % PAGE).min(size);
     let piece =
         |address: usize, iov_len| libc::iovec { iov_base: std::ptr::with_exposed_provenance_mut(address), iov_len };

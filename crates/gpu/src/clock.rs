@@ -32,6 +32,9 @@ pub struct Calibration {
 /// GPU times start here, so that a timestamp before the first is still positive.
 const ORIGIN_NS: u64 = 1 << 60;
 
+/// A sound calibration can miss by this much, through its own deviation and the clocks' drift since it was taken.
+const CALIBRATION_SLACK_NS: i64 = 100_000;
+
 /// One queue's clock. Durations come from ticks alone; only their place in time needs the CPU.
 #[derive(Clone, Debug)]
 pub struct GpuClock {
@@ -86,7 +89,8 @@ impl GpuClock {
         let earliest = submitted as i64 - self.nanoseconds(first) as i64;
         let latest = (seen_done as i64 - self.nanoseconds(last) as i64).max(earliest);
         let calibrated = calibration.map(|at| (at.cpu_ns as i64).saturating_sub(self.nanoseconds(at.ticks) as i64));
-        let trusted = calibrated.filter(|offset| (earliest..=latest).contains(offset));
+        let plausible = earliest.saturating_sub(CALIBRATION_SLACK_NS)..=latest.saturating_add(CALIBRATION_SLACK_NS);
+        let trusted = calibrated.filter(|offset| plausible.contains(offset));
         self.offset = trusted.unwrap_or(self.offset).clamp(earliest, latest);
         trusted.is_some()
     }
@@ -140,6 +144,7 @@ mod tests {
             (trusted, on_cpu(&clock, 100))
         };
         assert_eq!(placed(7_000), (true, 7_000));
+        assert_eq!(placed(4_000), (true, 5_000));
         assert_eq!(placed(3_000_000_000), (false, 5_000));
     }
 }

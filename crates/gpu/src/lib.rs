@@ -1,5 +1,6 @@
 //! What the layer and the replayer share: device objects, memory, copies, features and clocks.
 
+mod calibration;
 pub mod chain;
 mod clock;
 mod commands;
@@ -10,6 +11,7 @@ mod images;
 mod memory;
 mod shader_clock;
 
+pub use calibration::CalibrationExtension;
 pub use clock::{Calibration, GpuClock, TimestampFormat};
 pub use commands::{Access, CommandPool, Commands};
 pub use device::{Device, Owned};

@@ -13,6 +13,7 @@ use vulkanalia::prelude::v1_0::*;
 
 use crate::capture::Pins;
 use crate::probing::Prober;
+use crate::registry::Action;
 use crate::session::Session;
 use crate::timing::{Harvest, Pools};
 use crate::tracking::Objects;
@@ -26,6 +27,8 @@ pub struct Instance {
     pub api_version: u32,
     /// As the layers below have it, which probes may have raised.
     pub usable_version: u32,
+    /// It has what the extensions for calibration depend on.
+    pub can_calibrate: bool,
 }
 
 pub struct Device {
@@ -36,6 +39,8 @@ pub struct Device {
     pub instance: Arc<Instance>,
     pub physical: vk::PhysicalDevice,
     pub gpu: Arc<gpu::Device>,
+    /// In the order of [`Action::ALL`].
+    pub next_actions: Vec<vk::PFN_vkVoidFunction>,
     pub next_proc_addr: vk::PFN_vkGetDeviceProcAddr,
     pub set_loader_data: Option<vk::layer::PFN_vkSetDeviceLoaderData>,
     pub origin: Origin,
@@ -76,6 +81,12 @@ impl Device {
         &self.gpu.commands
     }
 
+    /// The next layer's function for a command, if the device has the command.
+    #[inline]
+    pub fn next_action(&self, action: Action) -> vk::PFN_vkVoidFunction {
+        *self.next_actions.get(action as usize)?
+    }
+
     pub fn has_feature(&self, name: &str) -> bool {
         self.origin.features.iter().any(|enabled| enabled == name)
     }
@@ -85,7 +96,7 @@ impl Device {
     }
 
     /// Once lavapipe has had a framebuffer, it takes a timestamp only at its next flush, which may be
-    /// after the dispatch that the timestamp was to precede. A barrier then has to follow each one.
+    /// after the work that the timestamp was to precede. Something that flushes then has to follow each one.
     pub fn expect_graphics(&self) {
         if self.origin.device.starts_with("llvmpipe") {
             self.defers_timestamps.store(true, Ordering::Relaxed);

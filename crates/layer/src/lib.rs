@@ -6,13 +6,16 @@
 //!
 //! `hooks` turn raw pointers into values and call down. `tracking` is safe bookkeeping of the
 //! program's objects. `timing` writes timestamps and, on a thread of its own, turns them into the
-//! trace. `capture` saves one dispatch. `probing` measures inside the running shaders.
+//! trace. `capture` saves one dispatch. `probing` measures inside the running shaders. `registry` lists
+//! Vulkan's commands and extensions, and `stack` keeps our deep calls off the program's stack.
 
 mod capture;
 mod device;
 mod hooks;
 mod linux;
 mod probing;
+mod registry;
 mod session;
+mod stack;
 mod timing;
 mod tracking;

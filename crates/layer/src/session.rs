@@ -15,6 +15,7 @@ use shaderprof_trace::{ObjectId, now_ns};
 
 use crate::capture::Capturers;
 use crate::linux;
+use crate::stack::on_own_stack;
 use crate::timing::{Collector, Event, Patience};
 
 /// Well inside the 250 ms by which a killed program's trace may lag.
@@ -150,12 +151,13 @@ impl Session {
     fn write_while_awake(&self) {
         while self.awake.load(Relaxed) {
             std::thread::park_timeout(POLL_INTERVAL);
-            guard(|| self.collect(Patience::None));
+            guard(|| self.collector.lock().collect(self, Patience::None));
         }
     }
 
+    /// Does the writer's work on one of the program's threads.
     pub fn collect(&self, patience: Patience) {
-        busy(|| self.collector.lock().collect(self, patience));
+        busy(|| on_own_stack(|| self.collector.lock().collect(self, patience)));
     }
 
     fn wind_down(&self) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shaderprof_analysis::{Scope, ShaderClock};
+use shaderprof_gpu::CalibrationExtension;
 use shaderprof_gpu::features::{self, Names};
 use vulkanalia::loader::{LIBRARY, LibloadingLoader};
 use vulkanalia::prelude::v1_1::*;
@@ -40,6 +41,8 @@ pub struct Adapter {
     pub subgroups: vk::PhysicalDeviceSubgroupProperties,
     pub(crate) subgroup_sizes: std::ops::RangeInclusive<u32>,
     pub families: Vec<vk::QueueFamilyProperties>,
+    /// It reads its clock together with the one that traces use.
+    pub calibrates: bool,
 }
 
 impl Vulkan {
@@ -132,6 +135,8 @@ impl Vulkan {
                 subgroups,
                 subgroup_sizes: sizes.min_subgroup_size.max(1)..=if can_require { sizes.max_subgroup_size } else { 0 },
                 families: instance.get_physical_device_queue_family_properties(physical),
+                calibrates: CalibrationExtension::of((instance.commands(), instance.handle()), physical, |_| false)
+                    .is_some(),
             })
         }
     }

@@ -1,46 +1,35 @@
-//! Instances, devices, and the loader's chain of layers.
+//! Devices, and the layer's place in their chain of layers.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use shaderprof_capture::Origin;
-use shaderprof_gpu::{self as gpu, chain, features};
+use shaderprof_gpu::{self as gpu, CalibrationExtension, chain, features};
 use vulkanalia::chain::input_chain;
 use vulkanalia::prelude::v1_1::*;
 use vulkanalia::vk::DispatchableHandle;
-use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceCreateInfo};
+use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction};
 
-use super::lookup::{self, DEVICES, INSTANCES, QUEUES};
-use super::{ALIAS_SUFFIXES, find_hook, hooked, slice, text};
+use super::lookup::{self, DEVICES, QUEUES};
+use super::{ALIAS_SUFFIXES, hooked, slice, text, written_hook};
 use crate::device::{Device, Instance};
-use crate::probing::{self, Abilities, Prober, Request};
+use crate::probing::{Abilities, Prober, Request};
+use crate::registry::{self, Action};
 use crate::session::{Session, guard};
+use crate::stack::on_own_stack;
 use crate::timing::{Event, Patience};
 
-pub const GET_INSTANCE_PROC_ADDR: vk::PFN_vkGetInstanceProcAddr = get_instance_proc_addr;
 pub const GET_DEVICE_PROC_ADDR: vk::PFN_vkGetDeviceProcAddr = get_device_proc_addr;
 const VULKAN_1_1: u32 = vk::make_version(1, 1, 0);
-const VULKAN_1_2: u32 = vk::make_version(1, 2, 0);
-const FAILED: vk::Result = vk::Result::ERROR_INITIALIZATION_FAILED;
+pub const FAILED: vk::Result = vk::Result::ERROR_INITIALIZATION_FAILED;
 
 hooks! {
-    #[Always vkGetInstanceProcAddr PFN_vkGetInstanceProcAddr]
-    fn get_instance_proc_addr(handle: vk::Instance, name: *const c_char) -> vk::PFN_vkVoidFunction {
-        let command = text(name);
-        if matches!(&*command, "vkCreateInstance" | "vkCreateDevice" | "vkGetInstanceProcAddr" | "vkGetDeviceProcAddr")
-        {
-            return find_hook(&command).map(|hook| hook.function);
-        }
-        let instance = lookup::instance(handle)?;
-        hooked(instance.session, &command, (instance.next_proc_addr)(handle, name))
-    }
-
     #[Always vkGetDeviceProcAddr PFN_vkGetDeviceProcAddr]
     fn get_device_proc_addr(handle: vk::Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
         let (device, command) = (lookup::device(handle)?, text(name));
         let next = (device.next_proc_addr)(handle, name);
-        if next.is_some() && may_take_time(&command) && find_hook(&command).is_none() {
+        if next.is_some() && registry::is_unknown_command(&command) {
             device.sees_all_work.store(false, Relaxed);
         }
         // Our hooks call these through the instance.
@@ -48,61 +37,6 @@ hooks! {
             return next;
         }
         hooked(device.session, &command, next)
-    }
-
-    #[Always vkCreateInstance PFN_vkCreateInstance]
-    fn create_instance(
-        info: *const vk::InstanceCreateInfo,
-        allocator: *const vk::AllocationCallbacks,
-        handle: *mut vk::Instance,
-    ) -> vk::Result {
-        let link = loader_info::<LayerInstanceCreateInfo>((*info).next, LayerFunction::LAYER_LINK_INFO);
-        let Some((link, next)) = link.and_then(|link| Some((link, *(*link).payload.layer_info.as_ref()?))) else {
-            return FAILED;
-        };
-        // The link is the loader's, and each layer moves it on.
-        (*link).payload.layer_info = next.next;
-        let next_proc_addr = next.next_get_instance_proc_addr;
-        let Some(create) = next_proc_addr(vk::Instance::null(), c"vkCreateInstance".as_ptr()) else { return FAILED };
-        let create = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateInstance>(create);
-        let application = (*info).application_info.as_ref().copied().unwrap_or_default();
-        let api_version = application.api_version;
-        // Probes need subgroups and device addresses, which some drivers have only as part of 1.2.
-        let is_raised = api_version < VULKAN_1_2 && guard(probing::is_wanted) == Some(true) && {
-            let application = vk::ApplicationInfo { api_version: VULKAN_1_2, ..application };
-            let raised = vk::InstanceCreateInfo { application_info: &application, ..*info };
-            create(&raised, allocator, handle) == vk::Result::SUCCESS
-        };
-        let result = if is_raised {
-            vk::Result::SUCCESS
-        } else {
-            (*link).payload.layer_info = next.next;
-            create(info, allocator, handle)
-        };
-        if result != vk::Result::SUCCESS {
-            return result;
-        }
-        let handle = *handle;
-        let track = || {
-            let next = vk::InstanceCommands::load(|name| next_proc_addr(handle, name));
-            let usable_version = if is_raised { VULKAN_1_2 } else { api_version };
-            let session = Session::acquire();
-            let instance = Instance { session, handle, next, next_proc_addr, api_version, usable_version };
-            INSTANCES.insert(handle.dispatch_key(), Arc::new(instance));
-        };
-        guard(track).map_or(FAILED, |()| result)
-    }
-
-    #[Always vkDestroyInstance PFN_vkDestroyInstance]
-    fn destroy_instance(handle: vk::Instance, allocator: *const vk::AllocationCallbacks) {
-        let Some(instance) = lookup::instance(handle) else { return };
-        INSTANCES.remove(handle.dispatch_key());
-        // A device that the program leaked is of no use once its driver is gone.
-        let mut leaked = DEVICES.collect(Arc::clone);
-        leaked.retain(|device| Arc::ptr_eq(&device.instance, &instance));
-        guard(|| leaked.iter().for_each(|device| forget_device(device)));
-        guard(|| instance.session.release());
-        (instance.next.destroy_instance)(handle, allocator);
     }
 
     #[Always vkCreateDevice PFN_vkCreateDevice]
@@ -124,18 +58,20 @@ hooks! {
         let create = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateDevice>(create);
 
         let mut extensions = slice((*info).enabled_extension_names, (*info).enabled_extension_count).to_vec();
-        let calibration = guard(|| calibration_extension(&instance, physical, &extensions)).flatten();
-        if let Some((name, _)) =
-            calibration.filter(|&(name, _)| !extensions.iter().any(|&own| CStr::from_ptr(own) == name))
-        {
-            extensions.push(name.as_ptr());
+        let is_enabled = |name: &CStr| extensions.iter().any(|&own| CStr::from_ptr(own) == name);
+        let choose = || CalibrationExtension::of((&instance.next, instance.handle), physical, is_enabled);
+        let wants_calibration = instance.can_calibrate && instance.session.settings.tracing.is_some();
+        let calibration = wants_calibration.then(|| guard(|| on_own_stack(choose))).flatten().flatten();
+        if let Some(extension) = calibration.filter(|extension| !is_enabled(extension.name)) {
+            extensions.push(extension.name.as_ptr());
         }
         let extended = vk::DeviceCreateInfo {
             enabled_extension_names: extensions.as_ptr(),
             enabled_extension_count: extensions.len() as u32,
             ..*info
         };
-        let request = guard(|| instance.session.probing().map(|_| Request::new(&instance, physical, &extended)));
+        let request = || Request::new(&instance, physical, &extended).map(Box::new);
+        let request = guard(|| instance.session.probing().map(|_| on_own_stack(request)));
         let abilities = request.flatten().map(|request| {
             let request = request?;
             match create(physical, &request.info(), allocator, handle) {
@@ -152,10 +88,10 @@ hooks! {
         if result != vk::Result::SUCCESS {
             return result;
         }
-        let calibrate = calibration.map(|(_, command)| command);
+        let calibrate = calibration.map(|extension| extension.command);
         let next_proc_addr = next.next_get_device_proc_addr;
-        guard(|| track_device(instance, physical, *handle, &*info, next_proc_addr, calibrate, abilities))
-            .map_or(FAILED, |()| result)
+        let track = || track_device(instance, physical, *handle, &*info, next_proc_addr, calibrate, abilities);
+        guard(|| on_own_stack(track)).map_or(FAILED, |()| result)
     }
 
     #[Always vkDestroyDevice PFN_vkDestroyDevice]
@@ -192,73 +128,28 @@ hooks! {
     }
 }
 
-/// False for commands that only set state. Any other, known to us or not, must end a shared timestamp.
-fn may_take_time(command: &str) -> bool {
-    const STATE: [&str; 9] = [
-        "Set",
-        "Bind",
-        "Push",
-        "InsertDebugUtilsLabel",
-        "DebugMarkerInsert",
-        "BeginConditionalRendering",
-        "EndConditionalRendering",
-        "BeginTransformFeedback",
-        "EndTransformFeedback",
-    ];
-    command.strip_prefix("vkCmd").is_some_and(|action| !STATE.iter().any(|prefix| action.starts_with(prefix)))
+/// Notes in the trace what the program uses that is newer than our registry. Returns whether there is any.
+pub fn note_unknown(session: &Session, api_version: u32, extensions: &[String]) -> bool {
+    let (unknown, [major, minor, patch]) = (registry::unknown_parts(api_version, extensions), registry::VERSION);
+    for name in &unknown {
+        session.trace(|| {
+            Event::Note(format!(
+                "The program uses {name}, which is not in the Vulkan {major}.{minor}.{patch} that shaderprof knows. \
+                 Any work that its commands do is neither timed nor counted. A newer shaderprof may know it."
+            ))
+        });
+    }
+    !unknown.is_empty()
 }
 
 /// The loader's structure for `function`. Those of instances and devices start alike.
-unsafe fn loader_info<T: vk::InputChainStruct>(next: *const c_void, function: LayerFunction) -> Option<*mut T> {
+pub unsafe fn loader_info<T: vk::InputChainStruct>(next: *const c_void, function: LayerFunction) -> Option<*mut T> {
     // SAFETY: valid usage, and the loader's interface.
     unsafe {
         let nodes = input_chain(next).map(|node| std::ptr::from_ref(node.as_base_ref()));
         let mut infos =
             nodes.filter(|&node| (*node).s_type == T::TYPE).map(|node| node.cast::<LayerDeviceCreateInfo>());
         infos.find(|&info| (*info).function == function).map(|info| info.cast_mut().cast())
-    }
-}
-
-/// The extension and the command that read the GPU's clock together with ours, if the device has them.
-unsafe fn calibration_extension(
-    instance: &Instance,
-    physical: vk::PhysicalDevice,
-    enabled: &[*const c_char],
-) -> Option<(&'static CStr, &'static CStr)> {
-    const CHOICES: [[&CStr; 3]; 2] = [
-        [
-            c"VK_EXT_calibrated_timestamps",
-            c"vkGetCalibratedTimestampsEXT",
-            c"vkGetPhysicalDeviceCalibrateableTimeDomainsEXT",
-        ],
-        [
-            c"VK_KHR_calibrated_timestamps",
-            c"vkGetCalibratedTimestampsKHR",
-            c"vkGetPhysicalDeviceCalibrateableTimeDomainsKHR",
-        ],
-    ];
-    instance.session.settings.tracing.as_ref()?;
-    // SAFETY: valid usage; the arrays have the lengths given.
-    unsafe {
-        let offered = (&instance.next, instance.handle).enumerate_device_extension_properties(physical, None).ok()?;
-        let is_enabled = |name: &CStr| enabled.iter().any(|&own| CStr::from_ptr(own) == name);
-        // It depends on an instance extension that is core from 1.1.
-        let can_enable = |name: &CStr| {
-            instance.api_version >= VULKAN_1_1 && offered.iter().any(|offer| offer.extension_name.as_cstr() == name)
-        };
-        let &[extension, command, list_domains] = CHOICES
-            .iter()
-            .find(|[name, ..]| is_enabled(name))
-            .or(CHOICES.iter().find(|[name, ..]| can_enable(name)))?;
-        let list_domains = (instance.next_proc_addr)(instance.handle, list_domains.as_ptr())?;
-        let list_domains = std::mem::transmute::<
-            unsafe extern "system" fn(),
-            vk::PFN_vkGetPhysicalDeviceCalibrateableTimeDomainsKHR,
-        >(list_domains);
-        let (mut count, mut domains) = (16, [vk::TimeDomainKHR::DEVICE; 16]);
-        let listed = list_domains(physical, &mut count, domains.as_mut_ptr()) == vk::Result::SUCCESS;
-        let has = |domain| listed && domains.iter().take(count as usize).any(|&offered| offered == domain);
-        (has(vk::TimeDomainKHR::DEVICE) && has(vk::TimeDomainKHR::CLOCK_MONOTONIC)).then_some((extension, command))
     }
 }
 
@@ -270,7 +161,7 @@ unsafe fn load_commands(handle: vk::Device, next_proc_addr: vk::PFN_vkGetDeviceP
             // An alias exists only if its extension is enabled, while a core name can exist in a
             // version that the program did not ask for.
             let alias = |suffix| next_proc_addr(handle, CString::new(format!("{command}{suffix}")).ok()?.as_ptr());
-            let aliased = find_hook(&command).and_then(|_| ALIAS_SUFFIXES.iter().find_map(alias));
+            let aliased = written_hook(&command).and_then(|_| ALIAS_SUFFIXES.iter().find_map(alias));
             let from_ext =
                 || next_proc_addr(handle, CString::new(command.strip_suffix("KHR")?.to_owned() + "EXT").ok()?.as_ptr());
             aliased.or_else(|| next_proc_addr(handle, name)).or_else(from_ext)
@@ -278,6 +169,13 @@ unsafe fn load_commands(handle: vk::Device, next_proc_addr: vk::PFN_vkGetDeviceP
     };
     // SAFETY: the loader returns each command or nothing.
     unsafe { vk::DeviceCommands::load(load) }
+}
+
+/// The next layer's function for each [`Action`]. An alias comes first, for the reason given in [`load_commands`].
+unsafe fn load_actions(handle: vk::Device, next_proc_addr: vk::PFN_vkGetDeviceProcAddr) -> Vec<vk::PFN_vkVoidFunction> {
+    // SAFETY: the name is a valid string, and the device is live.
+    let load = |name: &str| unsafe { next_proc_addr(handle, CString::new(name).ok()?.as_ptr()) };
+    Action::ALL.iter().map(|action| action.aliases().iter().copied().chain([action.name()]).find_map(load)).collect()
 }
 
 unsafe fn track_device(
@@ -317,12 +215,14 @@ unsafe fn track_device(
         let callback = loader_info::<LayerDeviceCreateInfo>(info.next, LayerFunction::LOADER_DATA_CALLBACK);
         let takes_markers = instance.api_version.min(properties.api_version) >= vk::make_version(1, 3, 0)
             || origin.extensions.iter().any(|name| name == "VK_KHR_shader_non_semantic_info");
+        let has_unknown = note_unknown(session, instance.api_version.min(properties.api_version), &origin.extensions);
         let mut device = Device {
             id: session.new_id(),
             number: session.devices.fetch_add(1, Relaxed),
             session,
             physical,
             gpu: gpu::Device::new(handle, commands, queries.get_physical_device_memory_properties(physical)),
+            next_actions: load_actions(handle, next_proc_addr),
             next_proc_addr,
             set_loader_data: callback.map(|callback| (*callback).payload.set_device_loader_data),
             origin,
@@ -333,7 +233,7 @@ unsafe fn track_device(
             }),
             is_group: chain::find::<vk::DeviceGroupDeviceCreateInfo>(info.next)
                 .is_some_and(|group| group.physical_device_count > 1),
-            sees_all_work: true.into(),
+            sees_all_work: (!has_unknown).into(),
             defers_timestamps: false.into(),
             takes_markers,
             prober: None,
@@ -352,7 +252,7 @@ unsafe fn track_device(
 }
 
 /// Writes what is left of the device's work, and destroys our objects on it.
-unsafe fn forget_device(device: &Device) {
+pub unsafe fn forget_device(device: &Device) {
     device.session.collect(Patience::Device(device.id));
     lookup::remove_recorders(device.objects.command_pools.collect(|pool| pool.buffers.clone()).into_iter().flatten());
     for queue in device.queues.lock().drain(..) {

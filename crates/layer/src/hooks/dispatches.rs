@@ -1,12 +1,39 @@
 //! Dispatches, ray launches and generated commands.
 
+use std::ffi::c_void;
+
 use shaderprof_capture::Grid;
+use shaderprof_trace::WorkKind;
 use vulkanalia::prelude::v1_0::*;
 
-use super::lookup::{around, noting};
+use super::lookup::{around, around_on_device, noting};
+use crate::device::Device;
+use crate::registry::Action;
 use crate::timing::Recorder;
 
 type Region = *const vk::StridedDeviceAddressRegionKHR;
+
+/// The start of `VkDispatchIndirect2InfoKHR`, which the bindings lack.
+#[repr(C)]
+struct DispatchByAddress {
+    s_type: vk::StructureType,
+    next: *const c_void,
+    address: vk::DeviceAddress,
+}
+
+#[allow(non_camel_case_types, reason = "it is named as the bindings would name it")]
+type PFN_vkCmdDispatchIndirect2KHR = unsafe extern "system" fn(vk::CommandBuffer, *const DispatchByAddress);
+
+/// The buffer and offset at an address. Only a capture needs them, and only a capture tracks buffers.
+fn arguments_at(device: &Device, address: vk::DeviceAddress) -> Option<(vk::Buffer, u64)> {
+    device.session.capturer.as_ref()?;
+    let places = device.objects.buffers.collect(|buffer| {
+        let offset = address.checked_sub(buffer.addressable()?.address)?;
+        let end = offset.saturating_add(size_of::<vk::DispatchIndirectCommand>() as u64);
+        (buffer.is_copyable() && end <= buffer.size).then_some((buffer.handle, offset))
+    });
+    places.into_iter().flatten().next()
+}
 
 #[inline]
 unsafe fn dispatch(
@@ -31,9 +58,14 @@ unsafe fn rays(buffer: vk::CommandBuffer, size: [u32; 3], call: impl FnOnce(&vk:
     unsafe { around(buffer, Recorder::start_work, call, |recorder, ()| recorder.finish_rays(size)) }
 }
 
-fn generated(recorder: &mut Recorder) {
+const GENERATED_EXT: &str =
+    "vkCmdExecuteGeneratedCommandsEXT runs device-generated commands, whose shaders the layer cannot see";
+const GENERATED_NV: &str =
+    "vkCmdExecuteGeneratedCommandsNV runs device-generated commands, whose shaders the layer cannot see";
+
+fn generated(recorder: &mut Recorder, reason: &'static str) {
     recorder.unbind_twins();
-    recorder.untimed_work("it is a sequence of device-generated commands, whose shaders the layer cannot see");
+    recorder.untimed_work(reason);
 }
 
 hooks! {
@@ -41,7 +73,7 @@ hooks! {
     fn cmd_execute_generated(buffer: vk::CommandBuffer, prepared: u32, info: *const vk::GeneratedCommandsInfoEXT) {
         noting(
             buffer,
-            generated,
+            |recorder| generated(recorder, GENERATED_EXT),
             |next| {
                 (next.cmd_execute_generated_commands_ext)(buffer, prepared, info);
             },
@@ -52,7 +84,7 @@ hooks! {
     fn cmd_execute_generated_nv(buffer: vk::CommandBuffer, prepared: u32, info: *const vk::GeneratedCommandsInfoNV) {
         noting(
             buffer,
-            generated,
+            |recorder| generated(recorder, GENERATED_NV),
             |next| {
                 (next.cmd_execute_generated_commands_nv)(buffer, prepared, info);
             },
@@ -62,7 +94,12 @@ hooks! {
     #[Tracing vkCmdPreprocessGeneratedCommandsEXT PFN_vkCmdPreprocessGeneratedCommandsEXT]
     fn cmd_preprocess(buffer: vk::CommandBuffer, info: *const vk::GeneratedCommandsInfoEXT, state: vk::CommandBuffer) {
         noting(state, Recorder::unbind_twins, |_| ());
-        noting(buffer, Recorder::interrupt, |next| (next.cmd_preprocess_generated_commands_ext)(buffer, info, state));
+        around(
+            buffer,
+            Recorder::start_work,
+            |next| (next.cmd_preprocess_generated_commands_ext)(buffer, info, state),
+            |recorder, ()| recorder.finish_command(WorkKind::Build, "vkCmdPreprocessGeneratedCommandsEXT"),
+        );
     }
 
     #[Always vkCmdDispatch PFN_vkCmdDispatch]
@@ -84,6 +121,21 @@ hooks! {
     fn cmd_dispatch_indirect(buffer: vk::CommandBuffer, arguments: vk::Buffer, offset: u64) {
         let grid = Grid { indirect: true, ..Grid::default() };
         dispatch(buffer, grid, (arguments, offset), |next| (next.cmd_dispatch_indirect)(buffer, arguments, offset));
+    }
+
+    #[Always vkCmdDispatchIndirect2KHR PFN_vkCmdDispatchIndirect2KHR]
+    fn cmd_dispatch_by_address(buffer: vk::CommandBuffer, info: *const DispatchByAddress) {
+        let grid = Grid { indirect: true, ..Grid::default() };
+        let start = |recorder: &mut Recorder| {
+            let arguments = arguments_at(&recorder.device, (*info).address).unwrap_or_default();
+            recorder.start_dispatch(grid, arguments)
+        };
+        let call = |device: &Device| {
+            if let Some(next) = device.next_action(Action::vkCmdDispatchIndirect2KHR) {
+                std::mem::transmute::<unsafe extern "system" fn(), PFN_vkCmdDispatchIndirect2KHR>(next)(buffer, info);
+            }
+        };
+        around_on_device(buffer, start, call, |recorder, id| recorder.finish_dispatch(id, grid));
     }
 
     #[Always vkCmdTraceRaysKHR PFN_vkCmdTraceRaysKHR]

@@ -115,12 +115,24 @@ pub unsafe fn around<T, R: Default>(
     after: impl FnOnce(&mut Recorder, T),
 ) -> R {
     // SAFETY: valid usage.
+    unsafe { around_on_device(handle, before, |device| call(device.next()), after) }
+}
+
+/// As [`around`], for a command that the bindings may lack.
+#[inline]
+pub unsafe fn around_on_device<T, R: Default>(
+    handle: vk::CommandBuffer,
+    before: impl FnOnce(&mut Recorder) -> T,
+    call: impl FnOnce(&Device) -> R,
+    after: impl FnOnce(&mut Recorder, T),
+) -> R {
+    // SAFETY: valid usage.
     let Some(recorder) = (unsafe { recorder(handle) }) else {
         // SAFETY: valid usage.
-        return unsafe { device(handle) }.map(|device| call(device.next())).unwrap_or_default();
+        return unsafe { device(handle) }.map(|device| call(&device)).unwrap_or_default();
     };
     let started = guard(|| before(recorder));
-    let result = call(recorder.device.next());
+    let result = call(&recorder.device);
     guard(|| started.map(|started| after(recorder, started)));
     result
 }

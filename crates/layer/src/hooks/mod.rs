@@ -16,23 +16,27 @@ macro_rules! hooks {
             unsafe { $body }
         })*
 
-        pub const HOOKS: &[$crate::hooks::Hook] = &[$($crate::hooks::Hook {
-            command: stringify!($command),
-            mode: $crate::hooks::Mode::$mode,
-            // SAFETY: the loader gives a command its own type back before it calls it.
-            function: unsafe { std::mem::transmute::<vulkanalia::vk::$pfn, unsafe extern "system" fn()>($name) },
-        }),*];
+        pub const HOOKS: &[$crate::hooks::Hook] = {
+            // An area declares the type of a command that the bindings lack.
+            use vulkanalia::vk::*;
+            &[$($crate::hooks::Hook {
+                command: stringify!($command),
+                mode: $crate::hooks::Mode::$mode,
+                // SAFETY: the loader gives a command its own type back before it calls it.
+                function: unsafe { std::mem::transmute::<$pfn, unsafe extern "system" fn()>($name) },
+            }),*]
+        };
     };
 }
 
+mod actions;
+mod barriers;
 mod binding;
 mod command_buffers;
-mod copies;
 mod descriptors;
 mod devices;
 mod dispatches;
-mod draws;
-mod interruptions;
+mod instances;
 mod lookup;
 mod names;
 mod passes;
@@ -41,6 +45,7 @@ mod pipelines;
 mod queues;
 mod ray_groups;
 mod resources;
+mod roles;
 mod substitutes;
 mod twins;
 mod usage;
@@ -62,6 +67,7 @@ enum Mode {
     Probing,
 }
 
+#[derive(Clone, Copy)]
 struct Hook {
     command: &'static str,
     mode: Mode,
@@ -71,16 +77,20 @@ struct Hook {
 /// A promoted command keeps its signature, so one hook serves all its names.
 const ALIAS_SUFFIXES: [&str; 3] = ["KHR", "EXT", "AMD"];
 
-fn find_hook(command: &str) -> Option<&'static Hook> {
-    const AREAS: [&[Hook]; 15] = [
+fn find_hook(command: &str) -> Option<Hook> {
+    written_hook(command).copied().or_else(|| actions::hook(command))
+}
+
+/// The hook that one of the areas declares for the command.
+fn written_hook(command: &str) -> Option<&'static Hook> {
+    const AREAS: [&[Hook]; 14] = [
+        barriers::HOOKS,
         binding::HOOKS,
         command_buffers::HOOKS,
-        copies::HOOKS,
         descriptors::HOOKS,
         devices::HOOKS,
         dispatches::HOOKS,
-        draws::HOOKS,
-        interruptions::HOOKS,
+        instances::HOOKS,
         names::HOOKS,
         passes::HOOKS,
         pipelines::HOOKS,
@@ -95,7 +105,7 @@ fn find_hook(command: &str) -> Option<&'static Hook> {
 
 /// Our hook in place of `next`, if there is one for this run. A command that the layers below lack stays missing.
 fn hooked(session: &Session, command: &str, next: vk::PFN_vkVoidFunction) -> vk::PFN_vkVoidFunction {
-    let is_needed = |hook: &&Hook| match hook.mode {
+    let is_needed = |hook: &Hook| match hook.mode {
         Mode::Always => true,
         Mode::Tracing => session.settings.tracing.is_some(),
         Mode::Capturing => session.capturer.is_some(),
@@ -138,7 +148,7 @@ extern "system" fn negotiate(negotiation: Option<&mut Negotiation>) -> vk::Resul
         return vk::Result::ERROR_INITIALIZATION_FAILED;
     };
     negotiation.version = 2;
-    negotiation.get_instance_proc_addr = Some(devices::GET_INSTANCE_PROC_ADDR);
+    negotiation.get_instance_proc_addr = Some(instances::GET_INSTANCE_PROC_ADDR);
     negotiation.get_device_proc_addr = Some(devices::GET_DEVICE_PROC_ADDR);
     vk::Result::SUCCESS
 }

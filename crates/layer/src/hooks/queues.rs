@@ -10,7 +10,8 @@ use super::lookup::{self, QUEUES, with_device};
 use super::slice;
 use crate::device::{Device, Queue};
 use crate::session::guard;
-use crate::timing::{Event, LOST, Placed, Planner};
+use crate::stack::on_own_stack;
+use crate::timing::{Event, LOST, Placed, Planner, Submission};
 
 hooks! {
     #[Always vkGetDeviceQueue PFN_vkGetDeviceQueue]
@@ -163,7 +164,9 @@ unsafe fn submit<B: Batch>(
     in_slice(device, name, || {
         let mut storage = Storage::new();
         // SAFETY: valid usage.
-        let Some((rewritten, mut submission)) = guard(|| unsafe { plan(&queue, batches, &mut storage) }) else {
+        let mut plan = || unsafe { plan(&queue, batches, &mut storage) };
+        let only_times = session.capturer.is_none() && device.prober.is_none();
+        let Some((rewritten, mut submission)) = guard(|| if only_times { plan() } else { on_own_stack(plan) }) else {
             return call(device, batches, fence);
         };
         // Ours comes first, so whenever the program has seen its work finish, so can we.
@@ -184,7 +187,7 @@ unsafe fn submit<B: Batch>(
             let has_work = submission.executions.iter().any(|execution| execution.recording.has_work);
             if ours.is_some() || (session.traces() && !submission.executions.is_empty()) {
                 session.count_submit();
-                session.send(Event::Submitted(queue.clone(), Box::new(submission)));
+                session.send(Event::Submitted(queue.clone(), submission));
             }
             if has_work {
                 session.submitted_work();
@@ -194,11 +197,7 @@ unsafe fn submit<B: Batch>(
     })
 }
 
-unsafe fn plan<B: Batch>(
-    queue: &Queue,
-    batches: &[B],
-    storage: &mut Storage,
-) -> (Option<Vec<B>>, crate::timing::Submission) {
+unsafe fn plan<B: Batch>(queue: &Queue, batches: &[B], storage: &mut Storage) -> (Option<Vec<B>>, Box<Submission>) {
     let mut planner = Planner::new(queue);
     // SAFETY: valid usage.
     let rewrite = |batch: &B| unsafe {
@@ -207,5 +206,5 @@ unsafe fn plan<B: Batch>(
         if placed.len() == buffers.len() { Some(*batch) } else { batch.with_buffers(&placed, storage) }
     };
     let rewritten: Vec<Option<B>> = batches.iter().map(rewrite).collect();
-    (rewritten.into_iter().collect(), planner.finish())
+    (rewritten.into_iter().collect(), Box::new(planner.finish()))
 }

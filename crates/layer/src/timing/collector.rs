@@ -17,8 +17,11 @@ use crate::session::{Session, say};
 const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
 const CALIBRATION_INTERVAL: Duration = Duration::from_millis(500);
 pub const LOST: &str = "the device was lost";
-const ESTIMATED_PLACES: &str = "The driver gave no usable clock calibration, so the places of GPU slices on the \
-                                timeline are estimated from submit times. Their durations are measured.";
+const NO_CALIBRATION: &str = "The driver offers no clock calibration, so the places of GPU slices on the timeline are \
+                              estimated from submit times. Their durations are measured.";
+const BAD_CALIBRATION: &str = "The driver offers clock calibration, but some of its readings were imprecise or did not \
+                               fit the submit times. The places of those GPU slices on the timeline are estimated. \
+                               Their durations are measured.";
 
 pub enum Event {
     Device(ObjectId, Origin),
@@ -31,6 +34,8 @@ pub enum Event {
     },
     Program(Program),
     Name(ObjectId, String),
+    /// A warning for the report.
+    Note(String),
     /// Why a shader has no probes.
     NotProbed(ObjectId, Box<Probed>),
     Cpu {
@@ -161,6 +166,7 @@ impl Collector {
             (Event::Module { hash, bytes, .. }, Some(writer)) => writer.add_module(hash, &bytes),
             (Event::Program(program), Some(writer)) => writer.add_program(program),
             (Event::Name(id, name), Some(writer)) => writer.set_name(id, &name),
+            (Event::Note(note), Some(writer)) => writer.note(&note),
             (Event::NotProbed(id, refusal), Some(writer)) => writer.add_probed(id, &refusal),
             (Event::Cpu { thread, name, start, end }, Some(writer)) => writer.cpu_slice(thread, name, start, end),
             (Event::Frame { number, at }, Some(writer)) => writer.frame(number, at),
@@ -251,12 +257,13 @@ impl Lane {
     fn align(&mut self, writer: &mut Writer, submission: &Submission, results: &[u64], may_call: bool) {
         let is_usable = submission.executions.iter().any(|execution| execution.first_result.is_ok());
         let (Some(&first), Some(&last), true) = (results.first(), results.last(), is_usable) else { return };
-        if may_call && self.calibration.0.elapsed() > CALIBRATION_INTERVAL {
-            self.calibration = (Instant::now(), self.queue.device.calibration());
+        if may_call && (self.calibration.1.is_none() || self.calibration.0.elapsed() > CALIBRATION_INTERVAL) {
+            // A reading is imprecise whenever this thread is interrupted. The last good one serves until the next.
+            self.calibration = (Instant::now(), self.queue.device.calibration().or(self.calibration.1));
         }
         let calibration = self.calibration.1;
         if !self.clock.align([first, last], [submission.submitted_ns, now_ns()], calibration) {
-            writer.note(ESTIMATED_PLACES);
+            writer.note(if self.queue.device.calibrate.is_some() { BAD_CALIBRATION } else { NO_CALIBRATION });
         }
         writer.set_clock_offset(self.queue.id, self.clock.offset());
     }

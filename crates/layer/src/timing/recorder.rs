@@ -14,6 +14,7 @@ use super::recording::{Op, Queries, Recording, Run, Stamp, copy_runs};
 use crate::capture::{Site, Target};
 use crate::device::Device;
 use crate::probing::Reach;
+use crate::stack::on_own_stack;
 use crate::tracking::{BindOp, CommandPool, Set, SetLayout, SetSource};
 
 const OUT_OF_MEMORY: &str = "the device had no memory left for timestamps";
@@ -105,6 +106,7 @@ impl Recorder {
             ..Progress::default()
         };
         if let Some(view_mask) = begin.continues_pass {
+            self.device.expect_graphics();
             self.enter_pass(vec![view_mask], false, true);
         }
     }
@@ -136,6 +138,7 @@ impl Recorder {
 
     pub fn untimed_work(&mut self, reason: &'static str) {
         self.interrupt();
+        self.recording.has_work = true;
         self.recording.ops.push(Op::Untimed(reason));
     }
 
@@ -213,9 +216,25 @@ impl Recorder {
         start..self.recording.words.len() as u32
     }
 
-    /// Writes a timestamp. In a multiview pass it takes a query for each view; the first has the time.
+    /// Takes the time between the commands before it and those after it.
     #[inline]
     fn stamp(&mut self) -> Option<Stamp> {
+        let stamp = self.write_timestamp()?;
+        if !self.device.defers_timestamps.load(Relaxed) {
+            self.recording.assumes_no_graphics = true;
+        } else if self.progress.pass.is_none() {
+            self.commands(&self.device).barrier(Access::NONE, Access::NONE);
+        } else {
+            // A pass allows no such barrier, but a timestamp flushes too. This one is taken tile by tile along
+            // with the next draw, and is not used.
+            self.write_timestamp()?;
+        }
+        Some(*self.progress.fresh_stamp.insert(stamp))
+    }
+
+    /// In a multiview pass a timestamp takes a query for each view; the first has the time.
+    #[inline]
+    fn write_timestamp(&mut self) -> Option<Stamp> {
         let view_mask = self.progress.pass.as_ref().and_then(|pass| pass.view_masks.last());
         let views = view_mask.map_or(1, |mask| mask.count_ones().max(1));
         let has_room = |&index: &usize| self.recording.resets[index].count + views <= CHUNK_QUERIES;
@@ -227,11 +246,6 @@ impl Recorder {
         let (pool, query, starts_chunk) = (used.pool, used.first + used.count, used.count == 0);
         used.count += views;
         self.commands(&self.device).timestamp(pool, query);
-        if !self.device.defers_timestamps.load(Relaxed) {
-            self.recording.assumes_no_graphics = true;
-        } else if self.progress.pass.is_none() {
-            self.commands(&self.device).barrier(Access::NONE, Access::NONE);
-        }
         match self.recording.runs.last_mut() {
             Some(Run::Queries(run)) if !starts_chunk && (run.pool, run.first + run.count) == (pool, query) => {
                 run.count += 1
@@ -239,7 +253,7 @@ impl Recorder {
             _ => self.recording.runs.push(Run::Queries(Queries { pool, first: query, count: 1 })),
         }
         self.recording.results += 1;
-        Some(*self.progress.fresh_stamp.insert(Stamp(self.recording.results - 1)))
+        Some(Stamp(self.recording.results - 1))
     }
 
     #[cold]
@@ -283,7 +297,7 @@ impl Recorder {
     #[inline]
     pub fn start_dispatch(&mut self, grid: Grid, arguments: (vk::Buffer, u64)) -> u64 {
         let id = self.device.session.dispatches.fetch_add(1, Relaxed);
-        if self.device.session.capturer.is_some() && self.start_capture(id, grid, arguments) {
+        if self.device.session.capturer.is_some() && on_own_stack(|| self.start_capture(id, grid, arguments)) {
             self.recording.has_work = true;
             self.progress.started = self.recording.untimed.is_none().then(|| self.stamp()).flatten();
         } else {

@@ -47,7 +47,7 @@ pub struct SetLayout {
 impl SetLayout {
     pub fn new(mut bindings: Vec<LayoutBinding>, whole: bool) -> Self {
         bindings.retain(|binding| binding.count > 0);
-        bindings.sort_by_key(|binding| binding.number);
+        bindings.sort_unstable_by_key(|binding| binding.number);
         let dynamic_count = bindings.iter().filter(|binding| binding.is_dynamic()).map(|b| b.count as usize).sum();
         Self { bindings, dynamic_count, in_descriptor_buffer: false, whole }
     }

@@ -142,7 +142,6 @@ fn examine(adapter: &Adapter) -> Device {
         bits.len(),
         adapter.families.len()
     );
-    let calibrated = adapter.extensions.iter().any(|name| name.ends_with("_calibrated_timestamps"));
     let (clocks, failure) =
         adapter.shader_clocks(WAIT_FOR_A_WRAP).map_or_else(|error| (Vec::new(), Some(error)), |clocks| (clocks, None));
     let cause = adapter.missing_for_probes().map(|missing| format!("{missing} is missing"));
@@ -158,8 +157,8 @@ fn examine(adapter: &Adapter) -> Device {
             ability("timing", !bits.is_empty(), &timestamps, "no timestamps: work is counted, but not timed"),
             ability(
                 "calibration",
-                calibrated,
-                "GPU slices are placed on the CPU's clock",
+                adapter.calibrates,
+                "GPU slices are placed on the CPU's clock, if its readings fit the submit times",
                 "places on the timeline are estimated; durations are not",
             ),
             ability(

@@ -1,0 +1,67 @@
+//! Hooks for the commands that have a [`Role`], made from the registry's signatures.
+
+use std::ffi::c_void;
+
+use shaderprof_trace::WorkKind;
+use vulkanalia::vk;
+
+use super::lookup::around_on_device;
+use super::roles::{Role, role};
+use super::{Hook, Mode};
+use crate::registry::{Action, with_actions};
+use crate::timing::Recorder;
+
+type Pointer = *const c_void;
+type Function = unsafe extern "system" fn();
+
+macro_rules! forwarders {
+    ($($name:ident $aliases:tt ($($parameter:ident: $type:ty),*) -> $result:ty;)*) => {
+        #[allow(non_snake_case, reason = "these are the registry's own names")]
+        #[allow(clippy::unused_unit, reason = "one form serves commands with and without a result")]
+        fn forwarder(action: Action) -> Function {
+            match action {$(
+                Action::$name => {
+                    type Command = unsafe extern "system" fn(vk::CommandBuffer, $($type),*) -> $result;
+                    unsafe extern "system" fn $name(handle: vk::CommandBuffer, $($parameter: $type),*) -> $result {
+                        // SAFETY: valid usage, and the next layer's command has the registry's signature too.
+                        unsafe {
+                            forward(handle, Action::$name, &|next| {
+                                std::mem::transmute::<Function, Command>(next)(handle, $($parameter),*)
+                            })
+                        }
+                    }
+                    // SAFETY: the loader gives a command its own type back before it calls it.
+                    unsafe { std::mem::transmute::<Command, Function>($name) }
+                }
+            )*}
+        }
+    };
+}
+
+with_actions!(forwarders);
+
+/// The hook for a command that may take time, and has none of its own.
+pub fn hook(command: &str) -> Option<Hook> {
+    let action = Action::named(command)?;
+    let mode = if role(action) == Some(Role::Draw) { Mode::Tracing } else { Mode::Always };
+    Some(Hook { command: action.name(), mode, function: forwarder(action) })
+}
+
+unsafe fn forward<R: Default>(handle: vk::CommandBuffer, action: Action, call: &dyn Fn(Function) -> R) -> R {
+    let role = role(action).unwrap_or(Role::Untimed);
+    let before = |recorder: &mut Recorder| match role {
+        Role::Draw | Role::Copy | Role::Build => recorder.start_work(),
+        Role::Untimed => recorder.untimed_work(action.untimed_reason()),
+        Role::Interruption => recorder.interrupt(),
+    };
+    let after = |recorder: &mut Recorder, ()| match role {
+        Role::Draw => recorder.finish_draw(),
+        Role::Copy => recorder.finish_command(WorkKind::Copy, action.name()),
+        Role::Build => recorder.finish_command(WorkKind::Build, action.name()),
+        Role::Untimed | Role::Interruption => {}
+    };
+    // SAFETY: valid usage.
+    unsafe {
+        around_on_device(handle, before, |device| device.next_action(action).map(call).unwrap_or_default(), after)
+    }
+}
