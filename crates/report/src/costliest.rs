@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use shaderprof_trace::{self as trace, ObjectId, Outcome};
 
 use crate::Summary;
-use crate::summary::{Figures, ShaderRow};
+use crate::summary::ShaderRow;
+use crate::tally::{Estimate, Figures};
 
 /// A dispatch within this factor of its size's median is typical.
 const TYPICAL: u64 = 2;
@@ -21,6 +22,8 @@ pub struct Costly {
     pub gpu_ns: Option<u64>,
     /// Of all GPU time.
     pub share: Option<f64>,
+    /// Its time and share are its passes', shared out among their draws.
+    pub is_estimate: bool,
     /// Its time is not just that of the draws that it is a stage of.
     pub owns_its_time: bool,
     /// For a compute shader: the id of the dispatch to capture, or why none can be.
@@ -74,6 +77,7 @@ impl Summary {
             calls: row.figures.calls,
             gpu_ns: row.figures.gpu_ns,
             share: row.figures.share,
+            is_estimate: Estimate::is_marked(row.figures.estimate),
             owns_its_time: row.owns_its_time(),
             dispatch: dispatches.remove(&row.hash),
         };

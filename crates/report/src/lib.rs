@@ -8,6 +8,7 @@ mod dispatches;
 mod durations;
 pub mod heatmap;
 mod inside;
+mod labels;
 pub mod page;
 mod probed;
 mod replay;
@@ -15,6 +16,7 @@ mod summary;
 mod summary_probes;
 mod summary_text;
 mod table;
+mod tally;
 
 pub use costliest::Costly;
 pub use dispatches::DispatchList;

@@ -1,16 +1,18 @@
 //! A trace's executions, added up. Its fields are the JSON of `report`.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use shaderprof_capture::ShaderHash;
 use shaderprof_trace::{self as trace, Execution, ObjectId, Outcome, Process, ShaderInfo, WorkKind};
 
+use crate::labels::{LabelRow, LabelTotals};
 use crate::probed::{self, ProbeFields};
-use crate::{Durations, ProbedShader, SCHEMA};
+use crate::table::counted;
+use crate::tally::{Estimate, Figures, Tally};
+use crate::{ProbedShader, SCHEMA};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Summary {
@@ -45,15 +47,6 @@ pub(crate) struct ProcessRow {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Figures {
-    pub calls: u64,
-    pub gpu_ns: Option<u64>,
-    pub share: Option<f64>,
-    pub median_ns: Option<u64>,
-    pub p95_ns: Option<u64>,
-}
-
-#[derive(Debug, Serialize)]
 pub(crate) struct ShaderRow {
     pub name: String,
     pub hash: String,
@@ -82,46 +75,9 @@ pub(crate) struct NamedRow {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct LabelRow {
-    pub path: Vec<String>,
-    pub calls: u64,
-    pub gpu_ns: u64,
-}
-
-#[derive(Debug, Serialize)]
 pub(crate) struct UntimedRow {
     pub reason: String,
     pub count: u64,
-}
-
-#[derive(Clone, Default)]
-struct Tally {
-    calls: u64,
-    durations: Durations,
-}
-
-impl Tally {
-    fn merge(&mut self, other: &Self) {
-        self.calls += other.calls;
-        self.durations.merge(&other.durations);
-    }
-
-    fn figures(&self, all_ns: u64) -> Figures {
-        let (gpu_ns, spread) = (self.durations.total(), self.durations.spread());
-        Figures {
-            calls: self.calls,
-            gpu_ns,
-            share: gpu_ns.filter(|_| all_ns > 0).map(|own| own as f64 / all_ns as f64),
-            median_ns: spread.map(|spread| spread.median),
-            p95_ns: spread.map(|spread| spread.p95),
-        }
-    }
-}
-
-impl Figures {
-    fn costliest_first(&self) -> Reverse<(Option<u64>, u64)> {
-        Reverse((self.gpu_ns, self.calls))
-    }
 }
 
 /// Executions that will share every row. Names are known only at the end of the trace.
@@ -138,61 +94,24 @@ struct Group {
 #[derive(Default)]
 struct Totals {
     groups: FxHashMap<Group, Tally>,
-    /// Calls and time by process, label, and the label of the pass that already counts them.
-    labels: FxHashMap<(usize, u32, u32), (u64, u64)>,
-    pass_labels: FxHashMap<usize, u32>,
+    labels: LabelTotals,
+    /// The passes whose time is shared out among their draws.
+    estimated_passes: u64,
+    /// The processes whose latest pass is one of those.
+    in_estimated_pass: FxHashSet<usize>,
 }
 
 impl Totals {
     fn add(&mut self, execution: &Execution) {
-        let &Execution { process, kind, subject, label, size, count, outcome, .. } = execution;
+        let &Execution { process, kind, subject, label, size, outcome, .. } = execution;
         let group = Group { process, subject, kind, size, label: if kind == WorkKind::Pass { label } else { 0 } };
-        let tally = self.groups.entry(group).or_default();
-        tally.calls += u64::from(count);
-        let mut nanoseconds = 0;
-        if let Outcome::Nanoseconds(duration) = outcome {
-            tally.durations.add(duration);
-            nanoseconds = duration;
-        }
+        self.groups.entry(group).or_default().add(execution);
+        self.labels.add(execution);
         if kind == WorkKind::Pass {
-            self.pass_labels.insert(process, label);
+            self.in_estimated_pass.remove(&process);
+        } else if matches!(outcome, Outcome::Estimate(_)) && self.in_estimated_pass.insert(process) {
+            self.estimated_passes += 1;
         }
-        if label != 0 && (kind != WorkKind::Draw || nanoseconds > 0) {
-            let counted_under = self.pass_labels.get(&process).filter(|_| kind == WorkKind::Draw).copied().unwrap_or(0);
-            let (calls, total) = self.labels.entry((process, label, counted_under)).or_default();
-            (*calls, *total) = (*calls + 1, total.saturating_add(nanoseconds));
-        }
-    }
-
-    fn label_rows(&self, processes: &[Process]) -> Vec<LabelRow> {
-        let mut by_path = BTreeMap::<Vec<&str>, (u64, u64)>::new();
-        for (&(process, label, counted_under), &(calls, nanoseconds)) in &self.labels {
-            let catalog = &processes[process].catalog;
-            let path_of = |label| {
-                let mut path: Vec<&str> = catalog.ancestors(label).collect();
-                path.reverse();
-                // A label that is begun again and again, and never ended, is one row and not a staircase.
-                path.dedup();
-                path
-            };
-            let (mut path, counted) = (path_of(label), path_of(counted_under));
-            while !counted.starts_with(&path) {
-                let sums = by_path.entry(path.clone()).or_default();
-                *sums = (sums.0 + calls, sums.1.saturating_add(nanoseconds));
-                path.pop();
-            }
-        }
-        let mut paths: Vec<_> = by_path.iter().collect();
-        paths.sort_by_cached_key(|(path, _)| {
-            let step = |depth: usize| (Reverse(by_path.get(&path[..=depth]).map(|sums| sums.1)), path[depth]);
-            (0..path.len()).map(step).collect::<Vec<_>>()
-        });
-        let row = |(path, &(calls, gpu_ns)): (&Vec<&str>, &(u64, u64))| LabelRow {
-            path: path.iter().map(|&name| name.into()).collect(),
-            calls,
-            gpu_ns,
-        };
-        paths.into_iter().map(row).collect()
     }
 }
 
@@ -216,12 +135,27 @@ impl Summary {
         let mut totals = Totals::default();
         let processes = trace::read(path, |execution| totals.add(execution))?;
         let mut summary = Self::of_processes(&processes);
-        summary.labels = totals.label_rows(&processes);
+        summary.labels = totals.labels.rows(&processes);
         let mut groups: Vec<(Group, Tally)> = totals.groups.into_iter().collect();
         groups.sort_by_key(|(group, _)| *group);
         summary.add_groups(&processes, &groups);
         summary.add_probed(probed::read(path, &processes, source_folders)?);
+        summary.note_estimates(totals.estimated_passes);
         Ok(summary)
+    }
+
+    fn note_estimates(&mut self, estimated_passes: u64) {
+        let of_shaders = self.shaders.iter().map(|shader| shader.figures.estimate);
+        if of_shaders.chain(self.labels.iter().map(|label| label.estimate)).any(Estimate::is_marked) {
+            let passes: u64 = self.passes.iter().map(|pass| pass.figures.calls).sum();
+            let note = format!(
+                "In {estimated_passes} of {}, the draws' own times explain less than half of the pass's. Either the \
+                 driver defers rasterising, or the pass mostly clears, loads or resolves. Those draws have a share of \
+                 their pass's time instead, which is an estimate and is marked ~. The passes' times are measured.",
+                counted(passes, "pass", "passes")
+            );
+            self.notes.insert(0, note);
+        }
     }
 
     /// The shaders that ran, costliest first.
@@ -251,7 +185,7 @@ impl Summary {
                 continue;
             }
             // Only probes see the shaders that a binding table picks.
-            let figures = Tally { calls: probed.executions, ..Tally::default() }.figures(0);
+            let figures = Tally::of_untimed(probed.executions).figures(0);
             let (name, probes) = (probed.shader.name.clone(), probed.fields());
             let row = ShaderRow { name, hash, stage, figures, sizes: Vec::new(), probes };
             self.shaders.extend((probed.executions > 0 || row.is_called()).then_some(row));
@@ -261,7 +195,7 @@ impl Summary {
 
     /// The trace holds work of any kind.
     pub fn has_work(&self) -> bool {
-        !(self.shaders.is_empty() && self.passes.is_empty() && self.commands.is_empty())
+        self.untimed > 0 || !(self.shaders.is_empty() && self.passes.is_empty() && self.commands.is_empty())
     }
 
     /// The hash of the compute shader with the most time.

@@ -5,7 +5,7 @@ use std::fmt;
 use shaderprof_launch::printable;
 
 use crate::summary::ShaderRow;
-use crate::table::{Table, counted, time, write_notes};
+use crate::table::{Table, USUAL_ROWS, counted, omitted, time, write_notes};
 use crate::{Inside, Summary};
 
 const BRIEF_SHADERS: usize = 3;
@@ -15,8 +15,19 @@ const CALLED_STAGES: [&str; 5] = ["intersection", "any_hit", "closest_hit", "mis
 pub(crate) enum Detail {
     Brief,
     Usual,
-    /// Whole region trees and listings.
+    /// Whole tables, region trees and listings.
     All,
+}
+
+impl Detail {
+    /// How many rows to show of a list that has these limits.
+    pub fn limit(self, brief: usize, usual: usize) -> usize {
+        match self {
+            Self::Brief => brief,
+            Self::Usual => usual,
+            Self::All => usize::MAX,
+        }
+    }
 }
 
 impl ShaderRow {
@@ -26,13 +37,14 @@ impl ShaderRow {
     }
 }
 
-fn ray_table(summary: &Summary) -> Table {
+fn ray_table(summary: &Summary, limit: usize) -> Table {
     let mut table = Table::new(&["ray-tracing shader", "stage"], &["invocations", "summed time", "mean"]);
     let rays = summary.shaders.iter().filter(|shader| shader.is_called() || shader.stage == "raygen");
     let mut rows: Vec<(&ShaderRow, &Inside)> =
         rays.filter_map(|row| Some((row, row.probes.inside.as_ref()?))).collect();
     rows.sort_by_key(|(_, inside)| std::cmp::Reverse(inside.shader_ticks.unwrap_or(0.0) as u64));
-    for (shader, inside) in rows {
+    table.omit(rows.len().saturating_sub(limit), "report");
+    for (shader, inside) in rows.into_iter().take(limit) {
         let (count, ns_per_tick) = (inside.invocations.unwrap_or(0), inside.clock.and_then(|clock| clock.ns_per_tick));
         let amount = |over: u64| match (inside.shader_ticks.map(|ticks| ticks / over.max(1) as f64), ns_per_tick) {
             (Some(ticks), Some(ns)) => time((ticks * ns) as u64),
@@ -49,11 +61,11 @@ fn has_parts(inside: &Inside) -> bool {
 }
 
 pub(crate) fn write(formatter: &mut fmt::Formatter, summary: &Summary, detail: Detail) -> fmt::Result {
-    let rays = ray_table(summary);
+    let rays = ray_table(summary, detail.limit(USUAL_ROWS, USUAL_ROWS));
     if !rays.is_empty() {
         writeln!(formatter, "\n{rays}Times are summed over invocations, and include the shaders that each one calls.")?;
     }
-    let limit = if detail == Detail::Brief { BRIEF_SHADERS } else { usize::MAX };
+    let limit = detail.limit(BRIEF_SHADERS, USUAL_ROWS);
     let with_parts = summary.shaders.iter().filter_map(|row| Some((row, row.probes.inside.as_ref()?)));
     let with_parts: Vec<_> = with_parts.filter(|(_, inside)| has_parts(inside)).collect();
     for (shader, inside) in with_parts.iter().take(limit) {
@@ -71,7 +83,12 @@ pub(crate) fn write(formatter: &mut fmt::Formatter, summary: &Summary, detail: D
     }
     // `record` shows the one map that it writes.
     let maps = summary.shaders.iter().filter_map(|shader| shader.probes.heatmap.as_ref());
-    maps.filter(|_| detail != Detail::Brief).try_for_each(|map| write!(formatter, "\n{map}"))
+    let maps: Vec<_> = maps.filter(|_| detail != Detail::Brief).collect();
+    maps.iter().take(limit).try_for_each(|map| write!(formatter, "\n{map}"))?;
+    if maps.len() > limit {
+        writeln!(formatter, "\n{}", omitted(maps.len() - limit, "report"))?;
+    }
+    Ok(())
 }
 
 /// Those that no shader's own section has. A note that many shaders share is given once.

@@ -5,46 +5,52 @@ use std::fmt;
 use shaderprof_launch::printable;
 
 use crate::Summary;
-use crate::summary::{Figures, NamedRow};
+use crate::labels::{self, WorkCounts};
+use crate::summary::NamedRow;
 use crate::summary_probes::{self, Detail};
-use crate::table::{Table, counted, groups, percent, time, write_notes};
+use crate::table::{Table, USUAL_ROWS, counted, groups, marked, omitted, percent, time, write_notes};
+use crate::tally::{Estimate, Figures};
 
 const FIGURES: [&str; 5] = ["calls", "total", "share", "median", "p95"];
 const LATE_COMPILING: &str = "lavapipe compiles a shader during its first execution, which adds to its total.";
 const BRIEF_SHADERS: usize = 10;
 const BRIEF_PASSES: usize = 5;
+/// Of one shader.
+const USUAL_SIZES: usize = 20;
+/// The processes that did not end cleanly and get a note each.
+const NAMED_PROCESSES: usize = 5;
 const HASH_DIGITS: usize = 8;
 
 struct Text<'a> {
     summary: &'a Summary,
-    brief: bool,
     detail: Detail,
 }
 
 impl Summary {
-    /// Everything, with each shader broken down by dispatch size.
+    /// Every table, cut to its costliest rows, with each shader broken down by dispatch size.
     pub fn full(&self) -> impl fmt::Display {
-        Text { summary: self, brief: false, detail: Detail::Usual }
+        Text { summary: self, detail: Detail::Usual }
     }
 
-    /// As [`Self::full`], with no region tree or listing cut to its costliest parts.
+    /// As [`Self::full`], with no table, region tree or listing cut to its costliest parts.
     pub fn uncut(&self) -> impl fmt::Display {
-        Text { summary: self, brief: false, detail: Detail::All }
+        Text { summary: self, detail: Detail::All }
     }
 
     /// The costliest shaders and passes.
     pub fn brief(&self) -> impl fmt::Display {
-        Text { summary: self, brief: true, detail: Detail::Brief }
+        Text { summary: self, detail: Detail::Brief }
     }
 }
 
 fn cells(figures: &Figures) -> [String; 5] {
+    let mark = |figure| marked(figure, Estimate::is_marked(figures.estimate));
     [
         figures.calls.to_string(),
-        time(figures.gpu_ns),
-        percent(figures.share),
-        time(figures.median_ns),
-        time(figures.p95_ns),
+        mark(time(figures.gpu_ns)),
+        mark(percent(figures.share)),
+        mark(time(figures.median_ns)),
+        mark(time(figures.p95_ns)),
     ]
 }
 
@@ -54,6 +60,7 @@ fn named_table(title: &str, rows: &[NamedRow], limit: usize) -> Table {
         let [calls, total, share, median, p95] = cells(&row.figures);
         table.row([row.name.clone(), calls, total, share, median, p95]);
     }
+    table.omit(rows.len().saturating_sub(limit), "report");
     table
 }
 
@@ -61,21 +68,13 @@ impl Text<'_> {
     fn headline(&self) -> String {
         let summary = self.summary;
         let calls = |rows: &[NamedRow]| rows.iter().map(|row| row.figures.calls).sum();
-        let counts = [
-            (summary.dispatches, "dispatch", "dispatches"),
-            (summary.draws, "draw", "draws"),
-            (summary.trace_rays, "ray launch", "ray launches"),
-            (calls(&summary.passes), "pass", "passes"),
-            (calls(&summary.commands), "copy or build", "copies and builds"),
-            (summary.frames, "frame", "frames"),
-        ];
-        let counts: Vec<String> = counts
-            .into_iter()
-            .filter(|count| count.0 > 0)
-            .map(|(count, one, many)| counted(count, one, many))
-            .collect();
+        let (dispatches, draws, trace_rays) = (summary.dispatches, summary.draws, summary.trace_rays);
+        let (passes, commands) = (calls(&summary.passes), calls(&summary.commands));
+        let mut counts = WorkCounts { dispatches, draws, trace_rays, passes, commands }.phrases();
+        counts.extend((summary.frames > 0).then(|| counted(summary.frames, "frame", "frames")));
         if counts.is_empty() {
-            return "The trace holds no GPU work.".into();
+            let which = if summary.has_work() { " that could be timed" } else { "" };
+            return format!("The trace holds no GPU work{which}.");
         }
         let devices: Vec<&str> = summary.devices.iter().map(String::as_str).collect();
         printable(&format!("{} of GPU time on {}: {}", time(summary.gpu_ns), devices.join(" and "), counts.join(", ")))
@@ -83,7 +82,9 @@ impl Text<'_> {
 
     fn shaders(&self) -> Table {
         let mut table = Table::new(&["shader", "hash", "stage", "size"], &FIGURES);
-        for shader in self.summary.shaders.iter().take(if self.brief { BRIEF_SHADERS } else { usize::MAX }) {
+        let (most_shaders, most_sizes) =
+            (self.detail.limit(BRIEF_SHADERS, USUAL_ROWS), self.detail.limit(0, USUAL_SIZES));
+        for shader in self.summary.shaders.iter().take(most_shaders) {
             let size = match &shader.sizes[..] {
                 [] => String::new(),
                 [only] => groups(only.groups),
@@ -101,7 +102,10 @@ impl Text<'_> {
                 median,
                 p95,
             ]);
-            for size in shader.sizes.iter().filter(|_| !self.brief && shader.sizes.len() > 1) {
+            if most_sizes == 0 || shader.sizes.len() < 2 {
+                continue;
+            }
+            for size in shader.sizes.iter().take(most_sizes) {
                 let [calls, total, share, median, p95] = cells(&size.figures);
                 table.row([
                     String::new(),
@@ -115,23 +119,28 @@ impl Text<'_> {
                     p95,
                 ]);
             }
+            if shader.sizes.len() > most_sizes {
+                let more = format!("{} more", shader.sizes.len() - most_sizes);
+                table.row([String::new(), String::new(), String::new(), more]);
+            }
         }
-        if self.brief && self.summary.shaders.len() > BRIEF_SHADERS {
-            table.row([format!("and {} more", self.summary.shaders.len() - BRIEF_SHADERS)]);
-        }
+        table.omit(self.summary.shaders.len().saturating_sub(most_shaders), "report");
         table
     }
 
     fn labels(&self) -> Table {
-        let mut table = Table::new(&["label"], &FIGURES[..3]);
-        for label in self.summary.labels.iter().filter(|_| !self.brief) {
+        let mut table = Table::new(&["label", "work inside"], &["total", "share"]);
+        let kept = labels::costliest(&self.summary.labels, self.detail.limit(0, USUAL_ROWS));
+        table.omit(self.summary.labels.len() - kept.len(), "report");
+        for label in kept {
             let Some((name, outer)) = label.path.split_last() else { continue };
             let share = (self.summary.gpu_ns > 0).then(|| label.gpu_ns as f64 / self.summary.gpu_ns as f64);
+            let mark = |figure| marked(figure, Estimate::is_marked(label.estimate));
             table.row([
                 format!("{}{name}", "  ".repeat(outer.len())),
-                label.calls.to_string(),
-                time(label.gpu_ns),
-                percent(share),
+                label.work.phrases().join(", "),
+                mark(time(label.gpu_ns)),
+                mark(percent(share)),
             ]);
         }
         table
@@ -139,8 +148,13 @@ impl Text<'_> {
 }
 
 impl Summary {
-    pub(crate) fn notes(&self) -> Vec<String> {
-        let unfinished = self.processes.iter().filter(|process| !process.complete).map(|process| {
+    pub(crate) fn notes(&self, detail: Detail) -> Vec<String> {
+        let unfinished = self.processes.iter().filter(|process| !process.complete);
+        let most_named = detail.limit(NAMED_PROCESSES, NAMED_PROCESSES);
+        let unnamed = unfinished.clone().count().saturating_sub(most_named) as u64;
+        let unnamed = (unnamed > 0)
+            .then(|| format!("The same holds for {}.", counted(unnamed, "other process", "other processes")));
+        let unfinished = unfinished.take(most_named).map(|process| {
             format!(
                 "{} (process {}) did not end cleanly, or is still running. Its last work may be missing.",
                 process.name, process.pid
@@ -158,25 +172,26 @@ impl Summary {
             false => "Graphics is timed by pass. `record --draws` times each draw.".to_owned(),
         });
         let compiling = (self.has_work() && self.compiles_late()).then(|| LATE_COMPILING.to_owned());
-        unfinished
-            .chain(untimed)
-            .chain(summary_probes::notes(self))
-            .chain(draws)
-            .chain(compiling)
-            .chain(self.notes.iter().cloned())
-            .collect()
+        let notes = unfinished.chain(unnamed).chain(untimed).chain(self.notes.iter().cloned());
+        let mut notes: Vec<String> = notes.chain(summary_probes::notes(self)).chain(draws).chain(compiling).collect();
+        let most = detail.limit(USUAL_ROWS, USUAL_ROWS);
+        if notes.len() > most {
+            let rest = omitted(notes.len() - most, "report");
+            notes.splice(most.., [rest]);
+        }
+        notes
     }
 }
 
 impl fmt::Display for Text<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let (passes, commands) = if self.brief { (BRIEF_PASSES, 0) } else { (usize::MAX, usize::MAX) };
-        let passes = named_table("pass", &self.summary.passes, passes);
-        let tables = [self.shaders(), passes, named_table("command", &self.summary.commands, commands), self.labels()];
+        let passes = named_table("pass", &self.summary.passes, self.detail.limit(BRIEF_PASSES, USUAL_ROWS));
+        let commands = named_table("command", &self.summary.commands, self.detail.limit(0, USUAL_ROWS));
+        let tables = [self.shaders(), passes, commands, self.labels()];
         writeln!(formatter, "{}", self.headline())?;
         tables.iter().filter(|table| !table.is_empty()).try_for_each(|table| write!(formatter, "\n{table}"))?;
         summary_probes::write(formatter, self.summary, self.detail)?;
-        let notes = self.summary.notes();
+        let notes = self.summary.notes(self.detail);
         if !notes.is_empty() {
             writeln!(formatter)?;
         }

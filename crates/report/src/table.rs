@@ -4,10 +4,15 @@ use std::fmt;
 
 use shaderprof_launch::printable;
 
+/// The most rows that a table has, unless all are asked for.
+pub(crate) const USUAL_ROWS: usize = 100;
+
 pub(crate) struct Table {
     /// The columns before this one are text, and the rest numbers.
     first_number: usize,
     rows: Vec<Vec<String>>,
+    /// The line below the rows.
+    footer: Option<String>,
 }
 
 impl Table {
@@ -15,11 +20,17 @@ impl Table {
         Self {
             first_number: text.len(),
             rows: vec![text.iter().chain(numbers).map(|&title| title.to_owned()).collect()],
+            footer: None,
         }
     }
 
     pub fn row<const N: usize>(&mut self, cells: [String; N]) {
         self.rows.push(cells.iter().map(|cell| printable(cell)).collect());
+    }
+
+    /// Says below the rows that `count` more are left out, and which `command` shows them.
+    pub fn omit(&mut self, count: usize, command: &str) {
+        self.footer = (count > 0).then(|| omitted(count, command));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -42,8 +53,17 @@ impl fmt::Display for Table {
             let cells: Vec<String> = row.iter().zip(&widths).enumerate().map(pad).collect();
             writeln!(formatter, "{}", cells.join("  ").trim_end())?;
         }
-        Ok(())
+        self.footer.iter().try_for_each(|footer| writeln!(formatter, "{footer}"))
     }
+}
+
+pub(crate) fn omitted(count: usize, command: &str) -> String {
+    format!("and {count} more, which `shaderprof {command} --full` shows")
+}
+
+/// A figure, with the mark of an estimate if it is one.
+pub(crate) fn marked(figure: String, is_estimate: bool) -> String {
+    if is_estimate { format!("~{figure}") } else { figure }
 }
 
 /// The value and the unit of a duration.

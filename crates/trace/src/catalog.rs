@@ -74,6 +74,15 @@ impl Catalog {
         chain.take(MAX_LABEL_DEPTH).map(|label| label.name.as_str())
     }
 
+    /// The names of a label and those around it, outermost first. A label that is begun again and again, and never
+    /// ended, is one step and not a staircase.
+    pub fn label_path(&self, label: u32) -> Vec<&str> {
+        let mut path: Vec<&str> = self.ancestors(label).collect();
+        path.reverse();
+        path.dedup();
+        path
+    }
+
     /// The render pass's debug name, else the label around it, else its size.
     pub fn pass_name(&self, render_pass: ObjectId, label: u32, [width, height, _]: [u32; 3]) -> String {
         let name = self.name(render_pass).or_else(|| self.ancestors(label).next());

@@ -7,6 +7,7 @@
 
 mod append;
 mod catalog;
+mod draws;
 mod extract;
 mod framing;
 mod perfetto;
@@ -62,6 +63,19 @@ pub enum Outcome {
     /// A draw that was timed only as part of its pass.
     InPass,
     Nanoseconds(u64),
+    /// A draw's share of its pass's nanoseconds, because the draws' own times could not explain the pass.
+    /// Only reading makes these.
+    Estimate(u64),
+}
+
+impl Outcome {
+    /// The time, whether it is measured or estimated.
+    pub fn nanoseconds(self) -> Option<u64> {
+        match self {
+            Self::Nanoseconds(duration) | Self::Estimate(duration) => Some(duration),
+            Self::Untimed | Self::InPass => None,
+        }
+    }
 }
 
 /// What is wrong with a trace. Callers add the file's name.

@@ -9,6 +9,7 @@ use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use shaderprof_capture::{FileKind, Origin};
 
+use crate::draws::DrawCheck;
 use crate::framing::{self, Packet, inflate};
 use crate::records::{self, Batch, Facts, MAX_BATCH_BYTES};
 use crate::{Catalog, Error, ObjectId, Outcome, WorkKind};
@@ -131,16 +132,18 @@ impl TraceFile {
     pub fn read(&self, visit: &mut dyn FnMut(&Execution)) -> Result<Vec<Process>, Error> {
         let mut processes = Vec::new();
         let mut budget = CATALOG_BYTES.saturating_add(self.length.saturating_mul(CATALOG_RATIO));
+        let mut check = DrawCheck::new(visit);
         self.batches(|index, batch| {
             let facts: Facts = decode(&batch.facts, records::FACTS_PROGRAMS)?;
             budget = budget.checked_sub(facts.kept_bytes()).ok_or_else(|| {
                 Error::Damaged(format!("its names and programs inflate to over {CATALOG_RATIO} times its size"))
             })?;
-            visit_executions(index, &facts, visit)?;
+            visit_executions(index, &facts, &mut |execution| check.add(execution))?;
             processes.resize_with(processes.len().max(index + 1), Process::default);
             processes[index].key = batch.process_key;
             processes[index].add(facts)
         })?;
+        check.finish();
         if processes.is_empty() { Err(Error::Cut(self.length)) } else { Ok(processes) }
     }
 }

@@ -194,7 +194,7 @@ impl Outcome {
     pub(crate) fn encode(self) -> u64 {
         match self {
             Self::Untimed => 0,
-            Self::InPass => 1,
+            Self::InPass | Self::Estimate(_) => 1,
             Self::Nanoseconds(duration) => duration.saturating_add(2),
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! A batch's timeline comes just before its records, and begins one slice for each of their timed rows, in order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -16,7 +16,7 @@ use crate::perfetto::{InternedData, SLICE_BEGIN, SLICE_END, TrackDescriptor};
 use crate::read::{TraceFile, decode};
 use crate::records::{Columns, FACTS_PROGRAMS, Facts, MAX_BATCH_BYTES};
 use crate::timeline::Category;
-use crate::{Error, ObjectId, Outcome, WorkKind};
+use crate::{Error, Execution, ObjectId, Outcome, WorkKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slice<'a> {
@@ -68,9 +68,15 @@ type OpenSlice = Option<(u64, Rc<str>)>;
 struct Reader {
     queues: BTreeMap<u64, String>,
     open: FxHashMap<u64, Vec<OpenSlice>>,
+    /// For each process's timed passes that are still to come, whether its draws have only estimates.
+    estimated_passes: FxHashMap<usize, VecDeque<bool>>,
+    /// For each queue that is inside such a pass, how many slices are open around the pass.
+    withheld_from: FxHashMap<u64, usize>,
 }
 
 /// Passes each timed execution to `visit` as it begins, and each label as it ends. Returns the queues' names.
+///
+/// The inside of a pass is left out if its draws have only estimates, since it is not known when they ran.
 pub fn slices(path: &Path, mut visit: impl FnMut(Slice)) -> Result<BTreeMap<u64, String>, Error> {
     let trace = TraceFile::open(path)?;
     let packets_of = |field| {
@@ -83,6 +89,7 @@ pub fn slices(path: &Path, mut visit: impl FnMut(Slice)) -> Result<BTreeMap<u64,
     };
     let (mut timelines, mut batches) = (packets_of(framing::TIMELINE)?, packets_of(framing::BATCH)?);
     let mut reader = Reader::default();
+    trace.read(&mut |execution| reader.note_estimates(execution))?;
     trace.batches(|process, batch| {
         let end = batches.next().map_or(0, |packet| packet.end);
         // An earlier timeline lost its records when its process was killed.
@@ -107,6 +114,20 @@ fn timed_rows(columns: &Columns) -> impl Iterator<Item = (u64, Sliced<'static>)>
 }
 
 impl Reader {
+    fn note_estimates(&mut self, &Execution { process, kind, outcome, .. }: &Execution) {
+        match (kind, outcome) {
+            (WorkKind::Pass, Outcome::Nanoseconds(_)) => {
+                self.estimated_passes.entry(process).or_default().push_back(false);
+            }
+            (_, Outcome::Estimate(_)) => {
+                if let Some(latest) = self.estimated_passes.get_mut(&process).and_then(VecDeque::back_mut) {
+                    *latest = true;
+                }
+            }
+            _ => {}
+        }
+    }
+
     fn add(
         &mut self,
         process: usize,
@@ -127,6 +148,7 @@ impl Reader {
             }
             let Some(Event { category, event_type, name, track: queue }) = event else { continue };
             let open = self.open.entry(queue).or_default();
+            let is_withheld = self.withheld_from.contains_key(&queue);
             match event_type {
                 SLICE_BEGIN if open.len() > 2 * MAX_LABEL_DEPTH => {
                     return Err(Error::Damaged("its slices begin and do not end".into()));
@@ -135,12 +157,18 @@ impl Reader {
                     let name = names.get(&name).cloned().unwrap_or_default();
                     // A label that is begun again and again, and never ended, is one slice and not a staircase.
                     let is_repeat = open.iter().flatten().next_back().is_some_and(|(_, outer)| *outer == name);
-                    open.push((!is_repeat).then_some((timestamp, name)));
+                    open.push((!is_repeat && !is_withheld).then_some((timestamp, name)));
                 }
                 SLICE_BEGIN => {
                     open.push(None);
                     let is_work = (Category::Gpu as u64..=Category::Build as u64).contains(&category);
-                    if let Some((duration_ns, of)) = is_work.then(|| rows.next()).flatten() {
+                    let Some((duration_ns, of)) = is_work.then(|| rows.next()).flatten() else { continue };
+                    if matches!(of, Sliced::Work { kind: WorkKind::Pass, .. })
+                        && self.estimated_passes.get_mut(&process).and_then(VecDeque::pop_front) == Some(true)
+                    {
+                        self.withheld_from.insert(queue, open.len() - 1);
+                    }
+                    if !is_withheld {
                         visit(Slice { process, queue, start_ns: timestamp, duration_ns, of });
                     }
                 }
@@ -148,6 +176,9 @@ impl Reader {
                     if let Some((start_ns, name)) = open.pop().flatten() {
                         let of = Sliced::Label { name: &name, depth: open.iter().flatten().count() };
                         visit(Slice { process, queue, start_ns, duration_ns: timestamp.saturating_sub(start_ns), of });
+                    }
+                    if self.withheld_from.get(&queue) == Some(&open.len()) {
+                        self.withheld_from.remove(&queue);
                     }
                 }
                 _ => {}

@@ -21,6 +21,9 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Show whole tables, and not only their largest changes
+    #[arg(long)]
+    full: bool,
 }
 
 fn read(trace: &Path) -> Result<Recorded> {
@@ -28,9 +31,9 @@ fn read(trace: &Path) -> Result<Recorded> {
     Recorded::of_trace(trace).in_file(trace)
 }
 
-pub fn run(Arguments { old_trace, new_trace, fail_above, json }: Arguments) -> Result<ExitCode> {
+pub fn run(Arguments { old_trace, new_trace, fail_above, json, full }: Arguments) -> Result<ExitCode> {
     let diff = Diff::of(&read(&old_trace)?, &read(&new_trace)?, fail_above);
-    let printed = if json { print_json(&diff) } else { print(&diff) };
+    let printed = if json { print_json(&diff) } else { print(diff.text(full)) };
     // A closed pipe must not turn a failed gate into a success.
     if diff.regression {
         return Ok(ExitCode::from(REGRESSION));

@@ -34,7 +34,7 @@ pub struct Arguments {
     /// Draw this shader's heatmap: a name, a stage, or the start of a hash
     #[arg(long, value_name = "SEL", requires = "heatmap")]
     shader: Option<String>,
-    /// Show whole region trees and listings, and not only their costliest parts
+    /// Show whole tables, region trees and listings, and not only their costliest parts
     #[arg(long)]
     full: bool,
     /// A folder in which to look for source that a probed shader does not embed

@@ -11,11 +11,15 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use crate::SCHEMA;
+use crate::tally::Estimate;
 use change::{Change, MIN_TIMES, Noise};
 use noise::Conditions;
 use pairing::{PairedBy, Pairing};
 pub use subjects::Recorded;
 use subjects::{PASS, Subject};
+
+const ESTIMATES: &str = "A shader marked ~ has draws whose own times cannot explain their pass. Their times are only \
+                         estimates, so those draws are not compared. Their passes are.";
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
@@ -53,12 +57,22 @@ struct Side {
     gpu_ns: Option<u64>,
     /// The median call, averaged over the sizes that were compared.
     call_ns: Option<u64>,
+    #[serde(flatten)]
+    estimate: Option<Estimate>,
 }
 
 impl Side {
     fn of(subject: &Subject, call_ns: Option<u64>) -> Self {
         let Subject { name, hash, stage, calls, gpu_ns, .. } = subject;
-        Self { name: name.clone(), hash: hash.clone(), stage: stage.clone(), calls: *calls, gpu_ns: *gpu_ns, call_ns }
+        Self {
+            name: name.clone(),
+            hash: hash.clone(),
+            stage: stage.clone(),
+            calls: *calls,
+            gpu_ns: *gpu_ns,
+            call_ns,
+            estimate: subject.estimate(),
+        }
     }
 }
 
@@ -78,6 +92,10 @@ impl Pair {
             verdict: bounds.map_or("unknown", |bounds| bounds.verdict().word()),
             regression: bounds.zip(fail_above).is_some_and(|(bounds, percent)| bounds.low > 1.0 + percent / 100.0),
         }
+    }
+
+    fn has_estimates(&self) -> bool {
+        Estimate::is_marked(self.old.estimate) || Estimate::is_marked(self.new.estimate)
     }
 
     fn moved_ns(&self) -> Option<u64> {
@@ -117,7 +135,15 @@ impl Diff {
                 "The {name} trace's times were taken with probes in. Record without --zones and --heatmap."
             ));
         }
-        if pairs.iter().any(|pair| pair.verdict == "unknown" && pair.old.gpu_ns.and(pair.new.gpu_ns).is_some()) {
+        if pairs.iter().any(Pair::has_estimates)
+            || only_old.iter().chain(&only_new).any(|side| Estimate::is_marked(side.estimate))
+        {
+            notes.push(ESTIMATES.into());
+        }
+        let has_too_few_calls = |pair: &Pair| {
+            pair.verdict == "unknown" && pair.old.gpu_ns.and(pair.new.gpu_ns).is_some() && !pair.has_estimates()
+        };
+        if pairs.iter().any(has_too_few_calls) {
             notes.push(format!(
                 "A verdict needs {} timed calls in each trace. Those with fewer are unknown, and cannot fail.",
                 MIN_TIMES + 1

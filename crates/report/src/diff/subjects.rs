@@ -6,6 +6,8 @@ use std::path::Path;
 use rustc_hash::{FxHashMap, FxHashSet};
 use shaderprof_trace::{self as trace, Outcome, WorkKind};
 
+use crate::tally::Estimate;
+
 pub(super) const PASS: &str = "pass";
 
 /// A shader or a pass.
@@ -19,8 +21,16 @@ pub(super) struct Subject {
     pub place: (usize, u64),
     pub calls: u64,
     pub gpu_ns: Option<u64>,
-    /// Sorted. The first execution of each pipeline is left out, because it may include compiling.
+    /// The part of `gpu_ns` that is a share of passes' times, if any is.
+    pub estimated_ns: Option<u64>,
+    /// Measured times, sorted. The first execution of each pipeline is left out, because it may include compiling.
     pub times: BTreeMap<[u32; 3], Vec<u64>>,
+}
+
+impl Subject {
+    pub fn estimate(&self) -> Option<Estimate> {
+        self.estimated_ns.map(|part| Estimate::of(part, self.gpu_ns.unwrap_or(0)))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -37,6 +47,7 @@ struct Group {
     first: u64,
     calls: u64,
     gpu_ns: Option<u64>,
+    estimated_ns: Option<u64>,
     times: Vec<u64>,
 }
 
@@ -61,9 +72,13 @@ impl Recorded {
                 .or_insert(Group { first: *before, ..Group::default() });
             *before += 1;
             group.calls += u64::from(execution.count);
-            if let Outcome::Nanoseconds(time) = execution.outcome {
-                group.gpu_ns = sum(group.gpu_ns, Some(time));
-                group.times.extend((!warm.insert((process, subject, kind))).then_some(time));
+            let Some(time) = execution.outcome.nanoseconds() else { return };
+            group.gpu_ns = sum(group.gpu_ns, Some(time));
+            let is_first = warm.insert((process, subject, kind));
+            if matches!(execution.outcome, Outcome::Estimate(_)) {
+                group.estimated_ns = sum(group.estimated_ns, Some(time));
+            } else if !is_first {
+                group.times.push(time);
             }
         })?;
 
@@ -89,6 +104,7 @@ impl Recorded {
                 let subject = &mut subjects[index];
                 subject.calls += group.calls;
                 subject.gpu_ns = sum(subject.gpu_ns, group.gpu_ns);
+                subject.estimated_ns = sum(subject.estimated_ns, group.estimated_ns);
                 subject.times.entry(size).or_default().extend(&group.times);
             }
         }

@@ -5,7 +5,8 @@ use std::fmt;
 use shaderprof_launch::printable;
 
 use super::{Diff, Pair, Side};
-use crate::table::{Table, time, write_notes};
+use crate::table::{Table, USUAL_ROWS, marked, time, write_notes};
+use crate::tally::Estimate;
 
 fn signed_percent(ratio: f64) -> String {
     format!("{:+.1}%", (ratio - 1.0) * 100.0)
@@ -15,15 +16,17 @@ fn both(old: String, new: String) -> String {
     if old == new { new } else { format!("{old} -> {new}") }
 }
 
-fn pairs(title: &str, pairs: &[Pair]) -> Table {
+fn pairs(title: &str, pairs: &[Pair], limit: usize) -> Table {
     let mut table = Table::new(
         &[title, "stage", "paired by", "verdict"],
         &["calls", "old call", "new call", "change", "with its noise"],
     );
-    for Pair { paired_by, old, new, ratio, verdict, regression, .. } in pairs {
+    table.omit(pairs.len().saturating_sub(limit), "diff");
+    for pair in pairs.iter().take(limit) {
+        let Pair { paired_by, old, new, ratio, verdict, regression, .. } = pair;
         let range = ratio.and_then(|ratio| ratio.low.zip(ratio.high));
         table.row([
-            both(old.name.clone(), new.name.clone()),
+            both(old.name.clone(), new.name.clone()) + if pair.has_estimates() { " ~" } else { "" },
             new.stage.clone(),
             format!("{paired_by:?}").to_lowercase(),
             match *verdict {
@@ -41,32 +44,55 @@ fn pairs(title: &str, pairs: &[Pair]) -> Table {
     table
 }
 
-fn unpaired(title: &str, sides: &[Side]) -> Table {
+fn unpaired(title: &str, sides: &[Side], limit: usize) -> Table {
     let mut table = Table::new(&[title, "hash", "stage"], &["calls", "total"]);
-    for Side { name, hash, stage, calls, gpu_ns, .. } in sides {
+    table.omit(sides.len().saturating_sub(limit), "diff");
+    for Side { name, hash, stage, calls, gpu_ns, estimate, .. } in sides.iter().take(limit) {
         let hash = format!("{:.8}", hash.as_deref().unwrap_or("-"));
-        table.row([name.clone(), hash, stage.clone(), calls.to_string(), time(*gpu_ns)]);
+        table.row([
+            name.clone(),
+            hash,
+            stage.clone(),
+            calls.to_string(),
+            marked(time(*gpu_ns), Estimate::is_marked(*estimate)),
+        ]);
     }
     table
 }
 
-impl fmt::Display for Diff {
+struct Text<'a> {
+    diff: &'a Diff,
+    /// The most rows of each table.
+    limit: usize,
+}
+
+impl Diff {
+    /// Unless it is to be `full`, each table is cut to its regressions and largest changes.
+    pub fn text(&self, full: bool) -> impl fmt::Display {
+        Text { diff: self, limit: if full { usize::MAX } else { USUAL_ROWS } }
+    }
+}
+
+impl fmt::Display for Text<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self { diff, limit } = *self;
         let tables = [
-            pairs("shader", &self.shaders),
-            pairs("pass", &self.passes),
-            unpaired("only in the old trace", &self.only_old),
-            unpaired("only in the new trace", &self.only_new),
+            pairs("shader", &diff.shaders, limit),
+            pairs("pass", &diff.passes, limit),
+            unpaired("only in the old trace", &diff.only_old, limit),
+            unpaired("only in the new trace", &diff.only_new, limit),
         ];
         let tables: Vec<String> = tables.iter().filter(|table| !table.is_empty()).map(Table::to_string).collect();
         if tables.is_empty() {
             writeln!(formatter, "Neither trace holds a shader or a pass.")?;
         }
         formatter.write_str(&tables.join("\n"))?;
-        write_notes(formatter, &self.notes)?;
-        let Some(percent) = self.fail_above else { return Ok(()) };
-        let failed = self.shaders.iter().chain(&self.passes).filter(|pair| pair.regression);
-        let failed: Vec<String> = failed.map(|pair| printable(&pair.name)).collect();
+        write_notes(formatter, &diff.notes)?;
+        let Some(percent) = diff.fail_above else { return Ok(()) };
+        let failed = diff.shaders.iter().chain(&diff.passes).filter(|pair| pair.regression);
+        let unnamed = failed.clone().count().saturating_sub(limit);
+        let mut failed: Vec<String> = failed.take(limit).map(|pair| printable(&pair.name)).collect();
+        failed.extend((unnamed > 0).then(|| format!("and {unnamed} more")));
         if failed.is_empty() {
             writeln!(formatter, "\nPassed: nothing is over {percent}% slower beyond its noise.")
         } else {

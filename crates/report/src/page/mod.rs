@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use shaderprof_trace as trace;
 
 use crate::Summary;
+use crate::summary_probes::Detail;
 pub use analysis::Analysis;
 use tables::Labels;
 use timeline::Timeline;
@@ -39,7 +40,6 @@ const SCRIPTS: [&str; 16] = [
     include_str!("script/unpack.js"),
     include_str!("script/selection.js"),
     include_str!("script/table.js"),
-    include_str!("script/costs.js"),
     include_str!("script/lanes.js"),
     include_str!("script/timeline-paint.js"),
     include_str!("script/timeline.js"),
@@ -49,6 +49,7 @@ const SCRIPTS: [&str; 16] = [
     include_str!("script/facts.js"),
     include_str!("script/analysis.js"),
     include_str!("script/method.js"),
+    include_str!("script/costs.js"),
     include_str!("script/main.js"),
 ];
 
@@ -103,7 +104,7 @@ impl Page<'_> {
             "frames": summary.frames,
             "complete": summary.complete,
             "untimed": summary.untimed,
-            "notes": summary.notes(),
+            "notes": summary.notes(Detail::Usual),
             "shaders": tables::shaders(summary),
             "passes": tables::named(&summary.passes),
             "commands": tables::named(&summary.commands),

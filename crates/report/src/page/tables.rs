@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
-use shaderprof_trace::{Execution, ObjectId, Outcome, Process, WorkKind};
+use shaderprof_trace::{Execution, ObjectId, Process, WorkKind};
 
+use crate::Summary;
+use crate::labels::{self, LabelRow};
 use crate::summary::{NamedRow, ShaderRow};
-use crate::{Durations, Summary};
+use crate::tally::{Estimate, Tally};
 
 const MOST_ROWS: usize = 2000;
 /// The rows inside all the rows of a table.
@@ -53,12 +55,6 @@ pub fn named(rows: &[NamedRow]) -> Value {
     cut(rows.iter().map(|row| json!(row)), MOST_ROWS)
 }
 
-#[derive(Default)]
-struct Tally {
-    calls: u64,
-    durations: Durations,
-}
-
 /// A name, and a shader's hash and stage.
 type Subject = (String, Option<(String, String)>);
 
@@ -74,30 +70,29 @@ impl Labels {
         if execution.label == 0 || (self.tallies.len() >= MOST_TALLIES && !self.tallies.contains_key(&key)) {
             return;
         }
-        let tally = self.tallies.entry(key).or_default();
-        tally.calls += u64::from(execution.count);
-        if let Outcome::Nanoseconds(duration) = execution.outcome {
-            tally.durations.add(duration);
-        }
+        self.tallies.entry(key).or_default().add(execution);
     }
 
     /// Each label comes after the one around it, and has that one's index.
     pub fn rows(&self, summary: &Summary, processes: &[Process]) -> Value {
-        let mut kept: Vec<usize> = (0..summary.labels.len()).collect();
-        kept.sort_by_key(|&index| Reverse(summary.labels[index].gpu_ns));
-        kept.truncate(MOST_ROWS);
-        kept.sort_unstable();
-        let path = |&index: &usize| summary.labels[index].path.iter().map(String::as_str).collect();
-        let places: FxHashMap<Vec<&str>, usize> = kept.iter().map(path).zip(0..).collect();
+        let kept = labels::costliest(&summary.labels, MOST_ROWS);
+        let places: FxHashMap<Vec<&str>, usize> = kept.iter().map(|label| path(label)).zip(0..).collect();
         let contents = self.contents(processes, &places);
         let limit = inner_limit(contents.iter().map(BTreeMap::len));
-        let row = |(index, contents): (&usize, &BTreeMap<Subject, Tally>)| {
-            let (label, mut outer) = (&summary.labels[*index], path(index));
+        let row = |(label, contents): (&&LabelRow, &BTreeMap<Subject, Tally>)| {
+            let mut outer = path(label);
             let mut contents: Vec<_> = contents.iter().collect();
             contents.sort_by_key(|(_, tally)| Reverse(tally.durations.total()));
             let contents = cut(contents.into_iter().map(|(subject, tally)| content(subject, tally)), limit);
             let (name, parent) = (outer.pop(), places.get(&outer));
-            json!({ "name": name, "parent": parent, "calls": label.calls, "gpu_ns": label.gpu_ns, "contents": contents })
+            json!({
+                "name": name,
+                "parent": parent,
+                "work": label.work.phrases().join(", "),
+                "gpu_ns": label.gpu_ns,
+                "estimated": Estimate::is_marked(label.estimate),
+                "contents": contents,
+            })
         };
         json!({ "omitted": summary.labels.len() - kept.len(), "rows": kept.iter().zip(&contents).map(row).collect::<Vec<_>>() })
     }
@@ -106,10 +101,7 @@ impl Labels {
         let mut contents: Vec<BTreeMap<Subject, Tally>> = places.iter().map(|_| BTreeMap::new()).collect();
         for (&(process, label, kind, subject), tally) in &self.tallies {
             let catalog = &processes[process].catalog;
-            let mut path: Vec<&str> = catalog.ancestors(label).collect();
-            path.reverse();
-            path.dedup();
-            let Some(&place) = places.get(&path) else { continue };
+            let Some(&place) = places.get(&catalog.label_path(label)) else { continue };
             let subjects: Vec<Subject> = if kind.runs_shaders() {
                 let shaders = catalog.shaders(subject).into_iter();
                 shaders.map(|shader| (shader.name, Some((shader.hash.to_string(), shader.stage)))).collect()
@@ -117,24 +109,27 @@ impl Labels {
                 vec![(catalog.name(subject).unwrap_or("pass").into(), None)]
             };
             for subject in subjects {
-                let sum = contents[place].entry(subject).or_default();
-                sum.calls += tally.calls;
-                sum.durations.merge(&tally.durations);
+                contents[place].entry(subject).or_default().merge(tally);
             }
         }
         contents
     }
 }
 
+fn path(label: &LabelRow) -> Vec<&str> {
+    label.path.iter().map(String::as_str).collect()
+}
+
 fn content((name, shader): &Subject, tally: &Tally) -> Value {
-    let spread = tally.durations.spread();
+    let figures = tally.figures(0);
     json!({
         "name": name,
         "hash": shader.as_ref().map(|(hash, _)| hash),
         "stage": shader.as_ref().map(|(_, stage)| stage),
-        "calls": tally.calls,
-        "gpu_ns": tally.durations.total(),
-        "median_ns": spread.map(|spread| spread.median),
-        "p95_ns": spread.map(|spread| spread.p95),
+        "calls": figures.calls,
+        "gpu_ns": figures.gpu_ns,
+        "median_ns": figures.median_ns,
+        "p95_ns": figures.p95_ns,
+        "estimated": Estimate::is_marked(figures.estimate),
     })
 }

@@ -17,7 +17,8 @@ fn inside(analysis: &Analysis) -> &Inside {
 }
 
 fn of_all(shader: &Costly) -> String {
-    shader.share.map_or("an unknown share".into(), |share| format!("{:.1}%", share * 100.0))
+    let kind = if shader.is_estimate { "an estimated " } else { "" };
+    shader.share.map_or("an unknown share".into(), |share| format!("{kind}{:.1}%", share * 100.0))
 }
 
 /// A part of the shader, and what that is of all GPU time.
@@ -53,6 +54,9 @@ pub fn headline(shaders: &[Costly], analyses: &[Analysis]) -> Vec<String> {
         "The slowest shader is {name} ({stage}): {} of all GPU time, {total} in {calls}.",
         of_all(shader)
     )];
+    if shader.is_estimate {
+        lines.push("Its draws' own times cannot explain their passes, so it has a share of the passes' time.".into());
+    }
     let found = findings(shader, inside(analysis));
     lines.extend(if found.is_empty() { analysis.notes.clone() } else { found });
     if analysis.replay.as_ref().is_some_and(|replay| replay.verified == Some(false) && !replay.varies) {

@@ -2,6 +2,7 @@
 
 import { element, switcher } from "./dom.js";
 import { counted, extent } from "./format.js";
+import { hasEstimates } from "./method.js";
 import { CostTable } from "./table.js";
 
 /** @import { Shaders } from "./selection.js" */
@@ -30,7 +31,7 @@ function labelRows(labels) {
   const outermost = [];
   const rows = labels.rows.map((label) => {
     const inner = converted(label.contents, (content) => ({ ...content, figures: content }));
-    return { name: label.name, figures: label, inner };
+    return { name: label.name, work: label.work, figures: label, inner };
   });
   labels.rows.forEach(({ parent }, index) => (parent == null ? outermost : rows[parent].inner.rows).push(rows[index]));
   // A label around everything says nothing until it is opened.
@@ -55,7 +56,8 @@ export function costsSection(profile, shaders) {
   const holder = element("div", "scrolls");
   const help = element("p", "help", "Select a shader to pick it out in the timeline. ",
     byShader.rows.some((row) => row.size) && "Sizes are in workgroups or rays. ",
-    profile.draws > 0 && "Each stage of a draw shows the whole draw's time.");
+    profile.draws > 0 && "Each stage of a draw shows the whole draw's time. ",
+    hasEstimates(profile) && "~ marks an estimate: a share of a pass's time.");
   const show = (/** @type {number} */ index) => {
     holder.replaceChildren(tables[index]);
     help.hidden = views[index].list !== byShader;

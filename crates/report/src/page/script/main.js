@@ -19,7 +19,7 @@ function plainAnswer({ shaders, passes, commands, gpu_ns }) {
   const [first] = rows.sort((one, other) => (other.gpu_ns ?? 0) - (one.gpu_ns ?? 0));
   if (!first) return "The trace holds no GPU work.";
   if (!first.gpu_ns || !gpu_ns) return "None of the trace's work could be timed.";
-  const share = percent(first.gpu_ns / gpu_ns);
+  const share = (first.estimated ? "an estimated " : "") + percent(first.gpu_ns / gpu_ns);
   return `${first.name} takes ${share} of the GPU time: ${time(first.gpu_ns)} in ${counted(first.calls, "call")}.`;
 }
 

@@ -17,11 +17,18 @@ export function isSoftware({ devices }) {
 }
 
 /** @param {Profile} profile */
-function confidence({ analyses, untimed }) {
+export function hasEstimates({ shaders }) {
+  return shaders.rows.some(({ figures }) => figures.estimated);
+}
+
+/** @param {Profile} profile */
+function confidence(profile) {
+  const { analyses, untimed } = profile;
   const replays = analyses.flatMap(({ replay }) => replay ?? []);
   const verified = replays.filter((replay) => replay.verified).length;
   return [
     "Calls and times in the table and the timeline are measured, in one run of the program.",
+    hasEstimates(profile) && "The exceptions are the times marked ~, whose draws the timeline leaves out.",
     untimed > 0 && `They leave out ${counted(untimed, "execution")} that could not be timed.`,
     replays.length > 0 && `Replays whose outputs are bit for bit the program's: ${verified} of ${replays.length}.`,
     analyses.some(isProbed) && "Inside a shader, counts are exact, and a share is measured unless ~ marks it as an " +

@@ -9,7 +9,8 @@ import { swatch } from "./selection.js";
 /**
  * @typedef {object} Row
  * @property {string} name
- * @property {Figures} figures
+ * @property {Omit<Figures, "calls"> & { calls?: number }} figures
+ * @property {string} [work] What is inside a label, which has no calls of its own.
  * @property {string | null} [hash] A shader's.
  * @property {string | null} [stage]
  * @property {number} [colour] If it is not its shader's.
@@ -112,23 +113,25 @@ export class CostTable {
     };
     const rest = hidden > 0
       ? button(`Show ${hidden > MORE_ROWS ? `${MORE_ROWS} of ` : ""}${whole(hidden)} more`, more, { class: "link" })
-      : list.omitted > 0 && `${whole(list.omitted)} more that cost less are left out. shaderprof report lists them.`;
+      : list.omitted > 0 && `${whole(list.omitted)} more that cost less are left out. shaderprof report --full lists them.`;
     const cell = element("td", { class: "rest", colspan: this.columns.length, style: `--depth: ${depth}` }, rest);
     if (rest) this.body.append(element("tr", {}, cell));
   }
 
   /** @param {Row} row @param {number} depth */
   row(row, depth) {
-    const { calls, gpu_ns, median_ns, p95_ns } = row.figures;
+    const { calls, gpu_ns, median_ns, p95_ns, estimated } = row.figures;
+    const mark = estimated ? "~" : "";
     const share = gpu_ns == null || this.allNs === 0 ? null : gpu_ns / this.allNs;
     const width = (100 * (gpu_ns ?? 0)) / this.longestNs;
     const bar = element("span", { style: `width: ${width}%; background: var(--series-${this.colour(row)})` });
-    const spread = [median_ns, p95_ns].map((value) => (value === undefined ? "" : time(value)));
-    const figures = [...(this.hasSizes ? [row.size] : []), whole(calls), ...spread, time(gpu_ns)];
+    const spread = [median_ns, p95_ns].map((value) => (value === undefined ? "" : mark + time(value)));
+    const count = calls === undefined ? "" : whole(calls);
+    const figures = [...(this.hasSizes ? [row.size] : []), count, ...spread, mark + time(gpu_ns)];
     return element("tr", { class: depth > 0 ? "inner" : undefined },
       element("th", { scope: "row", style: `--depth: ${depth}` }, this.name(row)),
       ...figures.map((figure) => element("td", {}, figure)),
-      element("td", {}, element("div", "share", percent(share), element("span", "bar", bar))));
+      element("td", {}, element("div", "share", mark + percent(share), element("span", "bar", bar))));
   }
 
   /** @param {Row} row */
@@ -158,7 +161,7 @@ export class CostTable {
         row.probed && element("span", { class: "tag", title: "Its times include probes" }, "* probed"),
         link && element("a", { href: link, "aria-label": `Inside ${name}` }, "inside"),
       ]
-      : [element("span", { class: "name", title: name }, name)]));
+      : [element("span", { class: "name", title: name }, name), row.work && element("span", "tag", row.work)]));
     return cell;
   }
 }

@@ -9,6 +9,8 @@ interface Rows<Row> {
 interface Figures {
   calls: number;
   gpu_ns: number | null;
+  /** The times are those of passes, shared out among their draws. */
+  estimated?: boolean;
   median_ns?: number | null;
   p95_ns?: number | null;
 }
@@ -23,8 +25,10 @@ interface Shader {
   sizes: Rows<Figures & { groups: number[] | null }>;
 }
 
-interface Label extends Figures {
+interface Label extends Omit<Figures, "calls"> {
   name: string;
+  /** Such as "40 passes, 2 dispatches". */
+  work: string;
   parent: number | null;
   contents: Rows<Figures & { name: string; hash: string | null; stage: string | null }>;
 }

@@ -1,0 +1,91 @@
+//! The calls and times of one row of a table, and the figures that come of them.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+use shaderprof_trace::{Execution, Outcome};
+
+use crate::Durations;
+
+/// The part of a total that is an estimate, because it is a pass's time shared out among its draws.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Estimate {
+    /// That part is large enough for the figures to be marked.
+    pub estimated: bool,
+    pub estimated_ns: u64,
+}
+
+impl Estimate {
+    pub fn of(estimated_ns: u64, gpu_ns: u64) -> Self {
+        /// A stray pass, such as one that was pre-empted, does not make an estimate of all the others.
+        const MARKED_FROM: f64 = 0.05;
+        Self { estimated: estimated_ns as f64 >= gpu_ns as f64 * MARKED_FROM, estimated_ns }
+    }
+
+    pub fn is_marked(estimate: Option<Self>) -> bool {
+        estimate.is_some_and(|estimate| estimate.estimated)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Figures {
+    pub calls: u64,
+    pub gpu_ns: Option<u64>,
+    pub share: Option<f64>,
+    pub median_ns: Option<u64>,
+    pub p95_ns: Option<u64>,
+    #[serde(flatten)]
+    pub estimate: Option<Estimate>,
+}
+
+impl Figures {
+    pub fn costliest_first(&self) -> Reverse<(Option<u64>, u64)> {
+        Reverse((self.gpu_ns, self.calls))
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Tally {
+    pub calls: u64,
+    pub durations: Durations,
+    estimated_ns: u64,
+    /// Some of its times are estimates, though they may be zero.
+    has_estimates: bool,
+}
+
+impl Tally {
+    pub fn of_untimed(calls: u64) -> Self {
+        Self { calls, ..Self::default() }
+    }
+
+    pub fn add(&mut self, execution: &Execution) {
+        self.calls += u64::from(execution.count);
+        if let Some(duration) = execution.outcome.nanoseconds() {
+            self.durations.add(duration);
+        }
+        if let Outcome::Estimate(duration) = execution.outcome {
+            self.estimated_ns = self.estimated_ns.saturating_add(duration);
+            self.has_estimates = true;
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.durations.merge(&other.durations);
+        self.estimated_ns = self.estimated_ns.saturating_add(other.estimated_ns);
+        self.has_estimates |= other.has_estimates;
+    }
+
+    /// Its share is of `all_ns`.
+    pub fn figures(&self, all_ns: u64) -> Figures {
+        let (gpu_ns, spread) = (self.durations.total(), self.durations.spread());
+        Figures {
+            calls: self.calls,
+            gpu_ns,
+            share: gpu_ns.filter(|_| all_ns > 0).map(|own| own as f64 / all_ns as f64),
+            median_ns: spread.map(|spread| spread.median),
+            p95_ns: spread.map(|spread| spread.p95),
+            estimate: self.has_estimates.then(|| Estimate::of(self.estimated_ns, gpu_ns.unwrap_or(0))),
+        }
+    }
+}

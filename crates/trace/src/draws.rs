@@ -1,0 +1,152 @@
+//! Checks the times of a pass's draws against the pass's own.
+//!
+//! A driver that defers rasterising takes the timestamps inside a pass before or after most of the draws' work,
+//! while those around the pass stay right. Where the draws cannot explain the pass, readers get the pass's time,
+//! shared out among the draws as an estimate. The file keeps the raw times, so traces of any age are treated alike.
+
+use rustc_hash::FxHashMap;
+
+use crate::{Execution, Outcome, WorkKind};
+
+/// A pass also clears, loads and stores its attachments, so its draws never explain all of it.
+const LEAST_EXPLAINED: f64 = 0.5;
+/// The timestamps themselves, and the start and end of a pass, can take this long.
+const NEGLIGIBLE_NS: u64 = 10_000;
+/// This bounds the reader's memory. A pass with more draws is left as it was measured.
+const MOST_HELD_DRAWS: usize = 1 << 20;
+
+struct OpenPass {
+    nanoseconds: u64,
+    draws: Vec<Execution>,
+}
+
+/// Hands executions on in each process's order, and holds a pass's draws back until all are known.
+pub(crate) struct DrawCheck<'a> {
+    visit: &'a mut dyn FnMut(&Execution),
+    /// By process.
+    open: FxHashMap<usize, OpenPass>,
+    held_draws: usize,
+}
+
+impl<'a> DrawCheck<'a> {
+    pub fn new(visit: &'a mut dyn FnMut(&Execution)) -> Self {
+        Self { visit, open: FxHashMap::default(), held_draws: 0 }
+    }
+
+    pub fn add(&mut self, execution: &Execution) {
+        let is_draw = execution.kind == WorkKind::Draw;
+        let is_timed_draw = is_draw && matches!(execution.outcome, Outcome::Nanoseconds(_));
+        match self.open.get_mut(&execution.process) {
+            Some(pass) if is_timed_draw && self.held_draws < MOST_HELD_DRAWS => {
+                self.held_draws += 1;
+                return pass.draws.push(*execution);
+            }
+            // A draw whose time is not held could explain any amount, so its pass cannot be judged.
+            Some(_) => self.close(execution.process, !is_draw),
+            None => {}
+        }
+        if let (WorkKind::Pass, Outcome::Nanoseconds(nanoseconds)) = (execution.kind, execution.outcome) {
+            self.open.insert(execution.process, OpenPass { nanoseconds, draws: Vec::new() });
+        }
+        (self.visit)(execution);
+    }
+
+    /// Hands on the draws of each process's last pass.
+    pub fn finish(mut self) {
+        let mut processes: Vec<usize> = self.open.keys().copied().collect();
+        processes.sort_unstable();
+        for process in processes {
+            self.close(process, true);
+        }
+    }
+
+    fn close(&mut self, process: usize, has_all_draws: bool) {
+        let Some(mut pass) = self.open.remove(&process) else { return };
+        self.held_draws -= pass.draws.len();
+        if has_all_draws && !pass.is_explained() {
+            pass.share_out();
+        }
+        pass.draws.iter().for_each(&mut self.visit);
+    }
+}
+
+impl OpenPass {
+    fn draws_ns(&self) -> u64 {
+        self.draws.iter().filter_map(|draw| draw.outcome.nanoseconds()).fold(0, u64::saturating_add)
+    }
+
+    fn is_explained(&self) -> bool {
+        let explained = self.draws_ns();
+        explained as f64 >= self.nanoseconds as f64 * LEAST_EXPLAINED || self.nanoseconds - explained < NEGLIGIBLE_NS
+    }
+
+    /// The raw times are still the best guide to each draw's part: on a tiler they are those of one tile.
+    /// If all are zero, the parts are equal. They add up to the pass exactly.
+    fn share_out(&mut self) {
+        let (draws_ns, count) = (self.draws_ns(), self.draws.len() as u64);
+        let all_weights = u128::from(if draws_ns == 0 { count } else { draws_ns });
+        let (mut weights, mut given) = (0, 0);
+        for draw in &mut self.draws {
+            weights += u128::from(if draws_ns == 0 { 1 } else { draw.outcome.nanoseconds().unwrap_or(0) });
+            let due = (u128::from(self.nanoseconds) * weights / all_weights) as u64;
+            draw.outcome = Outcome::Estimate(due - given);
+            given = due;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Outcome::{Estimate, InPass, Nanoseconds};
+
+    /// The outcomes of the draws among these executions, each of which is a process, a kind and an outcome.
+    fn checked(executions: &[(usize, WorkKind, Outcome)]) -> Vec<Outcome> {
+        let mut draws = Vec::new();
+        let mut visit = |seen: &Execution| draws.extend((seen.kind == WorkKind::Draw).then_some(seen.outcome));
+        let mut check = DrawCheck::new(&mut visit);
+        for &(process, kind, outcome) in executions {
+            let size = [0; 3];
+            check.add(&Execution { process, kind, subject: 1, label: 0, dispatch_id: 0, size, count: 1, outcome });
+        }
+        check.finish();
+        draws
+    }
+
+    fn in_pass(pass_ns: u64, draws: &[Outcome]) -> Vec<Outcome> {
+        let draws = draws.iter().map(|&outcome| (0, WorkKind::Draw, outcome));
+        checked(&[(0, WorkKind::Pass, Nanoseconds(pass_ns))].into_iter().chain(draws).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn an_unexplained_pass_is_shared_out_exactly() {
+        assert_eq!(in_pass(400_000, &[10, 0, 30].map(Nanoseconds)), [100_000, 0, 300_000].map(Estimate));
+        assert_eq!(in_pass(100_000, &[Nanoseconds(0); 3]), [33_333, 33_333, 33_334].map(Estimate));
+        assert_eq!(in_pass(u64::MAX, &[Nanoseconds(1 << 62)]), [Estimate(u64::MAX)]);
+    }
+
+    #[test]
+    fn draws_stay_as_measured_if_they_explain_their_pass_or_it_cannot_be_judged() {
+        for (pass_ns, draws) in [
+            (100_000, [Nanoseconds(20_000), Nanoseconds(30_000)]),
+            (9_000, [Nanoseconds(1), Nanoseconds(1)]),
+            (100_000, [Nanoseconds(1), InPass]),
+            (100_000, [InPass, Nanoseconds(1)]),
+        ] {
+            assert_eq!(in_pass(pass_ns, &draws), draws);
+        }
+    }
+
+    #[test]
+    fn another_process_does_not_end_a_pass() {
+        let executions = [
+            (0, WorkKind::Pass, Nanoseconds(100_000)),
+            (0, WorkKind::Draw, Nanoseconds(1)),
+            (1, WorkKind::Pass, Nanoseconds(50_000)),
+            (1, WorkKind::Draw, Nanoseconds(7)),
+            (1, WorkKind::Copy, Nanoseconds(5)),
+            (0, WorkKind::Draw, Nanoseconds(90_000)),
+        ];
+        assert_eq!(checked(&executions), [Estimate(50_000), Nanoseconds(1), Nanoseconds(90_000)]);
+    }
+}
