@@ -60,6 +60,17 @@ impl Folder {
 }
 
 #[test]
+fn a_version_1_trace_whose_draws_cannot_explain_their_passes_gives_estimates() {
+    let folder = Folder::new();
+    folder.write("draws.pftrace", &fs::read(Path::new(FORMATS).join("v1-deferred-draws.pftrace")).unwrap());
+    let report: Value = serde_json::from_str(&folder.succeeds("report draws.pftrace --json --html page.html")).unwrap();
+    let shader = &report["shaders"][0];
+    assert!(shader["name"] == "raymarch.frag" && shader["estimated"] == true, "{shader}");
+    assert_eq!(shader["gpu_ns"], report["passes"][0]["gpu_ns"]);
+    assert!(String::from_utf8(folder.read("page.html")).unwrap().contains(r#""estimated":true"#));
+}
+
+#[test]
 fn a_version_1_trace_opens_whole() {
     let folder = Folder::new();
     insta::assert_snapshot!(folder.succeeds("report v1.pftrace") + &folder.succeeds("report v1.pftrace --dispatches"));

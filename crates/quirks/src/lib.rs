@@ -24,8 +24,9 @@ mod quirk;
 mod shader_clock;
 mod shaders;
 mod submit;
+mod tiler;
 
-pub use quirk::{LAYER_NAME, Quirk, VARIABLE};
+pub use quirk::{LAYER_NAME, Quirk, UNKNOWN_EXTENSION, VARIABLE};
 
 /// The array that Vulkan passes as a pointer and a count; an empty one may be null.
 unsafe fn array<'a, T>(pointer: *const T, count: u32) -> &'a [T] {

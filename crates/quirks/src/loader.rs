@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceCreateInfo};
 use vulkanalia::vk::{self, Handle};
 
-use crate::{Quirk, clock, memory, queries, queues, shader_clock, shaders, submit};
+use crate::{Quirk, clock, memory, queries, queues, shader_clock, shaders, submit, tiler};
 
 /// Matches a command's name, without `vk` and without a suffix, to its hook.
 macro_rules! hooks {
@@ -86,14 +86,20 @@ unsafe extern "system" fn get_device_proc_addr(device: vk::Device, name: *const 
 
 /// The hook that a chosen quirk has for the command, if the driver has the command at all.
 unsafe fn hook_over(name: *const c_char, next: vk::PFN_vkVoidFunction) -> vk::PFN_vkVoidFunction {
-    let next = next?;
     let stem = stem(name);
+    if stem == "CmdCuLaunchKernelNVX" && Quirk::FutureExtension.is_on() {
+        return Some(as_command(launch_nothing as *const ()));
+    }
+    let next = next?;
     let areas =
         [memory::hook, queues::hook, clock::hook, queries::hook, submit::hook, shader_clock::hook, shaders::hook];
     let hook = hooks! { stem; "GetDeviceProcAddr" => get_device_proc_addr, }
+        .or_else(|| tiler::hook(stem))
         .or_else(|| areas.iter().find_map(|area| area(stem)));
     Some(hook.map_or(next, |hook| as_command(hook)))
 }
+
+extern "system" fn launch_nothing(_: vk::CommandBuffer, _: *const c_void) {}
 
 unsafe fn as_command(hook: *const ()) -> unsafe extern "system" fn() {
     mem::transmute(hook)

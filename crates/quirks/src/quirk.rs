@@ -1,6 +1,7 @@
 //! The quirks, and the variable that chooses them.
 
 use std::env;
+use std::ffi::CStr;
 use std::sync::LazyLock;
 
 /// The name to enable the layer by.
@@ -8,6 +9,9 @@ pub const LAYER_NAME: &str = "VK_LAYER_SHADERPROF_quirks";
 
 /// Holds the chosen quirks' [names](Quirk::name), separated by commas.
 pub const VARIABLE: &str = "SHADERPROF_QUIRKS";
+
+/// A device extension that no registry has. The layer's manifest lists it.
+pub const UNKNOWN_EXTENSION: &CStr = c"VK_SHADERPROF_future_work";
 
 /// One way in which the device differs from the real one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +34,12 @@ pub enum Quirk {
     UnmappableMemory,
     /// `vkSetEvent` loses the device.
     LostDevice,
+    /// Timestamps inside a render pass object are taken after all of its draws, as on a tiling GPU.
+    DeferredDraws,
+    /// The device has [`UNKNOWN_EXTENSION`], and a `vkCmdCuLaunchKernelNVX` that does nothing.
+    FutureExtension,
+    /// Polling never finds a fence signalled, and `SIGTERM` arrives during each wait for one.
+    SignalWhileWaiting,
     /// The subgroup clock that shaders read has 20 bits.
     NarrowSubgroupClock,
     /// The device clock that shaders read has 20 bits.

@@ -9,7 +9,9 @@ use crate::{Quirk, array};
 
 pub fn hook(name: &str) -> Option<*const ()> {
     let loss = hooks! { name; "SetEvent" => lose_device, };
-    loss.filter(|_| Quirk::LostDevice.is_on()).or(hooks! { name;
+    let signalling = hooks! { name; "GetFenceStatus" => never_ready, "WaitForFences" => wait_with_signal, };
+    let signalling = signalling.filter(|_| Quirk::SignalWhileWaiting.is_on());
+    loss.filter(|_| Quirk::LostDevice.is_on()).or(signalling).or(hooks! { name;
         "QueueSubmit" => submit,
         "QueueSubmit2" => submit2,
         "QueueWaitIdle" => wait_for_queue,
@@ -120,6 +122,21 @@ unsafe extern "system" fn wait_for_fences(
         }
         device.unless_lost(|| result)
     })
+}
+
+extern "system" fn never_ready(_: vk::Device, _: vk::Fence) -> vk::Result {
+    vk::Result::NOT_READY
+}
+
+unsafe extern "system" fn wait_with_signal(
+    handle: vk::Device,
+    count: u32,
+    fences: *const vk::Fence,
+    all: vk::Bool32,
+    timeout: u64,
+) -> vk::Result {
+    libc::raise(libc::SIGTERM);
+    wait_for_fences(handle, count, fences, all, timeout)
 }
 
 unsafe extern "system" fn lose_device(handle: vk::Device, _: vk::Event) -> vk::Result {

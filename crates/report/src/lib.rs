@@ -14,6 +14,8 @@ mod probed;
 mod replay;
 mod summary;
 mod summary_probes;
+#[cfg(test)]
+mod summary_tests;
 mod summary_text;
 mod table;
 mod tally;

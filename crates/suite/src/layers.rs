@@ -142,6 +142,7 @@ fn write_quirks_manifest(folder: &Path) -> PathBuf {
             "api_version": "1.4.0",
             "implementation_version": "1",
             "description": "Alters what the driver reports",
+            "device_extensions": [{ "name": shaderprof_quirks::UNKNOWN_EXTENSION.to_str().unwrap(), "spec_version": "1" }],
         },
     });
     let manifest = folder.join("quirks.json");

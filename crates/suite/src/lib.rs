@@ -56,7 +56,7 @@ pub use gpu::{Buffer, Gpu, Image, Owned, Setup};
 pub use process::{Outcome, Running};
 pub use program::Program;
 pub use recording::{Recording, RegionRow, Report, ShaderRow};
-pub use shaderprof_quirks::Quirk;
+pub use shaderprof_quirks::{Quirk, UNKNOWN_EXTENSION};
 
 /// What a test file needs, Vulkan's traits included.
 pub mod prelude {

@@ -85,6 +85,8 @@ pub struct ShaderRow {
     pub calls: u64,
     pub gpu_ns: Option<u64>,
     pub median_ns: Option<u64>,
+    #[serde(default)]
+    pub estimated: bool,
     pub sizes: Vec<SizeRow>,
     #[serde(default)]
     pub probed: bool,

@@ -17,6 +17,7 @@ use super::twins::{self, ShaderObject};
 use super::{Allocator, slice, text};
 use crate::device::Device;
 use crate::session::guard;
+use crate::stack::on_own_stack;
 use crate::timing::Event;
 use crate::tracking::{HandleMap, Module, PipelineLayout, Program, StageInfo};
 
@@ -157,7 +158,7 @@ hooks! {
             let usable = usable.as_deref().unwrap_or(infos);
             let call = || (device.next().create_shaders_ext)(handle, count, usable.as_ptr(), allocator, shaders);
             let result = device.session.cpu_slice("vkCreateShadersEXT", call);
-            guard(|| {
+            let track_all = || {
                 let made = slice(shaders, count).iter().zip(infos.iter().zip(usable));
                 let (handles, mut objects): (Vec<vk::ShaderEXT>, Vec<_>) = made
                     .filter(|(handle, _)| !handle.is_null())
@@ -167,7 +168,8 @@ hooks! {
                 for (handle, object) in handles.into_iter().zip(objects) {
                     track(device, &device.objects.shaders, handle, object.program);
                 }
-            });
+            };
+            guard(|| on_own_stack(track_all));
             result
         })
     }
@@ -202,7 +204,7 @@ unsafe fn create_pipelines<I: PipelineInfo>(
         let result = device.session.cpu_slice(name, || call(cache, usable, allocator, pipelines));
         // The call can fail for some, which are then null.
         let made = slice(pipelines, infos.len()).iter().zip(infos.iter().zip(usable));
-        guard(|| {
+        let track_all = || {
             for (&handle, (info, usable)) in made.filter(|(handle, _)| !handle.is_null()) {
                 let stages: Vec<StageInfo> = info.stages().iter().map(|info| stage(device, info)).collect();
                 let mut program = match (info.compute_layout(), &stages[..]) {
@@ -216,7 +218,8 @@ unsafe fn create_pipelines<I: PipelineInfo>(
                 program.twin = twins::of_pipeline(device, usable, &stages, &program, create);
                 track(device, &device.objects.pipelines, handle, program);
             }
-        });
+        };
+        guard(|| on_own_stack(track_all));
         result
     }
 }

@@ -9,7 +9,6 @@ use super::pipeline_info::PipelineInfo;
 use super::substitutes::Kept;
 use crate::device::Device;
 use crate::probing::{Prober, Subject, Twin};
-use crate::stack::on_own_stack;
 use crate::tracking::{Program, StageInfo};
 
 type Flags = vk::PipelineCreateFlags2;
@@ -32,18 +31,6 @@ pub unsafe fn of_pipeline<I: PipelineInfo>(
     create: impl Fn(I, &mut vk::Pipeline) -> vk::Result,
 ) -> Option<Twin> {
     let prober = device.prober.as_ref().filter(|_| device.session.traces())?;
-    // SAFETY: valid usage.
-    on_own_stack(|| unsafe { probe_pipeline(device, prober, info, stages, program, create) })
-}
-
-unsafe fn probe_pipeline<I: PipelineInfo>(
-    device: &Device,
-    prober: &Prober,
-    info: &I,
-    stages: &[StageInfo],
-    program: &Program,
-    create: impl Fn(I, &mut vk::Pipeline) -> vk::Result,
-) -> Option<Twin> {
     // SAFETY: valid usage.
     let (flags, refusal, libraries) = unsafe { (info.flags(), info.refusal(), info.libraries()) };
     let libraries: Vec<_> = libraries.iter().map(|&handle| (handle, device.objects.pipelines.get(handle))).collect();
@@ -142,7 +129,7 @@ pub unsafe fn of_shaders(device: &Device, objects: &mut [ShaderObject]) {
     let (linked, apart): (Vec<_>, Vec<_>) = objects.iter_mut().partition(is_linked);
     for group in apart.into_iter().map(|object| vec![object]).chain([linked]) {
         // SAFETY: valid usage.
-        on_own_stack(|| unsafe { of_group(device, prober, group) });
+        unsafe { of_group(device, prober, group) };
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a program asks of Vulkan: a version, extensions and features.
 
+use std::ffi::CStr;
 use std::ptr;
 
 use vulkanalia::Version;
@@ -41,6 +42,12 @@ impl Setup {
         self
     }
 
+    /// Enables a device extension that the bindings lack.
+    pub fn extension_named(mut self, name: &CStr) -> Self {
+        self.extensions.push(vk::ExtensionName::from_cstr(name));
+        self
+    }
+
     /// Enables a Vulkan 1.0 feature: `.core_feature(|f| &mut f.shader_int64)`.
     pub fn core_feature(mut self, field: fn(&mut vk::PhysicalDeviceFeatures) -> &mut vk::Bool32) -> Self {
         *field(&mut self.core_features) = vk::TRUE;
@@ -72,7 +79,8 @@ impl Setup {
             unsupported(&format!("Vulkan {}", self.version));
         }
         let offered_by = |layer| validated!(instance.enumerate_device_extension_properties(physical, layer));
-        let offered = [None, Some(c"VK_LAYER_KHRONOS_validation")].map(|layer| offered_by(layer).unwrap_or_default());
+        let offered = [None, Some(c"VK_LAYER_KHRONOS_validation"), Some(c"VK_LAYER_SHADERPROF_quirks")]
+            .map(|layer| offered_by(layer).unwrap_or_default());
         require_extensions(&self.extensions, &offered.concat());
 
         let core = validated!(instance.get_physical_device_features(physical));

@@ -14,6 +14,18 @@ fn watched_rounds(gpu: &Gpu) {
     planted.output();
 }
 
+#[test]
+fn doctor_and_a_report_agree_on_calibration_even_for_vulkan_1_0() {
+    Case::new(Setup::vulkan(1, 0)).run(one_round, |program| {
+        let findings = program.shaderprof(&["doctor", "--json"]).json();
+        let abilities = findings["devices"][0]["abilities"].as_array().unwrap();
+        let calibration = abilities.iter().find(|ability| ability["name"] == "calibration").unwrap();
+        let notes = program.record(&[]).report.notes;
+        let is_denied = notes.iter().any(|note| note.contains("no clock calibration"));
+        assert_eq!(calibration["available"], !is_denied, "{notes:?}");
+    });
+}
+
 fn check_times(program: &Program) {
     assert_watched_rounds(program);
 }
@@ -62,7 +74,11 @@ fn calibrated_case(quirk: Quirk) -> Case {
 
 #[test]
 fn calibration_that_is_seconds_ahead() {
-    calibrated_case(Quirk::CalibrationAhead).run(watched_rounds, check_times);
+    calibrated_case(Quirk::CalibrationAhead).run(watched_rounds, |program| {
+        check_times(program);
+        let notes = program.record(&[]).report.notes;
+        assert!(notes.iter().any(|note| note.starts_with("The driver offers clock calibration, but")), "{notes:?}");
+    });
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::ptr;
 
+use shaderprof_suite::parts::Shape;
 use shaderprof_suite::prelude::*;
 use vk::{ExtMeshShaderExtensionDeviceCommands, ExtTransformFeedbackExtensionDeviceCommands};
 
@@ -153,5 +154,49 @@ fn mesh_tasks() {
             draw_rounds(gpu, &geometry, &[&direct, &indirect, &counted]);
         },
         records_draws(3, &[("spawn", "task"), ("triangle", "mesh")]),
+    );
+}
+
+/// Passes over several of lavapipe's tiles, each with one round. A timestamp that is taken tile by tile along with
+/// the next draw gives most of the heavy draw's time to the light one before it, and the sum still fits the pass.
+fn rounds_over_several_tiles(gpu: &Gpu) {
+    let canvas = Canvas::shaped(gpu, Shape::plain([1024, 2])).with_pass(1);
+    let painters = canvas.painters();
+    (0..3).for_each(|_| canvas.run_pass(|cmd| canvas.round(cmd, painters)));
+    canvas.output();
+}
+
+#[test]
+fn each_draw_keeps_its_own_time_on_a_target_of_several_tiles() {
+    Case::new(Setup::vulkan(1, 0)).run(rounds_over_several_tiles, |program| {
+        let report = program.record(&["--draws"]).report;
+        assert_timed_by_draw(&report, 3, 3);
+        let [heavy, light] = ["heavy_paint", "light_paint"].map(|name| report.shader(name));
+        assert!(heavy.gpu_ns > light.gpu_ns && !heavy.estimated, "{heavy:?} {light:?}");
+    });
+}
+
+#[test]
+fn a_pass_that_its_draws_cannot_explain_is_shared_out_as_an_estimate() {
+    Case::new(Setup::vulkan(1, 0)).quirk(Quirk::DeferredDraws).on_one_driver().run(
+        |gpu| {
+            let canvas = Canvas::shaped(gpu, Shape::plain([64, 32])).with_pass(1);
+            let [heavy, _] = canvas.painters();
+            for _ in 0..3 {
+                canvas.run_pass(|cmd| {
+                    canvas.bind(cmd, heavy);
+                    validated!(gpu.cmd_draw(cmd, 3, 1, 0, 0));
+                });
+            }
+            canvas.output();
+        },
+        |program| {
+            let report = program.record(&["--draws"]).report;
+            let shader = report.shader("heavy_paint");
+            assert!(shader.estimated && shader.gpu_ns > Some(report.passes[0].gpu_ns / 2), "{report:?}");
+            assert!(report.notes.iter().any(|note| note.contains("estimate")), "{:?}", report.notes);
+            let answer = program.run(program.command_under(&["profile", "-o", "profile", "--top", "1"])).succeeded();
+            assert!(answer.stderr.contains("heavy_paint (fragment): an estimated "), "{answer}");
+        },
     );
 }

@@ -51,6 +51,58 @@ fn an_exit_with_nothing_destroyed() {
     );
 }
 
+const HANDLER_STATUS: i32 = 42;
+
+fn exit_on_sigterm() {
+    extern "C" fn exit(_: i32) {
+        process::exit(HANDLER_STATUS);
+    }
+    // SAFETY: `exit` is not meant for signal handlers, but programs do call it there, and these tests choose the moment.
+    unsafe { libc::signal(libc::SIGTERM, exit as *const () as libc::sighandler_t) };
+}
+
+#[test]
+fn an_exit_from_a_signal_handler_leaves_a_complete_trace() {
+    Case::new(Setup::vulkan(1, 0)).run(
+        |gpu| {
+            one_round(gpu);
+            if env::var_os(ENDING).is_some() {
+                exit_on_sigterm();
+                // SAFETY: `raise` touches no memory.
+                unsafe { libc::raise(libc::SIGTERM) };
+            }
+        },
+        |program| {
+            let outcome = program.with_variable(ENDING, "exit").under(RECORD).exited_with(HANDLER_STATUS);
+            let report = Recording::read(program, outcome).report;
+            assert!(report.complete);
+            assert_rounds(&report, 1);
+        },
+    );
+}
+
+/// The only wait for a fence is the layer's, in `vkDestroyDevice`, while it holds the lock that its exit handler takes.
+#[test]
+fn an_exit_from_a_signal_handler_that_interrupts_the_layer_does_not_hang() {
+    Case::new(Setup::vulkan(1, 0)).quirk(Quirk::SignalWhileWaiting).run(
+        |gpu| {
+            exit_on_sigterm();
+            let planted = Planted::new(gpu);
+            let round = [planted.recorded_round()];
+            let batch = vk::SubmitInfo::builder().command_buffers(&round);
+            validated!(gpu.queue_submit(gpu.queue, &[batch], vk::Fence::null())).unwrap();
+            validated!(gpu.queue_wait_idle(gpu.queue)).unwrap();
+            planted.output();
+        },
+        |program| {
+            let (enabled, _) = without_launcher(program);
+            let outcome = enabled.run(enabled.command()).exited_with(HANDLER_STATUS);
+            program.assert_same_output(&outcome);
+            assert!(!Recording::read(program, outcome).report.complete);
+        },
+    );
+}
+
 #[test]
 fn a_crash_or_a_kill_leaves_what_had_finished() {
     Case::new(Setup::vulkan(1, 0)).run(

@@ -10,9 +10,11 @@ use shaderprof_suite::parts::read_only;
 use shaderprof_suite::prelude::*;
 use shaderprof_suite::shaderprof_binary;
 
-use crate::support::planted::{Planted, assert_rounds, one_round, records_rounds};
+use crate::support::planted::{Planted, assert_rounds, idle_dispatches, one_round, records_rounds};
 use crate::support::timeline::{of_category, sound_slices};
-use crate::support::{binary_semaphore, execute_batches, submit2_setup, timeline_semaphore};
+use crate::support::{
+    binary_semaphore, execute_batches, record_secondary, submit2_setup, timeline_semaphore, timeline_setup,
+};
 
 /// The release of the validation layer that knows Vulkan 1.4.
 const VULKAN_1_4_VALIDATION: u32 = 303;
@@ -170,6 +172,43 @@ fn each_queue_has_its_own_track() {
             planted.output();
         },
         |program| assert_rounds_on_tracks(&program.record(&[]), 8, 2),
+    );
+}
+
+/// Two executions at once share the secondary's queries, so neither's times can be trusted.
+#[test]
+fn one_secondary_on_two_queues_is_timed_only_while_they_take_turns() {
+    Case::new(timeline_setup()).quirk(Quirk::SeveralQueues).run(
+        |gpu| {
+            let queues = [0, 1].map(|index| validated!(gpu.get_device_queue(0, index)));
+            let secondary = [record_secondary(gpu, |cmd| idle_dispatches(gpu, cmd, 3))];
+            let primary = || [gpu.record(|cmd| validated!(gpu.cmd_execute_commands(cmd, &secondary)))];
+            let take_turns = || queues.iter().for_each(|&queue| gpu.wait(gpu.submit_to(queue, &primary())));
+            take_turns();
+
+            let gate = [timeline_semaphore(gpu)];
+            for queue in queues {
+                let (buffers, mut values) =
+                    (primary(), vk::TimelineSemaphoreSubmitInfo::builder().wait_semaphore_values(&[1]));
+                let batch = vk::SubmitInfo::builder()
+                    .wait_semaphores(&gate)
+                    .wait_dst_stage_mask(&[vk::PipelineStageFlags::ALL_COMMANDS])
+                    .command_buffers(&buffers)
+                    .push_next(&mut values);
+                validated!(gpu.queue_submit(queue, &[batch], vk::Fence::null())).unwrap();
+            }
+            validated!(gpu.signal_semaphore(&vk::SemaphoreSignalInfo::builder().semaphore(gate[0]).value(1))).unwrap();
+            validated!(gpu.device_wait_idle()).unwrap();
+
+            take_turns();
+            output(b"ran");
+        },
+        |program| {
+            let report = program.record(&[]).report;
+            let [untimed] = &report.untimed_reasons[..] else { panic!("{:?}", report.untimed_reasons) };
+            assert!(untimed.reason.contains("two queues"), "{untimed:?}");
+            assert_eq!((report.dispatches, report.untimed), (18, 6));
+        },
     );
 }
 

@@ -1,0 +1,157 @@
+//! Summaries and diffs of made-up traces.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use shaderprof_trace::{LabelScope, Program, Sliced, Stage, Timing, Work, WorkKind, Writer};
+use tempfile::TempDir;
+
+use crate::Summary;
+use crate::diff::{Diff, Recorded};
+
+const QUEUE: u64 = 1;
+const PROGRAM: u64 = 2;
+
+struct Trace {
+    path: PathBuf,
+    writer: Writer,
+    now: u64,
+    _folder: TempDir,
+}
+
+impl Trace {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("t.pftrace");
+        let mut writer = Writer::open(&path, "test", None, false).unwrap();
+        writer.add_queue(QUEUE, "queue".into());
+        let stage = Stage { stage: "fragment".into(), entry_point: "paint".into(), ..Stage::default() };
+        writer.add_program(Program { id: PROGRAM, stages: vec![stage], ..Program::default() });
+        Self { path, writer, now: 0, _folder: folder }
+    }
+
+    fn add(&mut self, kind: WorkKind, subject: u64, size: [u32; 3], nanoseconds: u64) {
+        let timing = Timing::Span { start: self.now, end: self.now + nanoseconds };
+        self.writer.work(QUEUE, &Work { kind, subject, dispatch_id: 0, size, count: 1, timing });
+        self.now += nanoseconds;
+    }
+
+    fn labelled(&mut self, name: &str, inside: impl FnOnce(&mut Self)) {
+        self.writer.label(QUEUE, LabelScope::Commands, Some(name.into()));
+        inside(self);
+        self.writer.label(QUEUE, LabelScope::Commands, None);
+    }
+
+    /// A pass with two draws of this length, in a label called `inner`.
+    fn pass(&mut self, pass_ns: u64, draw_ns: u64) {
+        let start = self.now;
+        self.add(WorkKind::Pass, 0, [8, 8, 1], pass_ns);
+        self.now = start;
+        self.labelled("inner", |trace| (0..2).for_each(|_| trace.add(WorkKind::Draw, PROGRAM, [0; 3], draw_ns)));
+        self.writer.end_pass(QUEUE);
+        self.now = start + pass_ns;
+    }
+
+    fn summary(&mut self) -> Summary {
+        self.writer.flush(true).unwrap();
+        Summary::of_trace(&self.path).unwrap()
+    }
+}
+
+fn fields<const N: usize>(row: &Value, names: [&str; N]) -> Value {
+    names.iter().map(|name| row[name].clone()).collect()
+}
+
+#[test]
+fn a_label_says_what_kinds_of_work_it_holds() {
+    let mut trace = Trace::new();
+    trace.labelled("frame", |trace| {
+        for _ in 0..40 {
+            trace.add(WorkKind::Copy, 0, [0; 3], 10);
+            trace.pass(100, 40);
+        }
+    });
+    let summary = trace.summary();
+    let text = summary.full().to_string();
+    let (_, labels) = text.split_once("\nlabel").unwrap();
+    assert!(
+        labels.contains("frame    40 passes, 40 copies and builds") && labels.contains("inner  80 draws"),
+        "{text}"
+    );
+    let row = |index: usize| fields(&json!(summary)["labels"][index], ["passes", "commands", "draws", "gpu_ns"]);
+    assert_eq!([row(0), row(1)], [json!([40, 40, 0, 4400]), json!([0, 0, 80, 3200])]);
+}
+
+#[test]
+fn estimates_are_marked_in_the_tables_and_left_out_of_the_timeline() {
+    let mut trace = Trace::new();
+    trace.pass(1_000_000, 10);
+    trace.pass(1_000_000, 400_000);
+    let summary = trace.summary();
+    let document = json!(summary);
+    for row in [&document["shaders"][0], &document["labels"][0]] {
+        assert_eq!(fields(row, ["gpu_ns", "estimated", "estimated_ns"]), json!([1_800_000, true, 1_000_000]));
+    }
+    assert_eq!(fields(&document["passes"][0], ["gpu_ns", "estimated"]), json!([2_000_000, null]));
+    let text = summary.full().to_string();
+    assert!(text.matches("~1.80 ms  ~90.0%").count() == 2 && text.contains("In 1 of 2 passes"), "{text}");
+
+    let mut slices = Vec::new();
+    let visited = shaderprof_trace::slices(&trace.path, |slice| {
+        slices.push(match slice.of {
+            Sliced::Work { kind, .. } => format!("{kind:?} {}", slice.duration_ns),
+            Sliced::Label { name, .. } => format!("{name} {}", slice.duration_ns),
+        });
+    });
+    visited.unwrap();
+    assert_eq!(slices, ["Pass 1000000", "Pass 1000000", "Draw 400000", "Draw 400000", "inner 800000"]);
+}
+
+#[test]
+fn one_stray_pass_among_many_marks_nothing() {
+    let mut trace = Trace::new();
+    trace.pass(1_000_000, 10);
+    (0..99).for_each(|_| trace.pass(1_000_000, 500_000));
+    let summary = trace.summary();
+    assert_eq!(fields(&json!(summary)["shaders"][0], ["estimated", "estimated_ns"]), json!([false, 1_000_000]));
+    assert!(!summary.full().to_string().contains('~'));
+}
+
+#[test]
+fn a_diff_judges_the_pass_and_not_the_estimates() {
+    let [old, new] = [1_000_000, 3_000_000].map(|pass_ns| {
+        let mut trace = Trace::new();
+        (0..20).for_each(|_| trace.pass(pass_ns, 10));
+        trace.summary();
+        Recorded::of_trace(&trace.path).unwrap()
+    });
+    let diff = Diff::of(&old, &new, Some(10.0));
+    let document = json!(diff);
+    assert_eq!(fields(&document["shaders"][0], ["verdict", "ratio"]), json!(["unknown", null]));
+    assert_eq!(document["shaders"][0]["new"]["estimated"], true);
+    assert_eq!(document["passes"][0]["regression"], true);
+    assert!(diff.text(false).to_string().contains("paint ~"));
+}
+
+#[test]
+fn every_table_is_cut_to_its_costliest_rows_unless_all_are_asked_for() {
+    const ROWS: u64 = 1000;
+    let mut trace = Trace::new();
+    for index in 1..=ROWS {
+        let stage = Stage { stage: "compute".into(), hash: index, ..Stage::default() };
+        trace.writer.add_program(Program { id: 10 + index, stages: vec![stage], ..Program::default() });
+        trace.labelled(&format!("step {index}."), |trace| trace.pass(index, 0));
+        trace.add(WorkKind::Dispatch, 10 + index, [1; 3], 1);
+        trace.add(WorkKind::Dispatch, 11, [index as u32; 3], 1);
+    }
+    let summary = trace.summary();
+    let (cut, uncut) = (summary.full().to_string(), summary.uncut().to_string());
+    assert!(cut.lines().count() < 350 && uncut.lines().count() > 5 * ROWS as usize, "{cut}");
+    assert_eq!((cut.matches("step 1000.").count(), cut.matches("step 1.").count()), (2, 0), "{cut}");
+    assert_eq!((cut.matches("report --full").count(), uncut.matches("--full").count()), (3, 0), "{cut}");
+
+    let recorded = Recorded::of_trace(&trace.path).unwrap();
+    let diff = Diff::of(&recorded, &recorded, None);
+    let [cut, uncut] = [false, true].map(|full| diff.text(full).to_string().lines().count());
+    assert!(cut < 220 && uncut > 2 * ROWS as usize, "{cut} and {uncut} lines");
+}
