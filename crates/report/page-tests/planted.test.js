@@ -1,6 +1,7 @@
 // Pages of known figures, whose every name is markup.
 
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { test } from "node:test";
 import { MARKUP, PLANTED, SHADERPROF, currentLine, hoverLines, pixels, press, run, withPage } from "./support.js";
 
@@ -50,6 +51,17 @@ test("labels open into their shaders, and passes have a table", () => withPage("
   await page.getByRole("button", { name: "Passes" }).click();
   assert.deepEqual([await cells(page, 1), await cells(page, 5)], [[`pass ${MARKUP}`], ["500 µs"]]);
 }));
+
+test("times that are shares of a pass are marked as estimates", () => {
+  const trace = join(import.meta.dirname, "../../cli/tests/formats/v1-deferred-draws.pftrace");
+  run(SHADERPROF, "report", trace, "--html", "estimates.html");
+  return withPage("estimates.html", async (page) => {
+    assert.match(await page.locator("h1").innerText(), /^raymarch.frag takes an estimated 99.8%/);
+    assert.deepEqual(await cells(page, 5), ["~457 ms", "~457 ms"]);
+    await page.getByRole("button", { name: "Passes" }).click();
+    assert.deepEqual(await cells(page, 5), ["457 ms"]);
+  });
+});
 
 test("the timeline names its slices, zooms and pans", () => withPage("report.html", async (page) => {
   const [canvas, status, range] = ["canvas", ".status", ".range"].map((part) => page.locator(`#timeline ${part}`));

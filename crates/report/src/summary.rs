@@ -150,8 +150,8 @@ impl Summary {
             let passes: u64 = self.passes.iter().map(|pass| pass.figures.calls).sum();
             let note = format!(
                 "In {estimated_passes} of {}, the draws' own times explain less than half of the pass's. Either the \
-                 driver defers rasterising, or the pass mostly clears, loads or resolves. Those draws have a share of \
-                 their pass's time instead, which is an estimate and is marked ~. The passes' times are measured.",
+                 driver defers rasterising, or the pass mostly does other work, such as clearing. Those draws have a \
+                 share of their pass's time instead, which is an estimate and is marked ~. The passes' times are measured.",
                 counted(passes, "pass", "passes")
             );
             self.notes.insert(0, note);

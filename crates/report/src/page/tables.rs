@@ -85,10 +85,13 @@ impl Labels {
             contents.sort_by_key(|(_, tally)| Reverse(tally.durations.total()));
             let contents = cut(contents.into_iter().map(|(subject, tally)| content(subject, tally)), limit);
             let (name, parent) = (outer.pop(), places.get(&outer));
+            let kinds = label.work.phrases();
             json!({
                 "name": name,
                 "parent": parent,
-                "work": label.work.phrases().join(", "),
+                "work": kinds.join(", "),
+                // A sum of passes and copies, say, is not how often anything ran.
+                "calls": (kinds.len() == 1).then_some(label.calls),
                 "gpu_ns": label.gpu_ns,
                 "estimated": Estimate::is_marked(label.estimate),
                 "contents": contents,

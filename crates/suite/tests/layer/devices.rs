@@ -21,7 +21,8 @@ fn doctor_and_a_report_agree_on_calibration_even_for_vulkan_1_0() {
         let abilities = findings["devices"][0]["abilities"].as_array().unwrap();
         let calibration = abilities.iter().find(|ability| ability["name"] == "calibration").unwrap();
         let notes = program.record(&[]).report.notes;
-        let is_denied = notes.iter().any(|note| note.contains("no clock calibration"));
+        let is_denied =
+            notes.iter().any(|note| note.contains("calibration") && !note.contains("offers clock calibration"));
         assert_eq!(calibration["available"], !is_denied, "{notes:?}");
     });
 }

@@ -9,8 +9,8 @@ import { swatch } from "./selection.js";
 /**
  * @typedef {object} Row
  * @property {string} name
- * @property {Omit<Figures, "calls"> & { calls?: number }} figures
- * @property {string} [work] What is inside a label, which has no calls of its own.
+ * @property {Omit<Figures, "calls"> & { calls: number | null }} figures
+ * @property {string} [work] What is inside a label.
  * @property {string | null} [hash] A shader's.
  * @property {string | null} [stage]
  * @property {number} [colour] If it is not its shader's.
@@ -113,7 +113,7 @@ export class CostTable {
     };
     const rest = hidden > 0
       ? button(`Show ${hidden > MORE_ROWS ? `${MORE_ROWS} of ` : ""}${whole(hidden)} more`, more, { class: "link" })
-      : list.omitted > 0 && `${whole(list.omitted)} more that cost less are left out. shaderprof report --full lists them.`;
+      : list.omitted > 0 && `${whole(list.omitted)} cheaper ones are left out. shaderprof report --full lists them.`;
     const cell = element("td", { class: "rest", colspan: this.columns.length, style: `--depth: ${depth}` }, rest);
     if (rest) this.body.append(element("tr", {}, cell));
   }
@@ -126,7 +126,7 @@ export class CostTable {
     const width = (100 * (gpu_ns ?? 0)) / this.longestNs;
     const bar = element("span", { style: `width: ${width}%; background: var(--series-${this.colour(row)})` });
     const spread = [median_ns, p95_ns].map((value) => (value === undefined ? "" : mark + time(value)));
-    const count = calls === undefined ? "" : whole(calls);
+    const count = calls == null ? "" : whole(calls);
     const figures = [...(this.hasSizes ? [row.size] : []), count, ...spread, mark + time(gpu_ns)];
     return element("tr", { class: depth > 0 ? "inner" : undefined },
       element("th", { scope: "row", style: `--depth: ${depth}` }, this.name(row)),

@@ -29,6 +29,8 @@ interface Label extends Omit<Figures, "calls"> {
   name: string;
   /** Such as "40 passes, 2 dispatches". */
   work: string;
+  /** Null if the work is of several kinds. */
+  calls: number | null;
   parent: number | null;
   contents: Rows<Figures & { name: string; hash: string | null; stage: string | null }>;
 }
