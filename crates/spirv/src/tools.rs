@@ -1,7 +1,7 @@
 //! SPIRV-Tools and SPIRV-Cross, run as external programs. Only text and validation need them.
 
-use std::io::{self, Seek, Write};
-use std::process::Command;
+use std::io::{self, Write};
+use std::process::{Command, Stdio};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ToolError {
@@ -14,14 +14,17 @@ pub enum ToolError {
 }
 
 fn run(tool: &'static str, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, ToolError> {
-    // A file, not a pipe: a tool that prints while it reads cannot deadlock with us.
-    let stdin = tempfile::tempfile().and_then(|mut file| {
-        file.write_all(input)?;
-        file.rewind()?;
-        Ok(file)
+    let mut command = Command::new(tool);
+    command.args(arguments).arg("-").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let output = command.spawn().and_then(|mut child| {
+        let stdin = child.stdin.take();
+        std::thread::scope(|scope| {
+            // A tool may print before it has read everything. If it stops reading, its status says why.
+            std::thread::Builder::new().spawn_scoped(scope, || stdin.map(|mut stdin| stdin.write_all(input)))?;
+            child.wait_with_output()
+        })
     });
-    let stdin = stdin.map_err(|error| ToolError::Io(tool, error))?;
-    match Command::new(tool).args(arguments).arg("-").stdin(stdin).output() {
+    match output {
         Ok(output) if output.status.success() => Ok(output.stdout),
         Ok(output) => Err(ToolError::Rejected(tool, String::from_utf8_lossy(&output.stderr).trim().to_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err(ToolError::Missing(tool)),
