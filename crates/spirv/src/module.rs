@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, MemoryModel, Op};
 
-use crate::Error;
+use crate::{Error, decoration_groups};
 
 pub type Id = u32;
 
@@ -89,14 +89,7 @@ impl Instruction {
             Some(Op::Name | Op::MemberName) => 7,
             Some(Op::ModuleProcessed) => 8,
             Some(
-                Op::Decorate
-                | Op::MemberDecorate
-                | Op::DecorationGroup
-                | Op::GroupDecorate
-                | Op::GroupMemberDecorate
-                | Op::DecorateId
-                | Op::DecorateString
-                | Op::MemberDecorateString,
+                Op::Decorate | Op::MemberDecorate | Op::DecorateId | Op::DecorateString | Op::MemberDecorateString,
             ) => 9,
             _ => LAST_SECTION,
         }
@@ -188,6 +181,7 @@ impl Module {
         if in_function || module.code.is_empty() {
             return Err(Error::Cut(bytes.len()));
         }
+        decoration_groups::expand(&mut module.globals)?;
         Ok(module)
     }
 
@@ -202,6 +196,12 @@ impl Module {
         ];
         let (code, declared) = Default::default();
         (Self { version: Version(1, 0), generator: 0, bound: MAIN + 1, globals, code, declared }, MAIN)
+    }
+
+    /// naga writes its registered number in the half of the word that is meant for a version.
+    pub(crate) fn is_from_naga(&self) -> bool {
+        const NAGA: u32 = 28;
+        self.generator == NAGA || self.generator >> 16 == NAGA
     }
 
     /// A copy without the functions.

@@ -72,6 +72,7 @@ hooks! {
             }
         };
         if result != vk::Result::SUCCESS {
+            guard(|| on_own_stack(|| Session::report_failed_instance(result)));
             return result;
         }
         let handle = *handle;

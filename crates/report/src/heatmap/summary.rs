@@ -12,8 +12,10 @@ use crate::table::{counted, percent};
 
 /// Cells below this multiple of the median are ordinary.
 const EVEN_RATIO: f64 = 1.5;
+/// Among cells that are too short for the clock, a few below this multiple of its limit may only have had cold caches.
+const COLD_RATIO: f64 = 100.0;
 
-/// The figures are of the touched cells, and null if there is none.
+/// The figures are of the touched cells. They are null if there is none, or if they are too short for the clock.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HeatmapSummary {
     pub shader: String,
@@ -24,11 +26,15 @@ pub struct HeatmapSummary {
     pub executions: u64,
     pub ns_per_tick: Option<f64>,
     pub touched: u64,
+    /// The least that the clock can measure in one cell.
+    pub shortest_ticks: f64,
+    /// At least half of the touched cells take less than `shortest_ticks`.
+    pub too_short: bool,
     pub median_ticks: Option<f64>,
     pub slowest_ticks: Option<f64>,
     /// x and y.
     pub slowest_at: Option<[u32; 2]>,
-    /// The slowest over the median.
+    /// The slowest over the median. If `too_short`, it is a lower bound, and is given only beside a hottest area.
     pub imbalance: Option<f64>,
     /// The 99th percentile over the median, which one pre-empted cell of many does not move.
     pub p99_imbalance: Option<f64>,
@@ -40,9 +46,15 @@ pub struct HeatmapSummary {
 
 impl HeatmapSummary {
     pub(super) fn new(map: &Heatmap) -> Self {
-        let levels = Levels::of(&map.ticks);
-        let hottest = levels.and_then(|levels| area::hottest(map, &levels));
-        let slowest = levels.and_then(|levels| map.ticks.iter().position(|&ticks| f64::from(ticks) == levels.slowest));
+        let levels = Levels::of(map);
+        let measured = levels.filter(|levels| levels.measured(levels.median).is_some());
+        let has_real_work =
+            |levels: &Levels| levels.high > levels.shortest || levels.slowest > COLD_RATIO * levels.shortest;
+        let hottest = measured.or(levels.filter(has_real_work)).and_then(|levels| area::hottest(map, &levels));
+        // A median that is too short has been raised to the clock's limit, which makes these ratios lower bounds.
+        let compared = measured.or(hottest.and(levels));
+        let slowest = levels.and_then(|levels| levels.measured(levels.slowest));
+        let slowest_index = slowest.and_then(|slowest| map.ticks.iter().position(|&ticks| f64::from(ticks) == slowest));
         let width = map.width.max(1) as usize;
         Self {
             shader: map.shader.clone(),
@@ -53,13 +65,15 @@ impl HeatmapSummary {
             executions: map.executions,
             ns_per_tick: map.ns_per_tick,
             touched: levels.map_or(0, |levels| levels.touched as u64),
-            median_ticks: levels.map(|levels| levels.median),
-            slowest_ticks: levels.map(|levels| levels.slowest),
-            slowest_at: slowest.map(|index| [(index % width) as u32, (index / width) as u32]),
-            imbalance: levels.map(|levels| levels.slowest / levels.median),
-            p99_imbalance: levels.map(|levels| levels.p99 / levels.median),
+            shortest_ticks: levels.map_or(0.0, |levels| levels.shortest),
+            too_short: levels.is_some() && measured.is_none(),
+            median_ticks: measured.map(|levels| levels.median),
+            slowest_ticks: slowest,
+            slowest_at: slowest_index.map(|index| [(index % width) as u32, (index / width) as u32]),
+            imbalance: compared.map(|levels| levels.slowest / levels.median),
+            p99_imbalance: compared.map(|levels| levels.p99 / levels.median),
             hottest,
-            even: hottest.is_none() && levels.is_some_and(|levels| levels.high < EVEN_RATIO * levels.median),
+            even: hottest.is_none() && measured.is_some_and(|levels| levels.high < EVEN_RATIO * levels.median),
         }
     }
 }
@@ -79,28 +93,44 @@ impl fmt::Display for HeatmapSummary {
         let (one, many) = (self.cell.name(), self.cell.plural());
         let extent = extent(self.width, self.height, self.cell, self.executions);
         writeln!(formatter, "Heatmap of {}: {extent}", printable(&self.shader))?;
-        let (Some(median), Some(slowest), Some([x, y]), Some(imbalance), Some(p99)) =
-            (self.median_ticks, self.slowest_ticks, self.slowest_at, self.imbalance, self.p99_imbalance)
-        else {
+        if self.touched == 0 {
             return writeln!(formatter, "  No {one} was touched.");
-        };
+        }
+        let amount = |ticks| amount(ticks, self.ns_per_tick);
         let cells = f64::from(self.width) * f64::from(self.height);
         let touched = counted(self.touched, one, many);
         writeln!(formatter, "  Touched       {touched} ({})", percent(Some(self.touched as f64 / cells)))?;
-        writeln!(formatter, "  Median        {}", amount(median, self.ns_per_tick))?;
-        writeln!(formatter, "  Slowest       {} at x {x}, y {y}", amount(slowest, self.ns_per_tick))?;
-        writeln!(formatter, "  Imbalance     {imbalance:.2}x slowest over median, {p99:.2}x at the 99th percentile")?;
-        let hottest = match self.hottest {
-            Some(area) => format!(
-                "{}, {}: {} of the time in {} of the touched {many}",
+        let too_short = || {
+            format!(
+                "too short to map: under {}, the least that the clock can measure here",
+                amount(self.shortest_ticks)
+            )
+        };
+        writeln!(formatter, "  Median        {}", self.median_ticks.map_or_else(too_short, amount))?;
+        if let Some((slowest, [x, y])) = self.slowest_ticks.zip(self.slowest_at) {
+            writeln!(formatter, "  Slowest       {} at x {x}, y {y}", amount(slowest))?;
+        }
+        let at_least = if self.too_short { "at least " } else { "" };
+        let imbalance = match self.imbalance.zip(self.p99_imbalance) {
+            Some((slowest, p99)) => {
+                format!("{at_least}{slowest:.2}x slowest over median, {at_least}{p99:.2}x at the 99th percentile")
+            }
+            None => "unknown".into(),
+        };
+        writeln!(formatter, "  Imbalance     {imbalance}")?;
+        let hottest = match (self.hottest, self.imbalance) {
+            (Some(area), _) => format!(
+                "{}, {}: {}{} of the time in {} of the touched {many}",
                 span('x', area.x, area.width),
                 span('y', area.y, area.height),
+                if self.too_short { "roughly " } else { "" },
                 percent(Some(area.share)),
                 percent(Some(area.cell_share)),
             ),
-            None if !self.even => format!("none: the slow {many} are scattered"),
-            None if imbalance < EVEN_RATIO => "none: the map is even".into(),
-            None => format!("none: the map is even, apart from a few {many}"),
+            (None, None) => "none that the clock can show".into(),
+            (None, Some(_)) if !self.even => format!("none: the slow {many} are scattered"),
+            (None, Some(..EVEN_RATIO)) => "none: the map is even".into(),
+            (None, Some(_)) => format!("none: the map is even, apart from a few {many}"),
         };
         writeln!(formatter, "  Hottest area  {hottest}")
     }
