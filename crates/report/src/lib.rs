@@ -8,13 +8,17 @@ mod dispatches;
 mod durations;
 pub mod heatmap;
 mod inside;
+mod labels;
 pub mod page;
 mod probed;
 mod replay;
 mod summary;
 mod summary_probes;
+#[cfg(test)]
+mod summary_tests;
 mod summary_text;
 mod table;
+mod tally;
 
 pub use costliest::Costly;
 pub use dispatches::DispatchList;
