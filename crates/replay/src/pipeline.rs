@@ -96,6 +96,11 @@ fn enumerate<T: Clone + Default>(query: impl Fn(*mut u32, *mut T) -> vk::Result)
     Ok(list)
 }
 
+/// NVIDIA's driver sets bit 36 of a shader's local memory size, whose bytes are in the low word.
+fn unsigned_value(name: &str, value: u64) -> f64 {
+    if name == "Local Memory Size" { f64::from(value as u32) } else { value as f64 }
+}
+
 /// For a pipeline that was made with `pipelineExecutableInfo` enabled.
 pub(crate) fn statistics(context: &Context, pipeline: vk::Pipeline) -> Result<Vec<Statistic>> {
     type Format = vk::PipelineExecutableStatisticFormatKHR;
@@ -121,11 +126,22 @@ pub(crate) fn statistics(context: &Context, pipeline: vk::Pipeline) -> Result<Ve
                 match statistic.format {
                     Format::BOOL32 => statistic.value.b32.into(),
                     Format::INT64 => statistic.value.i64 as f64,
-                    Format::UINT64 => statistic.value.u64 as f64,
+                    Format::UINT64 => unsigned_value(&statistic.name.to_string(), statistic.value.u64),
                     _ => statistic.value.f64,
                 }
             },
         }));
     }
     Ok(statistics)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_local_memory_size_loses_its_high_word() {
+        assert_eq!(unsigned_value("Local Memory Size", 1 << 36 | 4096), 4096.0);
+        assert_eq!(unsigned_value("Cycles", 1 << 36), 68_719_476_736.0);
+    }
 }

@@ -309,18 +309,31 @@ impl Builder {
         self.math(op, &[&[word, self.atomic_scope], semantics, operands].concat())
     }
 
-    /// Adds to a 64-bit sum with 32-bit atomics and a carry. Most lanes have nothing to add.
-    pub fn add_wide(&mut self, buffer: Id, index: Id, amount: Id) {
-        let has_any = self.test_with(Op::INotEqual, amount, 0);
+    /// Adds to consecutive 64-bit sums with 32-bit atomics and carries. Most lanes have nothing to add.
+    ///
+    /// No atomic waits for the result of another, since on a GPU each result takes about half a microsecond.
+    pub fn add_wide(&mut self, buffer: Id, index: Id, amounts: &[Id]) {
+        let Some(any) = amounts.iter().copied().reduce(|any, next| self.math(Op::BitwiseOr, &[any, next])) else {
+            return;
+        };
+        let has_any = self.test_with(Op::INotEqual, any, 0);
         self.when(has_any, |b| {
-            let low = b.word(buffer, index, 0);
-            let before = b.atomic(Op::AtomicIAdd, low, &[amount]);
-            let after = b.math(Op::IAdd, &[before, amount]);
-            let carries = b.test(Op::ULessThan, &[after, amount]);
-            b.when(carries, |b| {
-                let (high, one) = (b.word(buffer, index, 1), b.constant(1));
-                b.atomic(Op::AtomicIAdd, high, &[one]);
-            });
+            let add = |b: &mut Self, offset: u32, amount: Id| {
+                let word = b.word(buffer, index, offset);
+                b.atomic(Op::AtomicIAdd, word, &[amount])
+            };
+            let earlier: Vec<Id> = amounts.iter().zip((0..).step_by(2)).map(|(&sum, low)| add(b, low, sum)).collect();
+            let carry = |(&before, &amount): (&Id, &Id)| {
+                let after = b.math(Op::IAdd, &[before, amount]);
+                b.test(Op::ULessThan, &[after, amount])
+            };
+            let carries: Vec<Id> = earlier.iter().zip(amounts).map(carry).collect();
+            for (carries, high) in carries.into_iter().zip((1..).step_by(2)) {
+                b.when(carries, |b| {
+                    let one = b.constant(1);
+                    add(b, high, one);
+                });
+            }
         });
     }
 }

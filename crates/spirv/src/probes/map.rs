@@ -96,7 +96,7 @@ impl MapProbe {
             b.when(is_found, |b| {
                 let address = [0, 1].map(|half| b.load_word(directory, entry, MapEntry::ADDRESS + half));
                 let (map, index) = (b.words_at(address), b.math_with(Op::IMul, cell, 2));
-                b.add_wide(map, index, ticks);
+                b.add_wide(map, index, &[ticks]);
                 if stage.has_workgroups() {
                     // Every cell has as many subgroups as the first, which counts for all so that they share no atomic.
                     let is_first_cell = b.test_with(Op::IEqual, cell, 0);
@@ -104,7 +104,7 @@ impl MapProbe {
                     let for_all = b.or_zero(counts, cells);
                     let readings = b.math(Op::IAdd, &[for_all, pauses]);
                     let index = b.math_with(Op::IAdd, entry, MapEntry::READINGS);
-                    b.add_wide(directory, index, readings);
+                    b.add_wide(directory, index, &[readings]);
                 }
             });
             let Some(is_first) = is_first else { return };

@@ -16,6 +16,8 @@ use crate::{Error, Id, Module, Stage, Structure};
 /// because lavapipe 22.3 ends every loop once a shader has made 65,535 iterations.
 const MAX_UNROLLED_SUMS: usize = 32;
 const SUMS_IN_ROUND: usize = 16;
+/// Each atomic that is in flight holds a register.
+const SUMS_AT_ONCE: usize = 8;
 
 pub(super) struct Rewriter<'a> {
     structure: &'a Structure,
@@ -233,14 +235,11 @@ impl<'a> Rewriter<'a> {
         };
         let slot = b.math_with(Op::UMod, place, self.layout.slots);
         let first_word = b.math_with(Op::IMul, slot, self.layout.slot_words());
-        let add = b.function([b.uint; 3], |b, [first_word, offset, amount]| {
-            let (buffer, index) = (b.buffer(address), b.math(Op::IAdd, &[first_word, offset]));
-            b.add_wide(buffer, index, amount);
-        });
+        let buffer = b.buffer(address);
         if sums.len() <= MAX_UNROLLED_SUMS {
-            for (&sum, offset) in sums.iter().zip((0..).step_by(2)) {
-                let offset = b.constant(offset);
-                b.call(&[add, first_word, offset, sum]);
+            for (sums, offset) in sums.chunks(SUMS_AT_ONCE).zip((0..).step_by(2 * SUMS_AT_ONCE)) {
+                let index = b.math_with(Op::IAdd, first_word, offset);
+                b.add_wide(buffer, index, sums);
             }
             return;
         }
@@ -255,10 +254,12 @@ impl<'a> Rewriter<'a> {
                 let is_now = b.test_with(Op::IEqual, current, index);
                 b.when(is_now, |b| values.iter().zip(sums).for_each(|(&value, &sum)| b.store(value, sum)));
             }
-            let first = b.math_with(Op::IMul, current, 2 * SUMS_IN_ROUND as u32);
+            let offset = b.math_with(Op::IMul, current, 2 * SUMS_IN_ROUND as u32);
+            let first = b.math(Op::IAdd, &[first_word, offset]);
             for (&value, place) in values.iter().zip((0..).step_by(2)) {
-                let (offset, sum) = (b.math_with(Op::IAdd, first, place), b.load(value));
-                b.call(&[add, first_word, offset, sum]);
+                // One at a time, because the last round's spare values are zeros that lie past the slot's end.
+                let (index, sum) = (b.math_with(Op::IAdd, first, place), b.load(value));
+                b.add_wide(buffer, index, &[sum]);
             }
             let done = b.update(round, Op::IAdd, one);
             b.test_with(Op::ULessThan, done, rounds.len() as u32)

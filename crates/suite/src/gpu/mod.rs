@@ -26,7 +26,7 @@ static ENTRY: LazyLock<Entry> = LazyLock::new(|| {
     unsafe { Entry::new(LibloadingLoader::new(LIBRARY).unwrap()).unwrap() }
 });
 
-/// An instance and a device, with every queue that it offers. Dropping it destroys all that it owns.
+/// An instance and a device, with up to two queues of each family that can compute or copy. Dropping it destroys all that it owns.
 pub struct Gpu {
     pub instance: Instance,
     pub physical: vk::PhysicalDevice,
@@ -68,11 +68,15 @@ impl Gpu {
     ) -> Self {
         setup.require(&instance, physical);
         let families = validated!(instance.get_physical_device_queue_family_properties(physical));
-        let priorities = [1.0; 64];
-        let queues = families.iter().zip(0..).map(|(family, index)| {
+        // A GPU offers dozens of queues, and takes seconds to create them all.
+        let priorities = [1.0; 2];
+        let is_special =
+            vk::QueueFlags::VIDEO_DECODE_KHR | vk::QueueFlags::VIDEO_ENCODE_KHR | vk::QueueFlags::OPTICAL_FLOW_NV;
+        let usual = families.iter().zip(0..).filter(|(family, _)| !family.queue_flags.intersects(is_special));
+        let queues = usual.map(|(family, index)| {
             vk::DeviceQueueCreateInfo::builder()
                 .queue_family_index(index)
-                .queue_priorities(&priorities[..family.queue_count as usize])
+                .queue_priorities(&priorities[..family.queue_count.min(2) as usize])
         });
         let queues: Vec<_> = queues.collect();
         let extensions = pointers(&setup.extensions);

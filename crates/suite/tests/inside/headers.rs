@@ -45,8 +45,10 @@ fn include_unpacks_every_file_and_mends_a_changed_one() {
 
         bench.write("a file", "");
         let blocked = bench.program.with_variable("XDG_CACHE_HOME", bench.program.path("a file"));
-        let outcome = blocked.shaderprof(&["include"]).exited_with(1);
-        assert!(outcome.stdout.is_empty() && outcome.stderr.contains("set XDG_CACHE_HOME"), "{outcome}");
+        let spare = bench.program.path("");
+        let elsewhere = blocked.with_variable("XDG_RUNTIME_DIR", &spare).shaderprof(&["include"]).succeeded().stdout;
+        let folder = Path::new(elsewhere.trim_end());
+        assert!(folder.starts_with(spare) && folder.join("shaderprof.glsl").is_file(), "{elsewhere}");
     });
 }
 
