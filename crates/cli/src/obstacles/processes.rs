@@ -21,13 +21,15 @@ const LOADERS: [&str; 2] = ["libvulkan.so", "libvulkan-"];
 const DRIVERS: [&str; 4] = ["libvulkan_", "libvk_swiftshader", "amdvlk", "libmali"];
 const OTHER_APIS: [(&str, &str); 4] =
     [("libGL.so", "OpenGL"), ("libEGL.so", "OpenGL"), ("libOpenCL.so", "OpenCL"), ("libcuda.so", "CUDA")];
+/// A wrapper such as `xvfb-run` starts one of these beside the program. That it uses OpenGL explains nothing.
+const DISPLAY_SERVERS: [&str; 6] = ["Xvfb", "Xorg", "Xephyr", "Xwayland", "Xvnc", "weston"];
 
 const UNSEEN: [&str; 4] = [
     "the program ended before it used Vulkan, or uses another API; many have a flag that selects Vulkan",
     "there is no Vulkan driver; `shaderprof doctor` shows what is missing",
     "the work was handed to a process that shaderprof did not start, such as Steam, a container or a window that was \
      already open; start that one with the variables that `shaderprof env` prints",
-    "a script or sandbox removed those variables",
+    "a script, a sandbox or the program itself removed those variables",
 ];
 
 /// What has been seen of one executable in one process.
@@ -159,6 +161,7 @@ impl Observer {
                      load; see whether it has an option to use the system's loader"
                 )),
                 Sighting { driver: Some(_), .. } => unexplained.push(executable.clone()),
+                _ if DISPLAY_SERVERS.iter().any(|server| executable.ends_with(server)) => {}
                 Sighting { other_api: Some(api), .. } => {
                     likely.push(format!("{name} uses {api}; many programs have a flag that selects Vulkan"))
                 }

@@ -37,8 +37,8 @@ pub struct Snapshot {
     pid: Pid,
     executable: PathBuf,
     mapped_files: Vec<PathBuf>,
-    /// It was started with the launcher's variables.
-    has_variables: bool,
+    /// It was started without the launcher's variables.
+    lacks_variables: bool,
     /// The layer's folder, if the process cannot see it.
     hidden_folder: Option<PathBuf>,
 }
@@ -50,12 +50,13 @@ impl Snapshot {
         let mut mapped_files: Vec<PathBuf> =
             maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect();
         mapped_files.dedup();
-        let has_variables =
-            read(pid, "environ")?.split('\0').any(|entry| entry.split('=').next() == Some(STATUS_VARIABLE));
+        // A process that sets its own title, as Chromium's do, writes over this text, which then shows nothing.
+        let is_another_variable = |entry: &str| entry.split_once('=').is_some_and(|(name, _)| name != STATUS_VARIABLE);
+        let lacks_variables = read(pid, "environ")?.split_terminator('\0').all(is_another_variable);
         let is_hidden = !as_seen_by(pid, layer_library).exists();
         let hidden_folder = layer_library.parent().filter(|_| is_hidden).map(Path::to_owned);
         let is_the_same = as_seen_by(pid, Path::new("/")).exists() && executable_of(pid)? == executable;
-        is_the_same.then_some(Self { pid, executable, mapped_files, has_variables, hidden_folder })
+        is_the_same.then_some(Self { pid, executable, mapped_files, lacks_variables, hidden_folder })
     }
 
     /// A mapped library whose file name begins in one of these ways.
@@ -79,7 +80,7 @@ impl Snapshot {
             return in_files;
         }
         // Until its C library is mapped, a process may not have been given its environment either.
-        if self.c_library().is_some() && !self.has_variables {
+        if self.c_library().is_some() && self.lacks_variables {
             return Some(format!(
                 "{name} was started without shaderprof's environment variables, as happens after `env -i` or sudo; \
                  move shaderprof inside whatever clears them, or set there what `shaderprof env` prints"

@@ -59,10 +59,10 @@ impl Program {
     pub fn outputs(&self) -> Outputs {
         let executable = self.command.first().and_then(|program| which::which(program).ok());
         // An argument may be `--flag=FILE`. One that only happens to name the output of an earlier run,
-        // as in `-o demo -- shaderprof demo`, is no input.
+        // as in `-o demo -- shaderprof demo`, is no input. A run that was killed early leaves an empty file.
         let parts = self.command.iter().skip(1).flat_map(|word| word.as_bytes().splitn(2, |&byte| byte == b'='));
         let is_input = |path: &&Path| match path.is_file().then(|| FileKind::of(path).ok()).flatten() {
-            Some(FileKind::Trace) | None => false,
+            Some(FileKind::Trace | FileKind::Empty) | None => false,
             Some(FileKind::Capture) => path.extension().is_some(),
             Some(_) => true,
         };

@@ -53,6 +53,19 @@ fn env_appends_but_never_shares_a_trace_with_a_run() {
 }
 
 #[test]
+fn an_output_may_be_named_like_an_argument_unless_that_is_a_file_of_the_users() {
+    with_program(|program| {
+        let script = "
+            touch scene; echo mine >settings
+            for _ in 1 2; do shaderprof record -o scene -- sh -c ./app scene; done
+            fails shaderprof record -o settings -- sh -c ./app app --config=settings";
+        assert_says(&shell(program, script).succeeded(), "settings: it would replace a file that the program is given");
+        assert_eq!(dispatches(program, "scene"), ROUND);
+        assert_eq!(fs::read_to_string(program.path("settings")).unwrap(), "mine\n");
+    });
+}
+
+#[test]
 fn a_killed_capture_leaves_no_file_and_no_lock() {
     with_program(|program| {
         let script = "
@@ -69,9 +82,11 @@ fn a_killed_capture_leaves_no_file_and_no_lock() {
 #[test]
 fn profile_replaces_its_own_files_and_no_others() {
     with_program(|program| {
-        let twice =
-            "mkdir out; echo mine >out/notes; shaderprof profile -o out -- ./app; shaderprof profile -o out -- ./app";
-        shell(program, twice).succeeded();
+        let again = "
+            mkdir out; echo mine >out/notes; shaderprof profile -o out -- ./app
+            rm out/trace.pftrace; shaderprof profile -o out -- ./app
+            rm out/second-run.log; shaderprof profile -o out -- ./app";
+        shell(program, again).succeeded();
         let ours = names_in(program, "out");
         assert!(ours.iter().any(|name| name.ends_with(".spcap")), "{ours:?}");
         let is_replaced = |name: &&String| *name != "notes" && !name.ends_with(".comp");

@@ -59,13 +59,13 @@ fn a_sandbox_loses_no_run() {
 #[test]
 fn a_sandbox_that_hides_too_much_is_named() {
     with_namespaces(|program| {
-        let program = &program.with_variable("XDG_CACHE_HOME", program.path("cache")).with_variable("LINGER", "1");
+        let program = &program.with_variable("XDG_CACHE_HOME", program.path("cache"));
         for (setup, cause) in [
             ("mount -t tmpfs none cache".into(), "runs in a sandbox that hides the layer's folder"),
             (format!("mount -t tmpfs none out; {CLOSE_DESCRIPTORS}"), "but saw no GPU work: the program may not write"),
         ] {
             write_sandbox(program, &setup);
-            assert_says(&shell(program, "shaderprof record -o out/t -- ./sandboxed").exited_with(1), cause);
+            assert_says(&shell(program, "watched shaderprof record -o out/t -- ./sandboxed").exited_with(1), cause);
             assert_eq!(names_in(program, "out"), [""; 0]);
         }
     });

@@ -21,7 +21,7 @@ fn configured(program: &Program, file: &str, contents: Value) -> Program {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, contents.to_string()).unwrap();
     let program = with_drivers_loader(program).with_variable("HOME", program.path("home"));
-    program.with_variable("XDG_DATA_HOME", program.path("home/.local/share")).with_variable("LINGER", "1")
+    program.with_variable("XDG_DATA_HOME", program.path("home/.local/share"))
 }
 
 fn with_override_layer(program: &Program, key: &str, value: Value) -> Program {
@@ -64,16 +64,16 @@ fn filters_and_changed_variables_are_overcome() {
 fn an_override_layers_paths_are_overcome_and_its_blacklist_is_named() {
     unvalidated(|program| {
         let narrowed = with_override_layer(program, "override_paths", json!([program.path("")]));
-        let script = r#"unset LINGER; shaderprof record -o t -- ./app; eval "$(shaderprof env -o t)"; ./app"#;
+        let script = r#"shaderprof record -o t -- ./app; eval "$(shaderprof env -o t)"; ./app"#;
         shell(&narrowed, script).succeeded();
         assert_eq!(dispatches(program, "t"), 2 * ROUND);
 
         let barred = with_override_layer(program, "blacklisted_layers", json!([OURS]));
         let cause =
             format!("override.json has {OURS} on its blacklist; close Vulkan Configurator, or set NO_OVERRIDE=1");
-        assert_says(&shell(&barred, "shaderprof record -o t -- ./app").exited_with(1), &cause);
+        assert_says(&shell(&barred, "watched shaderprof record -o t -- ./app").exited_with(1), &cause);
         assert_says(&shell(&barred, "shaderprof env").succeeded(), &cause);
-        shell(&barred, "unset LINGER; NO_OVERRIDE=1 shaderprof record -o t -- ./app").succeeded();
+        shell(&barred, "NO_OVERRIDE=1 shaderprof record -o t -- ./app").succeeded();
     });
 }
 
@@ -104,14 +104,14 @@ fn a_settings_file_is_named() {
         for (layers, cause) in [(json!([]), "allows only the layers that it lists"), (json!([off, others]), "off")] {
             let program = settings(layers);
             let warned = shell(&program, "shaderprof env").succeeded();
-            let recorded = shell(&program, "shaderprof record -o t -- ./app");
+            let recorded = shell(&program, "watched shaderprof record -o t -- ./app");
             // An old loader does not read the file.
             for outcome in [&warned].into_iter().chain((!recorded.status.success()).then_some(&recorded)) {
                 assert_says(outcome, "vk_loader_settings.json");
                 assert_says(outcome, cause);
             }
         }
-        let script = "unset LINGER; shaderprof env; VK_LOADER_LAYERS_DISABLE='~all~' shaderprof record -o t -- ./app";
+        let script = "shaderprof env; VK_LOADER_LAYERS_DISABLE='~all~' shaderprof record -o t -- ./app";
         let open = shell(&settings(json!([others])), script).succeeded();
         assert!(!open.stderr.contains("settings"), "{open}");
     });
@@ -132,13 +132,27 @@ fn a_cleared_environment_is_named() {
             rounds(&Gpu::new(setup));
         },
         |program| {
-            let script = r#"shaderprof record -- bash -c 'exec env -i $(env | grep -E "^(SHADERPROF_TEST_(CASE|OUTPUT)|VK_DRIVER|VK_ICD)") \
+            let script = r#"watched shaderprof record -- bash -c 'exec env -i $(env | grep -E "^(SHADERPROF_TEST_(CASE|OUTPUT)|VK_DRIVER|VK_ICD)") \
                 PATH="$PATH" LINGER=1 ./app'"#;
             assert_says(&shell(program, script).exited_with(1), "was started without shaderprof's environment variables");
-            let inside = shell(program, "CLEAR=1 LINGER=1 shaderprof record -- ./app").exited_with(1);
+            let inside = shell(program, "CLEAR=1 watched shaderprof record -- ./app").exited_with(1);
             assert_says(&inside, "cleared or changed its own environment variables");
         },
     );
+}
+
+#[test]
+fn a_process_that_sets_its_title_is_not_taken_for_one_without_the_variables() {
+    with_program(|program| {
+        // The launcher first sees the forked process after the title has been set.
+        let script = r#"
+            watched shaderprof record -- perl -e '
+                $0 = "title";
+                if (fork) { wait } else { open my $file, ">lingering"; select undef, undef, undef, 0.02 until -e "seen" }'"#;
+        let outcome = shell(program, script).exited_with(1);
+        assert_says(&outcome, "never loaded");
+        assert!(!outcome.stderr.contains("started without"), "{outcome}");
+    });
 }
 
 #[test]
@@ -156,10 +170,26 @@ fn a_driver_that_is_opened_directly_is_named() {
             linger();
         },
         |program| {
-            let outcome = shell(program, "LINGER=1 shaderprof record -- ./app").exited_with(1);
+            let outcome = shell(program, "watched shaderprof record -- ./app").exited_with(1);
             assert_says(&outcome, "directly, without the Vulkan loader");
         },
     );
+}
+
+#[test]
+fn a_program_that_uses_another_api_is_named_but_not_its_display_server() {
+    with_program(|program| {
+        for (name, is_named) in [("game", true), ("Xvfb", false)] {
+            let script = format!(
+                r#"echo 'int nothing;' >empty.c; cc -shared empty.c -o libGL.so; cp "$BASH" {name}
+                watched shaderprof record -- env LD_PRELOAD=./libGL.so \
+                    ./{name} -c 'unset LD_PRELOAD; touch lingering; wait_for seen'"#
+            );
+            let outcome = shell(program, &script).exited_with(1);
+            assert_says(&outcome, "never loaded");
+            assert_eq!(outcome.stderr.contains(&format!("{name} uses OpenGL")), is_named, "{outcome}");
+        }
+    });
 }
 
 #[test]

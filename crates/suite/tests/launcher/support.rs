@@ -9,13 +9,23 @@ use shaderprof_suite::shaderprof_binary;
 
 /// The dispatches in a round.
 pub const ROUND: u64 = 3;
-/// How long a program stays after its work if `LINGER` is set. The launcher looks at it twenty times a second.
-const LINGER: Duration = Duration::from_secs(1);
 
 /// Functions that every script has.
+///
+/// `watched` runs a launcher, and keeps its program alive until the launcher must have seen it, however busy the
+/// machine is. A launcher sleeps once between two looks.
 const PRELUDE: &str = r#"
     wait_for() { for _ in {1..3000}; do [ -e "$1" ] && return; sleep 0.02; done; return 1; }
     fails() { if "$@"; then echo "this succeeded: $*" >&2; return 1; fi; }
+    sleeps() { sed -n 's/^voluntary_ctxt_switches:\s*//p' "/proc/$1/status"; }
+    watched() {
+        rm -f lingering seen
+        LINGER=1 "$@" &
+        wait_for lingering
+        local enough=$(($(sleeps $!) + 20))
+        while [ "$(sleeps $!)" -lt $enough ]; do sleep 0.05; done
+        touch seen; wait $!
+    }
     export -f wait_for
 "#;
 
@@ -40,20 +50,26 @@ pub fn rounds(gpu: &Gpu) {
     };
     round();
     if env::var_os("HOLD").is_some() {
-        fs::write("holding", "").unwrap();
-        // If the test fails, its folder goes.
-        while !Path::new("go").exists() && Path::new("holding").exists() {
-            thread::sleep(Duration::from_millis(10));
-        }
+        announce_and_wait("holding", "go");
         round();
     }
     output(&data.bytes());
     linger();
 }
 
+/// The program's side of `watched`.
 pub fn linger() {
     if env::var_os("LINGER").is_some() {
-        thread::sleep(LINGER);
+        announce_and_wait("lingering", "seen");
+    }
+}
+
+/// Makes the file `state`, and waits for the file `release`.
+fn announce_and_wait(state: &str, release: &str) {
+    fs::write(state, "").unwrap();
+    // If the test fails, its folder goes.
+    while !Path::new(release).exists() && Path::new(state).exists() {
+        thread::sleep(Duration::from_millis(10));
     }
 }
 

@@ -22,7 +22,7 @@ const PROBED_TRACE: &str = "probed.pftrace";
 pub struct Folder {
     path: PathBuf,
     outputs: Outputs,
-    /// It held the trace of an earlier profile, which vouches for the log, whose text is the program's.
+    /// It held an earlier profile, which vouches for the files whose contents do not show who wrote them.
     was_ours: bool,
     /// How many traces of runs with probes have been taken.
     probed_traces: usize,
@@ -33,8 +33,9 @@ impl Folder {
     pub fn take(path: &Path, program: &Program) -> Result<Self> {
         fs::create_dir_all(path)
             .with_context(|| format!("{}: the folder cannot be made; choose another with -o", path.display()))?;
-        let was_ours = path.join(TRACE).is_file();
-        let mut folder = Self { path: path.to_owned(), outputs: program.outputs(), was_ours, probed_traces: 1 };
+        let mut folder = Self { path: path.to_owned(), outputs: program.outputs(), was_ours: false, probed_traces: 1 };
+        // Any one will do, because the user may have deleted the others.
+        folder.was_ours = [TRACE, PAGE, JSON].into_iter().any(|name| folder.is_ours(&path.join(name)));
         [TRACE, PAGE, JSON, PROBED_TRACE, LOG].into_iter().try_for_each(|name| folder.take_file(name))?;
         Ok(folder)
     }
@@ -70,7 +71,7 @@ impl Folder {
     fn take_file(&mut self, name: &str) -> Result<()> {
         let path = self.path.join(name);
         self.outputs.take(&path)?;
-        if path.exists() && !(path.is_file() && self.is_ours(&path)) {
+        if path.exists() && !self.is_ours(&path) {
             bail!(
                 "{}: shaderprof did not write it, and will not replace it; move it, or give -o another folder",
                 path.display()
@@ -81,7 +82,7 @@ impl Folder {
 
     fn is_ours(&self, path: &Path) -> bool {
         let mut head = Vec::new();
-        if File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_err() {
+        if !path.is_file() || File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_err() {
             return false;
         }
         let text: String = String::from_utf8_lossy(&head).split_whitespace().collect();
@@ -92,10 +93,8 @@ impl Folder {
             Some("spcap") => kind == Some(FileKind::Capture),
             Some("html") => text.contains("<title>shaderprof</title>") && text.contains("require-trusted-types-for"),
             Some("json") => is_report(path),
-            // A profile that has drawn heatmaps has also had a second run.
-            Some("png" | "npy") if !self.path.join(LOG).exists() => false,
-            Some("png") => head.starts_with(b"\x89PNG"),
-            Some("npy") => head.starts_with(b"\x93NUMPY"),
+            Some("png") => self.was_ours && head.starts_with(b"\x89PNG"),
+            Some("npy") => self.was_ours && head.starts_with(b"\x93NUMPY"),
             _ => self.was_ours,
         }
     }
