@@ -46,7 +46,7 @@ struct Sighting {
 
 impl Sighting {
     fn uses_vulkan(&self) -> bool {
-        self.has_loader || self.driver.is_some()
+        self.has_loader || self.has_layer || self.driver.is_some()
     }
 
     /// A library counts even after it has been unloaded again.
@@ -145,9 +145,14 @@ impl Observer {
         }
     }
 
+    /// A layer that has lost its variables loads, but cannot say so itself.
+    pub fn saw_layer(&self) -> bool {
+        self.sightings.values().any(|sighting| sighting.has_layer)
+    }
+
     /// Why the layer saw no work. `named` are the executables on the command line, which may have ended
     /// unseen, and `reported` is what the layer itself said.
-    pub fn causes(&self, named: &[PathBuf], reported: Vec<String>, layer_loaded: bool) -> Causes {
+    pub fn causes(&self, named: &[PathBuf], reported: Vec<String>, layer_joined: bool) -> Causes {
         let mut certain = reported;
         let (mut likely, mut unexplained) = (Vec::new(), Vec::new());
         for ((_, executable), sighting) in &self.sightings {
@@ -155,7 +160,11 @@ impl Observer {
             match sighting {
                 Sighting { obstacle: Some(obstacle), .. } if sighting.uses_vulkan() => certain.push(obstacle.clone()),
                 Sighting { obstacle: Some(obstacle), .. } => likely.push(obstacle.clone()),
-                Sighting { has_layer: true, .. } => {}
+                Sighting { has_layer: true, .. } if layer_joined => {}
+                Sighting { has_layer: true, .. } => certain.push(format!(
+                    "{name} removed or changed the SHADERPROF_* variables that tell the layer what to do, or crashed \
+                     while it created its instance; see whether it has an option to keep its environment"
+                )),
                 Sighting { has_loader: false, driver: Some(driver), .. } => certain.push(format!(
                     "{name} opens the driver {driver} directly, without the Vulkan loader library, so no layer can \
                      load; see whether it has an option to use the system's loader"
@@ -171,7 +180,7 @@ impl Observer {
         if !certain.is_empty() {
             return Causes::new(certain, true);
         }
-        if layer_loaded {
+        if layer_joined {
             return Causes::new(likely, false);
         }
         let configured = configuration::obstacles(Some(&unexplained));
@@ -180,7 +189,10 @@ impl Observer {
         }
         if let Some(name) = unexplained.first().map(|executable| executable.display()) {
             let guesses = [
-                format!("{name} cleared or changed its own environment variables before it created a Vulkan instance"),
+                format!(
+                    "{name} cleared or changed its own environment variables before it created a Vulkan instance; see \
+                     whether it has an option to keep them"
+                ),
                 "it only asked which extensions there are, or its instance could not be created".into(),
                 "the Vulkan loader could not open the layer; set VK_LOADER_DEBUG=error,layer to see why".into(),
             ];

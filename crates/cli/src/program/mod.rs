@@ -133,6 +133,7 @@ impl Program {
             false => observer.causes(&self.executables(), progress.obstacles, progress.loaded),
         };
         let Progress { loaded, captures: parts, recording_stopped, .. } = progress;
+        let loaded = loaded || observer.saw_layer();
         Ok(Finished { status, loaded, causes, parts, recording_stopped, was_told_to_stop })
     }
 }

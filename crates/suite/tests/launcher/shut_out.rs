@@ -121,9 +121,10 @@ fn a_settings_file_is_named() {
 fn a_cleared_environment_is_named() {
     case().on_one_driver().run_without_gpu(
         |setup| {
-            if env::var_os("CLEAR").is_some() {
-                let is_kept = |name: &str| ["VK_DRIVER", "VK_ICD"].iter().any(|kept| name.starts_with(kept));
-                let is_ours = |name: &str| ["VK_", "XDG_"].iter().any(|start| name.starts_with(start));
+            if let Ok(starts) = env::var("CLEAR") {
+                let is_kept =
+                    |name: &str| ["VK_DRIVER", "VK_ICD", "SHADERPROF_TEST"].iter().any(|kept| name.starts_with(kept));
+                let is_ours = |name: &str| starts.split(',').any(|start| name.starts_with(start));
                 for (name, _) in env::vars().filter(|(name, _)| is_ours(name) && !is_kept(name)) {
                     // SAFETY: the test runner's other thread only waits for this one.
                     unsafe { env::remove_var(name) };
@@ -132,11 +133,16 @@ fn a_cleared_environment_is_named() {
             rounds(&Gpu::new(setup));
         },
         |program| {
-            let script = r#"watched shaderprof record -- bash -c 'exec env -i $(env | grep -E "^(SHADERPROF_TEST_(CASE|OUTPUT)|VK_DRIVER|VK_ICD)") \
-                PATH="$PATH" LINGER=1 ./app'"#;
-            assert_says(&shell(program, script).exited_with(1), "was started without shaderprof's environment variables");
-            let inside = shell(program, "CLEAR=1 watched shaderprof record -- ./app").exited_with(1);
+            let script = r#"
+                kept=$(env | grep -E '^(SHADERPROF_TEST_(CASE|OUTPUT)|VK_DRIVER|VK_ICD)')
+                watched shaderprof record -- env -i $kept PATH="$PATH" LINGER=1 ./app"#;
+            let outside = shell(program, script).exited_with(1);
+            assert_says(&outside, "was started without shaderprof's environment variables");
+            let inside = shell(program, "CLEAR=VK_,XDG_ watched shaderprof record -- ./app").exited_with(1);
             assert_says(&inside, "cleared or changed its own environment variables");
+            let only_ours = shell(program, "CLEAR=SHADERPROF_ watched shaderprof record -- ./app").exited_with(1);
+            assert_says(&only_ours, "the layer loaded, but saw no GPU work");
+            assert_says(&only_ours, "removed or changed the SHADERPROF_* variables");
         },
     );
 }
@@ -148,7 +154,9 @@ fn a_process_that_sets_its_title_is_not_taken_for_one_without_the_variables() {
         let script = r#"
             watched shaderprof record -- perl -e '
                 $0 = "title";
-                if (fork) { wait } else { open my $file, ">lingering"; select undef, undef, undef, 0.02 until -e "seen" }'"#;
+                if (fork) { wait; exit }
+                open my $file, ">lingering";
+                select undef, undef, undef, 0.02 while -e "lingering" and not -e "seen"'"#;
         let outcome = shell(program, script).exited_with(1);
         assert_says(&outcome, "never loaded");
         assert!(!outcome.stderr.contains("started without"), "{outcome}");
