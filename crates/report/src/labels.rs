@@ -31,6 +31,14 @@ impl WorkCounts {
         }
     }
 
+    /// Copies and builds count only if there is nothing else, so that an upload before each pass does not double them.
+    fn calls(&self) -> u64 {
+        match self.dispatches + self.draws + self.trace_rays + self.passes {
+            0 => self.commands,
+            with_shaders => with_shaders,
+        }
+    }
+
     /// Such as "40 passes", for each kind that there is any of.
     pub fn phrases(&self) -> Vec<String> {
         let kinds = [
@@ -47,7 +55,7 @@ impl WorkCounts {
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct LabelRow {
     pub path: Vec<String>,
-    /// The sum of `work`.
+    /// See [`WorkCounts::calls`].
     pub calls: u64,
     pub gpu_ns: u64,
     /// A pass counts as one, without its draws. Draws count only for a label that begins inside their pass.
@@ -117,9 +125,9 @@ impl LabelTotals {
             let step = |depth: usize| (Reverse(by_path.get(&path[..=depth]).map(|(sums, _)| sums.gpu_ns)), path[depth]);
             (0..path.len()).map(step).collect::<Vec<_>>()
         });
-        let row = |(path, &(Sums { calls, gpu_ns, estimated_ns }, work)): (&Vec<&str>, _)| LabelRow {
+        let row = |(path, &(Sums { gpu_ns, estimated_ns, .. }, work)): (&Vec<&str>, &(_, WorkCounts))| LabelRow {
             path: path.iter().map(|&name| name.into()).collect(),
-            calls,
+            calls: work.calls(),
             gpu_ns,
             work,
             estimate: estimated_ns.map(|part| Estimate::of(part, gpu_ns)),

@@ -17,6 +17,10 @@ const MAX_LISTED: usize = 16;
 
 const UNSPLIT_BLOCKS: &str = "An earlier shaderprof made this trace. A line that follows a call that may not return \
                               is counted as if the call always did; record again for its true count.";
+const UNKNOWN_SHORTEST: &str = "An earlier shaderprof made this heatmap. Its times may be too short for the clock, \
+                                which would make its figures noise; record again to find out.";
+/// A span that is too short for the clock has one tick, and a cell has at most this many subgroups.
+const MOST_CLAMPED_TICKS: f64 = 256.0;
 
 /// A shader that `--zones` or `--heatmap` chose.
 #[derive(Clone, Debug)]
@@ -170,7 +174,11 @@ impl Merged {
             ns_per_tick: map.ns_per_tick,
             executions: map.executions,
         });
-        let notes = inside.iter_mut().flat_map(|inside| std::mem::take(&mut inside.notes)).chain(self.notes).collect();
+        let old_map = heatmap.as_ref().filter(|map| map.shortest_ticks == 0.0);
+        let old_median = old_map.and_then(|map| map.summary().median_ticks);
+        let of_old_map = old_median.filter(|&ticks| ticks <= MOST_CLAMPED_TICKS).map(|_| UNKNOWN_SHORTEST.into());
+        let of_inside = inside.iter_mut().flat_map(|inside| std::mem::take(&mut inside.notes));
+        let notes = of_inside.chain(self.notes).chain(of_old_map).collect();
         let refusals = self.refusals.into_iter().collect();
         ProbedShader { shader, executions: self.executions, inside, heatmap, refusals, notes }
     }

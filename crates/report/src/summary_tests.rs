@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use shaderprof_trace::{LabelScope, Program, Sliced, Stage, Timing, Work, WorkKind, Writer};
+use shaderprof_trace::{LabelScope, Map, Probed, Program, Sliced, Stage, Timing, Work, WorkKind, Writer};
 use tempfile::TempDir;
 
 use crate::Summary;
@@ -71,6 +71,7 @@ fn a_label_says_what_kinds_of_work_it_holds() {
             trace.pass(100, 40);
         }
     });
+    trace.labelled("upload", |trace| (0..3).for_each(|_| trace.add(WorkKind::Copy, 0, [0; 3], 10)));
     let summary = trace.summary();
     let text = summary.full().to_string();
     let (_, labels) = text.split_once("\nlabel").unwrap();
@@ -80,6 +81,7 @@ fn a_label_says_what_kinds_of_work_it_holds() {
     );
     let row = |index: usize| fields(&json!(summary)["labels"][index], ["passes", "commands", "draws", "gpu_ns"]);
     assert_eq!([row(0), row(1)], [json!([40, 40, 0, 4400]), json!([0, 0, 80, 3200])]);
+    assert_eq!(summary.labels.iter().map(|label| label.calls).collect::<Vec<_>>(), [40, 80, 3]);
 }
 
 #[test]
@@ -154,4 +156,18 @@ fn every_table_is_cut_to_its_costliest_rows_unless_all_are_asked_for() {
     let diff = Diff::of(&recorded, &recorded, None);
     let [cut, uncut] = [false, true].map(|full| diff.text(full).to_string().lines().count());
     assert!(cut < 220 && uncut > 2 * ROWS as usize, "{cut} and {uncut} lines");
+}
+
+#[test]
+fn a_short_map_that_does_not_say_what_its_clock_can_measure_gets_a_warning() {
+    let is_warned = |(shortest_ticks, usual)| {
+        let mut trace = Trace::new();
+        trace.pass(100, 40);
+        let ticks = vec![usual, usual, 815.0];
+        let map = Map { width: 3, height: 1, executions: 1, ns_per_tick: None, cost: 1.0, shortest_ticks, ticks };
+        let shader = Stage { stage: "fragment".into(), entry_point: "paint".into(), ..Stage::default() };
+        trace.writer.add_probed(PROGRAM + 1, &Probed { shader, map: Some(map), executions: 1, ..Probed::default() });
+        trace.summary().full().to_string().contains("An earlier shaderprof made this heatmap")
+    };
+    assert_eq!([(0.0, 1.0), (0.0, 800.0), (60.0, 100.0)].map(is_warned), [true, false, false]);
 }

@@ -90,7 +90,7 @@ impl Labels {
                 "name": name,
                 "parent": parent,
                 "work": kinds.join(", "),
-                // A sum of passes and copies, say, is not how often anything ran.
+                // Beside work of several kinds, one number would not say what it counts.
                 "calls": (kinds.len() == 1).then_some(label.calls),
                 "gpu_ns": label.gpu_ns,
                 "estimated": Estimate::is_marked(label.estimate),
