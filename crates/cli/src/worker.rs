@@ -38,13 +38,13 @@ const POLL: Duration = Duration::from_millis(50);
 #[derive(Args, Clone, Copy, Default)]
 pub struct Timeout {
     /// Take the driver for hung if one compile or run lasts this long; 0 waits for ever [default: 30, or 10 times the
-    /// dispatch's time in the program if that is more]
+    /// dispatch's time in the program or the longest step so far, if that is more]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     driver_timeout: Option<Duration>,
 }
 
 impl Timeout {
-    /// For one step of the driver, in a dispatch that took `usual` in the program.
+    /// For one step of the driver, when an earlier one is known to have taken `usual`.
     fn for_step(self, usual: Duration) -> Duration {
         match self.driver_timeout {
             Some(Duration::ZERO) => Duration::MAX,
@@ -56,6 +56,26 @@ impl Timeout {
     /// For another run of a program whose first one took `first`.
     pub fn for_program(self, first: Duration) -> Duration {
         self.for_step(Duration::ZERO).saturating_add(first.saturating_mul(SLOWDOWN))
+    }
+}
+
+/// Decides when the driver's present step has lasted too long.
+#[derive(Default)]
+struct Watchdog {
+    timeout: Timeout,
+    /// Of the dispatch in the program and the steps that have ended. A shader that is slow to compile is several
+    /// times slower with probes in.
+    longest: Duration,
+    waited: Duration,
+}
+
+impl Watchdog {
+    fn end_step(&mut self) {
+        self.longest = self.longest.max(std::mem::take(&mut self.waited));
+    }
+
+    fn limit(&self) -> Duration {
+        self.timeout.for_step(self.longest)
     }
 }
 
@@ -77,9 +97,19 @@ enum Ending<T> {
 /// The error of a worker that did not get to the end. It can be had from an `anyhow::Error` by downcasting.
 #[derive(Debug)]
 pub struct DriverFault {
-    pub during: Activity,
-    pub is_hang: bool,
+    during: Activity,
+    /// `None` for a worker that hung.
+    status: Option<ExitStatus>,
     message: String,
+}
+
+impl DriverFault {
+    /// The shader was running, and the worker did not hang and was not killed from outside.
+    pub fn is_crash_of_shader(&self) -> bool {
+        let faults = [Signal::SEGV, Signal::BUS, Signal::ABORT].map(Signal::as_raw);
+        let signal = self.status.and_then(|status| status.signal());
+        self.during.step == Some(activity::Step::Running) && signal.is_some_and(|signal| faults.contains(&signal))
+    }
 }
 
 impl std::fmt::Display for DriverFault {
@@ -147,29 +177,29 @@ pub fn run<T: DeserializeOwned + Send + 'static>(
     timeout: Timeout,
 ) -> Result<T> {
     let (mut child, messages) = start(task, words.into_iter()).context("a second shaderprof cannot be started")?;
-    let (mut limit, mut waited) = (timeout.for_step(Duration::ZERO), Duration::ZERO);
+    let mut watchdog = Watchdog { timeout, ..Watchdog::default() };
     let (mut during, mut is_busy, mut ending) = (Activity::default(), false, None);
     let status = loop {
         match messages.recv_timeout(POLL) {
             Ok(message) => {
-                waited = Duration::ZERO;
+                watchdog.end_step();
                 match message.context("the second shaderprof gave a result that cannot be read")? {
                     Message::Doing(activity) => {
                         is_busy = activity.step.is_some();
                         // A driver's own threads can crash after its call has returned.
                         during = if is_busy || during.step.is_none() { activity } else { during };
                     }
-                    Message::Usual(usual) => limit = timeout.for_step(usual),
+                    Message::Usual(usual) => watchdog.longest = watchdog.longest.max(usual),
                     // The driver can still hang while it is unloaded.
                     Message::Ended(how) => (ending, is_busy) = (Some(how), true),
                 }
             }
             // Counted and not read from a clock, so that the time during which both were suspended is left out.
-            Err(RecvTimeoutError::Timeout) if is_busy => waited += POLL,
+            Err(RecvTimeoutError::Timeout) if is_busy => watchdog.waited += POLL,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break Some(child.wait()?),
         }
-        if waited > limit {
+        if watchdog.waited > watchdog.limit() {
             child.kill()?;
             // A process that is stuck in the kernel ends only once the driver lets it.
             thread::spawn(move || child.wait());
@@ -181,8 +211,8 @@ pub fn run<T: DeserializeOwned + Send + 'static>(
         Some(Ending::Failed(message)) => Err(anyhow!(message)),
         Some(Ending::OutputClosed) => Err(io::Error::from(ErrorKind::BrokenPipe).into()),
         None => {
-            let message = format!("{}: {}", file.display(), explain(status, &during, limit));
-            Err(DriverFault { during, is_hang: status.is_none(), message }.into())
+            let message = format!("{}: {}", file.display(), explain(status, &during, watchdog.limit()));
+            Err(DriverFault { during, status, message }.into())
         }
     }
 }
@@ -220,7 +250,7 @@ fn explain(status: Option<ExitStatus>, during: &Activity, limit: Duration) -> St
         None => format!(
             "the driver hung while {during}, and was stopped after {} s. If it is only slow, give a longer \
              --driver-timeout",
-            limit.as_secs_f64()
+            limit.as_millis() as f64 / 1000.0
         ),
         Some((_, Some(signal))) if signal == Signal::KILL.as_raw() => {
             format!("the process was killed while {during}. The machine may have run out of memory")
@@ -229,5 +259,34 @@ fn explain(status: Option<ExitStatus>, during: &Activity, limit: Duration) -> St
             let name = signal.and_then(signal_hook::low_level::signal_name);
             format!("the driver crashed ({}) while {during}. {advice}", name.map_or(status.to_string(), String::from))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_step_raises_the_default_limit_and_not_a_chosen_one() {
+        let seconds = Duration::from_secs;
+        for (driver_timeout, limits) in [(None, [30, 80, 80]), (Some(seconds(9)), [9; 3])] {
+            let mut watchdog = Watchdog { timeout: Timeout { driver_timeout }, ..Watchdog::default() };
+            let limit_after = |step| {
+                watchdog.waited = seconds(step);
+                watchdog.end_step();
+                watchdog.limit().as_secs()
+            };
+            assert_eq!([2, 8, 1].map(limit_after), limits);
+        }
+    }
+
+    #[test]
+    fn a_worker_that_was_killed_is_no_crash_of_the_shader() {
+        let during = Activity { step: Some(activity::Step::Running), ..Activity::default() };
+        let is_crash = |signal: Signal| {
+            let status = Some(ExitStatus::from_raw(signal.as_raw()));
+            DriverFault { during: during.clone(), status, message: String::new() }.is_crash_of_shader()
+        };
+        assert_eq!([Signal::SEGV, Signal::KILL, Signal::TERM].map(is_crash), [true, false, false]);
     }
 }

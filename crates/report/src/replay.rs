@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use shaderprof_capture::Difference;
 use shaderprof_launch::printable;
 
@@ -58,7 +58,13 @@ pub struct ShaderId {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Statistic {
     pub name: String,
+    /// Null in JSON if the driver's figure is not finite.
+    #[serde(deserialize_with = "nan_if_null")]
     pub value: f64,
+}
+
+fn nan_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or(f64::NAN))
 }
 
 /// Totals in nanoseconds.
@@ -182,5 +188,18 @@ impl fmt::Display for ReplayReport {
             writeln!(formatter)?;
         }
         write_notes(formatter, &self.notes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_with_a_statistic_that_is_not_finite_can_be_read_back() {
+        let statistics = vec![Statistic { name: "Occupancy".into(), value: f64::INFINITY }];
+        let json = serde_json::to_string(&ReplayReport { statistics, ..ReplayReport::default() }).unwrap();
+        let read: ReplayReport = serde_json::from_str(&json).unwrap();
+        assert_eq!(serde_json::to_string(&read).unwrap(), json);
     }
 }

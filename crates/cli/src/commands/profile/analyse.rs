@@ -33,7 +33,7 @@ pub fn run(arguments: &Arguments, shader: &Costly, material: Material) -> Analys
             let replayed = replay::analyse(&path, arguments.device.clone(), &arguments.source_dir, arguments.timeout);
             add_replay(&mut analysis, &path, replayed);
         }
-        Material::Faulted(path, fault) => add_replay(&mut analysis, &path, Err(fault.into())),
+        Material::Faulted(path, fault) => add_replay(&mut analysis, &path, Err(fault)),
     }
     if let Some(Err(error)) =
         analysis.heatmap.as_ref().map(|map| map.save(&arguments.output.join(file_stem(shader) + ".png")))

@@ -38,7 +38,7 @@ pub enum Outcome {
     Uncapturable(String),
     /// This may work in another run.
     TryAgain(Method),
-    /// The program crashed or hung before it gave a result, and probes may be the cause. It says which of the two.
+    /// The program crashed, failed or hung before it gave a result, and probes may be the cause. It says which.
     Broken(String),
 }
 
@@ -102,9 +102,16 @@ pub fn run(arguments: &Arguments, first: &FirstRun, shaders: &[(&Costly, Method)
     let ended_abruptly = first.summary.complete && summary.is_none_or(|summary| !summary.complete);
     let exit_code = finished.exit_code(Ok(()));
     let was_interrupted = [SIGINT, SIGTERM].iter().any(|&signal| exit_code == ExitCode::from(128 + signal as u8));
-    let is_broken = is_probed && !was_interrupted && (ended_abruptly || exit_code != first.exit_code);
-    let how =
-        if is_overdue { format!("hung, and was stopped after {limit_s} s") } else { format!("crashed (see {LOG})") };
+    // The user may have interrupted the first run, and let this one end.
+    let has_failed = ![first.exit_code, ExitCode::SUCCESS].contains(&exit_code);
+    let is_broken = is_probed && !was_interrupted && (ended_abruptly || has_failed);
+    let how = if is_overdue {
+        format!("hung, and was stopped after {limit_s} s (if it is only slow, give a longer --driver-timeout)")
+    } else if ended_abruptly {
+        format!("crashed (see {LOG})")
+    } else {
+        format!("failed (see {LOG})")
+    };
     let missing = |cause: &str| {
         let cause = cause.lines().next().unwrap_or_default().trim_end_matches(". Likely causes:");
         let reason = format!("In the second run, {cause}. See {LOG}.");

@@ -13,7 +13,6 @@ use super::folder::Folder;
 use super::rerun::{self, Method, Outcome};
 use super::{Arguments, FirstRun};
 use crate::terminal::say;
-use crate::worker::DriverFault;
 
 pub const LOG: &str = "second-run.log";
 const NAME_CHARACTERS: usize = 40;
@@ -21,8 +20,8 @@ const NAME_CHARACTERS: usize = 40;
 /// What there is to analyse of one shader.
 pub enum Material {
     Capture(PathBuf),
-    /// A capture on which the driver has crashed or hung already.
-    Faulted(PathBuf, DriverFault),
+    /// A capture whose trial replay did not get to its end.
+    Faulted(PathBuf, anyhow::Error),
     Probed(Box<ProbedShader>),
     /// With the reason.
     Nothing(String),

@@ -126,7 +126,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     match worker::task().as_deref() {
         None => worker::repeat_command::<u8>(&arguments.path(), arguments.timeout).map(ExitCode::from),
         Some(ANALYSIS) => worker::serve(|| replay(&Arguments { lines: false, ..arguments }, true)),
-        Some(trial::TASK) => worker::serve(|| trial::attempt(&arguments.path())),
+        Some(trial::TASK) => worker::serve(|| Ok(trial::refusal(&arguments.path()))),
         Some(_) => worker::serve(|| replay_and_print(arguments)),
     }
 }

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use shaderprof_capture::write_atomically;
-use shaderprof_replay::activity::Step;
 use shaderprof_replay::{Options, Replayer, Vulkan};
 use shaderprof_spirv::Module;
 
@@ -24,29 +23,32 @@ pub enum Trial {
     Passed,
     /// With the reason, which does not name the file.
     Refused(String),
-    /// The driver crashed or hung, through no fault of the capture that we can tell.
-    Faulted(DriverFault),
+    /// The trial did not get to its end, through no fault of the capture that we can tell.
+    Faulted(anyhow::Error),
 }
 
 pub fn run(capture: &Path, timeout: Timeout) -> Trial {
-    let Err(error) = worker::run::<()>(TASK, super::words(capture, []), capture, timeout) else {
-        return Trial::Passed;
-    };
-    match error.downcast::<DriverFault>() {
-        Ok(fault) if fault.during.step == Some(Step::Running) && !fault.is_hang => Trial::Refused(WILD_ADDRESS.into()),
-        Ok(fault) => Trial::Faulted(fault),
-        Err(error) => {
-            let reason = error.to_string();
-            let reason = reason.strip_prefix(&format!("{}: ", capture.display())).unwrap_or(&reason);
-            // What follows is advice for a user of `replay`.
-            let cause = reason.split("; ").next().unwrap_or_default();
-            Trial::Refused(format!("a replay of it fails, because {cause}"))
+    match worker::run::<Option<String>>(TASK, super::words(capture, []), capture, timeout) {
+        Ok(None) => Trial::Passed,
+        Ok(Some(reason)) => Trial::Refused(reason),
+        Err(error) if error.downcast_ref().is_some_and(DriverFault::is_crash_of_shader) => {
+            Trial::Refused(WILD_ADDRESS.into())
         }
+        Err(error) => Trial::Faulted(error),
     }
 }
 
-/// The worker's side. Only a shader that follows addresses is run, because only those rest on a guess.
-pub(super) fn attempt(capture: &Path) -> Result<()> {
+/// The worker's side: why `replay` would refuse the capture, if it would.
+pub(super) fn refusal(capture: &Path) -> Option<String> {
+    let reason = format!("{:#}", attempt(capture).err()?);
+    let reason = reason.strip_prefix(&format!("{}: ", capture.display())).unwrap_or(&reason);
+    // What follows is advice for a user of `replay`.
+    let cause = reason.split("; ").next().unwrap_or_default();
+    Some(format!("a replay of it fails, because {cause}"))
+}
+
+/// Only a shader that follows addresses is run, because only those rest on a guess.
+fn attempt(capture: &Path) -> Result<()> {
     let input = Input::open_alone(capture)?;
     let dispatch = input.dispatch();
     let _shader = worker::about(dispatch);
@@ -65,7 +67,7 @@ pub(super) fn attempt(capture: &Path) -> Result<()> {
 pub fn keep_if_replayable(capture: &Path, earlier: Option<File>, timeout: Timeout) -> Result<()> {
     match run(capture, timeout) {
         Trial::Passed => {}
-        Trial::Faulted(fault) => say(format!("warning: a trial replay failed. {fault}")),
+        Trial::Faulted(error) => say(format!("warning: the capture is kept, but its trial replay failed: {error:#}")),
         Trial::Refused(reason) => {
             match earlier {
                 Some(mut earlier) => write_atomically(capture, |file| io::copy(&mut earlier, file).map(drop)),
