@@ -16,6 +16,7 @@ use crate::worker::Timeout;
 
 /// An error lists at most this many of the program's shaders.
 const LISTED_SHADERS: usize = 30;
+const IN_PLACE: &str = "use `shaderprof profile` or `shaderprof record --zones --shader`";
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("choice").required(true).args(["dispatch", "shader"])))]
@@ -99,8 +100,7 @@ pub fn expect_capture(events: &[Event], selection: &Selection) -> Result<()> {
     }
     if let (Some((name, kind)), None, None | Some((0, _))) = (not_compute, stage, counts) {
         bail!(
-            "{name} is {} {} shader, and only compute shaders can be captured. `shaderprof profile` and \
-             `shaderprof record --zones --shader` look inside it in the running program",
+            "{name} is {} {} shader, and only compute shaders can be captured. To look inside it, {IN_PLACE}",
             if kind.starts_with(['a', 'i']) { "an" } else { "a" },
             kind.replace('_', " ")
         );
@@ -118,6 +118,10 @@ pub fn expect_capture(events: &[Event], selection: &Selection) -> Result<()> {
             let listed: Vec<String> = shaders.into_iter().take(LISTED_SHADERS).collect();
             format!("only compute shaders can be captured, and the program's include {}", listed.join(", "))
         }
+        (_, Selection::Dispatch(_), Some((_, 0))) => bail!(
+            "the program recorded no dispatches, and only compute shaders can be captured. To look inside a fragment \
+             shader, or one of another stage, {IN_PLACE}"
+        ),
         (.., Some((_, 0))) => "the program recorded no dispatches, and only compute shaders can be captured".into(),
         (.., Some((_, dispatches))) => format!("the program recorded {dispatches} dispatches, and ids count from 0"),
         (.., None) => "the program ended abruptly before it".into(),

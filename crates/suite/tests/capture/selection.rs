@@ -194,7 +194,7 @@ fn a_shader_of_another_stage_is_refused_as_that() {
             for (selection, phrase) in [
                 (["--shader", "raymarch.frag"], "raymarch.frag is a fragment shader, and only compute"),
                 (["--shader", "vertex"], "fullscreen.vert is a vertex shader, and only compute"),
-                (["-d", "0"], "recorded no dispatches, and only compute"),
+                (["-d", "0"], "error: the program recorded no dispatches, and only compute"),
             ] {
                 let words = [&["capture", "-o", CAPTURE], &selection[..], &demo].concat();
                 assert_says(&program.shaderprof(&words).exited_with(1), &[phrase]);
