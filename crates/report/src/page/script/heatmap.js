@@ -84,7 +84,7 @@ function describeDot({ summary, x, y, wrapped }, dots, [column, row]) {
     : `${cells("x", x, column)}, ${cells("y", y, row)}`;
   if (ticks === 0) return ["untouched", place];
   const { shortest_ticks, median_ticks, ns_per_tick } = summary;
-  if (ticks <= shortest_ticks) return [`under ${clockTime(shortest_ticks, ns_per_tick)}`, place, "too short to measure"];
+  if (ticks <= shortest_ticks) return [`under ${clockTime(shortest_ticks, ns_per_tick)}`, place, "too short to time"];
   return [clockTime(ticks, ns_per_tick), place, ...(median_ticks ? [`${times(ticks / median_ticks)} the median`] : [])];
 }
 
