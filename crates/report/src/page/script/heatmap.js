@@ -20,7 +20,7 @@ function mapFacts(summary) {
   const { median_ticks, slowest_ticks, slowest_at, imbalance, p99_imbalance, hottest, ns_per_tick } = summary;
   const cell = CELL_NAMES[summary.cell];
   if (summary.touched === 0) return element("p", {}, `No ${cell} was touched.`);
-  /** @type {Fact[]} */
+  /** @type {import("./dom.js").Fact[]} */
   const facts = [median_ticks == null
     ? [`Median ${cell}`, "Too short to map",
       `under ${clockTime(summary.shortest_ticks, ns_per_tick)}, the least that the clock can measure here`]
