@@ -96,7 +96,7 @@ fn enumerate<T: Clone + Default>(query: impl Fn(*mut u32, *mut T) -> vk::Result)
     Ok(list)
 }
 
-/// NVIDIA's driver sets bit 36 of a shader's local memory size, whose bytes are in the low word.
+/// NVIDIA's driver gives 2^36 as the local memory size of even a trivial shader, so only the low word is kept.
 fn unsigned_value(name: &str, value: u64) -> f64 {
     if name == "Local Memory Size" { f64::from(value as u32) } else { value as f64 }
 }

@@ -311,7 +311,7 @@ impl Builder {
 
     /// Adds to consecutive 64-bit sums with 32-bit atomics and carries. Most lanes have nothing to add.
     ///
-    /// No atomic waits for the result of another, since on a GPU each result takes about half a microsecond.
+    /// No atomic waits for the result of another, since on a GPU each result takes a trip to memory.
     pub fn add_wide(&mut self, buffer: Id, index: Id, amounts: &[Id]) {
         let Some(any) = amounts.iter().copied().reduce(|any, next| self.math(Op::BitwiseOr, &[any, next])) else {
             return;

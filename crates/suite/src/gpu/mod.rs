@@ -68,7 +68,7 @@ impl Gpu {
     ) -> Self {
         setup.require(&instance, physical);
         let families = validated!(instance.get_physical_device_queue_family_properties(physical));
-        // A GPU offers dozens of queues, and takes seconds to create them all.
+        // A GPU offers dozens of queues, and no test needs more than these.
         let priorities = [1.0; 2];
         let is_special =
             vk::QueueFlags::VIDEO_DECODE_KHR | vk::QueueFlags::VIDEO_ENCODE_KHR | vk::QueueFlags::OPTICAL_FLOW_NV;
