@@ -56,7 +56,7 @@ impl Run {
         self.file.path()
     }
 
-    /// Adds what has been said since the last call to [`Self::progress`].
+    /// Adds to [`Self::progress`] what has been said since the last call.
     pub fn read_progress(&mut self) {
         self.progress.loaded |= self.member().is_some();
         for line in Line::read_from(self.file.as_file(), &mut self.read_to) {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use shaderprof_trace::{Execution, Outcome, Process, WorkKind};
 
 use crate::table::counted;
-use crate::tally::Estimate;
+use crate::tally::{Estimate, sum};
 
 /// Executions by kind.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -77,7 +77,7 @@ impl Sums {
     fn add(&mut self, other: Self) {
         self.calls += other.calls;
         self.gpu_ns = self.gpu_ns.saturating_add(other.gpu_ns);
-        self.estimated_ns = self.estimated_ns.into_iter().chain(other.estimated_ns).reduce(u64::saturating_add);
+        self.estimated_ns = sum(self.estimated_ns, other.estimated_ns);
     }
 }
 

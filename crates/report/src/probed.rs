@@ -9,6 +9,7 @@ use shaderprof_spirv::{Module, Structure};
 use shaderprof_trace::{self as trace, Map, Probed, Process, ShaderInfo};
 
 use crate::Inside;
+use crate::heatmap::levels::Levels;
 use crate::heatmap::{Cell, Heatmap, HeatmapSummary};
 use crate::page::Analysis;
 
@@ -175,7 +176,7 @@ impl Merged {
             executions: map.executions,
         });
         let old_map = heatmap.as_ref().filter(|map| map.shortest_ticks == 0.0);
-        let old_median = old_map.and_then(|map| map.summary().median_ticks);
+        let old_median = old_map.and_then(Levels::of).map(|levels| levels.median);
         let of_old_map = old_median.filter(|&ticks| ticks <= MOST_CLAMPED_TICKS).map(|_| UNKNOWN_SHORTEST.into());
         let of_inside = inside.iter_mut().flat_map(|inside| std::mem::take(&mut inside.notes));
         let notes = of_inside.chain(self.notes).chain(of_old_map).collect();

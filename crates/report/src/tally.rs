@@ -7,6 +7,11 @@ use shaderprof_trace::{Execution, Outcome};
 
 use crate::Durations;
 
+/// The sum of the times that there are, or `None` if there is neither.
+pub(crate) fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a.into_iter().chain(b).reduce(u64::saturating_add)
+}
+
 /// The part of a total that is an estimate, because it is a pass's time shared out among its draws.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct Estimate {
@@ -48,9 +53,8 @@ impl Figures {
 pub(crate) struct Tally {
     pub calls: u64,
     pub durations: Durations,
-    estimated_ns: u64,
-    /// Some of its times are estimates, though they may be zero.
-    has_estimates: bool,
+    /// `None` if all was measured.
+    estimated_ns: Option<u64>,
 }
 
 impl Tally {
@@ -64,16 +68,14 @@ impl Tally {
             self.durations.add(duration);
         }
         if let Outcome::Estimate(duration) = execution.outcome {
-            self.estimated_ns = self.estimated_ns.saturating_add(duration);
-            self.has_estimates = true;
+            self.estimated_ns = sum(self.estimated_ns, Some(duration));
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
         self.durations.merge(&other.durations);
-        self.estimated_ns = self.estimated_ns.saturating_add(other.estimated_ns);
-        self.has_estimates |= other.has_estimates;
+        self.estimated_ns = sum(self.estimated_ns, other.estimated_ns);
     }
 
     /// Its share is of `all_ns`.
@@ -85,7 +87,7 @@ impl Tally {
             share: gpu_ns.filter(|_| all_ns > 0).map(|own| own as f64 / all_ns as f64),
             median_ns: spread.map(|spread| spread.median),
             p95_ns: spread.map(|spread| spread.p95),
-            estimate: self.has_estimates.then(|| Estimate::of(self.estimated_ns, gpu_ns.unwrap_or(0))),
+            estimate: self.estimated_ns.map(|part| Estimate::of(part, gpu_ns.unwrap_or(0))),
         }
     }
 }

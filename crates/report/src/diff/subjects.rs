@@ -6,7 +6,7 @@ use std::path::Path;
 use rustc_hash::{FxHashMap, FxHashSet};
 use shaderprof_trace::{self as trace, Outcome, WorkKind};
 
-use crate::tally::Estimate;
+use crate::tally::{Estimate, sum};
 
 pub(super) const PASS: &str = "pass";
 
@@ -49,10 +49,6 @@ struct Group {
     gpu_ns: Option<u64>,
     estimated_ns: Option<u64>,
     times: Vec<u64>,
-}
-
-fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
-    a.into_iter().chain(b).reduce(u64::saturating_add)
 }
 
 impl Recorded {
