@@ -30,7 +30,7 @@ pub fn use_trace(path: &Path) {
         let _ = summary.full().to_string();
         let _ = DispatchList::of_trace(path).map(|list| list.write_table(&mut io::sink()));
     }
-    if let Ok((dispatch, _)) = shaderprof_trace::extract(path, 0, None) {
+    if let Ok((dispatch, _)) = shaderprof_trace::extract(path, Default::default(), None) {
         let _ = vksp::export(&dispatch);
     }
 }

@@ -1,9 +1,10 @@
-//! Gathers counts and timed passes, and divides the shader's time among its parts.
+//! Gathers counts and the times of timer sets, and divides the shader's time among its parts.
 
+use shaderprof_base::{DriverTraits, Ticks};
 use shaderprof_spirv::{NodeKind, ProbeSums, Probes, Structure};
 
-use crate::pass::Outcome;
-use crate::{BlockCost, Entries, Measurement, Pass, RegionCost, RegionKind, ShaderClock, ZoneCost};
+use crate::timer_set::Outcome;
+use crate::{BlockCost, Entries, Measurement, RegionCost, RegionKind, ShaderClock, TimerSet, ZoneCost};
 
 /// A region with this much of its time in timed children is no estimate.
 const AS_GOOD_AS_TIMED: f64 = 0.9;
@@ -17,7 +18,7 @@ pub struct Evidence<'a> {
     pub(crate) counts: Vec<Entries>,
     counted: usize,
     /// The first gives the whole shader's time, and its zones'.
-    pub passes: Vec<Pass>,
+    pub timer_sets: Vec<TimerSet>,
 }
 
 /// Ticks, divided.
@@ -25,13 +26,13 @@ struct Division {
     /// By node, children included.
     nodes: Vec<f64>,
     is_timed: Vec<bool>,
-    /// By piece.
-    pieces: Vec<f64>,
+    /// By block instance.
+    block_instances: Vec<f64>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(structure: &'a Structure) -> Self {
-        Self { structure, counts: vec![Entries::default(); structure.counters()], counted: 0, passes: Vec::new() }
+        Self { structure, counts: vec![Entries::default(); structure.counters()], counted: 0, timer_sets: Vec::new() }
     }
 
     /// What [`crate::standing_probes`] have summed in a running program. `clock` is the one that they read.
@@ -44,9 +45,10 @@ impl<'a> Evidence<'a> {
         let mut evidence = Evidence::new(structure);
         evidence.add_counts(probes, slots);
         if let Some(clock) = clock {
-            let mut pass = Pass::new(structure, probes.clone(), clock);
-            pass.add_run(slots);
-            evidence.passes.push(pass);
+            // The driver matters only when runs are compared, and there is just one.
+            let mut set = TimerSet::new(structure, probes.clone(), clock, DriverTraits::default());
+            set.add_run(slots);
+            evidence.timer_sets.push(set);
         }
         Measurement { per_lane: probes.per_lane, ..evidence.measurement(clock, probes.zones, !probes.zones) }
     }
@@ -64,15 +66,15 @@ impl<'a> Evidence<'a> {
         self.counts[self.structure.nodes[0].entries].subgroups
     }
 
-    fn piece_work(&self) -> impl Iterator<Item = f64> {
-        let pieces = self.structure.pieces.iter();
-        pieces.map(|piece| f64::from(piece.weight) * self.counts[piece.counter].subgroups as f64)
+    fn instance_work(&self) -> impl Iterator<Item = f64> {
+        let instances = self.structure.block_instances.iter();
+        instances.map(|instance| f64::from(instance.weight) * self.counts[instance.counter].subgroups as f64)
     }
 
-    /// Adds each piece's value to its node and to all around that.
-    fn with_children(&self, pieces: impl Iterator<Item = f64>) -> Vec<f64> {
+    /// Adds each block instance's value to its node and to all around that.
+    fn with_children(&self, instances: impl Iterator<Item = f64>) -> Vec<f64> {
         let mut sums = vec![0.0; self.structure.nodes.len()];
-        self.structure.pieces.iter().zip(pieces).for_each(|(piece, value)| sums[piece.node] += value);
+        self.structure.block_instances.iter().zip(instances).for_each(|(instance, value)| sums[instance.node] += value);
         for (index, node) in self.structure.nodes.iter().enumerate().rev() {
             node.parent.into_iter().for_each(|parent| sums[parent] += sums[index]);
         }
@@ -81,7 +83,7 @@ impl<'a> Evidence<'a> {
 
     /// Each node's instruction weights times its subgroups, children included.
     pub(crate) fn work(&self) -> Vec<f64> {
-        self.with_children(self.piece_work())
+        self.with_children(self.instance_work())
     }
 
     /// Each timed node keeps what the timed ones inside it leave, and spreads that by weights.
@@ -89,8 +91,8 @@ impl<'a> Evidence<'a> {
         let nodes = &self.structure.nodes;
         let mut timed = vec![None; nodes.len()];
         timed[0] = Some(whole);
-        for (pass, outcome) in self.passes.iter().zip(outcomes).filter(|(_, outcome)| outcome.whole > 0.0) {
-            for (&node, ticks) in pass.probes.regions.iter().zip(&outcome.regions) {
+        for (set, outcome) in self.timer_sets.iter().zip(outcomes).filter(|(_, outcome)| outcome.whole > 0.0) {
+            for (&node, ticks) in set.probes.regions.iter().zip(&outcome.regions) {
                 timed[node] = Some(ticks * whole / outcome.whole);
             }
         }
@@ -103,9 +105,13 @@ impl<'a> Evidence<'a> {
             inner[outer] += timed[index].unwrap_or(0.0);
             let mean = timed[index].map(|ticks| ticks / self.counts[node.entries].subgroups.max(1) as f64);
             has_long_child[outer] |=
-                mean.zip(self.passes.first()).is_some_and(|(mean, pass)| !pass.clock.is_too_short(mean));
+                mean.zip(self.timer_sets.first()).is_some_and(|(mean, set)| !set.clock.is_too_short(Ticks(mean)));
         }
-        self.structure.pieces.iter().zip(self.piece_work()).for_each(|(piece, own)| work[owners[piece.node]] += own);
+        self.structure
+            .block_instances
+            .iter()
+            .zip(self.instance_work())
+            .for_each(|(instance, own)| work[owners[instance.node]] += own);
 
         // Runs differ, so the children can come to more than their parent. A compiler moves code out of short
         // ones, so they can also come to far less, and the parent's few instructions did not take the rest.
@@ -120,13 +126,12 @@ impl<'a> Evidence<'a> {
             rests[index] = (ticks - inner[index]).min(most).max(0.0);
             scales[index] = if inner[index] > 0.0 { (ticks - rests[index]) / inner[index] } else { 1.0 };
         }
-        let pieces = self.structure.pieces.iter().zip(self.piece_work());
-        let pieces =
-            pieces.map(
-                |(piece, own)| if own > 0.0 { rests[owners[piece.node]] * own / work[owners[piece.node]] } else { 0.0 },
-            );
-        let pieces: Vec<f64> = pieces.collect();
-        let mut with_children = self.with_children(pieces.iter().copied());
+        let instances = self.structure.block_instances.iter().zip(self.instance_work());
+        let instances = instances.map(|(instance, own)| {
+            if own > 0.0 { rests[owners[instance.node]] * own / work[owners[instance.node]] } else { 0.0 }
+        });
+        let instances: Vec<f64> = instances.collect();
+        let mut with_children = self.with_children(instances.iter().copied());
         with_children[0] = whole;
         // What the clock has measured of each node.
         let mut measured = vec![0.0; nodes.len()];
@@ -135,18 +140,22 @@ impl<'a> Evidence<'a> {
             node.parent.into_iter().for_each(|parent| measured[parent] += measured[index]);
         }
         let is_timed = |node: usize| timed[node].is_some() || measured[node] > AS_GOOD_AS_TIMED * with_children[node];
-        Division { is_timed: (0..nodes.len()).map(is_timed).collect(), nodes: with_children, pieces }
+        Division {
+            is_timed: (0..nodes.len()).map(is_timed).collect(),
+            nodes: with_children,
+            block_instances: instances,
+        }
     }
 
     /// The zones and the regions, as far as they are wanted. Regions need every counter.
     pub fn measurement(&self, clock: Option<ShaderClock>, zones: bool, regions: bool) -> Measurement {
-        let outcomes: Vec<Outcome> = self.passes.iter().map(Pass::outcome).collect();
+        let outcomes: Vec<Outcome> = self.timer_sets.iter().map(TimerSet::outcome).collect();
         let first = outcomes.first();
         let ticks = first.map_or_else(|| self.work()[0], |first| first.whole);
         let mut measurement = Measurement {
             clock,
-            ticks,
-            probe_ticks: first.map_or(0.0, |first| first.probes),
+            ticks: Ticks(ticks),
+            probe_ticks: Ticks(first.map_or(0.0, |first| first.probes)),
             entries: self.counts[self.structure.nodes[0].entries],
             ..Measurement::default()
         };
@@ -165,7 +174,8 @@ impl<'a> Evidence<'a> {
 
     fn zones(&self, ticks: &[Option<[f64; 2]>]) -> Vec<ZoneCost> {
         let cost = |(index, zone): (usize, &shaderprof_spirv::Zone)| {
-            let (ticks, own_ticks) = ticks.get(index).copied().flatten().map(|[all, own]| (all, own)).unzip();
+            let (ticks, own_ticks) =
+                ticks.get(index).copied().flatten().map(|[all, own]| (Ticks(all), Ticks(own))).unzip();
             let mut entries = Entries::default();
             zone.counters.iter().for_each(|&counter| entries += self.counts[counter]);
             ZoneCost { name: zone.name.clone(), parent: zone.parent, ticks, own_ticks, entries }
@@ -210,7 +220,7 @@ impl<'a> Evidence<'a> {
             position: node.position,
             source: node.location.map(|location| (files[location.file].path.clone(), location.line)),
             artificial: node.artificial,
-            ticks: division.nodes[index],
+            ticks: Ticks(division.nodes[index]),
             timed: has_clock && (division.is_timed[index] || self.counts[node.entries].lanes == 0),
             entries: self.counts[node.entries],
             iterations: node.iterations.map(|counter| self.counts[counter]),
@@ -221,11 +231,11 @@ impl<'a> Evidence<'a> {
     fn blocks(&self, division: &Division) -> Vec<BlockCost> {
         let mut blocks: Vec<BlockCost> =
             self.structure.labels().map(|label| BlockCost { label, ..BlockCost::default() }).collect();
-        for (piece, ticks) in self.structure.pieces.iter().zip(&division.pieces) {
-            let (block, entries) = (&mut blocks[piece.block], self.counts[piece.counter]);
-            block.ticks += ticks;
+        for (instance, ticks) in self.structure.block_instances.iter().zip(&division.block_instances) {
+            let (block, entries) = (&mut blocks[instance.block], self.counts[instance.counter]);
+            block.ticks += Ticks(*ticks);
             block.entries += entries;
-            block.regions.extend((entries.lanes > 0).then_some(piece.node));
+            block.regions.extend((entries.lanes > 0).then_some(instance.node));
         }
         blocks
     }

@@ -6,11 +6,11 @@
 mod clock;
 mod evidence;
 mod measurement;
-mod pass;
 mod plan;
+mod timer_set;
 
 pub use clock::{Scope, ShaderClock};
 pub use evidence::Evidence;
 pub use measurement::{BlockCost, Entries, Measurement, RegionCost, RegionKind, ZoneCost};
-pub use pass::Pass;
 pub use plan::standing_probes;
+pub use timer_set::TimerSet;

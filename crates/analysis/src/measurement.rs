@@ -4,6 +4,7 @@
 //! they are in instruction weights, and only their ratios mean anything.
 
 use serde::{Deserialize, Serialize};
+use shaderprof_base::Ticks;
 use shaderprof_spirv::Count;
 use shaderprof_spirv::Structure;
 
@@ -14,9 +15,9 @@ pub struct Measurement {
     pub clock: Option<ShaderClock>,
     /// Each lane was timed as if it were a subgroup.
     pub per_lane: bool,
-    pub ticks: f64,
+    pub ticks: Ticks<f64>,
     /// What was taken out of `ticks` as the cost of reading the clock.
-    pub probe_ticks: f64,
+    pub probe_ticks: Ticks<f64>,
     pub entries: Entries,
     pub zones: Vec<ZoneCost>,
     /// The entry point first, and each after its parent. Empty unless they were asked for.
@@ -35,9 +36,9 @@ pub struct ZoneCost {
     pub name: String,
     pub parent: Option<usize>,
     /// `None` if it could be neither measured nor estimated.
-    pub ticks: Option<f64>,
+    pub ticks: Option<Ticks<f64>>,
     /// Without the zones inside it.
-    pub own_ticks: Option<f64>,
+    pub own_ticks: Option<Ticks<f64>>,
     pub entries: Entries,
 }
 
@@ -60,7 +61,7 @@ pub struct RegionCost {
     pub source: Option<(String, u32)>,
     /// The compiler made it, and the author would not know it.
     pub artificial: bool,
-    pub ticks: f64,
+    pub ticks: Ticks<f64>,
     /// The clock measured it. Otherwise its ticks are its part of its parent's, by counts and weights.
     pub timed: bool,
     pub entries: Entries,
@@ -72,7 +73,7 @@ pub struct RegionCost {
 pub struct BlockCost {
     /// The id of its label.
     pub label: u32,
-    pub ticks: f64,
+    pub ticks: Ticks<f64>,
     pub entries: Entries,
     /// The innermost regions that it ran in.
     pub regions: Vec<usize>,
@@ -106,7 +107,7 @@ impl Measurement {
 
     /// Adds what the same shader measured elsewhere: in another process, or on another device.
     pub fn add(&mut self, other: &Self) {
-        let sum = |own: Option<f64>, other: Option<f64>| Some(own? + other?);
+        let sum = |own: Option<Ticks<f64>>, other: Option<Ticks<f64>>| Some(own? + other?);
         self.ticks += other.ticks;
         self.probe_ticks += other.probe_ticks;
         self.entries += other.entries;

@@ -6,7 +6,7 @@ use crate::{Evidence, ShaderClock};
 
 /// Each timer takes registers from the shader.
 const MAX_TIMERS: usize = 32;
-const MAX_PASSES: usize = 10;
+const MAX_TIMER_SETS: usize = 10;
 /// Each counter does too, but a counting run only has to finish.
 const MAX_COUNTERS: usize = 512;
 /// As fractions of the shader's time: a region that is not worth a timer, a timer that may share a
@@ -41,7 +41,7 @@ pub fn standing_probes(structure: &Structure, regions: bool) -> Probes {
         return Probes { zones: true, counters: zone_counters(structure), ..Probes::default() };
     }
     let mut weights = vec![0.0; structure.nodes.len()];
-    structure.pieces.iter().for_each(|piece| weights[piece.node] += f64::from(piece.weight));
+    structure.block_instances.iter().for_each(|instance| weights[instance.node] += f64::from(instance.weight));
     for (index, node) in structure.nodes.iter().enumerate().rev() {
         weights[index] *= if node.kind == NodeKind::Loop { ASSUMED_ITERATIONS } else { 1.0 };
         node.parent.into_iter().for_each(|parent| weights[parent] += weights[index]);
@@ -67,15 +67,15 @@ impl Evidence<'_> {
         counters.chunks(MAX_COUNTERS).map(Vec::from).collect()
     }
 
-    /// The regions of each timing pass, once the counts and the whole shader's time are known.
+    /// The regions of each timer set, once the counts and the whole shader's time are known.
     ///
-    /// The first pass has the timers that cost next to nothing. In the others no timed region is
+    /// The first timer set has the timers that cost next to nothing. In the others no timed region is
     /// inside another, so no costly probe sits in an inner loop while its parent is timed.
-    pub fn timing_passes(&self, clock: &ShaderClock) -> Vec<Vec<usize>> {
+    pub fn plan_timer_sets(&self, clock: &ShaderClock) -> Vec<Vec<usize>> {
         let (nodes, work) = (&self.structure.nodes, self.work());
-        let whole = self.passes.first().map_or(0.0, |pass| pass.outcome().whole).max(1.0);
+        let whole = self.timer_sets.first().map_or(0.0, |set| set.outcome().whole).max(1.0);
         let share = |node: usize| work[node] / work[0].max(1.0);
-        let cost = |node: usize| 2.0 * clock.read_ticks * self.counts[nodes[node].entries].subgroups as f64 / whole;
+        let cost = |node: usize| 2.0 * clock.read_ticks.0 * self.counts[nodes[node].entries].subgroups as f64 / whole;
         let mut is_wrapper = vec![false; nodes.len()];
         for (index, parent) in nodes.iter().enumerate().filter_map(|(index, node)| Some((index, node.parent?))) {
             is_wrapper[parent] |= nodes[parent].kind != NodeKind::Loop && work[index] >= WRAPPED * work[parent];
@@ -86,12 +86,12 @@ impl Evidence<'_> {
         };
         let mut chosen: Vec<usize> = (1..nodes.len()).filter(is_worth_it).collect();
         chosen.sort_by(|&left, &right| share(right).total_cmp(&share(left)));
-        chosen.truncate(MAX_PASSES * MAX_TIMERS);
+        chosen.truncate(MAX_TIMER_SETS * MAX_TIMERS);
 
         let is_inside = |inner: usize, outer: usize| {
             std::iter::successors(Some(inner), |&node| nodes[node].parent).any(|around| around == outer)
         };
-        let mut passes: Vec<(Vec<usize>, f64)> = vec![Default::default()];
+        let mut sets: Vec<(Vec<usize>, f64)> = vec![Default::default()];
         for node in chosen {
             let takes = |(index, (timed, spent)): (usize, &(Vec<usize>, f64))| match index {
                 _ if timed.len() == MAX_TIMERS => false,
@@ -101,13 +101,13 @@ impl Evidence<'_> {
                     spent + cost(node) <= ALL_OTHERS && timed.iter().all(is_apart)
                 }
             };
-            let index = passes.iter().enumerate().position(takes).unwrap_or(passes.len());
-            if index < MAX_PASSES {
-                passes.resize_with(passes.len().max(index + 1), Default::default);
-                passes[index].0.push(node);
-                passes[index].1 += cost(node);
+            let index = sets.iter().enumerate().position(takes).unwrap_or(sets.len());
+            if index < MAX_TIMER_SETS {
+                sets.resize_with(sets.len().max(index + 1), Default::default);
+                sets[index].0.push(node);
+                sets[index].1 += cost(node);
             }
         }
-        passes.into_iter().map(|(timed, _)| timed).filter(|timed| !timed.is_empty()).collect()
+        sets.into_iter().map(|(timed, _)| timed).filter(|timed| !timed.is_empty()).collect()
     }
 }

@@ -7,7 +7,6 @@ mod addresses;
 mod bound;
 mod check;
 mod contents;
-mod difference;
 mod file;
 mod image;
 mod model;
@@ -18,11 +17,10 @@ pub mod vksp;
 pub use addresses::{AddressRange, Relocation};
 pub use bound::{Addressable, BoundSet, BoundState, Sources, Span, Unresolved, merge_spans};
 pub use contents::{Contents, NoContents, Part, Side, Stream};
-pub use difference::{Difference, Element, Mismatch};
-pub use file::{FileKind, resolve_path, write_atomically};
+pub use file::FileKind;
 pub use image::{Image, ImageView, Plane, Sampler, texel_bytes};
 pub use model::{Binding, Buffer, BufferRange, Descriptor, DescriptorKind, Dispatch, Grid, Memory, Origin};
-pub use shader::{ModuleHash, Shader, ShaderHash, SpecConstant, shader_name};
+pub use shader::Shader;
 
 /// What is wrong with a file or a dispatch. Callers add the file's name.
 #[derive(Debug, thiserror::Error)]

@@ -3,13 +3,14 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use shaderprof_base::{DispatchId, DriverTraits, Nanoseconds};
 use shaderprof_spirv::ResourceKind;
 
 use crate::{AddressRange, Image, ImageView, Part, Sampler, Shader};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Dispatch {
-    pub id: u64,
+    pub id: DispatchId,
     pub shader: Shader,
     pub origin: Origin,
     pub grid: Grid,
@@ -37,7 +38,17 @@ pub struct Origin {
     /// The device's default subgroup size.
     pub subgroup_size: Option<u32>,
     /// The dispatch's time inside the program.
-    pub gpu_ns: Option<u64>,
+    pub gpu_ns: Option<Nanoseconds>,
+    /// Older files lack this, so read it through [`Self::driver`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver_traits: Option<DriverTraits>,
+}
+
+impl Origin {
+    /// The driver's traits as they were recorded, or in an older file as its name implies them.
+    pub fn driver(&self) -> DriverTraits {
+        self.driver_traits.unwrap_or_else(|| DriverTraits::of_device(&self.device, None))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

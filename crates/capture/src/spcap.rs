@@ -12,10 +12,11 @@ use std::io::{self, BufReader, Cursor, Read, Seek, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use shaderprof_base::write_atomically;
 use shaderprof_spirv::MAX_MODULE_BYTES;
 
 use crate::file::{Extent, length};
-use crate::{Contents, Dispatch, Error, Part, Side, Stream, write_atomically};
+use crate::{Contents, Dispatch, Error, Part, Side, Stream};
 
 const PLAIN_VERSION: u64 = 1;
 const PACKED_VERSION: u64 = 2;

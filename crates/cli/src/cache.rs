@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use rustix::process::geteuid;
-use shaderprof_capture::write_atomically;
+use shaderprof_base::write_atomically;
 use tempfile::TempDir;
 use xxhash_rust::xxh3::Xxh3Default;
 

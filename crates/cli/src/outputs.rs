@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use shaderprof_capture::resolve_path;
+use shaderprof_base::resolve_path;
 use shaderprof_launch::{FileId, OwnedPath};
 use shaderprof_report::heatmap::Heatmap;
 

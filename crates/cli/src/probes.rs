@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Error, Result, anyhow};
-use shaderprof_launch::printable;
+use shaderprof_base::printable;
 use shaderprof_report::heatmap::Heatmap;
 use shaderprof_report::{ProbedShader, Summary};
 
@@ -63,7 +63,7 @@ fn explain(summary: &Summary, selector: Option<&str>, failure: &str) -> Error {
             "{failure} for {selector:?}: its probes did not run, or it got that name only after its commands were \
              recorded. Record with --shader {:.8}, or --shader {}",
             shader.hash.to_string(),
-            printable(&shader.stage)
+            shader.stage
         ),
         None => {
             let known = summary

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use shaderprof_launch::printable;
+use shaderprof_base::printable;
 
 /// Smaller contents are done before a bar could be read.
 const PROGRESS_BYTES: u64 = 64 << 20;

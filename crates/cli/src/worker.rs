@@ -158,7 +158,7 @@ pub fn is_closed_output(error: &anyhow::Error) -> bool {
 
 /// Says which dispatch the driver's next steps are for.
 pub fn about(dispatch: &Dispatch) -> activity::Scope {
-    send(&Message::<()>::Usual(Duration::from_nanos(dispatch.origin.gpu_ns.unwrap_or(0))));
+    send(&Message::<()>::Usual(dispatch.origin.gpu_ns.unwrap_or_default().into()));
     activity::about(&dispatch.shader.name)
 }
 

@@ -9,7 +9,8 @@ use std::path::Path;
 use std::process::{Command, Output};
 
 use serde_json::Value;
-use shaderprof_capture::{Contents, Side, spcap, write_atomically};
+use shaderprof_base::write_atomically;
+use shaderprof_capture::{Contents, Side, spcap};
 use tempfile::TempDir;
 
 /// One file of each format version that has been released. They must open for ever.

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use shaderprof_base::DriverTraits;
 use vulkanalia::prelude::v1_0::*;
 
 pub struct Device {
@@ -161,4 +162,10 @@ impl Owned<vk::QueryPool> {
         // SAFETY: the create info is complete.
         unsafe { Ok(Self::new(device, device.create_query_pool(&info, None)?)) }
     }
+}
+
+/// The traits of the driver behind a physical device.
+pub fn driver_traits(properties: &vk::PhysicalDeviceProperties) -> DriverTraits {
+    let is_cpu = properties.device_type == vk::PhysicalDeviceType::CPU;
+    DriverTraits::of_device(&properties.device_name.to_string_lossy(), Some(is_cpu))
 }

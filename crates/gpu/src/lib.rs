@@ -14,7 +14,7 @@ mod shader_clock;
 pub use calibration::CalibrationExtension;
 pub use clock::{Calibration, GpuClock, TimestampFormat};
 pub use commands::{Access, CommandPool, Commands};
-pub use device::{Device, Owned};
+pub use device::{Device, Owned, driver_traits};
 pub use images::{PLANE_ALIGNMENT, image_create_info, linear_pitches, plane_copy, plane_range};
 pub use memory::{Buffer, Placement};
 pub use shader_clock::calibrate_shader_clock;

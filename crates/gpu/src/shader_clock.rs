@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shaderprof_analysis::{Scope, ShaderClock};
+use shaderprof_base::Ticks;
 use shaderprof_spirv::ClockSample;
 use vulkanalia::prelude::v1_0::*;
 
@@ -12,7 +13,7 @@ use crate::{Access, Buffer, Commands, Device, Owned, Placement, TimestampFormat}
 /// Where the two timestamps go in the buffer.
 const TIMESTAMPS_AT: u64 = ClockSample::BUFFER_BYTES.next_multiple_of(8);
 
-/// Measures one clock. `None` if it stands still. See [`ShaderClock::calibrate`] for `patience`.
+/// Measures one clock. `None` if it stands still. See [`ShaderClock::calibrate`] for `wrap_wait`.
 ///
 /// # Safety
 /// The device has `bufferDeviceAddress` and the clock enabled. `run` records, submits and waits, on a
@@ -20,7 +21,7 @@ const TIMESTAMPS_AT: u64 = ClockSample::BUFFER_BYTES.next_multiple_of(8);
 pub unsafe fn calibrate_shader_clock<E: From<vk::ErrorCode>>(
     device: &Arc<Device>,
     timestamps: TimestampFormat,
-    (scope, patience): (Scope, Duration),
+    (scope, wrap_wait): (Scope, Duration),
     run: impl Fn(&dyn Fn(Commands)) -> Result<(), E>,
 ) -> Result<Option<ShaderClock>, E> {
     const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
@@ -34,7 +35,7 @@ pub unsafe fn calibrate_shader_clock<E: From<vk::ErrorCode>>(
         (Owned::compute(device, &words, *layout)?, layout)
     };
 
-    ShaderClock::calibrate(scope, patience, |rounds| {
+    ShaderClock::calibrate(scope, wrap_wait, |rounds| {
         // SAFETY: the last run has been waited for.
         unsafe { buffer.bytes_mut() }.iter_mut().zip(rounds.to_le_bytes()).for_each(|(byte, value)| *byte = value);
         run(&|commands| {
@@ -53,7 +54,7 @@ pub unsafe fn calibrate_shader_clock<E: From<vk::ErrorCode>>(
         })?;
         // SAFETY: `run` has waited.
         unsafe {
-            let [start, end] = [0, 8].map(|offset| buffer.peek(TIMESTAMPS_AT + offset).unwrap_or(0));
+            let [start, end] = [0, 8].map(|offset| Ticks(buffer.peek(TIMESTAMPS_AT + offset).unwrap_or(0)));
             Ok((ClockSample::read(buffer.bytes(0, ClockSample::BUFFER_BYTES)), timestamps.elapsed_ns(start, end)))
         }
     })

@@ -4,6 +4,8 @@ use std::env::var_os;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use shaderprof_base::DispatchId;
+
 /// The name that vulkan-shader-profiler's layer has, so that scripts which enable it keep working.
 pub const LAYER_NAME: &str = "VK_LAYER_SHADER_PROFILER";
 
@@ -57,7 +59,7 @@ impl Probing {
 
 #[derive(Clone, Debug)]
 pub enum Selection {
-    Dispatch(u64),
+    Dispatch(DispatchId),
     Shader { selector: String, nth: u64 },
 }
 
@@ -65,7 +67,7 @@ pub enum Selection {
 #[derive(Clone, Debug)]
 pub struct NamedCapture {
     pub selector: String,
-    pub first_id: u64,
+    pub first_id: DispatchId,
     pub file_name: String,
 }
 
@@ -138,7 +140,7 @@ impl Settings {
             Some(selector) => {
                 Selection::Shader { selector: selector.to_string_lossy().into_owned(), nth: number(NTH)?.unwrap_or(0) }
             }
-            None => Selection::Dispatch(number(DISPATCH)?.unwrap_or(0)),
+            None => Selection::Dispatch(DispatchId(number(DISPATCH)?.unwrap_or(0))),
         };
         let capture = path(CAPTURE).map(|path| match text(CAPTURE_EACH) {
             Some(list) => Task::CaptureEach {
@@ -236,7 +238,7 @@ impl Settings {
             ),
             (CAPTURE, capture.map(Into::into)),
             (CAPTURE_EACH, each.map(|captures| captures.iter().map(NamedCapture::line).collect::<String>().into())),
-            (DISPATCH, number(dispatch)),
+            (DISPATCH, number(dispatch.map(|id| id.0))),
             (SHADER, shader),
             (NTH, number(nth)),
             (STATUS_VARIABLE, self.status.clone().map(Into::into)),

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use shaderprof_base::Stage;
 
 use crate::locks::{Byte, Holder, Mode};
 use crate::routes::{self, FileId, Route};
@@ -29,7 +30,7 @@ pub enum Event {
     /// The selector matches a shader that cannot be captured, because of its stage.
     NotCompute {
         name: String,
-        stage: String,
+        stage: Stage,
     },
     /// How many dispatches a process recorded, and how many of them the selector matched.
     Counted {

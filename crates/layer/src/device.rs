@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use crossbeam_queue::SegQueue;
 use parking_lot::Mutex;
+use shaderprof_base::{Nanoseconds, ObjectId, TickPeriod, Ticks};
 use shaderprof_capture::Origin;
 use shaderprof_gpu::{self as gpu, Calibration, TimestampFormat};
-use shaderprof_trace::ObjectId;
 use vulkanalia::prelude::v1_0::*;
 
 use crate::capture::Pins;
@@ -45,7 +45,7 @@ pub struct Device {
     pub set_loader_data: Option<vk::layer::PFN_vkSetDeviceLoaderData>,
     pub origin: Origin,
     pub families: Vec<vk::QueueFamilyProperties>,
-    pub timestamp_period: f32,
+    pub timestamp_period: TickPeriod,
     pub calibrate: Option<vk::PFN_vkGetCalibratedTimestampsKHR>,
     /// It is a group of several GPUs.
     pub is_group: bool,
@@ -98,7 +98,7 @@ impl Device {
     /// Once lavapipe has had a framebuffer, it takes a timestamp only at its next flush, which may be
     /// after the work that the timestamp was to precede. Something that flushes then has to follow each one.
     pub fn expect_graphics(&self) {
-        if self.origin.device.starts_with("llvmpipe") {
+        if self.origin.driver().defers_timestamps {
             self.defers_timestamps.store(true, Ordering::Relaxed);
         }
     }
@@ -128,14 +128,17 @@ impl Device {
                 unsafe { calibrate(self.gpu.handle, 2, domains.as_ptr(), values.as_mut_ptr(), &mut deviation) };
             (result == vk::Result::SUCCESS && deviation <= MAX_DEVIATION_NS).then_some((deviation, values))
         };
-        (0..3).filter_map(read).min().map(|(_, [ticks, cpu_ns])| Calibration { ticks, cpu_ns })
+        (0..3)
+            .filter_map(read)
+            .min()
+            .map(|(_, [ticks, cpu_ns])| Calibration { ticks: Ticks(ticks), cpu_ns: Nanoseconds(cpu_ns) })
     }
 }
 
 impl Queue {
     pub fn timestamp_format(&self) -> TimestampFormat {
         let valid_bits = self.device.family(self.family).timestamp_valid_bits;
-        TimestampFormat { valid_bits, period_ns: self.device.timestamp_period.into() }
+        TimestampFormat { valid_bits, period: self.device.timestamp_period }
     }
 
     pub fn track_name(&self, debug_name: &str) -> String {

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use crossbeam_queue::SegQueue;
 use parking_lot::Mutex;
-use shaderprof_launch::{self as launch, OwnedPath, Settings, Status, printable};
-use shaderprof_trace::{ObjectId, now_ns};
+use shaderprof_base::{ObjectId, now_ns, printable};
+use shaderprof_launch::{self as launch, OwnedPath, Settings, Status};
 use vulkanalia::vk;
 
 use crate::capture::Capturers;
@@ -232,7 +232,7 @@ impl Session {
     }
 
     pub fn new_id(&self) -> ObjectId {
-        self.last_id.fetch_add(1, Relaxed) + 1
+        ObjectId(self.last_id.fetch_add(1, Relaxed) + 1)
     }
 
     pub fn send(&self, event: Event) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shaderprof_analysis::{Scope, ShaderClock};
+use shaderprof_base::{DriverTraits, driver_nickname};
 use shaderprof_gpu::CalibrationExtension;
 use shaderprof_gpu::features::{self, Names};
 use vulkanalia::loader::{LIBRARY, LibloadingLoader};
@@ -89,7 +90,7 @@ impl Vulkan {
         let chosen = match selector.map(|selector| (selector.parse::<usize>(), selector.to_lowercase())) {
             Some((Ok(index), _)) => adapters.get(index),
             Some((_, part)) => adapters.iter().find(|adapter| {
-                let nickname = if adapter.name.contains("llvmpipe") { "lavapipe" } else { "" };
+                let nickname = driver_nickname(&adapter.name).unwrap_or_default();
                 format!("{} {} {nickname}", adapter.name, adapter.driver).to_lowercase().contains(&part)
             }),
             None => adapters.iter().min_by_key(|adapter| {
@@ -219,7 +220,7 @@ impl Adapter {
         offered.map(|(_, scope)| scope)
     }
 
-    pub fn is_software(&self) -> bool {
-        self.properties.device_type == vk::PhysicalDeviceType::CPU
+    pub fn driver_traits(&self) -> DriverTraits {
+        shaderprof_gpu::driver_traits(&self.properties)
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use shaderprof_analysis::{Scope, ShaderClock};
+use shaderprof_base::TickPeriod;
 use shaderprof_gpu::features::{FeatureChain, Names};
 use shaderprof_gpu::{self as gpu, CommandPool, Commands, TimestampFormat};
 use vulkanalia::prelude::v1_1::*;
@@ -101,7 +102,7 @@ impl Context {
                 queue: device.get_device_queue(family, 0),
                 timestamps: TimestampFormat {
                     valid_bits,
-                    period_ns: adapter.properties.limits.timestamp_period.into(),
+                    period: TickPeriod(adapter.properties.limits.timestamp_period.into()),
                 },
                 owner,
             })

@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use shaderprof_analysis::{Evidence, Measurement, Pass, ShaderClock};
+use shaderprof_analysis::{Evidence, Measurement, ShaderClock, TimerSet};
+use shaderprof_base::{Nanoseconds, Ticks, statistics};
 use shaderprof_gpu::{Buffer, Owned};
 use shaderprof_spirv::{ProbeClock, ProbeLayout, ProbeSums, Probes, Structure};
 use vulkanalia::vk;
@@ -17,7 +18,7 @@ const MAX_SLOTS: u64 = 4096;
 /// Counting keeps slots apart only to spread its atomics.
 const COUNTING_SLOTS: u64 = 64;
 pub const MAX_MAP_CELLS: u64 = 1 << 24;
-/// A pass is repeated the first number of times, then up to the second while there is time and its
+/// A timer set is repeated the first number of times, then up to the second while there is time and its
 /// shares are not steady to within the third.
 const MIN_REPEATS: usize = 5;
 const MAX_REPEATS: usize = 12;
@@ -31,7 +32,7 @@ const TIME_MARGIN: u64 = 2;
 pub struct Questions {
     pub regions: bool,
     pub map: bool,
-    /// Repeat each pass at least this often.
+    /// Repeat each timer set at least this often.
     pub repeats: usize,
 }
 
@@ -39,7 +40,7 @@ pub struct Questions {
 pub struct Answers {
     pub measurement: Measurement,
     pub map: Option<WorkgroupMap>,
-    /// For each timing pass, the first being the zones': its time over the unmodified shader's.
+    /// For each timer set, the first being the zones': its time over the unmodified shader's.
     pub slowdowns: Vec<f64>,
     /// The largest standard deviation of a share between repeats.
     pub spread: Option<f64>,
@@ -53,7 +54,7 @@ pub struct WorkgroupMap {
     /// Each workgroup's ticks, row by row, summed over z.
     pub ticks: Vec<f32>,
     /// A cell with fewer ticks than this is too short for the clock.
-    pub shortest_ticks: f64,
+    pub shortest_ticks: Ticks<f64>,
 }
 
 /// A pipeline with probes, and their buffer.
@@ -70,7 +71,7 @@ struct Inquiry<'a> {
     replayer: &'a Replayer<'a>,
     structure: &'a Structure,
     evidence: Evidence<'a>,
-    /// One for each of the evidence's passes.
+    /// One for each of the evidence's timer sets.
     probed: Vec<Probed>,
     runs: u32,
     progress: &'a dyn Fn(u32),
@@ -83,13 +84,13 @@ impl Replayer<'_> {
         &self,
         structure: &Structure,
         questions: Questions,
-        gpu_ns: u64,
+        gpu_ns: Nanoseconds,
         progress: &dyn Fn(u32),
     ) -> Result<Answers> {
         let adapter = self.context().adapter();
         let calibrate = |scope| self.context().shader_clock(scope, Duration::ZERO).transpose();
         let clocks: Vec<ShaderClock> = adapter.clock_scopes().filter_map(calibrate).collect::<Result<_>>()?;
-        let clock = ShaderClock::choose(&clocks, gpu_ns.saturating_mul(TIME_MARGIN), adapter.is_software());
+        let clock = ShaderClock::choose(&clocks, gpu_ns * TIME_MARGIN, adapter.driver_traits());
         let evidence = Evidence::new(structure);
         let mut inquiry = Inquiry { replayer: self, structure, evidence, probed: Vec::new(), runs: 0, progress };
         let (mut answers, has_zones) = (Answers::default(), !structure.zones.is_empty());
@@ -106,21 +107,21 @@ impl Replayer<'_> {
         answers.outlasts_clock =
             clock.is_some_and(|(clock, reading)| !reading.read_in_loops && clock.may_wrap_within(gpu_ns));
         // At every moment of a dispatch some subgroup is running, so their times cannot add up to much less.
-        let in_map = answers.map.as_ref().map(|map| map.ticks.iter().copied().map(f64::from).sum());
+        let in_map = answers.map.as_ref().map(|map| map.ticks.iter().copied().map(f64::from).map(Ticks).sum());
         let measured = in_map.unwrap_or_else(|| inquiry.evidence.measurement(None, false, false).ticks);
         let has_overflowed = |(clock, _): (ShaderClock, ProbeClock)| {
-            let is_too_little = clock.ns_per_tick.is_some_and(|ns| 2.0 * measured * ns < gpu_ns as f64);
+            let is_too_little = clock.ns_per_tick.is_some_and(|period| measured * 2.0 * period < gpu_ns.fractional());
             answers.outlasts_clock && is_too_little
         };
         let has_overflowed = clock.is_some_and(has_overflowed);
         if has_overflowed {
-            inquiry.evidence.passes.clear();
+            inquiry.evidence.timer_sets.clear();
             answers.map = None;
         }
         let clock = clock.map(|(clock, _)| clock).filter(|_| !has_overflowed);
         answers.measurement = inquiry.evidence.measurement(clock, true, questions.regions);
         answers.measurement.per_lane = !adapter.has_subgroup_probes();
-        answers.spread = inquiry.evidence.passes.iter().filter_map(Pass::spread).max_by(f64::total_cmp);
+        answers.spread = inquiry.evidence.timer_sets.iter().filter_map(TimerSet::spread).max_by(f64::total_cmp);
         answers.slowdowns = inquiry.slowdowns();
         answers.runs = inquiry.runs;
         Ok(answers)
@@ -138,6 +139,10 @@ impl Inquiry<'_> {
             per_lane,
             ..Probes::default()
         }
+    }
+
+    fn timer_set(&self, probes: Probes, clock: ShaderClock) -> TimerSet {
+        TimerSet::new(self.structure, probes, clock, self.replayer.context().adapter().driver_traits())
     }
 
     fn build(&self, probes: &Probes) -> Result<Probed> {
@@ -164,65 +169,58 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    fn add_pass(
+    fn add_timer_set(
         &mut self,
         (clock, reading): (ShaderClock, ProbeClock),
         regions: Vec<usize>,
         zones: bool,
     ) -> Result<()> {
         let probes = Probes { regions, zones, clock: Some(reading), ..self.probes(MAX_SLOTS) };
-        let pass = Pass::new(self.structure, probes, clock);
-        self.probed.push(self.build(&pass.probes)?);
-        self.evidence.passes.push(pass);
+        let set = self.timer_set(probes, clock);
+        self.probed.push(self.build(&set.probes)?);
+        self.evidence.timer_sets.push(set);
         Ok(())
     }
 
-    fn repeat(&mut self, pass: usize, plain_ns: Option<u64>) -> Result<()> {
-        let (slots, gpu_ns) = self.probed[pass].run(self.replayer)?;
-        self.probed[pass]
-            .slowdowns
-            .extend(plain_ns.filter(|&plain| plain > 0).map(|plain| gpu_ns as f64 / plain as f64));
-        self.evidence.passes[pass].add_run(&slots);
+    fn repeat(&mut self, set: usize, plain_ns: Option<Nanoseconds>) -> Result<()> {
+        let (slots, gpu_ns) = self.probed[set].run(self.replayer)?;
+        self.probed[set].slowdowns.extend(plain_ns.filter(|&plain| plain.0 > 0).map(|plain| gpu_ns.ratio_to(plain)));
+        self.evidence.timer_sets[set].add_run(&slots);
         self.count_run();
         Ok(())
     }
 
     fn time(&mut self, clock: (ShaderClock, ProbeClock), Questions { regions, repeats, .. }: Questions) -> Result<()> {
         let has_zones = !self.structure.zones.is_empty();
-        self.add_pass(clock, Vec::new(), true)?;
+        self.add_timer_set(clock, Vec::new(), true)?;
         // The plan needs the whole shader's time, from a run that was not pre-empted.
         (0..2).try_for_each(|_| self.repeat(0, None))?;
-        for timed in if regions { self.evidence.timing_passes(&clock.0) } else { Vec::new() } {
-            self.add_pass(clock, timed, false)?;
+        for timed in if regions { self.evidence.plan_timer_sets(&clock.0) } else { Vec::new() } {
+            self.add_timer_set(clock, timed, false)?;
             self.repeat(self.probed.len() - 1, None)?;
         }
 
         let started = Instant::now();
         loop {
             let has_time = started.elapsed() < TIME_BUDGET && self.runs + (self.probed.len() as u32) < MAX_RUNS;
-            let wants_more = |pass: &Pass| {
-                let error = pass.spread().unwrap_or(0.0) / (pass.repeats() as f64).sqrt();
-                pass.repeats() < MIN_REPEATS.max(repeats)
-                    || (has_time && pass.repeats() < MAX_REPEATS && error > STEADY)
+            let wants_more = |set: &TimerSet| {
+                let error = set.spread().unwrap_or(0.0) / (set.repeats() as f64).sqrt();
+                set.repeats() < MIN_REPEATS.max(repeats) || (has_time && set.repeats() < MAX_REPEATS && error > STEADY)
             };
-            let passes = self.evidence.passes.iter().enumerate().skip(usize::from(!has_zones && self.probed.len() > 1));
-            let due: Vec<usize> = passes.filter(|(_, pass)| wants_more(pass)).map(|(index, _)| index).collect();
+            let sets =
+                self.evidence.timer_sets.iter().enumerate().skip(usize::from(!has_zones && self.probed.len() > 1));
+            let due: Vec<usize> = sets.filter(|(_, set)| wants_more(set)).map(|(index, _)| index).collect();
             if due.is_empty() {
                 return Ok(());
             }
             let plain_ns = self.replayer.time(1)?.pop();
             self.count_run();
-            due.into_iter().try_for_each(|pass| self.repeat(pass, plain_ns))?;
+            due.into_iter().try_for_each(|set| self.repeat(set, plain_ns))?;
         }
     }
 
     fn slowdowns(&self) -> Vec<f64> {
-        let median = |probed: &Probed| {
-            let mut slowdowns = probed.slowdowns.clone();
-            slowdowns.sort_by(f64::total_cmp);
-            slowdowns.get(slowdowns.len().saturating_sub(1) / 2).copied()
-        };
-        self.probed.iter().filter_map(median).collect()
+        self.probed.iter().filter_map(|probed| statistics::lower_median(probed.slowdowns.iter().copied())).collect()
     }
 
     fn map(&mut self, (clock, reading): (ShaderClock, ProbeClock)) -> Result<WorkgroupMap> {
@@ -230,25 +228,25 @@ impl Inquiry<'_> {
             (self.replayer.dispatch().grid.groups, self.replayer.dispatch().grid.base);
         let cells = u64::from(width) * u64::from(height);
         let probes = Probes { clock: Some(reading), ..self.probes(cells.min(MAX_MAP_CELLS)) };
-        let (probed, mut pass) = (self.build(&probes)?, Pass::new(self.structure, probes, clock));
+        let (probed, mut set) = (self.build(&probes)?, self.timer_set(probes, clock));
         for _ in 0..MIN_REPEATS {
-            pass.add_run(&probed.run(self.replayer)?.0);
+            set.add_run(&probed.run(self.replayer)?.0);
             self.count_run();
         }
         // A dispatch with a base starts in another slot.
-        let (slots, first) = (pass.ticks_by_slot(), u64::from(top) * u64::from(width) + u64::from(left));
+        let (slots, first) = (set.ticks_by_slot(), u64::from(top) * u64::from(width) + u64::from(left));
         let ticks =
-            |cell: u64| slots.get(((first + cell) % cells) as usize).map_or(0.0, |&ticks| ticks.max(1.0) as f32);
+            |cell: u64| slots.get(((first + cell) % cells) as usize).map_or(0.0, |&ticks| ticks.0.max(1.0) as f32);
         Ok(WorkgroupMap {
             ticks: (0..cells).map(|cell| if depth > 0 { ticks(cell) } else { 0.0 }).collect(),
-            shortest_ticks: clock.shortest_measurable(pass.spans() / cells as f64),
+            shortest_ticks: clock.shortest_measurable(set.spans() / cells as f64),
         })
     }
 }
 
 impl Probed {
     /// The sums, and the time on the GPU.
-    fn run(&self, replayer: &Replayer) -> Result<(Vec<ProbeSums>, u64)> {
+    fn run(&self, replayer: &Replayer) -> Result<(Vec<ProbeSums>, Nanoseconds)> {
         let gpu_ns = replayer.run_once(*self.pipeline, |commands| commands.clear(self.sums.handle()))?;
         let (mut bytes, all) = (Vec::new(), [(0, self.layout.sums_bytes())]);
         self.transfer.download(replayer.context(), self.sums.handle(), &all).read_to_end(&mut bytes)?;

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, Read};
 
+use shaderprof_base::{Nanoseconds, Ticks};
 use shaderprof_capture::{Contents, Descriptor, Dispatch, Grid, Image, Part, Shader, Side};
 use shaderprof_gpu::{Access, Buffer, Commands, Owned, linear_pitches};
 use shaderprof_spirv::Module;
@@ -16,7 +17,7 @@ use crate::verify::Comparison;
 use crate::{Adapter, Context, HostTimes, Result, Statistic, Verdict, pipeline};
 
 /// Runs share a submit so that the GPU stays clocked up, but not enough of them to trip a watchdog.
-const BATCH_NS: u64 = 50_000_000;
+const BATCH_NS: Nanoseconds = Nanoseconds(50_000_000);
 const MAX_BATCH: u32 = 64;
 /// Several times the largest GPU cache.
 const EVICTION_BYTES: u64 = 256 << 20;
@@ -44,7 +45,7 @@ pub struct Replayer<'a> {
     push_constants: Vec<u8>,
     /// The host's time for each submit of timed runs, summed.
     host: Cell<HostTimes>,
-    last_ns: Cell<u64>,
+    last_ns: Cell<Nanoseconds>,
     // Dropped in this order.
     pipeline: Owned<vk::Pipeline>,
     descriptors: Descriptors,
@@ -147,22 +148,22 @@ impl<'a> Replayer<'a> {
     }
 
     /// Runs the unmodified shader, and gives each run's time on the GPU in nanoseconds.
-    pub fn time(&self, runs: u32) -> Result<Vec<u64>> {
+    pub fn time(&self, runs: u32) -> Result<Vec<Nanoseconds>> {
         self.time_batches(runs as usize, |_| (*self.pipeline, self.dispatch.grid))
     }
 
-    pub(crate) fn time_each(&self, launches: &[Launch]) -> Result<Vec<u64>> {
+    pub(crate) fn time_each(&self, launches: &[Launch]) -> Result<Vec<Nanoseconds>> {
         self.time_batches(launches.len(), |run| launches[run])
     }
 
-    fn time_batches(&self, runs: usize, launch: impl Fn(usize) -> Launch) -> Result<Vec<u64>> {
+    fn time_batches(&self, runs: usize, launch: impl Fn(usize) -> Launch) -> Result<Vec<Nanoseconds>> {
         let mut times = Vec::new();
         while times.len() < runs {
-            let size = (BATCH_NS / self.last_ns.get().max(1)).clamp(1, MAX_BATCH.into()) as usize;
+            let size = (BATCH_NS.0 / self.last_ns.get().0.max(1)).clamp(1, MAX_BATCH.into()) as usize;
             let batch: Vec<Launch> = (times.len()..runs).take(size).map(&launch).collect();
             let (measured, host) = self.run_each(&batch, |_| (), |_| ())?;
             times.extend(measured);
-            self.last_ns.set(host.wait.as_nanos() as u64 / batch.len() as u64);
+            self.last_ns.set(Nanoseconds::from(host.wait) / batch.len() as u64);
             self.host.update(|sum| HostTimes { submit: sum.submit + host.submit, wait: sum.wait + host.wait });
         }
         Ok(times)
@@ -174,7 +175,7 @@ impl<'a> Replayer<'a> {
         launches: &[Launch],
         prepare: impl Fn(Commands),
         amend: impl Fn(Commands),
-    ) -> Result<(Vec<u64>, HostTimes)> {
+    ) -> Result<(Vec<Nanoseconds>, HostTimes)> {
         let _step = activity::step(Step::Running);
         let runs = launches.len() as u32;
         let host = self.context.run(|commands| {
@@ -199,7 +200,7 @@ impl<'a> Replayer<'a> {
         // SAFETY: `Context::run` has waited for the copy.
         let ticks = unsafe { self.results.bytes(0, 16 * u64::from(runs)) }.as_chunks().0.as_chunks::<2>().0;
         let elapsed = |&[start, end]: &[[u8; 8]; 2]| {
-            self.context.timestamps.elapsed_ns(u64::from_ne_bytes(start), u64::from_ne_bytes(end))
+            self.context.timestamps.elapsed_ns(Ticks(u64::from_ne_bytes(start)), Ticks(u64::from_ne_bytes(end)))
         };
         Ok((ticks.iter().map(elapsed).collect(), host))
     }
@@ -278,7 +279,7 @@ impl<'a> Replayer<'a> {
     }
 
     /// One run's time on the GPU in nanoseconds. `prepare` records what must precede it.
-    pub(crate) fn run_once(&self, pipeline: vk::Pipeline, prepare: impl Fn(Commands)) -> Result<u64> {
+    pub(crate) fn run_once(&self, pipeline: vk::Pipeline, prepare: impl Fn(Commands)) -> Result<Nanoseconds> {
         Ok(self.run_each(&[(pipeline, self.dispatch.grid)], prepare, |_| ())?.0.into_iter().sum())
     }
 

@@ -2,7 +2,8 @@
 
 use std::io::{self, Read};
 
-use shaderprof_capture::{Difference, Dispatch, Part};
+use shaderprof_base::Difference;
+use shaderprof_capture::{Dispatch, Part};
 use xxhash_rust::xxh3::Xxh3;
 
 const CHUNK_BYTES: u64 = 1 << 20;

@@ -8,46 +8,48 @@ use std::error::Error;
 use std::fs::File;
 use std::path::Path;
 
+use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Stage, TickPeriod, Ticks};
 use shaderprof_report::heatmap::{Cell, Heatmap};
 use shaderprof_report::page::{Analysis, Page};
 use shaderprof_report::{Inside, Listing, ListingKind, ListingLine, Share, Summary, Zone};
-use shaderprof_trace::{LabelScope, Program, Stage, Timing, Work, WorkKind, Writer};
+use shaderprof_trace::{LabelScope, Program, StageRecord, Timing, Work, WorkKind, Writer};
 
 const MARKUP: &str = r#"</script><!--<img src=x onerror="alert('x')">&amp;"#;
-const QUEUE: u64 = 1;
+const QUEUE: ObjectId = ObjectId(1);
 const SHADERS: u64 = 40;
 const FIRST_PROGRAM: u64 = 100;
 const GRAPHICS: u64 = 2;
 const RENDER_PASS: u64 = 3;
 
-fn add_program(writer: &mut Writer, id: u64, stage: &str, name: &str) {
-    let stage = Stage { stage: stage.into(), hash: id << 48, named_by: vec![id], ..Stage::default() };
+fn add_program(writer: &mut Writer, id: u64, stage: Stage, name: &str) {
+    let stage =
+        StageRecord { stage_name: stage.to_string(), hash: id << 48, named_by: vec![id], ..StageRecord::default() };
     writer.add_program(Program { id, stages: vec![stage], ..Program::default() });
-    writer.set_name(id, name);
+    writer.set_name(ObjectId(id), name);
 }
 
 /// The costliest shader is named in markup, and runs first, for 1 ms. Later times are noisy, so they compress badly.
 fn write_trace(path: &Path, dispatches: u64) -> Result<(), Box<dyn Error>> {
     let mut writer = Writer::open(path, MARKUP, None, true)?;
     writer.add_queue(QUEUE, MARKUP.into());
-    add_program(&mut writer, GRAPHICS, "fragment", "paint");
-    add_program(&mut writer, FIRST_PROGRAM, "compute", MARKUP);
+    add_program(&mut writer, GRAPHICS, Stage::Fragment, "paint");
+    add_program(&mut writer, FIRST_PROGRAM, Stage::Compute, MARKUP);
     (1..SHADERS)
-        .for_each(|index| add_program(&mut writer, FIRST_PROGRAM + index, "compute", &format!("kernel {index}")));
-    writer.set_name(RENDER_PASS, &format!("pass {MARKUP}"));
+        .for_each(|index| add_program(&mut writer, FIRST_PROGRAM + index, Stage::Compute, &format!("kernel {index}")));
+    writer.set_name(ObjectId(RENDER_PASS), &format!("pass {MARKUP}"));
 
     let mut state = 1u64;
     let mut noise = |below: u64| {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (state >> 33) % below
     };
-    let work = |kind, subject, size, start, end| Work {
+    let work = |kind, object, size, start, end| Work {
         kind,
-        subject,
-        dispatch_id: start,
+        object: ObjectId(object),
+        dispatch_id: DispatchId(start),
         size,
         count: 1,
-        timing: Timing::Span { start, end },
+        timing: Timing::Span { start: Nanoseconds(start), end: Nanoseconds(end) },
     };
     let mut now = 1_000_000;
     for index in 0..dispatches {
@@ -86,17 +88,17 @@ fn analyses() -> Vec<Analysis> {
     };
     let hash = format!("{:016x}", FIRST_PROGRAM << 48);
     let heatmap = Heatmap {
-        shortest_ticks: 0.0,
+        shortest_ticks: Ticks(0.0),
         shader: MARKUP.into(),
         hash: hash.clone(),
         cell: Cell::Pixel,
         width: 1920,
         height: 1080,
         ticks: (0..1920 * 1080).map(|cell| if cell % 1920 < 960 { 100.0 } else { 400.0 }).collect(),
-        ns_per_tick: Some(2.0),
+        ns_per_tick: Some(TickPeriod(2.0)),
         executions: 1,
     };
-    let named = |hash| Analysis { hash, name: MARKUP.into(), stage: "compute".into(), ..Analysis::default() };
+    let named = |hash| Analysis { hash, name: MARKUP.into(), stage: Stage::Compute, ..Analysis::default() };
     let refused = Analysis { notes: vec![format!("It cannot be captured: {MARKUP}")], ..named("0".repeat(16)) };
     vec![Analysis { inside, heatmap: Some(heatmap), capture: Some(MARKUP.into()), ..named(hash) }, refused]
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
-use shaderprof_trace::{self as trace, ObjectId, Outcome};
+use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Stage};
+use shaderprof_trace::{self as trace, Outcome};
 
 use crate::Summary;
 use crate::summary::ShaderRow;
@@ -17,9 +18,11 @@ const TYPICAL: u64 = 2;
 pub struct Costly {
     pub name: String,
     pub hash: String,
-    pub stage: String,
+    pub stage: Stage,
+    /// See [`trace::ShaderInfo::several_raygen`].
+    pub several_raygen: bool,
     pub calls: u64,
-    pub gpu_ns: Option<u64>,
+    pub gpu_ns: Option<Nanoseconds>,
     /// Of all GPU time.
     pub share: Option<f64>,
     /// Its time and share are its passes', shared out among their draws.
@@ -27,44 +30,39 @@ pub struct Costly {
     /// Its time is not just that of the draws that it is a stage of.
     pub owns_its_time: bool,
     /// For a compute shader: the id of the dispatch to capture, or why none can be.
-    pub dispatch: Option<Result<u64, String>>,
+    pub dispatch: Option<Result<DispatchId, String>>,
 }
 
 /// As if each execution took the median. A first one may include compiling the shader.
-fn steady_ns(figures: &Figures) -> u64 {
-    figures.median_ns.unwrap_or(0).saturating_mul(figures.calls).min(figures.gpu_ns.unwrap_or(0))
+fn steady_ns(figures: &Figures) -> Nanoseconds {
+    (figures.median_ns.unwrap_or_default() * figures.calls).min(figures.gpu_ns.unwrap_or_default())
 }
 
 impl ShaderRow {
-    fn steady_ns(&self) -> u64 {
+    fn steady_ns(&self) -> Nanoseconds {
         self.sizes
             .iter()
             .map(|size| steady_ns(&size.figures))
-            .reduce(u64::saturating_add)
+            .reduce(std::ops::Add::add)
             .unwrap_or(steady_ns(&self.figures))
     }
 
     /// Every stage of a draw shows the draw's time, and most often it is the fragment shader's.
     fn owns_its_time(&self) -> bool {
-        matches!(&*self.stage, "compute" | "fragment" | "raygen")
+        matches!(self.stage, Stage::Compute | Stage::Fragment | Stage::RayGeneration)
     }
 }
 
 impl Summary {
-    /// The driver compiles a shader during its first execution.
-    pub(crate) fn compiles_late(&self) -> bool {
-        self.devices.iter().any(|device| device.starts_with("llvmpipe"))
-    }
-
     /// Up to `count` shaders, the one to answer with first. On a driver that compiles during a first
     /// execution, that is the costliest without the compiling.
     pub fn costliest(&self, path: &Path, count: usize) -> Result<Vec<Costly>, trace::Error> {
         let mut rows: Vec<&ShaderRow> =
-            self.shaders.iter().filter(|row| row.stage != "unknown" && row.figures.calls > 0).collect();
+            self.shaders.iter().filter(|row| row.stage != Stage::Unknown && row.figures.calls > 0).collect();
         rows.sort_by_key(|row| !row.owns_its_time());
         let steadiest =
             (0..rows.len()).rev().max_by_key(|&index| (rows[index].owns_its_time(), rows[index].steady_ns()));
-        if let Some(index) = steadiest.filter(|_| self.compiles_late()) {
+        if let Some(index) = steadiest.filter(|_| self.driver.compiles_at_first_use) {
             rows[..=index].rotate_right(1);
         }
         rows.truncate(count);
@@ -73,7 +71,8 @@ impl Summary {
         let costly = |row: &ShaderRow| Costly {
             name: row.name.clone(),
             hash: row.hash.clone(),
-            stage: row.stage.clone(),
+            stage: row.stage,
+            several_raygen: row.several_raygen,
             calls: row.figures.calls,
             gpu_ns: row.figures.gpu_ns,
             share: row.figures.share,
@@ -86,10 +85,13 @@ impl Summary {
 }
 
 /// By hash: the id of the earliest typical dispatch at the shader's costliest size.
-fn typical_dispatches(path: &Path, rows: &[&ShaderRow]) -> Result<BTreeMap<String, Result<u64, String>>, trace::Error> {
+fn typical_dispatches(
+    path: &Path,
+    rows: &[&ShaderRow],
+) -> Result<BTreeMap<String, Result<DispatchId, String>>, trace::Error> {
     let mut ran = BTreeSet::<(usize, ObjectId)>::new();
     let processes = trace::read(path, |execution| {
-        ran.extend(execution.kind.is_dispatch().then_some((execution.process, execution.subject)));
+        ran.extend(execution.kind.is_dispatch().then_some((execution.process, execution.object)));
     })?;
     let row_of = |(process, program): (usize, ObjectId)| {
         let hash = processes[process].catalog.shaders(program).first()?.hash.to_string();
@@ -98,27 +100,24 @@ fn typical_dispatches(path: &Path, rows: &[&ShaderRow]) -> Result<BTreeMap<Strin
     let programs: FxHashMap<(usize, ObjectId), usize> = ran.into_iter().filter_map(row_of).collect();
 
     // For each row, the best: is not typical, is of another size, process, id, program.
-    let mut best = vec![None::<(bool, bool, usize, u64, ObjectId)>; rows.len()];
+    let mut best = vec![None::<(bool, bool, usize, DispatchId, ObjectId)>; rows.len()];
     let sizes: Vec<_> =
         rows.iter().map(|row| row.sizes.iter().rev().max_by_key(|size| steady_ns(&size.figures))).collect();
     trace::read(path, |execution| {
-        let Some(&row) = programs.get(&(execution.process, execution.subject)) else { return };
+        let Some(&row) = programs.get(&(execution.process, execution.object)) else { return };
         let Some(size) = sizes[row].filter(|_| !best[row].is_some_and(|(odd, other, ..)| !odd && !other)) else {
             return;
         };
         let is_typical = match (execution.outcome, size.figures.median_ns) {
-            (Outcome::Nanoseconds(time), Some(median)) => {
-                (median / TYPICAL..=median.saturating_mul(TYPICAL)).contains(&time)
-            }
+            (Outcome::Measured(time), Some(median)) => (median / TYPICAL..=median * TYPICAL).contains(&time),
             _ => false,
         };
         let is_other = size.groups != (execution.kind == trace::WorkKind::Dispatch).then_some(execution.size);
-        let candidate =
-            (!is_typical || is_other, is_other, execution.process, execution.dispatch_id, execution.subject);
+        let candidate = (!is_typical || is_other, is_other, execution.process, execution.dispatch_id, execution.object);
         best[row] = Some(best[row].map_or(candidate, |best| best.min(candidate)));
     })?;
     let choice = |(row, best): (&&ShaderRow, Option<_>)| {
-        let (_, _, process, id, program): (bool, bool, usize, u64, ObjectId) = best?;
+        let (_, _, process, id, program): (bool, bool, usize, DispatchId, ObjectId) = best?;
         // What keeps a dispatch from being extracted, such as a swapchain image, keeps it from being captured.
         let refusal = match trace::extract(path, id, Some(processes[process].pid)) {
             Err(trace::Error::Unextractable(_, reason)) => Some(reason),

@@ -6,19 +6,19 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 use serde::ser::{Error as _, SerializeSeq};
 use serde::{Serialize, Serializer};
-use shaderprof_launch::printable;
+use shaderprof_base::{DispatchId, Nanoseconds, printable};
 use shaderprof_trace::{self as trace, Outcome, Process, WorkKind};
 
 use crate::table::{groups, time};
 
 #[derive(Serialize)]
 struct Row<'a> {
-    id: u64,
+    id: DispatchId,
     pid: u32,
     shader: &'a str,
     hash: &'a str,
     groups: Option<[u32; 3]>,
-    gpu_ns: Option<u64>,
+    gpu_ns: Option<Nanoseconds>,
 }
 
 pub struct DispatchList<'a> {
@@ -42,8 +42,8 @@ impl<'a> DispatchList<'a> {
             else {
                 return;
             };
-            let (shader, hash) = names.entry((execution.process, execution.subject)).or_insert_with(|| {
-                let shader = process.catalog.shaders(execution.subject).swap_remove(0);
+            let (shader, hash) = names.entry((execution.process, execution.object)).or_insert_with(|| {
+                let shader = process.catalog.shaders(execution.object).swap_remove(0);
                 (shader.name, shader.hash.to_string())
             });
             result = visit(Row {
@@ -52,7 +52,7 @@ impl<'a> DispatchList<'a> {
                 shader,
                 hash,
                 groups: (execution.kind == WorkKind::Dispatch).then_some(execution.size),
-                gpu_ns: if let Outcome::Nanoseconds(duration) = execution.outcome { Some(duration) } else { None },
+                gpu_ns: if let Outcome::Measured(duration) = execution.outcome { Some(duration) } else { None },
             });
         })?;
         Ok(result)

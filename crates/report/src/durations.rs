@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use shaderprof_base::{Nanoseconds, statistics};
 
 /// Up to this many different values are kept exactly.
 const EXACT_VALUES: usize = 1 << 16;
@@ -13,17 +14,16 @@ pub struct Durations {
     counts: FxHashMap<u64, u64>,
     rounded: bool,
     count: u64,
-    total: u64,
+    total: Nanoseconds,
 }
 
-/// Nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spread {
-    pub median: u64,
-    pub min: u64,
-    pub p5: u64,
-    pub p95: u64,
-    pub max: u64,
+    pub median: Nanoseconds,
+    pub min: Nanoseconds,
+    pub p5: Nanoseconds,
+    pub p95: Nanoseconds,
+    pub max: Nanoseconds,
 }
 
 fn round(value: u64) -> u64 {
@@ -32,15 +32,15 @@ fn round(value: u64) -> u64 {
 }
 
 impl Durations {
-    pub fn add(&mut self, nanoseconds: u64) {
+    pub fn add(&mut self, duration: Nanoseconds) {
         self.count += 1;
-        self.total = self.total.saturating_add(nanoseconds);
-        self.tally(nanoseconds, 1);
+        self.total += duration;
+        self.tally(duration.0, 1);
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
-        self.total = self.total.saturating_add(other.total);
+        self.total += other.total;
         other.counts.iter().for_each(|(&value, &count)| self.tally(value, count));
     }
 
@@ -53,7 +53,7 @@ impl Durations {
     }
 
     /// Always exact. `None` if there are no durations.
-    pub fn total(&self) -> Option<u64> {
+    pub fn total(&self) -> Option<Nanoseconds> {
         (self.count > 0).then_some(self.total)
     }
 
@@ -61,16 +61,17 @@ impl Durations {
     pub fn spread(&self) -> Option<Spread> {
         let mut sorted: Vec<(u64, u64)> = self.counts.iter().map(|(&value, &count)| (value, count)).collect();
         sorted.sort_unstable();
-        let at_rank = |rank: u64| {
+        let at_rank = |rank: usize| {
             let mut seen = 0;
             sorted.iter().find_map(|&(value, count)| {
                 seen += count;
-                (seen >= rank).then_some(value)
+                (seen > rank as u64).then_some(value)
             })
         };
-        let percentile = |percent: u64| at_rank((self.count * percent).div_ceil(100));
+        let percentile = |percent| at_rank(statistics::percentile_rank(self.count as usize, percent)).map(Nanoseconds);
+        let [lower_middle, upper_middle] = statistics::middle_ranks(self.count as usize)?.map(at_rank);
         Some(Spread {
-            median: percentile(50)?.midpoint(at_rank(self.count / 2 + 1)?),
+            median: Nanoseconds(lower_middle?.midpoint(upper_middle?)),
             min: percentile(0)?,
             p5: percentile(5)?,
             p95: percentile(95)?,
@@ -79,8 +80,8 @@ impl Durations {
     }
 }
 
-impl FromIterator<u64> for Durations {
-    fn from_iter<I: IntoIterator<Item = u64>>(values: I) -> Self {
+impl FromIterator<Nanoseconds> for Durations {
+    fn from_iter<I: IntoIterator<Item = Nanoseconds>>(values: I) -> Self {
         let mut durations = Self::default();
         values.into_iter().for_each(|value| durations.add(value));
         durations
@@ -93,17 +94,18 @@ mod tests {
 
     #[test]
     fn percentiles_are_exact_for_few_values() {
-        let durations: Durations = (1..=100).map(|value| value * 10).collect();
-        assert_eq!(durations.spread(), Some(Spread { median: 505, min: 10, p5: 50, p95: 950, max: 1000 }));
-        assert_eq!(Durations::from_iter([7, 1, 900]).spread().unwrap().median, 7);
+        let durations: Durations = (1..=100).map(|value| Nanoseconds(value * 10)).collect();
+        let [median, min, p5, p95, max] = [505, 10, 50, 950, 1000].map(Nanoseconds);
+        assert_eq!(durations.spread(), Some(Spread { median, min, p5, p95, max }));
+        assert_eq!(Durations::from_iter([7, 1, 900].map(Nanoseconds)).spread().unwrap().median, Nanoseconds(7));
         assert_eq!(Durations::default().spread(), None);
     }
 
     #[test]
     fn many_values_take_bounded_memory_and_keep_the_total() {
-        let durations: Durations = (1_000_000..1_200_001).collect();
+        let durations: Durations = (1_000_000..1_200_001).map(Nanoseconds).collect();
         assert!(durations.counts.len() < 1000);
-        assert_eq!(durations.total(), Some(1_100_000 * 200_001));
-        assert!(durations.spread().unwrap().median.abs_diff(1_100_000) < 1_100);
+        assert_eq!(durations.total(), Some(Nanoseconds(1_100_000 * 200_001)));
+        assert!(durations.spread().unwrap().median.0.abs_diff(1_100_000) < 1_100);
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use shaderprof_base::Nanoseconds;
 use shaderprof_trace::{Execution, Outcome, Process, WorkKind};
 
 use crate::table::counted;
@@ -57,7 +58,7 @@ pub(crate) struct LabelRow {
     pub path: Vec<String>,
     /// See [`WorkCounts::calls`].
     pub calls: u64,
-    pub gpu_ns: u64,
+    pub gpu_ns: Nanoseconds,
     /// A pass counts as one, without its draws. Draws count only for a label that begins inside their pass.
     #[serde(flatten)]
     pub work: WorkCounts,
@@ -68,15 +69,15 @@ pub(crate) struct LabelRow {
 #[derive(Clone, Copy, Default)]
 struct Sums {
     calls: u64,
-    gpu_ns: u64,
+    gpu_ns: Nanoseconds,
     /// `None` if all was measured.
-    estimated_ns: Option<u64>,
+    estimated_ns: Option<Nanoseconds>,
 }
 
 impl Sums {
     fn add(&mut self, other: Self) {
         self.calls += other.calls;
-        self.gpu_ns = self.gpu_ns.saturating_add(other.gpu_ns);
+        self.gpu_ns += other.gpu_ns;
         self.estimated_ns = sum(self.estimated_ns, other.estimated_ns);
     }
 }
@@ -98,7 +99,7 @@ impl LabelTotals {
             return;
         }
         let counted_under = self.pass_labels.get(&process).filter(|_| kind == WorkKind::Draw).copied().unwrap_or(0);
-        let gpu_ns = outcome.nanoseconds().unwrap_or(0);
+        let gpu_ns = outcome.nanoseconds().unwrap_or_default();
         let estimated_ns = matches!(outcome, Outcome::Estimate(_)).then_some(gpu_ns);
         self.sums.entry((process, label, kind, counted_under)).or_default().add(Sums {
             calls: 1,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use shaderprof_analysis::Measurement;
+use shaderprof_base::{Stage, Ticks};
 use shaderprof_spirv::{Module, Structure};
 use shaderprof_trace::{self as trace, Map, Probed, Process, ShaderInfo};
 
@@ -90,7 +91,7 @@ impl ProbedShader {
 
 struct Merged {
     shader: ShaderInfo,
-    record: trace::Stage,
+    record: trace::StageRecord,
     executions: u64,
     measurement: Option<Measurement>,
     /// One for each size.
@@ -129,7 +130,7 @@ impl Merged {
     /// Shaders with a map come first.
     fn cost(&self) -> [f64; 2] {
         let of_maps = self.maps.iter().map(|map| map.cost).fold(0.0, f64::max);
-        [of_maps, self.measurement.as_ref().map_or(0.0, |measurement| measurement.ticks)]
+        [of_maps, self.measurement.as_ref().map_or(0.0, |measurement| measurement.ticks.0)]
     }
 
     fn has_regions(&self) -> bool {
@@ -139,7 +140,7 @@ impl Merged {
     /// Adds the lines and the listings, from the structure that `measurement` was made of.
     fn annotate(&self, inside: &mut Inside, measurement: &Measurement, module: &[u8], folders: &[PathBuf]) {
         let Ok(module) = Module::parse(module) else { return };
-        let Some((stage, _)) = module.entry_points().find(|(stage, _)| stage.to_string() == self.shader.stage) else {
+        let Some((stage, _)) = module.entry_points().find(|(stage, _)| *stage == self.shader.stage) else {
             return;
         };
         let (entry_point, fits) = (&self.record.entry_point, |structure: &Structure| measurement.is_of(structure));
@@ -163,9 +164,9 @@ impl Merged {
         let heatmap = self.maps.into_iter().max_by(|left, right| left.cost.total_cmp(&right.cost)).map(|map| Heatmap {
             shader: shader.name.clone(),
             hash: shader.hash.to_string(),
-            cell: match &*shader.stage {
-                "fragment" => Cell::Pixel,
-                "raygen" => Cell::Ray,
+            cell: match shader.stage {
+                Stage::Fragment => Cell::Pixel,
+                Stage::RayGeneration => Cell::Ray,
                 _ => Cell::Workgroup,
             },
             width: map.width,
@@ -175,7 +176,7 @@ impl Merged {
             ns_per_tick: map.ns_per_tick,
             executions: map.executions,
         });
-        let old_map = heatmap.as_ref().filter(|map| map.shortest_ticks == 0.0);
+        let old_map = heatmap.as_ref().filter(|map| map.shortest_ticks == Ticks(0.0));
         let old_median = old_map.and_then(Levels::of).map(|levels| levels.median);
         let of_old_map = old_median.filter(|&ticks| ticks <= MOST_CLAMPED_TICKS).map(|_| UNKNOWN_SHORTEST.into());
         let of_inside = inside.iter_mut().flat_map(|inside| std::mem::take(&mut inside.notes));
@@ -202,7 +203,7 @@ pub(crate) fn read(
             refusals: BTreeSet::new(),
             notes: BTreeSet::new(),
         };
-        shaders.entry((probed.shader.hash, probed.shader.stage.clone())).or_insert_with(new).add(probed)?;
+        shaders.entry((probed.shader.hash, probed.shader.stage())).or_insert_with(new).add(probed)?;
     }
     let mut shaders: Vec<Merged> = shaders.into_values().collect();
     shaders.sort_by(|left, right| {

@@ -3,8 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use shaderprof_capture::Difference;
-use shaderprof_launch::printable;
+use shaderprof_base::{Difference, DispatchId, Nanoseconds, printable};
 
 use crate::heatmap::HeatmapSummary;
 use crate::table::{Table, counted, groups, percent, scaled, spelled_out, time, write_notes};
@@ -15,14 +14,14 @@ pub struct ReplayReport {
     pub schema: u32,
     pub device: String,
     pub shader: ShaderId,
-    pub dispatch_id: u64,
+    pub dispatch_id: DispatchId,
     pub groups: [u32; 3],
     pub warmups: u32,
     pub runs: u32,
     pub cold: bool,
     pub gpu_ns: Option<Spread>,
     /// One execution, as the layer timed it.
-    pub program_gpu_ns: Option<u64>,
+    pub program_gpu_ns: Option<Nanoseconds>,
     /// `None` without stored outputs.
     pub verified: Option<bool>,
     /// The shader's own output differs from run to run.
@@ -67,13 +66,13 @@ fn nan_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Err
     Ok(Option::deserialize(deserializer)?.unwrap_or(f64::NAN))
 }
 
-/// Totals in nanoseconds.
+/// The totals that vulkan-shader-profiler prints.
 #[derive(Debug)]
 pub struct VkspTimes {
-    pub submit: u64,
-    pub wait: u64,
-    pub cold: u64,
-    pub hot: u64,
+    pub submit: Nanoseconds,
+    pub wait: Nanoseconds,
+    pub cold: Nanoseconds,
+    pub hot: Nanoseconds,
 }
 
 impl ReplayReport {

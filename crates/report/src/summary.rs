@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
-use shaderprof_capture::ShaderHash;
-use shaderprof_trace::{self as trace, Execution, ObjectId, Outcome, Process, ShaderInfo, WorkKind};
+use shaderprof_base::{DriverTraits, Nanoseconds, ObjectId, ShaderHash, Stage};
+use shaderprof_trace::{self as trace, Execution, Outcome, Process, ShaderInfo, WorkKind};
 
 use crate::labels::{LabelRow, LabelTotals};
 use crate::probed::{self, ProbeFields};
@@ -25,8 +25,11 @@ pub struct Summary {
     pub untimed: u64,
     pub(crate) frames: u64,
     /// All timed work, with nothing counted twice.
-    pub(crate) gpu_ns: u64,
+    pub(crate) gpu_ns: Nanoseconds,
     pub(crate) devices: BTreeSet<String>,
+    /// The traits that any of the devices has.
+    #[serde(skip)]
+    pub driver: DriverTraits,
     pub(crate) processes: Vec<ProcessRow>,
     pub(crate) shaders: Vec<ShaderRow>,
     pub(crate) passes: Vec<NamedRow>,
@@ -50,7 +53,10 @@ pub(crate) struct ProcessRow {
 pub(crate) struct ShaderRow {
     pub name: String,
     pub hash: String,
-    pub stage: String,
+    pub stage: Stage,
+    /// See [`ShaderInfo::several_raygen`].
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub several_raygen: bool,
     #[serde(flatten)]
     pub figures: Figures,
     /// Empty for graphics.
@@ -84,7 +90,7 @@ pub(crate) struct UntimedRow {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Group {
     process: usize,
-    subject: ObjectId,
+    object: ObjectId,
     kind: WorkKind,
     size: [u32; 3],
     /// Only for passes, which can be named after it.
@@ -103,8 +109,8 @@ struct Totals {
 
 impl Totals {
     fn add(&mut self, execution: &Execution) {
-        let &Execution { process, kind, subject, label, size, outcome, .. } = execution;
-        let group = Group { process, subject, kind, size, label: if kind == WorkKind::Pass { label } else { 0 } };
+        let &Execution { process, kind, object, label, size, outcome, .. } = execution;
+        let group = Group { process, object, kind, size, label: if kind == WorkKind::Pass { label } else { 0 } };
         self.groups.entry(group).or_default().add(execution);
         self.labels.add(execution);
         if kind == WorkKind::Pass {
@@ -118,6 +124,7 @@ impl Totals {
 /// One shader's executions, over all pipelines and processes.
 struct ShaderTally {
     name: String,
+    several_raygen: bool,
     /// Its place among the stages of a draw, which breaks ties.
     rank: usize,
     is_probed: bool,
@@ -163,7 +170,8 @@ impl Summary {
         self.shaders.iter().map(|row| ShaderInfo {
             name: row.name.clone(),
             hash: ShaderHash(u64::from_str_radix(&row.hash, 16).unwrap_or(0).to_be_bytes()),
-            stage: row.stage.clone(),
+            stage: row.stage,
+            several_raygen: row.several_raygen,
         })
     }
 
@@ -173,11 +181,11 @@ impl Summary {
     }
 
     fn add_probed(&mut self, mut shaders: Vec<ProbedShader>) {
-        let key = |row: &ShaderRow| (row.hash.clone(), row.stage.clone());
+        let key = |row: &ShaderRow| (row.hash.clone(), row.stage);
         let rows: FxHashMap<_, usize> = self.shaders.iter().map(key).zip(0..).collect();
         for probed in &mut shaders {
-            let (hash, stage) = (probed.shader.hash.to_string(), probed.shader.stage.clone());
-            if let Some(&row) = rows.get(&(hash.clone(), stage.clone())) {
+            let (hash, stage) = (probed.shader.hash.to_string(), probed.shader.stage);
+            if let Some(&row) = rows.get(&(hash.clone(), stage)) {
                 // One shader can have a name for each of its pipelines.
                 probed.shader.name.clone_from(&self.shaders[row].name);
                 probed.heatmap.iter_mut().for_each(|map| map.shader.clone_from(&self.shaders[row].name));
@@ -185,10 +193,10 @@ impl Summary {
                 continue;
             }
             // Only probes see the shaders that a binding table picks.
-            let figures = Tally::of_untimed(probed.executions).figures(0);
+            let figures = Tally::of_untimed(probed.executions).figures(Nanoseconds(0));
             let (name, probes) = (probed.shader.name.clone(), probed.fields());
-            let row = ShaderRow { name, hash, stage, figures, sizes: Vec::new(), probes };
-            self.shaders.extend((probed.executions > 0 || row.is_called()).then_some(row));
+            let row = ShaderRow { name, hash, stage, several_raygen: false, figures, sizes: Vec::new(), probes };
+            self.shaders.extend((probed.executions > 0 || stage.is_called_by_rays()).then_some(row));
         }
         self.probed = shaders;
     }
@@ -200,7 +208,7 @@ impl Summary {
 
     /// The hash of the compute shader with the most time.
     pub fn costliest_compute_shader(&self) -> Option<&str> {
-        self.shaders.iter().find(|shader| shader.stage == "compute").map(|shader| shader.hash.as_str())
+        self.shaders.iter().find(|shader| shader.stage == Stage::Compute).map(|shader| shader.hash.as_str())
     }
 
     fn of_processes(processes: &[Process]) -> Self {
@@ -221,6 +229,9 @@ impl Summary {
                 .flat_map(|process| process.devices.values())
                 .map(|origin| origin.device.clone())
                 .collect(),
+            driver: DriverTraits::of_any(
+                processes.iter().flat_map(|process| process.devices.values()).map(|origin| origin.driver()),
+            ),
             processes: processes.iter().map(row).collect(),
             untimed_reasons: reasons
                 .into_iter()
@@ -238,7 +249,7 @@ impl Summary {
     }
 
     fn add_groups(&mut self, processes: &[Process], groups: &[(Group, Tally)]) {
-        let mut shaders = BTreeMap::<(String, String), ShaderTally>::new();
+        let mut shaders = BTreeMap::<(String, Stage), ShaderTally>::new();
         let (mut passes, mut commands) = (BTreeMap::<String, Tally>::new(), BTreeMap::<String, Tally>::new());
         for (group, tally) in groups {
             let catalog = &processes[group.process].catalog;
@@ -247,23 +258,24 @@ impl Summary {
                 WorkKind::Draw => self.draws += tally.calls,
                 WorkKind::Rays => self.trace_rays += tally.calls,
                 WorkKind::Pass => {
-                    passes.entry(catalog.pass_name(group.subject, group.label, group.size)).or_default().merge(tally)
+                    passes.entry(catalog.pass_name(group.object, group.label, group.size)).or_default().merge(tally)
                 }
                 WorkKind::Copy | WorkKind::Build => {
-                    commands.entry(catalog.name(group.subject).unwrap_or_default().into()).or_default().merge(tally);
+                    commands.entry(catalog.name(group.object).unwrap_or_default().into()).or_default().merge(tally);
                 }
             }
             // A draw's time is part of its pass's.
             if group.kind != WorkKind::Draw {
-                self.gpu_ns = self.gpu_ns.saturating_add(tally.durations.total().unwrap_or(0));
+                self.gpu_ns += tally.durations.total().unwrap_or_default();
             }
             let is_indirect =
                 group.kind == WorkKind::IndirectDispatch || (group.kind == WorkKind::Rays && group.size == [0; 3]);
-            let stages = if group.kind.runs_shaders() { catalog.shaders(group.subject) } else { Vec::new() };
+            let stages = if group.kind.runs_shaders() { catalog.shaders(group.object) } else { Vec::new() };
             for (rank, shader) in stages.into_iter().enumerate() {
-                let is_probed = catalog.probed_stages(group.subject).any(|stage| stage.stage == shader.stage);
+                let is_probed = catalog.probed_stages(group.object).any(|stage| stage.stage() == shader.stage);
                 let new = || ShaderTally {
                     name: shader.name,
+                    several_raygen: shader.several_raygen,
                     rank,
                     is_probed: false,
                     all: Tally::default(),
@@ -300,6 +312,7 @@ impl Summary {
                 name: shader.name,
                 hash,
                 stage,
+                several_raygen: shader.several_raygen,
                 figures: shader.all.figures(all_ns),
                 sizes,
                 probes,

@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use shaderprof_launch::printable;
+use shaderprof_base::{Ticks, printable};
 
 use crate::summary::ShaderRow;
 use crate::table::{Table, USUAL_ROWS, counted, omitted, time, write_notes};
 use crate::{Inside, Summary};
 
 const BRIEF_SHADERS: usize = 3;
-const CALLED_STAGES: [&str; 5] = ["intersection", "any_hit", "closest_hit", "miss", "callable"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Detail {
@@ -30,28 +29,21 @@ impl Detail {
     }
 }
 
-impl ShaderRow {
-    /// Rays call it, so no timestamp can tell its time.
-    pub(crate) fn is_called(&self) -> bool {
-        CALLED_STAGES.contains(&&*self.stage)
-    }
-}
-
 fn ray_table(summary: &Summary, limit: usize) -> Table {
     let mut table = Table::new(&["ray-tracing shader", "stage"], &["invocations", "summed time", "mean"]);
-    let rays = summary.shaders.iter().filter(|shader| shader.is_called() || shader.stage == "raygen");
+    let rays = summary.shaders.iter().filter(|shader| shader.stage.is_ray_tracing());
     let mut rows: Vec<(&ShaderRow, &Inside)> =
         rays.filter_map(|row| Some((row, row.probes.inside.as_ref()?))).collect();
-    rows.sort_by_key(|(_, inside)| std::cmp::Reverse(inside.shader_ticks.unwrap_or(0.0) as u64));
+    rows.sort_by_key(|(_, inside)| std::cmp::Reverse(inside.shader_ticks.unwrap_or_default().0 as u64));
     table.omit(rows.len().saturating_sub(limit), "report");
     for (shader, inside) in rows.into_iter().take(limit) {
         let (count, ns_per_tick) = (inside.invocations.unwrap_or(0), inside.clock.and_then(|clock| clock.ns_per_tick));
         let amount = |over: u64| match (inside.shader_ticks.map(|ticks| ticks / over.max(1) as f64), ns_per_tick) {
-            (Some(ticks), Some(ns)) => time((ticks * ns) as u64),
-            (Some(ticks), None) => format!("{ticks:.0} ticks"),
+            (Some(ticks), Some(period)) => time((ticks * period).whole()),
+            (Some(Ticks(ticks)), None) => format!("{ticks:.0} ticks"),
             (None, _) => "-".into(),
         };
-        table.row([shader.name.clone(), shader.stage.clone(), count.to_string(), amount(1), amount(count)]);
+        table.row([shader.name.clone(), shader.stage.to_string(), count.to_string(), amount(1), amount(count)]);
     }
     table
 }

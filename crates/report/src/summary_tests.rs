@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use shaderprof_trace::{LabelScope, Map, Probed, Program, Sliced, Stage, Timing, Work, WorkKind, Writer};
+use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Ticks};
+use shaderprof_trace::{LabelScope, Map, Probed, Program, Sliced, StageRecord, Timing, Work, WorkKind, Writer};
 use tempfile::TempDir;
 
 use crate::Summary;
 use crate::diff::{Diff, Recorded};
 
-const QUEUE: u64 = 1;
+const QUEUE: ObjectId = ObjectId(1);
 const PROGRAM: u64 = 2;
 
 struct Trace {
@@ -25,14 +26,16 @@ impl Trace {
         let path = folder.path().join("t.pftrace");
         let mut writer = Writer::open(&path, "test", None, false).unwrap();
         writer.add_queue(QUEUE, "queue".into());
-        let stage = Stage { stage: "fragment".into(), entry_point: "paint".into(), ..Stage::default() };
+        let stage =
+            StageRecord { stage_name: "fragment".into(), entry_point: "paint".into(), ..StageRecord::default() };
         writer.add_program(Program { id: PROGRAM, stages: vec![stage], ..Program::default() });
         Self { path, writer, now: 0, _folder: folder }
     }
 
-    fn add(&mut self, kind: WorkKind, subject: u64, size: [u32; 3], nanoseconds: u64) {
-        let timing = Timing::Span { start: self.now, end: self.now + nanoseconds };
-        self.writer.work(QUEUE, &Work { kind, subject, dispatch_id: 0, size, count: 1, timing });
+    fn add(&mut self, kind: WorkKind, object: u64, size: [u32; 3], nanoseconds: u64) {
+        let timing = Timing::Span { start: Nanoseconds(self.now), end: Nanoseconds(self.now + nanoseconds) };
+        self.writer
+            .work(QUEUE, &Work { kind, object: ObjectId(object), dispatch_id: DispatchId(0), size, count: 1, timing });
         self.now += nanoseconds;
     }
 
@@ -101,8 +104,8 @@ fn estimates_are_marked_in_the_tables_and_left_out_of_the_timeline() {
     let mut slices = Vec::new();
     let visited = shaderprof_trace::slices(&trace.path, |slice| {
         slices.push(match slice.of {
-            Sliced::Work { kind, .. } => format!("{kind:?} {}", slice.duration_ns),
-            Sliced::Label { name, .. } => format!("{name} {}", slice.duration_ns),
+            Sliced::Work { kind, .. } => format!("{kind:?} {}", slice.duration_ns.0),
+            Sliced::Label { name, .. } => format!("{name} {}", slice.duration_ns.0),
         });
     });
     visited.unwrap();
@@ -140,7 +143,7 @@ fn every_table_is_cut_to_its_costliest_rows_unless_all_are_asked_for() {
     const ROWS: u64 = 1000;
     let mut trace = Trace::new();
     for index in 1..=ROWS {
-        let stage = Stage { stage: "compute".into(), hash: index, ..Stage::default() };
+        let stage = StageRecord { stage_name: "compute".into(), hash: index, ..StageRecord::default() };
         trace.writer.add_program(Program { id: 10 + index, stages: vec![stage], ..Program::default() });
         trace.labelled(&format!("step {index}."), |trace| trace.pass(index, 0));
         trace.add(WorkKind::Dispatch, 10 + index, [1; 3], 1);
@@ -164,9 +167,20 @@ fn a_short_map_that_does_not_say_what_its_clock_can_measure_gets_a_warning() {
         let mut trace = Trace::new();
         trace.pass(100, 40);
         let ticks = vec![usual, usual, 815.0];
-        let map = Map { width: 3, height: 1, executions: 1, ns_per_tick: None, cost: 1.0, shortest_ticks, ticks };
-        let shader = Stage { stage: "fragment".into(), entry_point: "paint".into(), ..Stage::default() };
-        trace.writer.add_probed(PROGRAM + 1, &Probed { shader, map: Some(map), executions: 1, ..Probed::default() });
+        let map = Map {
+            width: 3,
+            height: 1,
+            executions: 1,
+            ns_per_tick: None,
+            cost: 1.0,
+            shortest_ticks: Ticks(shortest_ticks),
+            ticks,
+        };
+        let shader =
+            StageRecord { stage_name: "fragment".into(), entry_point: "paint".into(), ..StageRecord::default() };
+        trace
+            .writer
+            .add_probed(ObjectId(PROGRAM + 1), &Probed { shader, map: Some(map), executions: 1, ..Probed::default() });
         trace.summary().full().to_string().contains("An earlier shaderprof made this heatmap")
     };
     assert_eq!([(0.0, 1.0), (0.0, 800.0), (60.0, 100.0)].map(is_warned), [true, false, false]);

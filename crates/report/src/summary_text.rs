@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use shaderprof_launch::printable;
+use shaderprof_base::printable;
 
 use crate::Summary;
 use crate::labels::{self, WorkCounts};
@@ -94,7 +94,7 @@ impl Text<'_> {
             table.row([
                 if shader.probes.probed { format!("{} *", shader.name) } else { shader.name.clone() },
                 shader.hash[..HASH_DIGITS].into(),
-                shader.stage.clone(),
+                shader.stage.to_string(),
                 size,
                 calls,
                 total,
@@ -134,7 +134,7 @@ impl Text<'_> {
         table.omit(self.summary.labels.len() - kept.len(), "report");
         for label in kept {
             let Some((name, outer)) = label.path.split_last() else { continue };
-            let share = (self.summary.gpu_ns > 0).then(|| label.gpu_ns as f64 / self.summary.gpu_ns as f64);
+            let share = (self.summary.gpu_ns.0 > 0).then(|| label.gpu_ns.ratio_to(self.summary.gpu_ns));
             let mark = |figure| marked(figure, Estimate::is_marked(label.estimate));
             table.row([
                 format!("{}{name}", "  ".repeat(outer.len())),
@@ -163,15 +163,12 @@ impl Summary {
         let untimed = self.untimed_reasons.iter().map(|row| {
             format!("{} not timed: {}.", counted(row.count, "execution was", "executions were"), row.reason)
         });
-        let graphics = self
-            .shaders
-            .iter()
-            .filter(|shader| shader.sizes.is_empty() && !shader.is_called() && shader.stage != "raygen");
+        let graphics = self.shaders.iter().filter(|shader| shader.sizes.is_empty() && !shader.stage.is_ray_tracing());
         let draws = graphics.map(|shader| shader.figures.gpu_ns.is_some()).max().map(|timed| match timed {
             true => "Each stage of a draw shows the whole draw's time, which is also part of its pass's.".to_owned(),
             false => "Graphics is timed by pass. `record --draws` times each draw.".to_owned(),
         });
-        let compiling = (self.has_work() && self.compiles_late()).then(|| LATE_COMPILING.to_owned());
+        let compiling = (self.has_work() && self.driver.compiles_at_first_use).then(|| LATE_COMPILING.to_owned());
         let notes = unfinished.chain(unnamed).chain(untimed).chain(self.notes.iter().cloned());
         let mut notes: Vec<String> = notes.chain(summary_probes::notes(self)).chain(draws).chain(compiling).collect();
         let most = detail.limit(USUAL_ROWS, USUAL_ROWS);

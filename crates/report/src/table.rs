@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use shaderprof_launch::printable;
+use shaderprof_base::{Nanoseconds, printable};
 
 /// The most rows that a table has, unless all are asked for.
 pub(crate) const USUAL_ROWS: usize = 100;
@@ -67,14 +67,14 @@ pub(crate) fn marked(figure: String, is_estimate: bool) -> String {
 }
 
 /// The value and the unit of a duration.
-pub(crate) fn scaled(nanoseconds: u64) -> (f64, &'static str) {
+pub(crate) fn scaled(Nanoseconds(nanoseconds): Nanoseconds) -> (f64, &'static str) {
     let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
     let (scale, unit) = units.into_iter().find(|&(scale, _)| nanoseconds as f64 >= scale).unwrap_or((1.0, "ns"));
     (nanoseconds as f64 / scale, unit)
 }
 
 /// Three significant digits, or a dash for a time that was not measured.
-pub fn time(nanoseconds: impl Into<Option<u64>>) -> String {
+pub fn time(nanoseconds: impl Into<Option<Nanoseconds>>) -> String {
     match nanoseconds.into().map(scaled) {
         None => "-".into(),
         Some((value, unit)) if unit == "ns" || value >= 100.0 => format!("{value:.0} {unit}"),

@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 
 use serde::Serialize;
+use shaderprof_base::Nanoseconds;
 use shaderprof_trace::{Execution, Outcome};
 
 use crate::Durations;
 
 /// The sum of the times that there are, or `None` if there is neither.
-pub(crate) fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
-    a.into_iter().chain(b).reduce(u64::saturating_add)
+pub(crate) fn sum(a: Option<Nanoseconds>, b: Option<Nanoseconds>) -> Option<Nanoseconds> {
+    a.into_iter().chain(b).reduce(|a, b| a + b)
 }
 
 /// The part of a total that is an estimate, because it is a pass's time shared out among its draws.
@@ -17,14 +18,14 @@ pub(crate) fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
 pub(crate) struct Estimate {
     /// That part is large enough for the figures to be marked.
     pub estimated: bool,
-    pub estimated_ns: u64,
+    pub estimated_ns: Nanoseconds,
 }
 
 impl Estimate {
-    pub fn of(estimated_ns: u64, gpu_ns: u64) -> Self {
+    pub fn of(estimated_ns: Nanoseconds, gpu_ns: Nanoseconds) -> Self {
         /// A stray pass, such as one that was pre-empted, does not make an estimate of all the others.
         const MARKED_FROM: f64 = 0.05;
-        Self { estimated: estimated_ns as f64 >= gpu_ns as f64 * MARKED_FROM, estimated_ns }
+        Self { estimated: estimated_ns.fractional() >= gpu_ns.fractional() * MARKED_FROM, estimated_ns }
     }
 
     pub fn is_marked(estimate: Option<Self>) -> bool {
@@ -35,16 +36,16 @@ impl Estimate {
 #[derive(Debug, Serialize)]
 pub(crate) struct Figures {
     pub calls: u64,
-    pub gpu_ns: Option<u64>,
+    pub gpu_ns: Option<Nanoseconds>,
     pub share: Option<f64>,
-    pub median_ns: Option<u64>,
-    pub p95_ns: Option<u64>,
+    pub median_ns: Option<Nanoseconds>,
+    pub p95_ns: Option<Nanoseconds>,
     #[serde(flatten)]
     pub estimate: Option<Estimate>,
 }
 
 impl Figures {
-    pub fn costliest_first(&self) -> Reverse<(Option<u64>, u64)> {
+    pub fn costliest_first(&self) -> Reverse<(Option<Nanoseconds>, u64)> {
         Reverse((self.gpu_ns, self.calls))
     }
 }
@@ -54,7 +55,7 @@ pub(crate) struct Tally {
     pub calls: u64,
     pub durations: Durations,
     /// `None` if all was measured.
-    estimated_ns: Option<u64>,
+    estimated_ns: Option<Nanoseconds>,
 }
 
 impl Tally {
@@ -79,15 +80,15 @@ impl Tally {
     }
 
     /// Its share is of `all_ns`.
-    pub fn figures(&self, all_ns: u64) -> Figures {
+    pub fn figures(&self, all_ns: Nanoseconds) -> Figures {
         let (gpu_ns, spread) = (self.durations.total(), self.durations.spread());
         Figures {
             calls: self.calls,
             gpu_ns,
-            share: gpu_ns.filter(|_| all_ns > 0).map(|own| own as f64 / all_ns as f64),
+            share: gpu_ns.filter(|_| all_ns.0 > 0).map(|own| own.ratio_to(all_ns)),
             median_ns: spread.map(|spread| spread.median),
             p95_ns: spread.map(|spread| spread.p95),
-            estimate: self.estimated_ns.map(|part| Estimate::of(part, gpu_ns.unwrap_or(0))),
+            estimate: self.estimated_ns.map(|part| Estimate::of(part, gpu_ns.unwrap_or_default())),
         }
     }
 }

@@ -32,7 +32,7 @@ pub use specialize::Specializable;
 pub use spirv::{Capability, Op};
 pub use stage::Stage;
 pub use structure::markers::{START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX};
-pub use structure::{Location, Node, NodeKind, Piece, SourceFile, Step, Structure, Zone};
+pub use structure::{BlockInstance, Location, Node, NodeKind, SourceFile, Step, Structure, Zone};
 
 /// Why a module cannot be read or rewritten.
 #[derive(Debug, thiserror::Error)]

@@ -9,12 +9,12 @@ use std::path::Path;
 use prost::Message;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Flock, FlockType, Pid, Resource, fcntl_getlk, getrlimit};
-use rustix::time::ClockId;
-use shaderprof_capture::{FileKind, ModuleHash};
+use shaderprof_base::{ModuleHash, now_ns, since_boot_ns};
+use shaderprof_capture::FileKind;
 
 use crate::framing::{self, Packet, put_packet};
 use crate::perfetto::{CLOCK_BOOTTIME, CLOCK_MONOTONIC, Clock, ClockSnapshot};
-use crate::{Error, clock_ns, records};
+use crate::{Error, records};
 
 pub(crate) struct Appender {
     file: File,
@@ -120,8 +120,8 @@ pub fn active_writer(path: &Path) -> Option<i32> {
 fn header() -> Vec<u8> {
     let mut bytes = FileKind::TRACE_MAGIC.to_vec();
     put_packet(&mut bytes, framing::VERSION, records::VERSION.to_string().as_bytes());
-    let clocks = [(CLOCK_MONOTONIC, ClockId::Monotonic), (CLOCK_BOOTTIME, ClockId::Boottime)]
-        .map(|(clock_id, clock)| Clock { clock_id, timestamp: clock_ns(clock) });
+    let clocks = [(CLOCK_MONOTONIC, now_ns()), (CLOCK_BOOTTIME, since_boot_ns())]
+        .map(|(clock_id, now)| Clock { clock_id, timestamp: now.0 });
     let snapshot = ClockSnapshot { clocks: clocks.into(), primary_trace_clock: CLOCK_MONOTONIC };
     put_packet(&mut bytes, framing::CLOCK_SNAPSHOT, &snapshot.encode_to_vec());
     bytes

@@ -1,19 +1,20 @@
 //! One process's programs, names and labels. The writer and the reader name things through it alike.
 
 use rustc_hash::FxHashMap;
-use shaderprof_capture::{ShaderHash, shader_name};
+use shaderprof_base::{ObjectId, ShaderHash, Stage, shader_name};
 
-use crate::ObjectId;
-use crate::records::{Label, Program, Stage};
+use crate::records::{Label, Program, StageRecord};
 
 /// Labels nested deeper are counted but not shown.
 pub(crate) const MAX_LABEL_DEPTH: usize = 64;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ShaderInfo {
     pub name: String,
     pub hash: ShaderHash,
-    pub stage: String,
+    pub stage: Stage,
+    /// It stands for all the ray generation shaders of a pipeline that has several, under a hash that none of them has.
+    pub several_raygen: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -29,17 +30,45 @@ impl ShaderInfo {
         /// Shorter selectors, such as a shader named `add`, would match hashes by chance.
         const MIN_HASH_PREFIX: usize = 4;
         let by_hash = selector.len() >= MIN_HASH_PREFIX && self.hash.to_string().starts_with(&selector.to_lowercase());
-        selector == self.name || selector == self.stage || by_hash
+        selector == self.name || selector == self.stage.name() || by_hash
     }
 }
 
-impl Stage {
+/// The words around the count in the entry point of a record that stands for several ray generation shaders.
+const SEVERAL_RAYGEN_WORDS: [&str; 2] = ["one of ", " raygen shaders"];
+
+impl StageRecord {
+    /// One record for all the shaders of a program, if they are several ray generation shaders. The binding table
+    /// picks among those on the GPU, so their launches are timed as one.
+    pub fn of_several_raygen(stages: &[Self]) -> Option<Self> {
+        let first = stages.first().filter(|first| stages.len() > 1 && first.stage() == Stage::RayGeneration)?;
+        let [before, after] = SEVERAL_RAYGEN_WORDS;
+        Some(Self {
+            hash: stages.iter().fold(0, |hash, stage| hash.rotate_left(1) ^ stage.hash),
+            entry_point: format!("{before}{}{after}", stages.len()),
+            named_by: Vec::from_iter(first.named_by.last().copied()),
+            several_raygen: true,
+            ..first.clone()
+        })
+    }
+
+    pub fn stage(&self) -> Stage {
+        Stage::named(&self.stage_name).unwrap_or_default()
+    }
+
+    /// An older trace says this only in the entry point, which no debug name can change.
+    fn is_several_raygen(&self) -> bool {
+        let [before, after] = SEVERAL_RAYGEN_WORDS;
+        let is_spelled_out = self.entry_point.starts_with(before) && self.entry_point.ends_with(after);
+        self.several_raygen || (is_spelled_out && self.stage() == Stage::RayGeneration)
+    }
+
     /// The shader as users know it, given each object's debug name.
     pub fn info<'a>(&self, debug_name: impl Fn(ObjectId) -> Option<&'a str>) -> ShaderInfo {
         let hash = ShaderHash(self.hash.to_be_bytes());
-        let debug_name = self.named_by.iter().filter_map(|&id| debug_name(id)).find(|name| !name.is_empty());
+        let debug_name = self.named_by.iter().filter_map(|&id| debug_name(ObjectId(id))).find(|name| !name.is_empty());
         let name = shader_name(debug_name, &self.entry_point, self.source_file.as_deref(), hash);
-        ShaderInfo { name, hash, stage: self.stage.clone() }
+        ShaderInfo { name, hash, stage: self.stage(), several_raygen: self.is_several_raygen() }
     }
 }
 
@@ -52,13 +81,13 @@ impl Catalog {
         match self.programs.get(&program).filter(|program| !program.stages.is_empty()) {
             Some(program) => program.stages.iter().map(|stage| stage.info(|id| self.name(id))).collect(),
             None => {
-                vec![ShaderInfo { name: "unknown shader".into(), hash: ShaderHash::default(), stage: "unknown".into() }]
+                vec![ShaderInfo { name: "unknown shader".into(), ..ShaderInfo::default() }]
             }
         }
     }
 
     /// The stages that a program runs with probes in.
-    pub fn probed_stages(&self, program: ObjectId) -> impl Iterator<Item = &Stage> {
+    pub fn probed_stages(&self, program: ObjectId) -> impl Iterator<Item = &StageRecord> {
         self.programs.get(&program).into_iter().flat_map(|program| &program.stages).filter(|stage| stage.probed)
     }
 

@@ -5,18 +5,19 @@
 //! shared out among the draws as an estimate. The file keeps the raw times, so traces of any age are treated alike.
 
 use rustc_hash::FxHashMap;
+use shaderprof_base::Nanoseconds;
 
 use crate::{Execution, Outcome, WorkKind};
 
 /// A pass also clears, loads and stores its attachments, so its draws never explain all of it.
 const LEAST_EXPLAINED: f64 = 0.5;
 /// The timestamps themselves, and the start and end of a pass, can take this long.
-const NEGLIGIBLE_NS: u64 = 10_000;
+const NEGLIGIBLE_NS: Nanoseconds = Nanoseconds(10_000);
 /// This bounds the reader's memory. A pass with more draws is left as it was measured.
 const MOST_HELD_DRAWS: usize = 1 << 20;
 
 struct OpenPass {
-    nanoseconds: u64,
+    nanoseconds: Nanoseconds,
     draws: Vec<Execution>,
 }
 
@@ -35,7 +36,7 @@ impl<'a> DrawCheck<'a> {
 
     pub fn add(&mut self, execution: &Execution) {
         let is_draw = execution.kind == WorkKind::Draw;
-        let is_timed_draw = is_draw && matches!(execution.outcome, Outcome::Nanoseconds(_));
+        let is_timed_draw = is_draw && matches!(execution.outcome, Outcome::Measured(_));
         match self.open.get_mut(&execution.process) {
             Some(pass) if is_timed_draw && self.held_draws < MOST_HELD_DRAWS => {
                 self.held_draws += 1;
@@ -45,7 +46,7 @@ impl<'a> DrawCheck<'a> {
             Some(_) => self.close(execution.process, !is_draw),
             None => {}
         }
-        if let (WorkKind::Pass, Outcome::Nanoseconds(nanoseconds)) = (execution.kind, execution.outcome) {
+        if let (WorkKind::Pass, Outcome::Measured(nanoseconds)) = (execution.kind, execution.outcome) {
             self.open.insert(execution.process, OpenPass { nanoseconds, draws: Vec::new() });
         }
         (self.visit)(execution);
@@ -71,25 +72,26 @@ impl<'a> DrawCheck<'a> {
 }
 
 impl OpenPass {
-    fn draws_ns(&self) -> u64 {
-        self.draws.iter().filter_map(|draw| draw.outcome.nanoseconds()).fold(0, u64::saturating_add)
+    fn draws_ns(&self) -> Nanoseconds {
+        self.draws.iter().filter_map(|draw| draw.outcome.nanoseconds()).sum()
     }
 
     fn is_explained(&self) -> bool {
         let explained = self.draws_ns();
-        explained as f64 >= self.nanoseconds as f64 * LEAST_EXPLAINED || self.nanoseconds - explained < NEGLIGIBLE_NS
+        explained.fractional() >= self.nanoseconds.fractional() * LEAST_EXPLAINED
+            || self.nanoseconds - explained < NEGLIGIBLE_NS
     }
 
     /// The raw times are still the best guide to each draw's part: on a tiler they are those of one tile.
     /// If all are zero, the parts are equal. They add up to the pass exactly.
     fn share_out(&mut self) {
-        let (draws_ns, count) = (self.draws_ns(), self.draws.len() as u64);
+        let (draws_ns, count) = (self.draws_ns().0, self.draws.len() as u64);
         let all_weights = u128::from(if draws_ns == 0 { count } else { draws_ns });
         let (mut weights, mut given) = (0, 0);
         for draw in &mut self.draws {
-            weights += u128::from(if draws_ns == 0 { 1 } else { draw.outcome.nanoseconds().unwrap_or(0) });
-            let due = (u128::from(self.nanoseconds) * weights / all_weights) as u64;
-            draw.outcome = Outcome::Estimate(due - given);
+            weights += u128::from(if draws_ns == 0 { 1 } else { draw.outcome.nanoseconds().unwrap_or_default().0 });
+            let due = (u128::from(self.nanoseconds.0) * weights / all_weights) as u64;
+            draw.outcome = Outcome::Estimate(Nanoseconds(due - given));
             given = due;
         }
     }
@@ -97,8 +99,18 @@ impl OpenPass {
 
 #[cfg(test)]
 mod tests {
+    use shaderprof_base::{DispatchId, ObjectId};
+
     use super::*;
-    use crate::Outcome::{Estimate, InPass, Nanoseconds};
+    use crate::Outcome::InPass;
+
+    fn measured(nanoseconds: u64) -> Outcome {
+        Outcome::Measured(Nanoseconds(nanoseconds))
+    }
+
+    fn estimate(nanoseconds: u64) -> Outcome {
+        Outcome::Estimate(Nanoseconds(nanoseconds))
+    }
 
     /// The outcomes of the draws among these executions, each of which is a process, a kind and an outcome.
     fn checked(executions: &[(usize, WorkKind, Outcome)]) -> Vec<Outcome> {
@@ -107,7 +119,16 @@ mod tests {
         let mut check = DrawCheck::new(&mut visit);
         for &(process, kind, outcome) in executions {
             let size = [0; 3];
-            check.add(&Execution { process, kind, subject: 1, label: 0, dispatch_id: 0, size, count: 1, outcome });
+            check.add(&Execution {
+                process,
+                kind,
+                object: ObjectId(1),
+                label: 0,
+                dispatch_id: DispatchId(0),
+                size,
+                count: 1,
+                outcome,
+            });
         }
         check.finish();
         draws
@@ -115,23 +136,23 @@ mod tests {
 
     fn in_pass(pass_ns: u64, draws: &[Outcome]) -> Vec<Outcome> {
         let draws = draws.iter().map(|&outcome| (0, WorkKind::Draw, outcome));
-        checked(&[(0, WorkKind::Pass, Nanoseconds(pass_ns))].into_iter().chain(draws).collect::<Vec<_>>())
+        checked(&[(0, WorkKind::Pass, measured(pass_ns))].into_iter().chain(draws).collect::<Vec<_>>())
     }
 
     #[test]
     fn an_unexplained_pass_is_shared_out_exactly() {
-        assert_eq!(in_pass(400_000, &[10, 0, 30].map(Nanoseconds)), [100_000, 0, 300_000].map(Estimate));
-        assert_eq!(in_pass(100_000, &[Nanoseconds(0); 3]), [33_333, 33_333, 33_334].map(Estimate));
-        assert_eq!(in_pass(u64::MAX, &[Nanoseconds(1 << 62)]), [Estimate(u64::MAX)]);
+        assert_eq!(in_pass(400_000, &[10, 0, 30].map(measured)), [100_000, 0, 300_000].map(estimate));
+        assert_eq!(in_pass(100_000, &[measured(0); 3]), [33_333, 33_333, 33_334].map(estimate));
+        assert_eq!(in_pass(u64::MAX, &[measured(1 << 62)]), [estimate(u64::MAX)]);
     }
 
     #[test]
     fn draws_stay_as_measured_if_they_explain_their_pass_or_it_cannot_be_judged() {
         for (pass_ns, draws) in [
-            (100_000, [Nanoseconds(20_000), Nanoseconds(30_000)]),
-            (9_000, [Nanoseconds(1), Nanoseconds(1)]),
-            (100_000, [Nanoseconds(1), InPass]),
-            (100_000, [InPass, Nanoseconds(1)]),
+            (100_000, [measured(20_000), measured(30_000)]),
+            (9_000, [measured(1), measured(1)]),
+            (100_000, [measured(1), InPass]),
+            (100_000, [InPass, measured(1)]),
         ] {
             assert_eq!(in_pass(pass_ns, &draws), draws);
         }
@@ -140,13 +161,13 @@ mod tests {
     #[test]
     fn another_process_does_not_end_a_pass() {
         let executions = [
-            (0, WorkKind::Pass, Nanoseconds(100_000)),
-            (0, WorkKind::Draw, Nanoseconds(1)),
-            (1, WorkKind::Pass, Nanoseconds(50_000)),
-            (1, WorkKind::Draw, Nanoseconds(7)),
-            (1, WorkKind::Copy, Nanoseconds(5)),
-            (0, WorkKind::Draw, Nanoseconds(90_000)),
+            (0, WorkKind::Pass, measured(100_000)),
+            (0, WorkKind::Draw, measured(1)),
+            (1, WorkKind::Pass, measured(50_000)),
+            (1, WorkKind::Draw, measured(7)),
+            (1, WorkKind::Copy, measured(5)),
+            (0, WorkKind::Draw, measured(90_000)),
         ];
-        assert_eq!(checked(&executions), [Estimate(50_000), Nanoseconds(1), Nanoseconds(90_000)]);
+        assert_eq!(checked(&executions), [estimate(50_000), measured(1), measured(90_000)]);
     }
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use shaderprof_capture::{BoundState, Dispatch, Grid, ModuleHash, Shader};
+use shaderprof_base::{DispatchId, ModuleHash, ObjectId};
+use shaderprof_capture::{BoundState, Dispatch, Grid, Shader};
 use shaderprof_spirv::MAX_MODULE_BYTES;
 
 use crate::framing::{self, inflate};
@@ -12,11 +13,11 @@ use crate::records::{STATES_DISPATCHES, States};
 use crate::{DispatchState, Error, Execution, Outcome, Process, WorkKind};
 
 /// The first execution of dispatch `id`: in the process `pid`, or else in the first that has one.
-pub fn extract(path: &Path, id: u64, pid: Option<u32>) -> Result<(Dispatch, Vec<String>), Error> {
+pub fn extract(path: &Path, id: DispatchId, pid: Option<u32>) -> Result<(Dispatch, Vec<String>), Error> {
     let trace = TraceFile::open(path)?;
     let (execution, process, remarks) = find_execution(&trace, id, pid)?;
     let refuse = |reason: &str| Error::Unextractable(id, reason.to_owned());
-    let program = process.catalog.programs.get(&execution.subject).ok_or_else(|| refuse("its pipeline is unknown"))?;
+    let program = process.catalog.programs.get(&execution.object).ok_or_else(|| refuse("its pipeline is unknown"))?;
     if let Some(reason) = &program.refusal {
         return Err(refuse(reason));
     }
@@ -34,12 +35,12 @@ pub fn extract(path: &Path, id: u64, pid: Option<u32>) -> Result<(Dispatch, Vec<
     let mut dispatch = Dispatch {
         id,
         shader,
-        origin: process.devices.get(&program.device).cloned().unwrap_or_default(),
+        origin: process.devices.get(&ObjectId(program.device)).cloned().unwrap_or_default(),
         grid: Grid { groups: execution.size, base: state.base_group.try_into().unwrap_or_default(), indirect },
         push_constants: state.push_constants,
         ..Dispatch::default()
     };
-    if let Outcome::Nanoseconds(duration) = execution.outcome {
+    if let Outcome::Measured(duration) = execution.outcome {
         dispatch.origin.gpu_ns = Some(duration);
     }
     bound.describe(&mut dispatch).and_then(|_| dispatch.check()).map_err(|error| refuse(&error.to_string()))?;
@@ -56,7 +57,11 @@ fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Error> {
     serde_json::from_str(text).map_err(|error| Error::Damaged(error.to_string()))
 }
 
-fn find_execution(trace: &TraceFile, id: u64, pid: Option<u32>) -> Result<(Execution, Process, Vec<String>), Error> {
+fn find_execution(
+    trace: &TraceFile,
+    id: DispatchId,
+    pid: Option<u32>,
+) -> Result<(Execution, Process, Vec<String>), Error> {
     let mut firsts = std::collections::BTreeMap::new();
     let mut highest = None;
     let mut processes = trace.read(&mut |execution| {
@@ -117,7 +122,7 @@ fn search_states(
 fn find_state(trace: &TraceFile, execution: Execution) -> Result<Option<DispatchState>, Error> {
     let mut found = None;
     search_states(trace, execution, |states| {
-        found = states.dispatches.into_iter().find(|state| state.dispatch_id == execution.dispatch_id);
+        found = states.dispatches.into_iter().find(|state| state.dispatch_id == execution.dispatch_id.0);
         Ok(found.is_some())
     })?;
     Ok(found)

@@ -5,6 +5,8 @@
 //! columns, with the modules and state; reports read only those.
 #![forbid(unsafe_code)]
 
+use shaderprof_base::{DispatchId, Nanoseconds};
+
 mod append;
 mod catalog;
 mod draws;
@@ -24,13 +26,10 @@ pub use catalog::{Catalog, ShaderInfo};
 pub use extract::extract;
 pub use probes::{MAX_MAP_CELLS, Map, Probed, read_modules, read_probed};
 pub use read::{Execution, Process, read};
-pub use records::{DispatchState, Program, SetReference, Stage};
+pub use records::{DispatchState, Program, SetReference, StageRecord};
 pub use slices::{Slice, Sliced, slices};
 pub use track::LabelScope;
 pub use write::{Timing, Work, Writer};
-
-/// Names a Vulkan object, or a fixed text, within one process. 0 is none.
-pub type ObjectId = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkKind {
@@ -62,17 +61,17 @@ pub enum Outcome {
     Untimed,
     /// A draw that was timed only as part of its pass.
     InPass,
-    Nanoseconds(u64),
+    Measured(Nanoseconds),
     /// A draw's share of its pass's nanoseconds, because the draws' own times could not explain the pass.
     /// Only reading makes these.
-    Estimate(u64),
+    Estimate(Nanoseconds),
 }
 
 impl Outcome {
     /// The time, whether it is measured or estimated.
-    pub fn nanoseconds(self) -> Option<u64> {
+    pub fn nanoseconds(self) -> Option<Nanoseconds> {
         match self {
-            Self::Nanoseconds(duration) | Self::Estimate(duration) => Some(duration),
+            Self::Measured(duration) | Self::Estimate(duration) => Some(duration),
             Self::Untimed | Self::InPass => None,
         }
     }
@@ -92,17 +91,7 @@ pub enum Error {
     #[error("it has format version {0}, which is newer than this shaderprof; upgrade shaderprof")]
     Newer(u64),
     #[error("it has no dispatch {id} ({known}); list the ids with `shaderprof report --dispatches`")]
-    NoSuchDispatch { id: u64, known: String },
+    NoSuchDispatch { id: DispatchId, known: String },
     #[error("dispatch {0} cannot be extracted: {1}")]
-    Unextractable(u64, String),
-}
-
-/// Now, on the clock of every timestamp in a trace: `CLOCK_MONOTONIC`.
-pub fn now_ns() -> u64 {
-    clock_ns(rustix::time::ClockId::Monotonic)
-}
-
-fn clock_ns(clock: rustix::time::ClockId) -> u64 {
-    let time = rustix::time::clock_gettime(clock);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    Unextractable(DispatchId, String),
 }

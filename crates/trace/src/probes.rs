@@ -5,13 +5,13 @@ use std::io;
 use std::path::Path;
 
 use prost::Message;
-use shaderprof_capture::ModuleHash;
+use shaderprof_base::{ModuleHash, ObjectId, TickPeriod, Ticks};
 use shaderprof_spirv::MAX_MODULE_BYTES;
 
 use crate::framing::{self, deflate, inflate, put_packet};
 use crate::read::{TraceFile, decode_bounded};
 use crate::records::{MapRecord, ProbeRecord};
-use crate::{Error, ObjectId, Process, Stage};
+use crate::{Error, Process, StageRecord};
 
 /// An 8K screen fits.
 pub const MAX_MAP_CELLS: u64 = 1 << 25;
@@ -26,7 +26,7 @@ const HEADER_BYTES: usize = 16;
 /// One shader on one device.
 #[derive(Clone, Debug, Default)]
 pub struct Probed {
-    pub shader: Stage,
+    pub shader: StageRecord,
     /// Why it has no probes, or lacks some that were asked for.
     pub refusal: Option<String>,
     /// A `Measurement` as JSON.
@@ -44,11 +44,11 @@ pub struct Map {
     pub width: u32,
     pub height: u32,
     pub executions: u64,
-    pub ns_per_tick: Option<f64>,
+    pub ns_per_tick: Option<TickPeriod>,
     /// The time of all its subgroups in all executions, by which maps of different stages compare.
     pub cost: f64,
     /// A cell with fewer ticks than this is too short for the clock. It is 0 in a trace that does not say.
-    pub shortest_ticks: f64,
+    pub shortest_ticks: Ticks<f64>,
     /// Row by row, averaged over the executions.
     pub ticks: Vec<f32>,
 }
@@ -61,9 +61,9 @@ impl Map {
             width,
             height,
             executions,
-            ns_per_tick,
+            ns_per_tick: ns_per_tick.map(|period| period.0),
             cost,
-            shortest_ticks,
+            shortest_ticks: shortest_ticks.0,
             ticks: deflate(ticks.as_flattened())?,
         })
     }
@@ -79,6 +79,7 @@ impl Map {
             return Err(Error::Damaged(format!("a {width}x{height} heatmap has {} bytes", bytes.len())));
         }
         let ticks = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+        let (ns_per_tick, shortest_ticks) = (ns_per_tick.map(TickPeriod), Ticks(shortest_ticks));
         Ok(Self { width, height, executions, ns_per_tick, cost, shortest_ticks, ticks })
     }
 }
@@ -98,7 +99,7 @@ impl Probed {
             notes,
             executions: self.executions,
         };
-        let mut payload = [process_key.to_le_bytes(), id.to_le_bytes()].concat();
+        let mut payload = [process_key.to_le_bytes(), id.0.to_le_bytes()].concat();
         record.encode(&mut payload)?;
         let mut packet = Vec::new();
         put_packet(&mut packet, framing::PROBES, &payload);

@@ -7,12 +7,13 @@ use std::path::Path;
 
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use shaderprof_base::{DispatchId, ObjectId};
 use shaderprof_capture::{FileKind, Origin};
 
 use crate::draws::DrawCheck;
 use crate::framing::{self, Packet, inflate};
 use crate::records::{self, Batch, Facts, MAX_BATCH_BYTES};
-use crate::{Catalog, Error, ObjectId, Outcome, WorkKind};
+use crate::{Catalog, Error, Outcome, WorkKind};
 
 #[derive(Clone, Debug, Default)]
 pub struct Process {
@@ -35,9 +36,9 @@ pub struct Execution {
     pub process: usize,
     pub kind: WorkKind,
     /// A program, a render pass or a command's name, in the process's catalog.
-    pub subject: ObjectId,
+    pub object: ObjectId,
     pub label: u32,
-    pub dispatch_id: u64,
+    pub dispatch_id: DispatchId,
     pub size: [u32; 3],
     pub count: u32,
     pub outcome: Outcome,
@@ -152,7 +153,7 @@ fn visit_executions(process: usize, facts: &Facts, visit: &mut dyn FnMut(&Execut
     let columns = &facts.executions;
     let rows = columns.kinds.len();
     let sizes = columns.sizes.as_chunks::<3>().0;
-    let lengths = [columns.subjects.len(), columns.labels.len(), columns.dispatch_ids.len()];
+    let lengths = [columns.objects.len(), columns.labels.len(), columns.dispatch_ids.len()];
     if lengths != [rows; 3] || [sizes.len(), columns.counts.len(), columns.outcomes.len()] != [rows; 3] {
         return Err(Error::Damaged("the columns of a batch differ in length".into()));
     }
@@ -163,9 +164,9 @@ fn visit_executions(process: usize, facts: &Facts, visit: &mut dyn FnMut(&Execut
         visit(&Execution {
             process,
             kind: *kind.ok_or_else(|| Error::Damaged("an execution is of no known kind".into()))?,
-            subject: columns.subjects[row],
+            object: ObjectId(columns.objects[row]),
             label: columns.labels[row],
-            dispatch_id,
+            dispatch_id: DispatchId(dispatch_id),
             size,
             count: columns.counts[row],
             outcome: Outcome::decode(columns.outcomes[row]),
@@ -183,10 +184,10 @@ impl Process {
         self.frames = self.frames.saturating_add(facts.frames);
         for device in facts.devices {
             let origin = serde_json::from_str(&device.text).map_err(|error| Error::Damaged(error.to_string()))?;
-            self.devices.insert(device.number, origin);
+            self.devices.insert(ObjectId(device.number), origin);
         }
-        self.catalog.programs.extend(facts.programs.into_iter().map(|program| (program.id, program)));
-        self.catalog.names.extend(facts.names.into_iter().map(|name| (name.number, name.text)));
+        self.catalog.programs.extend(facts.programs.into_iter().map(|program| (ObjectId(program.id), program)));
+        self.catalog.names.extend(facts.names.into_iter().map(|name| (ObjectId(name.number), name.text)));
         self.catalog.labels.extend(facts.labels);
         for untimed in facts.untimed {
             let count = self.untimed.entry(untimed.text).or_default();

@@ -1,8 +1,9 @@
 //! Our own messages. Their field numbers are the trace format: add to them, and never reuse one.
 
 use prost::Message;
+use shaderprof_base::Nanoseconds;
 
-use crate::{ObjectId, Outcome};
+use crate::Outcome;
 
 pub(crate) const VERSION: u64 = 1;
 /// The most that a batch's facts or states may inflate to. Writers flush far below it.
@@ -92,11 +93,11 @@ pub(crate) struct Label {
 #[derive(Clone, Message)]
 pub struct Program {
     #[prost(uint64, tag = "1")]
-    pub id: ObjectId,
+    pub id: u64,
     #[prost(uint64, tag = "2")]
-    pub device: ObjectId,
+    pub device: u64,
     #[prost(message, repeated, tag = "3")]
-    pub stages: Vec<Stage>,
+    pub stages: Vec<StageRecord>,
     /// A compute program's `Shader` as JSON.
     #[prost(string, tag = "4")]
     pub compute_shader: String,
@@ -107,11 +108,12 @@ pub struct Program {
     pub refusal: Option<String>,
 }
 
+/// One shader of a program.
 #[derive(Clone, Message)]
-pub struct Stage {
-    /// `compute`, `vertex`, `fragment` and so on.
+pub struct StageRecord {
+    /// The result of [`Stage::name`]. Read it through [`Self::stage`].
     #[prost(string, tag = "1")]
-    pub stage: String,
+    pub stage_name: String,
     #[prost(fixed64, tag = "2")]
     pub hash: u64,
     #[prost(bytes, tag = "3")]
@@ -125,17 +127,21 @@ pub struct Stage {
     pub source_file: Option<String>,
     /// The objects whose debug name the shader takes, best first.
     #[prost(uint64, repeated, tag = "7")]
-    pub named_by: Vec<ObjectId>,
+    pub named_by: Vec<u64>,
     /// This program runs it with probes in.
     #[prost(bool, tag = "8")]
     pub probed: bool,
+    /// It stands for all the ray generation shaders of a pipeline that has several, under a hash that none of them
+    /// has. Older traces lack this, so read it through [`Self::info`].
+    #[prost(bool, tag = "9")]
+    pub several_raygen: bool,
 }
 
 /// What probes have measured in one shader so far, or why they could not. It replaces any earlier one with its id.
 #[derive(Clone, Message)]
 pub(crate) struct ProbeRecord {
     #[prost(message, required, tag = "1")]
-    pub shader: Stage,
+    pub shader: StageRecord,
     #[prost(string, optional, tag = "2")]
     pub refusal: Option<String>,
     /// A `Measurement` as JSON, deflated. Empty if there is only a map.
@@ -175,7 +181,7 @@ pub(crate) struct Columns {
     pub kinds: Vec<u32>,
     /// A program, a render pass, or the name of a command.
     #[prost(uint64, repeated, tag = "2")]
-    pub subjects: Vec<ObjectId>,
+    pub objects: Vec<u64>,
     #[prost(uint32, repeated, tag = "3")]
     pub labels: Vec<u32>,
     /// Each is the difference from the row before.
@@ -197,7 +203,7 @@ impl Outcome {
         match self {
             Self::Untimed => 0,
             Self::InPass | Self::Estimate(_) => 1,
-            Self::Nanoseconds(duration) => duration.saturating_add(2),
+            Self::Measured(duration) => duration.0.saturating_add(2),
         }
     }
 
@@ -205,7 +211,7 @@ impl Outcome {
         match value {
             0 => Self::Untimed,
             1 => Self::InPass,
-            _ => Self::Nanoseconds(value - 2),
+            _ => Self::Measured(Nanoseconds(value - 2)),
         }
     }
 }

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use prost::Message;
 use prost::encoding::decode_key;
 use rustc_hash::FxHashMap;
+use shaderprof_base::{Nanoseconds, ObjectId};
 
 use crate::catalog::MAX_LABEL_DEPTH;
 use crate::framing::{self, inflate};
@@ -16,7 +17,7 @@ use crate::perfetto::{InternedData, SLICE_BEGIN, SLICE_END, TrackDescriptor};
 use crate::read::{TraceFile, decode};
 use crate::records::{Columns, FACTS_PROGRAMS, Facts, MAX_BATCH_BYTES};
 use crate::timeline::Category;
-use crate::{Error, Execution, ObjectId, Outcome, WorkKind};
+use crate::{Error, Execution, Outcome, WorkKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slice<'a> {
@@ -24,15 +25,15 @@ pub struct Slice<'a> {
     pub process: usize,
     /// A key of the result of [`slices`].
     pub queue: u64,
-    /// On the clock of [`crate::now_ns`].
-    pub start_ns: u64,
-    pub duration_ns: u64,
+    /// On the clock of [`shaderprof_base::now_ns`].
+    pub start_ns: Nanoseconds,
+    pub duration_ns: Nanoseconds,
     pub of: Sliced<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Sliced<'a> {
-    Work { kind: WorkKind, subject: ObjectId, label: u32, size: [u32; 3] },
+    Work { kind: WorkKind, object: ObjectId, label: u32, size: [u32; 3] },
     Label { name: &'a str, depth: usize },
 }
 
@@ -62,7 +63,7 @@ struct Event {
 }
 
 /// A label's start and name. Other slices are open only to be matched with their ends.
-type OpenSlice = Option<(u64, Rc<str>)>;
+type OpenSlice = Option<(Nanoseconds, Rc<str>)>;
 
 #[derive(Default)]
 struct Reader {
@@ -104,19 +105,19 @@ pub fn slices(path: &Path, mut visit: impl FnMut(Slice)) -> Result<BTreeMap<u64,
 }
 
 /// Each with its duration.
-fn timed_rows(columns: &Columns) -> impl Iterator<Item = (u64, Sliced<'static>)> {
+fn timed_rows(columns: &Columns) -> impl Iterator<Item = (Nanoseconds, Sliced<'static>)> {
     columns.sizes.as_chunks::<3>().0.iter().enumerate().filter_map(|(row, &size)| {
-        let Outcome::Nanoseconds(duration) = Outcome::decode(*columns.outcomes.get(row)?) else { return None };
+        let Outcome::Measured(duration) = Outcome::decode(*columns.outcomes.get(row)?) else { return None };
         let kind = *WorkKind::ALL.get(*columns.kinds.get(row)? as usize)?;
-        let (subject, label) = (*columns.subjects.get(row)?, *columns.labels.get(row)?);
-        Some((duration, Sliced::Work { kind, subject, label, size }))
+        let (object, label) = (ObjectId(*columns.objects.get(row)?), *columns.labels.get(row)?);
+        Some((duration, Sliced::Work { kind, object, label, size }))
     })
 }
 
 impl Reader {
     fn note_estimates(&mut self, &Execution { process, kind, outcome, .. }: &Execution) {
         match (kind, outcome) {
-            (WorkKind::Pass, Outcome::Nanoseconds(_)) => {
+            (WorkKind::Pass, Outcome::Measured(_)) => {
                 self.estimated_passes.entry(process).or_default().push_back(false);
             }
             (_, Outcome::Estimate(_)) => {
@@ -140,6 +141,7 @@ impl Reader {
             let packet = decode_key(&mut packets).and_then(|_| Packet::decode_length_delimited(&mut packets));
             let Packet { timestamp, event, interned, track } =
                 packet.map_err(|error| Error::Damaged(error.to_string()))?;
+            let timestamp = Nanoseconds(timestamp);
             if let Some(interned) = interned {
                 names.extend(interned.event_names.into_iter().map(|name| (name.iid, name.text.into())));
             }
@@ -175,7 +177,7 @@ impl Reader {
                 SLICE_END => {
                     if let Some((start_ns, name)) = open.pop().flatten() {
                         let of = Sliced::Label { name: &name, depth: open.iter().flatten().count() };
-                        visit(Slice { process, queue, start_ns, duration_ns: timestamp.saturating_sub(start_ns), of });
+                        visit(Slice { process, queue, start_ns, duration_ns: timestamp - start_ns, of });
                     }
                     if self.withheld_from.get(&queue) == Some(&open.len()) {
                         self.withheld_from.remove(&queue);

@@ -1,6 +1,7 @@
 //! Perfetto's packets for one batch. Each batch interns its own strings, so it stands alone.
 
 use rustc_hash::FxHashMap;
+use shaderprof_base::Nanoseconds;
 
 use crate::framing::PACKET;
 use crate::perfetto::{
@@ -95,19 +96,19 @@ impl Timeline {
         self.annotations.push(DebugAnnotation { name_iid: key as u64, uint_value: None, string_value_iid: Some(iid) });
     }
 
-    pub fn begin(&mut self, track: u64, at: u64, category: Category, name: Text) {
+    pub fn begin(&mut self, track: u64, at: Nanoseconds, category: Category, name: Text) {
         self.event(SLICE_BEGIN, track, at, Some((category, name)));
     }
 
-    pub fn end(&mut self, track: u64, at: u64) {
+    pub fn end(&mut self, track: u64, at: Nanoseconds) {
         self.event(SLICE_END, track, at, None);
     }
 
-    pub fn instant(&mut self, track: u64, at: u64, category: Category, name: Text) {
+    pub fn instant(&mut self, track: u64, at: Nanoseconds, category: Category, name: Text) {
         self.event(INSTANT, track, at, Some((category, name)));
     }
 
-    fn event(&mut self, event_type: i32, track_uuid: u64, at: u64, named: Option<(Category, Text)>) {
+    fn event(&mut self, event_type: i32, track_uuid: u64, at: Nanoseconds, named: Option<(Category, Text)>) {
         let event = TrackEvent {
             category_iid: named.map(|(category, _)| category as u64),
             annotations: std::mem::take(&mut self.annotations),
@@ -115,7 +116,7 @@ impl Timeline {
             name_iid: named.map(|(_, Text(iid))| iid),
             track_uuid,
         };
-        let mut packet = TracePacket { timestamp: Some(at), track_event: Some(event), ..TracePacket::default() };
+        let mut packet = TracePacket { timestamp: Some(at.0), track_event: Some(event), ..TracePacket::default() };
         self.put(&mut packet);
         self.annotations = packet.track_event.map(|event| event.annotations).unwrap_or_default();
         self.annotations.clear();

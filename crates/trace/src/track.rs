@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use shaderprof_base::Nanoseconds;
+
 use crate::catalog::MAX_LABEL_DEPTH;
 use crate::timeline::{Category, Timeline};
 
@@ -26,14 +28,14 @@ struct LabelStack {
 #[derive(Default)]
 struct Level {
     /// The end of the last execution, on the GPU's clock and on the timeline.
-    gpu_end: u64,
-    shown_end: u64,
+    gpu_end: Nanoseconds,
+    shown_end: Nanoseconds,
     open_labels: Vec<u64>,
 }
 
 struct Pass {
-    gpu_end: u64,
-    shown_end: u64,
+    gpu_end: Nanoseconds,
+    shown_end: Nanoseconds,
     draws: Level,
 }
 
@@ -41,7 +43,7 @@ struct Pass {
 pub(crate) struct Track {
     pub uuid: u64,
     /// From the GPU's clock to the timeline's.
-    pub offset: i64,
+    pub offset: Nanoseconds<i64>,
     /// The id of the current path of labels, once it has one.
     pub label_id: Option<u32>,
     stacks: [LabelStack; 2],
@@ -82,15 +84,20 @@ impl Track {
 
     /// Charges an execution from the later of its start and the previous end, and opens its labels.
     /// Returns its start on the timeline and its duration.
-    pub fn place(&mut self, timeline: &mut Timeline, start: u64, end: u64) -> (u64, u64) {
+    pub fn place(
+        &mut self,
+        timeline: &mut Timeline,
+        start: Nanoseconds,
+        end: Nanoseconds,
+    ) -> (Nanoseconds, Nanoseconds) {
         let (level, outer_labels, limit) = match &mut self.pass {
             Some(pass) => (&mut pass.draws, &self.queue.open_labels[..], pass.gpu_end),
-            None => (&mut self.queue, &[][..], u64::MAX),
+            None => (&mut self.queue, &[][..], Nanoseconds(u64::MAX)),
         };
         let start = start.max(level.gpu_end).min(limit);
         let end = end.max(start).min(limit);
         // The offset is an estimate that can step back. That moves a slice, and never shortens it.
-        let shown_start = start.saturating_add_signed(self.offset).max(level.shown_end);
+        let shown_start = start.shifted(self.offset).max(level.shown_end);
 
         let labels = self.stacks.iter().flat_map(|stack| &stack.shown);
         let wanted = labels.filter(|(serial, _)| !outer_labels.contains(serial));
@@ -106,10 +113,10 @@ impl Track {
     }
 
     /// Makes the execution that was just placed a pass, which holds what follows until [`Self::end_pass`].
-    pub fn begin_pass(&mut self, shown_start: u64, duration: u64) {
+    pub fn begin_pass(&mut self, shown_start: Nanoseconds, duration: Nanoseconds) {
         let Level { gpu_end, shown_end, .. } = self.queue;
         let draws = Level { gpu_end: gpu_end - duration, shown_end: shown_start, open_labels: Vec::new() };
-        self.offset = shown_end.wrapping_sub(gpu_end) as i64;
+        self.offset = shown_end.offset_from(gpu_end);
         self.pass = Some(Pass { gpu_end, shown_end, draws });
     }
 

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use prost::Message;
 use prost::encoding::message::encode;
 use rustc_hash::{FxHashMap, FxHashSet};
-use shaderprof_capture::{BoundSet, ModuleHash, Origin};
+use shaderprof_base::{DispatchId, ModuleHash, Nanoseconds, ObjectId, now_ns};
+use shaderprof_capture::{BoundSet, Origin};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::append::Appender;
@@ -17,7 +18,7 @@ use crate::perfetto::{ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use crate::records::{self, Batch, Facts, Label, ProcessRecord, STATES_DISPATCHES, STATES_SETS, Text};
 use crate::timeline::{self, Category, Key, Timeline};
 use crate::track::Track;
-use crate::{Catalog, DispatchState, LabelScope, ObjectId, Outcome, Probed, Program, WorkKind};
+use crate::{Catalog, DispatchState, LabelScope, Outcome, Probed, Program, WorkKind};
 
 /// A batch is appended when it reaches this size, which bounds the memory of writer and reader.
 const BATCH_BYTES: usize = 1 << 20;
@@ -26,14 +27,14 @@ const ROW_BYTES: usize = 56;
 /// Beyond this many, sets are forgotten and written again when they next appear.
 const REMEMBERED_SETS: usize = 1 << 15;
 /// The ids of fixed texts, apart from those of the program's objects.
-const FIRST_TEXT_ID: ObjectId = 1 << 48;
+const FIRST_TEXT_ID: u64 = 1 << 48;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Timing {
-    /// Nanoseconds on the GPU's clock.
+    /// Two moments on the GPU's clock.
     Span {
-        start: u64,
-        end: u64,
+        start: Nanoseconds,
+        end: Nanoseconds,
     },
     InPass,
     Untimed(&'static str),
@@ -43,8 +44,8 @@ pub enum Timing {
 pub struct Work {
     pub kind: WorkKind,
     /// A program, a render pass, or the result of [`Writer::text_id`].
-    pub subject: ObjectId,
-    pub dispatch_id: u64,
+    pub object: ObjectId,
+    pub dispatch_id: DispatchId,
     /// Workgroups, rays or pixels.
     pub size: [u32; 3],
     pub count: u32,
@@ -94,7 +95,7 @@ impl Writer {
     /// Adds this process to the trace at `path`. With `replace`, the trace of an earlier run goes.
     pub fn open(path: &Path, name: &str, max_bytes: Option<u64>, replace: bool) -> io::Result<Self> {
         let pid = std::process::id();
-        let key = RandomState::new().hash_one((pid, crate::now_ns()));
+        let key = RandomState::new().hash_one((pid, now_ns()));
         let mut writer = Self {
             appender: Appender::open(path, max_bytes, replace)?,
             failure: None,
@@ -133,11 +134,11 @@ impl Writer {
     pub fn add_device(&mut self, id: ObjectId, origin: &Origin) {
         let text = serde_json::to_string(origin).unwrap_or_default();
         self.make_room(text.len());
-        self.facts.devices.push(Text { number: id, text });
+        self.facts.devices.push(Text { number: id.0, text });
     }
 
     pub fn add_queue(&mut self, id: ObjectId, name: String) {
-        let uuid = self.uuid(id * 2);
+        let uuid = self.uuid(id.0 * 2);
         self.tracks.entry(id).or_insert_with(|| Track::new(uuid));
         self.timeline.describe(TrackDescriptor { uuid, name, parent_uuid: self.uuid(0), ..TrackDescriptor::default() });
     }
@@ -153,7 +154,7 @@ impl Writer {
         self.make_room(program.encoded_len());
         self.facts.programs.push(program.clone());
         program.compute_shader = String::new();
-        self.catalog.programs.insert(program.id, program);
+        self.catalog.programs.insert(ObjectId(program.id), program);
     }
 
     /// Writes a shader's results at once, in place of any earlier ones with this `id`.
@@ -174,13 +175,13 @@ impl Writer {
 
     pub fn set_name(&mut self, id: ObjectId, name: &str) {
         self.make_room(name.len());
-        self.facts.names.push(Text { number: id, text: name.to_owned() });
+        self.facts.names.push(Text { number: id.0, text: name.to_owned() });
         self.catalog.names.insert(id, name.to_owned());
         self.slice_texts.clear();
     }
 
     pub fn text_id(&mut self, text: &'static str) -> ObjectId {
-        let next = FIRST_TEXT_ID + self.text_ids.len() as u64;
+        let next = ObjectId(FIRST_TEXT_ID + self.text_ids.len() as u64);
         let id = *self.text_ids.entry(text).or_insert(next);
         if id == next {
             self.set_name(id, text);
@@ -216,7 +217,7 @@ impl Writer {
         encode(STATES_DISPATCHES, state, &mut self.states);
     }
 
-    pub fn cpu_slice(&mut self, tid: u32, name: &str, start: u64, end: u64) {
+    pub fn cpu_slice(&mut self, tid: u32, name: &str, start: Nanoseconds, end: Nanoseconds) {
         self.make_room(0);
         let uuid = self.uuid(u64::from(tid) * 2 + 1);
         if self.threads.insert(tid) {
@@ -228,7 +229,7 @@ impl Writer {
         self.timeline.end(uuid, end);
     }
 
-    pub fn frame(&mut self, number: u64, at: u64) {
+    pub fn frame(&mut self, number: u64, at: Nanoseconds) {
         self.make_room(0);
         self.facts.frames += 1;
         let name = self.timeline.text(&format!("frame {number}"));
@@ -245,7 +246,7 @@ impl Writer {
     }
 
     /// Sets what is added to a queue's GPU times to put them on the timeline.
-    pub fn set_clock_offset(&mut self, queue: ObjectId, offset: i64) {
+    pub fn set_clock_offset(&mut self, queue: ObjectId, offset: Nanoseconds<i64>) {
         if let Some(track) = self.tracks.get_mut(&queue) {
             track.offset = offset;
         }
@@ -267,10 +268,10 @@ impl Writer {
                 Outcome::Untimed
             }
         };
-        let id = if work.kind.is_dispatch() { work.dispatch_id } else { self.last_dispatch_id };
+        let id = if work.kind.is_dispatch() { work.dispatch_id.0 } else { self.last_dispatch_id };
         let columns = &mut self.facts.executions;
         columns.kinds.push(work.kind as u32);
-        columns.subjects.push(work.subject);
+        columns.objects.push(work.object.0);
         columns.labels.push(label);
         columns.dispatch_ids.push(id.wrapping_sub(self.last_dispatch_id) as i64);
         columns.sizes.extend(work.size);
@@ -312,23 +313,21 @@ impl Writer {
         *track.label_id.insert(id)
     }
 
-    fn slice(&mut self, queue: ObjectId, work: &Work, label: u32, start: u64, end: u64) -> Outcome {
+    fn slice(&mut self, queue: ObjectId, work: &Work, label: u32, start: Nanoseconds, end: Nanoseconds) -> Outcome {
         let (category, name) = match work.kind {
-            WorkKind::Dispatch | WorkKind::IndirectDispatch => (Category::Gpu, self.texts_of(work.subject).name),
-            WorkKind::Draw => (Category::Draw, self.texts_of(work.subject).name),
-            WorkKind::Rays => (Category::Rays, self.texts_of(work.subject).name),
+            WorkKind::Dispatch | WorkKind::IndirectDispatch => (Category::Gpu, self.texts_of(work.object).name),
+            WorkKind::Draw => (Category::Draw, self.texts_of(work.object).name),
+            WorkKind::Rays => (Category::Rays, self.texts_of(work.object).name),
             WorkKind::Pass => {
-                let name = self.catalog.pass_name(work.subject, label, work.size);
+                let name = self.catalog.pass_name(work.object, label, work.size);
                 (Category::Pass, self.timeline.text(&labelled(name, self.next_pass_is_probed)))
             }
-            WorkKind::Copy => (Category::Copy, self.timeline.text(self.catalog.name(work.subject).unwrap_or("copy"))),
-            WorkKind::Build => {
-                (Category::Build, self.timeline.text(self.catalog.name(work.subject).unwrap_or("build")))
-            }
+            WorkKind::Copy => (Category::Copy, self.timeline.text(self.catalog.name(work.object).unwrap_or("copy"))),
+            WorkKind::Build => (Category::Build, self.timeline.text(self.catalog.name(work.object).unwrap_or("build"))),
         };
         let Some(track) = self.tracks.get_mut(&queue) else { return Outcome::Untimed };
         let (at, duration) = track.place(&mut self.timeline, start, end);
-        if let Some(texts) = self.slice_texts.get(&work.subject).filter(|_| work.kind.is_dispatch()) {
+        if let Some(texts) = self.slice_texts.get(&work.object).filter(|_| work.kind.is_dispatch()) {
             if work.kind == WorkKind::Dispatch {
                 for (key, count) in [Key::GroupCountX, Key::GroupCountY, Key::GroupCountZ].into_iter().zip(work.size) {
                     self.timeline.annotate_number(key, count.into());
@@ -336,14 +335,14 @@ impl Writer {
             }
             self.timeline.annotate_text(Key::Shader, texts.module);
             self.timeline.annotate_text(Key::ShaderName, texts.entry_point);
-            self.timeline.annotate_number(Key::DispatchId, work.dispatch_id);
+            self.timeline.annotate_number(Key::DispatchId, work.dispatch_id.0);
         }
         self.timeline.begin(track.uuid, at, category, name);
         match work.kind {
             WorkKind::Pass => track.begin_pass(at, duration),
             _ => self.timeline.end(track.uuid, at + duration),
         }
-        Outcome::Nanoseconds(duration)
+        Outcome::Measured(duration)
     }
 
     fn texts_of(&mut self, program: ObjectId) -> SliceTexts {

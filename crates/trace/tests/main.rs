@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use shaderprof_capture::ModuleHash;
+use shaderprof_base::{DispatchId, ModuleHash, Nanoseconds, ObjectId};
 use shaderprof_trace::{
-    Error, Execution, Map, Outcome, Probed, Process, Program, Stage, Timing, Work, WorkKind, Writer, drop_torn_packet,
-    read_probed,
+    Error, Execution, Map, Outcome, Probed, Process, Program, StageRecord, Timing, Work, WorkKind, Writer,
+    drop_torn_packet, read_probed,
 };
 use tempfile::TempDir;
 
-const QUEUE: u64 = 1;
+const QUEUE: ObjectId = ObjectId(1);
 
 fn scratch() -> (TempDir, PathBuf) {
     let folder = TempDir::new().unwrap();
@@ -28,14 +28,14 @@ fn writer(path: &Path) -> Writer {
     writer
 }
 
-fn dispatch(dispatch_id: u64, start: u64, end: u64) -> Work {
+fn dispatch(id: u64, start: u64, end: u64) -> Work {
     Work {
         kind: WorkKind::Dispatch,
-        subject: 2,
-        dispatch_id,
+        object: ObjectId(2),
+        dispatch_id: DispatchId(id),
         size: [1, 2, 3],
         count: 1,
-        timing: Timing::Span { start, end },
+        timing: Timing::Span { start: Nanoseconds(start), end: Nanoseconds(end) },
     }
 }
 
@@ -69,7 +69,7 @@ proptest! {
         }
         writer.flush(true)?;
         let read: Vec<_> = read(&path).unwrap().0.iter().map(|row| (row.dispatch_id, row.size, row.outcome)).collect();
-        let written = rows.iter().map(|&(id, size, duration, _)| (id, size, Outcome::Nanoseconds(duration)));
+        let written = rows.iter().map(|&(id, size, duration, _)| (DispatchId(id), size, Outcome::Measured(Nanoseconds(duration))));
         prop_assert_eq!(read, written.collect::<Vec<_>>());
     }
 }
@@ -79,11 +79,11 @@ fn overlap_is_charged_once_and_a_clock_step_changes_no_duration() {
     let (_folder, path) = scratch();
     let mut writer = writer(&path);
     let mut charge = |offset, start, end| {
-        writer.set_clock_offset(QUEUE, offset);
+        writer.set_clock_offset(QUEUE, Nanoseconds(offset));
         writer.work(QUEUE, &dispatch(0, start, end))
     };
     let charged = [charge(0, 1000, 1100), charge(0, 1050, 1130), charge(0, 1060, 1070), charge(-500, 1200, 1300)];
-    assert_eq!(charged, [100, 30, 0, 100].map(Outcome::Nanoseconds));
+    assert_eq!(charged, [100, 30, 0, 100].map(Nanoseconds).map(Outcome::Measured));
 }
 
 #[test]
@@ -142,13 +142,13 @@ fn a_file_that_is_not_a_trace_is_never_added_to() {
 fn a_small_file_cannot_claim_much_memory() {
     let (_folder, path) = scratch();
     let mut programs = writer(&path);
-    programs.add_program(Program { stages: vec![Stage::default(); 600_000], ..Program::default() });
+    programs.add_program(Program { stages: vec![StageRecord::default(); 600_000], ..Program::default() });
     programs.flush(true).unwrap();
     assert!(read(&path).unwrap_err().to_string().contains("more than the limit of 524288 records"));
 
     fs::remove_file(&path).unwrap();
     let (mut names, name) = (writer(&path), "x".repeat(15 << 20));
-    (0..8).for_each(|_| names.set_name(2, &name));
+    (0..8).for_each(|_| names.set_name(ObjectId(2), &name));
     names.flush(true).unwrap();
     assert!(read(&path).unwrap_err().to_string().contains("over 64 times its size"));
 }
@@ -162,7 +162,7 @@ fn the_last_results_of_each_shader_in_each_process_win() {
     let (_folder, path) = scratch();
     let mut writers = [writer(&path), writer(&path)];
     for (process, id, ticks) in [(0, 7, 1.0), (1, 7, 2.0), (0, 8, 3.0), (0, 7, 4.0)] {
-        writers[process].add_probed(id, &mapped(1, 1, vec![ticks]));
+        writers[process].add_probed(ObjectId(id), &mapped(1, 1, vec![ticks]));
     }
     let results = read_probed(&path, &read(&path).unwrap().1).unwrap();
     let ticks: Vec<_> = results.into_iter().map(|(process, probed)| (process, probed.map.unwrap().ticks[0])).collect();
@@ -173,7 +173,7 @@ fn the_last_results_of_each_shader_in_each_process_win() {
 fn a_map_of_the_wrong_size_or_past_the_limit_is_refused() {
     for (width, height, reason) in [(3, 1, "has 8 bytes"), (1, 1, "limit"), (0, 1, "0 cells"), (!0, !0, "limit")] {
         let (_folder, path) = scratch();
-        writer(&path).add_probed(1, &mapped(width, height, vec![1.0; 2]));
+        writer(&path).add_probed(ObjectId(1), &mapped(width, height, vec![1.0; 2]));
         let error = read_probed(&path, &read(&path).unwrap().1).unwrap_err().to_string();
         assert!(error.contains(reason), "{error}");
     }

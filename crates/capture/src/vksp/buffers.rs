@@ -5,9 +5,11 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use shaderprof_base::{DispatchId, write_atomically};
+
 use super::{Imported, suffixed};
 use crate::file::{Extent, length};
-use crate::{BufferRange, Contents, Error, Image, Part, Plane, Side, Stream, write_atomically};
+use crate::{BufferRange, Contents, Error, Image, Part, Plane, Side, Stream};
 
 pub(crate) const BUFFERS_MAGIC: u32 = 0x766B_7370;
 const VERSION: u32 = 1;
@@ -125,7 +127,7 @@ pub fn write_buffers(
     mut write_entry: impl FnMut(&Entry, &mut dyn Write) -> Result<(), Error>,
 ) -> Result<(), Error> {
     write_atomically(&suffixed(module, ".buffers"), |output| {
-        write_words(output, [BUFFERS_MAGIC, VERSION, imported.dispatch.id as u32])?;
+        write_words(output, [BUFFERS_MAGIC, VERSION, imported.dispatch.id.0 as u32])?;
         for entry in &imported.entries {
             write_words(output, [entry.set, entry.binding, entry.memory_size as u32])?;
             write_entry(entry, output)?;
@@ -175,7 +177,7 @@ impl BuffersFile {
         let mismatch =
             |problem: String| Error::Unusable(format!("{problem}; use the file that was written for this module"));
         match words_at(0)? {
-            [BUFFERS_MAGIC, VERSION, id] if u64::from(id) == imported.dispatch.id => {}
+            [BUFFERS_MAGIC, VERSION, id] if DispatchId(id.into()) == imported.dispatch.id => {}
             [BUFFERS_MAGIC, VERSION, id] => {
                 return Err(mismatch(format!("it is for dispatch {id}, and the module for {}", imported.dispatch.id)));
             }

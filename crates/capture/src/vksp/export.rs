@@ -101,8 +101,8 @@ impl Exporter<'_> {
             operands.push(self.string(text)?);
         }
         operands.extend(self.numbers(&grid.groups));
-        Error::check_limit("the dispatch id", *id, u32::MAX.into())?;
-        operands.push(self.module.uint(*id as u32));
+        Error::check_limit("the dispatch id", id.0, u32::MAX.into())?;
+        operands.push(self.module.uint(id.0 as u32));
         self.emit(CONFIGURATION, &operands);
 
         if !push_constants.is_empty() {

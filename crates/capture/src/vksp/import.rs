@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use shaderprof_base::{DispatchId, SpecConstant};
 use shaderprof_spirv::{Id, Module, Op, START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX, decode_string};
 
 use super::buffers::{Entry, Place};
@@ -12,7 +13,6 @@ use super::{
 use crate::check::MAX_PUSH_CONSTANT_BYTES;
 use crate::{
     Binding, Buffer, BufferRange, Descriptor, DescriptorKind, Dispatch, Error, Image, ImageView, Memory, Sampler,
-    SpecConstant,
 };
 
 const DEVICE_LOCAL: u32 = 1;
@@ -173,7 +173,7 @@ impl Importer {
         self.dispatch.shader.name = operands.string()?;
         self.dispatch.shader.entry_point = operands.string()?;
         self.dispatch.grid.groups = operands.numbers()?;
-        self.dispatch.id = operands.optional_number()?.into();
+        self.dispatch.id = DispatchId(operands.optional_number()?.into());
         self.configured = true;
         Ok(())
     }

@@ -12,6 +12,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use shaderprof_base::{Nanoseconds, ShaderHash, write_atomically};
 use shaderprof_spirv::{Id, MAGIC, MAX_MODULE_BYTES, Module, Op, START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX};
 
 pub(crate) use buffers::BUFFERS_MAGIC;
@@ -19,7 +20,7 @@ pub use buffers::{BuffersFile, Entry, Pitches, Place, merge_buffers, write_buffe
 pub use export::export;
 pub use import::import;
 
-use crate::{Binding, Dispatch, Error, ShaderHash, write_atomically};
+use crate::{Binding, Dispatch, Error};
 
 /// The instructions' names; each one's number is its position plus one.
 const INSTRUCTIONS: [&str; 8] = [
@@ -53,7 +54,7 @@ struct Extras {
     device: String,
     features: Vec<String>,
     subgroup_size: Option<u32>,
-    gpu_ns: Option<u64>,
+    gpu_ns: Option<Nanoseconds>,
     required_subgroup_size: Option<u32>,
     varying_subgroup_size: bool,
     full_subgroups: bool,

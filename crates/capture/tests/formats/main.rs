@@ -10,9 +10,10 @@ use std::io::{self, Read};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use shaderprof_base::{DispatchId, SpecConstant};
 use shaderprof_capture::{
     Binding, Buffer, BufferRange, Contents, Descriptor, DescriptorKind, Dispatch, Grid, Image, ImageView, Memory, Part,
-    Sampler, Shader, Side, SpecConstant, Stream,
+    Sampler, Shader, Side, Stream,
 };
 use shaderprof_spirv::{MAGIC, Op};
 
@@ -80,7 +81,7 @@ prop_compose! {
         (bias, max_lod) in (-8.0..8.0f32, 0.0..1000.0f32),
     ) -> Dispatch {
         let mut dispatch = with_buffers(&sizes);
-        (dispatch.id, dispatch.push_constants) = (id.into(), pushed.concat());
+        (dispatch.id, dispatch.push_constants) = (DispatchId(id.into()), pushed.concat());
         dispatch.grid = Grid { groups, ..Grid::default() };
         let shader = &mut dispatch.shader;
         shader.specialization =

@@ -1,5 +1,6 @@
 use std::fs;
 
+use shaderprof_base::DispatchId;
 use shaderprof_capture::vksp::{self, BuffersFile, Imported};
 use shaderprof_spirv::Module;
 use tempfile::TempDir;
@@ -56,7 +57,7 @@ fn a_cut_or_mismatched_buffers_file_is_refused() {
     let path = write_buffers(&folder, &dispatch, &imported);
     let error = |imported: &Imported| BuffersFile::open(&path, imported, &padded).err().unwrap().to_string();
     for (other, reason) in [
-        (Dispatch { id: 3, ..dispatch.clone() }, "it is for dispatch 0, and the module for 3"),
+        (Dispatch { id: DispatchId(3), ..dispatch.clone() }, "it is for dispatch 0, and the module for 3"),
         (with_buffers(&[256, 512]), "set 0 binding 3 has 256 bytes, and the module's 512"),
         (with_buffers(&[256]), "no place for its set 0 binding 3"),
         (with_buffers(&[256, 256, 256]), "nothing for set 1 binding 0"),

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::{ArgGroup, Args};
+use shaderprof_base::DispatchId;
 use shaderprof_capture::spcap;
 use shaderprof_launch::{Event, Progress, Selection, Settings, Task};
 
@@ -23,7 +24,7 @@ const IN_PLACE: &str = "use `shaderprof profile` or `shaderprof record --zones -
 pub struct Arguments {
     /// The dispatch's id; `report --dispatches` lists them
     #[arg(short, long, value_name = "ID")]
-    dispatch: Option<u64>,
+    dispatch: Option<DispatchId>,
     /// A shader's name, the first four or more digits of its hash, or `compute`
     #[arg(long, value_name = "SEL", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     shader: Option<String>,
@@ -42,7 +43,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let selection = match arguments.shader {
         Some(selector) => Selection::Shader { selector, nth: arguments.nth.unwrap_or(0) },
-        None => Selection::Dispatch(arguments.dispatch.unwrap_or(0)),
+        None => Selection::Dispatch(arguments.dispatch.unwrap_or_default()),
     };
     let mut outputs = arguments.program.outputs();
     let task = Task::Capture { path: outputs.take(&arguments.output)?, selection: selection.clone() };
@@ -82,7 +83,7 @@ pub fn expect_capture(events: &[Event], selection: &Selection) -> Result<()> {
             Event::Captured => return Ok(()),
             Event::CaptureFailed(message) => bail!("{message}"),
             Event::Shader(name) => drop(shaders.insert(name.escape_debug().to_string())),
-            Event::NotCompute { name, stage } => not_compute = Some((name.escape_debug(), stage)),
+            Event::NotCompute { name, stage } => not_compute = Some((name.escape_debug(), stage.name())),
             &Event::Counted { dispatches, matching } => counts = counts.max(Some((matching, dispatches))),
             Event::Recorded => {
                 stage = stage.or(Some(

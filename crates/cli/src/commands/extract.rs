@@ -3,6 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use shaderprof_base::DispatchId;
 use shaderprof_capture::{Dispatch, NoContents, spcap, vksp};
 
 use crate::files::{self, InFile};
@@ -18,7 +19,7 @@ pub struct Arguments {
     input: Option<PathBuf>,
     /// The dispatch's id; `report --dispatches` lists them
     #[arg(short, long, value_name = "ID")]
-    dispatch: u64,
+    dispatch: DispatchId,
     /// The file to write: binary if it ends in .spv, a capture without contents if in .spcap, else assembly
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use shaderprof_launch::printable;
+use shaderprof_base::printable;
 use shaderprof_replay::{Context, Vulkan};
 use xxhash_rust::xxh3::xxh3_64;
 

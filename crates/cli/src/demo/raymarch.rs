@@ -3,8 +3,8 @@
 //! Every frame is the same, so that a heatmap's mean over the frames stays sharp.
 
 use anyhow::{Result, ensure};
+use shaderprof_base::printable;
 use shaderprof_gpu::{Buffer, Commands, Owned, Placement};
-use shaderprof_launch::printable;
 use shaderprof_replay::Context;
 use vulkanalia::bytecode::Bytecode;
 use vulkanalia::prelude::v1_0::*;

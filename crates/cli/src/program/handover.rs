@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
-use shaderprof_capture::write_atomically;
+use shaderprof_base::write_atomically;
 use shaderprof_launch::{Event, FileId, Progress, Route, Settings};
 
 use crate::files::InFile;

@@ -17,16 +17,16 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
+use shaderprof_base::{DispatchId, ObjectId};
 use shaderprof_capture::vksp::{self, Imported};
 use shaderprof_launch::{Event, NamedCapture, Selection, Status, Task};
-use shaderprof_trace::{ObjectId, ShaderInfo, Stage};
+use shaderprof_trace::{ShaderInfo, StageRecord};
 use vulkanalia::vk;
 
 pub use job::Job;
 pub use pins::Pins;
 pub use target::{Site, Target};
 
-use crate::probing::STAGES;
 use crate::session::say;
 use crate::tracking::{Program, StageInfo};
 use staging::Copies;
@@ -55,18 +55,18 @@ impl Capturers {
     /// Called for each new pipeline or shader object, so that choosing a shader of another stage gets its own error.
     pub fn note_stages(&self, program: ObjectId, stages: &[StageInfo]) {
         for info in stages.iter().filter(|info| info.stage != vk::ShaderStageFlags::COMPUTE) {
-            let Some((_, name)) = STAGES.iter().find(|(flag, _)| *flag == info.stage) else { continue };
-            let stage = info.record_as(name.to_string(), vec![info.module.id, program]);
+            let Some(stage) = info.known_stage() else { continue };
+            let stage = info.record_as(stage, vec![info.module.id, program]);
             for capturer in self.0.iter().filter(|capturer| capturer.selector().is_some()) {
                 capturer.check_stage(&stage);
                 let mut awaiting = capturer.other_stages.lock();
-                stage.named_by.iter().for_each(|&id| awaiting.entry(id).or_default().push(stage.clone()));
+                stage.named_by.iter().for_each(|&id| awaiting.entry(ObjectId(id)).or_default().push(stage.clone()));
             }
         }
     }
 
     /// Called once for each dispatch, in recording order. Every capturer counts it.
-    fn choosing(&self, dispatch_id: u64, program: &Arc<Program>) -> Option<&Capturer> {
+    fn choosing(&self, dispatch_id: DispatchId, program: &Arc<Program>) -> Option<&Capturer> {
         self.0
             .iter()
             .fold(None, |chosen, capturer| chosen.or(capturer.chooses(dispatch_id, program).then_some(capturer)))
@@ -85,10 +85,10 @@ struct Capturer {
     /// That module.
     imported: Option<Imported>,
     /// Earlier dispatches do not count.
-    first_id: u64,
+    first_id: DispatchId,
     names: Mutex<FxHashMap<ObjectId, String>>,
     /// The shaders that are not compute shaders, by each object that may yet give them a name.
-    other_stages: Mutex<FxHashMap<ObjectId, Vec<Stage>>>,
+    other_stages: Mutex<FxHashMap<ObjectId, Vec<StageRecord>>>,
     told_of_stage: AtomicBool,
     seen: Mutex<FxHashSet<ObjectId>>,
     matching: AtomicU64,
@@ -114,7 +114,7 @@ impl Capturer {
             status,
             selection,
             imported,
-            first_id: 0,
+            first_id: DispatchId(0),
             names,
             other_stages,
             told_of_stage,
@@ -134,7 +134,7 @@ impl Capturer {
         if let Some(Selection::Shader { selector, .. }) = &self.selection { Some(selector) } else { None }
     }
 
-    fn check_stage(&self, stage: &Stage) {
+    fn check_stage(&self, stage: &StageRecord) {
         let names = self.names.lock();
         let shader = stage.info(|id| names.get(&id).map(String::as_str));
         let is_selected = self.selector().is_some_and(|selector| shader.is_selected_by(selector));
@@ -143,7 +143,7 @@ impl Capturer {
         }
     }
 
-    fn chooses(&self, dispatch_id: u64, program: &Arc<Program>) -> bool {
+    fn chooses(&self, dispatch_id: DispatchId, program: &Arc<Program>) -> bool {
         let (selector, nth) = match &self.selection {
             _ if dispatch_id < self.first_id => return false,
             Some(Selection::Shader { selector, nth }) => (selector, *nth),
@@ -175,7 +175,7 @@ impl Capturer {
         }
     }
 
-    fn fail(&self, dispatch_id: u64, reason: &str) {
+    fn fail(&self, dispatch_id: DispatchId, reason: &str) {
         self.tell(Event::CaptureFailed(format!("dispatch {dispatch_id} cannot be captured: {reason}")));
     }
 

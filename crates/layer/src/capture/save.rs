@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::io::{self, Read};
 use std::path::Path;
 
+use shaderprof_base::{Nanoseconds, Ticks, write_atomically};
 use shaderprof_capture::vksp::{self, Entry, Imported};
-use shaderprof_capture::{Contents, Dispatch, Error, Part, Side, Sources, Span, Stream, spcap, write_atomically};
+use shaderprof_capture::{Contents, Dispatch, Error, Part, Side, Sources, Span, Stream, spcap};
 use shaderprof_launch::{Event, Task};
 
 use super::Job;
@@ -97,7 +98,7 @@ impl Contents for Captured<'_> {
 impl Job {
     /// After the submission has finished. `results` are those of the target's command buffer.
     pub fn save(&mut self, queue: &Queue, results: Option<&[u64]>) {
-        let ticks = self.results.map(|index| results?.get(index? as usize).copied());
+        let ticks = self.results.map(|index| results?.get(index? as usize).copied().map(Ticks));
         let gpu_ns = ticks[0].zip(ticks[1]).map(|(start, end)| queue.timestamp_format().elapsed_ns(start, end));
         // With probes in, it is not the shader's own time.
         match self.write(gpu_ns.filter(|_| self.recorded.program.probed.is_empty())) {
@@ -107,7 +108,7 @@ impl Job {
         *self.capturer.unsaved.lock() = Default::default();
     }
 
-    fn write(&mut self, gpu_ns: Option<u64>) -> Result<(), Error> {
+    fn write(&mut self, gpu_ns: Option<Nanoseconds>) -> Result<(), Error> {
         let exact = self.exact.clone().ok_or_else(|| Error::Unusable(NO_MEMORY.into()))?;
         let copies = Finished([&exact, &self.late]);
         let mut dispatch = self.recorded.dispatch.clone();

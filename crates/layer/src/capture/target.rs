@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use shaderprof_base::DispatchId;
 use shaderprof_capture::{Dispatch, Grid, Relocation};
 use shaderprof_gpu::Commands;
 use shaderprof_launch::Event;
@@ -51,7 +52,7 @@ pub(super) struct Recorded {
 
 #[derive(Clone)]
 pub struct Target {
-    id: u64,
+    id: DispatchId,
     pub(super) capturer: &'static Capturer,
     /// Or why the dispatch cannot be captured, which is told when it is submitted.
     pub(super) staged: Result<(Arc<Recorded>, Arc<Copies>), String>,
@@ -65,7 +66,7 @@ impl Target {
     pub fn begin(
         site: &Site,
         commands: Commands,
-        id: u64,
+        id: DispatchId,
         program: &Arc<Program>,
         grid: Grid,
         arguments: (vk::Buffer, u64),
@@ -95,7 +96,7 @@ impl Target {
         std::ptr::eq(self.capturer, other.capturer)
     }
 
-    pub fn dispatch_id(&self) -> u64 {
+    pub fn dispatch_id(&self) -> DispatchId {
         self.id
     }
 
@@ -130,7 +131,7 @@ fn smallest(mut buffers: Vec<Arc<Buffer>>, budget: u64) -> Vec<Need> {
 impl Recorded {
     fn new(
         site: &Site,
-        id: u64,
+        id: DispatchId,
         program: &Arc<Program>,
         grid: Grid,
         arguments: (vk::Buffer, u64),

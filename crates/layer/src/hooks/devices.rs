@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use shaderprof_base::TickPeriod;
 use shaderprof_capture::Origin;
 use shaderprof_gpu::{self as gpu, CalibrationExtension, chain, features};
 use vulkanalia::chain::input_chain;
@@ -209,6 +210,7 @@ unsafe fn track_device(
             features: features::enabled(info.enabled_features, info.next).into_iter().collect(),
             subgroup_size,
             gpu_ns: None,
+            driver_traits: Some(gpu::driver_traits(&properties)),
         };
         let commands = load_commands(handle, next_proc_addr);
         let calibrate = calibrate.and_then(|command| next_proc_addr(handle, command.as_ptr()));
@@ -227,7 +229,7 @@ unsafe fn track_device(
             set_loader_data: callback.map(|callback| (*callback).payload.set_device_loader_data),
             origin,
             families: queries.get_physical_device_queue_family_properties(physical),
-            timestamp_period: properties.limits.timestamp_period,
+            timestamp_period: TickPeriod(properties.limits.timestamp_period.into()),
             calibrate: calibrate.map(|command| {
                 std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkGetCalibratedTimestampsKHR>(command)
             }),

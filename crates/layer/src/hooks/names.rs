@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use shaderprof_trace::ObjectId;
+use shaderprof_base::ObjectId;
 use vulkanalia::prelude::v1_0::*;
 
 use super::lookup::{self, QUEUES, before, noting};

@@ -4,7 +4,8 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use shaderprof_capture::{ModuleHash, Shader, SpecConstant};
+use shaderprof_base::{ModuleHash, SpecConstant};
+use shaderprof_capture::Shader;
 use shaderprof_gpu::chain::find;
 use shaderprof_spirv::source_file;
 use vulkanalia::prelude::v1_0::*;

@@ -3,13 +3,13 @@
 use std::ffi::{CStr, c_char};
 
 use shaderprof_analysis::Scope;
+use shaderprof_base::{DriverTraits, Stage};
 use shaderprof_gpu::chain::{Edited, find};
 use shaderprof_gpu::features;
-use shaderprof_spirv::Stage;
 use vulkanalia::prelude::v1_1::*;
 
-use super::subject::STAGES;
 use crate::device::Instance;
+use crate::tracking::STAGES;
 
 const ADDRESSES: &CStr = c"VK_KHR_buffer_device_address";
 const OLD_ADDRESSES: &CStr = c"VK_EXT_buffer_device_address";
@@ -18,7 +18,7 @@ const CLOCK: &CStr = c"VK_KHR_shader_clock";
 pub struct Abilities {
     pub(super) clocks: Vec<Scope>,
     pub(super) subgroup_size: u32,
-    pub(super) is_software: bool,
+    pub(super) driver: DriverTraits,
     /// Those that the program has queues of.
     pub(super) families: Vec<u32>,
     subgroup_stages: vk::ShaderStageFlags,
@@ -127,7 +127,7 @@ impl Request {
             let abilities = Abilities {
                 clocks: clocks.into_iter().filter(|&(has, _)| has != 0).map(|(_, scope)| scope).collect(),
                 subgroup_size: subgroups.subgroup_size,
-                is_software: properties.device_type == vk::PhysicalDeviceType::CPU,
+                driver: shaderprof_gpu::driver_traits(&properties),
                 families,
                 subgroup_stages: if has_operations { subgroups.supported_stages } else { Default::default() },
                 core,

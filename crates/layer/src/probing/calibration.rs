@@ -38,7 +38,7 @@ unsafe fn calibrate(device: &Device, family: u32, scope: shaderprof_analysis::Sc
     let (pool, fence) = (CommandPool::new(gpu, family, device.set_loader_data)?, Owned::fence(gpu)?);
     let tools = RefCell::new((pool, fence));
     let valid_bits = device.family(family).timestamp_valid_bits;
-    let timestamps = TimestampFormat { valid_bits, period_ns: device.timestamp_period.into() };
+    let timestamps = TimestampFormat { valid_bits, period: device.timestamp_period };
     // SAFETY: nothing else can be using the queue, and each run is waited for.
     unsafe {
         let queue = gpu.get_device_queue(family, 0);

@@ -2,7 +2,8 @@
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use shaderprof_spirv::{MapEntry, Stage};
+use shaderprof_base::Stage;
+use shaderprof_spirv::MapEntry;
 use shaderprof_trace::MAX_MAP_CELLS;
 
 use super::arena::{Arena, Piece};

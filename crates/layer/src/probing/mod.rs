@@ -21,13 +21,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shaderprof_analysis::ShaderClock;
+use shaderprof_base::{ObjectId, Stage};
 use shaderprof_launch::{Probing, Settings};
-use shaderprof_spirv::Stage;
-use shaderprof_trace::{self as trace, ObjectId, Probed};
+use shaderprof_trace::{self as trace, Probed};
 use vulkanalia::vk;
 
 pub use abilities::{Abilities, Request};
-pub use subject::{STAGES, Subject, Twin};
+pub use subject::{Subject, Twin};
 pub use uses::{Reach, Runs, Uses};
 
 use crate::device::Device;
@@ -36,7 +36,6 @@ use crate::timing::Event;
 use crate::tracking::{Program, StageInfo};
 use arena::{Arena, Piece};
 use results::Schedule;
-use subject::is_called;
 
 /// A selector of this many hexadecimal digits is a hash, and no name is awaited for it.
 const HASH_DIGITS: usize = 8;
@@ -119,22 +118,23 @@ impl Prober {
 
     /// The shader, if it is selected or a later name could select it, and probes for it can be planned.
     pub fn candidate(&self, info: &StageInfo, program: &Program) -> Option<Arc<Subject>> {
-        let stage = STAGES.iter().find(|(flag, _)| *flag == info.stage)?.1;
+        let stage = info.known_stage()?;
         let named_by = match stage {
             Stage::Compute => vec![program.id, info.module.id],
-            _ if is_called(stage) => vec![info.module.id],
+            _ if stage.is_called_by_rays() => vec![info.module.id],
             _ => vec![info.module.id, program.id],
         };
-        let record = info.record_as(stage.to_string(), named_by.clone());
+        let record = info.record_as(stage, named_by.clone());
         let shared_row = program.shared_row().filter(|_| stage == Stage::RayGeneration);
 
         let mut registry = self.registry.lock();
-        let selects = |row: &trace::Stage| {
+        let selects = |row: &trace::StageRecord| {
             let shader = row.info(|id| registry.names.get(&id).map(String::as_str));
             self.wanted.selectors.iter().any(|selector| shader.is_selected_by(selector))
         };
         let is_selected = self.wanted.selectors.is_empty() || selects(&record) || shared_row.iter().any(selects);
-        let may_be_named = self.awaits_names && !is_called(stage) && !registry.names.contains_key(&named_by[0]);
+        let may_be_named =
+            self.awaits_names && !stage.is_called_by_rays() && !registry.names.contains_key(&named_by[0]);
         let key = (record.hash, stage);
         if !is_selected && !may_be_named && !registry.subjects.get(&key).is_some_and(|known| known.is_selected()) {
             return None;
@@ -207,5 +207,5 @@ impl Prober {
 }
 
 fn is_stage(selector: &str) -> bool {
-    STAGES.iter().any(|(_, stage)| stage.to_string() == selector)
+    Stage::named(selector).is_some()
 }

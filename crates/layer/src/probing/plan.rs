@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use shaderprof_analysis::{Scope, ShaderClock, standing_probes};
-use shaderprof_spirv::{self as spirv, MapProbe, ProbeLayout, Probes, Stage, Structure};
+use shaderprof_base::{Nanoseconds, Stage};
+use shaderprof_spirv::{self as spirv, MapProbe, ProbeLayout, Probes, Structure};
 
 use super::arena::Piece;
 use super::maps::Directory;
@@ -11,7 +12,7 @@ use super::{Equipment, Prober, Subject};
 use crate::tracking::Module;
 
 /// Nothing is known of a running program's shaders, so a subgroup is taken to last up to this long.
-const LONGEST_SUBGROUP_NS: u64 = 1_000_000_000;
+const LONGEST_SUBGROUP_NS: Nanoseconds = Nanoseconds(1_000_000_000);
 /// Sets of sums, which spread the atomics.
 const SLOTS: u32 = 16;
 
@@ -96,7 +97,7 @@ impl Prober {
         if per_lane && is_narrow {
             subject.note(NARROW_CLOCK);
         }
-        if maps && equipment.abilities.is_software {
+        if maps && equipment.abilities.driver.is_software {
             subject.note(PRE_EMPTION);
         }
         let directory = maps.then(|| Directory::new(&equipment.arena, stage)).transpose()?;
@@ -133,6 +134,6 @@ impl Equipment {
         // A ray's invocation can move to another subgroup, whose clock is another.
         let suits = |clock: &ShaderClock| clock.scope == Scope::Device || !stage.is_ray_tracing();
         let clocks: Vec<ShaderClock> = self.clocks.iter().copied().filter(suits).collect();
-        ShaderClock::choose(&clocks, LONGEST_SUBGROUP_NS, self.abilities.is_software)
+        ShaderClock::choose(&clocks, LONGEST_SUBGROUP_NS, self.abilities.driver)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use shaderprof_analysis::Evidence;
-use shaderprof_spirv::Stage;
+use shaderprof_base::{Stage, Ticks};
 use shaderprof_trace::{Map, Probed, Writer};
 
 use super::maps::Filled;
@@ -82,7 +82,7 @@ impl Equipment {
         // A workgroup holds the ticks of its subgroups, and any other cell those of lanes.
         let of_subgroups = subject.stage == Stage::Compute && !plan.probes.per_lane;
         let lanes = if of_subgroups { 1 } else { self.abilities.subgroup_size.max(1) };
-        let weight = plan.clock?.ns_per_tick.unwrap_or(1.0) / f64::from(lanes);
+        let weight = plan.clock?.ns_per_tick.map_or(1.0, |period| period.0) / f64::from(lanes);
         let maps = plan.directory.as_ref()?.filled(&self.arena).into_iter();
         let (map, cost) = maps.map(|map| (map, map.total(&self.arena) * weight)).max_by(|a, b| a.1.total_cmp(&b.1))?;
         subject.state.lock().map_cost = cost;
@@ -111,7 +111,7 @@ impl Equipment {
             executions: map.executions,
             ns_per_tick: plan.clock.and_then(|clock| clock.ns_per_tick),
             cost,
-            shortest_ticks: plan.clock.map_or(0.0, |clock| clock.shortest_measurable(map.readings_per_cell)),
+            shortest_ticks: plan.clock.map_or(Ticks(0.0), |clock| clock.shortest_measurable(map.readings_per_cell)),
             ticks: map.ticks(&self.arena),
         });
         let measurement = (plan.probes.slots > 0).then(measure).flatten();

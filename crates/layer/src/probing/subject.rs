@@ -6,41 +6,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use shaderprof_spirv::Stage;
-use shaderprof_trace::{self as trace, ObjectId};
-use vulkanalia::vk::{Handle, ShaderStageFlags as Flags};
+use shaderprof_base::{ObjectId, Stage};
+use shaderprof_trace::{self as trace};
+use vulkanalia::vk::Handle;
 
 use super::maps::Directory;
 use super::plan::Plan;
 use crate::tracking::Program;
 
-pub const STAGES: [(Flags, Stage); 14] = [
-    (Flags::COMPUTE, Stage::Compute),
-    (Flags::VERTEX, Stage::Vertex),
-    (Flags::TESSELLATION_CONTROL, Stage::TessellationControl),
-    (Flags::TESSELLATION_EVALUATION, Stage::TessellationEvaluation),
-    (Flags::GEOMETRY, Stage::Geometry),
-    (Flags::FRAGMENT, Stage::Fragment),
-    (Flags::TASK_EXT, Stage::Task),
-    (Flags::MESH_EXT, Stage::Mesh),
-    (Flags::RAYGEN_KHR, Stage::RayGeneration),
-    (Flags::INTERSECTION_KHR, Stage::Intersection),
-    (Flags::ANY_HIT_KHR, Stage::AnyHit),
-    (Flags::CLOSEST_HIT_KHR, Stage::ClosestHit),
-    (Flags::MISS_KHR, Stage::Miss),
-    (Flags::CALLABLE_KHR, Stage::Callable),
-];
-
-/// Rays call it. A pipeline has many such, which its name would not tell apart.
-pub(super) fn is_called(stage: Stage) -> bool {
-    stage.is_ray_tracing() && stage != Stage::RayGeneration
-}
-
 /// One shader on one device, whatever pipelines it is in.
 pub struct Subject {
     pub id: ObjectId,
     pub(super) stage: Stage,
-    pub(super) record: trace::Stage,
+    pub(super) record: trace::StageRecord,
     pub(super) selected: AtomicBool,
     /// `None` if there is nothing to measure in it, or no way to.
     pub(super) plan: OnceLock<Option<Plan>>,
@@ -60,16 +38,17 @@ pub(super) struct State {
 }
 
 impl Subject {
-    pub(super) fn new(id: ObjectId, stage: Stage, record: trace::Stage) -> Self {
+    pub(super) fn new(id: ObjectId, stage: Stage, record: trace::StageRecord) -> Self {
         Self { id, stage, record, selected: false.into(), plan: OnceLock::new(), state: Mutex::default() }
     }
 
-    pub fn is(&self, stage: &trace::Stage) -> bool {
-        self.record.hash == stage.hash && self.record.stage == stage.stage
+    pub fn is(&self, stage: &trace::StageRecord) -> bool {
+        self.record.hash == stage.hash && self.stage == stage.stage()
     }
 
+    /// A pipeline has many shaders that rays call, which its name would not tell apart.
     pub fn takes_pipeline_name(&self) -> bool {
-        !is_called(self.stage)
+        !self.stage.is_called_by_rays()
     }
 
     pub fn is_selected(&self) -> bool {

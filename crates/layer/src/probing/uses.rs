@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use shaderprof_base::{ObjectId, Stage};
 use shaderprof_gpu::{Access, Commands};
-use shaderprof_spirv::Stage;
-use shaderprof_trace::ObjectId;
 use vulkanalia::vk;
 
 use super::{Prober, Subject};

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use shaderprof_base::ObjectId;
 use shaderprof_gpu::Commands;
-use shaderprof_trace::ObjectId;
 use vulkanalia::prelude::v1_0::*;
 
 use super::Event;

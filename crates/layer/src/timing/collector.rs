@@ -4,9 +4,10 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use shaderprof_capture::{ModuleHash, Origin, write_atomically};
+use shaderprof_base::{ModuleHash, Nanoseconds, ObjectId, Ticks, now_ns, write_atomically};
+use shaderprof_capture::Origin;
 use shaderprof_gpu::{Calibration, GpuClock};
-use shaderprof_trace::{LabelScope, ObjectId, Probed, Program, Writer, now_ns};
+use shaderprof_trace::{LabelScope, Probed, Program, Writer};
 
 use super::player::{Player, SetHashes};
 use super::submission::Submission;
@@ -41,12 +42,12 @@ pub enum Event {
     Cpu {
         thread: u32,
         name: &'static str,
-        start: u64,
-        end: u64,
+        start: Nanoseconds,
+        end: Nanoseconds,
     },
     Frame {
         number: u64,
-        at: u64,
+        at: Nanoseconds,
     },
     /// Begins a queue's label, or ends one.
     Label(Arc<Queue>, Option<Arc<str>>),
@@ -268,7 +269,7 @@ impl Lane {
             self.calibration = (Instant::now(), self.queue.device.calibration().or(self.calibration.1));
         }
         let calibration = self.calibration.1;
-        if !self.clock.align([first, last], [submission.submitted_ns, now_ns()], calibration) {
+        if !self.clock.align([first, last].map(Ticks), [submission.submitted_ns, now_ns()], calibration) {
             writer.note(if self.queue.device.calibrate.is_some() { BAD_CALIBRATION } else { NO_CALIBRATION });
         }
         writer.set_clock_offset(self.queue.id, self.clock.offset());

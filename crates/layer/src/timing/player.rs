@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use shaderprof_base::{DispatchId, ObjectId, Ticks};
 use shaderprof_gpu::GpuClock;
-use shaderprof_trace::{DispatchState, LabelScope, ObjectId, SetReference, Timing, Work, WorkKind, Writer};
+use shaderprof_trace::{DispatchState, LabelScope, SetReference, Timing, Work, WorkKind, Writer};
 
 use super::recording::{Op, Recording, Stamp};
 use super::submission::{CONTESTED, Submission};
@@ -27,9 +28,9 @@ struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    fn ticks(&self, stamp: Stamp) -> Result<u64, &'static str> {
+    fn ticks(&self, stamp: Stamp) -> Result<Ticks, &'static str> {
         let missing = self.recording.untimed.unwrap_or(UNSTAMPED);
-        self.results?.get(stamp.0 as usize).copied().ok_or(missing)
+        self.results?.get(stamp.0 as usize).copied().map(Ticks).ok_or(missing)
     }
 
     fn secondary(&self, recording: &'a Recording, first_result: Result<u32, &'static str>, first_set: u32) -> Self {
@@ -38,7 +39,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Each pass's end, in order. A pass can end in a later command buffer than it began in.
-    fn pass_ends(&self, ends: &mut Vec<Result<u64, &'static str>>) {
+    fn pass_ends(&self, ends: &mut Vec<Result<Ticks, &'static str>>) {
         for op in self.recording.ends_suspended.iter().flat_map(|_| &self.recording.ops) {
             match op {
                 Op::EndPass(stamp) => ends.push(self.ticks(*stamp)),
@@ -58,7 +59,7 @@ pub struct Player<'a> {
     set_hashes: &'a mut SetHashes,
     /// Outside the chosen frames only labels are followed.
     in_window: bool,
-    pass_ends: std::vec::IntoIter<Result<u64, &'static str>>,
+    pass_ends: std::vec::IntoIter<Result<Ticks, &'static str>>,
     /// For each pass to come, whether it draws with probes.
     probed_passes: std::slice::Iter<'a, bool>,
     /// What a draw without timestamps of its own gets.
@@ -97,7 +98,7 @@ impl<'a> Player<'a> {
         scopes.for_each(|scope| player.scope(scope));
     }
 
-    fn timing(&self, start: Result<u64, &'static str>, end: Result<u64, &'static str>) -> Timing {
+    fn timing(&self, start: Result<Ticks, &'static str>, end: Result<Ticks, &'static str>) -> Timing {
         match (start, end) {
             (Ok(start), Ok(end)) => {
                 Timing::Span { start: self.clock.nanoseconds(start), end: self.clock.nanoseconds(end) }
@@ -111,7 +112,8 @@ impl<'a> Player<'a> {
         let mut base = None;
         for op in &scope.recording.ops {
             let span = |[start, end]: [Stamp; 2]| self.timing(scope.ticks(start), scope.ticks(end));
-            let work = |kind, subject, size, timing| Work { kind, subject, dispatch_id: 0, size, count: 1, timing };
+            let work =
+                |kind, object, size, timing| Work { kind, object, dispatch_id: DispatchId(0), size, count: 1, timing };
             let work = match *op {
                 Op::Label(ref name) => {
                     self.writer.label(self.queue, LabelScope::Commands, name.clone());
@@ -171,10 +173,10 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn describe(&mut self, scope: Scope, bindings: &Bindings, dispatch_id: u64, base: Option<[u32; 3]>) {
+    fn describe(&mut self, scope: Scope, bindings: &Bindings, dispatch_id: DispatchId, base: Option<[u32; 3]>) {
         let Some(sets) = scope.sets else { return };
         let state = &mut self.state;
-        state.dispatch_id = dispatch_id;
+        state.dispatch_id = dispatch_id.0;
         state.push_constants.clone_from(&bindings.push_constants);
         state.base_group = base.map(Vec::from).unwrap_or_default();
         state.sets.clear();

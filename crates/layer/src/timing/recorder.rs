@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use shaderprof_base::{DispatchId, ObjectId};
 use shaderprof_capture::Grid;
 use shaderprof_gpu::{Access, Commands};
-use shaderprof_trace::{ObjectId, WorkKind};
+use shaderprof_trace::WorkKind;
 use vulkanalia::prelude::v1_0::*;
 
 use super::bound::{Bound, BoundPrograms};
@@ -295,8 +296,8 @@ impl Recorder {
 
     /// Returns the dispatch's id.
     #[inline]
-    pub fn start_dispatch(&mut self, grid: Grid, arguments: (vk::Buffer, u64)) -> u64 {
-        let id = self.device.session.dispatches.fetch_add(1, Relaxed);
+    pub fn start_dispatch(&mut self, grid: Grid, arguments: (vk::Buffer, u64)) -> DispatchId {
+        let id = DispatchId(self.device.session.dispatches.fetch_add(1, Relaxed));
         if self.device.session.capturer.is_some() && on_own_stack(|| self.start_capture(id, grid, arguments)) {
             self.recording.has_work = true;
             self.progress.started = self.recording.untimed.is_none().then(|| self.stamp()).flatten();
@@ -307,7 +308,7 @@ impl Recorder {
     }
 
     #[cold]
-    fn start_capture(&mut self, id: u64, grid: Grid, arguments: (vk::Buffer, u64)) -> bool {
+    fn start_capture(&mut self, id: DispatchId, grid: Grid, arguments: (vk::Buffer, u64)) -> bool {
         let device = self.device.clone();
         let program = self.programs.compute_program();
         let site = Site { device: &device, family: self.family, protected: self.protected, recording: &self.recording };
@@ -317,7 +318,7 @@ impl Recorder {
     }
 
     #[inline]
-    pub fn finish_dispatch(&mut self, id: u64, grid: Grid) {
+    pub fn finish_dispatch(&mut self, id: DispatchId, grid: Grid) {
         let stamps = self.finish_work();
         let commands = self.commands(&self.device);
         if let Some(target) = self.recording.targets.last_mut().filter(|target| target.dispatch_id() == id) {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
+use shaderprof_base::{DispatchId, ObjectId};
 use shaderprof_gpu::{Access, Commands};
-use shaderprof_trace::{ObjectId, WorkKind};
+use shaderprof_trace::WorkKind;
 use vulkanalia::vk;
 
 use super::pools::{Chunk, Lease, PAGE_RESULTS, Page, UNWRITTEN};
@@ -28,7 +29,7 @@ pub enum Op {
     BaseGroup([u32; 3]),
     Dispatch {
         program: ObjectId,
-        id: u64,
+        id: DispatchId,
         groups: [u32; 3],
         indirect: bool,
         stamps: [Stamp; 2],

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use shaderprof_base::{Nanoseconds, now_ns};
 use shaderprof_gpu::{Access, CommandPool, Commands, Owned};
-use shaderprof_trace::now_ns;
 use vulkanalia::{VkResult, vk};
 
 use super::Patience;
@@ -60,7 +60,7 @@ impl Drop for Execution {
 
 pub struct Submission {
     pub executions: Vec<Execution>,
-    pub submitted_ns: u64,
+    pub submitted_ns: Nanoseconds,
     /// It belongs in the trace.
     pub in_window: bool,
     pub harvest: Option<Harvest>,
@@ -105,7 +105,7 @@ impl<'a> Planner<'a> {
         let in_window = queue.device.session.in_window();
         let submission = Submission {
             executions: Vec::new(),
-            submitted_ns: 0,
+            submitted_ns: Nanoseconds(0),
             in_window,
             harvest: None,
             pages: Pages::default(),

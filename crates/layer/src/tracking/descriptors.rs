@@ -283,6 +283,8 @@ fn describe_slot(element: u32, slot: &Slot, set: &mut BoundSet) -> Result<Descri
 
 #[cfg(test)]
 mod tests {
+    use shaderprof_base::ObjectId;
+
     use super::super::{Buffer, Life};
     use super::*;
 
@@ -295,7 +297,7 @@ mod tests {
     /// Writes buffers whose keys count from `first_key`.
     fn write(set: &mut Set, update: Update, first_key: u64) {
         set.write(update, |index, binding| {
-            let buffer = Buffer { life: Life::new(first_key + index as u64), size: 64, ..Buffer::default() };
+            let buffer = Buffer { life: Life::new(ObjectId(first_key + index as u64)), size: 64, ..Buffer::default() };
             let buffer = Some(BufferSlice::new(Arc::new(buffer), 0, vk::WHOLE_SIZE, None));
             Written::Slot(Slot { kind: binding.kind, buffer, ..Slot::default() })
         });

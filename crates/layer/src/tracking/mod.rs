@@ -11,13 +11,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use shaderprof_trace::ObjectId;
+use shaderprof_base::ObjectId;
 use vulkanalia::vk;
 
 pub use bindings::{BindOp, Bindings, SetSource};
 pub use descriptors::{LayoutBinding, Set, SetLayout, Slot, Template, Update, Written};
 pub use handle_map::HandleMap;
-pub use programs::{Module, PipelineLayout, Program, StageInfo};
+pub use programs::{Module, PipelineLayout, Program, STAGES, StageInfo};
 pub use resources::{Allocation, Buffer, BufferSlice, Image, ImageView, Life, Sampler};
 
 pub struct RenderPass {

@@ -2,25 +2,43 @@
 
 use std::sync::Arc;
 
-use shaderprof_capture::{ModuleHash, Shader, ShaderHash};
-use shaderprof_trace::{self as trace, ObjectId, Stage};
+use shaderprof_base::{ModuleHash, ObjectId, ShaderHash, Stage};
+use shaderprof_capture::Shader;
+use shaderprof_trace::{self as trace, StageRecord};
 use vulkanalia::vk::ShaderStageFlags;
 
 use super::SetLayout;
 use crate::probing::{Subject, Twin};
 
-/// In the order in which a program lists them: a draw's time is most often its fragment shader's.
+pub const STAGES: [(ShaderStageFlags, Stage); 14] = [
+    (ShaderStageFlags::COMPUTE, Stage::Compute),
+    (ShaderStageFlags::VERTEX, Stage::Vertex),
+    (ShaderStageFlags::TESSELLATION_CONTROL, Stage::TessellationControl),
+    (ShaderStageFlags::TESSELLATION_EVALUATION, Stage::TessellationEvaluation),
+    (ShaderStageFlags::GEOMETRY, Stage::Geometry),
+    (ShaderStageFlags::FRAGMENT, Stage::Fragment),
+    (ShaderStageFlags::TASK_EXT, Stage::Task),
+    (ShaderStageFlags::MESH_EXT, Stage::Mesh),
+    (ShaderStageFlags::RAYGEN_KHR, Stage::RayGeneration),
+    (ShaderStageFlags::INTERSECTION_KHR, Stage::Intersection),
+    (ShaderStageFlags::ANY_HIT_KHR, Stage::AnyHit),
+    (ShaderStageFlags::CLOSEST_HIT_KHR, Stage::ClosestHit),
+    (ShaderStageFlags::MISS_KHR, Stage::Miss),
+    (ShaderStageFlags::CALLABLE_KHR, Stage::Callable),
+];
+
+/// The stages that a program lists, in order: a draw's time is most often its fragment shader's.
 /// Hit and miss shaders are left out, since a timestamp cannot say which of them ran.
-const STAGES: [(ShaderStageFlags, &str); 9] = [
-    (ShaderStageFlags::COMPUTE, "compute"),
-    (ShaderStageFlags::RAYGEN_KHR, "raygen"),
-    (ShaderStageFlags::FRAGMENT, "fragment"),
-    (ShaderStageFlags::VERTEX, "vertex"),
-    (ShaderStageFlags::MESH_EXT, "mesh"),
-    (ShaderStageFlags::TASK_EXT, "task"),
-    (ShaderStageFlags::GEOMETRY, "geometry"),
-    (ShaderStageFlags::TESSELLATION_CONTROL, "tessellation_control"),
-    (ShaderStageFlags::TESSELLATION_EVALUATION, "tessellation_evaluation"),
+const TIMED_STAGES: [Stage; 9] = [
+    Stage::Compute,
+    Stage::RayGeneration,
+    Stage::Fragment,
+    Stage::Vertex,
+    Stage::Mesh,
+    Stage::Task,
+    Stage::Geometry,
+    Stage::TessellationControl,
+    Stage::TessellationEvaluation,
 ];
 
 #[derive(Debug, Default)]
@@ -64,7 +82,7 @@ pub struct Compute {
 /// A pipeline, a pipeline library or a shader object.
 pub struct Program {
     pub id: ObjectId,
-    pub stages: Vec<Stage>,
+    pub stages: Vec<StageRecord>,
     pub compute: Option<Compute>,
     /// Another object, with probes in, that can be bound in its place.
     pub twin: Option<Twin>,
@@ -77,20 +95,25 @@ impl StageInfo {
         ShaderHash::of(self.module.hash, &self.shader.entry_point, &self.shader.specialization)
     }
 
-    fn record(&self, named_by: Vec<ObjectId>) -> Option<Stage> {
-        Some(self.record_as(STAGES.iter().find(|(flag, _)| *flag == self.stage)?.1.to_owned(), named_by))
+    /// `None` for a stage that is newer than this layer.
+    pub fn known_stage(&self) -> Option<Stage> {
+        STAGES.iter().find(|(flag, _)| *flag == self.stage).map(|&(_, stage)| stage)
     }
 
-    pub fn record_as(&self, stage: String, named_by: Vec<ObjectId>) -> Stage {
-        Stage {
-            stage,
+    fn record(&self, named_by: Vec<ObjectId>) -> Option<StageRecord> {
+        Some(self.record_as(self.known_stage().filter(|stage| TIMED_STAGES.contains(stage))?, named_by))
+    }
+
+    pub fn record_as(&self, stage: Stage, named_by: Vec<ObjectId>) -> StageRecord {
+        StageRecord {
+            stage_name: stage.to_string(),
             hash: u64::from_be_bytes(self.hash().0),
             module_hash: self.module.hash.0.to_vec(),
             module_number: self.module.number,
             entry_point: self.shader.entry_point.clone(),
             source_file: self.module.source_file.clone(),
-            named_by,
-            probed: false,
+            named_by: named_by.into_iter().map(|id| id.0).collect(),
+            ..StageRecord::default()
         }
     }
 }
@@ -114,10 +137,10 @@ impl Program {
 
     /// A graphics or ray-tracing program: its own stages and those of its libraries.
     pub fn linked(id: ObjectId, own: &[StageInfo], libraries: &[Arc<Program>]) -> Self {
-        let mut stages: Vec<Stage> = own.iter().filter_map(|stage| stage.record(vec![stage.module.id])).collect();
+        let mut stages: Vec<StageRecord> = own.iter().filter_map(|stage| stage.record(vec![stage.module.id])).collect();
         stages.extend(libraries.iter().flat_map(|library| library.stages.iter().cloned()));
-        stages.iter_mut().for_each(|stage| stage.named_by.push(id));
-        stages.sort_by_key(|stage| STAGES.iter().position(|(_, name)| *name == stage.stage));
+        stages.iter_mut().for_each(|stage| stage.named_by.push(id.0));
+        stages.sort_by_key(|stage| TIMED_STAGES.iter().position(|&timed| timed == stage.stage()));
         let probed = libraries.iter().flat_map(|library| library.probed.iter().cloned()).collect();
         Self { id, stages, compute: None, twin: None, probed }
     }
@@ -125,13 +148,17 @@ impl Program {
     /// The same shaders under the same names, with probes in some.
     pub fn with_probes(&self, id: ObjectId, probed: Vec<Arc<Subject>>) -> Self {
         // A launch's time includes that of the shaders that it calls.
-        let has_probes = |stage: &Stage| probed.iter().any(|subject| subject.is(stage) || stage.stage == "raygen");
-        let stages = self.stages.iter().map(|stage| Stage { probed: has_probes(stage), ..stage.clone() }).collect();
+        let has_probes = |stage: &StageRecord| {
+            probed.iter().any(|subject| subject.is(stage) || stage.stage() == Stage::RayGeneration)
+        };
+        let stages =
+            self.stages.iter().map(|stage| StageRecord { probed: has_probes(stage), ..stage.clone() }).collect();
         Self { id, stages, compute: self.compute.clone(), twin: None, probed }
     }
 
     pub fn record(&self, device: ObjectId) -> trace::Program {
-        let mut record = trace::Program { id: self.id, device, stages: self.stages.clone(), ..Default::default() };
+        let mut record =
+            trace::Program { id: self.id.0, device: device.0, stages: self.stages.clone(), ..Default::default() };
         if let Some(compute) = &self.compute {
             record.compute_shader = serde_json::to_string(&compute.shader).unwrap_or_default();
             record.push_constant_bytes = compute.push_constant_bytes;
@@ -144,10 +171,7 @@ impl Program {
     }
 
     /// What stands for several ray generation shaders. The binding table, in the GPU's memory, picks among them.
-    pub fn shared_row(&self) -> Option<Stage> {
-        let first = self.stages.first().filter(|first| first.stage == "raygen" && self.stages.len() > 1)?;
-        let hash = self.stages.iter().fold(0u64, |hash, stage| hash.rotate_left(1) ^ stage.hash);
-        let entry_point = format!("one of {} raygen shaders", self.stages.len());
-        Some(Stage { hash, entry_point, named_by: Vec::from_iter(first.named_by.last().copied()), ..first.clone() })
+    pub fn shared_row(&self) -> Option<StageRecord> {
+        StageRecord::of_several_raygen(&self.stages)
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use shaderprof_base::ObjectId;
 use shaderprof_capture::{self as model, Addressable, Memory, Span};
 use vulkanalia::vk;
 
@@ -15,8 +16,8 @@ pub struct Life {
 }
 
 impl Life {
-    pub fn new(key: u64) -> Self {
-        Self { key: key as usize, destroyed: AtomicBool::new(false) }
+    pub fn new(id: ObjectId) -> Self {
+        Self { key: id.0 as usize, destroyed: AtomicBool::new(false) }
     }
 
     /// Returns the key.

@@ -6,6 +6,7 @@ mod outputs;
 
 use std::collections::BTreeSet;
 
+use shaderprof_base::Nanoseconds;
 use shaderprof_capture::{Contents, Dispatch, Grid, Shader};
 use shaderprof_gpu::Owned;
 use shaderprof_spirv::{EntryPoint, Module, Variable};
@@ -163,7 +164,7 @@ impl<'a> Bench<'a> {
     }
 
     /// Runs the variants with these numbers in this order, and gives their nanoseconds.
-    pub fn time(&self, order: &[usize]) -> Result<Vec<u64>> {
+    pub fn time(&self, order: &[usize]) -> Result<Vec<Nanoseconds>> {
         let _shaders = self.about(order);
         self.replayer.time_each(&order.iter().map(|&number| self.launch(number)).collect::<Vec<_>>())
     }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use shaderprof_capture::{Element, Mismatch};
+use shaderprof_base::{Element, Mismatch};
 use shaderprof_spirv::{Layout, Scalar};
 
 /// Equal stretches of this length are passed over at once.

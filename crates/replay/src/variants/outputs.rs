@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use shaderprof_capture::{Binding, Descriptor, DescriptorKind, Dispatch, Mismatch, Part};
+use shaderprof_base::Mismatch;
+use shaderprof_capture::{Binding, Descriptor, DescriptorKind, Dispatch, Part};
 use shaderprof_gpu::{Access, Commands};
 use shaderprof_spirv::Variable;
 use xxhash_rust::xxh3::Xxh3;

@@ -6,7 +6,7 @@ mod text;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use shaderprof_capture::Mismatch;
+use shaderprof_base::Mismatch;
 
 use crate::ShaderId;
 pub use ratio::{Blocks, Precision, Ratio, Timing, Verdict};

@@ -4,6 +4,7 @@
 //! and the interval is the sign test's, which holds for noise of any shape.
 
 use serde::Serialize;
+use shaderprof_base::{Nanoseconds, statistics};
 
 /// The chance of a miss at each end. It is under 2.5%, because stopping when the interval is narrow adds misses.
 const TAIL: f64 = 0.016;
@@ -92,8 +93,8 @@ pub struct Timing {
 
 impl Blocks {
     /// Other work only ever adds time, so a block counts with each shader's fastest run.
-    pub fn add(&mut self, old: &[u64], new: &[u64]) {
-        let fastest = |times: &[u64]| times.iter().min().map_or(1, |&time| time.max(1)) as f64;
+    pub fn add(&mut self, old: &[Nanoseconds], new: &[Nanoseconds]) {
+        let fastest = |times: &[Nanoseconds]| times.iter().min().map_or(1, |time| time.0.max(1)) as f64;
         self.ratios.push(fastest(new) / fastest(old));
         old.iter().for_each(|&time| self.old.add(time));
         new.iter().for_each(|&time| self.new.add(time));
@@ -119,11 +120,11 @@ impl Blocks {
     }
 
     fn ratio(&self) -> Option<Ratio> {
-        let mut sorted = self.ratios.clone();
-        sorted.sort_unstable_by(f64::total_cmp);
+        let sorted = statistics::sorted(self.ratios.iter().copied());
+        let [lower_middle, upper_middle] = statistics::middle(&sorted)?;
         let (count, outside) = (sorted.len(), outside_interval(sorted.len())?);
         Some(Ratio {
-            estimate: (sorted[(count - 1) / 2] * sorted[count / 2]).sqrt(),
+            estimate: (lower_middle * upper_middle).sqrt(),
             low: sorted[outside],
             high: sorted[count - 1 - outside],
         })
@@ -184,7 +185,7 @@ mod tests {
             for _ in 0..200 {
                 let mut run = |time: f64| {
                     let delay = if random() < 0.33 { 3.0 * random() } else { 0.0 };
-                    (1e6 * time * (1.0 + 0.06 * random() + delay)) as u64
+                    Nanoseconds(1e6 * time * (1.0 + 0.06 * random() + delay)).whole()
                 };
                 let mut blocks = Blocks::default();
                 while blocks.count() < 400 && blocks.precision() != Precision::Settled {

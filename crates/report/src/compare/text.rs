@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use shaderprof_capture::{Element, Mismatch};
-use shaderprof_launch::printable;
+use shaderprof_base::{Element, Mismatch, Nanoseconds, printable};
 
 use super::{Baseline, Candidate, Comparison, Ratio, Sweep, Timing, Tried, Values, Verdict};
 use crate::table::{Table, counted, groups, spelled_out, time, write_notes};
 
 /// A dispatch that is shorter is mostly the cost of launching and timing it.
-const SHORT_NS: u64 = 20_000;
+const SHORT_NS: Nanoseconds = Nanoseconds(20_000);
 
 fn grid(counts: [u32; 3], local_size: Option<[u32; 3]>) -> String {
     let size = local_size.map_or(String::new(), |size| format!(" of {}", groups(Some(size))));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use shaderprof_base::{Nanoseconds, statistics};
 
 /// Fewer times say nothing of their own spread.
 pub(super) const MIN_TIMES: usize = 4;
@@ -10,13 +11,13 @@ pub(super) const MIN_TIMES: usize = 4;
 /// ones stand for them.
 const MAX_TIMES: usize = 24;
 
-type Times = BTreeMap<[u32; 3], Vec<u64>>;
+type Times = BTreeMap<[u32; 3], Vec<Nanoseconds>>;
 
 /// What a change must exceed.
 #[derive(Clone, Copy)]
 pub(super) struct Noise {
     /// Of one call's time.
-    pub floor_ns: f64,
+    pub floor_ns: Nanoseconds<f64>,
     /// Standard deviations of the rank test.
     pub deviations: f64,
     /// How much slower the machine was for the new recording, as a ratio.
@@ -32,44 +33,44 @@ pub(super) struct Change {
     pub high: Option<f64>,
 }
 
-fn median(sorted: &[u64]) -> f64 {
-    (sorted[(sorted.len() - 1) / 2].max(1) as f64).midpoint(sorted[sorted.len() / 2].max(1) as f64)
+fn median(sorted: &[Nanoseconds]) -> f64 {
+    let [low, high] = statistics::middle(sorted).unwrap_or_default().map(|time| time.0.max(1) as f64);
+    low.midpoint(high)
 }
 
 /// The Mann-Whitney interval for the factor between two sorted samples, widened to hold the ratios of their fastest
 /// calls and of their medians.
-fn bounds(old: &[u64], new: &[u64], noise: Noise) -> [f64; 2] {
+fn bounds(old: &[Nanoseconds], new: &[Nanoseconds], noise: Noise) -> [f64; 2] {
     let [old_points, new_points] = [old, new].map(|sorted| {
         let count = sorted.len().min(MAX_TIMES);
-        Vec::from_iter((0..count).map(|index| sorted[(2 * index + 1) * sorted.len() / (2 * count)].max(1) as f64))
+        Vec::from_iter((0..count).map(|index| sorted[(2 * index + 1) * sorted.len() / (2 * count)].0.max(1) as f64))
     });
     let (m, n) = (old_points.len() as f64, new_points.len() as f64);
     let outside = (m * n / 2.0 - noise.deviations * (m * n * (m + n + 1.0) / 12.0).sqrt()) as usize;
     let ratios = |floor_ns: f64| {
         let ratio = |old: f64, new: f64| (new + floor_ns).max(0.0) / old;
         let all = old_points.iter().flat_map(|&old| new_points.iter().map(move |&new| ratio(old, new)));
-        let mut all: Vec<f64> = all.collect();
-        all.sort_unstable_by(f64::total_cmp);
-        let fastest = ratio(old[0].max(1) as f64, new[0] as f64);
+        let all = statistics::sorted(all);
+        let fastest = ratio(old[0].0.max(1) as f64, new[0].0 as f64);
         [all[outside], all[all.len() - 1 - outside], fastest, ratio(median(old), median(new))]
     };
     [
-        ratios(-noise.floor_ns).into_iter().fold(f64::INFINITY, f64::min),
-        ratios(noise.floor_ns).into_iter().fold(0.0, f64::max),
+        ratios(-noise.floor_ns.0).into_iter().fold(f64::INFINITY, f64::min),
+        ratios(noise.floor_ns.0).into_iter().fold(0.0, f64::max),
     ]
 }
 
 /// The old and the new median call, and the change. Sizes are compared one by one if those that both sides ran often
 /// make up most of the time. Otherwise all calls are taken together.
-pub(super) fn between(old: &Times, new: &Times, noise: Noise) -> Option<([f64; 2], Change)> {
-    let total = |times: &[u64]| times.iter().map(|&time| time as f64).sum::<f64>();
+pub(super) fn between(old: &Times, new: &Times, noise: Noise) -> Option<([Nanoseconds<f64>; 2], Change)> {
+    let total = |times: &[Nanoseconds]| times.iter().map(|time| time.0 as f64).sum::<f64>();
     let shared = || old.iter().filter_map(|(size, old)| Some([old, new.get(size)?]));
     let mut sizes: Vec<_> = shared().filter(|sides| sides.iter().all(|times| times.len() >= MIN_TIMES)).collect();
     let covers = |side: usize, all: &Times| {
         2.0 * sizes.iter().map(|sides| total(sides[side])).sum::<f64>() > all.values().map(|times| total(times)).sum()
     };
     let pooled = [old, new].map(|side| {
-        let mut times: Vec<u64> = side.values().flatten().copied().collect();
+        let mut times: Vec<Nanoseconds> = side.values().flatten().copied().collect();
         times.sort_unstable();
         times
     });
@@ -93,7 +94,7 @@ pub(super) fn between(old: &Times, new: &Times, noise: Noise) -> Option<([f64; 2
         low: bounded(low / old / noise.drift.max(1.0)),
         high: bounded(high / old / noise.drift.min(1.0)),
     };
-    Some(([old, new], change))
+    Some(([old, new].map(Nanoseconds), change))
 }
 
 #[cfg(test)]
@@ -101,9 +102,10 @@ mod tests {
     use super::*;
 
     fn change(old: &[(u32, &[u64])], new: &[(u32, &[u64])]) -> Change {
-        let [old, new] =
-            [old, new].map(|sizes| sizes.iter().map(|&(size, times)| ([size; 3], times.to_vec())).collect());
-        between(&old, &new, Noise { floor_ns: 10.0, deviations: 2.0, drift: 1.0 }).unwrap().1
+        let [old, new] = [old, new].map(|sizes| {
+            sizes.iter().map(|&(size, times)| ([size; 3], times.iter().copied().map(Nanoseconds).collect())).collect()
+        });
+        between(&old, &new, Noise { floor_ns: Nanoseconds(10.0), deviations: 2.0, drift: 1.0 }).unwrap().1
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod text;
 use std::cmp::Reverse;
 
 use serde::Serialize;
+use shaderprof_base::Nanoseconds;
 
 use crate::SCHEMA;
 use crate::tally::Estimate;
@@ -16,7 +17,7 @@ use change::{Change, MIN_TIMES, Noise};
 use noise::Conditions;
 use pairing::{PairedBy, Pairing};
 pub use subjects::Recorded;
-use subjects::{PASS, Subject};
+use subjects::{Kind, Subject};
 
 const ESTIMATES: &str = "A shader marked ~ has draws whose own times cannot explain their pass. Their times are only \
                          estimates, so those draws are not compared. Their passes are.";
@@ -52,22 +53,22 @@ struct Pair {
 struct Side {
     name: String,
     hash: Option<String>,
-    stage: String,
+    stage: Kind,
     calls: u64,
-    gpu_ns: Option<u64>,
+    gpu_ns: Option<Nanoseconds>,
     /// The median call, averaged over the sizes that were compared.
-    call_ns: Option<u64>,
+    call_ns: Option<Nanoseconds>,
     #[serde(flatten)]
     estimate: Option<Estimate>,
 }
 
 impl Side {
-    fn of(subject: &Subject, call_ns: Option<u64>) -> Self {
+    fn of(subject: &Subject, call_ns: Option<Nanoseconds>) -> Self {
         let Subject { name, hash, stage, calls, gpu_ns, .. } = subject;
         Self {
             name: name.clone(),
             hash: hash.clone(),
-            stage: stage.clone(),
+            stage: *stage,
             calls: *calls,
             gpu_ns: *gpu_ns,
             call_ns,
@@ -79,7 +80,7 @@ impl Side {
 impl Pair {
     fn of([old, new]: [&Subject; 2], paired_by: PairedBy, noise: Noise, fail_above: Option<f64>) -> Self {
         let (calls, ratio) = change::between(&old.times, &new.times, noise).unzip();
-        let call_ns = |side: usize| calls.map(|calls| calls[side] as u64);
+        let call_ns = |side: usize| calls.map(|calls| calls[side].whole());
         let bounds = ratio.and_then(|change| {
             Some(crate::compare::Ratio { estimate: change.estimate, low: change.low?, high: change.high? })
         });
@@ -98,8 +99,9 @@ impl Pair {
         Estimate::is_marked(self.old.estimate) || Estimate::is_marked(self.new.estimate)
     }
 
-    fn moved_ns(&self) -> Option<u64> {
-        Some(self.new.call_ns?.abs_diff(self.old.call_ns?).saturating_mul(self.new.calls))
+    fn moved_ns(&self) -> Option<Nanoseconds> {
+        let (old, new) = (self.old.call_ns?, self.new.call_ns?);
+        Some((old.max(new) - old.min(new)) * self.new.calls)
     }
 }
 
@@ -163,7 +165,7 @@ impl Diff {
             notes.push("Some changes are over the limit but within their noise. More calls, or a quieter machine, would decide them.".into());
         }
         let regression = pairs.iter().any(|pair| pair.regression);
-        let (passes, shaders) = pairs.into_iter().partition(|pair| pair.new.stage == PASS);
+        let (passes, shaders) = pairs.into_iter().partition(|pair| pair.new.stage == Kind::Pass);
         Self { schema: SCHEMA, fail_above, regression, shaders, passes, only_old, only_new, notes }
     }
 

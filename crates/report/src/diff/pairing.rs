@@ -6,7 +6,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::subjects::Subject;
+use super::subjects::{Kind, Subject};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,9 +45,9 @@ impl<'a> Pairing<'a> {
 
     /// For each subject, the last pair of its stage that began before it.
     fn pairs_before(&self, side: usize) -> Vec<Option<usize>> {
-        let mut last = FxHashMap::<&str, Option<usize>>::default();
+        let mut last = FxHashMap::<Kind, Option<usize>>::default();
         let step = |(subject, pair): (&'a Subject, &Option<usize>)| {
-            let last = last.entry(&subject.stage).or_default();
+            let last = last.entry(subject.stage).or_default();
             *last = pair.or(*last);
             *last
         };

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use shaderprof_launch::printable;
+use shaderprof_base::printable;
 
 use super::{Diff, Pair, Side};
 use crate::table::{Table, USUAL_ROWS, marked, time, write_notes};
@@ -27,7 +27,7 @@ fn pairs(title: &str, pairs: &[Pair], limit: usize) -> Table {
         let range = ratio.and_then(|ratio| ratio.low.zip(ratio.high));
         table.row([
             both(old.name.clone(), new.name.clone()) + if pair.has_estimates() { " ~" } else { "" },
-            new.stage.clone(),
+            new.stage.name().into(),
             format!("{paired_by:?}").to_lowercase(),
             match *verdict {
                 _ if *regression => "REGRESSION".into(),
@@ -52,7 +52,7 @@ fn unpaired(title: &str, sides: &[Side], limit: usize) -> Table {
         table.row([
             name.clone(),
             hash,
-            stage.clone(),
+            stage.name().into(),
             calls.to_string(),
             marked(time(*gpu_ns), Estimate::is_marked(*estimate)),
         ]);

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
-use shaderprof_launch::printable;
+use shaderprof_base::printable;
 
 use super::scale::Rgb;
 

@@ -1,5 +1,7 @@
 //! The typical and the high values of a map's touched cells, found in linear time.
 
+use shaderprof_base::statistics;
+
 use super::{Heatmap, is_touched};
 
 /// Ticks. A level that is too short for the clock is raised to `shortest`, so that noise makes no pattern.
@@ -19,10 +21,11 @@ impl Levels {
     /// `None` if no cell was touched.
     pub fn of(map: &Heatmap) -> Option<Self> {
         // A damaged trace may hold any number here.
-        let shortest = if map.shortest_ticks.is_finite() { map.shortest_ticks.max(0.0) } else { 0.0 };
+        let shortest = if map.shortest_ticks.0.is_finite() { map.shortest_ticks.0.max(0.0) } else { 0.0 };
         let mut values: Vec<f32> = map.ticks.iter().copied().filter(|&ticks| is_touched(ticks)).collect();
         let touched = values.len();
-        let last = touched.checked_sub(1)?;
+        let [lower_middle, upper_middle] = statistics::middle_ranks(touched)?;
+        let last = touched - 1;
         let total = values.iter().copied().map(f64::from).sum();
         let mut at = |rank| f64::from(*values.select_nth_unstable_by(rank, f32::total_cmp).1).max(shortest);
         let outliers = (touched / 200).max((touched / 8).min(8));
@@ -30,8 +33,8 @@ impl Levels {
             touched,
             total,
             shortest,
-            median: at(last / 2).midpoint(at(touched / 2)),
-            p99: at(last - touched / 100),
+            median: at(lower_middle).midpoint(at(upper_middle)),
+            p99: at(statistics::percentile_rank(touched, 99)),
             high: at(last - outliers),
             slowest: at(last),
         })

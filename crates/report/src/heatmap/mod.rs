@@ -14,8 +14,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use shaderprof_capture::write_atomically;
-use shaderprof_launch::printable;
+use shaderprof_base::{TickPeriod, Ticks, printable, write_atomically};
 
 pub use area::HotArea;
 pub use summary::HeatmapSummary;
@@ -56,8 +55,8 @@ pub struct Heatmap {
     /// Row 0 first, averaged over the executions. 0 means untouched.
     pub ticks: Vec<f32>,
     /// A cell with fewer ticks than this is too short for the clock, and its value is noise.
-    pub shortest_ticks: f64,
-    pub ns_per_tick: Option<f64>,
+    pub shortest_ticks: Ticks<f64>,
+    pub ns_per_tick: Option<TickPeriod>,
     pub executions: u64,
 }
 

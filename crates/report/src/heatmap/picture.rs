@@ -1,5 +1,7 @@
 //! The picture: a heading, the map with its axes, and a legend.
 
+use shaderprof_base::Ticks;
+
 use super::Heatmap;
 use super::canvas::{Canvas, LETTER, LINE, fitted};
 use super::layout::{Dot, Layout};
@@ -113,7 +115,7 @@ fn draw_legend(canvas: &mut Canvas, [left, top]: [usize; 2], map: &Heatmap, leve
         return canvas.text([left, top], &format!("No {} was touched", map.cell.name()), BRIGHT);
     };
     let scale = Scale::new(&levels);
-    let amount = |ticks| amount(ticks, map.ns_per_tick);
+    let amount = |ticks| amount(Ticks(ticks), map.ns_per_tick);
     let clipped = if scale.clipped { " (above the scale)" } else { "" };
     let (cell, shortest) = (map.cell.name(), amount(levels.shortest));
     let title = match [levels.median, levels.slowest].map(|level| levels.measured(level).map(amount)) {

@@ -1,5 +1,7 @@
 //! Ticks to colours, and to text.
 
+use shaderprof_base::{Nanoseconds, TickPeriod, Ticks};
+
 use super::levels::Levels;
 use crate::table::scaled;
 
@@ -33,16 +35,17 @@ impl Scale {
 }
 
 /// Three significant digits of a time if the clock's rate is known, else of ticks.
-pub(crate) fn amount(ticks: f64, ns_per_tick: Option<f64>) -> String {
-    let (value, unit) = match ns_per_tick.filter(|rate| rate.is_normal() && *rate > 0.0).map(|rate| ticks * rate) {
-        Some(nanoseconds) if nanoseconds < 1e3 => (nanoseconds, "ns"),
-        Some(nanoseconds) => scaled(nanoseconds as u64),
-        None => {
-            let units = [(1e9, "G ticks"), (1e6, "M ticks"), (1e3, "k ticks")];
-            let (scale, unit) = units.into_iter().find(|&(scale, _)| ticks >= scale).unwrap_or((1.0, " ticks"));
-            return format!("{}{unit}", digits(ticks / scale));
-        }
-    };
+pub(crate) fn amount(ticks: Ticks<f64>, ns_per_tick: Option<TickPeriod>) -> String {
+    let (value, unit) =
+        match ns_per_tick.filter(|period| period.0.is_normal() && period.0 > 0.0).map(|period| ticks * period) {
+            Some(Nanoseconds(nanoseconds)) if nanoseconds < 1e3 => (nanoseconds, "ns"),
+            Some(nanoseconds) => scaled(nanoseconds.whole()),
+            None => {
+                let units = [(1e9, "G ticks"), (1e6, "M ticks"), (1e3, "k ticks")];
+                let (scale, unit) = units.into_iter().find(|&(scale, _)| ticks.0 >= scale).unwrap_or((1.0, " ticks"));
+                return format!("{}{unit}", digits(ticks.0 / scale));
+            }
+        };
     format!("{} {unit}", digits(value))
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use shaderprof_launch::printable;
+use shaderprof_base::{TickPeriod, Ticks, printable};
 
 use super::levels::Levels;
 use super::scale::amount;
@@ -24,14 +24,14 @@ pub struct HeatmapSummary {
     pub width: u32,
     pub height: u32,
     pub executions: u64,
-    pub ns_per_tick: Option<f64>,
+    pub ns_per_tick: Option<TickPeriod>,
     pub touched: u64,
     /// The least that the clock can measure in one cell.
-    pub shortest_ticks: f64,
+    pub shortest_ticks: Ticks<f64>,
     /// At least half of the touched cells take less than `shortest_ticks`.
     pub too_short: bool,
-    pub median_ticks: Option<f64>,
-    pub slowest_ticks: Option<f64>,
+    pub median_ticks: Option<Ticks<f64>>,
+    pub slowest_ticks: Option<Ticks<f64>>,
     /// x and y.
     pub slowest_at: Option<[u32; 2]>,
     /// The slowest over the median. If `too_short`, it is a lower bound, and is given only beside a hottest area.
@@ -65,10 +65,10 @@ impl HeatmapSummary {
             executions: map.executions,
             ns_per_tick: map.ns_per_tick,
             touched: levels.map_or(0, |levels| levels.touched as u64),
-            shortest_ticks: levels.map_or(0.0, |levels| levels.shortest),
+            shortest_ticks: Ticks(levels.map_or(0.0, |levels| levels.shortest)),
             too_short: levels.is_some() && measured.is_none(),
-            median_ticks: measured.map(|levels| levels.median),
-            slowest_ticks: slowest,
+            median_ticks: measured.map(|levels| Ticks(levels.median)),
+            slowest_ticks: slowest.map(Ticks),
             slowest_at: slowest_index.map(|index| [(index % width) as u32, (index / width) as u32]),
             imbalance: compared.map(|levels| levels.slowest / levels.median),
             p99_imbalance: compared.map(|levels| levels.p99 / levels.median),

@@ -1,5 +1,7 @@
 use std::io::Cursor;
 
+use shaderprof_base::{TickPeriod, Ticks};
+
 use super::canvas::fitted;
 use super::levels::Levels;
 use super::picture::Page;
@@ -22,8 +24,8 @@ fn noisy(width: u32, height: u32) -> Heatmap {
         width,
         height,
         ticks,
-        shortest_ticks: 0.0,
-        ns_per_tick: Some(0.5),
+        shortest_ticks: Ticks(0.0),
+        ns_per_tick: Some(TickPeriod(0.5)),
         executions: 3,
     }
 }
@@ -114,7 +116,7 @@ Heatmap of a\\u{1b}[2J: 10x8 workgroups, mean of 3 executions
 
 #[test]
 fn noise_under_the_least_measurable_time_makes_no_figure_and_no_pattern() {
-    let mut map = Heatmap { shortest_ticks: 2000.0, ..noisy(40, 40) };
+    let mut map = Heatmap { shortest_ticks: Ticks(2000.0), ..noisy(40, 40) };
     plant(&mut map, [0, 0, 40, 30], 0.001);
     let heading = "\
 Heatmap of blur.comp: 40x40 workgroups, mean of 3 executions
@@ -127,7 +129,7 @@ Heatmap of blur.comp: 40x40 workgroups, mean of 3 executions
     assert_eq!(picture.colour(0.5, 0.1), picture.colour(0.5, 0.9));
 
     map.ticks[0] = 1e5;
-    assert_eq!((map.summary().imbalance, map.summary().slowest_ticks), (None, Some(1e5)), "one cold cell");
+    assert_eq!((map.summary().imbalance, map.summary().slowest_ticks), (None, Some(Ticks(1e5))), "one cold cell");
 
     map.ticks[0] = 1.0;
     map.ticks[400..480].fill(1e5);
@@ -200,7 +202,7 @@ fn maps_without_times_are_untouched() {
         assert!(map.summary().to_string().ends_with("No workgroup was touched.\n"));
         assert_eq!(Decoded::new(&map).colour(0.5, 0.5) == UNTOUCHED, !map.ticks.is_empty());
     }
-    let extreme = Heatmap { ticks: vec![f32::MAX, 1e-40], ns_per_tick: Some(f64::NAN), ..noisy(2, 1) };
+    let extreme = Heatmap { ticks: vec![f32::MAX, 1e-40], ns_per_tick: Some(TickPeriod(f64::NAN)), ..noisy(2, 1) };
     assert!(Decoded::new(&extreme).lightness(0.75, 0.5) < 10.0);
     let short = Heatmap { width: 9, ..noisy(2, 2) };
     assert_eq!(short.write_png(io::sink()).unwrap_err().to_string(), "a 9x2 heatmap has 4 values");
@@ -211,8 +213,11 @@ fn maps_without_times_are_untouched() {
 fn names_and_amounts_become_short_text() {
     assert_eq!(fitted("é\n影", 40), "é\\n\\u{5f71}");
     assert_eq!(fitted(&format!("head{}tail", "-".repeat(9999)), 11), "head...tail");
-    assert_eq!([amount(12_345.0, None), amount(7.0, None)], ["12.3k ticks", "7.00 ticks"]);
-    assert_eq!([amount(3.0, Some(0.25)), amount(4e6, Some(0.5))], ["0.75 ns", "2.00 ms"]);
+    assert_eq!([amount(Ticks(12_345.0), None), amount(Ticks(7.0), None)], ["12.3k ticks", "7.00 ticks"]);
+    assert_eq!(
+        [amount(Ticks(3.0), Some(TickPeriod(0.25))), amount(Ticks(4e6), Some(TickPeriod(0.5)))],
+        ["0.75 ns", "2.00 ms"]
+    );
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use shaderprof_analysis::{Entries, Measurement};
+use shaderprof_base::Ticks;
 use shaderprof_spirv::{Location, Step, Structure};
 
 use super::decompiled::{self, Text};
@@ -58,7 +59,7 @@ pub struct ListingLine {
 
 #[derive(Default)]
 struct LineCost {
-    ticks: f64,
+    ticks: Ticks<f64>,
     entries: Entries,
     blocks: Vec<usize>,
 }
@@ -66,7 +67,7 @@ struct LineCost {
 struct Annotator<'a> {
     measurement: &'a Measurement,
     /// With its ticks.
-    steps: Vec<(Step, f64)>,
+    steps: Vec<(Step, Ticks<f64>)>,
     shown: Vec<usize>,
 }
 
@@ -100,7 +101,7 @@ impl<'a> Annotator<'a> {
         for (step, ticks) in &self.steps {
             let Some(line) = line_of(step) else { continue };
             let (cost, entries) = (costs.entry(line).or_default(), self.measurement.blocks[step.block].entries);
-            cost.ticks += ticks;
+            cost.ticks += *ticks;
             if entries.lanes > cost.entries.lanes {
                 cost.entries = entries;
             }
@@ -124,7 +125,7 @@ impl<'a> Annotator<'a> {
                 let place = places.get(region).copied().flatten();
                 place
                     .into_iter()
-                    .for_each(|place| costs.entry(place).or_default().ticks += ticks * entries(region) / all);
+                    .for_each(|place| costs.entry(place).or_default().ticks += *ticks * entries(region) / all);
             }
         }
     }

@@ -8,6 +8,7 @@ mod text;
 
 use serde::{Deserialize, Serialize};
 use shaderprof_analysis::{Measurement, ShaderClock, ZoneCost};
+use shaderprof_base::{Nanoseconds, Ticks};
 
 pub use listing::{Line, Listing, ListingKind, ListingLine};
 pub use regions::Region;
@@ -29,7 +30,7 @@ pub struct Inside {
     pub per_lane: bool,
     pub invocations: Option<u64>,
     /// The whole shader's, summed over subgroups.
-    pub shader_ticks: Option<f64>,
+    pub shader_ticks: Option<Ticks<f64>>,
     /// What limits the figures.
     #[serde(skip)]
     pub notes: Vec<String>,
@@ -58,16 +59,16 @@ pub struct Zone {
     pub count: Option<u64>,
     pub active_lanes: Option<f64>,
     /// Of one entry by a subgroup.
-    pub mean_ticks: Option<f64>,
-    pub mean_ns: Option<f64>,
+    pub mean_ticks: Option<Ticks<f64>>,
+    pub mean_ns: Option<Nanoseconds<f64>>,
     /// The share is largely the clock's own doing.
     pub too_short: bool,
 }
 
 impl Share {
-    fn of(ticks: Option<f64>, measurement: &Measurement) -> Self {
+    fn of(ticks: Option<Ticks<f64>>, measurement: &Measurement) -> Self {
         let fraction =
-            ticks.filter(|_| measurement.ticks > 0.0).map(|ticks| (ticks / measurement.ticks).clamp(0.0, 1.0));
+            ticks.filter(|_| measurement.ticks.0 > 0.0).map(|ticks| ticks.ratio_to(measurement.ticks).clamp(0.0, 1.0));
         let has_clock = measurement.clock.is_some();
         Self { share: fraction.filter(|_| has_clock), estimated_share: fraction.filter(|_| !has_clock) }
     }
@@ -90,7 +91,7 @@ impl Zone {
             count: Some(cost.entries.lanes),
             active_lanes: cost.entries.active_lanes(),
             mean_ticks,
-            mean_ns: mean_ticks.zip(clock.and_then(|clock| clock.ns_per_tick)).map(|(ticks, ns)| ticks * ns),
+            mean_ns: mean_ticks.zip(clock.and_then(|clock| clock.ns_per_tick)).map(|(ticks, period)| ticks * period),
             too_short: mean_ticks.zip(clock).is_some_and(|(ticks, clock)| clock.is_too_short(ticks)),
         }
     }
@@ -130,7 +131,11 @@ impl Inside {
             clock: measurement.clock,
             per_lane: measurement.per_lane,
             invocations: Some(measurement.entries.lanes).filter(|&count| count > 0 || has_shares),
-            shader_ticks: measurement.clock.map(|_| measurement.ticks.round()).filter(|&ticks| ticks > 0.0),
+            shader_ticks: measurement
+                .clock
+                .map(|_| measurement.ticks.0.round())
+                .filter(|&ticks| ticks > 0.0)
+                .map(Ticks),
             notes,
             ..Self::default()
         }

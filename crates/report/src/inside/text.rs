@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use shaderprof_launch::printable;
+use shaderprof_base::{Nanoseconds, Ticks, printable};
 
 use super::{Inside, Listing, ListingKind, Region, Share, Zone};
 use crate::table::{Table, percent, time};
@@ -66,8 +66,8 @@ impl Text<'_> {
                 percent(zone.own_share),
                 zone.count.map_or("-".into(), |count| count.to_string()),
                 lanes(zone.active_lanes),
-                zone.mean_ticks.map_or("-".into(), |ticks| format!("{ticks:.0}")),
-                time(zone.mean_ns.map(|nanoseconds| nanoseconds.round() as u64)),
+                zone.mean_ticks.map_or("-".into(), |Ticks(ticks)| format!("{ticks:.0}")),
+                time(zone.mean_ns.map(|mean| Nanoseconds(mean.0.round()).whole())),
             ]);
         }
         table

@@ -3,6 +3,7 @@
 use std::io;
 
 use serde_json::{Value, json};
+use shaderprof_base::Stage;
 
 use super::{map, packing};
 use crate::heatmap::Heatmap;
@@ -15,7 +16,7 @@ const PLAIN_LINES: usize = 500;
 pub struct Analysis {
     pub hash: String,
     pub name: String,
-    pub stage: String,
+    pub stage: Stage,
     /// Without one, the shader was profiled in the running program, or not at all.
     pub replay: Option<ReplayReport>,
     /// Unused if there is a replay, which has its own.

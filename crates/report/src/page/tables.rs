@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
-use shaderprof_trace::{Execution, ObjectId, Process, WorkKind};
+use shaderprof_base::{Nanoseconds, ObjectId, Stage};
+use shaderprof_trace::{Execution, Process, WorkKind};
 
 use crate::Summary;
 use crate::labels::{self, LabelRow};
@@ -56,7 +57,7 @@ pub fn named(rows: &[NamedRow]) -> Value {
 }
 
 /// A name, and a shader's hash and stage.
-type Subject = (String, Option<(String, String)>);
+type Subject = (String, Option<(String, Stage)>);
 
 /// What ran directly under each label.
 #[derive(Default)]
@@ -66,7 +67,7 @@ pub struct Labels {
 
 impl Labels {
     pub fn add(&mut self, execution: &Execution) {
-        let key = (execution.process, execution.label, execution.kind, execution.subject);
+        let key = (execution.process, execution.label, execution.kind, execution.object);
         if execution.label == 0 || (self.tallies.len() >= MOST_TALLIES && !self.tallies.contains_key(&key)) {
             return;
         }
@@ -124,7 +125,7 @@ fn path(label: &LabelRow) -> Vec<&str> {
 }
 
 fn content((name, shader): &Subject, tally: &Tally) -> Value {
-    let figures = tally.figures(0);
+    let figures = tally.figures(Nanoseconds(0));
     json!({
         "name": name,
         "hash": shader.as_ref().map(|(hash, _)| hash),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use shaderprof_trace::{LabelScope, Program, Sliced, Stage, Timing, Work, WorkKind, Writer};
+use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Ticks};
+use shaderprof_trace::{LabelScope, Program, Sliced, StageRecord, Timing, Work, WorkKind, Writer};
 use tempfile::TempDir;
 
 use super::bars::{Bar, Bars};
@@ -12,23 +13,31 @@ use super::{PAGE_BYTES, Page, map};
 use crate::Summary;
 use crate::heatmap::{Cell, Heatmap};
 
-const QUEUE: u64 = 1;
+const QUEUE: ObjectId = ObjectId(1);
 
 /// Programs 10 and 11 have one name.
 fn writer(path: &Path, name: &str) -> Writer {
     let mut writer = Writer::open(path, "test", None, false).unwrap();
     writer.add_queue(QUEUE, "queue".into());
     for id in [10, 11] {
-        let stage = Stage { stage: "compute".into(), hash: id, named_by: vec![id], ..Stage::default() };
+        let stage =
+            StageRecord { stage_name: "compute".into(), hash: id, named_by: vec![id], ..StageRecord::default() };
         writer.add_program(Program { id, stages: vec![stage], ..Program::default() });
-        writer.set_name(id, name);
+        writer.set_name(ObjectId(id), name);
     }
     writer
 }
 
-fn dispatch(subject: u64, start: u64, end: u64) -> Work {
-    let timing = Timing::Span { start, end };
-    Work { kind: WorkKind::Dispatch, subject, dispatch_id: 0, size: [1; 3], count: 1, timing }
+fn dispatch(program: u64, start: u64, end: u64) -> Work {
+    let timing = Timing::Span { start: Nanoseconds(start), end: Nanoseconds(end) };
+    Work {
+        kind: WorkKind::Dispatch,
+        object: ObjectId(program),
+        dispatch_id: DispatchId(0),
+        size: [1; 3],
+        count: 1,
+        timing,
+    }
 }
 
 fn page(trace: &Path, bytes: usize) -> String {
@@ -57,7 +66,7 @@ fn slices_keep_their_starts_and_subjects_across_batches_and_processes() {
     first.work(QUEUE, &dispatch(10, 100, 130));
     first.work(QUEUE, &Work { timing: Timing::Untimed("no reason"), ..dispatch(10, 0, 0) });
     first.label(QUEUE, LabelScope::Commands, Some("step".into()));
-    first.cpu_slice(7, "submit", 90, 95);
+    first.cpu_slice(7, "submit", Nanoseconds(90), Nanoseconds(95));
     first.work(QUEUE, &dispatch(11, 200, 210));
     first.flush(false).unwrap();
     second.work(QUEUE, &dispatch(11, 150, 400));
@@ -68,10 +77,10 @@ fn slices_keep_their_starts_and_subjects_across_batches_and_processes() {
     let mut seen = Vec::new();
     let queues = shaderprof_trace::slices(&path, |slice| {
         let what = match slice.of {
-            Sliced::Work { subject, .. } => subject.to_string(),
+            Sliced::Work { object, .. } => object.0.to_string(),
             Sliced::Label { name, .. } => name.into(),
         };
-        seen.push(format!("{}: {what} at {} for {}", slice.process, slice.start_ns, slice.duration_ns));
+        seen.push(format!("{}: {what} at {} for {}", slice.process, slice.start_ns.0, slice.duration_ns.0));
     });
     assert_eq!(queues.unwrap().into_values().collect::<Vec<_>>(), ["queue", "queue"]);
     let expected = [
@@ -160,7 +169,7 @@ fn a_large_noisy_heatmap_is_small() {
         width: 1920,
         height: 1080,
         ticks,
-        shortest_ticks: 0.0,
+        shortest_ticks: Ticks(0.0),
         ns_per_tick: None,
         executions: 1,
     };

@@ -8,7 +8,8 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
-use shaderprof_trace::{self as trace, Catalog, ObjectId, Process, Slice, Sliced, WorkKind};
+use shaderprof_base::ObjectId;
+use shaderprof_trace::{self as trace, Catalog, Process, Slice, Sliced, WorkKind};
 
 use super::bars::{self, Bar, Bars};
 
@@ -90,14 +91,14 @@ impl<'a> Timeline<'a> {
     fn add(&mut self, Slice { process, queue, start_ns, duration_ns, of }: Slice) {
         // A program that is still running may have started another since the first reading.
         let Some(Process { catalog, .. }) = self.processes.get(process) else { return };
-        let bar = |subject| Bar { start: start_ns, duration: duration_ns, count: 1, subject };
+        let bar = |subject| Bar { start: start_ns.0, duration: duration_ns.0, count: 1, subject };
         match of {
             Sliced::Label { depth: LABEL_LANES.., .. } => self.deeper_labels = true,
             Sliced::Label { name, depth } => {
                 let subject = self.index_of(Subject { kind: "label", name: name.into(), ..Subject::default() });
                 self.labels.add(((process, queue), Row::Labels(depth)), bar(subject));
             }
-            Sliced::Work { kind, subject: id, label, size } => {
+            Sliced::Work { kind, object: id, label, size } => {
                 let key = (process, kind, id, if kind == WorkKind::Pass { label } else { 0 }, size);
                 let subject = self.remembered.get(&key).copied().unwrap_or_else(|| {
                     let subject = self.index_of(Subject::of_work(catalog, kind, id, label, size));

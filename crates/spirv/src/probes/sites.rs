@@ -139,7 +139,7 @@ impl Structure {
     /// Each loop's header, and the most that one iteration weighs without its inner loops.
     fn iteration_weights(&self) -> Vec<(usize, f32)> {
         let mut by_node = vec![0.0; self.nodes.len()];
-        self.pieces.iter().for_each(|piece| by_node[piece.node] += piece.weight);
+        self.block_instances.iter().for_each(|instance| by_node[instance.node] += instance.weight);
         let mut loops = Vec::new();
         for (index, node) in self.nodes.iter().enumerate().rev() {
             let region = &self.flow.regions[node.region];

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use spirv::Op;
 
 pub use source::{Location, SourceFile};
-pub use tree::{Node, NodeKind, Piece};
+pub use tree::{BlockInstance, Node, NodeKind};
 pub use zones::Zone;
 
 use crate::{EntryPoint, Error, Id, Instruction, Module, Stage};
@@ -39,7 +39,7 @@ pub struct Step {
 pub struct Structure {
     pub stage: Stage,
     pub nodes: Vec<Node>,
-    pub pieces: Vec<Piece>,
+    pub block_instances: Vec<BlockInstance>,
     pub zones: Vec<Zone>,
     /// With no other entry point, a preheader for every loop, and a new block wherever an invocation may have ended.
     pub(crate) module: Module,
@@ -87,7 +87,7 @@ impl Structure {
         let mut structure = Self {
             stage,
             nodes: Vec::new(),
-            pieces: Vec::new(),
+            block_instances: Vec::new(),
             zones: Vec::new(),
             entry,
             calls: Vec::new(),
@@ -135,7 +135,7 @@ impl Structure {
 
     /// One for each context of the block.
     fn counters_of(&self, block: usize) -> impl Iterator<Item = usize> {
-        self.pieces.iter().filter(move |piece| piece.block == block).map(|piece| piece.counter)
+        self.block_instances.iter().filter(move |instance| instance.block == block).map(|instance| instance.counter)
     }
 
     /// The id of each block's label.

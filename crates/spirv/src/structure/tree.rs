@@ -8,7 +8,7 @@ use super::{Location, Structure};
 use crate::Error;
 
 /// Counting each block once for each way to reach its function.
-const MAX_PIECES: usize = 1 << 18;
+const MAX_BLOCK_INSTANCES: usize = 1 << 18;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeKind {
@@ -39,7 +39,7 @@ pub struct Node {
 
 /// A block, in one context.
 #[derive(Clone, Copy, Debug)]
-pub struct Piece {
+pub struct BlockInstance {
     pub block: usize,
     pub node: usize,
     pub counter: usize,
@@ -88,13 +88,13 @@ impl Structure {
 
         self.contexts = vec![0; flow.functions.len()];
         self.contexts[root] = 1;
-        let (mut order, mut pieces) = (Vec::new(), 0);
+        let (mut order, mut instances) = (Vec::new(), 0);
         pending.extend((callers[root] == 0).then_some(root));
         while let Some(function) = pending.pop() {
             order.push(function);
-            pieces += self.contexts[function] as usize * flow.functions[function].blocks.len();
-            if pieces > MAX_PIECES {
-                return Err(Error::Limit { what: "blocks, once every call is inlined", limit: MAX_PIECES });
+            instances += self.contexts[function] as usize * flow.functions[function].blocks.len();
+            if instances > MAX_BLOCK_INSTANCES {
+                return Err(Error::Limit { what: "blocks, once every call is inlined", limit: MAX_BLOCK_INSTANCES });
             }
             for (position, callee) in calls[function].take().unwrap_or_default() {
                 self.calls.push(Call { position, callee, context_offset: self.contexts[callee] });
@@ -109,31 +109,31 @@ impl Structure {
     /// `order` has each function after its callers.
     pub(super) fn grow_tree(&mut self, order: &[usize], function_names: impl Fn(u32) -> String) {
         let (templates, leaders) = (self.templates(function_names), self.count_leaders());
-        // For each function and context: the call's position and piece.
-        let mut called_from = vec![Vec::<(usize, Piece)>::new(); self.flow.functions.len()];
+        // For each function and context: the call's position and block instance.
+        let mut called_from = vec![Vec::<(usize, BlockInstance)>::new(); self.flow.functions.len()];
         let mut calls = self.calls.iter().peekable();
         for &function in order {
             let flow = &self.flow;
             let (blocks, regions) = (flow.functions[function].blocks.clone(), flow.functions[function].regions.clone());
-            let mut pieces_by_context = Vec::new();
+            let mut instances_by_context = Vec::new();
             for context in 0..self.contexts[function] {
                 let caller = called_from[function].get(context as usize).copied();
                 let first_node = self.nodes.len();
                 let node_of = |region: usize| first_node + region - regions.start;
-                let mut pieces: Vec<Option<Piece>> = vec![None; blocks.len()];
+                let mut instances: Vec<Option<BlockInstance>> = vec![None; blocks.len()];
                 for block in flow.reached_blocks(function) {
                     let shared = match caller {
                         Some((_, call)) if block == blocks.start => Some(call),
-                        _ => pieces[leaders[block] - blocks.start],
+                        _ => instances[leaders[block] - blocks.start],
                     };
-                    let counter = shared.map(|piece| piece.counter).unwrap_or_else(|| {
+                    let counter = shared.map(|instance| instance.counter).unwrap_or_else(|| {
                         self.counter_sites.push((block, context));
                         self.counter_sites.len() - 1
                     });
                     let (node, weight) = (node_of(flow.blocks[block].region), self.block_weights[block]);
-                    pieces[block - blocks.start] = Some(Piece { block, node, counter, weight });
+                    instances[block - blocks.start] = Some(BlockInstance { block, node, counter, weight });
                 }
-                let counter_of = |block: usize| pieces[block - blocks.start].map_or(0, |piece| piece.counter);
+                let counter_of = |block: usize| instances[block - blocks.start].map_or(0, |instance| instance.counter);
                 for region in regions.clone() {
                     let Template { name, position, entry_block, iteration_block, artificial } =
                         templates[region].clone();
@@ -155,13 +155,13 @@ impl Structure {
                         context,
                     });
                 }
-                self.pieces.extend(pieces.iter().flatten());
-                pieces_by_context.push(pieces);
+                self.block_instances.extend(instances.iter().flatten());
+                instances_by_context.push(instances);
             }
             while let Some(call) = calls.next_if(|call| blocks.contains(&flow.block_at(call.position))) {
                 let block = flow.block_at(call.position) - blocks.start;
-                let pieces = pieces_by_context.iter().filter_map(|pieces| pieces[block]);
-                called_from[call.callee].extend(pieces.map(|piece| (call.position, piece)));
+                let instances = instances_by_context.iter().filter_map(|instances| instances[block]);
+                called_from[call.callee].extend(instances.map(|instance| (call.position, instance)));
             }
         }
     }

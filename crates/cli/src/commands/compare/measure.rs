@@ -1,10 +1,10 @@
 //! Checks and times variants against the captured shader.
 
-use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
+use shaderprof_base::Nanoseconds;
 use shaderprof_replay::Options;
 use shaderprof_replay::variants::{self, Bench, Lineup, Tolerance, Variant};
 use shaderprof_report::compare::{Baseline, Blocks, Candidate, Precision};
@@ -98,11 +98,11 @@ impl Lane {
     }
 
     fn take_turn(&mut self, bench: &Bench) -> Result<()> {
-        let (started, random) = (Instant::now(), RandomState::new());
+        let (started, mut random) = (Instant::now(), fastrand::Rng::new());
         // The order within each pair is random, so no rhythm of the machine can favour one side.
-        let pair = |index| if random.hash_one(index) & 1 == 0 { [0, self.number] } else { [self.number, 0] };
+        let pair = |_| if random.bool() { [0, self.number] } else { [self.number, 0] };
         let order: Vec<usize> = (0..self.blocks_in_turn * BLOCK_RUNS).flat_map(pair).collect();
-        let runs: Vec<(usize, u64)> = order.iter().copied().zip(bench.time(&order)?).collect();
+        let runs: Vec<(usize, Nanoseconds)> = order.iter().copied().zip(bench.time(&order)?).collect();
         for block in runs.chunks(2 * BLOCK_RUNS) {
             let of =
                 |wanted| Vec::from_iter(block.iter().filter(|(number, _)| *number == wanted).map(|(_, time)| *time));

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use anyhow::{Result, anyhow, bail};
-use shaderprof_capture::{Grid, Shader, SpecConstant};
+use shaderprof_base::SpecConstant;
+use shaderprof_capture::{Grid, Shader};
 use shaderprof_replay::Error;
 use shaderprof_replay::variants::{Variant, local_size};
 use shaderprof_report::compare::{Refused, Sweep, Tried, Values};

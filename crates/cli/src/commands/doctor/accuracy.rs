@@ -5,11 +5,12 @@
 use anyhow::{Context, Result};
 use serde::Serialize;
 use shaderprof_analysis::RegionKind;
+use shaderprof_base::{Stage, statistics};
 use shaderprof_capture::NoContents;
 use shaderprof_replay::variants::{Bench, Lineup, Variant};
 use shaderprof_replay::{Adapter, Answers, Options, Questions, Replayer};
 use shaderprof_report::Inside;
-use shaderprof_spirv::{Module, Stage, Structure};
+use shaderprof_spirv::{Module, Structure};
 
 use super::planted::{DIVERGENT, Kernel, ZONES};
 use super::verify::Check;
@@ -50,13 +51,10 @@ fn costs_by_removal(adapter: &Adapter, kernel: Kernel) -> Result<[f64; 4]> {
         for (savings, variant) in savings.iter_mut().zip(1..) {
             // The first run wakes the device.
             let times = bench.time(&[0, 0, variant])?;
-            savings.push(times[1] as f64 - times[2] as f64);
+            savings.push((times[1].fractional() - times[2].fractional()).0);
         }
     }
-    Ok(savings.map(|mut savings| {
-        savings.sort_by(f64::total_cmp);
-        savings[TRUTH_ROUNDS / 2] / f64::from(lengthening)
-    }))
+    Ok(savings.map(|savings| statistics::median(savings).unwrap_or(0.0) / f64::from(lengthening)))
 }
 
 /// Workgroups run side by side, so a dispatch's time is not their sum. Each kind is timed alone.
@@ -74,7 +72,7 @@ fn look_inside(adapter: &Adapter, kernel: Kernel, questions: Questions) -> Resul
     let structure = Structure::new(Module::parse(&dispatch.shader.module)?, Stage::Compute, "main")?;
     let mut replayer = Replayer::new(adapter, &dispatch, Options { probes: true, ..Options::default() })?;
     replayer.fill(&NoContents, &|_| ())?;
-    let gpu_ns = replayer.time(3)?.into_iter().min().unwrap_or(0);
+    let gpu_ns = replayer.time(3)?.into_iter().min().unwrap_or_default();
     Ok((replayer.look_inside(&structure, questions, gpu_ns, &|_| ())?, structure))
 }
 
@@ -126,7 +124,7 @@ pub fn slowdown(adapter: &Adapter) -> Result<Check> {
     let measure = |iterations: u32, repeats| -> Result<(f64, f64)> {
         let kernel = Kernel { iterations: [iterations; 3], ..DIVERGENT };
         let (answers, _) = look_inside(adapter, kernel, Questions { repeats, ..Questions::default() })?;
-        let means = Inside::new(&answers.measurement).zones.into_iter().filter_map(|zone| zone.mean_ns);
+        let means = Inside::new(&answers.measurement).zones.into_iter().filter_map(|zone| Some(zone.mean_ns?.0));
         let shortest = means.min_by(f64::total_cmp).context("the clock's rate is not known")?;
         Ok((shortest, *answers.slowdowns.first().context("nothing was timed")?))
     };

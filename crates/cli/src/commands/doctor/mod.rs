@@ -13,7 +13,7 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 use shaderprof_analysis::{Scope, ShaderClock};
-use shaderprof_launch::printable;
+use shaderprof_base::{TickPeriod, Ticks, printable};
 use shaderprof_replay::{Adapter, Vulkan};
 use vulkanalia::{Version, vk};
 
@@ -137,10 +137,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 fn describe(clock: &ShaderClock) -> String {
     let scope = if clock.scope == Scope::Subgroup { "subgroup" } else { "device" };
     let width = format!("{}{} bits", if clock.wraps { "" } else { "at least " }, clock.bits);
-    let in_ns = |ticks: f64| clock.ns_per_tick.map(|ns| format!(" ({:.0} ns)", ticks * ns)).unwrap_or_default();
-    let rate = clock.ns_per_tick.map_or("an unknown rate".into(), |ns| format!("{ns:.2} ns a tick"));
-    let (step, read) = (clock.step_ticks, clock.read_ticks);
-    format!("{scope} clock: {width}, {rate}, steps of {step}, {read:.1} ticks{} a reading", in_ns(read))
+    let in_ns = |ticks: Ticks<f64>| {
+        clock.ns_per_tick.map(|period| format!(" ({:.0} ns)", (ticks * period).0)).unwrap_or_default()
+    };
+    let rate = clock.ns_per_tick.map_or("an unknown rate".into(), |TickPeriod(ns)| format!("{ns:.2} ns a tick"));
+    let (step, read) = (clock.step_ticks.0, clock.read_ticks.0);
+    format!("{scope} clock: {width}, {rate}, steps of {step}, {read:.1} ticks{} a reading", in_ns(clock.read_ticks))
 }
 
 fn examine(adapter: &Adapter) -> Device {
@@ -172,7 +174,7 @@ fn examine(adapter: &Adapter) -> Device {
         name: adapter.name.clone(),
         driver: adapter.driver.clone(),
         vulkan: Version::from(adapter.properties.api_version).to_string(),
-        software: adapter.is_software(),
+        software: adapter.driver_traits().is_software,
         abilities: vec![
             ability("timing", !bits.is_empty(), &timestamps, "no timestamps: work is counted, but not timed"),
             ability(

@@ -3,9 +3,8 @@
 //! The compiled kernels are committed. After editing one, run
 //! `glslangValidator -V -g -I../../../../include FILE -o FILE.spv` in `kernels`.
 
-use shaderprof_capture::{
-    Binding, Buffer, BufferRange, Descriptor, DescriptorKind, Dispatch, Grid, Memory, Shader, SpecConstant,
-};
+use shaderprof_base::SpecConstant;
+use shaderprof_capture::{Binding, Buffer, BufferRange, Descriptor, DescriptorKind, Dispatch, Grid, Memory, Shader};
 use vulkanalia::vk;
 
 pub const ZONES: [&str; 3] = ["first", "second", "third"];

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
-use shaderprof_launch::printable;
+use shaderprof_base::printable;
 use shaderprof_replay::Adapter;
 
 use super::accuracy;

@@ -4,8 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use shaderprof_capture::write_atomically;
-use shaderprof_launch::printable;
+use shaderprof_base::{printable, write_atomically};
 use shaderprof_report::heatmap::Heatmap;
 use shaderprof_report::page::Analysis;
 use shaderprof_report::{Costly, ListingKind, ReplayReport};

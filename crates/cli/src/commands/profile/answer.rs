@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use shaderprof_launch::printable;
+use shaderprof_base::printable;
 use shaderprof_report::page::Analysis;
 use shaderprof_report::{Costly, Inside, Share, time};
 

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 use serde_json::Value;
-use shaderprof_capture::write_atomically;
+use shaderprof_base::write_atomically;
 use shaderprof_launch::Tracing;
 use shaderprof_report::Summary;
 use shaderprof_report::page::{Analysis, Page};
@@ -122,7 +122,7 @@ pub fn save_page(page: &Page, path: &Path) -> Result<()> {
 fn document(summary: &Summary, analyses: &[Analysis]) -> Result<Value> {
     let mut document = serde_json::to_value(summary)?;
     for row in document["shaders"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
-        let is_its = |analysis: &&Analysis| row["hash"] == analysis.hash && row["stage"] == analysis.stage;
+        let is_its = |analysis: &&Analysis| row["hash"] == analysis.hash && row["stage"] == analysis.stage.name();
         let Some(analysis) = analyses.iter().find(is_its) else { continue };
         if let Some(replay) = &analysis.replay {
             row.insert("replay".into(), serde_json::to_value(replay)?);

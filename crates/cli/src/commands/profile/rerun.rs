@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Result;
+use shaderprof_base::{DispatchId, Stage};
 use shaderprof_capture::spcap;
 use shaderprof_launch::{Event, NamedCapture, Probing, Selection, Settings, Task, Tracing};
 use shaderprof_report::{Costly, ProbedShader, Summary};
@@ -20,15 +21,14 @@ use crate::files::InFile;
 use crate::terminal::say;
 use crate::{outputs, recording};
 
-const CALLED_BY_RAYS: [&str; 5] = ["closest_hit", "any_hit", "miss", "intersection", "callable"];
 const MAX_CALLED: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
     /// Its first dispatch from this id on.
-    Capture(u64),
+    Capture(DispatchId),
     /// The dispatch with this id, for a shader whose hash changes from run to run.
-    CaptureById(u64),
+    CaptureById(DispatchId),
     Probe,
 }
 
@@ -51,17 +51,13 @@ pub struct Rerun {
 
 /// A pipeline with several ray generation shaders is timed as one, under a hash that none of them has.
 fn selector(shader: &Costly) -> String {
-    if shader.stage == "raygen" && shader.name.starts_with("one of ") {
-        shader.stage.clone()
-    } else {
-        shader.hash.clone()
-    }
+    if shader.several_raygen { shader.stage.to_string() } else { shader.hash.clone() }
 }
 
 fn named_capture(&(shader, method): &(&Costly, Method)) -> Option<NamedCapture> {
     let (selector, first_id) = match method {
         Method::Capture(id) => (shader.hash.clone(), id),
-        Method::CaptureById(id) => (shader.stage.clone(), id),
+        Method::CaptureById(id) => (shader.stage.to_string(), id),
         Method::Probe => return None,
     };
     Some(NamedCapture { selector, first_id, file_name: format!("{}.spcap", file_stem(shader)) })
@@ -74,8 +70,8 @@ pub fn run(arguments: &Arguments, first: &FirstRun, shaders: &[(&Costly, Method)
     let probed = || shaders.iter().filter(|(_, method)| *method == Method::Probe).map(|(shader, _)| shader);
     let names: Vec<&str> = probed().map(|shader| &*shader.name).collect();
     let mut selectors: Vec<String> = probed().map(|shader| selector(shader)).collect();
-    if probed().any(|shader| shader.stage == "raygen") {
-        selectors.extend(CALLED_BY_RAYS.map(String::from));
+    if probed().any(|shader| shader.stage == Stage::RayGeneration) {
+        selectors.extend(Stage::KNOWN.iter().filter(|stage| stage.is_called_by_rays()).map(Stage::to_string));
     }
     let (is_probed, limit_s) = (!selectors.is_empty(), arguments.timeout.for_program(first.duration).as_secs().max(1));
     let tracing = Tracing {
@@ -154,7 +150,7 @@ pub fn run(arguments: &Arguments, first: &FirstRun, shaders: &[(&Costly, Method)
         ));
     }
     let all_probed = summary.into_iter().flat_map(Summary::probed);
-    let called = all_probed.filter(|probed| probed.executions > 0 && CALLED_BY_RAYS.contains(&&*probed.shader.stage));
+    let called = all_probed.filter(|probed| probed.executions > 0 && probed.shader.stage.is_called_by_rays());
     Ok(Rerun { outcomes, called: called.take(MAX_CALLED).cloned().collect() })
 }
 
@@ -178,14 +174,14 @@ fn try_capture(arguments: &Arguments, path: PathBuf) -> Outcome {
 }
 
 /// Addresses in a shader's constants are part of its hash, and differ from run to run.
-fn may_hold_addresses(first: &FirstRun, id: u64) -> bool {
+fn may_hold_addresses(first: &FirstRun, id: DispatchId) -> bool {
     shaderprof_trace::extract(&first.tracing.path, id, None).is_ok_and(|(dispatch, _)| {
         Module::parse(&dispatch.shader.module).is_ok_and(|module| module.uses_device_addresses())
     })
 }
 
 /// Whether a capture's shader is the one that ran as dispatch `id` in the first run, but for the values of constants.
-fn is_of_shader(capture: &Path, first: &FirstRun, shader: &Costly, id: u64) -> bool {
+fn is_of_shader(capture: &Path, first: &FirstRun, shader: &Costly, id: DispatchId) -> bool {
     let (Ok((new, _)), Ok((old, _))) = (spcap::open(capture), shaderprof_trace::extract(&first.tracing.path, id, None))
     else {
         return false;
@@ -195,9 +191,8 @@ fn is_of_shader(capture: &Path, first: &FirstRun, shader: &Costly, id: u64) -> b
 
 /// `None` if the shader never ran.
 fn find_probed(summary: &Summary, shader: &Costly) -> Option<Material> {
-    let selector = selector(shader);
     let is_selected = |probed: &&ProbedShader| {
-        probed.shader.stage == shader.stage && (selector == shader.stage || probed.shader.hash.to_string() == selector)
+        probed.shader.stage == shader.stage && (shader.several_raygen || probed.shader.hash.to_string() == shader.hash)
     };
     let probed = summary.probed().iter().find(is_selected)?;
     if probed.executions > 0 {

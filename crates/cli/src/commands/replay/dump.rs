@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
+use shaderprof_base::write_atomically;
 use shaderprof_capture::vksp::{Place, suffixed};
-use shaderprof_capture::{Binding, DescriptorKind, write_atomically};
+use shaderprof_capture::{Binding, DescriptorKind};
 use shaderprof_replay::Replayer;
 
 use super::input::{Input, Source};

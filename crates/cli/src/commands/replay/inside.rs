@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use shaderprof_base::{Nanoseconds, Stage};
 use shaderprof_capture::Dispatch;
 use shaderprof_replay::{Adapter, MAX_MAP_CELLS, Questions, Replayer};
 use shaderprof_report::heatmap::{Cell, Heatmap};
 use shaderprof_report::{Inside, ReplayReport};
-use shaderprof_spirv::{Error, Module, Stage, Structure};
+use shaderprof_spirv::{Error, Module, Structure};
 
 use crate::terminal::spinner;
 
@@ -86,7 +87,7 @@ impl Wanted {
         }
         let (questions, bar) =
             (Questions { regions: self.lines, map: self.heatmap, repeats: 0 }, spinner("probing: run"));
-        let gpu_ns = report.gpu_ns.map_or(0, |spread| spread.median);
+        let gpu_ns = report.gpu_ns.map_or(Nanoseconds(0), |spread| spread.median);
         let answers = replayer.look_inside(structure, questions, gpu_ns, &|runs| bar.set_position(runs.into()))?;
         drop(bar);
 

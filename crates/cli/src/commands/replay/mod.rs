@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use shaderprof_base::Nanoseconds;
 use shaderprof_capture::{Contents, Dispatch, NoContents, Side, vksp};
 use shaderprof_replay::{Options, Replayer, Verdict, Vulkan, activity};
 use shaderprof_report::heatmap::Heatmap;
@@ -242,7 +243,7 @@ fn replay(arguments: &Arguments, as_deep_as_possible: bool) -> Result<(ReplayRep
 }
 
 /// Makes `wanted` runs, or else between `least` and `most` within the time budget.
-fn timed_runs(replayer: &Replayer, wanted: Option<u32>, least: u32, most: u32) -> Result<Vec<u64>> {
+fn timed_runs(replayer: &Replayer, wanted: Option<u32>, least: u32, most: u32) -> Result<Vec<Nanoseconds>> {
     let started = Instant::now();
     let mut times = replayer.time(wanted.unwrap_or(least))?;
     if wanted.is_none() && most > least {
@@ -267,8 +268,9 @@ fn measure(replayer: &Replayer, input: &Input, arguments: &Arguments, report: &m
     }
     if let Source::Module(_) = input.source {
         let host = replayer.host_times();
-        let (submit, wait) = (host.submit.as_nanos() as u64, host.wait.as_nanos() as u64);
-        report.vksp = Some(VkspTimes { submit, wait, cold: warmups.iter().sum(), hot: runs.iter().sum() });
+        let (submit, wait) = (host.submit.into(), host.wait.into());
+        report.vksp =
+            Some(VkspTimes { submit, wait, cold: warmups.iter().copied().sum(), hot: runs.iter().copied().sum() });
     }
     report.gpu_ns = Durations::from_iter(runs).spread();
     Ok(())

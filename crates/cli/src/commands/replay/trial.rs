@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use shaderprof_capture::write_atomically;
+use shaderprof_base::write_atomically;
 use shaderprof_replay::{Options, Replayer, Vulkan};
 use shaderprof_spirv::Module;
 

@@ -3,6 +3,7 @@
 //! Pre-emption only ever adds time, so each part of each slot counts with its fastest runs. Slots
 //! are never compared with each other: a slow workgroup is a finding.
 
+use shaderprof_base::{DriverTraits, Ticks, statistics};
 use shaderprof_spirv::{ProbeSums, Probes, Structure, TimerSums};
 
 use crate::ShaderClock;
@@ -21,13 +22,14 @@ const LEAST_COST: f64 = 0.05;
 fn typical(values: impl Iterator<Item = f64> + Clone, jitter: f64, slack: f64) -> f64 {
     let least = values.clone().fold(f64::INFINITY, f64::min);
     let near = values.filter(|&value| value <= least + jitter * least.abs() + slack);
-    let (sum, count) = near.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    if count > 0.0 { sum / count } else { 0.0 }
+    statistics::mean(near).unwrap_or(0.0)
 }
 
-pub struct Pass {
+pub struct TimerSet {
     pub probes: Probes,
     pub(crate) clock: ShaderClock,
+    /// Runs within this fraction of the fastest are averaged.
+    jitter: f64,
     /// For each timed region, the nearest one around it that is also timed.
     parents: Vec<Option<usize>>,
     /// For each run, the parts of each slot in turn: the rest of the shader, each region without those
@@ -54,8 +56,8 @@ pub(crate) struct Outcome {
     pub zones: Vec<[f64; 2]>,
 }
 
-impl Pass {
-    pub fn new(structure: &Structure, mut probes: Probes, clock: ShaderClock) -> Self {
+impl TimerSet {
+    pub fn new(structure: &Structure, mut probes: Probes, clock: ShaderClock, driver: DriverTraits) -> Self {
         probes.regions.sort_unstable();
         let parent = |&node: &usize| {
             let mut around = std::iter::successors(structure.nodes[node].parent, |&node| structure.nodes[node].parent);
@@ -65,7 +67,8 @@ impl Pass {
             (probes.regions.iter().map(parent).collect(), usize::from(probes.zones) * structure.zones.len());
         let overlaps = probes.zones && structure.zones.iter().any(|zone| zone.crosses);
         let (runs, slack, entries) = Default::default();
-        Self { probes, clock, parents, runs, slack, zones, overlaps, entries, pauses: 0.0 }
+        let jitter = if driver.is_software { SOFTWARE_JITTER } else { HARDWARE_JITTER };
+        Self { probes, clock, jitter, parents, runs, slack, zones, overlaps, entries, pauses: 0.0 }
     }
 
     fn parts(&self) -> usize {
@@ -78,7 +81,7 @@ impl Pass {
 
     /// A timer's two readings cost one inside it, and one in what is around it.
     pub fn add_run(&mut self, slots: &[ProbeSums]) {
-        let (read, step) = (self.clock.read_ticks, f64::from(self.clock.step_ticks));
+        let (read, step) = (self.clock.read_ticks.0, f64::from(self.clock.step_ticks.0));
         let ticks = |timer: &TimerSums| timer.ticks as f64;
         let cost = |entries: u64| read * entries as f64;
         let mut run = Vec::with_capacity(slots.len() * self.parts());
@@ -110,10 +113,8 @@ impl Pass {
     }
 
     fn typical_parts(&self) -> Vec<f64> {
-        let is_software = self.probes.clock.is_some_and(|clock| clock.stops_at_barriers);
-        let jitter = if is_software { SOFTWARE_JITTER } else { HARDWARE_JITTER };
         let of_part = |(index, &slack): (usize, &f64)| {
-            typical(self.runs.iter().filter_map(|run| run.get(index)).copied(), jitter, slack)
+            typical(self.runs.iter().filter_map(|run| run.get(index)).copied(), self.jitter, slack)
         };
         self.slack.iter().enumerate().map(of_part).collect()
     }
@@ -124,7 +125,7 @@ impl Pass {
         let floors = self
             .entries
             .iter()
-            .map(|entries| entries * self.clock.read_ticks * LEAST_COST)
+            .map(|entries| entries * self.clock.read_ticks.0 * LEAST_COST)
             .chain(std::iter::repeat(0.0));
         totals.iter_mut().zip(floors).for_each(|(total, floor)| *total = total.max(floor));
         let (own, inside_zones) = totals.split_at(self.parts() - self.zones);
@@ -136,7 +137,7 @@ impl Pass {
         let whole: f64 = if self.overlaps { own[0] } else { own.iter().sum() };
         let zones = own_zones.iter().zip(inside_zones).map(|(&own, &inside)| [(own + inside).min(whole), own]);
         let readings = 2.0 * self.entries.iter().sum::<f64>() - self.entries.first().unwrap_or(&0.0) + self.pauses;
-        Outcome { whole, probes: readings * self.clock.read_ticks, regions, zones: zones.collect() }
+        Outcome { whole, probes: readings * self.clock.read_ticks.0, regions, zones: zones.collect() }
     }
 
     pub(crate) fn outcome(&self) -> Outcome {
@@ -149,9 +150,9 @@ impl Pass {
     }
 
     /// The whole shader's ticks in each slot.
-    pub fn ticks_by_slot(&self) -> Vec<f64> {
+    pub fn ticks_by_slot(&self) -> Vec<Ticks<f64>> {
         let own_parts = self.parts() - self.zones;
-        self.typical_parts().chunks(self.parts()).map(|parts| parts[..own_parts].iter().sum()).collect()
+        self.typical_parts().chunks(self.parts()).map(|parts| Ticks(parts[..own_parts].iter().sum())).collect()
     }
 
     /// The largest standard deviation of a share between repeats, pre-emption aside.
@@ -165,12 +166,9 @@ impl Pass {
             let ticks = regions.into_iter().chain(zones.into_iter().map(|[ticks, _]| ticks));
             ticks.map(|ticks| ticks / whole.max(1.0)).collect::<Vec<f64>>()
         };
-        let (shares, repeats): (Vec<_>, _) = (self.runs.iter().map(shares_of).collect(), self.runs.len() as f64);
-        let deviation = |part: usize| {
-            let mean = shares.iter().map(|run| run[part]).sum::<f64>() / repeats;
-            (shares.iter().map(|run| (run[part] - mean).powi(2)).sum::<f64>() / (repeats - 1.0)).sqrt()
-        };
-        Some((0..shares.get(1)?.len()).map(deviation).fold(0.0, f64::max))
+        let shares: Vec<_> = self.runs.iter().map(shares_of).collect();
+        let deviation = |part: usize| statistics::standard_deviation(shares.iter().map(|run| run[part]));
+        Some((0..shares.get(1)?.len()).filter_map(deviation).fold(0.0, f64::max))
     }
 }
 
@@ -179,12 +177,17 @@ mod tests {
     use super::*;
     use crate::Scope;
 
-    fn pass(parents: &[Option<usize>], zones: usize, read_ticks: f64, step_ticks: u32) -> Pass {
-        let clock = ShaderClock { read_ticks, step_ticks, ..ShaderClock::uncalibrated(Scope::Subgroup) };
+    fn set(parents: &[Option<usize>], zones: usize, read_ticks: f64, step_ticks: u32) -> TimerSet {
+        let clock = ShaderClock {
+            read_ticks: Ticks(read_ticks),
+            step_ticks: Ticks(step_ticks),
+            ..ShaderClock::uncalibrated(Scope::Subgroup)
+        };
         let (runs, slack) = Default::default();
-        Pass {
+        TimerSet {
             probes: Probes::default(),
             clock,
+            jitter: HARDWARE_JITTER,
             parents: parents.into(),
             runs,
             slack,
@@ -205,28 +208,28 @@ mod tests {
 
     #[test]
     fn a_pre_empted_run_is_dropped_and_a_slow_workgroup_is_kept() {
-        let mut pass = pass(&[], 1, 0.0, 1);
-        pass.add_run(&[slot(9_025, 9_100), slot(475, 900)]);
-        pass.add_run(&[slot(25, 100), slot(475, 50_000)]);
-        let outcome = pass.outcome();
+        let mut set = set(&[], 1, 0.0, 1);
+        set.add_run(&[slot(9_025, 9_100), slot(475, 900)]);
+        set.add_run(&[slot(25, 100), slot(475, 50_000)]);
+        let outcome = set.outcome();
         assert_eq!((outcome.whole, outcome.zones), (1000.0, vec![[500.0; 2]]));
-        assert_eq!(pass.ticks_by_slot(), [100.0, 900.0]);
-        assert_eq!(pass.spread(), Some(0.0));
+        assert_eq!(set.ticks_by_slot(), [100.0, 900.0].map(Ticks));
+        assert_eq!(set.spread(), Some(0.0));
     }
 
     #[test]
     fn zones_that_cross_do_not_add_to_the_whole() {
-        let mut pass = Pass { overlaps: true, ..pass(&[], 2, 0.0, 1) };
-        pass.add_run(&[ProbeSums { zones: vec![timer(700, 1), timer(800, 1)], ..slot(0, 1000) }]);
-        let outcome = pass.outcome();
+        let mut set = TimerSet { overlaps: true, ..set(&[], 2, 0.0, 1) };
+        set.add_run(&[ProbeSums { zones: vec![timer(700, 1), timer(800, 1)], ..slot(0, 1000) }]);
+        let outcome = set.outcome();
         assert_eq!((outcome.whole, outcome.zones), (1000.0, vec![[700.0; 2], [800.0; 2]]));
     }
 
     #[test]
     fn a_coarse_clock_is_averaged_and_not_rounded_down() {
-        let mut pass = pass(&[], 1, 0.0, 1000);
-        [0, 1000, 0, 0].into_iter().for_each(|zone| pass.add_run(&[slot(zone, 1000)]));
-        assert_eq!(pass.outcome().zones, [[250.0; 2]]);
+        let mut set = set(&[], 1, 0.0, 1000);
+        [0, 1000, 0, 0].into_iter().for_each(|zone| set.add_run(&[slot(zone, 1000)]));
+        assert_eq!(set.outcome().zones, [[250.0; 2]]);
     }
 
     #[test]
@@ -234,12 +237,12 @@ mod tests {
         // With readings of 10 ticks: 100 ticks around an outer span of 200, around 5 inner ones of 40.
         let (inner, whole) = (timer(5 * 50, 5), timer(100 + 200 + 200 + 13 * 10, 1));
         let outer = timer(200 + 200 + 11 * 10, 1);
-        let mut regions = pass(&[None, Some(0)], 0, 10.0, 1);
+        let mut regions = set(&[None, Some(0)], 0, 10.0, 1);
         regions.add_run(&[ProbeSums { whole, regions: vec![outer, inner], ..ProbeSums::default() }]);
         let outcome = regions.outcome();
         assert_eq!((outcome.whole, outcome.probes, outcome.regions), (500.0, 130.0, vec![400.0, 200.0]));
 
-        let mut zones = pass(&[], 2, 10.0, 1);
+        let mut zones = set(&[], 2, 10.0, 1);
         let outer = TimerSums { child_ticks: inner.ticks, children: 5, descendants: 5, ..outer };
         zones.add_run(&[ProbeSums { whole, zones: vec![outer, inner], ..ProbeSums::default() }]);
         let outcome = zones.outcome();

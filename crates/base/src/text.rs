@@ -1,0 +1,15 @@
+//! Text that comes from the profiled program.
+
+/// Text from a program, made safe for a terminal: control characters are written as escapes.
+pub fn printable(text: &str) -> String {
+    let reorders = |character| matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut printable = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() || reorders(character) {
+            printable.extend(character.escape_default());
+        } else {
+            printable.push(character);
+        }
+    }
+    printable
+}
