@@ -147,11 +147,16 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    /// The whole shader's time. Without a timer set it is estimated from the counts.
+    pub fn whole_ticks(&self) -> Ticks<f64> {
+        Ticks(self.timer_sets.first().map_or_else(|| self.work()[0], |first| first.outcome().whole))
+    }
+
     /// The zones and the regions, as far as they are wanted. Regions need every counter.
     pub fn measurement(&self, clock: Option<ShaderClock>, zones: bool, regions: bool) -> Measurement {
         let outcomes: Vec<Outcome> = self.timer_sets.iter().map(TimerSet::outcome).collect();
         let first = outcomes.first();
-        let ticks = first.map_or_else(|| self.work()[0], |first| first.whole);
+        let Ticks(ticks) = self.whole_ticks();
         let mut measurement = Measurement {
             clock,
             ticks: Ticks(ticks),

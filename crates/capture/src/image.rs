@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Memory;
+use crate::format_table::describe;
 
-const ASPECT_DEPTH: u32 = 2;
+const ASPECT_COLOUR: u32 = 1;
 const ASPECT_STENCIL: u32 = 4;
 const TYPE_3D: i32 = 2;
 
@@ -70,66 +71,29 @@ pub struct Sampler {
     pub reduction_mode: i32,
 }
 
-/// The width, height and bytes of a texel block, as a copy to a buffer packs it.
-fn block(format: i32, aspect: u32) -> Option<(u32, u32, u32)> {
-    const ASTC_SIDES: [(u32, u32); 14] = [
-        (4, 4),
-        (5, 4),
-        (5, 5),
-        (6, 5),
-        (6, 6),
-        (8, 5),
-        (8, 6),
-        (8, 8),
-        (10, 5),
-        (10, 6),
-        (10, 8),
-        (10, 10),
-        (12, 10),
-        (12, 12),
-    ];
-    let astc = |index: i32| ASTC_SIDES.get(index as usize).map(|&(width, height)| (width, height, 16));
-    // Ranges of `VkFormat`, which groups formats of one size.
-    let bytes = match format {
-        127..=130 if aspect == ASPECT_STENCIL => 1,
-        1 | 9..=15 | 1_000_470_001 => 1,
-        2..=8 | 16..=22 | 70..=76 | 124 | 128 => 2,
-        1_000_156_007 | 1_000_156_017 | 1_000_340_000 | 1_000_340_001 | 1_000_470_000 => 2,
-        23..=36 => 3,
-        37..=69 | 77..=83 | 98..=100 | 122 | 123 | 125 | 126 | 129 | 130 | 1_000_156_008 | 1_000_156_018 => 4,
-        84..=90 => 6,
-        91..=97 | 101..=103 | 110..=112 => 8,
-        104..=106 => 12,
-        107..=109 | 113..=115 => 16,
-        116..=118 => 24,
-        119..=121 => 32,
-        131..=134 | 139 | 140 | 147..=150 | 153 | 154 => return Some((4, 4, 8)),
-        135..=138 | 141..=146 | 151 | 152 | 155 | 156 => return Some((4, 4, 16)),
-        157..=184 => return astc((format - 157) / 2),
-        1_000_066_000..=1_000_066_013 => return astc(format - 1_000_066_000),
-        _ => return None,
-    };
-    Some((1, 1, bytes))
+/// How a copy to a buffer packs a format's texels.
+pub(crate) struct Format {
+    /// The width and height of a block of texels, which are 1 unless the format is compressed.
+    pub block: [u32; 2],
+    /// The size of a block. In a format with both depth and stencil, this is the depth's.
+    pub bytes: u32,
+    /// `VkImageAspectFlags`.
+    pub aspects: u32,
 }
 
 /// The bytes of one texel of an uncompressed colour format.
 pub fn texel_bytes(format: i32) -> Option<u64> {
-    block(format, 1).map(|(_, _, bytes)| bytes.into())
+    describe(format).map(|format| format.bytes.into())
 }
 
 impl Image {
     /// Every aspect of the format.
     pub fn aspects(&self) -> u32 {
-        match self.format {
-            124..=126 => ASPECT_DEPTH,
-            127 => ASPECT_STENCIL,
-            128..=130 => ASPECT_DEPTH | ASPECT_STENCIL,
-            _ => 1,
-        }
+        describe(self.format).map_or(ASPECT_COLOUR, |format| format.aspects)
     }
 
     pub fn has_known_format(&self) -> bool {
-        block(self.format, self.aspects()).is_some()
+        describe(self.format).is_some()
     }
 
     pub fn level_extent(&self, level: u32) -> [u32; 3] {
@@ -138,7 +102,9 @@ impl Image {
 
     /// The bytes in a row of blocks, and the rows in one slice.
     pub fn rows(&self, plane: &Plane) -> (u64, u64) {
-        let (block_width, block_height, bytes) = block(self.format, plane.aspect).unwrap_or((1, 1, 0));
+        let Format { block: [block_width, block_height], bytes, aspects } =
+            describe(self.format).unwrap_or(Format { block: [1, 1], bytes: 0, aspects: ASPECT_COLOUR });
+        let bytes = if plane.aspect == ASPECT_STENCIL && aspects & ASPECT_STENCIL != 0 { 1 } else { bytes };
         let [width, height, _] = self.level_extent(plane.level);
         (u64::from(width.div_ceil(block_width)) * u64::from(bytes), height.div_ceil(block_height).into())
     }
@@ -191,5 +157,24 @@ impl Image {
             None
         };
         self.planes_of(view).map(locate).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plane_is_as_large_as_a_copy_to_a_buffer_makes_it() {
+        const ASPECT_DEPTH: u32 = 2;
+        let size = |format, aspect| {
+            let image = Image { format, extent: [13, 10, 1], ..Image::default() };
+            image.has_known_format().then(|| image.plane_size(&Plane { aspect, level: 0, base_layer: 0, layers: 1 }))
+        };
+        let [r8g8b8, d24_s8, bc1, astc_12x10, ycbcr_422] = [23, 129, 131, 181, 1_000_156_000];
+        assert_eq!(size(r8g8b8, ASPECT_COLOUR), Some(13 * 10 * 3));
+        assert_eq!([size(d24_s8, ASPECT_DEPTH), size(d24_s8, ASPECT_STENCIL)], [Some(13 * 10 * 4), Some(13 * 10)]);
+        assert_eq!([size(bc1, ASPECT_COLOUR), size(astc_12x10, ASPECT_COLOUR)], [Some(4 * 3 * 8), Some(2 * 16)]);
+        assert_eq!(size(ycbcr_422, ASPECT_COLOUR), None);
     }
 }

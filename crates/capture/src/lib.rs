@@ -8,6 +8,7 @@ mod bound;
 mod check;
 mod contents;
 mod file;
+mod format_table;
 mod image;
 mod model;
 mod shader;

@@ -3,9 +3,12 @@
 
 use std::any::Any;
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
 use vulkanalia::chain::input_chain;
 use vulkanalia::vk::{self, InputChainStruct};
+
+use crate::size_table::SIZES;
 
 /// # Safety
 /// `next` is null or a valid chain that lives for `'a`.
@@ -17,17 +20,30 @@ pub unsafe fn find<'a, T: InputChainStruct>(next: *const c_void) -> Option<&'a T
     }
 }
 
-/// Larger than any structure in an input chain.
-const NODE_WORDS: usize = 256;
+/// The size in bytes of a structure that can be in a chain, if the Vulkan registry or the loader defines it.
+fn size_of_type(s_type: vk::StructureType) -> Option<usize> {
+    const { assert!(size_of::<usize>() == 8, "the table of sizes is for 64-bit targets") };
+    match s_type {
+        vk::StructureType::LOADER_INSTANCE_CREATE_INFO => Some(size_of::<vk::layer::LayerInstanceCreateInfo>()),
+        vk::StructureType::LOADER_DEVICE_CREATE_INFO => Some(size_of::<vk::layer::LayerDeviceCreateInfo>()),
+        _ => {
+            let index = SIZES.binary_search_by_key(&s_type.as_raw(), |&(known, _)| known).ok()?;
+            Some(SIZES[index].1.into())
+        }
+    }
+}
+
+/// Words that hold a structure. They are aligned for any, and keep the pointers and padding that are copied into them.
+type Storage = Vec<MaybeUninit<u64>>;
 
 /// A chain with one structure replaced. What precedes it is copied, and what follows is shared.
 pub struct Replaced<T> {
-    copies: Vec<Vec<u64>>,
+    copies: Vec<Storage>,
     replacement: Box<T>,
 }
 
 impl<T: InputChainStruct + Copy> Replaced<T> {
-    /// `None` if the chain has no `T`, or cannot be copied.
+    /// Returns `None` if the chain has no `T`, or cannot be copied.
     ///
     /// # Safety
     /// `next` is null or a valid chain that outlives the result.
@@ -42,7 +58,8 @@ impl<T: InputChainStruct + Copy> Replaced<T> {
             if base.s_type == T::TYPE {
                 break;
             }
-            copies.push(copy_of_unknown_size(base)?);
+            // SAFETY: the node is a whole structure of a valid chain.
+            copies.push(unsafe { copy_of(base) }?);
         }
         let mut following = (&raw const *replacement).expose_provenance();
         for copy in copies.iter_mut().rev() {
@@ -76,7 +93,7 @@ impl Edited {
         self.head
     }
 
-    /// Whether the chain had a `T` to change. `None` if it cannot be copied.
+    /// Returns whether the chain had a `T` to change, or `None` if it cannot be copied.
     pub fn change<T: InputChainStruct + Copy + 'static>(&mut self, edit: impl FnOnce(&mut T)) -> Option<bool> {
         // SAFETY: the chain is the one promised to `new`, or one that we keep.
         let replaced = unsafe {
@@ -108,15 +125,29 @@ impl Edited {
     }
 }
 
-/// A structure's size cannot be known, so the kernel copies as much as is readable after its start.
-fn copy_of_unknown_size(node: &vk::BaseInStructure) -> Option<Vec<u64>> {
+/// # Safety
+/// `node` is the start of a whole structure of its type.
+unsafe fn copy_of(node: *const vk::BaseInStructure) -> Option<Storage> {
+    // SAFETY: the caller's promise.
+    let Some(size) = size_of_type(unsafe { (*node).s_type }) else { return copy_of_unknown_size(node) };
+    let mut copy = vec![MaybeUninit::zeroed(); size.div_ceil(8)];
+    // SAFETY: the structure has this size, and the copy has at least as many bytes.
+    unsafe { node.cast::<u8>().copy_to_nonoverlapping(copy.as_mut_ptr().cast(), size) };
+    Some(copy)
+}
+
+/// Has the kernel copy as much as is readable after the start of a structure that is newer than our registry.
+/// Sandboxes deny that call, and then there is no copy.
+fn copy_of_unknown_size(node: *const vk::BaseInStructure) -> Option<Storage> {
     const PAGE: usize = 4096;
-    let mut copy = vec![0u64; NODE_WORDS];
-    let (start, size) = (std::ptr::from_ref(node).expose_provenance(), size_of_val(&copy[..]));
+    /// This is more than any known structure of an input chain has.
+    const MOST_WORDS: usize = 256;
+    let mut copy: Storage = vec![MaybeUninit::zeroed(); MOST_WORDS];
+    let (start, size) = (node.expose_provenance(), size_of_val(&copy[..]));
     let in_first_page = (PAGE - start % PAGE).min(size);
-    let piece =
+    let span =
         |address: usize, iov_len| libc::iovec { iov_base: std::ptr::with_exposed_provenance_mut(address), iov_len };
-    let from = [piece(start, in_first_page), piece(start + in_first_page, size - in_first_page)];
+    let from = [span(start, in_first_page), span(start + in_first_page, size - in_first_page)];
     let to = libc::iovec { iov_base: copy.as_mut_ptr().cast(), iov_len: size };
     // SAFETY: the destination is ours and large enough; an unreadable source only shortens the copy.
     let copied = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, from.as_ptr(), 2, 0) };
@@ -126,6 +157,19 @@ fn copy_of_unknown_size(node: &vk::BaseInStructure) -> Option<Vec<u64>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_generated_sizes_are_those_of_the_bindings() {
+        fn check<T: InputChainStruct>() {
+            assert_eq!(size_of_type(T::TYPE), Some(size_of::<T>()), "{:?}", T::TYPE);
+        }
+        check::<vk::PhysicalDeviceFeatures2>();
+        check::<vk::PhysicalDeviceVulkan12Features>();
+        check::<vk::TimelineSemaphoreSubmitInfo>();
+        check::<vk::PipelineSampleLocationsStateCreateInfoEXT>();
+        check::<vk::SamplerCustomBorderColorCreateInfoEXT>();
+        check::<vk::layer::LayerDeviceCreateInfo>();
+    }
 
     #[test]
     fn a_structure_is_replaced_behind_an_unknown_one_and_the_original_is_untouched() {

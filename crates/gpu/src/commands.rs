@@ -23,7 +23,7 @@ impl CommandPool {
     ) -> VkResult<Self> {
         let flags = vk::CommandPoolCreateFlags::TRANSIENT;
         let info = vk::CommandPoolCreateInfo { flags, queue_family_index, ..Default::default() };
-        // SAFETY: the create info is complete.
+        // SAFETY: the create info has no pointers, and the pool is new.
         let pool = unsafe { Owned::new(device, device.create_command_pool(&info, None)?) };
         Ok(Self { pool, buffers: Vec::new(), used: 0, set_loader_data })
     }
@@ -68,18 +68,18 @@ pub struct Access(vk::PipelineStageFlags, vk::AccessFlags);
 impl Access {
     const READ_WRITE: vk::AccessFlags = vk::AccessFlags::MEMORY_READ.union(vk::AccessFlags::MEMORY_WRITE);
     pub const ALL: Self = Self(vk::PipelineStageFlags::ALL_COMMANDS, Self::READ_WRITE);
-    /// Orders nothing.
+    /// This side of the barrier orders nothing.
     pub const NONE: Self = Self(vk::PipelineStageFlags::TOP_OF_PIPE, vk::AccessFlags::empty());
     pub const COPY_WRITE: Self = Self(vk::PipelineStageFlags::TRANSFER, vk::AccessFlags::TRANSFER_WRITE);
     pub const HOST_READ: Self = Self(vk::PipelineStageFlags::HOST, vk::AccessFlags::HOST_READ);
 }
 
-/// A command buffer that is being recorded. Its methods take handles on trust, like the calls that
-/// they make: see [`Self::new`].
+/// A command buffer that is being recorded. Its methods take handles on trust, like the Vulkan calls that they make,
+/// so the only way to get one is the unsafe [`Self::new`].
 #[derive(Clone, Copy)]
 pub struct Commands<'a> {
-    pub device: &'a Device,
-    pub handle: vk::CommandBuffer,
+    device: &'a Device,
+    handle: vk::CommandBuffer,
 }
 
 impl<'a> Commands<'a> {
@@ -89,11 +89,21 @@ impl<'a> Commands<'a> {
         Self { device, handle }
     }
 
+    #[inline]
+    pub fn device(self) -> &'a Device {
+        self.device
+    }
+
+    #[inline]
+    pub fn handle(self) -> vk::CommandBuffer {
+        self.handle
+    }
+
     pub fn barrier(self, from: Access, to: Access) {
         self.barrier_with(from, to, &[]);
     }
 
-    /// A full barrier that also changes layouts: image, range, old and new layout.
+    /// Records a full barrier that also takes a range of each image from its old layout to its new one.
     pub fn transition(
         self,
         images: impl IntoIterator<Item = (vk::Image, vk::ImageSubresourceRange, [vk::ImageLayout; 2])>,
@@ -115,7 +125,7 @@ impl<'a> Commands<'a> {
     fn barrier_with(self, from: Access, to: Access, images: &[vk::ImageMemoryBarrier]) {
         let memory = [vk::MemoryBarrier { src_access_mask: from.1, dst_access_mask: to.1, ..Default::default() }];
         let buffers: [vk::BufferMemoryBarrier; 0] = [];
-        // SAFETY: promised to `new`.
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
         unsafe {
             self.device.cmd_pipeline_barrier(self.handle, from.0, to.0, Default::default(), &memory, &buffers, images)
         }
@@ -124,7 +134,7 @@ impl<'a> Commands<'a> {
     /// Copies between (buffer, offset) pairs.
     pub fn copy(self, from: (vk::Buffer, u64), to: (vk::Buffer, u64), size: u64) {
         let region = vk::BufferCopy { src_offset: from.1, dst_offset: to.1, size };
-        // SAFETY: promised to `new`.
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
         unsafe { self.device.cmd_copy_buffer(self.handle, from.0, to.0, &[region]) }
     }
 
@@ -135,7 +145,7 @@ impl<'a> Commands<'a> {
         to: vk::Buffer,
         region: vk::BufferImageCopy,
     ) {
-        // SAFETY: promised to `new`.
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
         unsafe { self.device.cmd_copy_image_to_buffer(self.handle, image, layout, to, &[region]) }
     }
 
@@ -146,7 +156,7 @@ impl<'a> Commands<'a> {
         layout: vk::ImageLayout,
         region: vk::BufferImageCopy,
     ) {
-        // SAFETY: promised to `new`.
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
         unsafe { self.device.cmd_copy_buffer_to_image(self.handle, from, image, layout, &[region]) }
     }
 
@@ -157,33 +167,33 @@ impl<'a> Commands<'a> {
 
     /// Repeats a word over `size` bytes at a (buffer, offset) pair. Both numbers are multiples of 4.
     pub fn fill(self, to: (vk::Buffer, u64), size: u64, word: u32) {
-        // SAFETY: promised to `new`.
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
         unsafe { self.device.cmd_fill_buffer(self.handle, to.0, to.1, size, word) }
     }
 
     /// Writes a few words at a (buffer, offset) pair.
     pub fn update(self, to: (vk::Buffer, u64), words: &[u32]) {
         let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_ne_bytes()).collect();
-        // SAFETY: promised to `new`.
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
         unsafe { self.device.cmd_update_buffer(self.handle, to.0, to.1, &bytes) }
     }
 
     pub fn reset_queries(self, pool: vk::QueryPool, first: u32, count: u32) {
-        // SAFETY: promised to `new`.
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
         unsafe { self.device.cmd_reset_query_pool(self.handle, pool, first, count) }
     }
 
-    /// The time at which all earlier commands have finished.
+    /// Writes the time at which all earlier commands have finished.
     #[inline]
     pub fn timestamp(self, pool: vk::QueryPool, query: u32) {
-        // SAFETY: promised to `new`.
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
         unsafe { self.device.cmd_write_timestamp(self.handle, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, query) }
     }
 
     /// Copies 64-bit results. It waits for them, so every query must have been written.
     pub fn copy_queries(self, pool: vk::QueryPool, first: u32, count: u32, to: (vk::Buffer, u64)) {
         let flags = vk::QueryResultFlags::_64 | vk::QueryResultFlags::WAIT;
-        // SAFETY: promised to `new`.
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
         unsafe { self.device.cmd_copy_query_pool_results(self.handle, pool, first, count, to.0, to.1, 8, flags) }
     }
 }

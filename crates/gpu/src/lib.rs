@@ -9,7 +9,9 @@ mod feature_table;
 pub mod features;
 mod images;
 mod memory;
+mod physical;
 mod shader_clock;
+mod size_table;
 
 pub use calibration::CalibrationExtension;
 pub use clock::{Calibration, GpuClock, TimestampFormat};
@@ -17,4 +19,5 @@ pub use commands::{Access, CommandPool, Commands};
 pub use device::{Device, Owned, driver_traits};
 pub use images::{PLANE_ALIGNMENT, image_create_info, linear_pitches, plane_copy, plane_range};
 pub use memory::{Buffer, Placement};
+pub use physical::{PhysicalDevice, STAGES};
 pub use shader_clock::calibrate_shader_clock;

@@ -21,7 +21,7 @@ pub enum Placement {
 }
 
 impl Placement {
-    /// Lower is better; `None` will not do.
+    /// Ranks a memory type with these properties. Lower is better, and `None` means that it will not do.
     fn rank(self, flags: Flags) -> Option<u32> {
         let ordinary = Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
         let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
@@ -73,18 +73,19 @@ impl Owned<vk::DeviceMemory> {
 }
 
 pub struct Buffer {
-    // Dropped in this order.
+    // The buffer is declared first, so that it is destroyed before its memory is freed.
     handle: Owned<vk::Buffer>,
     _memory: Owned<vk::DeviceMemory>,
     pub size: u64,
-    /// 0 unless the usage allows an address.
+    /// The device address, which is 0 unless the usage allows one.
     pub address: u64,
     mapped: Option<NonNull<u8>>,
 }
 
 // SAFETY: the mapping belongs to the buffer, and may be used from any thread.
 unsafe impl Send for Buffer {}
-// SAFETY: shared access only reads.
+// SAFETY: no safe method touches the mapped memory. Each one that reads or writes it through `&self` is unsafe, and is
+// either atomic or has its caller rule out other threads' conflicting use of the range.
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
@@ -133,10 +134,10 @@ impl Buffer {
         *self.handle
     }
 
-    /// Mapped bytes; empty if the range is outside the buffer, or the buffer is not mapped.
+    /// Some of the mapped bytes. There are none if the range is outside the buffer, or the buffer is not mapped.
     ///
     /// # Safety
-    /// The device lives, and does not write the range while the result is in use.
+    /// The device lives, and neither it nor another thread writes the range while the result is in use.
     pub unsafe fn bytes(&self, offset: u64, size: u64) -> &[u8] {
         match self.mapped.filter(|_| offset.saturating_add(size) <= self.size) {
             // SAFETY: the range is inside the mapping.
@@ -146,7 +147,7 @@ impl Buffer {
     }
 
     /// # Safety
-    /// The device lives, and nothing else uses the range.
+    /// The device lives, and neither it nor another thread uses the range during the call.
     pub unsafe fn fill(&self, offset: u64, size: u64, byte: u8) {
         if let Some(start) = self.mapped.filter(|_| offset.saturating_add(size) <= self.size) {
             // SAFETY: the range is inside the mapping.
@@ -154,10 +155,10 @@ impl Buffer {
         }
     }
 
-    /// A copy of bytes that the device may be writing at this moment; empty if they are outside the buffer.
+    /// A copy of bytes that the device may be writing at this moment. It is empty if they are outside the buffer.
     ///
     /// # Safety
-    /// The device lives.
+    /// The device lives, and no other thread writes the range during the call, not even with [`Self::poke`].
     pub unsafe fn snapshot(&self, offset: u64, size: u64) -> Vec<u8> {
         let Some(start) = self.mapped.filter(|_| offset.saturating_add(size) <= self.size) else { return Vec::new() };
         let mut bytes = vec![0; size as usize];
@@ -169,7 +170,7 @@ impl Buffer {
     /// Writes a word that the device may be reading at this moment, after all that was written before.
     ///
     /// # Safety
-    /// The device lives, and `offset` is a multiple of 4.
+    /// The device lives, `offset` is a multiple of 4, and other threads use the word only through this method.
     pub unsafe fn poke(&self, offset: u64, word: u32) {
         if let Some(start) = self.mapped.filter(|_| offset.saturating_add(4) <= self.size) {
             // SAFETY: the word is aligned and inside the mapping.
@@ -180,7 +181,7 @@ impl Buffer {
     /// Reads a 64-bit word that the device may be writing at this moment.
     ///
     /// # Safety
-    /// The device lives, and `offset` is a multiple of 8.
+    /// The device lives, `offset` is a multiple of 8, and no other thread writes the word during the call.
     pub unsafe fn peek(&self, offset: u64) -> Option<u64> {
         let start = self.mapped.filter(|_| offset.saturating_add(8) <= self.size)?;
         // SAFETY: the word is aligned and inside the mapping.

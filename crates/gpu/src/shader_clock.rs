@@ -42,10 +42,10 @@ pub unsafe fn calibrate_shader_clock<E: From<vk::ErrorCode>>(
             commands.reset_queries(*queries, 0, 2);
             // SAFETY: the pipeline needs nothing bound.
             unsafe {
-                device.cmd_bind_pipeline(commands.handle, COMPUTE, *pipeline);
+                device.cmd_bind_pipeline(commands.handle(), COMPUTE, *pipeline);
                 commands.timestamp(*queries, 0);
                 commands.barrier(Access::ALL, Access::ALL);
-                device.cmd_dispatch(commands.handle, 1, 1, 1);
+                device.cmd_dispatch(commands.handle(), 1, 1, 1);
             }
             commands.timestamp(*queries, 1);
             commands.barrier(Access::ALL, Access::ALL);

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shaderprof_analysis::{Scope, ShaderClock};
+use shaderprof_analysis::{Abilities, ShaderClock};
 use shaderprof_base::{DriverTraits, driver_nickname};
-use shaderprof_gpu::CalibrationExtension;
-use shaderprof_gpu::features::{self, Names};
+use shaderprof_gpu::features::Names;
+use shaderprof_gpu::{CalibrationExtension, PhysicalDevice};
 use vulkanalia::loader::{LIBRARY, LibloadingLoader};
 use vulkanalia::prelude::v1_1::*;
 
@@ -18,7 +18,6 @@ use crate::{Context, Error, Result};
 const MAX_MINOR: u32 = 4;
 
 const CALIBRATION_TIME: Duration = Duration::from_millis(150);
-const CLOCKS: [(&str, Scope); 2] = [("shaderSubgroupClock", Scope::Subgroup), ("shaderDeviceClock", Scope::Device)];
 
 pub struct Vulkan {
     pub(crate) instance: Instance,
@@ -40,9 +39,11 @@ pub struct Adapter {
     pub(crate) minor: u32,
     pub extensions: Names,
     pub features: Names,
+    /// What probes can use on it.
+    pub abilities: Abilities,
     pub subgroups: vk::PhysicalDeviceSubgroupProperties,
     pub(crate) subgroup_sizes: std::ops::RangeInclusive<u32>,
-    /// All zeros if the device has no descriptor indexing.
+    /// These are all zeros if the device has no descriptor indexing.
     pub(crate) indexing: vk::PhysicalDeviceDescriptorIndexingProperties,
     pub families: Vec<vk::QueueFamilyProperties>,
     /// It reads its clock together with the one that traces use.
@@ -72,7 +73,7 @@ impl Vulkan {
         self.entry.version().unwrap_or_default().to_string()
     }
 
-    /// At least one.
+    /// Lists the machine's devices. It is an error if there is none.
     pub fn adapters(self: &Arc<Self>) -> Result<Vec<Adapter>> {
         let _step = activity::step(Step::Preparing);
         // SAFETY: the instance lives.
@@ -83,7 +84,8 @@ impl Vulkan {
         physicals.into_iter().enumerate().map(|(index, physical)| self.describe(index, physical)).collect()
     }
 
-    /// By number or by part of its name. With no selector: the one named `preferred`, else the most capable kind.
+    /// Chooses a device by its number or by part of its name. Without a selector it is the one named `preferred`, or
+    /// else one of the most capable kind.
     pub fn choose(self: &Arc<Self>, selector: Option<&str>, preferred: &str) -> Result<Adapter> {
         type Kind = vk::PhysicalDeviceType;
         let adapters = self.adapters()?;
@@ -106,20 +108,16 @@ impl Vulkan {
 
     fn describe(self: &Arc<Self>, index: usize, physical: vk::PhysicalDevice) -> Result<Adapter> {
         let instance = &self.instance;
-        let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
         let mut driver = vk::PhysicalDeviceDriverProperties::default();
         let mut sizes = vk::PhysicalDeviceSubgroupSizeControlProperties::default();
         let mut indexing = vk::PhysicalDeviceDescriptorIndexingProperties::default();
         // SAFETY: each structure is chained only if the device knows it.
         unsafe {
-            let properties = instance.get_physical_device_properties(physical);
-            let minor = vk::version_minor(properties.api_version).min(self.minor);
-            let extensions = instance.enumerate_device_extension_properties(physical, None)?;
-            let extensions: Names = extensions.iter().map(|offer| offer.extension_name.to_string()).collect();
-            let mut features = Names::new();
+            let device = PhysicalDevice::query(instance, physical, self.minor)?;
+            let abilities = device.abilities();
+            let PhysicalDevice { properties, minor, extensions, features, subgroups } = device;
             if minor >= 1 {
-                features = features::supported(instance, physical, minor, &extensions);
-                let mut chain = vk::PhysicalDeviceProperties2::builder().push_next(&mut subgroups);
+                let mut chain = vk::PhysicalDeviceProperties2::builder();
                 if minor >= 2 {
                     chain = chain.push_next(&mut driver);
                 }
@@ -142,6 +140,7 @@ impl Vulkan {
                 minor,
                 extensions,
                 features,
+                abilities,
                 subgroups,
                 indexing,
                 subgroup_sizes: sizes.min_subgroup_size.max(1)..=if can_require { sizes.max_subgroup_size } else { 0 },
@@ -178,49 +177,43 @@ impl Adapter {
         self.minor >= 1 && self.compute_family().is_some()
     }
 
-    /// Probes can write their sums, so counts can be had even without a clock.
+    /// Whether probes can write their sums, so that counts can be had even without a clock.
     pub fn can_count(&self) -> bool {
-        self.can_replay() && self.features.contains("bufferDeviceAddress")
+        self.can_replay() && self.abilities.has_addresses
     }
 
     /// What keeps clock probes from running here, if anything.
     pub fn missing_for_probes(&self) -> Option<&'static str> {
-        let has_clock = CLOCKS.iter().any(|(feature, _)| self.features.contains(*feature));
-        (!self.can_count()).then_some("bufferDeviceAddress").or((!has_clock).then_some(CLOCKS[0].0))
+        if self.can_count() {
+            self.abilities.clocks.is_empty().then_some("shaderSubgroupClock")
+        } else {
+            Some("bufferDeviceAddress")
+        }
     }
 
-    pub(crate) fn has_subgroup_probes(&self) -> bool {
-        self.subgroups.supported_operations.contains(vk::SubgroupFeatureFlags::BASIC | vk::SubgroupFeatureFlags::BALLOT)
-    }
-
-    /// Calibrates the shader clocks. A clock of up to 32 bits is watched for as long as `patience` to see it wrap.
-    pub fn shader_clocks(&self, patience: Duration) -> Result<Vec<ShaderClock>> {
+    /// Calibrates the shader clocks. A clock of up to 32 bits is watched for as long as `wrap_wait` to see it wrap.
+    pub fn shader_clocks(&self, wrap_wait: Duration) -> Result<Vec<ShaderClock>> {
         if self.missing_for_probes().is_some() {
             return Ok(Vec::new());
         }
         let features =
             PROBE_FEATURES.into_iter().filter(|&name| self.features.contains(name)).map(String::from).collect();
-        let calibrate = |scope| Context::open(self, &features, &Names::new(), None)?.shader_clock(scope, patience);
+        let calibrate = |scope| Context::open(self, &features, &Names::new(), None)?.shader_clock(scope, wrap_wait);
         // The measuring takes turns, and the waiting, which is most of the time, overlaps.
         let clocks: Vec<Result<Option<ShaderClock>>> = std::thread::scope(|threads| {
             let start = |(scope, turn)| {
                 threads.spawn(move || {
-                    std::thread::sleep(CALIBRATION_TIME.min(patience) * turn);
+                    std::thread::sleep(CALIBRATION_TIME.min(wrap_wait) * turn);
                     calibrate(scope)
                 })
             };
-            let started: Vec<_> = self.clock_scopes().zip(0..).map(start).collect();
+            let started: Vec<_> = self.abilities.clocks.iter().copied().zip(0..).map(start).collect();
             started.into_iter().map(|thread| thread.join().unwrap_or(Ok(None))).collect()
         });
         clocks.into_iter().filter_map(Result::transpose).collect()
     }
 
-    pub(crate) fn clock_scopes(&self) -> impl Iterator<Item = Scope> {
-        let offered = CLOCKS.into_iter().filter(|(feature, _)| self.can_count() && self.features.contains(*feature));
-        offered.map(|(_, scope)| scope)
-    }
-
     pub fn driver_traits(&self) -> DriverTraits {
-        shaderprof_gpu::driver_traits(&self.properties)
+        self.abilities.driver
     }
 }

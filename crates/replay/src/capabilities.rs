@@ -1,116 +1,29 @@
 //! What Vulkan asks of a device for each SPIR-V capability and extension that a compute shader can declare.
 
 use shaderprof_spirv::Capability;
-use vulkanalia::vk::SubgroupFeatureFlags as Subgroup;
+use vulkanalia::vk::SubgroupFeatureFlags;
+
+use crate::capability_table;
 
 /// At least one of these features is needed. All that the device has are enabled, because the
 /// capability alone does not say which storage classes or widths the shader uses.
-pub(crate) fn features(capability: Capability) -> &'static [&'static str] {
-    use Capability::*;
-    match capability {
-        Geometry => &["geometryShader"],
-        Tessellation => &["tessellationShader"],
-        ClipDistance => &["shaderClipDistance"],
-        CullDistance => &["shaderCullDistance"],
-        SampleRateShading => &["sampleRateShading"],
-        Float16 => &["shaderFloat16"],
-        Float64 => &["shaderFloat64"],
-        Int8 => &["shaderInt8"],
-        Int16 => &["shaderInt16"],
-        Int64 => &["shaderInt64"],
-        Int64Atomics => &["shaderBufferInt64Atomics", "shaderSharedInt64Atomics"],
-        Int64ImageEXT => &["shaderImageInt64Atomics"],
-        ImageGatherExtended => &["shaderImageGatherExtended"],
-        StorageImageMultisample | ImageMSArray => &["shaderStorageImageMultisample"],
-        ImageCubeArray | SampledCubeArray => &["imageCubeArray"],
-        SparseResidency => &["shaderResourceResidency"],
-        MinLod => &["shaderResourceMinLod"],
-        UniformBufferArrayDynamicIndexing => &["shaderUniformBufferArrayDynamicIndexing"],
-        SampledImageArrayDynamicIndexing => &["shaderSampledImageArrayDynamicIndexing"],
-        StorageBufferArrayDynamicIndexing => &["shaderStorageBufferArrayDynamicIndexing"],
-        StorageImageArrayDynamicIndexing => &["shaderStorageImageArrayDynamicIndexing"],
-        UniformTexelBufferArrayDynamicIndexing => &["shaderUniformTexelBufferArrayDynamicIndexing"],
-        StorageTexelBufferArrayDynamicIndexing => &["shaderStorageTexelBufferArrayDynamicIndexing"],
-        UniformBufferArrayNonUniformIndexing => &["shaderUniformBufferArrayNonUniformIndexing"],
-        SampledImageArrayNonUniformIndexing => &["shaderSampledImageArrayNonUniformIndexing"],
-        StorageBufferArrayNonUniformIndexing => &["shaderStorageBufferArrayNonUniformIndexing"],
-        StorageImageArrayNonUniformIndexing => &["shaderStorageImageArrayNonUniformIndexing"],
-        UniformTexelBufferArrayNonUniformIndexing => &["shaderUniformTexelBufferArrayNonUniformIndexing"],
-        StorageTexelBufferArrayNonUniformIndexing => &["shaderStorageTexelBufferArrayNonUniformIndexing"],
-        RuntimeDescriptorArray => &["runtimeDescriptorArray"],
-        StorageBuffer16BitAccess => &["storageBuffer16BitAccess"],
-        UniformAndStorageBuffer16BitAccess => &["uniformAndStorageBuffer16BitAccess"],
-        StoragePushConstant16 => &["storagePushConstant16"],
-        StorageInputOutput16 => &["storageInputOutput16"],
-        StorageBuffer8BitAccess => &["storageBuffer8BitAccess"],
-        UniformAndStorageBuffer8BitAccess => &["uniformAndStorageBuffer8BitAccess"],
-        StoragePushConstant8 => &["storagePushConstant8"],
-        VariablePointersStorageBuffer => &["variablePointersStorageBuffer"],
-        VariablePointers => &["variablePointers", "variablePointersStorageBuffer"],
-        VulkanMemoryModel => {
-            &["vulkanMemoryModel", "vulkanMemoryModelDeviceScope", "vulkanMemoryModelAvailabilityVisibilityChains"]
+pub(crate) fn features(capability: Capability) -> Vec<&'static str> {
+    // The registry leaves these out, since the need for them shows only in the shader's instructions.
+    let for_some_uses: &[&str] = match capability {
+        Capability::VariablePointers => &["variablePointersStorageBuffer"],
+        Capability::VulkanMemoryModel => {
+            &["vulkanMemoryModelDeviceScope", "vulkanMemoryModelAvailabilityVisibilityChains"]
         }
-        VulkanMemoryModelDeviceScope => &["vulkanMemoryModelDeviceScope"],
-        PhysicalStorageBufferAddresses => &["bufferDeviceAddress"],
-        ShaderClockKHR => &["shaderSubgroupClock", "shaderDeviceClock"],
-        DemoteToHelperInvocation => &["shaderDemoteToHelperInvocation"],
-        DotProduct | DotProductInputAll | DotProductInput4x8Bit | DotProductInput4x8BitPacked => {
-            &["shaderIntegerDotProduct"]
-        }
-        AtomicFloat16AddEXT => &["shaderBufferFloat16AtomicAdd", "shaderSharedFloat16AtomicAdd"],
-        AtomicFloat32AddEXT => {
-            &["shaderBufferFloat32AtomicAdd", "shaderSharedFloat32AtomicAdd", "shaderImageFloat32AtomicAdd"]
-        }
-        AtomicFloat64AddEXT => &["shaderBufferFloat64AtomicAdd", "shaderSharedFloat64AtomicAdd"],
-        AtomicFloat16MinMaxEXT => &["shaderBufferFloat16AtomicMinMax", "shaderSharedFloat16AtomicMinMax"],
-        AtomicFloat32MinMaxEXT => {
-            &["shaderBufferFloat32AtomicMinMax", "shaderSharedFloat32AtomicMinMax", "shaderImageFloat32AtomicMinMax"]
-        }
-        AtomicFloat64MinMaxEXT => &["shaderBufferFloat64AtomicMinMax", "shaderSharedFloat64AtomicMinMax"],
-        WorkgroupMemoryExplicitLayoutKHR => {
-            &["workgroupMemoryExplicitLayout", "workgroupMemoryExplicitLayoutScalarBlockLayout"]
-        }
-        WorkgroupMemoryExplicitLayout8BitAccessKHR => &["workgroupMemoryExplicitLayout8BitAccess"],
-        WorkgroupMemoryExplicitLayout16BitAccessKHR => &["workgroupMemoryExplicitLayout16BitAccess"],
-        GroupNonUniformRotateKHR => &["shaderSubgroupRotate", "shaderSubgroupRotateClustered"],
-        FloatControls2 => &["shaderFloatControls2"],
-        ExpectAssumeKHR => &["shaderExpectAssume"],
-        QuadControlKHR => &["shaderQuadControl"],
-        ReplicatedCompositesEXT => &["shaderReplicatedComposites"],
-        UntypedPointersKHR => &["shaderUntypedPointers"],
-        ShaderSMBuiltinsNV => &["shaderSMBuiltins"],
-        FMAKHR => &["shaderFmaFloat32", "shaderFmaFloat16", "shaderFmaFloat64"],
-        ComputeDerivativeGroupQuadsKHR => &["computeDerivativeGroupQuads"],
-        ComputeDerivativeGroupLinearKHR => &["computeDerivativeGroupLinear"],
-        BFloat16TypeKHR => &["shaderBFloat16Type"],
-        BFloat16DotProductKHR => &["shaderBFloat16DotProduct"],
-        BFloat16CooperativeMatrixKHR => &["shaderBFloat16CooperativeMatrix"],
-        Float8EXT => &["shaderFloat8"],
-        Float8CooperativeMatrixEXT => &["shaderFloat8CooperativeMatrix"],
-        CooperativeMatrixKHR => &["cooperativeMatrix"],
-        CooperativeMatrixReductionsNV => &["cooperativeMatrixReductions"],
-        CooperativeMatrixConversionsNV => &["cooperativeMatrixConversions"],
-        CooperativeMatrixPerElementOperationsNV => &["cooperativeMatrixPerElementOperations"],
-        CooperativeMatrixTensorAddressingNV | TensorAddressingNV => &["cooperativeMatrixTensorAddressing"],
-        CooperativeMatrixBlockLoadsNV => &["cooperativeMatrixBlockLoads"],
-        CooperativeVectorNV => &["cooperativeVector"],
-        CooperativeVectorTrainingNV => &["cooperativeVectorTraining"],
+        Capability::ShaderClockKHR => &["shaderSubgroupClock", "shaderDeviceClock"],
+        Capability::WorkgroupMemoryExplicitLayoutKHR => &["workgroupMemoryExplicitLayoutScalarBlockLayout"],
+        Capability::GroupNonUniformRotateKHR => &["shaderSubgroupRotateClustered"],
         _ => &[],
-    }
+    };
+    [capability_table::enabling_features(capability), for_some_uses].concat()
 }
 
-pub(crate) fn subgroup_operations(capability: Capability) -> Subgroup {
-    match capability {
-        Capability::GroupNonUniform => Subgroup::BASIC,
-        Capability::GroupNonUniformVote => Subgroup::VOTE,
-        Capability::GroupNonUniformArithmetic => Subgroup::ARITHMETIC,
-        Capability::GroupNonUniformBallot => Subgroup::BALLOT,
-        Capability::GroupNonUniformShuffle => Subgroup::SHUFFLE,
-        Capability::GroupNonUniformShuffleRelative => Subgroup::SHUFFLE_RELATIVE,
-        Capability::GroupNonUniformClustered => Subgroup::CLUSTERED,
-        Capability::GroupNonUniformQuad => Subgroup::QUAD,
-        _ => Subgroup::empty(),
-    }
+pub(crate) fn subgroup_operations(capability: Capability) -> SubgroupFeatureFlags {
+    SubgroupFeatureFlags::from_bits_truncate(capability_table::subgroup_operations(capability))
 }
 
 /// Features that a module can rely on without declaring anything. They only permit, so they cost nothing.
@@ -122,7 +35,7 @@ pub(crate) const UNDECLARED: [&str; 5] = [
     "maintenance4",
 ];
 
-/// Undeclared too, and enabled only if the program had them.
+/// A module does not declare these either, and they are enabled only if the program had them.
 pub(crate) const INHERITED: [&str; 13] = [
     "shaderBufferFloat16Atomics",
     "shaderSharedFloat16Atomics",
@@ -139,7 +52,7 @@ pub(crate) const INHERITED: [&str; 13] = [
     "shaderStorageImageArrayDynamicIndexing",
 ];
 
-/// The same, for a shader with cooperative matrices.
+/// These are inherited in the same way, by a shader that has cooperative matrices.
 pub(crate) const INHERITED_FOR_MATRICES: [&str; 2] =
     ["cooperativeMatrixWorkgroupScope", "cooperativeMatrixFlexibleDimensions"];
 
@@ -173,8 +86,7 @@ mod tests {
     #[test]
     fn every_feature_named_here_can_be_queried_and_enabled() {
         let by_capability = (0..10_000).filter_map(Capability::from_u32).flat_map(features);
-        for name in by_capability.chain(&UNDECLARED).chain(&INHERITED).chain(&INHERITED_FOR_MATRICES).chain(&ROBUSTNESS)
-        {
+        for name in by_capability.chain(UNDECLARED).chain(INHERITED).chain(INHERITED_FOR_MATRICES).chain(ROBUSTNESS) {
             assert!(shaderprof_gpu::features::is_known(name), "{name}");
         }
     }

@@ -14,13 +14,6 @@ use vulkanalia::prelude::v1_1::*;
 use crate::activity::{self, Step};
 use crate::{Adapter, Result};
 
-/// Extensions that we may enable, each with one that it needs and that is not core.
-const DEPENDENCIES: [(&str, &str); 3] = [
-    ("VK_EXT_shader_atomic_float2", "VK_EXT_shader_atomic_float"),
-    ("VK_NV_cooperative_matrix2", "VK_KHR_cooperative_matrix"),
-    ("VK_KHR_shader_quad_control", "VK_KHR_shader_maximal_reconvergence"),
-];
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HostTimes {
     pub submit: Duration,
@@ -56,11 +49,8 @@ impl Context {
         let family = adapter.compute_family().filter(|_| adapter.can_replay());
         let family = family.ok_or_else(|| adapter.lacks("Vulkan 1.1 with a compute queue that has timestamps"))?;
         let chain = FeatureChain::enabling(features, adapter.minor);
-        let mut extensions = extensions.clone();
-        extensions.extend(chain.extensions.iter().map(|name| name.to_string_lossy().into_owned()));
-        for (extension, needed) in DEPENDENCIES {
-            extensions.extend(extensions.contains(extension).then(|| needed.to_owned()));
-        }
+        let needed = extensions.iter().flat_map(|name| gpu::features::dependencies(name)).chain(&chain.extensions);
+        let mut extensions: Names = extensions.iter().cloned().chain(needed.map(|&name| name.into())).collect();
 
         let mut global = vk::DeviceQueueGlobalPriorityCreateInfo::default();
         let mut queue = vk::DeviceQueueCreateInfo::builder().queue_family_index(family).queue_priorities(&[1.0]);
@@ -117,12 +107,12 @@ impl Context {
         &self.owner.1
     }
 
-    /// The device was opened with the probes' features.
-    pub(crate) fn shader_clock(&self, scope: Scope, patience: Duration) -> Result<Option<ShaderClock>> {
+    /// Calibrates a shader clock. The device must have been opened with the probes' features.
+    pub(crate) fn shader_clock(&self, scope: Scope, wrap_wait: Duration) -> Result<Option<ShaderClock>> {
         let _step = activity::step(Step::Preparing);
         let run = |record: &dyn Fn(Commands)| self.run(record).map(drop);
         // SAFETY: the scope is one that the adapter offers, and the queue computes and has timestamps.
-        unsafe { gpu::calibrate_shader_clock(self.device(), self.timestamps, (scope, patience), run) }
+        unsafe { gpu::calibrate_shader_clock(self.device(), self.timestamps, (scope, wrap_wait), run) }
     }
 
     /// Records, submits and waits. What it wrote is visible to later work and to the host.

@@ -5,6 +5,7 @@ mod adapter;
 mod blocks;
 mod buffers;
 mod capabilities;
+mod capability_table;
 mod context;
 mod descriptors;
 mod images;

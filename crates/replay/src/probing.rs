@@ -3,8 +3,8 @@
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use shaderprof_analysis::{Evidence, Measurement, ShaderClock, TimerSet};
-use shaderprof_base::{Nanoseconds, Ticks, statistics};
+use shaderprof_analysis::{Abilities, Evidence, MapPlan, Measurement, ShaderClock, TimerSet};
+use shaderprof_base::{Nanoseconds, Stage, Ticks, statistics};
 use shaderprof_gpu::{Buffer, Owned};
 use shaderprof_spirv::{ProbeClock, ProbeLayout, ProbeSums, Probes, Structure};
 use vulkanalia::vk;
@@ -13,13 +13,13 @@ use crate::resources::{DEVICE_LOCAL, allocate};
 use crate::transfer::Transfer;
 use crate::{Replayer, Result};
 
-/// Past this many, workgroups share slots.
+/// A slot is one set of sums. Each workgroup has its own up to this many, and past that they share.
 const MAX_SLOTS: u64 = 4096;
 /// Counting keeps slots apart only to spread its atomics.
 const COUNTING_SLOTS: u64 = 64;
 pub const MAX_MAP_CELLS: u64 = 1 << 24;
-/// A timer set is repeated the first number of times, then up to the second while there is time and its
-/// shares are not steady to within the third.
+/// A timer set is repeated `MIN_REPEATS` times, and then up to `MAX_REPEATS` while there is time and its shares are
+/// not steady to within `STEADY`.
 const MIN_REPEATS: usize = 5;
 const MAX_REPEATS: usize = 12;
 const STEADY: f64 = 0.003;
@@ -28,6 +28,7 @@ const TIME_BUDGET: Duration = Duration::from_secs(10);
 /// A dispatch's time varies, and no subgroup may outlast the clock in any run.
 const TIME_MARGIN: u64 = 2;
 
+/// What to measure inside a shader, besides its zones.
 #[derive(Clone, Copy, Default)]
 pub struct Questions {
     pub regions: bool,
@@ -44,7 +45,7 @@ pub struct Answers {
     pub slowdowns: Vec<f64>,
     /// The largest standard deviation of a share between repeats.
     pub spread: Option<f64>,
-    /// Runs of the dispatch that all this took.
+    /// How often the dispatch was run for all this.
     pub runs: u32,
     /// The dispatch runs for longer than probes can count. If a subgroup clearly does too, the clock is not used.
     pub outlasts_clock: bool,
@@ -67,8 +68,10 @@ struct Probed {
     slowdowns: Vec<f64>,
 }
 
+/// The runs that answer one set of questions, and what they have shown so far.
 struct Inquiry<'a> {
     replayer: &'a Replayer<'a>,
+    abilities: &'a Abilities,
     structure: &'a Structure,
     evidence: Evidence<'a>,
     /// One for each of the evidence's timer sets.
@@ -87,28 +90,31 @@ impl Replayer<'_> {
         gpu_ns: Nanoseconds,
         progress: &dyn Fn(u32),
     ) -> Result<Answers> {
-        let adapter = self.context().adapter();
-        let calibrate = |scope| self.context().shader_clock(scope, Duration::ZERO).transpose();
-        let clocks: Vec<ShaderClock> = adapter.clock_scopes().filter_map(calibrate).collect::<Result<_>>()?;
-        let clock = ShaderClock::choose(&clocks, gpu_ns * TIME_MARGIN, adapter.driver_traits());
+        let abilities = &self.context().adapter().abilities;
+        let calibrate = |&scope| self.context().shader_clock(scope, Duration::ZERO).transpose();
+        let clocks: Vec<ShaderClock> = abilities.clocks.iter().filter_map(calibrate).collect::<Result<_>>()?;
+        let clock = abilities.choose_clock(&clocks, Stage::Compute, gpu_ns * TIME_MARGIN);
         let evidence = Evidence::new(structure);
-        let mut inquiry = Inquiry { replayer: self, structure, evidence, probed: Vec::new(), runs: 0, progress };
+        let mut inquiry =
+            Inquiry { replayer: self, abilities, structure, evidence, probed: Vec::new(), runs: 0, progress };
         let (mut answers, has_zones) = (Answers::default(), !structure.zones.is_empty());
         if questions.regions || has_zones || clock.is_some_and(|(_, reading)| reading.read_in_loops) {
             inquiry.count(questions.regions || clock.is_none())?;
         }
-        if let Some(clock) = clock {
-            if questions.regions || has_zones {
-                inquiry.time(clock, questions)?;
-            }
-            answers.map = questions.map.then(|| inquiry.map(clock)).transpose()?;
+        if let Some(clock) = clock.filter(|_| questions.regions || has_zones) {
+            inquiry.time(clock, questions)?;
+        }
+        if questions.map
+            && let Ok(plan) = MapPlan::new(abilities, Stage::Compute, clock, false)
+        {
+            answers.map = Some(inquiry.map(plan)?);
         }
 
         answers.outlasts_clock =
             clock.is_some_and(|(clock, reading)| !reading.read_in_loops && clock.may_wrap_within(gpu_ns));
         // At every moment of a dispatch some subgroup is running, so their times cannot add up to much less.
         let in_map = answers.map.as_ref().map(|map| map.ticks.iter().copied().map(f64::from).map(Ticks).sum());
-        let measured = in_map.unwrap_or_else(|| inquiry.evidence.measurement(None, false, false).ticks);
+        let measured = in_map.unwrap_or_else(|| inquiry.evidence.whole_ticks());
         let has_overflowed = |(clock, _): (ShaderClock, ProbeClock)| {
             let is_too_little = clock.ns_per_tick.is_some_and(|period| measured * 2.0 * period < gpu_ns.fractional());
             answers.outlasts_clock && is_too_little
@@ -120,7 +126,7 @@ impl Replayer<'_> {
         }
         let clock = clock.map(|(clock, _)| clock).filter(|_| !has_overflowed);
         answers.measurement = inquiry.evidence.measurement(clock, true, questions.regions);
-        answers.measurement.per_lane = !adapter.has_subgroup_probes();
+        answers.measurement.per_lane = abilities.measures_lanes(Stage::Compute);
         answers.spread = inquiry.evidence.timer_sets.iter().filter_map(TimerSet::spread).max_by(f64::total_cmp);
         answers.slowdowns = inquiry.slowdowns();
         answers.runs = inquiry.runs;
@@ -132,17 +138,16 @@ impl Inquiry<'_> {
     fn probes(&self, max_slots: u64) -> Probes {
         let groups = self.replayer.dispatch().grid.groups;
         let workgroups = groups.iter().fold(1u64, |product, &count| product.saturating_mul(count.into()));
-        let per_lane = !self.replayer.context().adapter().has_subgroup_probes();
         Probes {
             slots: workgroups.min(max_slots).max(1) as u32,
             subgroups: self.evidence.subgroups(),
-            per_lane,
+            per_lane: self.abilities.measures_lanes(Stage::Compute),
             ..Probes::default()
         }
     }
 
     fn timer_set(&self, probes: Probes, clock: ShaderClock) -> TimerSet {
-        TimerSet::new(self.structure, probes, clock, self.replayer.context().adapter().driver_traits())
+        TimerSet::new(self.structure, probes, clock, self.abilities.driver)
     }
 
     fn build(&self, probes: &Probes) -> Result<Probed> {
@@ -223,12 +228,12 @@ impl Inquiry<'_> {
         self.probed.iter().filter_map(|probed| statistics::lower_median(probed.slowdowns.iter().copied())).collect()
     }
 
-    fn map(&mut self, (clock, reading): (ShaderClock, ProbeClock)) -> Result<WorkgroupMap> {
+    fn map(&mut self, plan: MapPlan) -> Result<WorkgroupMap> {
         let ([width, height, depth], [left, top, _]) =
             (self.replayer.dispatch().grid.groups, self.replayer.dispatch().grid.base);
         let cells = u64::from(width) * u64::from(height);
-        let probes = Probes { clock: Some(reading), ..self.probes(cells.min(MAX_MAP_CELLS)) };
-        let (probed, mut set) = (self.build(&probes)?, self.timer_set(probes, clock));
+        let probes = plan.apply_to(self.probes(cells.min(MAX_MAP_CELLS)));
+        let (probed, mut set) = (self.build(&probes)?, self.timer_set(probes, plan.clock));
         for _ in 0..MIN_REPEATS {
             set.add_run(&probed.run(self.replayer)?.0);
             self.count_run();
@@ -239,13 +244,13 @@ impl Inquiry<'_> {
             |cell: u64| slots.get(((first + cell) % cells) as usize).map_or(0.0, |&ticks| ticks.0.max(1.0) as f32);
         Ok(WorkgroupMap {
             ticks: (0..cells).map(|cell| if depth > 0 { ticks(cell) } else { 0.0 }).collect(),
-            shortest_ticks: clock.shortest_measurable(set.spans() / cells as f64),
+            shortest_ticks: plan.clock.shortest_measurable(set.spans() / cells as f64),
         })
     }
 }
 
 impl Probed {
-    /// The sums, and the time on the GPU.
+    /// Runs the dispatch once, and returns the sums and the time on the GPU.
     fn run(&self, replayer: &Replayer) -> Result<(Vec<ProbeSums>, Nanoseconds)> {
         let gpu_ns = replayer.run_once(*self.pipeline, |commands| commands.clear(self.sums.handle()))?;
         let (mut bytes, all) = (Vec::new(), [(0, self.layout.sums_bytes())]);

@@ -191,7 +191,7 @@ impl<'a> Replayer<'a> {
                 commands.timestamp(*self.queries, 2 * run);
                 let ([x, y, z], [base_x, base_y, base_z]) = (grid.groups, grid.base);
                 // SAFETY: the requirements have checked the counts, and everything is bound.
-                unsafe { commands.device.cmd_dispatch_base(commands.handle, base_x, base_y, base_z, x, y, z) };
+                unsafe { commands.device().cmd_dispatch_base(commands.handle(), base_x, base_y, base_z, x, y, z) };
                 commands.timestamp(*self.queries, 2 * run + 1);
                 commands.barrier(Access::ALL, Access::ALL);
             }
@@ -207,7 +207,7 @@ impl<'a> Replayer<'a> {
 
     fn bind(&self, commands: Commands, pipeline: vk::Pipeline) {
         const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
-        let (Commands { device, handle }, layout) = (commands, *self.descriptors.layout);
+        let (device, handle, layout) = (commands.device(), commands.handle(), *self.descriptors.layout);
         // SAFETY: the pipeline, the sets and the constants were all made for this layout.
         unsafe {
             device.cmd_bind_pipeline(handle, COMPUTE, pipeline);

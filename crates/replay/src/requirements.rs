@@ -17,7 +17,7 @@ pub(crate) struct Requirements {
     pub subgroup_size: Option<u32>,
     /// It has more descriptors than ordinary sets may hold, so they go in sets that can be updated after binding.
     pub after_bind: bool,
-    /// Where the replay differs from the program.
+    /// These tell the user where the replay differs from the program.
     pub notes: Vec<String>,
 }
 
@@ -66,6 +66,7 @@ fn ran_here(adapter: &Adapter, captured: &Dispatch) -> Vec<Capability> {
 }
 
 impl Gatherer<'_> {
+    /// Enables a feature if the device has it, and returns whether it has.
     fn want(&mut self, feature: &str) -> bool {
         let offered = self.adapter.features.contains(feature);
         self.found.features.extend(offered.then(|| feature.to_owned()));
@@ -112,7 +113,7 @@ impl Gatherer<'_> {
                     .found
                     .notes
                     .push(format!("The program's shader needs {feature}, and ran although this device lacks it.")),
-                _ => self.need_any(features),
+                _ => self.need_any(&features),
             }
             if !self.adapter.subgroups.supported_operations.contains(capabilities::subgroup_operations(capability)) {
                 self.missing.push(format!("the subgroup operations of {capability:?}"));
@@ -129,7 +130,9 @@ impl Gatherer<'_> {
             }
         }
         for extension in module.extensions() {
-            capabilities::extension_feature(&extension).into_iter().for_each(|feature| self.need(feature));
+            if let Some(feature) = capabilities::extension_feature(&extension) {
+                self.need(feature);
+            }
             let name = capabilities::vulkan_extension(&extension);
             let is_vendors = !["VK_KHR_", "VK_EXT_"].iter().any(|prefix| name.starts_with(prefix));
             if !self.want_extension(&name) && is_vendors && self.dispatch.origin.extensions.contains(&name) {
@@ -144,7 +147,9 @@ impl Gatherer<'_> {
             .into_iter()
             .chain(capabilities::INHERITED_FOR_MATRICES.into_iter().filter(|_| has_matrices))
         {
-            let _ = self.program_had(feature) && self.want(feature);
+            if self.program_had(feature) {
+                self.want(feature);
+            }
         }
     }
 

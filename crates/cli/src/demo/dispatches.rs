@@ -37,8 +37,8 @@ pub(super) fn time(context: &Context, with_timestamps: bool) -> Result<u128> {
             stamp(2 * dispatch);
             // SAFETY: the pipeline needs nothing bound.
             unsafe {
-                device.cmd_bind_pipeline(commands.handle, vk::PipelineBindPoint::COMPUTE, *pipeline);
-                device.cmd_dispatch(commands.handle, 1, 1, 1);
+                device.cmd_bind_pipeline(commands.handle(), vk::PipelineBindPoint::COMPUTE, *pipeline);
+                device.cmd_dispatch(commands.handle(), 1, 1, 1);
             }
             stamp(2 * dispatch + 1);
         }

@@ -82,7 +82,7 @@ impl Scene {
 
     fn draw(&self, commands: Commands, side: u32, frame: u32) {
         const POINT: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
-        let Commands { device, handle } = commands;
+        let (device, handle) = (commands.device(), commands.handle());
         // SAFETY: everything was made for this layout, and no side exceeds the buffers'.
         unsafe {
             device.cmd_bind_descriptor_sets(handle, POINT, *self.layout, 0, &self.sets, &[]);

@@ -112,7 +112,8 @@ impl Target {
         }
     }
 
-    fn draw(&self, Commands { device, handle }: Commands, pipeline: vk::Pipeline) {
+    fn draw(&self, commands: Commands, pipeline: vk::Pipeline) {
+        let (device, handle) = (commands.device(), commands.handle());
         let begin =
             vk::RenderPassBeginInfo::builder().render_pass(*self.pass).framebuffer(*self.framebuffer).render_area(AREA);
         // SAFETY: the pipeline was made for this pass, and needs nothing bound.

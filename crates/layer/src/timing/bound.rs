@@ -89,12 +89,19 @@ impl BoundPrograms {
         }
         for (point, own) in std::mem::take(&mut self.own_pipelines) {
             // SAFETY: the program has bound it there itself.
-            unsafe { commands.device.cmd_bind_pipeline(commands.handle, point, self.bind_pipeline(device, point, own)) }
+            unsafe {
+                commands.device().cmd_bind_pipeline(commands.handle(), point, self.bind_pipeline(device, point, own))
+            }
         }
         for (stage, own) in std::mem::take(&mut self.own_shaders) {
             // SAFETY: the program has bound it there itself.
             unsafe {
-                (device.next().cmd_bind_shaders_ext)(commands.handle, 1, &stage, &self.bind_shader(device, stage, own))
+                (device.next().cmd_bind_shaders_ext)(
+                    commands.handle(),
+                    1,
+                    &stage,
+                    &self.bind_shader(device, stage, own),
+                )
             }
         }
     }

@@ -12,6 +12,7 @@ mod pipelines;
 mod programs;
 mod rays;
 mod results;
+mod seccomp;
 mod selection;
 mod slow_subgroups;
 mod support;
