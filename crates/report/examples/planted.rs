@@ -38,11 +38,8 @@ fn write_trace(path: &Path, dispatches: u64) -> Result<(), Box<dyn Error>> {
         .for_each(|index| add_program(&mut writer, FIRST_PROGRAM + index, Stage::Compute, &format!("kernel {index}")));
     writer.set_name(ObjectId(RENDER_PASS), &format!("pass {MARKUP}"));
 
-    let mut state = 1u64;
-    let mut noise = |below: u64| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) % below
-    };
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut noise = |below: u64| random.u64(..below);
     let work = |kind, object, size, start, end| Work {
         kind,
         object: ObjectId(object),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use half::f16;
 use spirv::Op;
 
 use crate::{Id, Module};
@@ -43,7 +44,7 @@ impl Scalar {
 
     pub fn number(self, bits: u64) -> f64 {
         match self {
-            Self::Float(16) => half(bits as u16),
+            Self::Float(16) => f16::from_bits(bits as u16).to_f64(),
             Self::Float(32) => f32::from_bits(bits as u32).into(),
             Self::Float(_) => f64::from_bits(bits),
             Self::Unorm(width) => Self::Uint(width).number(bits) / (2f64.powi(width.into()) - 1.0),
@@ -69,7 +70,7 @@ impl Scalar {
             Self::Bool => {
                 return ["false", "true", "0", "1"].iter().position(|&word| word == text).map(|at| at as u64 % 2);
             }
-            Self::Float(16) => nearest_half(real()?)?.into(),
+            Self::Float(16) => f16::from_f64(real().filter(|value| value.abs() <= f16::MAX.to_f64())?).to_bits().into(),
             Self::Float(32) => text.parse::<f32>().ok()?.to_bits().into(),
             Self::Float(_) => real()?.to_bits(),
             _ => {
@@ -80,24 +81,6 @@ impl Scalar {
         };
         self.number(bits).is_finite().then_some(bits)
     }
-}
-
-fn half(bits: u16) -> f64 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 0x1f), f64::from(bits & 0x3ff));
-    let size = match exponent {
-        0 => fraction * 2f64.powi(-24),
-        31 if fraction == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => (1024.0 + fraction) * 2f64.powi(exponent - 25),
-    };
-    if bits >> 15 == 1 { -size } else { size }
-}
-
-fn nearest_half(value: f64) -> Option<u16> {
-    const LARGEST: u16 = 0x7bff;
-    let error = |bits: &u16| (half(*bits) - value.abs()).abs();
-    let size = (0..=LARGEST).min_by(|a, b| error(a).total_cmp(&error(b))).filter(|_| value.abs() <= half(LARGEST))?;
-    Some(size | u16::from(value.is_sign_negative()) << 15)
 }
 
 impl fmt::Display for Scalar {
@@ -148,6 +131,8 @@ mod tests {
             (Bool, "0", Some(0)),
             (Bool, "2", None),
             (Float(16), "-1.5", Some(0xbe00)),
+            (Float(16), "6e-8", Some(1)),
+            (Float(16), "65504", Some(0x7bff)),
             (Float(16), "70000", None),
             (Float(32), "2", Some(0x4000_0000)),
             (Float(32), "1e39", None),

@@ -113,16 +113,13 @@ fn program(in_place: bool, size: u64) {
     let gpu = Gpu::new(&Setup::vulkan(1, 0));
     let usage = vk::BufferUsageFlags::STORAGE_BUFFER;
     let mut buffers = vec![gpu.buffer(INVOCATIONS * 4, usage).handle];
-    let mut state = 1_u64;
+    let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..BUFFERS {
         let buffer = gpu.buffer(size / BUFFERS, usage);
         // In pieces, or the program's own peak would hide a part of the capture's.
         let mut piece = [0; 1024];
         for offset in (0..buffer.size as usize).step_by(size_of_val(&piece)) {
-            piece.fill_with(|| {
-                state = (state ^ state >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1);
-                state
-            });
+            piece.fill_with(|| random.u64(..));
             buffer.write(offset, &piece);
         }
         buffers.push(buffer.handle);

@@ -109,8 +109,8 @@ struct Patterns<'a>(&'a Dispatch);
 impl Contents for Patterns<'_> {
     fn open(&self, part: Part, side: Side) -> io::Result<Option<Stream<'_>>> {
         let seed = format!("{part}{side:?}").bytes().map(u64::from).sum::<u64>();
-        let bytes: Vec<u8> =
-            (0..self.0.size_of(part)).map(|at| ((at + seed).wrapping_mul(0x9e37_79b9) >> 13) as u8).collect();
+        let mut bytes = vec![0; self.0.size_of(part) as usize];
+        fastrand::Rng::with_seed(seed).fill(&mut bytes);
         Ok(Some(Box::new(io::Cursor::new(bytes))))
     }
 }

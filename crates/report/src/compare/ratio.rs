@@ -175,11 +175,8 @@ mod tests {
     /// Every run jitters by 6%, and one in three is held up for as long as three runs.
     #[test]
     fn stopping_early_keeps_the_interval_honest_under_heavy_noise() {
-        let mut state = 1u64;
-        let mut random = || {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-            (state >> 40) as f64 / f64::from(1 << 24)
-        };
+        let mut generator = fastrand::Rng::with_seed(1);
+        let mut random = || generator.f64();
         for (truth, expected) in [(1.0, Verdict::Same), (0.95, Verdict::Faster)] {
             let (mut covered, mut right) = (0, 0);
             for _ in 0..200 {

@@ -10,12 +10,8 @@ use super::*;
 
 /// About 1000 ticks in each cell, give or take 10%.
 fn noisy(width: u32, height: u32) -> Heatmap {
-    let mut state = 1_u64;
-    let mut random = move || {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 40) as f32 / (1 << 24) as f32
-    };
-    let ticks = (0..width * height).map(|_| 900.0 + 200.0 * random()).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let ticks = (0..width * height).map(|_| 900.0 + 200.0 * random.f32()).collect();
     let (shader, hash) = ("blur.comp".into(), "0123456789abcdef".into());
     Heatmap {
         shader,

@@ -52,11 +52,6 @@ fn data(html: &str, name: &str) -> Value {
     serde_json::from_str(rest.split_once("</script").unwrap().0).unwrap()
 }
 
-fn noise(index: u64) -> u64 {
-    let mixed = index.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 40
-}
-
 #[test]
 fn slices_keep_their_starts_and_subjects_across_batches_and_processes() {
     let folder = TempDir::new().unwrap();
@@ -119,11 +114,12 @@ fn a_name_cannot_end_the_data_and_labels_list_their_shaders() {
 #[test]
 fn merging_bounds_the_bars_and_keeps_totals_and_order() {
     let (mut bars, mut totals, mut now) = (Bars::new(1000), BTreeMap::<usize, (u64, u64)>::new(), 0);
+    let mut random = fastrand::Rng::with_seed(1);
     for index in 0..50_000 {
-        let duration = if index == 777 { 1 << 32 } else { noise(index) % 5000 };
-        let bar = Bar { start: now, duration, count: 1, subject: noise(!index) as usize % 7 };
+        let duration = if index == 777 { 1 << 32 } else { random.u64(..5000) };
+        let bar = Bar { start: now, duration, count: 1, subject: random.usize(..7) };
         let total = totals.entry(bar.subject).or_default();
-        (*total, now) = ((total.0 + 1, total.1 + duration), now + duration + noise(index + 1) % 900);
+        (*total, now) = ((total.0 + 1, total.1 + duration), now + duration + random.u64(..900));
         bars.add((), bar);
     }
     bars.finish();
@@ -144,9 +140,11 @@ fn the_timeline_is_merged_only_to_fit_the_page() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("t.pftrace");
     let (mut writer, mut now) = (writer(&path, "twin"), 0);
+    let mut random = fastrand::Rng::with_seed(1);
     for index in 0..20_000 {
-        writer.work(QUEUE, &dispatch(10 + index % 2, now, now + noise(index)));
-        now += noise(index) + noise(!index);
+        let duration = random.u64(..1 << 24);
+        writer.work(QUEUE, &dispatch(10 + index % 2, now, now + duration));
+        now += duration + random.u64(..1 << 24);
     }
     writer.flush(true).unwrap();
 
@@ -160,7 +158,8 @@ fn the_timeline_is_merged_only_to_fit_the_page() {
 
 #[test]
 fn a_large_noisy_heatmap_is_small() {
-    let ticks = (0..1920 * 1080).map(|cell| (1 + noise(cell) % 5000) as f32).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let ticks = (0..1920 * 1080).map(|_| f32::from(random.u16(1..=5000))).collect();
     let (shader, hash, cell) = (String::new(), String::new(), Cell::Pixel);
     let heatmap = Heatmap {
         shader,

@@ -30,8 +30,8 @@ pub const STEP: u64 = 256;
 pub fn noise(count: usize) -> Vec<u32> {
     static DRAWN: AtomicU32 = AtomicU32::new(1);
     let first = DRAWN.fetch_add(count as u32, Ordering::Relaxed);
-    let scramble = |x: u32| (0..3).fold(x, |x, _| (x ^ x >> 16).wrapping_mul(0x045d_9f3b));
-    (first..).take(count).map(scramble).collect()
+    let mut random = fastrand::Rng::with_seed(first.into());
+    (0..count).map(|_| random.u32(..)).collect()
 }
 
 pub fn bytes_of(words: &[u32]) -> Vec<u8> {
