@@ -7,6 +7,7 @@ use shaderprof_capture::{Contents, Dispatch, Side, vksp};
 use shaderprof_report::{DispatchList, Summary};
 use tempfile::NamedTempFile;
 
+/// A temporary file with these bytes, for the readers that take a path.
 pub fn file(bytes: &[u8]) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
@@ -25,6 +26,7 @@ pub fn use_dispatch(dispatch: &Dispatch, contents: &dyn Contents) {
     let _ = vksp::export(dispatch);
 }
 
+/// Reads a trace as `report` and `extract` would.
 pub fn use_trace(path: &Path) {
     if let Ok(summary) = Summary::of_trace(path) {
         let _ = summary.full().to_string();

@@ -1,4 +1,4 @@
-//! A module and its `.buffers` file, joined: the second starts at its magic number.
+//! Fuzzes the reader of `.buffers` files. The input is a module and then its `.buffers` file, from its magic number on.
 #![no_main]
 
 use shaderprof_capture::vksp::{self, BuffersFile};

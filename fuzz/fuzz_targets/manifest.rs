@@ -1,4 +1,4 @@
-//! A capture's manifest alone, which the archive's checksums would shield from most changes.
+//! Fuzzes a capture's manifest alone, because the archive's checksums would reject most changes to it.
 #![no_main]
 
 use shaderprof_capture::{Dispatch, NoContents};

@@ -1,4 +1,4 @@
-//! A binary module: reflection, every pass, and the import of its description.
+//! Fuzzes everything that reads a binary module: reflection, rewriting, and the import of its description.
 #![no_main]
 
 use shaderprof_capture::{NoContents, vksp};

@@ -1,4 +1,4 @@
-//! One batch's records before compression, whose checksum would shield them from most changes.
+//! Fuzzes one batch's records before compression, because zlib's checksum would reject most changes after it.
 #![no_main]
 
 use std::io::Write;

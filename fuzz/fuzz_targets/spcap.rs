@@ -1,4 +1,4 @@
-//! A whole capture.
+//! Fuzzes the reader of whole captures.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -1,28 +1,18 @@
-//! A shader clock's width, rate, step and cost. Vulkan states none of them.
-
-use std::time::{Duration, Instant};
+//! What is known of a shader clock, and how probes are to read it.
 
 use serde::{Deserialize, Serialize};
-use shaderprof_base::{DriverTraits, Nanoseconds, TickPeriod, Ticks, statistics};
-use shaderprof_spirv::{ClockSample, ClockScope, ProbeClock};
+use shaderprof_base::{DriverTraits, Nanoseconds, TickPeriod, Ticks};
+use shaderprof_spirv::{ClockScope, ProbeClock};
 
-/// A run of the calibrating shader should take this long, which is far more than starting it does.
-const RUN_NS: Nanoseconds = Nanoseconds(6_000_000);
-const FIRST_ROUNDS: u32 = 2000;
-/// It runs until some runs have escaped pre-emption, which shows in their rates being this close.
-const MIN_RUNS: usize = 4;
-const MAX_RUNS: usize = 40;
-const AGREEMENT: f64 = 1.02;
-/// Starting the shader takes less than this part of a run, unless the machine was busy.
-const MAX_START: f64 = 0.03;
-/// What a tick is taken to last when that is not known.
+/// A clock whose rate is not known is taken to be this fast, so that it is never expected to wrap too late.
 const FASTEST_TICK: TickPeriod = TickPeriod(0.25);
-/// A span shorter than this many readings, or steps, is mostly the clock's own doing.
+/// A span is too short to time if it is shorter than this many readings of the clock, or than this many of its steps.
 const SHORT_IN_READINGS: f64 = 10.0;
 const SHORT_IN_STEPS: f64 = 2.0;
-/// What a reading costs varies by about as much as it costs, so a time under this many readings says nothing.
+/// The cost of a reading varies by about as much as it costs, so a time under this many readings is only noise.
 const MEASURABLE_IN_READINGS: f64 = 2.0;
 
+/// Which of `VK_KHR_shader_clock`'s two clocks this is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
@@ -30,16 +20,20 @@ pub enum Scope {
     Device,
 }
 
+/// The measured properties of a shader clock. Vulkan states none of them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ShaderClock {
     pub scope: Scope,
-    /// Its width if it `wraps`, and otherwise the least that its width can be.
+    /// The clock's width if it `wraps`, and otherwise the least that its width can be.
     pub bits: u32,
-    /// It was seen to wrap.
+    /// Whether the clock was seen to wrap.
     pub wraps: bool,
-    /// Against the device's timestamps. A clock that counts cycles changes its rate with the GPU's.
+    /// The clock's rate, measured against the device's timestamps. A clock that counts cycles changes its rate with the
+    /// GPU's.
     pub ns_per_tick: Option<TickPeriod>,
+    /// The least amount by which the clock advances.
     pub step_ticks: Ticks<u32>,
+    /// What one reading of the clock costs.
     pub read_ticks: Ticks<f64>,
 }
 
@@ -50,70 +44,19 @@ impl From<Scope> for ClockScope {
 }
 
 impl ShaderClock {
-    /// For a clock that could not be measured.
+    /// Stands in for a clock that could not be measured.
     pub fn uncalibrated(scope: Scope) -> Self {
         Self { scope, bits: 0, wraps: false, ns_per_tick: None, step_ticks: Ticks(1), read_ticks: Ticks(0.0) }
     }
 
-    /// `run` runs the calibrating shader for a number of rounds, and also gives its time on the GPU.
-    /// A clock of up to 32 bits is watched for as long as `wrap_wait` to see it wrap. `None` if it stands still.
-    pub fn calibrate<E>(
-        scope: Scope,
-        wrap_wait: Duration,
-        mut run: impl FnMut(u32) -> Result<(ClockSample, Nanoseconds), E>,
-    ) -> Result<Option<Self>, E> {
-        // The first run may compile.
-        let start_ns = fastest(&mut run, 1)?;
-        let rounds = u64::from(FIRST_ROUNDS) * RUN_NS.0 / fastest(&mut run, FIRST_ROUNDS)?.0.max(1);
-        let rounds = rounds.clamp(FIRST_ROUNDS.into(), ClockSample::MAX_ROUNDS.into()) as u32;
-        let mut runs = Vec::new();
-        while runs.len() < MIN_RUNS || (runs.len() < MAX_RUNS && rate(&runs, start_ns).is_none()) {
-            runs.push(run(rounds)?);
-        }
-        let Some(mut clock) = Self::of_runs(scope, &runs, start_ns) else { return Ok(None) };
-
-        let (deadline, mut last) = (Instant::now() + wrap_wait, runs[runs.len() - 1].0.last);
-        while let (false, ..=32, Some(ns_per_tick)) = (clock.wraps, clock.bits, clock.ns_per_tick) {
-            let to_next_bit = Ticks((1u64 << clock.bits).saturating_sub(last.into()) as f64) * ns_per_tick;
-            let wait = Duration::from((to_next_bit * 1.01).whole());
-            if Instant::now() + wait > deadline {
-                break;
-            }
-            std::thread::sleep(wait);
-            let (sample, _) = run(1)?;
-            clock.bits = clock.bits.max(width(&sample));
-            clock.wraps = sample.high_bits == 0 && sample.last < last;
-            last = sample.last;
-        }
-        Ok(Some(clock))
-    }
-
-    fn of_runs(scope: Scope, runs: &[(ClockSample, Nanoseconds)], start_ns: Nanoseconds) -> Option<Self> {
-        let moving = || runs.iter().filter(|(sample, _)| sample.ticks > 0);
-        let bits = runs.iter().map(|(sample, _)| width(sample)).max()?;
-        let low_bits = runs.iter().fold(0, |bits, (sample, _)| bits | sample.low_bits);
-        let stands_still = runs.iter().any(|(sample, _)| sample.standstills > 0);
-        let least_step = moving().map(|(sample, _)| sample.least_step).min()?;
-        Some(Self {
-            scope,
-            bits,
-            wraps: bits <= 32 && runs.iter().any(|(sample, _)| sample.wraps > 0),
-            ns_per_tick: rate(runs, start_ns),
-            step_ticks: Ticks(if stands_still { least_step } else { 1 << low_bits.trailing_zeros().min(31) }),
-            read_ticks: moving()
-                .map(|(sample, _)| f64::from(sample.ticks) / sample.readings as f64)
-                .min_by(f64::total_cmp)
-                .map(Ticks)?,
-        })
-    }
-
-    /// Whether a subgroup that runs for this long might not be timed right. Probes use 32 bits at most.
+    /// Whether the clock could wrap too often to time a subgroup that runs for this long. Probes use 32 bits at most.
     pub fn may_wrap_within(&self, nanoseconds: Nanoseconds) -> bool {
         let bits = if self.wraps { self.bits } else { 32 };
         nanoseconds.fractional() > Ticks((f64::from(bits) - 1.0).exp2()) * self.ns_per_tick.unwrap_or(FASTEST_TICK)
     }
 
-    /// The best of a device's clocks for subgroups that take at most `longest_ns`, and how probes are to read it.
+    /// Chooses the best of a device's clocks for subgroups that take at most `longest_ns`, and says how probes are to
+    /// read it.
     pub fn choose(clocks: &[Self], longest_ns: Nanoseconds, driver: DriverTraits) -> Option<(Self, ProbeClock)> {
         let is_narrow = |clock: &Self| clock.wraps && clock.bits < 32 && clock.may_wrap_within(longest_ns);
         let clock = *clocks.iter().min_by_key(|clock| (is_narrow(clock), clock.scope != Scope::Subgroup))?;
@@ -122,6 +65,7 @@ impl ShaderClock {
             mask: (clock.wraps || clock.bits >= 32).then(|| u32::MAX >> 32u32.saturating_sub(clock.bits.max(1))),
             read_ticks: clock.read_ticks.0.round() as u32,
             read_in_loops: is_narrow(&clock),
+            // A software driver runs a workgroup's subgroups in turn, so one's wait at a barrier is the others' work.
             stops_at_barriers: driver.is_software,
         };
         Some((clock, probe))
@@ -139,27 +83,6 @@ impl ShaderClock {
     pub fn is_too_short(&self, mean_ticks: Ticks<f64>) -> bool {
         mean_ticks.0 < (SHORT_IN_READINGS * self.read_ticks.0).max(SHORT_IN_STEPS * f64::from(self.step_ticks.0))
     }
-}
-
-fn fastest<E>(
-    run: &mut impl FnMut(u32) -> Result<(ClockSample, Nanoseconds), E>,
-    rounds: u32,
-) -> Result<Nanoseconds, E> {
-    (0..MIN_RUNS).try_fold(Nanoseconds(u64::MAX), |fastest, _| Ok(fastest.min(run(rounds)?.1)))
-}
-
-/// Nanoseconds a tick, if the three lowest figures agree. Pre-emption adds to both times or only to
-/// the GPU's, and a narrow clock loses some of it, so it never lowers the figure.
-fn rate(runs: &[(ClockSample, Nanoseconds)], start_ns: Nanoseconds) -> Option<TickPeriod> {
-    let of_run = |&(sample, ns): &(ClockSample, Nanoseconds)| {
-        (ns.0 as f64 - (start_ns.0 as f64).min(MAX_START * ns.0 as f64)) / f64::from(sample.ticks)
-    };
-    let rates = statistics::sorted(runs.iter().map(of_run).filter(|rate| rate.is_normal()));
-    (*rates.get(2)? <= rates[0] * AGREEMENT).then(|| TickPeriod(rates[1]))
-}
-
-fn width(sample: &ClockSample) -> u32 {
-    u64::BITS - (u64::from(sample.high_bits) << 32 | u64::from(sample.low_bits)).leading_zeros()
 }
 
 #[cfg(test)]

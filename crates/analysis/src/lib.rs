@@ -1,10 +1,18 @@
 //! Plans probes, and turns their sums into the costs of a shader's zones, regions and blocks.
 //!
-//! The replayer and the layer both come here. Nothing here calls Vulkan.
+//! Both the replayer and the layer use this crate. Nothing in it calls Vulkan.
+//!
+//! - A *zone* is a stretch of code that the shader's author marked.
+//! - A *region* is a function call, a loop or a branch. The regions are the *nodes* of a tree.
+//! - A *block instance* is a block of code as it is reached through one chain of calls.
+//! - A *weight* is a rough guess at what an instruction costs, and *work* is weight times the subgroups that ran it.
+//! - A *slot* is one copy of the probes' sums. Each workgroup adds to one slot.
 #![forbid(unsafe_code)]
 
 mod abilities;
+mod calibration;
 mod clock;
+mod division;
 mod evidence;
 mod heatmap;
 mod measurement;

@@ -1,43 +1,45 @@
 //! What was measured inside one shader. Traces hold this as JSON: add fields, and change none.
 //!
-//! Costs are in ticks, once for each subgroup, with the probes' own cost taken out. Without a clock
-//! they are in instruction weights, and only their ratios mean anything.
+//! Costs are in ticks, counted once for each subgroup, with the probes' own cost taken out. Without a clock they are in
+//! instruction weights, and only their ratios mean anything.
 
 use serde::{Deserialize, Serialize};
 use shaderprof_base::Ticks;
-use shaderprof_spirv::Count;
-use shaderprof_spirv::Structure;
+use shaderprof_spirv::{Count, Structure};
 
 use crate::ShaderClock;
 
+/// The cost of a whole shader, and of the parts of it that were asked for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     pub clock: Option<ShaderClock>,
-    /// Each lane was timed as if it were a subgroup.
+    /// Whether each lane was timed as if it were a subgroup.
     pub per_lane: bool,
     pub ticks: Ticks<f64>,
     /// What was taken out of `ticks` as the cost of reading the clock.
     pub probe_ticks: Ticks<f64>,
     pub entries: Entries,
     pub zones: Vec<ZoneCost>,
-    /// The entry point first, and each after its parent. Empty unless they were asked for.
+    /// The entry point comes first, and each region after its parent. The list is empty unless regions were asked for.
     pub regions: Vec<RegionCost>,
     pub blocks: Vec<BlockCost>,
 }
 
+/// How often some code was entered, counted by lanes and by subgroups.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entries {
     pub lanes: u64,
     pub subgroups: u64,
 }
 
+/// The cost of a stretch of code that the shader's author marked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ZoneCost {
     pub name: String,
     pub parent: Option<usize>,
-    /// `None` if it could be neither measured nor estimated.
+    /// The zone's time, or `None` if it could be neither measured nor estimated.
     pub ticks: Option<Ticks<f64>>,
-    /// Without the zones inside it.
+    /// The zone's time without that of the zones inside it.
     pub own_ticks: Option<Ticks<f64>>,
     pub entries: Entries,
 }
@@ -50,32 +52,34 @@ pub enum RegionKind {
     Branch,
 }
 
+/// The cost of a function call, a loop or a branch, including the regions inside it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RegionCost {
     pub kind: RegionKind,
     pub name: String,
     pub parent: Option<usize>,
-    /// In the module's code. It orders siblings.
+    /// Where the region starts in the module's code, which orders it among its siblings.
     pub position: usize,
-    /// A file and a line in it.
+    /// The region's source file and line, if the module has them.
     pub source: Option<(String, u32)>,
-    /// The compiler made it, and the author would not know it.
+    /// Whether the compiler made the region, so that the author would not recognise it.
     pub artificial: bool,
     pub ticks: Ticks<f64>,
-    /// The clock measured it. Otherwise its ticks are its part of its parent's, by counts and weights.
+    /// Whether the clock measured the region. If not, its ticks are a part of its parent's, by counts and weights.
     pub timed: bool,
     pub entries: Entries,
+    /// For a loop, how often its body ran.
     pub iterations: Option<Entries>,
 }
 
-/// A block in all its contexts.
+/// The cost of one block of code, summed over all the calls that reach it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BlockCost {
-    /// The id of its label.
+    /// The id of the block's `OpLabel`.
     pub label: u32,
     pub ticks: Ticks<f64>,
     pub entries: Entries,
-    /// The innermost regions that it ran in.
+    /// The innermost regions that the block ran in.
     pub regions: Vec<usize>,
 }
 
@@ -118,7 +122,9 @@ impl Measurement {
         for (region, other) in self.regions.iter_mut().zip(&other.regions) {
             region.ticks += other.ticks;
             region.entries += other.entries;
-            region.iterations.iter_mut().for_each(|iterations| *iterations += other.iterations.unwrap_or_default());
+            if let Some(iterations) = &mut region.iterations {
+                *iterations += other.iterations.unwrap_or_default();
+            }
         }
         for (block, other) in self.blocks.iter_mut().zip(&other.blocks) {
             block.ticks += other.ticks;

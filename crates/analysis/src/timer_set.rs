@@ -1,7 +1,10 @@
-//! Repeated runs of one set of timers, reduced to shares.
+//! Reduces repeated runs of one set of timers to one time for each timer.
 //!
-//! Pre-emption only ever adds time, so each part of each slot counts with its fastest runs. Slots
-//! are never compared with each other: a slow workgroup is a finding.
+//! Each slot's time is cut into *parts* that do not overlap, such as a region without the regions inside it.
+//! Pre-emption only ever adds time, so each part counts with its fastest runs. Slots are never compared with each
+//! other, because a slow workgroup is something to report and not noise.
+
+use std::sync::OnceLock;
 
 use shaderprof_base::{DriverTraits, Ticks, statistics};
 use shaderprof_spirv::{ProbeSums, Probes, Structure, TimerSums};
@@ -9,13 +12,13 @@ use shaderprof_spirv::{ProbeSums, Probes, Structure, TimerSums};
 use crate::ShaderClock;
 
 /// Runs within this fraction of the fastest are averaged, so that mere jitter does not bias the result.
-/// On a GPU, contention for memory is part of the cost, and varies more.
 const SOFTWARE_JITTER: f64 = 0.1;
+/// A GPU is allowed more jitter, because contention for memory varies and is part of the cost there.
 const HARDWARE_JITTER: f64 = 1.0;
-/// For the spread between repeats, a run this many times the typical one counts as pre-empted.
+/// When the spread between repeats is worked out, a part that took this many times its typical time was pre-empted.
 const PRE_EMPTED: f64 = 2.0;
 
-/// In readings of the clock: what a span is taken to cost when taking out the probes' cost leaves less.
+/// Taking out the probes' cost never leaves a span shorter than this many readings of the clock.
 const LEAST_COST: f64 = 0.05;
 
 /// The mean of the values that are near the least. `slack` allows for the clock's step.
@@ -25,6 +28,7 @@ fn typical(values: impl Iterator<Item = f64> + Clone, jitter: f64, slack: f64) -
     statistics::mean(near).unwrap_or(0.0)
 }
 
+/// One set of timers, and what they measured in each run so far.
 pub struct TimerSet {
     pub probes: Probes,
     pub(crate) clock: ShaderClock,
@@ -32,27 +36,37 @@ pub struct TimerSet {
     jitter: f64,
     /// For each timed region, the nearest one around it that is also timed.
     parents: Vec<Option<usize>>,
-    /// For each run, the parts of each slot in turn: the rest of the shader, each region without those
-    /// inside it, each zone likewise, and then what is inside each zone.
+    /// The ticks of each run. They are the parts of each slot in turn, and a slot's parts are, in order:
+    ///
+    /// 1. the shader without what is timed inside it;
+    /// 2. each region without the regions inside it;
+    /// 3. each zone without the zones inside it;
+    /// 4. for each zone, the zones inside it. These repeat time from the third group.
     runs: Vec<Vec<f64>>,
-    /// For each part of each slot: how far the clock's step can move it.
+    /// The typical ticks of each part of each slot over all runs. They are worked out when first needed, and forgotten
+    /// when a run is added.
+    typical_parts: OnceLock<Vec<f64>>,
+    /// For each part of each slot, how far rounding to the clock's step can move it.
     slack: Vec<f64>,
+    /// How many zones are timed.
     zones: usize,
-    /// Some zones cross, so the parts do not add up: the first is the whole shader, and no zone is inside another.
+    /// Whether some zones cross each other. The parts then do not add up, so the first is the whole shader, and no zone
+    /// counts as inside another.
     overlaps: bool,
-    /// For the whole shader and then each timer: its entries by subgroups.
+    /// How many subgroups entered the whole shader, and then each timer.
     entries: Vec<f64>,
     /// How often the subgroups stopped their clock at a barrier.
     pauses: f64,
 }
 
-/// Ticks, with the probes' cost taken out.
+/// The ticks of the whole shader and of each timer, with the probes' cost taken out.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Outcome {
+pub(crate) struct NetTicks {
     pub whole: f64,
+    /// The cost of the probes, which was taken out of `whole`.
     pub probes: f64,
     pub regions: Vec<f64>,
-    /// With the zones inside it, and without.
+    /// Each zone's ticks with the zones inside it, and without them.
     pub zones: Vec<[f64; 2]>,
 }
 
@@ -66,11 +80,12 @@ impl TimerSet {
         let (parents, zones) =
             (probes.regions.iter().map(parent).collect(), usize::from(probes.zones) * structure.zones.len());
         let overlaps = probes.zones && structure.zones.iter().any(|zone| zone.crosses);
-        let (runs, slack, entries) = Default::default();
+        let (runs, typical_parts, slack, entries) = Default::default();
         let jitter = if driver.is_software { SOFTWARE_JITTER } else { HARDWARE_JITTER };
-        Self { probes, clock, jitter, parents, runs, slack, zones, overlaps, entries, pauses: 0.0 }
+        Self { probes, clock, jitter, parents, runs, typical_parts, slack, zones, overlaps, entries, pauses: 0.0 }
     }
 
+    /// How many parts each slot has.
     fn parts(&self) -> usize {
         1 + self.parents.len() + 2 * self.zones
     }
@@ -79,7 +94,8 @@ impl TimerSet {
         self.runs.len()
     }
 
-    /// A timer's two readings cost one inside it, and one in what is around it.
+    /// Adds a run, and takes the probes' cost out of it. Of a timer's two readings, one adds to the time inside the
+    /// timer, and the other to the time around it.
     pub fn add_run(&mut self, slots: &[ProbeSums]) {
         let (read, step) = (self.clock.read_ticks.0, f64::from(self.clock.step_ticks.0));
         let ticks = |timer: &TimerSums| timer.ticks as f64;
@@ -104,47 +120,53 @@ impl TimerSet {
                 run[first] -= ticks(zone) + cost(zone.subgroups) - children;
                 run.push(children - 2.0 * cost(zone.descendants));
             }
-            self.entries.iter_mut().zip(timers.clone()).for_each(|(entries, timer)| *entries += timer.subgroups as f64);
+            for (entries, timer) in self.entries.iter_mut().zip(timers.clone()) {
+                *entries += timer.subgroups as f64;
+            }
             let readings = 2.0 * timers.map(|timer| timer.subgroups as f64).sum::<f64>();
             self.slack.resize(run.len(), 2.0 * step * readings.sqrt());
         }
         self.pauses = slots.iter().map(|slot| slot.pauses as f64).sum();
         self.runs.push(run);
+        self.typical_parts.take();
     }
 
-    fn typical_parts(&self) -> Vec<f64> {
+    fn typical_parts(&self) -> &[f64] {
         let of_part = |(index, &slack): (usize, &f64)| {
             typical(self.runs.iter().filter_map(|run| run.get(index)).copied(), self.jitter, slack)
         };
-        self.slack.iter().enumerate().map(of_part).collect()
+        self.typical_parts.get_or_init(|| self.slack.iter().enumerate().map(of_part).collect())
     }
 
-    fn add_up(&self, parts: impl Iterator<Item = f64>) -> Outcome {
+    /// Sums the parts of all slots, and puts each timer's parts together again.
+    fn add_up(&self, parts: impl Iterator<Item = f64>) -> NetTicks {
         let mut totals = vec![0.0; self.parts()];
-        parts.zip((0..self.parts()).cycle()).for_each(|(ticks, part)| totals[part] += ticks);
-        let floors = self
-            .entries
-            .iter()
-            .map(|entries| entries * self.clock.read_ticks.0 * LEAST_COST)
-            .chain(std::iter::repeat(0.0));
-        totals.iter_mut().zip(floors).for_each(|(total, floor)| *total = total.max(floor));
+        for (ticks, part) in parts.zip((0..self.parts()).cycle()) {
+            totals[part] += ticks;
+        }
+        for (part, total) in totals.iter_mut().enumerate() {
+            let entries = self.entries.get(part).unwrap_or(&0.0);
+            *total = total.max(entries * self.clock.read_ticks.0 * LEAST_COST);
+        }
         let (own, inside_zones) = totals.split_at(self.parts() - self.zones);
         let (own_regions, own_zones) = own[1..].split_at(self.parents.len());
         let mut regions = own_regions.to_vec();
         for (index, parent) in self.parents.iter().enumerate().rev() {
-            parent.iter().for_each(|&parent| regions[parent] += regions[index]);
+            if let Some(parent) = *parent {
+                regions[parent] += regions[index];
+            }
         }
         let whole: f64 = if self.overlaps { own[0] } else { own.iter().sum() };
         let zones = own_zones.iter().zip(inside_zones).map(|(&own, &inside)| [(own + inside).min(whole), own]);
         let readings = 2.0 * self.entries.iter().sum::<f64>() - self.entries.first().unwrap_or(&0.0) + self.pauses;
-        Outcome { whole, probes: readings * self.clock.read_ticks.0, regions, zones: zones.collect() }
+        NetTicks { whole, probes: readings * self.clock.read_ticks.0, regions, zones: zones.collect() }
     }
 
-    pub(crate) fn outcome(&self) -> Outcome {
-        self.add_up(self.typical_parts().into_iter())
+    pub(crate) fn net_ticks(&self) -> NetTicks {
+        self.add_up(self.typical_parts().iter().copied())
     }
 
-    /// The spans that the whole shader's time is the sum of: one for each subgroup, and one more for each pause.
+    /// How many spans the whole shader's time is the sum of. Each subgroup has one, and each pause adds another.
     pub fn spans(&self) -> f64 {
         self.entries.first().unwrap_or(&0.0) + self.pauses
     }
@@ -155,14 +177,14 @@ impl TimerSet {
         self.typical_parts().chunks(self.parts()).map(|parts| Ticks(parts[..own_parts].iter().sum())).collect()
     }
 
-    /// The largest standard deviation of a share between repeats, pre-emption aside.
+    /// The largest standard deviation of any timer's share between runs, leaving out pre-emption. It needs two runs.
     pub fn spread(&self) -> Option<f64> {
         let typical = self.typical_parts();
         let shares_of = |run: &Vec<f64>| {
-            let parts = run.iter().zip(&typical).zip(&self.slack);
+            let parts = run.iter().zip(typical).zip(&self.slack);
             let kept = parts
                 .map(|((&own, &typical), slack)| if own > PRE_EMPTED * typical.abs() + slack { typical } else { own });
-            let Outcome { whole, regions, zones, .. } = self.add_up(kept);
+            let NetTicks { whole, regions, zones, .. } = self.add_up(kept);
             let ticks = regions.into_iter().chain(zones.into_iter().map(|[ticks, _]| ticks));
             ticks.map(|ticks| ticks / whole.max(1.0)).collect::<Vec<f64>>()
         };
@@ -183,13 +205,14 @@ mod tests {
             step_ticks: Ticks(step_ticks),
             ..ShaderClock::uncalibrated(Scope::Subgroup)
         };
-        let (runs, slack) = Default::default();
+        let (runs, typical_parts, slack) = Default::default();
         TimerSet {
             probes: Probes::default(),
             clock,
             jitter: HARDWARE_JITTER,
             parents: parents.into(),
             runs,
+            typical_parts,
             slack,
             zones,
             overlaps: false,
@@ -210,9 +233,10 @@ mod tests {
     fn a_pre_empted_run_is_dropped_and_a_slow_workgroup_is_kept() {
         let mut set = set(&[], 1, 0.0, 1);
         set.add_run(&[slot(9_025, 9_100), slot(475, 900)]);
+        assert_eq!(set.net_ticks().whole, 10_000.0);
         set.add_run(&[slot(25, 100), slot(475, 50_000)]);
-        let outcome = set.outcome();
-        assert_eq!((outcome.whole, outcome.zones), (1000.0, vec![[500.0; 2]]));
+        let net = set.net_ticks();
+        assert_eq!((net.whole, net.zones), (1000.0, vec![[500.0; 2]]));
         assert_eq!(set.ticks_by_slot(), [100.0, 900.0].map(Ticks));
         assert_eq!(set.spread(), Some(0.0));
     }
@@ -221,15 +245,17 @@ mod tests {
     fn zones_that_cross_do_not_add_to_the_whole() {
         let mut set = TimerSet { overlaps: true, ..set(&[], 2, 0.0, 1) };
         set.add_run(&[ProbeSums { zones: vec![timer(700, 1), timer(800, 1)], ..slot(0, 1000) }]);
-        let outcome = set.outcome();
-        assert_eq!((outcome.whole, outcome.zones), (1000.0, vec![[700.0; 2], [800.0; 2]]));
+        let net = set.net_ticks();
+        assert_eq!((net.whole, net.zones), (1000.0, vec![[700.0; 2], [800.0; 2]]));
     }
 
     #[test]
     fn a_coarse_clock_is_averaged_and_not_rounded_down() {
         let mut set = set(&[], 1, 0.0, 1000);
-        [0, 1000, 0, 0].into_iter().for_each(|zone| set.add_run(&[slot(zone, 1000)]));
-        assert_eq!(set.outcome().zones, [[250.0; 2]]);
+        for zone in [0, 1000, 0, 0] {
+            set.add_run(&[slot(zone, 1000)]);
+        }
+        assert_eq!(set.net_ticks().zones, [[250.0; 2]]);
     }
 
     #[test]
@@ -239,13 +265,13 @@ mod tests {
         let outer = timer(200 + 200 + 11 * 10, 1);
         let mut regions = set(&[None, Some(0)], 0, 10.0, 1);
         regions.add_run(&[ProbeSums { whole, regions: vec![outer, inner], ..ProbeSums::default() }]);
-        let outcome = regions.outcome();
-        assert_eq!((outcome.whole, outcome.probes, outcome.regions), (500.0, 130.0, vec![400.0, 200.0]));
+        let net = regions.net_ticks();
+        assert_eq!((net.whole, net.probes, net.regions), (500.0, 130.0, vec![400.0, 200.0]));
 
         let mut zones = set(&[], 2, 10.0, 1);
         let outer = TimerSums { child_ticks: inner.ticks, children: 5, descendants: 5, ..outer };
         zones.add_run(&[ProbeSums { whole, zones: vec![outer, inner], ..ProbeSums::default() }]);
-        let outcome = zones.outcome();
-        assert_eq!((outcome.whole, outcome.zones), (500.0, vec![[400.0, 200.0], [200.0, 200.0]]));
+        let net = zones.net_ticks();
+        assert_eq!((net.whole, net.zones), (500.0, vec![[400.0, 200.0], [200.0, 200.0]]));
     }
 }

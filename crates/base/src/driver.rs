@@ -6,17 +6,19 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DriverTraits {
-    /// It runs shaders on the CPU. Its threads can be pre-empted, and a workgroup's subgroups take turns on one.
+    /// The driver runs shaders on the CPU. Its threads can be pre-empted, and a workgroup's subgroups take turns on one
+    /// thread.
     pub is_software: bool,
-    /// Once it has had a framebuffer, it takes a timestamp only at its next flush, which may be after the work that
-    /// the timestamp was to precede.
+    /// Once the program has used a framebuffer, the driver takes a timestamp only at its next flush. That may be after
+    /// the work that the timestamp was to precede.
     pub defers_timestamps: bool,
-    /// It compiles a shader during its first execution, which then takes far longer than the others.
+    /// The driver compiles a shader during its first execution, which then takes far longer than the others.
     pub compiles_at_first_use: bool,
 }
 
 impl DriverTraits {
-    /// `is_cpu` says whether Vulkan gives the device's type as CPU. Without it, as in an older file, the name decides.
+    /// Decides the traits of a device's driver. `is_cpu` says whether Vulkan gives the device's type as CPU. An older
+    /// file does not record that, and the name then decides.
     pub fn of_device(name: &str, is_cpu: Option<bool>) -> Self {
         let is_lavapipe = is_lavapipe(name);
         Self {

@@ -1,4 +1,4 @@
-//! Writing a file whole or not at all, and spelling a path in one way.
+//! Writes a file whole or not at all, and finds the canonical form of a path.
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
@@ -41,7 +41,7 @@ pub fn write_atomically<E: From<io::Error>>(
             // Only a rename can take an earlier file's place.
             names.make_in(folder, link)?.into_temp_path()
         }
-        // On such a file system a kill leaves this file, so it has a name that shows.
+        // This file system has no nameless files. A kill leaves the temporary one behind, so its name is not hidden.
         None => {
             let file = names.tempfile_in(folder)?;
             write_to(file.as_file())?;
@@ -51,7 +51,7 @@ pub fn write_atomically<E: From<io::Error>>(
     Ok(whole.persist(path).map_err(|error| error.error)?)
 }
 
-/// A file without a name, and the path by which it can be given one. NFS and FAT have no such files.
+/// Creates a file without a name, and gives the path by which it can be given one. NFS and FAT have no such files.
 fn create_unnamed(folder: &Path) -> Option<(File, PathBuf)> {
     let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(folder, flags, Mode::from(NEW_FILE_MODE)).ok()?);
@@ -59,7 +59,7 @@ fn create_unnamed(folder: &Path) -> Option<(File, PathBuf)> {
     descriptor_path.exists().then_some((file, descriptor_path))
 }
 
-/// The one spelling of `path`: absolute, and without symbolic links. The file itself need not exist.
+/// The canonical form of `path`, which is absolute and has no symbolic links. The file itself need not exist.
 pub fn resolve_path(path: &Path) -> io::Result<PathBuf> {
     match path.canonicalize() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {

@@ -16,6 +16,15 @@ impl ObjectId {
     pub const NONE: Self = Self(0);
 }
 
+/// Names a debug label together with the labels around it. The same name under another label has another id.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LabelId(pub u32);
+
+impl LabelId {
+    /// Work that is outside every label has this id.
+    pub const NONE: Self = Self(0);
+}
+
 /// A dispatch's place in the order in which its process recorded dispatches, from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]

@@ -12,10 +12,10 @@ pub mod statistics;
 mod text;
 mod time;
 
-pub use difference::{Difference, Element, Mismatch};
+pub use difference::{Difference, Element, Mismatch, OutputPlace};
 pub use driver::{DriverTraits, driver_nickname};
 pub use files::{resolve_path, write_atomically};
-pub use ids::{DispatchId, ObjectId};
+pub use ids::{DispatchId, LabelId, ObjectId};
 pub use shader::{ModuleHash, ShaderHash, SpecConstant, shader_name};
 pub use stage::Stage;
 pub use text::printable;

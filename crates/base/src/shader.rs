@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+/// A hash of a SPIR-V module's bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ModuleHash(pub [u8; 16]);
 
@@ -14,7 +15,7 @@ impl ModuleHash {
     }
 }
 
-/// A hash of the module, entry point and specialization: the same in every run.
+/// A hash of a shader's module, entry point and specialization. It is the same in every run of the program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ShaderHash(#[serde(with = "hex")] pub [u8; 8]);
 
@@ -37,10 +38,11 @@ impl ShaderHash {
 
 impl fmt::Display for ShaderHash {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&hex::encode(self.0))
+        formatter.pad(&hex::encode(self.0))
     }
 }
 
+/// The bytes that a pipeline gives the specialization constant `id`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SpecConstant {
     pub id: u32,
@@ -48,7 +50,8 @@ pub struct SpecConstant {
     pub value: Vec<u8>,
 }
 
-/// The debug name, else an entry point other than `main`, else the source file, else `main` and the hash.
+/// Names a shader by the first of these that it has: a debug name, an entry point other than `main`, and a source file.
+/// Without any, the name is `main` and the start of the hash.
 pub fn shader_name(debug_name: Option<&str>, entry_point: &str, source_file: Option<&str>, hash: ShaderHash) -> String {
     let file_name = source_file.and_then(|path| path.rsplit(['/', '\\']).next());
     let candidates = [debug_name, Some(entry_point).filter(|&name| name != "main"), file_name];

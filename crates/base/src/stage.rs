@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Files, JSON and selectors spell a stage by its [name](Self::name), and stages sort by their names.
+/// A shader stage. Files, JSON and selectors spell it by its [name](Self::name), and stages sort by their names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Stage {
     Compute,
@@ -71,12 +71,14 @@ impl Stage {
         Self::KNOWN.into_iter().find(|stage| stage.name() == name)
     }
 
-    /// A subgroup of such a shader may be taken apart whenever it calls another shader.
+    /// Whether this is a stage of a ray-tracing pipeline, whose subgroups may be regrouped at any call of another
+    /// shader.
     pub fn is_ray_tracing(self) -> bool {
         self == Self::RayGeneration || self.is_called_by_rays()
     }
 
-    /// The shader binding table picks such a shader, so no timestamp can tell its time.
+    /// Whether the shader binding table picks this stage's shaders on the GPU, so that no timestamp can tell their
+    /// time.
     pub fn is_called_by_rays(self) -> bool {
         matches!(self, Self::Intersection | Self::AnyHit | Self::ClosestHit | Self::Miss | Self::Callable)
     }

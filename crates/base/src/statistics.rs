@@ -7,7 +7,7 @@ pub fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
     values
 }
 
-/// The ranks of the middle two of `count` values, which are the same if `count` is odd. `None` if there are none.
+/// The ranks of the middle two of `count` values, which are the same if `count` is odd.
 pub fn middle_ranks(count: usize) -> Option<[usize; 2]> {
     Some([count.checked_sub(1)? / 2, count / 2])
 }
@@ -37,7 +37,7 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     (count > 0.0).then(|| sum / count)
 }
 
-/// The standard deviation of a sample. `None` if it has fewer than two values.
+/// The standard deviation of a sample, which needs at least two values.
 pub fn standard_deviation(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
     let (mean, count) = (mean(values.clone())?, values.clone().count());
     let squares: f64 = values.map(|value| (value - mean).powi(2)).sum();

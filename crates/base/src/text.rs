@@ -1,6 +1,6 @@
-//! Text that comes from the profiled program.
+//! Makes text that comes from the profiled program safe to print.
 
-/// Text from a program, made safe for a terminal: control characters are written as escapes.
+/// Escapes control characters, and those that reorder text, so that a name cannot act on the terminal.
 pub fn printable(text: &str) -> String {
     let reorders = |character| matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut printable = String::with_capacity(text.len());

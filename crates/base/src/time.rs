@@ -25,7 +25,7 @@ pub struct Ticks<T = u64>(pub T);
 #[serde(transparent)]
 pub struct TickPeriod(pub f64);
 
-/// Sums and differences of a unit, and its multiples and parts.
+/// Implements addition and subtraction for a unit, and multiplication and division by a plain number.
 macro_rules! arithmetic {
     ($unit:ident, $number:ty, $add:path, $subtract:path, $multiply:path) => {
         impl Add for $unit<$number> {
@@ -88,6 +88,7 @@ arithmetic!(Nanoseconds, f64, Add::add, Sub::sub, Mul::mul);
 arithmetic!(Ticks, f64, Add::add, Sub::sub, Mul::mul);
 
 impl Nanoseconds {
+    /// The same time as a float, for means and estimates.
     pub fn fractional(self) -> Nanoseconds<f64> {
         Nanoseconds(self.0 as f64)
     }
@@ -106,7 +107,7 @@ impl Nanoseconds {
 }
 
 impl Nanoseconds<f64> {
-    /// Rounded down. A negative number becomes 0.
+    /// Rounds down to whole nanoseconds. A negative number becomes 0.
     pub fn whole(self) -> Nanoseconds {
         Nanoseconds(self.0 as u64)
     }

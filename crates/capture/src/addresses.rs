@@ -11,7 +11,7 @@ use shaderprof_spirv::{ConstantAddress, Module};
 
 use crate::Shader;
 
-const CHUNK: usize = 1 << 16;
+const CHUNK_BYTES: usize = 1 << 16;
 
 /// `size` bytes at `address` in the program are at `offset` in one of the dispatch's buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,15 +22,17 @@ pub struct AddressRange {
     pub offset: u64,
 }
 
+/// `size` bytes at the address `from` move to `to`. `index` is the range's position among those given to
+/// [`Relocation::new`].
 #[derive(Clone, Copy, Debug)]
-struct Entry {
+struct MovedRange {
     from: u64,
     size: u64,
     to: u64,
     index: usize,
 }
 
-impl Entry {
+impl MovedRange {
     fn moved(&self, address: u64) -> u64 {
         self.to.wrapping_add(address - self.from)
     }
@@ -39,17 +41,21 @@ impl Entry {
 /// A table from old address ranges to new ones.
 #[derive(Clone, Debug, Default)]
 pub struct Relocation {
-    /// Sorted by `from`.
-    entries: Vec<Entry>,
-    /// For each entry, the position of the one that ends last among it and those before it.
+    /// The ranges, sorted by their old addresses.
+    entries: Vec<MovedRange>,
+    /// For each entry, the position of the one that ends last among it and those before it. Ranges can overlap, so that
+    /// is the one to test an address against.
     furthest: Vec<usize>,
 }
 
 impl Relocation {
-    /// From old address, size and new address.
+    /// Each range is an old address, a size and a new address.
     pub fn new(ranges: impl IntoIterator<Item = (u64, u64, u64)>) -> Self {
-        let mut entries: Vec<Entry> =
-            ranges.into_iter().enumerate().map(|(index, (from, size, to))| Entry { from, size, to, index }).collect();
+        let mut entries: Vec<MovedRange> = ranges
+            .into_iter()
+            .enumerate()
+            .map(|(index, (from, size, to))| MovedRange { from, size, to, index })
+            .collect();
         entries.sort_by_key(|entry| entry.from);
         let end = |position: usize| entries[position].from.saturating_add(entries[position].size);
         let running_best = |best: &mut usize, position| {
@@ -64,18 +70,20 @@ impl Relocation {
         Self::new(self.entries.iter().map(|entry| (entry.to, entry.size, entry.from)))
     }
 
-    /// A pointer to a buffer's end counts, unless another buffer starts there.
-    fn find(&self, address: u64) -> Option<&Entry> {
+    /// The range that holds an address. A pointer to a buffer's end counts as inside it, unless another buffer starts
+    /// there.
+    fn find(&self, address: u64) -> Option<&MovedRange> {
         self.find_between(address, address)
     }
 
-    fn find_between(&self, lowest: u64, highest: u64) -> Option<&Entry> {
+    /// A range that holds any of the addresses from `lowest` to `highest`.
+    fn find_between(&self, lowest: u64, highest: u64) -> Option<&MovedRange> {
         let last = self.entries.partition_point(|entry| entry.from <= highest).checked_sub(1)?;
         Some(&self.entries[self.furthest[last]]).filter(|entry| lowest.saturating_sub(entry.from) <= entry.size)
     }
 
     /// The pointers among the constants of `module` under the specialization of `shader`, each with its range.
-    fn in_module(&self, module: &Module, shader: &Shader) -> Vec<(ConstantAddress, &Entry)> {
+    fn in_module(&self, module: &Module, shader: &Shader) -> Vec<(ConstantAddress, &MovedRange)> {
         if self.entries.is_empty() {
             return Vec::new();
         }
@@ -91,13 +99,13 @@ impl Relocation {
 
     /// `module` with every pointer among its constants rewritten, if it has any under the specialization of `shader`.
     pub fn apply_to_module(&self, module: &Module, shader: &Shader) -> Result<Option<Module>, shaderprof_spirv::Error> {
-        let moved = |(found, entry): (ConstantAddress, &Entry)| (found, entry.moved(found.address));
+        let moved = |(found, entry): (ConstantAddress, &MovedRange)| (found, entry.moved(found.address));
         let moved: Vec<_> = self.in_module(module, shader).into_iter().map(moved).collect();
         (!moved.is_empty()).then(|| module.with_addresses(&moved)).transpose()
     }
 
-    /// The first pointer at or after `at`: its offset, value and range.
-    fn next_pointer(&self, bytes: &[u8], at: usize) -> Option<(usize, u64, &Entry)> {
+    /// The offset, the value and the range of the first pointer at or after the offset `at`.
+    fn next_pointer(&self, bytes: &[u8], at: usize) -> Option<(usize, u64, &MovedRange)> {
         self.entries.first()?;
         (at..bytes.len().saturating_sub(7)).step_by(4).find_map(|at| {
             let value = u64::from_le_bytes(*bytes[at..].first_chunk()?);
@@ -111,10 +119,10 @@ impl Relocation {
         std::iter::successors(first, |(at, ..)| self.next_pointer(bytes, at + 8)).map(|(.., entry)| entry.index)
     }
 
-    /// Adds the ranges that a stream points into.
+    /// Adds to `found` the ranges that the bytes of `source` point into.
     pub fn find_targets(&self, mut source: impl Read, found: &mut BTreeSet<usize>) -> io::Result<()> {
         let mut chunk = Vec::new();
-        while source.by_ref().take(CHUNK as u64).read_to_end(&mut chunk)? > 0 {
+        while source.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
             found.extend(self.targets(&chunk));
             // The last word may be the first half of a pointer.
             chunk.drain(..chunk.len().saturating_sub(4));
@@ -122,7 +130,7 @@ impl Relocation {
         Ok(())
     }
 
-    /// Rewrites every pointer. Returns the end of the last one.
+    /// Rewrites every pointer in `bytes`, and returns the offset at which the last one ends.
     pub fn apply(&self, bytes: &mut [u8]) -> usize {
         let mut end = 0;
         while let Some((at, value, entry)) = self.next_pointer(bytes, end) {
@@ -132,7 +140,7 @@ impl Relocation {
         end
     }
 
-    /// `source` with every pointer rewritten.
+    /// Wraps `source` in a stream that rewrites every pointer as it is read.
     pub fn stream<'a>(&'a self, source: impl Read + 'a) -> crate::Stream<'a> {
         if self.entries.is_empty() {
             return Box::new(source);
@@ -141,6 +149,7 @@ impl Relocation {
     }
 }
 
+/// A stream that rewrites pointers one chunk at a time.
 struct Relocating<'a, R> {
     table: &'a Relocation,
     source: R,
@@ -154,9 +163,9 @@ impl<R: Read> BufRead for Relocating<'_, R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.position == self.ready {
             self.chunk.drain(..self.ready);
-            let read = self.source.by_ref().take(CHUNK as u64).read_to_end(&mut self.chunk)?;
+            let read = self.source.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut self.chunk)?;
             let rewritten = self.table.apply(&mut self.chunk);
-            self.ready = if read < CHUNK { self.chunk.len() } else { rewritten.max(self.chunk.len() - 4) };
+            self.ready = if read < CHUNK_BYTES { self.chunk.len() } else { rewritten.max(self.chunk.len() - 4) };
             self.position = 0;
         }
         Ok(&self.chunk[self.position..self.ready])

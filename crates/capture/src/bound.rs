@@ -1,4 +1,4 @@
-//! From what a program had bound to a [`Dispatch`]. `extract` and `capture` both come through here.
+//! Builds a [`Dispatch`] from what a program had bound. Both `extract` and `capture` do that here.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::{AddressRange, Binding, Buffer, DescriptorKind, Dispatch, Error, Imag
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct BoundSet {
     pub bindings: Vec<Binding>,
-    /// The bindings that take dynamic offsets, with their counts, in order.
+    /// The number and the descriptor count of each binding that takes dynamic offsets, in the order of those offsets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dynamic: Vec<(u32, u32)>,
     /// The bindings in which unwritten or stale elements are allowed.
@@ -25,14 +25,14 @@ pub struct BoundSet {
     pub images: BTreeMap<usize, Image>,
 }
 
-/// A binding that holds something that cannot be described.
+/// A binding that holds something that a capture cannot describe, with the reason.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unresolved {
     pub binding: u32,
     pub reason: String,
 }
 
-/// Bytes of one allocation.
+/// A range of bytes in the allocation whose key is `memory`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span {
     pub memory: usize,
@@ -73,6 +73,7 @@ pub struct Addressable {
     pub memory: Memory,
 }
 
+/// Everything that a dispatch could reach when it ran.
 #[derive(Clone, Debug, Default)]
 pub struct BoundState {
     /// Each bound set with its dynamic offsets, by set number.
@@ -84,12 +85,12 @@ pub struct BoundState {
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     pub buffers: Vec<Span>,
-    /// The images' keys.
+    /// The key of each of the dispatch's images.
     pub images: Vec<usize>,
 }
 
 impl BoundState {
-    /// Fills in the resources of `dispatch`, which has its shader: only what that shader uses.
+    /// Fills in the resources of `dispatch`, which must have its shader already. Only what that shader uses is kept.
     pub fn describe(&self, dispatch: &mut Dispatch) -> Result<Sources, Error> {
         let module = Module::parse(&dispatch.shader.module)?;
         let entry = module.compute_entry_point(&dispatch.shader.entry_point)?;
@@ -112,7 +113,7 @@ impl BoundState {
         }
 
         let mut memories: BTreeMap<usize, Memory> =
-            self.addressable.iter().map(|a| (a.span.memory, a.memory)).collect();
+            self.addressable.iter().map(|buffer| (buffer.span.memory, buffer.memory)).collect();
         memories.extend(self.sets.values().flat_map(|(set, _)| &set.memories));
         let bound = bindings.iter().flat_map(|binding| &binding.descriptors).filter_map(|descriptor| descriptor.buffer);
         let spans = bound.map(|range| Span { memory: range.buffer, offset: range.offset, size: range.size });
@@ -143,7 +144,9 @@ impl BoundState {
                 dispatch.images[index].planes.extend(planes);
             }
         }
-        dispatch.images.iter_mut().for_each(Image::merge_planes);
+        for image in &mut dispatch.images {
+            image.merge_planes();
+        }
         dispatch.bindings = bindings;
         dispatch.buffers = (buffers.iter())
             .map(|span| Buffer { size: span.size, memory: memories.get(&span.memory).copied().unwrap_or_default() })
@@ -156,6 +159,7 @@ impl BoundState {
         Ok(Sources { buffers, images: image_keys })
     }
 
+    /// A binding with its dynamic offsets applied. The error completes a sentence that starts with the binding's name.
     fn binding(&self, set_number: u32, number: u32) -> Result<Binding, &str> {
         let (set, offsets) = self.sets.get(&set_number).ok_or("is used by the shader, but no such set is bound")?;
         if let Some(unresolved) = set.unresolved.iter().find(|unresolved| unresolved.binding == number) {

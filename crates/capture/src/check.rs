@@ -10,10 +10,12 @@ const MAX_SET: u64 = 63;
 const MAX_BINDING: u64 = (1 << 20) - 1;
 pub(crate) const MAX_PUSH_CONSTANT_BYTES: u64 = 1 << 16;
 
+/// Reports the file as damaged, with the problem that `what` describes, unless the condition `holds`.
 fn require(holds: bool, what: impl FnOnce() -> String) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::Damaged(what())) }
 }
 
+/// Whether a range is not empty and ends within the first `within` units.
 fn fits(offset: u64, size: u64, within: u64) -> bool {
     size > 0 && offset.checked_add(size).is_some_and(|end| end <= within)
 }
@@ -73,7 +75,8 @@ impl Dispatch {
         let image = descriptor.image.is_none_or(|view| {
             kind.has_image() && self.images.get(view.image).is_some_and(|image| is_sound_view(image, &view))
         });
-        let sampler = descriptor.sampler.map_or(!kind.has_sampler(), |s| kind.has_sampler() && is_sound_sampler(&s));
+        let sampler =
+            descriptor.sampler.map_or(!kind.has_sampler(), |sampler| kind.has_sampler() && is_sound_sampler(&sampler));
         buffer && image && sampler && kind != DescriptorKind::InlineUniformBlock
     }
 
@@ -101,6 +104,7 @@ impl Dispatch {
 fn is_sound_image(image: &Image) -> bool {
     let [_, height, depth] = image.extent;
     let longest = image.extent.into_iter().max().unwrap_or(0);
+    // The values of `VkImageType` are 1D, 2D and 3D.
     let shape = match image.image_type {
         0 => height == 1 && depth == 1,
         1 => depth == 1,
@@ -122,7 +126,7 @@ fn is_sound_image(image: &Image) -> bool {
 }
 
 fn is_sound_view(image: &Image, view: &ImageView) -> bool {
-    // `VkImageViewType`: 1D, 2D, 3D, cube, 1D array, 2D array, cube array.
+    // The values of `VkImageViewType` are 1D, 2D, 3D, cube, 1D array, 2D array and cube array.
     let type_fits = match (image.image_type, view.view_type) {
         (0, 0) | (1 | 2, 1) | (2, 2) => view.layers == 1,
         (0, 4) | (1, 5) => true,
@@ -138,6 +142,7 @@ fn is_sound_view(image: &Image, view: &ImageView) -> bool {
         && image.ranges_of(view).is_some()
 }
 
+/// Whether each of a sampler's enums has a value that Vulkan defines.
 fn is_sound_sampler(sampler: &Sampler) -> bool {
     const CUBIC: i32 = 1_000_015_000;
     [sampler.mag_filter, sampler.min_filter].iter().all(|filter| matches!(*filter, 0 | 1 | CUBIC))

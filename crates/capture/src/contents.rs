@@ -19,6 +19,7 @@ impl fmt::Display for Part {
     }
 }
 
+/// Which of a resource's contents is meant: that before the dispatch ran, or that after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
     Input,
@@ -27,12 +28,14 @@ pub enum Side {
 
 pub type Stream<'a> = Box<dyn Read + 'a>;
 
+/// A source of the bytes of a dispatch's resources, such as a capture file.
 pub trait Contents {
-    /// A part's bytes before or after the dispatch. A missing input stands for zeros; a missing
-    /// output is not checked.
+    /// Opens a part's bytes from before or after the dispatch. A missing input stands for zeros, and a missing output
+    /// is not checked.
     fn open(&self, part: Part, side: Side) -> io::Result<Option<Stream<'_>>>;
 }
 
+/// The contents of a dispatch for which none are stored.
 pub struct NoContents;
 
 impl Contents for NoContents {

@@ -1,4 +1,4 @@
-//! Telling files apart, and reading parts of them.
+//! Tells the kinds of file apart by their first bytes, and reads parts of a file.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -11,8 +11,9 @@ pub enum FileKind {
     Capture,
     Trace,
     Module,
+    /// One of vulkan-shader-profiler's `.buffers` files.
     Buffers,
-    /// Possibly SPIR-V assembly.
+    /// Any text, which may be SPIR-V assembly.
     Text,
     Unknown,
 }
@@ -24,16 +25,21 @@ impl FileKind {
     pub fn of(path: &Path) -> io::Result<Self> {
         let mut head = Vec::new();
         File::open(path)?.take(64).read_to_end(&mut head)?;
-        let starts = |magic: &[u8]| head.starts_with(magic) || magic.starts_with(&head);
-        Ok(match () {
-            () if head.is_empty() => Self::Empty,
-            () if starts(Self::TRACE_MAGIC) => Self::Trace,
-            () if starts(b"manifest.json\0") => Self::Capture,
-            () if starts(&shaderprof_spirv::MAGIC.to_le_bytes()) => Self::Module,
-            () if starts(&crate::vksp::BUFFERS_MAGIC.to_le_bytes()) => Self::Buffers,
-            () if head.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace()) => Self::Text,
-            () => Self::Unknown,
-        })
+        if head.is_empty() {
+            return Ok(Self::Empty);
+        }
+        let magics = [
+            (Self::TRACE_MAGIC, Self::Trace),
+            (b"manifest.json\0", Self::Capture),
+            (&shaderprof_spirv::MAGIC.to_le_bytes(), Self::Module),
+            (&crate::vksp::BUFFERS_MAGIC.to_le_bytes(), Self::Buffers),
+        ];
+        // A file that ends inside its magic bytes is recognised too, so that its reader can say that it is cut short.
+        if let Some(&(_, kind)) = magics.iter().find(|(magic, _)| head.starts_with(magic) || magic.starts_with(&head)) {
+            return Ok(kind);
+        }
+        let is_text = head.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
+        Ok(if is_text { Self::Text } else { Self::Unknown })
     }
 }
 
@@ -63,7 +69,7 @@ impl Read for ExtentReader<'_> {
     }
 }
 
-/// The length of a file, which is left at its start.
+/// Finds the length of a file, and leaves its position at its start.
 pub(crate) fn length(mut file: &File) -> io::Result<u64> {
     let length = file.seek(SeekFrom::End(0))?;
     file.rewind()?;

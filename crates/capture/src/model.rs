@@ -8,27 +8,29 @@ use shaderprof_spirv::ResourceKind;
 
 use crate::{AddressRange, Image, ImageView, Part, Sampler, Shader};
 
+/// All that is needed to run a dispatch again, except for its [`crate::Contents`]. A capture's manifest holds this as
+/// JSON, so only add fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Dispatch {
     pub id: DispatchId,
     pub shader: Shader,
     pub origin: Origin,
     pub grid: Grid,
-    /// From offset 0.
+    /// The push constants, starting at offset 0.
     #[serde(with = "hex")]
     pub push_constants: Vec<u8>,
     /// The bindings that the shader uses, sorted by set and binding.
     pub bindings: Vec<Binding>,
-    /// Stretches of memory. Bindings that overlap share one.
+    /// The ranges of memory that the shader can reach. Bindings that overlap share one.
     pub buffers: Vec<Buffer>,
     pub images: Vec<Image>,
     /// The device addresses that the dispatch can reach, as they were in the program.
     pub addresses: Vec<AddressRange>,
-    /// Where this description is known to differ from what the program ran.
+    /// Sentences that say where this description is known to differ from what the program ran.
     pub notes: Vec<String>,
 }
 
-/// What the dispatch ran under.
+/// The device that the dispatch ran on, as the program had set it up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     pub device: String,
@@ -39,29 +41,31 @@ pub struct Origin {
     pub subgroup_size: Option<u32>,
     /// The dispatch's time inside the program.
     pub gpu_ns: Option<Nanoseconds>,
-    /// Older files lack this, so read it through [`Self::driver`].
+    /// Older files lack the driver's traits, so read them through [`Self::driver`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub driver_traits: Option<DriverTraits>,
 }
 
 impl Origin {
-    /// The driver's traits as they were recorded, or in an older file as its name implies them.
+    /// The driver's traits. This is the one place that derives them, from the device's name, for an older file.
     pub fn driver(&self) -> DriverTraits {
         self.driver_traits.unwrap_or_else(|| DriverTraits::of_device(&self.device, None))
     }
 }
 
+/// The workgroups of a dispatch: how many there are along each axis, and the id of the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grid {
     pub groups: [u32; 3],
     pub base: [u32; 3],
-    /// The program read `groups` from a buffer.
+    /// Whether the program read `groups` from a buffer.
     pub indirect: bool,
 }
 
 /// How the program's memory was allocated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Memory {
+    /// The memory's `VkMemoryPropertyFlags`.
     pub properties: u32,
     pub type_index: u32,
 }
@@ -72,7 +76,8 @@ pub struct Buffer {
     pub memory: Memory,
 }
 
-/// Dynamic buffers appear as plain ones, with their offsets applied.
+/// The type of a descriptor, numbered as `VkDescriptorType` is. Dynamic buffers appear as plain ones, with their
+/// offsets applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DescriptorKind {
@@ -88,7 +93,7 @@ pub enum DescriptorKind {
 }
 
 impl DescriptorKind {
-    /// From a `VkDescriptorType`.
+    /// Converts a `VkDescriptorType`. The result is `None` for a type that cannot be captured.
     pub fn from_raw(raw: i32) -> Option<Self> {
         Some(match raw {
             0 => Self::Sampler,
@@ -136,15 +141,16 @@ impl DescriptorKind {
     }
 }
 
+/// One binding of a descriptor set, with what was written to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Binding {
     pub set: u32,
     pub binding: u32,
     pub kind: DescriptorKind,
-    /// Array elements, or bytes of an inline uniform block.
+    /// The number of array elements, or for an inline uniform block the number of bytes.
     pub count: u32,
     pub stage_flags: u32,
-    /// The shader may write through it.
+    /// Whether the shader may write through this binding.
     pub writable: bool,
     /// The elements that were written, in order. A partly bound array has fewer than `count`.
     pub descriptors: Vec<Descriptor>,
@@ -158,7 +164,7 @@ impl fmt::Display for Binding {
     }
 }
 
-/// A null descriptor has neither a buffer nor an image.
+/// One element of a binding. A null descriptor has neither a buffer nor an image.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Descriptor {
     pub element: u32,
@@ -171,6 +177,7 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
+    /// The buffer or image that the descriptor refers to.
     pub fn part(&self) -> Option<Part> {
         let buffer = self.buffer.map(|range| Part::Buffer(range.buffer));
         buffer.or(self.image.map(|view| Part::Image(view.image)))
@@ -202,7 +209,7 @@ impl Dispatch {
         (0..self.buffers.len()).map(Part::Buffer).chain((0..self.images.len()).map(Part::Image))
     }
 
-    /// The bytes of a part's contents; 0 if there is no such part.
+    /// The size of a part's contents in bytes, or 0 if there is no such part.
     pub fn size_of(&self, part: Part) -> u64 {
         match part {
             Part::Buffer(index) => self.buffers.get(index).map_or(0, |buffer| buffer.size),
@@ -212,7 +219,8 @@ impl Dispatch {
 
     /// The parts that the shader may write: through a binding, or through an address.
     pub fn writable_parts(&self) -> std::collections::BTreeSet<Part> {
-        let bound = self.descriptors().filter(|(binding, _)| binding.writable).filter_map(|(_, d)| d.part());
+        let bound =
+            self.descriptors().filter(|(binding, _)| binding.writable).filter_map(|(_, descriptor)| descriptor.part());
         bound.chain(self.addresses.iter().map(|range| Part::Buffer(range.buffer))).collect()
     }
 }

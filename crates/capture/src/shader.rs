@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use shaderprof_base::{ModuleHash, ShaderHash, SpecConstant};
 
-/// A compute shader with all that its pipeline fixed.
+/// A compute shader, with the settings that its pipeline gave it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shader {
     pub name: String,
@@ -17,7 +17,7 @@ pub struct Shader {
     pub required_subgroup_size: Option<u32>,
     pub varying_subgroup_size: bool,
     pub full_subgroups: bool,
-    /// `VkPipelineRobustnessCreateInfo`: storage buffers, uniform buffers, vertex inputs, images.
+    /// The values of `VkPipelineRobustnessCreateInfo` for storage buffers, uniform buffers, vertex inputs and images.
     pub robustness: Option<[i32; 4]>,
 }
 
@@ -28,6 +28,7 @@ impl Shader {
         Some(constant.value.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
     }
 
+    /// The hash of the shader as it is now, against which the stored one can be checked.
     pub fn computed_hash(&self) -> ShaderHash {
         ShaderHash::of(ModuleHash::of(&self.module), &self.entry_point, &self.specialization)
     }

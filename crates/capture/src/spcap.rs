@@ -1,6 +1,6 @@
 //! `.spcap`: a tar archive of a JSON manifest, the module, and zstd-compressed contents.
 //!
-//! Members are looked up by names that we form, and never unpacked to paths.
+//! Members are only looked up by names that this module forms, and are never unpacked to paths on the disk.
 //!
 //! A member takes at least 1 KiB, and a descriptor some 200 bytes of JSON. So a dispatch with many
 //! descriptors is written as version 2, which compresses the manifest and packs small contents together.
@@ -22,7 +22,7 @@ const PLAIN_VERSION: u64 = 1;
 const PACKED_VERSION: u64 = 2;
 /// A dispatch with more descriptors and address ranges than this is written as version 2.
 const MAX_PLAIN_RANGES: usize = 64;
-/// Smaller contents go into packs.
+/// In version 2, contents that are smaller than this share a member with others. Such a member is called a pack.
 const SMALL_BYTES: u64 = 64 << 10;
 const MAX_PACK_BYTES: u64 = 1 << 20;
 const MANIFEST: &str = "manifest.json";
@@ -30,30 +30,31 @@ const COMPRESSED_MANIFEST: &str = "manifest.json.zst";
 const MODULE: &str = "shader.spv";
 const MAX_MANIFEST_BYTES: u64 = 256 << 20;
 const MAX_MEMBERS: u64 = 1 << 20;
-/// A frame cannot make the decoder allocate more than 2 to this power.
+/// A zstd frame cannot make the decoder allocate more bytes than 2 to this power.
 const MAX_WINDOW_LOG: u32 = 24;
 const TAR_BLOCK: u64 = 512;
 
 #[derive(Serialize, Deserialize)]
 struct Manifest<D> {
     version: u64,
-    /// The members that hold contents.
+    /// The names of the members that hold contents.
     contents: Vec<String>,
-    /// For each pack, the contents that follow each other in it, named as their members would be.
+    /// For each pack, the contents that it holds in order, under the names that they would have as members.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     packs: Vec<Vec<String>>,
     dispatch: D,
 }
 
+/// The part of a manifest that every version has.
 #[derive(Serialize, Deserialize)]
 struct Versioned {
     version: u64,
 }
 
-/// One side of one resource.
-type Key = (Part, Side);
+/// Names the input or the output of one resource.
+type ContentKey = (Part, Side);
 
-fn member_name((part, side): Key) -> String {
+fn member_name((part, side): ContentKey) -> String {
     format!("{part}.{}.zst", if side == Side::Input { "in" } else { "out" })
 }
 
@@ -61,13 +62,14 @@ fn pack_name(index: usize) -> String {
     format!("pack-{index}.zst")
 }
 
-fn sides(dispatch: &Dispatch) -> impl Iterator<Item = Key> + use<> {
+fn content_keys(dispatch: &Dispatch) -> impl Iterator<Item = ContentKey> + use<> {
     dispatch.parts().flat_map(|part| [(part, Side::Input), (part, Side::Output)])
 }
 
-/// An output follows its input, so that compression can find what the dispatch left unchanged.
-fn into_packs(dispatch: &Dispatch, small: Vec<Key>) -> Vec<Vec<Key>> {
-    let (mut packs, mut room) = (Vec::<Vec<Key>>::new(), 0);
+/// Divides small contents among packs. An output follows its input, so that compression can find what the dispatch left
+/// unchanged.
+fn into_packs(dispatch: &Dispatch, small: Vec<ContentKey>) -> Vec<Vec<ContentKey>> {
+    let (mut packs, mut room) = (Vec::<Vec<ContentKey>>::new(), 0);
     for key in small {
         let size = dispatch.size_of(key.0);
         match packs.last_mut() {
@@ -82,7 +84,7 @@ fn into_packs(dispatch: &Dispatch, small: Vec<Key>) -> Vec<Vec<Key>> {
     packs
 }
 
-/// Writes a capture. `progress` is told the bytes done and the bytes in all.
+/// Writes a capture. `progress` is told how many bytes are done, and how many there are in all.
 pub fn write(
     path: &Path,
     dispatch: &Dispatch,
@@ -90,18 +92,20 @@ pub fn write(
     progress: &mut dyn FnMut(u64, u64),
 ) -> Result<(), Error> {
     let mut stored = Vec::new();
-    for (part, side) in sides(dispatch) {
-        stored.extend(contents.open(part, side)?.map(|_| (part, side)));
+    for (part, side) in content_keys(dispatch) {
+        if contents.open(part, side)?.is_some() {
+            stored.push((part, side));
+        }
     }
-    let size_of = |keys: &[Key]| keys.iter().map(|key| dispatch.size_of(key.0)).sum::<u64>();
+    let size_of = |keys: &[ContentKey]| keys.iter().map(|key| dispatch.size_of(key.0)).sum::<u64>();
     let total = size_of(&stored);
     let is_packed = dispatch.descriptors().count() + dispatch.addresses.len() > MAX_PLAIN_RANGES;
-    let (small, large): (Vec<Key>, Vec<Key>) =
+    let (small, large): (Vec<ContentKey>, Vec<ContentKey>) =
         stored.into_iter().partition(|key| is_packed && dispatch.size_of(key.0) < SMALL_BYTES);
     let packs = into_packs(dispatch, small);
     Error::check_limit("the number of its members", (large.len() + packs.len() + 3) as u64, MAX_MEMBERS)?;
 
-    let names = |keys: &Vec<Key>| keys.iter().copied().map(member_name).collect();
+    let names = |keys: &Vec<ContentKey>| keys.iter().copied().map(member_name).collect();
     let version = if is_packed { PACKED_VERSION } else { PLAIN_VERSION };
     let manifest = Manifest { version, contents: names(&large), packs: packs.iter().map(names).collect(), dispatch };
     let json = if is_packed { serde_json::to_vec(&manifest) } else { serde_json::to_vec_pretty(&manifest) };
@@ -151,7 +155,7 @@ fn append(archive: &mut tar::Builder<impl Write>, name: &str, bytes: &[u8]) -> i
     archive.append_data(&mut header, name, bytes)
 }
 
-/// Fails unless `write` gives exactly `size` bytes.
+/// Appends a compressed member. It fails unless `write` gives exactly `size` bytes.
 fn append_compressed(
     archive: &mut tar::Builder<impl Write + Seek>,
     name: &str,
@@ -169,12 +173,13 @@ fn append_compressed(
 /// The contents of an open capture.
 pub struct Archive {
     file: File,
-    places: HashMap<Key, Place>,
+    places: HashMap<ContentKey, Place>,
     packs: Vec<Compressed>,
     /// The index and the bytes of the pack that was read last. Resources are mostly read in order.
     unpacked: RefCell<Option<(usize, Vec<u8>)>>,
 }
 
+/// Where a resource's contents lie in the archive.
 enum Place {
     Member(Compressed),
     Packed { pack: usize, bytes: std::ops::Range<usize> },
@@ -187,6 +192,7 @@ struct Compressed {
     size: u64,
 }
 
+/// Opens a capture, and checks its dispatch and the sizes of its members. The contents are read only when asked for.
 pub fn open(path: &Path) -> Result<(Dispatch, Archive), Error> {
     let file = File::open(path)?;
     let extents = list_members(&file)?;
@@ -213,7 +219,7 @@ pub fn open(path: &Path) -> Result<(Dispatch, Archive), Error> {
     }
     dispatch.check()?;
 
-    let known: HashMap<String, Key> = sides(&dispatch).map(|key| (member_name(key), key)).collect();
+    let known: HashMap<String, ContentKey> = content_keys(&dispatch).map(|key| (member_name(key), key)).collect();
     let key_of =
         |name: &str| known.get(name).copied().ok_or_else(|| Error::Damaged(format!("{name:?} belongs to no resource")));
     let member = |name: String, size| Compressed::checked(&file, extent(&name)?, name, size);
@@ -253,7 +259,7 @@ fn list_members(file: &File) -> Result<HashMap<String, Extent>, Error> {
     }
     let mut extents = HashMap::new();
     let mut archive = tar::Archive::new(file);
-    // Raw: a long-name record would be read into memory at whatever size it claims.
+    // The entries are read raw, because a long-name record would be read into memory at whatever size it claims.
     for (count, entry) in archive.entries_with_seek()?.raw(true).enumerate() {
         Error::check_limit("the number of its members", count as u64, MAX_MEMBERS)?;
         let entry = entry.map_err(|_| Error::Damaged("a member's header is not valid".into()))?;
@@ -267,7 +273,7 @@ fn list_members(file: &File) -> Result<HashMap<String, Extent>, Error> {
     Ok(extents)
 }
 
-/// What a zstd member says that it decompresses to.
+/// The size that a zstd member's header says it decompresses to.
 fn declared_size(file: &File, extent: Extent) -> Result<Option<u64>, String> {
     const FRAME_HEADER_BYTES: u64 = 18;
     let mut header = Vec::new();
@@ -276,7 +282,7 @@ fn declared_size(file: &File, extent: Extent) -> Result<Option<u64>, String> {
 }
 
 impl Compressed {
-    /// Refuses a wrong size before any memory is allocated for it.
+    /// Refuses a member of the wrong size, before any memory is allocated for it.
     fn checked(file: &File, extent: Extent, name: String, size: u64) -> Result<Self, Error> {
         /// A zstd block of 4 bytes stands for at most 128 KiB.
         const MAX_RATIO: u64 = 1 << 15;
@@ -297,7 +303,7 @@ impl Compressed {
 }
 
 impl Archive {
-    /// It was extracted from a trace, or its dispatch has no resources.
+    /// Whether the capture has no contents, because it was extracted from a trace or its dispatch has no resources.
     pub fn is_empty(&self) -> bool {
         self.places.is_empty()
     }
@@ -323,7 +329,7 @@ impl Contents for Archive {
     }
 }
 
-/// Yields exactly a member's size, and tests its checksum along with its last byte.
+/// Reads a member, and fails unless it has exactly the expected size. Its checksum is tested with its last byte.
 struct Member<R> {
     decoder: R,
     left: u64,

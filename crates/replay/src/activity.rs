@@ -1,12 +1,14 @@
-//! What the driver is being asked to do, and for which shader.
+//! Keeps track of what the driver is being asked to do, and for which shader.
 //!
-//! A driver that crashes or hangs takes its process with it, so another process must know this beforehand.
+//! A driver that crashes or hangs takes its process with it. For the error to name the step, another process must have
+//! been told of it beforehand.
 
 use std::cell::RefCell;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+/// The kinds of request that a driver can fail in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
     Preparing,
@@ -16,9 +18,10 @@ pub enum Step {
     Closing,
 }
 
+/// What the driver is doing on this thread.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Activity {
-    /// `None` while the driver has nothing to do.
+    /// The step that is under way, or `None` while the driver has nothing to do.
     pub step: Option<Step>,
     pub shader: String,
 }
@@ -43,17 +46,19 @@ thread_local! {
     static CURRENT: RefCell<Activity> = RefCell::default();
 }
 
-/// From now on `observer` is told each change of the activity, and each submit.
+/// From now on, `observer` is called at each change of the activity and at each submit.
 pub fn observe(observer: fn(&Activity)) {
     OBSERVER.get_or_init(|| observer);
 }
 
-/// Brings the earlier activity back when it is dropped.
+/// A guard that restores the earlier activity when it is dropped.
 #[must_use]
 pub struct Scope(Activity);
 
 fn change_to(activity: Activity) -> Activity {
-    OBSERVER.get().inspect(|observer| observer(&activity));
+    if let Some(observer) = OBSERVER.get() {
+        observer(&activity);
+    }
     CURRENT.replace(activity)
 }
 
@@ -76,7 +81,7 @@ pub(crate) fn step(step: Step) -> Scope {
     Scope(change_to(Activity { step: Some(step), ..current() }))
 }
 
-/// A submit belongs to the step that is under way. One outside any step is a copy.
+/// Reports a submit. It belongs to the step that is under way, and outside any step it is a copy.
 pub(crate) fn submit() -> Scope {
     step(current().step.unwrap_or(Step::Copying))
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-/// A block grows up to this size, which is under any device's limit. A larger resource has one to itself.
+/// A block grows up to this size, which is under any device's limit. A larger resource has a block to itself.
 const BLOCK_BYTES: u64 = 256 << 20;
 
-/// Where a resource starts.
+/// The block that holds a resource, and the offset at which the resource starts in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Place {
     pub block: usize,
@@ -19,10 +19,10 @@ pub(crate) struct Block<K> {
     pub members: Vec<usize>,
 }
 
-/// Resources share a block only if they are of one kind.
+/// The layout of some resources in blocks. Resources share a block only if they are of the same kind `K`.
 pub(crate) struct Blocks<K> {
     pub blocks: Vec<Block<K>>,
-    /// Of each resource, in the order in which they were added.
+    /// The place of each resource, in the order in which they were added.
     pub places: Vec<Place>,
     /// The block of each kind that is being filled.
     open: BTreeMap<K, usize>,
@@ -33,7 +33,8 @@ impl<K: Copy + Ord> Blocks<K> {
         Self { blocks: Vec::new(), places: Vec::new(), open: BTreeMap::new() }
     }
 
-    /// `start_from` gives the first offset that suits the resource, at or after the one that it is given.
+    /// Adds a resource. Given a block's first free offset, `start_from` returns the first offset from there that suits
+    /// the resource.
     pub fn add(&mut self, kind: K, size: u64, start_from: impl Fn(u64) -> u64) {
         let in_open = self.open.get(&kind).map(|&block| Place { block, start: start_from(self.blocks[block].size) });
         let place = in_open.filter(|place| place.start + size <= BLOCK_BYTES).unwrap_or_else(|| {

@@ -1,4 +1,4 @@
-//! Where a dispatch's buffers lie in the few that the device holds.
+//! Lays a dispatch's buffers out inside the few large ones that a replay creates.
 
 use shaderprof_capture::{DescriptorKind, Dispatch, Part};
 use vulkanalia::vk::{self, BufferUsageFlags as Usage};
@@ -16,11 +16,11 @@ const PAGE_BYTES: u64 = 4096;
 pub(crate) struct BufferKind {
     pub usage: Usage,
     pub memory: vk::MemoryPropertyFlags,
-    /// Only such blocks are restored before a run.
+    /// Whether the shader may write them. Only such blocks need to be restored before a run.
     pub writable: bool,
 }
 
-/// A buffer's usage, and the offsets in it with the alignment that each needs.
+/// A buffer's usage, and the offset of each of its descriptors with the alignment that the descriptor needs.
 type BufferUse = (Usage, Vec<(u64, u64)>);
 
 fn buffer_uses(adapter: &Adapter, dispatch: &Dispatch) -> Vec<BufferUse> {
@@ -51,6 +51,7 @@ fn buffer_uses(adapter: &Adapter, dispatch: &Dispatch) -> Vec<BufferUse> {
 pub(crate) fn lay_out(adapter: &Adapter, dispatch: &Dispatch) -> Result<Blocks<BufferKind>> {
     let (writable, mut blocks) = (dispatch.writable_parts(), Blocks::new());
     for (index, (buffer, (usage, offsets))) in dispatch.buffers.iter().zip(buffer_uses(adapter, dispatch)).enumerate() {
+        // Bindings that overlap keep their distances, so the buffer starts after a lead that aligns all of them.
         let aligns = |lead: &u64| offsets.iter().all(|(offset, alignment)| (lead + offset).is_multiple_of(*alignment));
         let lead = (0..MAX_OFFSET_ALIGNMENT).find(aligns).ok_or_else(|| {
             adapter.lacks("a buffer offset alignment (minStorageBufferOffsetAlignment) that fits overlapping bindings")

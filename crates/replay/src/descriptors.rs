@@ -1,4 +1,4 @@
-//! The descriptor sets and the pipeline layout of a replay.
+//! Creates the descriptor sets and the pipeline layout of a replay.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -53,12 +53,13 @@ fn set_layout(context: &Context, bindings: Vec<&Binding>, after_bind: bool) -> R
     if after_bind {
         info = info.flags(vk::DescriptorSetLayoutCreateFlags::UPDATE_AFTER_BIND_POOL);
     }
-    // SAFETY: the requirements have checked the counts and enabled the features.
+    // SAFETY: `Requirements::of` checked the descriptor counts against the device's limits, and the context has the
+    // features that these flags need. `info` points only to locals that outlive the call.
     unsafe { Ok(Owned::new(context.device(), context.device().create_descriptor_set_layout(&info, None)?)) }
 }
 
 impl Descriptors {
-    /// With `after_bind`, the sets come under the higher limits of those that can be updated after binding.
+    /// With `after_bind`, the sets are created as update-after-bind, because devices have higher limits for those.
     pub fn new(
         context: &Context,
         dispatch: &Dispatch,
@@ -82,7 +83,7 @@ impl Descriptors {
 
         let size =
             |binding: &Binding| vk::DescriptorPoolSize { type_: type_of(binding), descriptor_count: binding.count };
-        // Old validation and drivers take no empty pool.
+        // Older drivers and validation layers refuse a pool without any descriptor.
         let spare = vk::DescriptorPoolSize { type_: vk::DescriptorType::STORAGE_BUFFER, descriptor_count: 1 };
         let sizes: Vec<_> = dispatch.bindings.iter().map(size).chain([spare]).collect();
         let blocks = dispatch.bindings.iter().filter(is_inline).count() as u32;
@@ -95,7 +96,8 @@ impl Descriptors {
         if after_bind {
             pool = pool.flags(vk::DescriptorPoolCreateFlags::UPDATE_AFTER_BIND);
         }
-        // SAFETY: the pool is sized for exactly these layouts.
+        // SAFETY: the set layouts are this device's, the pool is sized for exactly those layouts, and each new handle
+        // goes to one owner. `Requirements::of` checked the size of the push constants.
         let mut descriptors = unsafe {
             let pool = Owned::new(device, device.create_descriptor_pool(&pool, None)?);
             let allocation = vk::DescriptorSetAllocateInfo::builder().descriptor_pool(*pool).set_layouts(&handles);
@@ -109,7 +111,9 @@ impl Descriptors {
                 samplers: HashMap::new(),
             }
         };
-        dispatch.bindings.iter().try_for_each(|binding| descriptors.write(context, resources, binding))?;
+        for binding in &dispatch.bindings {
+            descriptors.write(context, resources, binding)?;
+        }
         Ok(descriptors)
     }
 
@@ -120,7 +124,8 @@ impl Descriptors {
             .descriptor_type(type_of(binding));
         let update = |write: vk::WriteDescriptorSet| {
             if write.descriptor_count > 0 {
-                // SAFETY: the write fits the binding, and what it points to outlives the call.
+                // SAFETY: the write has the binding's type and at most its count, what it points to outlives the call,
+                // and no command buffer uses the set yet.
                 unsafe { context.device().update_descriptor_sets(&[write], &[] as &[vk::CopyDescriptorSet]) }
             }
         };
@@ -143,13 +148,8 @@ impl Descriptors {
             };
             update(write.buffer_info(&elements(binding, info)?).build());
         } else {
-            update(
-                write
-                    .image_info(&elements(binding, |descriptor| {
-                        self.image_info(context, resources, binding, descriptor)
-                    })?)
-                    .build(),
-            );
+            let info = |descriptor: &Descriptor| self.image_info(context, resources, binding, descriptor);
+            update(write.image_info(&elements(binding, info)?).build());
         }
         Ok(())
     }
@@ -170,25 +170,17 @@ impl Descriptors {
         let vk::DescriptorBufferInfo { buffer, offset, range: size } = buffer_info(resources, range);
         // An imported range may end inside a texel.
         let range = size - size % range.format.and_then(model::texel_bytes).unwrap_or(1);
-        // SAFETY: the view is created only if the format can have one, over an aligned range.
-        let view = unsafe {
-            if !adapter
-                .vulkan
-                .instance
-                .get_physical_device_format_properties(adapter.physical, format)
-                .buffer_features
-                .contains(needed)
-            {
-                return Err(adapter.lacks(format!("{needed:?} for the format {format:?}")));
-            }
-            Owned::new(
-                device,
-                device.create_buffer_view(
-                    &vk::BufferViewCreateInfo { buffer, format, offset, range, ..Default::default() },
-                    None,
-                )?,
-            )
-        };
+        // SAFETY: the physical device is this instance's, and `Dispatch::check` accepts only formats that Vulkan
+        // defines.
+        let properties =
+            unsafe { adapter.vulkan.instance.get_physical_device_format_properties(adapter.physical, format) };
+        if !properties.buffer_features.contains(needed) {
+            return Err(adapter.lacks(format!("{needed:?} for the format {format:?}")));
+        }
+        let info = vk::BufferViewCreateInfo { buffer, format, offset, range, ..Default::default() };
+        // SAFETY: the format supports this use, `buffers::lay_out` gave the buffer the usage and the offset the
+        // alignment that a texel buffer needs, and the range is whole texels inside the buffer.
+        let view = unsafe { Owned::new(device, device.create_buffer_view(&info, None)?) };
         let handle = *view;
         self.buffer_views.push(view);
         Ok(handle)
@@ -223,8 +215,8 @@ fn buffer_info(resources: &Resources, range: BufferRange) -> vk::DescriptorBuffe
     vk::DescriptorBufferInfo { buffer, offset: start + range.offset, range: range.size }
 }
 
-/// A value for every element. The shader cannot use those that the program left unwritten, so they
-/// repeat a written one, and the device need not support partly bound arrays.
+/// Describes every element of a binding. The shader cannot use those that the program left unwritten, so they repeat a
+/// written one, and the device need not support partly bound arrays.
 fn elements<T: Copy>(binding: &Binding, mut describe: impl FnMut(&Descriptor) -> Result<T>) -> Result<Vec<T>> {
     let mut values = Vec::new();
     for descriptor in &binding.descriptors {

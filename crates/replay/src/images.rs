@@ -1,4 +1,4 @@
-//! A dispatch's images and samplers on the device.
+//! Creates a dispatch's images and samplers on the device, and records copies to and from the images.
 
 use shaderprof_capture::{self as model, DescriptorKind, Dispatch};
 use shaderprof_gpu::{Commands, Owned, PLANE_ALIGNMENT, Placement, image_create_info, plane_copy};
@@ -9,7 +9,7 @@ use crate::blocks::{Block, Blocks, Place};
 use crate::transfer::Segment;
 use crate::{Context, Result};
 
-/// Of the program's flags, those that views depend on.
+/// The flags that an image's views depend on. The program's other flags are dropped.
 const VIEW_FLAGS: Flags = Flags::MUTABLE_FORMAT
     .union(Flags::CUBE_COMPATIBLE)
     .union(Flags::BLOCK_TEXEL_VIEW_COMPATIBLE)
@@ -20,7 +20,7 @@ pub(crate) struct Image {
     handle: Owned<vk::Image>,
     tiling: vk::ImageTiling,
     description: model::Image,
-    /// The layout that it has between runs and in its descriptors.
+    /// The layout that the image has between runs and in its descriptors.
     pub layout: Layout,
     /// Where each plane lies in a buffer that holds its texels.
     pub segments: Vec<Segment>,
@@ -30,7 +30,7 @@ fn usage_of(kind: DescriptorKind) -> Usage {
     if kind == DescriptorKind::StorageImage { Usage::STORAGE } else { Usage::SAMPLED }
 }
 
-/// How each image is used: its usage, and whether any descriptor has it in the general layout.
+/// For each image, its usage and whether any descriptor needs it in the general layout.
 fn image_uses(dispatch: &Dispatch) -> Vec<(Usage, bool)> {
     let mut uses = vec![(Usage::empty(), false); dispatch.images.len()];
     for (binding, view) in dispatch.descriptors().filter_map(|(binding, descriptor)| Some((binding, descriptor.image?)))
@@ -42,14 +42,14 @@ fn image_uses(dispatch: &Dispatch) -> Vec<(Usage, bool)> {
     uses
 }
 
-/// The dispatch's images, and the blocks of memory that they are bound to.
+/// Creates the dispatch's images, and the blocks of memory that they are bound to.
 pub(crate) fn create(context: &Context, dispatch: &Dispatch) -> Result<(Vec<Image>, Vec<Owned<vk::DeviceMemory>>)> {
     let device = context.device();
     let images = dispatch.images.iter().zip(image_uses(dispatch)).map(|(image, uses)| Image::new(context, image, uses));
     let images: Vec<Image> = images.collect::<Result<_>>()?;
     let mut layout = Blocks::new();
     for image in &images {
-        // SAFETY: the image is of this device.
+        // SAFETY: the image was just created on this device, and is not disjoint.
         let needs = unsafe { device.get_image_memory_requirements(*image.handle) };
         // Images of one tiling need no `bufferImageGranularity` between them.
         let kind = (needs.memory_type_bits, image.description.memory.properties, image.tiling);
@@ -62,7 +62,8 @@ pub(crate) fn create(context: &Context, dispatch: &Dispatch) -> Result<(Vec<Imag
     };
     let memory: Vec<_> = layout.blocks.iter().map(allocate).collect::<Result<_>>()?;
     for (image, &Place { block, start }) in images.iter().zip(&layout.places) {
-        // SAFETY: the image is new, and its place meets its requirements.
+        // SAFETY: the image has no memory yet. Its block is of a type that it accepts, and its place has the size and
+        // the alignment that it requires.
         unsafe { device.bind_image_memory(*image.handle, *memory[block], start) }?;
     }
     Ok((images, memory))
@@ -73,23 +74,27 @@ pub(crate) fn fill_from(commands: Commands, images: &[(&Image, u64)], texels: vk
     const FOR_COPY: Layout = Layout::TRANSFER_DST_OPTIMAL;
     commands.transition(images.iter().map(|(image, _)| image.change([Layout::UNDEFINED, FOR_COPY])));
     for &(image, start) in images {
-        image.regions(start).for_each(|region| commands.copy_to_image(texels, *image.handle, FOR_COPY, region));
+        for region in image.regions(start) {
+            commands.copy_to_image(texels, *image.handle, FOR_COPY, region);
+        }
     }
     commands.transition(images.iter().map(|(image, _)| image.change([FOR_COPY, image.layout])));
 }
 
-/// The reverse of [`fill_from`].
+/// Records the download of each image's texels, to the offset beside it.
 pub(crate) fn copy_into(commands: Commands, images: &[(&Image, u64)], texels: vk::Buffer) {
     const FOR_COPY: Layout = Layout::TRANSFER_SRC_OPTIMAL;
     commands.transition(images.iter().map(|(image, _)| image.change([image.layout, FOR_COPY])));
     for &(image, start) in images {
-        image.regions(start).for_each(|region| commands.copy_from_image(*image.handle, FOR_COPY, texels, region));
+        for region in image.regions(start) {
+            commands.copy_from_image(*image.handle, FOR_COPY, texels, region);
+        }
     }
     commands.transition(images.iter().map(|(image, _)| image.change([FOR_COPY, image.layout])));
 }
 
 impl Image {
-    /// Without memory.
+    /// Creates an image that has no memory bound to it yet.
     fn new(context: &Context, description: &model::Image, (usage, general): (Usage, bool)) -> Result<Self> {
         let (adapter, device) = (context.adapter(), context.device());
         let mut info = image_create_info(description);
@@ -100,7 +105,8 @@ impl Image {
         }
         let supports = |&tiling: &vk::ImageTiling| {
             let instance = &adapter.vulkan.instance;
-            // SAFETY: a query about known enums.
+            // SAFETY: the physical device is this instance's, and `Dispatch::check` accepts only formats and image
+            // types that Vulkan defines. An unsupported combination is an error result.
             let limits = unsafe {
                 instance.get_physical_device_image_format_properties(
                     adapter.physical,
@@ -134,7 +140,7 @@ impl Image {
             Some(segment)
         };
         Ok(Self {
-            // SAFETY: the device supports this image.
+            // SAFETY: the query above found that the device supports this format, usage, tiling and size.
             handle: unsafe { Owned::new(device, device.create_image(&info, None)?) },
             tiling: info.tiling,
             description: description.clone(),
@@ -143,12 +149,12 @@ impl Image {
         })
     }
 
-    /// The size of a buffer for its texels.
+    /// The size of a buffer that holds all the image's texels.
     pub fn packed_size(&self) -> u64 {
         self.segments.last().map_or(0, |(offset, size)| offset + size)
     }
 
-    /// A change of the whole image from one layout to another.
+    /// Describes a transition of the whole image from the first layout to the second.
     fn change(&self, layouts: [Layout; 2]) -> (vk::Image, vk::ImageSubresourceRange, [Layout; 2]) {
         let everything = vk::ImageSubresourceRange {
             aspect_mask: vk::ImageAspectFlags::from_bits_truncate(self.description.aspects()),
@@ -159,6 +165,7 @@ impl Image {
         (*self.handle, everything, layouts)
     }
 
+    /// The copies of all the image's planes, to or from a buffer in which its texels begin at `start`.
     fn regions(&self, start: u64) -> impl Iterator<Item = vk::BufferImageCopy> {
         self.description
             .planes
@@ -188,7 +195,8 @@ impl Image {
                 layer_count: view.layers,
             })
             .push_next(&mut usage);
-        // SAFETY: `Dispatch::check` has fitted the view to its image.
+        // SAFETY: the image has its memory and was created with this usage, and `Dispatch::check` found that the view's
+        // type, levels and layers fit it.
         unsafe { Ok(Owned::new(context.device(), context.device().create_image_view(&info, None)?)) }
     }
 }
@@ -225,6 +233,7 @@ pub(crate) fn create_sampler(context: &Context, sampler: &model::Sampler) -> Res
     if let Some(border) = &mut border {
         info = info.push_next(border);
     }
-    // SAFETY: the requirements have enabled what this sampler uses.
+    // SAFETY: `Dispatch::check` accepts only enums that Vulkan defines, `Requirements::of` enabled the features that
+    // the sampler uses, and the chained structures outlive the call.
     unsafe { Ok(Owned::new(context.device(), context.device().create_sampler(&info, None)?)) }
 }

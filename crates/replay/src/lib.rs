@@ -40,6 +40,7 @@ pub enum Error {
     NoSuchDevice { selector: String, devices: Vec<String> },
     #[error("{device} lacks {missing}; choose another device with --device (`shaderprof doctor` lists them)")]
     Unsupported { device: String, missing: String },
+    /// A variant of a shader cannot run with the dispatch's bindings, for this reason.
     #[error("{0}")]
     Misfit(String),
     #[error("the driver failed{}: {code}", .during.step.map_or(String::new(), |_| format!(" while {during}")))]

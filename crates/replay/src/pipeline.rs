@@ -1,4 +1,4 @@
-//! The compute pipeline of a replay, and what the driver says about it.
+//! Creates the compute pipeline of a replay, and reads the driver's statistics of it.
 
 use std::ffi::CString;
 
@@ -19,6 +19,7 @@ pub struct Statistic {
     pub value: f64,
 }
 
+/// Compiles `module` with the entry point, specialization and pipeline settings of the dispatch's shader.
 pub(crate) fn create(
     context: &Context,
     dispatch: &Dispatch,
@@ -43,7 +44,8 @@ pub(crate) fn create(
 
     let words = module.to_words();
     let code = vk::ShaderModuleCreateInfo { code_size: words.len() * 4, code: words.as_ptr(), ..Default::default() };
-    // SAFETY: the requirements have enabled what the module declares.
+    // SAFETY: `code` points to `words`, which outlives the call, and the context has the features and extensions that
+    // `Requirements::of` found the module to need.
     let compiled = unsafe { Owned::new(device, device.create_shader_module(&code, None)?) };
     let name = CString::new(shader.entry_point.as_str()).unwrap_or_default();
     let mut flags = StageFlags::empty();
@@ -77,7 +79,8 @@ pub(crate) fn create(
     flags.set(vk::PipelineCreateFlags::DISPATCH_BASE, dispatch.grid.base != [0; 3]);
     flags.set(vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR, has("pipelineExecutableInfo"));
     let info = vk::ComputePipelineCreateInfo::builder().flags(flags).stage(stage).layout(layout);
-    // SAFETY: `Dispatch::check` has fitted the layout to the module.
+    // SAFETY: `Dispatch::check`, or for a variant `fit::check`, found that the layout has every binding that the entry
+    // point uses. All that `info` points to outlives the call.
     unsafe {
         let (pipelines, _) = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None)?;
         Ok(Owned::new(device, *pipelines.first().ok_or(vk::ErrorCode::UNKNOWN)?))
@@ -101,20 +104,22 @@ fn unsigned_value(name: &str, value: u64) -> f64 {
     if name == "Local Memory Size" { f64::from(value as u32) } else { value as f64 }
 }
 
-/// For a pipeline that was made with `pipelineExecutableInfo` enabled.
+/// The driver's statistics of a pipeline, which must have been created with `pipelineExecutableInfo` enabled.
 pub(crate) fn statistics(context: &Context, pipeline: vk::Pipeline) -> Result<Vec<Statistic>> {
     type Format = vk::PipelineExecutableStatisticFormatKHR;
     let _step = activity::step(Step::Compiling);
     let (device, commands) = (context.device().handle(), context.device().commands());
     let info = vk::PipelineInfoKHR::builder().pipeline(pipeline).build();
-    // SAFETY: the feature is enabled, and `enumerate` has room for as many as it counts.
+    // SAFETY: the caller has checked that the feature is enabled, so the command is loaded. `enumerate` passes either
+    // no list or one with room for `count` initialised structures.
     let executables = enumerate(|count, list| unsafe {
         (commands.get_pipeline_executable_properties_khr)(device, &info, count, list)
     })?;
     let mut statistics = Vec::new();
     for (executable, index) in executables.iter().zip(0..) {
         let info = vk::PipelineExecutableInfoKHR::builder().pipeline(pipeline).executable_index(index).build();
-        // SAFETY: as above, and the pipeline captured its statistics.
+        // SAFETY: as for the call above. The index is one that it returned, and `create` asks for statistics to be
+        // captured whenever the feature is enabled.
         let reported = enumerate(|count, list| unsafe {
             (commands.get_pipeline_executable_statistics_khr)(device, &info, count, list)
         })?;

@@ -1,4 +1,4 @@
-//! One dispatch, ready to run.
+//! Sets a dispatch up on a device, and runs, times and verifies it.
 
 use std::cell::Cell;
 use std::io::{self, Read};
@@ -16,14 +16,15 @@ use crate::resources::{DEVICE_LOCAL, Resources, allocate};
 use crate::verify::Comparison;
 use crate::{Adapter, Context, HostTimes, Result, Statistic, Verdict, pipeline};
 
-/// Runs share a submit so that the GPU stays clocked up, but not enough of them to trip a watchdog.
+/// Runs share a submit so that the GPU stays clocked up, but only for about this long, so as not to trip a watchdog.
 const BATCH_NS: Nanoseconds = Nanoseconds(50_000_000);
 const MAX_BATCH: u32 = 64;
-/// Several times the largest GPU cache.
+/// A cold run first copies a buffer of this size, which is several times the largest GPU cache.
 const EVICTION_BYTES: u64 = 256 << 20;
-/// Repeats in which a mismatch gets the chance to show that the shader itself varies.
+/// After a mismatch the dispatch is run this many more times, to see whether the shader's own output varies.
 const VARIATION_RUNS: usize = 8;
 
+/// A pipeline, and the workgroups to dispatch with it.
 type Launch = (vk::Pipeline, Grid);
 
 #[derive(Clone, Copy, Default)]
@@ -32,12 +33,13 @@ pub struct Options {
     pub restore: bool,
     /// Push the resources out of the caches before each run.
     pub cold: bool,
-    /// Enable what probes can use.
+    /// Enable the device's features that probes can use.
     pub probes: bool,
     /// A global queue priority from 0, low, to 3, realtime.
     pub priority: Option<u8>,
 }
 
+/// A dispatch on a device of its own, ready to run.
 pub struct Replayer<'a> {
     dispatch: &'a Dispatch,
     options: Options,
@@ -45,8 +47,9 @@ pub struct Replayer<'a> {
     push_constants: Vec<u8>,
     /// The host's time for each submit of timed runs, summed.
     host: Cell<HostTimes>,
+    /// How long a run took in the last submit, which decides how many share the next.
     last_ns: Cell<Nanoseconds>,
-    // Dropped in this order.
+    // Fields are dropped in order, so each object goes before those that it uses, and the device goes last.
     pipeline: Owned<vk::Pipeline>,
     descriptors: Descriptors,
     resources: Resources,
@@ -57,13 +60,14 @@ pub struct Replayer<'a> {
 }
 
 impl<'a> Replayer<'a> {
-    /// Builds everything but the contents. The dispatch has passed [`Dispatch::check`].
+    /// Creates everything that the dispatch needs, but loads no contents. It must have passed [`Dispatch::check`].
     pub fn new(adapter: &Adapter, dispatch: &'a Dispatch, options: Options) -> Result<Self> {
-        Self::with(adapter, dispatch, options, Requirements::default())
+        Self::with_requirements(adapter, dispatch, options, Requirements::default())
     }
 
-    /// The device also gets the features and extensions of `others`, for other shaders than the dispatch's own.
-    pub(crate) fn with(
+    /// As [`Self::new`], but the device also gets the features and extensions of `others`, so that it can run other
+    /// shaders than the dispatch's own.
+    pub(crate) fn with_requirements(
         adapter: &Adapter,
         dispatch: &'a Dispatch,
         options: Options,
@@ -116,7 +120,7 @@ impl<'a> Replayer<'a> {
         })
     }
 
-    /// Where this replay differs from the program.
+    /// Sentences that say where this replay differs from the program's run.
     pub fn notes(&self) -> &[String] {
         &self.requirements.notes
     }
@@ -125,7 +129,7 @@ impl<'a> Replayer<'a> {
         self.host.get()
     }
 
-    /// Empty if the driver offers none.
+    /// The driver's statistics of the compiled shader. The list is empty if the driver offers none.
     pub fn statistics(&self) -> Result<Vec<Statistic>> {
         let offered = self.requirements.features.contains("pipelineExecutableInfo");
         if offered { pipeline::statistics(&self.context, *self.pipeline) } else { Ok(Vec::new()) }
@@ -136,7 +140,7 @@ impl<'a> Replayer<'a> {
         linear_pitches(&adapter.vulkan.instance, adapter.physical, self.context.device(), image)
     }
 
-    /// Loads the inputs. `progress` is told each number of bytes done.
+    /// Loads the inputs. `progress` is told the size of each piece that has been loaded.
     pub fn fill(&mut self, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<()> {
         self.resources.fill(&self.context, self.dispatch, contents, self.options.restore, progress)
     }
@@ -147,7 +151,7 @@ impl<'a> Replayer<'a> {
         self.fill(contents, &|_| ())
     }
 
-    /// Runs the unmodified shader, and gives each run's time on the GPU in nanoseconds.
+    /// Runs the unmodified shader, and gives each run's time on the GPU.
     pub fn time(&self, runs: u32) -> Result<Vec<Nanoseconds>> {
         self.time_batches(runs as usize, |_| (*self.pipeline, self.dispatch.grid))
     }
@@ -169,7 +173,9 @@ impl<'a> Replayer<'a> {
         Ok(times)
     }
 
-    /// One submit. Before each run, `prepare` is recorded, the inputs are restored, and `amend` is recorded.
+    /// Runs the launches in one submit, and gives each one's time on the GPU.
+    ///
+    /// `prepare` records commands before each run's inputs are restored, and `amend` records commands after that.
     pub(crate) fn run_each(
         &self,
         launches: &[Launch],
@@ -181,23 +187,27 @@ impl<'a> Replayer<'a> {
         let host = self.context.run(|commands| {
             commands.reset_queries(*self.queries, 0, 2 * runs);
             for (&(pipeline, grid), run) in launches.iter().zip(0..) {
-                // Also when it is bound already, so that a run costs the same whichever came before it.
+                // The pipeline is bound even if it is bound already, so that a run costs the same whichever came before
+                // it.
                 self.bind(commands, pipeline);
                 prepare(commands);
                 self.resources.restore(commands);
                 amend(commands);
-                self.eviction.iter().for_each(|eviction| evict(commands, eviction));
+                if let Some(eviction) = &self.eviction {
+                    evict(commands, eviction);
+                }
                 commands.barrier(Access::ALL, Access::ALL);
                 commands.timestamp(*self.queries, 2 * run);
                 let ([x, y, z], [base_x, base_y, base_z]) = (grid.groups, grid.base);
-                // SAFETY: the requirements have checked the counts, and everything is bound.
+                // SAFETY: the command buffer is recording, `bind` has bound all that the pipeline uses, and
+                // `Requirements::of` checked the grid against the device's limits.
                 unsafe { commands.device().cmd_dispatch_base(commands.handle(), base_x, base_y, base_z, x, y, z) };
                 commands.timestamp(*self.queries, 2 * run + 1);
                 commands.barrier(Access::ALL, Access::ALL);
             }
             commands.copy_queries(*self.queries, 0, 2 * runs, (self.results.handle(), 0));
         })?;
-        // SAFETY: `Context::run` has waited for the copy.
+        // SAFETY: `Context::run` has waited for the copy, so the device no longer writes to the buffer.
         let ticks = unsafe { self.results.bytes(0, 16 * u64::from(runs)) }.as_chunks().0.as_chunks::<2>().0;
         let elapsed = |&[start, end]: &[[u8; 8]; 2]| {
             self.context.timestamps.elapsed_ns(Ticks(u64::from_ne_bytes(start)), Ticks(u64::from_ne_bytes(end)))
@@ -208,7 +218,8 @@ impl<'a> Replayer<'a> {
     fn bind(&self, commands: Commands, pipeline: vk::Pipeline) {
         const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
         let (device, handle, layout) = (commands.device(), commands.handle(), *self.descriptors.layout);
-        // SAFETY: the pipeline, the sets and the constants were all made for this layout.
+        // SAFETY: the command buffer is recording, and the pipeline, the sets and the constants were all made for this
+        // layout.
         unsafe {
             device.cmd_bind_pipeline(handle, COMPUTE, pipeline);
             if !self.descriptors.sets.is_empty() {
@@ -220,7 +231,8 @@ impl<'a> Replayer<'a> {
         }
     }
 
-    /// Compares what the last run left with the stored outputs. After a mismatch it runs again.
+    /// Compares what the last run left with the stored outputs. After a mismatch it runs the dispatch again, to tell a
+    /// wrong replay from a shader whose output varies.
     pub fn verify(&self, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<Verdict> {
         let Some(first) = self.compare(contents, progress)? else { return Ok(Verdict::NothingStored) };
         let Some(difference) = first.difference else { return Ok(Verdict::Identical) };
@@ -244,12 +256,12 @@ impl<'a> Replayer<'a> {
         Ok(comparison)
     }
 
-    /// Lends a stream of a part's present contents.
+    /// Calls `read` with a stream of a part's present contents.
     pub fn read_part<T>(&self, part: Part, read: impl FnOnce(&mut dyn Read) -> io::Result<T>) -> Result<T> {
         self.resources.read(&self.context, part, &[(0, self.dispatch.size_of(part))], read)
     }
 
-    /// Lends a stream of exactly the bytes that a descriptor covers.
+    /// Calls `read` with a stream of exactly the bytes that a descriptor covers.
     pub fn read_descriptor<T>(
         &self,
         descriptor: &Descriptor,
@@ -278,7 +290,7 @@ impl<'a> Replayer<'a> {
         pipeline::create(&self.context, self.dispatch, module, *self.descriptors.layout, &self.requirements)
     }
 
-    /// One run's time on the GPU in nanoseconds. `prepare` records what must precede it.
+    /// Runs a pipeline once, and gives its time on the GPU. `prepare` records what must precede it.
     pub(crate) fn run_once(&self, pipeline: vk::Pipeline, prepare: impl Fn(Commands)) -> Result<Nanoseconds> {
         Ok(self.run_each(&[(pipeline, self.dispatch.grid)], prepare, |_| ())?.0.into_iter().sum())
     }
@@ -300,13 +312,13 @@ impl<'a> Replayer<'a> {
     }
 }
 
-/// Copies one half of a large buffer onto the other. The pieces are small, because a large copy
-/// may bypass the caches.
+/// Pushes everything else out of the caches, by copying one half of a large buffer onto the other. The copies are
+/// small, because a large one may bypass the caches.
 fn evict(commands: Commands, buffer: &Buffer) {
-    const PIECE_BYTES: u64 = 256 << 10;
+    const COPY_BYTES: u64 = 256 << 10;
     let half = buffer.size / 2;
     commands.barrier(Access::ALL, Access::ALL);
-    for offset in (0..half).step_by(PIECE_BYTES as usize) {
-        commands.copy((buffer.handle(), offset), (buffer.handle(), half + offset), PIECE_BYTES);
+    for offset in (0..half).step_by(COPY_BYTES as usize) {
+        commands.copy((buffer.handle(), offset), (buffer.handle(), half + offset), COPY_BYTES);
     }
 }

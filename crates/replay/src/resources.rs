@@ -1,4 +1,4 @@
-//! A dispatch's buffers and images on the device: filled, restored and read back.
+//! Holds a dispatch's buffers and images on the device, and fills them, restores them and reads them back.
 //!
 //! They share blocks of memory, and are copied a block at a time, so the numbers of allocations and
 //! of submits follow their bytes and not their count.
@@ -14,30 +14,31 @@ use crate::activity::{self, Step};
 use crate::blocks::{Block, Blocks, Place};
 use crate::buffers::{self, BufferKind};
 use crate::images::{self, Image};
-use crate::transfer::{Pages, Segment, Transfer};
+use crate::transfer::{PageCache, Segment, Transfer};
 use crate::{Context, Result};
 
 pub(crate) const DEVICE_LOCAL: Placement = Placement::Like(vk::MemoryPropertyFlags::DEVICE_LOCAL);
 
 pub(crate) struct Resources {
     buffer_layout: Blocks<BufferKind>,
-    /// One for each block of `buffer_layout`.
+    /// The device's buffer for each block of `buffer_layout`.
     blocks: Vec<Buffer>,
-    // Dropped in this order.
+    // Fields are dropped in order, so the images go before their memory.
     pub images: Vec<Image>,
     _image_memory: Vec<Owned<vk::DeviceMemory>>,
     /// Where the images' texels lie while they are in buffers. A block's kind says whether the shader may write them.
     texel_layout: Blocks<bool>,
-    /// The inputs of the blocks that the shader may write, each with its block's index.
+    /// Untouched copies of the inputs that the shader may overwrite, each with the index of its block.
     pristine_blocks: Vec<(usize, Buffer)>,
     pristine_texels: Vec<(usize, Buffer)>,
     /// Images are read back through this buffer, which holds the texels of one block.
     readback: OnceCell<Buffer>,
     block_in_readback: Cell<Option<usize>>,
-    pages: Pages,
-    /// From the program's addresses to ours, and back.
+    page_cache: PageCache,
+    /// Turns the program's device addresses into this replay's.
     pub relocation: Relocation,
-    back: Relocation,
+    /// Turns this replay's device addresses back into the program's.
+    inverse_relocation: Relocation,
     transfer: Transfer,
 }
 
@@ -71,8 +72,8 @@ impl Resources {
             pristine_texels: Vec::new(),
             readback: OnceCell::new(),
             block_in_readback: Cell::new(None),
-            pages: Pages::default(),
-            back: relocation.inverse(),
+            page_cache: PageCache::default(),
+            inverse_relocation: relocation.inverse(),
             relocation,
         })
     }
@@ -89,7 +90,7 @@ impl Resources {
         blocks[block].members.iter().map(|&index| (&self.images[index], places[index].start)).collect()
     }
 
-    /// With `restorable`, a second copy is kept of what the shader may write.
+    /// Loads the inputs. With `restorable`, a second copy is kept of whatever the shader may write.
     pub fn fill(
         &mut self,
         context: &Context,
@@ -111,7 +112,9 @@ impl Resources {
                 upload.add(segment, &mut self.relocation.stream(input(Part::Buffer(buffer))?))?;
             }
             upload.finish()?;
-            self.pristine_blocks.extend(pristine.map(|pristine| (index, pristine)));
+            if let Some(pristine) = pristine {
+                self.pristine_blocks.push((index, pristine));
+            }
         }
         for (index, block) in self.texel_layout.blocks.iter().enumerate() {
             let texels = new_copy(block.size)?;
@@ -124,12 +127,16 @@ impl Resources {
             }
             upload.finish()?;
             context.run(|commands| images::fill_from(commands, &self.images_in(index), texels.handle()))?;
-            self.pristine_texels.extend((restorable && block.kind).then_some((index, texels)));
+            let is_writable = block.kind;
+            if restorable && is_writable {
+                self.pristine_texels.push((index, texels));
+            }
         }
         Ok(())
     }
 
-    /// Is recorded before every run, whether or not there is anything to put back.
+    /// Records the copies that put the inputs back. This must precede every run even if there are none, because it also
+    /// drops what was cached from reading the last run's results.
     pub fn restore(&self, commands: Commands) {
         self.forget_reads();
         for (block, pristine) in &self.pristine_blocks {
@@ -140,7 +147,7 @@ impl Resources {
         }
     }
 
-    /// Records the overwriting of these whole images with `word`, by way of a buffer that [`Self::readback`] gave.
+    /// Records commands that fill these images with `word`. `scratch` is the buffer that [`Self::readback`] gave.
     pub fn overwrite_images(&self, commands: Commands, indices: &[usize], scratch: vk::Buffer, word: u32) {
         commands.fill((scratch, 0), vk::WHOLE_SIZE, word);
         commands.barrier(Access::ALL, Access::ALL);
@@ -159,10 +166,10 @@ impl Resources {
 
     fn forget_reads(&self) {
         self.block_in_readback.set(None);
-        self.pages.clear();
+        self.page_cache.clear();
     }
 
-    /// Lends a stream of these ranges of a part's contents, with addresses as the program had them.
+    /// Calls `read` with a stream of these ranges of a part's contents. Addresses in them are as the program had them.
     pub fn read<T>(
         &self,
         context: &Context,
@@ -174,8 +181,8 @@ impl Resources {
             Part::Buffer(index) => {
                 let Place { block, start } = self.buffer_layout.places[index];
                 let segments: Vec<Segment> = ranges.iter().map(|(offset, size)| (start + offset, *size)).collect();
-                let bytes = self.pages.read(&self.transfer, context, &self.blocks[block], &segments)?;
-                Ok(read(&mut self.back.stream(bytes))?)
+                let bytes = self.page_cache.read(&self.transfer, context, &self.blocks[block], &segments)?;
+                Ok(read(&mut self.inverse_relocation.stream(bytes))?)
             }
             Part::Image(index) => {
                 let (Place { block, start }, texels) = (self.texel_layout.places[index], self.readback(context)?);
@@ -186,13 +193,13 @@ impl Resources {
                 }
                 let segments = ranges.iter().flat_map(|&range| within(&self.images[index].segments, range));
                 let segments: Vec<Segment> = segments.map(|(offset, size)| (start + offset, size)).collect();
-                Ok(read(&mut self.pages.read(&self.transfer, context, texels, &segments)?)?)
+                Ok(read(&mut self.page_cache.read(&self.transfer, context, texels, &segments)?)?)
             }
         }
     }
 }
 
-/// Where a range of the segments' joined bytes lies.
+/// Takes a range of the bytes that `segments` would have if they were joined, and finds where those bytes lie.
 fn within(segments: &[Segment], (offset, size): Segment) -> impl Iterator<Item = Segment> {
     let overlap = move |joined: &mut u64, &(start, length): &Segment| {
         let (from, to) = (offset.max(*joined), (offset + size).min(*joined + length));

@@ -11,12 +11,13 @@ use vulkanalia::vk;
 use crate::{Context, Result};
 
 const MAX_STAGING_BYTES: u64 = 16 << 20;
-/// Copying this much takes about as long as a submit does.
+/// Small reads fetch this much at once, because copying it takes only about as long as the submit does.
 const PAGE_BYTES: u64 = 256 << 10;
 
 /// An offset and a size in a buffer.
 pub(crate) type Segment = (u64, u64);
 
+/// Owns the staging buffer that all uploads and downloads go through.
 pub(crate) struct Transfer {
     staging: RefCell<Buffer>,
 }
@@ -26,7 +27,7 @@ impl Transfer {
         Ok(Self { staging: RefCell::new(Buffer::staging(context.device(), largest.clamp(4, MAX_STAGING_BYTES))?) })
     }
 
-    /// Starts to fill each of `targets` with the same bytes. `progress` is told each number of bytes done.
+    /// Starts to fill each of `targets` with the same bytes. `progress` is told the size of each piece that is done.
     pub fn upload<'a>(
         &'a self,
         context: &'a Context,
@@ -36,13 +37,15 @@ impl Transfer {
         Upload { staging: self.staging.borrow_mut(), context, targets, progress, staged: (0, 0) }
     }
 
-    /// One download at a time.
+    /// Starts to read these segments of a buffer. Only one download may be read at a time, as they share the staging
+    /// buffer.
     pub fn download<'a>(&'a self, context: &'a Context, from: vk::Buffer, segments: &[Segment]) -> Download<'a> {
         let chunks = chunks(segments, self.staging.borrow().size).collect();
         Download { transfer: self, context, from, chunks, unread: (0, 0) }
     }
 }
 
+/// Cuts segments into pieces of at most `step` bytes.
 fn chunks(segments: &[Segment], step: u64) -> impl Iterator<Item = Segment> {
     let split = move |&(offset, size): &Segment| {
         (0..size).step_by(step as usize).map(move |at| (offset + at, step.min(size - at)))
@@ -61,7 +64,7 @@ pub(crate) struct Upload<'a> {
 }
 
 impl Upload<'_> {
-    /// Segments come in the order of their offsets. What lies between them may be overwritten with zeros.
+    /// Adds a segment, which must lie after those added before. The gap between segments may be overwritten with zeros.
     pub fn add(&mut self, segment: Segment, source: &mut dyn Read) -> Result<()> {
         for (offset, size) in chunks(&[segment], self.staging.size) {
             if offset + size > self.staged.0 + self.staging.size {
@@ -69,7 +72,7 @@ impl Upload<'_> {
                 self.staged = (offset, 0);
             }
             let (start, used) = self.staged;
-            // SAFETY: `Context::run` waits, so the device is not using the buffer.
+            // SAFETY: `Context::run` waits for each submit, so the device is not using the buffer.
             let free = &mut unsafe { self.staging.bytes_mut() }[used as usize..(offset + size - start) as usize];
             let (gap, bytes) = free.split_at_mut((offset - start - used) as usize);
             gap.fill(0);
@@ -87,18 +90,22 @@ impl Upload<'_> {
     fn flush(&self) -> Result<()> {
         let ((start, size), from) = (self.staged, (self.staging.handle(), 0));
         if size > 0 {
-            self.context.run(|commands| self.targets.iter().for_each(|&to| commands.copy(from, (to, start), size)))?;
+            self.context.run(|commands| {
+                for &target in &self.targets {
+                    commands.copy(from, (target, start), size);
+                }
+            })?;
         }
         Ok(())
     }
 }
 
-/// The page of each buffer that was read last, so that many small reads take one submit.
+/// Caches the page of each buffer that was read last, with its offset, so that many small reads take one submit.
 #[derive(Default)]
-pub(crate) struct Pages(RefCell<HashMap<vk::Buffer, (u64, Vec<u8>)>>);
+pub(crate) struct PageCache(RefCell<HashMap<vk::Buffer, (u64, Vec<u8>)>>);
 
-impl Pages {
-    /// For when the buffers change.
+impl PageCache {
+    /// Empties the cache, which must be done whenever the buffers change.
     pub fn clear(&self) {
         self.0.borrow_mut().clear();
     }
@@ -134,7 +141,7 @@ pub(crate) struct Download<'a> {
     context: &'a Context,
     from: vk::Buffer,
     chunks: VecDeque<Segment>,
-    /// In the staging buffer.
+    /// The bytes in the staging buffer that have been fetched and not yet read.
     unread: Segment,
 }
 
@@ -148,7 +155,7 @@ impl Read for Download<'_> {
                 .map_err(io::Error::other)?;
             self.unread = (0, size);
         }
-        // SAFETY: `Context::run` has waited for the copy.
+        // SAFETY: `Context::run` has waited for the copy, so the device no longer writes to the buffer.
         let count = unsafe { staging.bytes(self.unread.0, self.unread.1) }.read(buffer)?;
         self.unread = (self.unread.0 + count as u64, self.unread.1 - count as u64);
         Ok(count)

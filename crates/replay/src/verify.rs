@@ -2,25 +2,28 @@
 
 use std::io::{self, Read};
 
-use shaderprof_base::Difference;
+use shaderprof_base::{Difference, OutputPlace};
 use shaderprof_capture::{Dispatch, Part};
 use xxhash_rust::xxh3::Xxh3;
 
 const CHUNK_BYTES: u64 = 1 << 20;
 
+/// Whether a replay's outputs are the program's.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
+    /// The capture has no outputs to compare with.
     NothingStored,
     Identical,
     Differs(Difference),
-    /// They differ, but so do the shader's own runs from each other.
+    /// The outputs differ from the program's, but the shader's own runs also differ from each other.
     Varies(Difference),
 }
 
+/// The result of comparing one run's outputs, part by part.
 #[derive(Default)]
 pub(crate) struct Comparison {
     pub difference: Option<Difference>,
-    /// Of the replay's own bytes.
+    /// A hash of the replay's own outputs, by which two runs can be compared.
     pub digest: Xxh3,
 }
 
@@ -46,7 +49,7 @@ impl Comparison {
             self.digest.update(&ours);
             if theirs != ours {
                 let first = || offset + theirs.iter().zip(&ours).take_while(|(a, b)| a == b).count() as u64;
-                widen(self.difference.get_or_insert_with(|| locate(dispatch, part, first())), &theirs, &ours);
+                add_differences(self.difference.get_or_insert_with(|| locate(dispatch, part, first())), &theirs, &ours);
             }
             offset += size as u64;
             progress(size as u64);
@@ -54,7 +57,7 @@ impl Comparison {
     }
 }
 
-fn widen(found: &mut Difference, expected: &[u8], actual: &[u8]) {
+fn add_differences(found: &mut Difference, expected: &[u8], actual: &[u8]) {
     found.bytes += expected.iter().zip(actual).filter(|(a, b)| a != b).count() as u64;
     let word = |bytes: &[u8]| bytes.iter().rev().fold(0u32, |word, &byte| word << 8 | u32::from(byte));
     for (a, b) in expected.chunks(4).map(word).zip(actual.chunks(4).map(word)) {
@@ -64,6 +67,7 @@ fn widen(found: &mut Difference, expected: &[u8], actual: &[u8]) {
     }
 }
 
+/// Starts a difference at this offset in a part, and names it by the binding or the address that reaches it.
 fn locate(dispatch: &Dispatch, part: Part, offset: u64) -> Difference {
     let of_part =
         dispatch.descriptors().filter(|(binding, descriptor)| binding.writable && descriptor.part() == Some(part));
@@ -72,7 +76,7 @@ fn locate(dispatch: &Dispatch, part: Part, offset: u64) -> Difference {
             .buffer
             .map_or(Some(offset), |range| offset.checked_sub(range.offset).filter(|&at| at < range.size))?;
         Some((
-            format!("{}.{}", binding.set, binding.binding),
+            OutputPlace::Binding { set: binding.set, binding: binding.binding, element: None },
             (binding.count > 1).then_some(descriptor.element),
             inside,
         ))
@@ -80,12 +84,12 @@ fn locate(dispatch: &Dispatch, part: Part, offset: u64) -> Difference {
     let mut addressed =
         dispatch.addresses.iter().filter(|range| Part::Buffer(range.buffer) == part).filter_map(|range| {
             Some((
-                format!("address {:#x}", range.address),
+                OutputPlace::Address(range.address),
                 None,
                 offset.checked_sub(range.offset).filter(|&at| at < range.size)?,
             ))
         });
     let (binding, element, first_offset) =
-        bound.next().or(addressed.next()).unwrap_or((part.to_string(), None, offset));
-    Difference { binding, element, first_offset, ..Difference::default() }
+        bound.next().or(addressed.next()).unwrap_or((OutputPlace::Other(part.to_string()), None, offset));
+    Difference { binding, element, first_offset, bytes: 0, largest_f32: 0.0, largest_u32: 0 }
 }

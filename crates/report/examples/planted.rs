@@ -2,7 +2,7 @@
 //!
 //!     planted TRACE DISPATCHES [PAGE]
 //!
-//! The page is of the trace, with made-up analyses.
+//! If `PAGE` is given, a page of the trace is written there, with made-up analyses.
 
 use std::error::Error;
 use std::fs::File;
@@ -28,14 +28,16 @@ fn add_program(writer: &mut Writer, id: u64, stage: Stage, name: &str) {
     writer.set_name(ObjectId(id), name);
 }
 
-/// The costliest shader is named in markup, and runs first, for 1 ms. Later times are noisy, so they compress badly.
+/// Writes a trace whose costliest shader has markup for a name, and runs first, for 1 ms. Later times are noisy, so
+/// that they compress badly.
 fn write_trace(path: &Path, dispatches: u64) -> Result<(), Box<dyn Error>> {
     let mut writer = Writer::open(path, MARKUP, None, true)?;
     writer.add_queue(QUEUE, MARKUP.into());
     add_program(&mut writer, GRAPHICS, Stage::Fragment, "paint");
     add_program(&mut writer, FIRST_PROGRAM, Stage::Compute, MARKUP);
-    (1..SHADERS)
-        .for_each(|index| add_program(&mut writer, FIRST_PROGRAM + index, Stage::Compute, &format!("kernel {index}")));
+    for index in 1..SHADERS {
+        add_program(&mut writer, FIRST_PROGRAM + index, Stage::Compute, &format!("kernel {index}"));
+    }
     writer.set_name(ObjectId(RENDER_PASS), &format!("pass {MARKUP}"));
 
     let mut random = fastrand::Rng::with_seed(1);

@@ -14,6 +14,7 @@ use crate::tally::{Estimate, Figures};
 /// A dispatch within this factor of its size's median is typical.
 const TYPICAL: u64 = 2;
 
+/// A shader that is worth a closer look.
 #[derive(Clone, Debug)]
 pub struct Costly {
     pub name: String,
@@ -23,17 +24,17 @@ pub struct Costly {
     pub several_raygen: bool,
     pub calls: u64,
     pub gpu_ns: Option<Nanoseconds>,
-    /// Of all GPU time.
+    /// Its share of all GPU time.
     pub share: Option<f64>,
-    /// Its time and share are its passes', shared out among their draws.
+    /// Whether its time and share are estimates, made by sharing its passes' times out among their draws.
     pub is_estimate: bool,
-    /// Its time is not just that of the draws that it is a stage of.
+    /// Whether its time is its own, and not merely that of the draws that it is a minor stage of.
     pub owns_its_time: bool,
-    /// For a compute shader: the id of the dispatch to capture, or why none can be.
+    /// For a compute shader, the id of the dispatch to capture, or why none can be captured.
     pub dispatch: Option<Result<DispatchId, String>>,
 }
 
-/// As if each execution took the median. A first one may include compiling the shader.
+/// The total time if each execution had taken the median. That leaves out a first one that includes compiling.
 fn steady_ns(figures: &Figures) -> Nanoseconds {
     (figures.median_ns.unwrap_or_default() * figures.calls).min(figures.gpu_ns.unwrap_or_default())
 }
@@ -47,22 +48,22 @@ impl ShaderRow {
             .unwrap_or(steady_ns(&self.figures))
     }
 
-    /// Every stage of a draw shows the draw's time, and most often it is the fragment shader's.
+    /// Every stage of a draw shows the whole draw's time, and most of that is usually the fragment shader's.
     fn owns_its_time(&self) -> bool {
         matches!(self.stage, Stage::Compute | Stage::Fragment | Stage::RayGeneration)
     }
 }
 
 impl Summary {
-    /// Up to `count` shaders, the one to answer with first. On a driver that compiles during a first
-    /// execution, that is the costliest without the compiling.
+    /// The `count` costliest shaders, costliest first. On a driver that compiles during a first execution, the first is
+    /// the one that costs the most without the compiling.
     pub fn costliest(&self, path: &Path, count: usize) -> Result<Vec<Costly>, trace::Error> {
         let mut rows: Vec<&ShaderRow> =
             self.shaders.iter().filter(|row| row.stage != Stage::Unknown && row.figures.calls > 0).collect();
         rows.sort_by_key(|row| !row.owns_its_time());
-        let steadiest =
+        let costliest_when_steady =
             (0..rows.len()).rev().max_by_key(|&index| (rows[index].owns_its_time(), rows[index].steady_ns()));
-        if let Some(index) = steadiest.filter(|_| self.driver.compiles_at_first_use) {
+        if let Some(index) = costliest_when_steady.filter(|_| self.driver.compiles_at_first_use) {
             rows[..=index].rotate_right(1);
         }
         rows.truncate(count);
@@ -84,14 +85,27 @@ impl Summary {
     }
 }
 
-/// By hash: the id of the earliest typical dispatch at the shader's costliest size.
+/// A dispatch that could be captured. The fields are in order of importance, and the least candidate is the best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    /// Whether it falls short, by having another size than the costliest or a time that is not typical.
+    is_second_best: bool,
+    has_other_size: bool,
+    process: usize,
+    id: DispatchId,
+    program: ObjectId,
+}
+
+/// For each compute shader, by its hash, the id of the earliest typical dispatch at its costliest size.
 fn typical_dispatches(
     path: &Path,
     rows: &[&ShaderRow],
 ) -> Result<BTreeMap<String, Result<DispatchId, String>>, trace::Error> {
     let mut ran = BTreeSet::<(usize, ObjectId)>::new();
     let processes = trace::read(path, |execution| {
-        ran.extend(execution.kind.is_dispatch().then_some((execution.process, execution.object)));
+        if execution.kind.is_dispatch() {
+            ran.insert((execution.process, execution.object));
+        }
     })?;
     let row_of = |(process, program): (usize, ObjectId)| {
         let hash = processes[process].catalog.shaders(program).first()?.hash.to_string();
@@ -99,25 +113,30 @@ fn typical_dispatches(
     };
     let programs: FxHashMap<(usize, ObjectId), usize> = ran.into_iter().filter_map(row_of).collect();
 
-    // For each row, the best: is not typical, is of another size, process, id, program.
-    let mut best = vec![None::<(bool, bool, usize, DispatchId, ObjectId)>; rows.len()];
+    let mut best = vec![None::<Candidate>; rows.len()];
     let sizes: Vec<_> =
         rows.iter().map(|row| row.sizes.iter().rev().max_by_key(|size| steady_ns(&size.figures))).collect();
     trace::read(path, |execution| {
         let Some(&row) = programs.get(&(execution.process, execution.object)) else { return };
-        let Some(size) = sizes[row].filter(|_| !best[row].is_some_and(|(odd, other, ..)| !odd && !other)) else {
+        let Some(size) = sizes[row].filter(|_| best[row].is_none_or(|best| best.is_second_best)) else {
             return;
         };
         let is_typical = match (execution.outcome, size.figures.median_ns) {
             (Outcome::Measured(time), Some(median)) => (median / TYPICAL..=median * TYPICAL).contains(&time),
             _ => false,
         };
-        let is_other = size.groups != (execution.kind == trace::WorkKind::Dispatch).then_some(execution.size);
-        let candidate = (!is_typical || is_other, is_other, execution.process, execution.dispatch_id, execution.object);
+        let has_other_size = size.groups != (execution.kind == trace::WorkKind::Dispatch).then_some(execution.size);
+        let candidate = Candidate {
+            is_second_best: !is_typical || has_other_size,
+            has_other_size,
+            process: execution.process,
+            id: execution.dispatch_id,
+            program: execution.object,
+        };
         best[row] = Some(best[row].map_or(candidate, |best| best.min(candidate)));
     })?;
     let choice = |(row, best): (&&ShaderRow, Option<_>)| {
-        let (_, _, process, id, program): (bool, bool, usize, DispatchId, ObjectId) = best?;
+        let Candidate { process, id, program, .. } = best?;
         // What keeps a dispatch from being extracted, such as a swapchain image, keeps it from being captured.
         let refusal = match trace::extract(path, id, Some(processes[process].pid)) {
             Err(trace::Error::Unextractable(_, reason)) => Some(reason),

@@ -1,4 +1,4 @@
-//! Every executed dispatch of a trace, streamed.
+//! Lists every executed dispatch of a trace, without holding them in memory.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use shaderprof_base::{DispatchId, Nanoseconds, printable};
 use shaderprof_trace::{self as trace, Outcome, Process, WorkKind};
 
-use crate::table::{groups, time};
+use crate::format::{groups, time};
 
 #[derive(Serialize)]
 struct Row<'a> {
@@ -21,9 +21,10 @@ struct Row<'a> {
     gpu_ns: Option<Nanoseconds>,
 }
 
+/// The dispatches of a trace. It reads the trace again each time that it is written as a table or as JSON.
 pub struct DispatchList<'a> {
     path: &'a Path,
-    /// From a first reading, since a name can follow its shader's first use.
+    /// The processes come from a first reading, because a program can name a shader after its first use.
     processes: Vec<Process>,
 }
 
@@ -32,7 +33,7 @@ impl<'a> DispatchList<'a> {
         Ok(Self { path, processes: trace::read(path, |_| ())? })
     }
 
-    /// Stops visiting at the first error.
+    /// Visits each dispatch until `visit` fails. The outer error is the trace's, and the inner one is that of `visit`.
     fn try_for_each<E>(&self, mut visit: impl FnMut(Row) -> Result<(), E>) -> Result<Result<(), E>, trace::Error> {
         let mut names = FxHashMap::default();
         let mut result = Ok(());
@@ -58,7 +59,7 @@ impl<'a> DispatchList<'a> {
         Ok(result)
     }
 
-    /// The outer error is the trace's, and the inner the output's.
+    /// Writes the list as a table. The outer error is from reading the trace, and the inner one from writing.
     pub fn write_table(&self, output: &mut dyn Write) -> Result<io::Result<()>, trace::Error> {
         writeln!(output, "{:>8}  {:>8}  {:>9}  {:<14}  {:<8}  shader", "id", "process", "time", "size", "hash")?;
         self.try_for_each(|row| {

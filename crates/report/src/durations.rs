@@ -9,6 +9,7 @@ const EXACT_VALUES: usize = 1 << 16;
 /// After that they are rounded down to this many bits, which errs by under 0.1%.
 const ROUNDED_BITS: u32 = 11;
 
+/// Counts how often each duration occurred.
 #[derive(Clone, Debug, Default)]
 pub struct Durations {
     counts: FxHashMap<u64, u64>,
@@ -17,6 +18,7 @@ pub struct Durations {
     total: Nanoseconds,
 }
 
+/// The median, the extremes, and the 5th and 95th percentiles of some durations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spread {
     pub median: Nanoseconds,
@@ -41,18 +43,22 @@ impl Durations {
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
         self.total += other.total;
-        other.counts.iter().for_each(|(&value, &count)| self.tally(value, count));
+        for (&value, &count) in &other.counts {
+            self.tally(value, count);
+        }
     }
 
     fn tally(&mut self, value: u64, count: u64) {
         *self.counts.entry(if self.rounded { round(value) } else { value }).or_default() += count;
         if self.counts.len() > EXACT_VALUES && !self.rounded {
             self.rounded = true;
-            std::mem::take(&mut self.counts).into_iter().for_each(|(value, count)| self.tally(value, count));
+            for (value, count) in std::mem::take(&mut self.counts) {
+                self.tally(value, count);
+            }
         }
     }
 
-    /// Always exact. `None` if there are no durations.
+    /// The sum of the durations, which is exact even after rounding, or `None` if there are none.
     pub fn total(&self) -> Option<Nanoseconds> {
         (self.count > 0).then_some(self.total)
     }
@@ -80,10 +86,18 @@ impl Durations {
     }
 }
 
+impl Extend<Nanoseconds> for Durations {
+    fn extend<I: IntoIterator<Item = Nanoseconds>>(&mut self, values: I) {
+        for value in values {
+            self.add(value);
+        }
+    }
+}
+
 impl FromIterator<Nanoseconds> for Durations {
     fn from_iter<I: IntoIterator<Item = Nanoseconds>>(values: I) -> Self {
         let mut durations = Self::default();
-        values.into_iter().for_each(|value| durations.add(value));
+        durations.extend(values);
         durations
     }
 }

@@ -1,23 +1,24 @@
-//! The work inside each label of a trace, added up.
+//! Adds up the work inside each debug label of a trace.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use shaderprof_base::Nanoseconds;
+use shaderprof_base::{LabelId, Nanoseconds};
 use shaderprof_trace::{Execution, Outcome, Process, WorkKind};
 
-use crate::table::counted;
+use crate::format::counted;
 use crate::tally::{Estimate, sum};
 
-/// Executions by kind.
+/// How many executions there were of each kind.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub(crate) struct WorkCounts {
     pub dispatches: u64,
     pub draws: u64,
     pub trace_rays: u64,
     pub passes: u64,
+    /// Copies and builds of acceleration structures.
     pub commands: u64,
 }
 
@@ -32,7 +33,8 @@ impl WorkCounts {
         }
     }
 
-    /// Copies and builds count only if there is nothing else, so that an upload before each pass does not double them.
+    /// One number for all the work. Copies and builds count only if there is nothing else, so that an upload before
+    /// each pass does not double it.
     fn calls(&self) -> u64 {
         match self.dispatches + self.draws + self.trace_rays + self.passes {
             0 => self.commands,
@@ -40,7 +42,7 @@ impl WorkCounts {
         }
     }
 
-    /// Such as "40 passes", for each kind that there is any of.
+    /// A phrase such as "40 passes" for each kind of which there is any.
     pub fn phrases(&self) -> Vec<String> {
         let kinds = [
             (self.dispatches, "dispatch", "dispatches"),
@@ -53,6 +55,7 @@ impl WorkCounts {
     }
 }
 
+/// One label in the JSON of `report`. Its figures include the labels inside it.
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct LabelRow {
     pub path: Vec<String>,
@@ -70,7 +73,7 @@ pub(crate) struct LabelRow {
 struct Sums {
     calls: u64,
     gpu_ns: Nanoseconds,
-    /// `None` if all was measured.
+    /// The part of `gpu_ns` that is an estimate, or `None` if all of it was measured.
     estimated_ns: Option<Nanoseconds>,
 }
 
@@ -84,10 +87,11 @@ impl Sums {
 
 #[derive(Default)]
 pub(crate) struct LabelTotals {
-    /// By process, label, kind, and the label of the pass that already counts the work.
-    sums: FxHashMap<(usize, u32, WorkKind, u32), Sums>,
+    /// The key is the process, the label, the kind of work, and for a draw the label of its pass. That label and those
+    /// around it count the pass, and so must not count the draw as well.
+    sums: FxHashMap<(usize, LabelId, WorkKind, LabelId), Sums>,
     /// The label of each process's latest pass.
-    pass_labels: FxHashMap<usize, u32>,
+    pass_labels: FxHashMap<usize, LabelId>,
 }
 
 impl LabelTotals {
@@ -95,10 +99,11 @@ impl LabelTotals {
         if kind == WorkKind::Pass {
             self.pass_labels.insert(process, label);
         }
-        if label == 0 || (kind == WorkKind::Draw && outcome.nanoseconds().is_none()) {
+        if label == LabelId::NONE || (kind == WorkKind::Draw && outcome.nanoseconds().is_none()) {
             return;
         }
-        let counted_under = self.pass_labels.get(&process).filter(|_| kind == WorkKind::Draw).copied().unwrap_or(0);
+        let counted_under =
+            self.pass_labels.get(&process).filter(|_| kind == WorkKind::Draw).copied().unwrap_or(LabelId::NONE);
         let gpu_ns = outcome.nanoseconds().unwrap_or_default();
         let estimated_ns = matches!(outcome, Outcome::Estimate(_)).then_some(gpu_ns);
         self.sums.entry((process, label, kind, counted_under)).or_default().add(Sums {
@@ -108,7 +113,7 @@ impl LabelTotals {
         });
     }
 
-    /// Each after the one around it, costliest first.
+    /// The labels as a flattened tree: each follows the one around it, and among siblings the costliest is first.
     pub fn rows(&self, processes: &[Process]) -> Vec<LabelRow> {
         let mut by_path = BTreeMap::<Vec<&str>, (Sums, WorkCounts)>::new();
         for (&(process, label, kind, counted_under), &sums) in &self.sums {
@@ -137,7 +142,8 @@ impl LabelTotals {
     }
 }
 
-/// Up to `most` of the rows, in their order. A label costs at least as much as those inside it, so it stays with them.
+/// The `most` costliest rows, in their original order. A label costs at least as much as those inside it, so none is
+/// kept without its parent.
 pub(crate) fn costliest(rows: &[LabelRow], most: usize) -> Vec<&LabelRow> {
     let mut kept: Vec<usize> = (0..rows.len()).collect();
     kept.sort_by_key(|&index| Reverse(rows[index].gpu_ns));

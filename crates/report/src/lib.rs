@@ -1,4 +1,4 @@
-//! Turns measurements into summaries, and those into tables and JSON.
+//! Turns traces and measurements into summaries, and those into text, JSON, pictures and the HTML page.
 #![forbid(unsafe_code)]
 
 pub mod compare;
@@ -6,6 +6,7 @@ mod costliest;
 pub mod diff;
 mod dispatches;
 mod durations;
+mod format;
 pub mod heatmap;
 mod inside;
 mod labels;
@@ -13,21 +14,17 @@ pub mod page;
 mod probed;
 mod replay;
 mod summary;
-mod summary_probes;
-#[cfg(test)]
-mod summary_tests;
-mod summary_text;
 mod table;
 mod tally;
 
 pub use costliest::Costly;
 pub use dispatches::DispatchList;
 pub use durations::{Durations, Spread};
+pub use format::time;
 pub use inside::{Inside, Line, Listing, ListingKind, ListingLine, Region, Share, Zone};
 pub use probed::ProbedShader;
 pub use replay::{ReplayReport, ShaderId, Statistic, VkspTimes};
 pub use summary::Summary;
-pub use table::time;
 
-/// The version of every JSON document.
+/// The version that every JSON document states in its `schema` field.
 pub const SCHEMA: u32 = 1;

@@ -1,4 +1,4 @@
-//! What probes measured in the running program, for each shader over all processes and devices.
+//! Merges what probes measured in the running program, for each shader over all processes and devices.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -14,36 +14,37 @@ use crate::heatmap::levels::Levels;
 use crate::heatmap::{Cell, Heatmap, HeatmapSummary};
 use crate::page::Analysis;
 
-/// A listing can take an external program, so only the costliest shaders get one.
+/// Only this many of the costliest shaders get a listing, because making one may run an external program.
 const MAX_LISTED: usize = 16;
 
 const UNSPLIT_BLOCKS: &str = "An earlier shaderprof made this trace. A line that follows a call that may not return \
                               is counted as if the call always did; record again for its true count.";
 const UNKNOWN_SHORTEST: &str = "An earlier shaderprof made this heatmap. Its times may be too short for the clock, \
                                 which would make its figures noise; record again to find out.";
-/// A span that is too short for the clock has one tick, and a cell has at most this many subgroups.
+/// A heatmap from an older trace does not say what its clock can measure. A span that was too short has one tick, and a
+/// cell has at most this many subgroups, so a median up to this may be nothing but such spans.
 const MOST_CLAMPED_TICKS: f64 = 256.0;
 
 /// A shader that `--zones` or `--heatmap` chose.
 #[derive(Clone, Debug)]
 pub struct ProbedShader {
     pub shader: ShaderInfo,
-    /// The commands that ran with its probes in. With none, see `refusals`.
+    /// How many commands ran with its probes in. If none did, `refusals` says why.
     pub executions: u64,
-    /// Its zones, or its regions with their lines. `None` if it has only a map.
+    /// Its zones, or its regions with their lines. This is `None` if it has only a heatmap.
     pub inside: Option<Inside>,
-    /// Only the costliest shaders' maps are in a trace.
+    /// Its heatmap. A trace holds those of only the costliest shaders.
     pub heatmap: Option<Heatmap>,
-    /// Why it has no probes, or lacks some.
+    /// Why the shader has no probes, or lacks some.
     pub refusals: Vec<String>,
-    /// What limits the figures.
+    /// Sentences that say what limits these figures.
     pub notes: Vec<String>,
 }
 
 /// The fields that a shader's row gains in the JSON of `report`.
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct ProbeFields {
-    /// Its times were taken with probes in.
+    /// Whether the shader's times were taken with probes in.
     pub probed: bool,
     #[serde(flatten)]
     pub inside: Option<Inside>,
@@ -89,12 +90,13 @@ impl ProbedShader {
     }
 }
 
+/// One shader's results, summed over the processes and devices that ran it.
 struct Merged {
     shader: ShaderInfo,
     record: trace::StageRecord,
     executions: u64,
     measurement: Option<Measurement>,
-    /// One for each size.
+    /// The shader's heatmaps, one for each size.
     maps: Vec<Map>,
     refusals: BTreeSet<String>,
     notes: BTreeSet<String>,
@@ -120,14 +122,16 @@ impl Merged {
                 known.cost += map.cost;
                 known.shortest_ticks = known.shortest_ticks.max(map.shortest_ticks);
                 let weight = map.executions as f32 / known.executions.max(1) as f32;
-                known.ticks.iter_mut().zip(map.ticks).for_each(|(mean, ticks)| *mean += (ticks - *mean) * weight);
+                for (mean, ticks) in known.ticks.iter_mut().zip(map.ticks) {
+                    *mean += (ticks - *mean) * weight;
+                }
             }
             None => self.maps.push(map),
         }
         Ok(())
     }
 
-    /// Shaders with a map come first.
+    /// The cost by which shaders are ordered: first that of the costliest map, and then the measured ticks.
     fn cost(&self) -> [f64; 2] {
         let of_maps = self.maps.iter().map(|map| map.cost).fold(0.0, f64::max);
         [of_maps, self.measurement.as_ref().map_or(0.0, |measurement| measurement.ticks.0)]
@@ -186,7 +190,7 @@ impl Merged {
     }
 }
 
-/// The shader with the costliest map first.
+/// Reads the probed shaders of a trace. The one with the costliest heatmap comes first.
 pub(crate) fn read(
     path: &Path,
     processes: &[Process],

@@ -1,14 +1,16 @@
-//! The result of a replay. Its fields are the JSON of `replay`.
+//! The result of a replay, as text and as JSON.
 
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use shaderprof_base::{Difference, DispatchId, Nanoseconds, printable};
 
+use crate::format::{counted, groups, percent, scaled, time, write_notes};
 use crate::heatmap::HeatmapSummary;
-use crate::table::{Table, counted, groups, percent, scaled, spelled_out, time, write_notes};
+use crate::table::Table;
 use crate::{Inside, Spread};
 
+/// Its fields are the JSON of `replay`.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ReplayReport {
     pub schema: u32,
@@ -20,29 +22,29 @@ pub struct ReplayReport {
     pub runs: u32,
     pub cold: bool,
     pub gpu_ns: Option<Spread>,
-    /// One execution, as the layer timed it.
+    /// The time of the captured execution inside the program, as the layer measured it.
     pub program_gpu_ns: Option<Nanoseconds>,
-    /// `None` without stored outputs.
+    /// Whether the outputs are bit for bit the program's, or `None` if they were not checked.
     pub verified: Option<bool>,
-    /// The shader's own output differs from run to run.
+    /// Whether the shader's own output differs from run to run.
     pub varies: bool,
     pub difference: Option<Difference>,
     #[serde(flatten)]
     pub inside: Inside,
-    /// The probed shader's time over the unmodified one's, for the slowest set of probes.
+    /// The probed shader's time divided by the unmodified one's, for the slowest set of probes.
     pub probe_slowdown: Option<f64>,
     /// The largest standard deviation of a share between repeats.
     pub share_spread: Option<f64>,
-    /// The runs of the dispatch that probing took.
+    /// How many runs of the dispatch probing took.
     pub probe_runs: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heatmap: Option<HeatmapSummary>,
     pub statistics: Vec<Statistic>,
     pub notes: Vec<String>,
-    /// Set for vulkan-shader-profiler's files, which get that tool's rows.
+    /// For one of vulkan-shader-profiler's files, the totals with which the text starts as that tool's does.
     #[serde(skip)]
     pub vksp: Option<VkspTimes>,
-    /// The text has every region and every line.
+    /// Whether the text has every region and every line.
     #[serde(skip)]
     pub full: bool,
 }
@@ -54,10 +56,11 @@ pub struct ShaderId {
     pub entry_point: String,
 }
 
+/// One of the driver's figures for the compiled shader.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Statistic {
     pub name: String,
-    /// Null in JSON if the driver's figure is not finite.
+    /// The driver's figure, which is null in JSON if it is not finite.
     #[serde(deserialize_with = "nan_if_null")]
     pub value: f64,
 }
@@ -94,7 +97,9 @@ impl ReplayReport {
             ("GPU", "Cold".into(), duration(times.cold)),
             ("GPU", "Hot".into(), duration(times.hot)),
         ];
-        rows.extend((self.runs != 1).then(|| ("GPU", "Hot avg".into(), duration(times.hot / u64::from(self.runs)))));
+        if self.runs != 1 {
+            rows.push(("GPU", "Hot avg".into(), duration(times.hot / u64::from(self.runs))));
+        }
         rows.extend(
             self.inside
                 .zones
@@ -102,15 +107,16 @@ impl ReplayReport {
                 .map(|zone| ("SHADER", printable(&zone.name), format!("{:>6}", percent(zone.share.share)))),
         );
         let width = rows.iter().map(|(_, name, _)| name.chars().count().min(64)).max().unwrap_or(0);
-        rows.iter()
-            .try_for_each(|(source, name, value)| writeln!(formatter, "[{source:>6}] {name:>width$}: {value}"))?;
+        for (source, name, value) in rows {
+            writeln!(formatter, "[{source:>6}] {name:>width$}: {value}")?;
+        }
         writeln!(formatter)
     }
 
-    fn outputs(&self) -> String {
+    fn describe_outputs(&self) -> String {
         let difference = self.difference.as_ref().map(|difference| {
             let Difference { binding, element, first_offset, bytes, largest_f32, largest_u32 } = difference;
-            let binding = spelled_out(binding) + &element.map_or(String::new(), |index| format!(", element {index}"));
+            let binding = binding.in_words() + &element.map_or(String::new(), |index| format!(", element {index}"));
             format!(
                 "{bytes} bytes differ, from byte {first_offset} of {binding}; the largest difference is \
                  {largest_f32:.3e} as float32, or {largest_u32} as uint32"
@@ -155,11 +161,11 @@ impl fmt::Display for ReplayReport {
         if let Some(nanoseconds) = self.program_gpu_ns {
             writeln!(
                 formatter,
-                "program  {} for its one execution there (a first use may include compiling)",
+                "program  {} when the program ran this dispatch (a first use may include compiling)",
                 time(nanoseconds)
             )?;
         }
-        writeln!(formatter, "outputs  {}", self.outputs())?;
+        writeln!(formatter, "outputs  {}", self.describe_outputs())?;
         if let Some(slowdown) = self.probe_slowdown {
             let spread = self
                 .share_spread
@@ -174,12 +180,14 @@ impl fmt::Display for ReplayReport {
             )?;
         }
         write!(formatter, "{}", self.inside.text(self.full))?;
-        self.heatmap.iter().try_for_each(|heatmap| write!(formatter, "\n{heatmap}"))?;
+        if let Some(heatmap) = &self.heatmap {
+            write!(formatter, "\n{heatmap}")?;
+        }
 
         let mut statistics = Table::new(&["driver statistic"], &["value"]);
-        self.statistics
-            .iter()
-            .for_each(|statistic| statistics.row([statistic.name.clone(), statistic.value.to_string()]));
+        for statistic in &self.statistics {
+            statistics.row([statistic.name.clone(), statistic.value.to_string()]);
+        }
         if !statistics.is_empty() {
             write!(formatter, "\n{statistics}")?;
         }

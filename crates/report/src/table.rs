@@ -1,14 +1,14 @@
-//! Aligned columns and units, for a terminal.
+//! Lays rows out in aligned columns, for a terminal.
 
 use std::fmt;
 
-use shaderprof_base::{Nanoseconds, printable};
+use shaderprof_base::printable;
 
 /// The most rows that a table has, unless all are asked for.
 pub(crate) const USUAL_ROWS: usize = 100;
 
 pub(crate) struct Table {
-    /// The columns before this one are text, and the rest numbers.
+    /// The columns before this one hold text and are aligned left. The rest hold numbers and are aligned right.
     first_number: usize,
     rows: Vec<Vec<String>>,
     /// The line below the rows.
@@ -16,6 +16,7 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    /// Starts a table with the titles of its `text` columns, and then those of its columns of `numbers`.
     pub fn new(text: &[&str], numbers: &[&str]) -> Self {
         Self {
             first_number: text.len(),
@@ -40,7 +41,7 @@ impl Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        /// A longer cell pushes its own row aside, and not the others.
+        /// No column is padded beyond this. A longer cell pushes the rest of its own row aside, and not the other rows.
         const WIDEST: usize = 56;
         let width = |column: usize| {
             self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count().min(WIDEST)).max()
@@ -53,57 +54,14 @@ impl fmt::Display for Table {
             let cells: Vec<String> = row.iter().zip(&widths).enumerate().map(pad).collect();
             writeln!(formatter, "{}", cells.join("  ").trim_end())?;
         }
-        self.footer.iter().try_for_each(|footer| writeln!(formatter, "{footer}"))
+        match &self.footer {
+            Some(footer) => writeln!(formatter, "{footer}"),
+            None => Ok(()),
+        }
     }
 }
 
+/// Says that `count` more rows are left out, and which `command` shows them.
 pub(crate) fn omitted(count: usize, command: &str) -> String {
     format!("and {count} more, which `shaderprof {command} --full` shows")
-}
-
-/// A figure, with the mark of an estimate if it is one.
-pub(crate) fn marked(figure: String, is_estimate: bool) -> String {
-    if is_estimate { format!("~{figure}") } else { figure }
-}
-
-/// The value and the unit of a duration.
-pub(crate) fn scaled(Nanoseconds(nanoseconds): Nanoseconds) -> (f64, &'static str) {
-    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
-    let (scale, unit) = units.into_iter().find(|&(scale, _)| nanoseconds as f64 >= scale).unwrap_or((1.0, "ns"));
-    (nanoseconds as f64 / scale, unit)
-}
-
-/// Three significant digits, or a dash for a time that was not measured.
-pub fn time(nanoseconds: impl Into<Option<Nanoseconds>>) -> String {
-    match nanoseconds.into().map(scaled) {
-        None => "-".into(),
-        Some((value, unit)) if unit == "ns" || value >= 100.0 => format!("{value:.0} {unit}"),
-        Some((value, unit)) if value >= 10.0 => format!("{value:.1} {unit}"),
-        Some((value, unit)) => format!("{value:.2} {unit}"),
-    }
-}
-
-pub(crate) fn percent(share: Option<f64>) -> String {
-    share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
-}
-
-pub(crate) fn groups(groups: Option<[u32; 3]>) -> String {
-    groups.map_or("indirect".into(), |[x, y, z]| format!("{x}x{y}x{z}"))
-}
-
-pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
-pub(crate) fn write_notes(formatter: &mut fmt::Formatter, notes: &[String]) -> fmt::Result {
-    notes.iter().try_for_each(|note| writeln!(formatter, "Note: {}", printable(note)))
-}
-
-/// `SET.BINDING[ELEMENT]` in words, because in a sentence it reads as a fraction. Other places stay as they are.
-pub fn spelled_out(place: &str) -> String {
-    let Some((set, rest)) = place.split_once('.') else { return place.into() };
-    match rest.split_once('[') {
-        Some((binding, element)) => format!("set {set}, binding {binding}, element {}", element.trim_end_matches(']')),
-        None => format!("set {set}, binding {rest}"),
-    }
 }

@@ -1,6 +1,7 @@
-//! The calls and times of one row of a table, and the figures that come of them.
+//! Adds up the calls and times of one row of a table, and works out its figures.
 
 use std::cmp::Reverse;
+use std::ops::Add;
 
 use serde::Serialize;
 use shaderprof_base::Nanoseconds;
@@ -8,22 +9,23 @@ use shaderprof_trace::{Execution, Outcome};
 
 use crate::Durations;
 
-/// The sum of the times that there are, or `None` if there is neither.
-pub(crate) fn sum(a: Option<Nanoseconds>, b: Option<Nanoseconds>) -> Option<Nanoseconds> {
-    a.into_iter().chain(b).reduce(|a, b| a + b)
+/// Adds two times, either of which may be missing. The result is missing only if both are.
+pub(crate) fn sum(left: Option<Nanoseconds>, right: Option<Nanoseconds>) -> Option<Nanoseconds> {
+    left.into_iter().chain(right).reduce(Add::add)
 }
 
 /// The part of a total that is an estimate, because it is a pass's time shared out among its draws.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct Estimate {
-    /// That part is large enough for the figures to be marked.
+    /// Whether that part is large enough for the figures to be marked as estimates.
     pub estimated: bool,
     pub estimated_ns: Nanoseconds,
 }
 
 impl Estimate {
     pub fn of(estimated_ns: Nanoseconds, gpu_ns: Nanoseconds) -> Self {
-        /// A stray pass, such as one that was pre-empted, does not make an estimate of all the others.
+        /// Below this fraction nothing is marked, so that one stray pass, such as a pre-empted one, does not mark the
+        /// rest.
         const MARKED_FROM: f64 = 0.05;
         Self { estimated: estimated_ns.fractional() >= gpu_ns.fractional() * MARKED_FROM, estimated_ns }
     }
@@ -33,6 +35,7 @@ impl Estimate {
     }
 }
 
+/// The numbers in one row of a table. The times are `None` if none of its calls was timed.
 #[derive(Debug, Serialize)]
 pub(crate) struct Figures {
     pub calls: u64,
@@ -45,16 +48,18 @@ pub(crate) struct Figures {
 }
 
 impl Figures {
+    /// A key that sorts rows by their time, and those without one by their calls.
     pub fn costliest_first(&self) -> Reverse<(Option<Nanoseconds>, u64)> {
         Reverse((self.gpu_ns, self.calls))
     }
 }
 
+/// The executions of one row, as they are being added up.
 #[derive(Clone, Default)]
 pub(crate) struct Tally {
     pub calls: u64,
     pub durations: Durations,
-    /// `None` if all was measured.
+    /// The part of the time that is an estimate, or `None` if all of it was measured.
     estimated_ns: Option<Nanoseconds>,
 }
 
@@ -79,7 +84,7 @@ impl Tally {
         self.estimated_ns = sum(self.estimated_ns, other.estimated_ns);
     }
 
-    /// Its share is of `all_ns`.
+    /// The row's figures. Its share is its time divided by `all_ns`.
     pub fn figures(&self, all_ns: Nanoseconds) -> Figures {
         let (gpu_ns, spread) = (self.durations.total(), self.durations.spread());
         Figures {

@@ -16,16 +16,19 @@ use crate::framing::{self, Packet, put_packet};
 use crate::perfetto::{CLOCK_BOOTTIME, CLOCK_MONOTONIC, Clock, ClockSnapshot};
 use crate::{Error, records};
 
+/// Adds packets to the end of a trace, in turn with the other processes that write to it.
 pub(crate) struct Appender {
     file: File,
     max_bytes: u64,
-    /// The packets before this offset are whole, and their modules are in `modules`.
+    /// The packets before this offset have been checked to be whole.
     end: u64,
+    /// The hashes of the modules in those packets, so that no module is stored twice.
     modules: HashSet<Vec<u8>>,
 }
 
 impl Appender {
-    /// With `replace`, an earlier file is emptied, unless a running process still writes to it.
+    /// Opens or creates the trace. With `replace`, an earlier trace is emptied, unless a running process still writes
+    /// to it.
     pub fn open(path: &Path, max_bytes: Option<u64>, replace: bool) -> io::Result<Self> {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         // Writing past the process's limit would raise a signal that ends the program.
@@ -34,7 +37,8 @@ impl Appender {
         let mut appender = Self { file, max_bytes, end: 0, modules: HashSet::new() };
         appender.locked(|appender| {
             let metadata = appender.file.metadata()?;
-            // Record locks are apart from the lock on appending. Each writer holds a shared one for life.
+            // Each writer holds a shared record lock for as long as it lives, so an exclusive one shows that there is
+            // no writer. Record locks do not interact with the lock that guards appending.
             let is_unused = || fcntl_lock(&appender.file, FlockOperation::NonBlockingLockExclusive).is_ok();
             if replace && metadata.is_file() && is_unused() {
                 appender.file.set_len(0)?;
@@ -47,7 +51,7 @@ impl Appender {
         Ok(appender)
     }
 
-    /// Adds the modules that no process has added yet, then `packets`: all of it or nothing.
+    /// Appends the modules that no process has stored yet, and then `packets`. A failure leaves the file as it was.
     pub fn append(&mut self, modules: &[(ModuleHash, Vec<u8>)], packets: &[u8]) -> io::Result<()> {
         self.locked(|appender| {
             appender.catch_up()?;
@@ -72,7 +76,7 @@ impl Appender {
         })
     }
 
-    /// Reads past what other processes wrote, and drops a packet that one was killed in.
+    /// Skips what other processes have appended, and drops a last packet whose writer was killed halfway through it.
     pub fn catch_up(&mut self) -> io::Result<()> {
         let metadata = self.file.metadata()?;
         if metadata.is_file() && metadata.len() < self.end {
@@ -93,6 +97,7 @@ impl Appender {
         Ok(())
     }
 
+    /// Runs `action` while no other process can append.
     fn locked(&mut self, action: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
         while let Err(error) = self.file.lock() {
             if error.kind() != io::ErrorKind::Interrupted {
@@ -109,7 +114,7 @@ pub fn drop_torn_packet(path: &Path) -> io::Result<()> {
     Appender::open(path, None, false)?.locked(Appender::catch_up)
 }
 
-/// The id of a running process that has the trace at `path` open to add to it.
+/// The id of a running process that is writing to the trace at `path`, if there is one.
 pub fn active_writer(path: &Path) -> Option<i32> {
     // Opening a pipe would wait for its other end.
     let file = path.is_file().then(|| File::open(path).ok())??;
@@ -117,6 +122,7 @@ pub fn active_writer(path: &Path) -> Option<i32> {
     Some(Pid::as_raw(holder.pid))
 }
 
+/// The packets that start a trace: the magic bytes, the format's version, and the relation between the clocks.
 fn header() -> Vec<u8> {
     let mut bytes = FileKind::TRACE_MAGIC.to_vec();
     put_packet(&mut bytes, framing::VERSION, records::VERSION.to_string().as_bytes());

@@ -9,29 +9,33 @@ use shaderprof_base::Nanoseconds;
 
 use crate::{Execution, Outcome, WorkKind};
 
-/// A pass also clears, loads and stores its attachments, so its draws never explain all of it.
+/// Draws explain their pass if they add up to this fraction of it. They never reach all of it, because a pass also
+/// clears, loads and stores its attachments.
 const LEAST_EXPLAINED: f64 = 0.5;
-/// The timestamps themselves, and the start and end of a pass, can take this long.
+/// An unexplained time below this is ignored: the timestamps, and the start and end of a pass, can take that long.
 const NEGLIGIBLE_NS: Nanoseconds = Nanoseconds(10_000);
-/// This bounds the reader's memory. A pass with more draws is left as it was measured.
+/// The most draws that are held back, which bounds the reader's memory. A pass with more is left as it was measured.
 const MOST_HELD_DRAWS: usize = 1 << 20;
 
+/// A timed pass whose draws are still being read.
 struct OpenPass {
     nanoseconds: Nanoseconds,
     draws: Vec<Execution>,
 }
 
-/// Hands executions on in each process's order, and holds a pass's draws back until all are known.
+/// Passes executions on in each process's order, but holds a pass's draws back until all of them are known.
 pub(crate) struct DrawCheck<'a> {
     visit: &'a mut dyn FnMut(&Execution),
-    /// By process.
+    /// The open pass of each process, by the process's index.
     open: FxHashMap<usize, OpenPass>,
     held_draws: usize,
+    /// For each process, whether each of its timed passes so far was shared out among its draws.
+    shared_out: FxHashMap<usize, Vec<bool>>,
 }
 
 impl<'a> DrawCheck<'a> {
     pub fn new(visit: &'a mut dyn FnMut(&Execution)) -> Self {
-        Self { visit, open: FxHashMap::default(), held_draws: 0 }
+        Self { visit, open: FxHashMap::default(), held_draws: 0, shared_out: FxHashMap::default() }
     }
 
     pub fn add(&mut self, execution: &Execution) {
@@ -52,22 +56,27 @@ impl<'a> DrawCheck<'a> {
         (self.visit)(execution);
     }
 
-    /// Hands on the draws of each process's last pass.
-    pub fn finish(mut self) {
+    /// Passes on the draws of each process's last pass. Returns, for each process, which timed passes were shared out.
+    pub fn finish(mut self) -> FxHashMap<usize, Vec<bool>> {
         let mut processes: Vec<usize> = self.open.keys().copied().collect();
         processes.sort_unstable();
         for process in processes {
             self.close(process, true);
         }
+        self.shared_out
     }
 
     fn close(&mut self, process: usize, has_all_draws: bool) {
         let Some(mut pass) = self.open.remove(&process) else { return };
         self.held_draws -= pass.draws.len();
-        if has_all_draws && !pass.is_explained() {
+        let is_shared_out = has_all_draws && !pass.draws.is_empty() && !pass.is_explained();
+        if is_shared_out {
             pass.share_out();
         }
-        pass.draws.iter().for_each(&mut self.visit);
+        self.shared_out.entry(process).or_default().push(is_shared_out);
+        for draw in &pass.draws {
+            (self.visit)(draw);
+        }
     }
 }
 
@@ -82,8 +91,10 @@ impl OpenPass {
             || self.nanoseconds - explained < NEGLIGIBLE_NS
     }
 
-    /// The raw times are still the best guide to each draw's part: on a tiler they are those of one tile.
-    /// If all are zero, the parts are equal. They add up to the pass exactly.
+    /// Divides the pass's time among its draws, so that their times add up to it exactly.
+    ///
+    /// The raw times are still the best guide to each draw's part: on a tiling GPU they are those of one tile. If they
+    /// are all zero, the parts are equal.
     fn share_out(&mut self) {
         let (draws_ns, count) = (self.draws_ns().0, self.draws.len() as u64);
         let all_weights = u128::from(if draws_ns == 0 { count } else { draws_ns });
@@ -99,7 +110,7 @@ impl OpenPass {
 
 #[cfg(test)]
 mod tests {
-    use shaderprof_base::{DispatchId, ObjectId};
+    use shaderprof_base::{DispatchId, LabelId, ObjectId};
 
     use super::*;
     use crate::Outcome::InPass;
@@ -123,7 +134,7 @@ mod tests {
                 process,
                 kind,
                 object: ObjectId(1),
-                label: 0,
+                label: LabelId::NONE,
                 dispatch_id: DispatchId(0),
                 size,
                 count: 1,

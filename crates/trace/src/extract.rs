@@ -1,4 +1,4 @@
-//! One dispatch out of a trace: its shader and state, without contents.
+//! Rebuilds one dispatch from a trace. That gives its shader and bindings, but not the contents of its resources.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,10 +9,11 @@ use shaderprof_spirv::MAX_MODULE_BYTES;
 
 use crate::framing::{self, inflate};
 use crate::read::{TraceFile, decode};
-use crate::records::{STATES_DISPATCHES, States};
+use crate::records::{MAX_PUSH_CONSTANT_BYTES, STATES_DISPATCHES, States};
 use crate::{DispatchState, Error, Execution, Outcome, Process, WorkKind};
 
-/// The first execution of dispatch `id`: in the process `pid`, or else in the first that has one.
+/// Rebuilds the first execution of dispatch `id`, in the process `pid` or else in the first process that has one. It
+/// comes with remarks for the user about how it was chosen.
 pub fn extract(path: &Path, id: DispatchId, pid: Option<u32>) -> Result<(Dispatch, Vec<String>), Error> {
     let trace = TraceFile::open(path)?;
     let (execution, process, remarks) = find_execution(&trace, id, pid)?;
@@ -30,7 +31,7 @@ pub fn extract(path: &Path, id: DispatchId, pid: Option<u32>) -> Result<(Dispatc
 
     let mut state = find_state(&trace, execution)?.ok_or_else(|| refuse("its state is not in the trace"))?;
     let bound = find_sets(&trace, execution, &state)?;
-    state.push_constants.resize(program.push_constant_bytes.min(1 << 16) as usize, 0);
+    state.push_constants.resize(program.push_constant_bytes.min(MAX_PUSH_CONSTANT_BYTES) as usize, 0);
     let indirect = execution.kind == WorkKind::IndirectDispatch;
     let mut dispatch = Dispatch {
         id,
@@ -85,7 +86,7 @@ fn find_execution(
     let process = processes.swap_remove(execution.process);
     let ambiguity = (firsts.len() > 1).then(|| {
         format!(
-            "{} processes have a dispatch {id}. This is process {}'s; --process chooses.",
+            "{} processes have a dispatch {id}. This one is from process {}; choose another with --process.",
             firsts.len(),
             process.pid
         )

@@ -1,4 +1,4 @@
-//! The file's top level: a list of packets, each with one field that says what it holds.
+//! The top level of a trace file: a list of protobuf packets, each with one field whose number says what it holds.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -11,21 +11,22 @@ use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_va
 
 use crate::Error;
 
-/// `Trace.packet`.
+/// The number of Perfetto's field `Trace.packet`, which wraps every packet.
 pub const PACKET: u32 = 1;
-/// `TracePacket.clock_snapshot`.
+/// The number of Perfetto's field `TracePacket.clock_snapshot`.
 pub const CLOCK_SNAPSHOT: u32 = 6;
-/// `TracePacket.compressed_packets`.
+/// The number of Perfetto's field `TracePacket.compressed_packets`, which holds a batch's timeline.
 pub const TIMELINE: u32 = 50;
-/// The format version, in decimal. This and the next fields are in the range that Perfetto leaves to others.
+/// This field holds the format's version, in decimal. It and the fields below have numbers that Perfetto ignores.
 pub const VERSION: u32 = 1896;
-/// The process's key and the record's id, 8 bytes each, then a `ProbeRecord`.
+/// This field holds the process's key and the record's id, in 8 bytes each, and then a `ProbeRecord`.
 pub const PROBES: u32 = 1895;
-/// A module's 16-byte hash, then its deflated bytes.
+/// This field holds a module's 16-byte hash, and then its deflated bytes.
 pub const MODULE: u32 = 1898;
-/// A `Batch`.
+/// This field holds a `Batch`.
 pub const BATCH: u32 = 1899;
 
+/// Appends a packet whose only field is `field`.
 pub fn put_packet(output: &mut Vec<u8>, field: u32, payload: &[u8]) {
     let mut inner = Vec::new();
     encode_key(field, WireType::LengthDelimited, &mut inner);
@@ -42,6 +43,7 @@ pub fn deflate(bytes: &[u8]) -> io::Result<Vec<u8>> {
     encoder.finish()
 }
 
+/// Fails if the result would be longer than `limit`, so that a damaged file cannot exhaust the memory.
 pub fn inflate(bytes: &[u8], limit: u64) -> Result<Vec<u8>, Error> {
     let mut inflated = Vec::new();
     let read = ZlibDecoder::new(bytes).take(limit + 1).read_to_end(&mut inflated);
@@ -51,7 +53,7 @@ pub fn inflate(bytes: &[u8], limit: u64) -> Result<Vec<u8>, Error> {
     Ok(inflated)
 }
 
-/// Where a packet's payload lies.
+/// A packet in a file: the number of its field, and where its payload starts and ends.
 #[derive(Clone, Copy)]
 pub struct Packet {
     pub field: u32,
@@ -60,7 +62,7 @@ pub struct Packet {
 }
 
 impl Packet {
-    /// The packet at `start`, in a file of `length` bytes.
+    /// Reads the head of the packet at `start`, in a file of `length` bytes.
     pub fn at(file: &File, start: u64, length: u64) -> Result<Self, Error> {
         let mut head = [0; 32];
         let head = &mut head[..(length - start).min(32) as usize];
@@ -79,7 +81,7 @@ impl Packet {
         if offset > end { Err(damaged()) } else { Ok(Self { field, offset, end }) }
     }
 
-    /// At most `limit` bytes of the payload.
+    /// Reads the payload, or its first `limit` bytes.
     pub fn read(&self, file: &File, limit: u64) -> io::Result<Vec<u8>> {
         let mut payload = vec![0; (self.end - self.offset).min(limit) as usize];
         file.read_exact_at(&mut payload, self.offset)?;

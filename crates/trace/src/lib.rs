@@ -27,18 +27,22 @@ pub use extract::extract;
 pub use probes::{MAX_MAP_CELLS, Map, Probed, read_modules, read_probed};
 pub use read::{Execution, Process, read};
 pub use records::{DispatchState, Program, SetReference, StageRecord};
-pub use slices::{Slice, Sliced, slices};
+pub use slices::{Slice, SliceContent, TrackId, slices};
 pub use track::LabelScope;
 pub use write::{Timing, Work, Writer};
 
+/// What an execution did. Traces hold these numbers, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkKind {
     Dispatch = 0,
     IndirectDispatch = 1,
     Draw = 2,
+    /// A command that traces rays.
     Rays = 3,
+    /// A whole render pass. The draws inside it follow it as executions of their own.
     Pass = 4,
     Copy = 5,
+    /// A command that builds an acceleration structure.
     Build = 6,
 }
 
@@ -58,12 +62,13 @@ impl WorkKind {
 /// What is known of an execution's time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
+    /// It could not be timed. Its process counts such executions by reason.
     Untimed,
     /// A draw that was timed only as part of its pass.
     InPass,
     Measured(Nanoseconds),
-    /// A draw's share of its pass's nanoseconds, because the draws' own times could not explain the pass.
-    /// Only reading makes these.
+    /// A draw's share of its pass's time, given when the draws' own times cannot explain the pass. These are worked out
+    /// while a trace is read, and are never stored.
     Estimate(Nanoseconds),
 }
 

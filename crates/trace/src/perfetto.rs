@@ -1,4 +1,5 @@
-//! The few of Perfetto's messages that we write, with its field numbers.
+//! The few of Perfetto's messages that a trace needs. The field numbers are Perfetto's, and `iid` is its word for the
+//! id of an interned string.
 
 use prost::Message;
 

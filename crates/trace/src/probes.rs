@@ -13,32 +13,33 @@ use crate::read::{TraceFile, decode_bounded};
 use crate::records::{MapRecord, ProbeRecord};
 use crate::{Error, Process, StageRecord};
 
-/// An 8K screen fits.
+/// The most cells that a heatmap may have, which is enough for an 8K screen.
 pub const MAX_MAP_CELLS: u64 = 1 << 25;
 const MAX_MEASUREMENT_BYTES: u64 = 128 << 20;
 const MAX_RECORD_BYTES: u64 = 256 << 20;
 const MAX_RECORDS: usize = 1 << 20;
-/// The results of a trace may take this much memory, and this multiple of its size.
+/// Reading a trace's probe results may take this much memory, plus `RESULTS_RATIO` times the file's size.
 const RESULTS_BYTES: u64 = 512 << 20;
 const RESULTS_RATIO: u64 = 64;
+/// A record starts with its process's key and its own id.
 const HEADER_BYTES: usize = 16;
 
-/// One shader on one device.
+/// What probes measured in one shader on one device, or why they could not.
 #[derive(Clone, Debug, Default)]
 pub struct Probed {
     pub shader: StageRecord,
-    /// Why it has no probes, or lacks some that were asked for.
+    /// Why the shader has no probes, or lacks some that were asked for.
     pub refusal: Option<String>,
-    /// A `Measurement` as JSON.
+    /// The analysis crate's `Measurement`, as JSON.
     pub measurement: Option<Vec<u8>>,
     pub map: Option<Map>,
-    /// What limits the figures.
+    /// Sentences that tell a reader what limits these figures.
     pub notes: Vec<String>,
-    /// The commands that ran with its probes in.
+    /// How many commands ran with the probes in.
     pub executions: u64,
 }
 
-/// A shader at its costliest extent.
+/// A shader's heatmap. A shader that ran at several sizes has the map of the size that cost the most.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Map {
     pub width: u32,
@@ -47,14 +48,14 @@ pub struct Map {
     pub ns_per_tick: Option<TickPeriod>,
     /// The time of all its subgroups in all executions, by which maps of different stages compare.
     pub cost: f64,
-    /// A cell with fewer ticks than this is too short for the clock. It is 0 in a trace that does not say.
+    /// A cell with fewer ticks than this is too short for the clock. Older traces lack this, and have 0.
     pub shortest_ticks: Ticks<f64>,
-    /// Row by row, averaged over the executions.
+    /// The ticks of each cell, row by row, averaged over the executions.
     pub ticks: Vec<f32>,
 }
 
 impl Map {
-    fn record(&self) -> io::Result<MapRecord> {
+    fn to_record(&self) -> io::Result<MapRecord> {
         let Self { width, height, executions, ns_per_tick, cost, shortest_ticks, .. } = *self;
         let ticks: Vec<[u8; 4]> = self.ticks.iter().map(|ticks| ticks.to_le_bytes()).collect();
         Ok(MapRecord {
@@ -68,7 +69,7 @@ impl Map {
         })
     }
 
-    fn of(record: MapRecord) -> Result<Self, Error> {
+    fn from_record(record: MapRecord) -> Result<Self, Error> {
         let MapRecord { width, height, executions, ns_per_tick, cost, shortest_ticks, ticks } = record;
         let cells = u64::from(width) * u64::from(height);
         if !(1..=MAX_MAP_CELLS).contains(&cells) {
@@ -89,13 +90,13 @@ impl Probed {
         let mut notes = self.notes.clone();
         let measurement = self.measurement.as_deref().filter(|json| json.len() as u64 <= MAX_MEASUREMENT_BYTES);
         if measurement.is_none() && self.measurement.is_some() {
-            notes.push("Its regions are too many for a trace, and are left out.".into());
+            notes.push("The shader has too many regions for a trace to hold, so they are left out.".into());
         }
         let record = ProbeRecord {
             shader: self.shader.clone(),
             refusal: self.refusal.clone(),
             measurement: measurement.map(deflate).transpose()?.unwrap_or_default(),
-            map: self.map.as_ref().map(Map::record).transpose()?,
+            map: self.map.as_ref().map(Map::to_record).transpose()?,
             notes,
             executions: self.executions,
         };
@@ -106,15 +107,16 @@ impl Probed {
         Ok(packet)
     }
 
-    fn of(record: ProbeRecord) -> Result<Self, Error> {
+    fn from_record(record: ProbeRecord) -> Result<Self, Error> {
         let ProbeRecord { shader, refusal, measurement, map, notes, executions } = record;
         let measurement =
             (!measurement.is_empty()).then(|| inflate(&measurement, MAX_MEASUREMENT_BYTES)).transpose()?;
-        Ok(Self { shader, refusal, measurement, map: map.map(Map::of).transpose()?, notes, executions })
+        Ok(Self { shader, refusal, measurement, map: map.map(Map::from_record).transpose()?, notes, executions })
     }
 }
 
-/// The last results of each shader on each device, with the index of its process in what [`crate::read`] returned.
+/// Reads the latest results of each shader on each device. Each comes with its process's index in `processes`, which is
+/// what [`crate::read`] returned.
 pub fn read_probed(path: &Path, processes: &[Process]) -> Result<Vec<(usize, Probed)>, Error> {
     let trace = TraceFile::open(path)?;
     let indices: HashMap<u64, usize> = processes.iter().map(|process| process.key).zip(0..).collect();
@@ -122,17 +124,19 @@ pub fn read_probed(path: &Path, processes: &[Process]) -> Result<Vec<(usize, Pro
     trace.packets(framing::PROBES, |packet| {
         let header = packet.read(&trace.file, HEADER_BYTES as u64)?;
         let &[key, id] = header.as_chunks().0 else { return Err(Error::Damaged("a probe's record is empty".into())) };
-        // A program that is still running may have started another process since.
-        latest.extend(indices.get(&u64::from_le_bytes(key)).map(|&index| ((index, u64::from_le_bytes(id)), packet)));
-        match latest.len() {
-            ..=MAX_RECORDS => Ok(()),
-            _ => Err(Error::Damaged(format!("it has more than the limit of {MAX_RECORDS} probed shaders"))),
+        // A program that is still running may have started another process since `processes` was read.
+        if let Some(&process) = indices.get(&u64::from_le_bytes(key)) {
+            latest.insert((process, u64::from_le_bytes(id)), packet);
         }
+        if latest.len() > MAX_RECORDS {
+            return Err(Error::Damaged(format!("it has more than the limit of {MAX_RECORDS} probed shaders")));
+        }
+        Ok(())
     })?;
     let mut budget = budget_for(&trace);
     let read = |((process, _), packet): ((usize, u64), framing::Packet)| {
         let payload = packet.read(&trace.file, MAX_RECORD_BYTES)?;
-        let probed = Probed::of(decode_bounded(&payload[HEADER_BYTES..], 0)?)?;
+        let probed = Probed::from_record(decode_bounded(&payload[HEADER_BYTES..], 0)?)?;
         let cells = probed.map.as_ref().map_or(0, |map| map.ticks.len());
         spend(&mut budget, cells * 4 + probed.measurement.as_ref().map_or(0, Vec::len))?;
         Ok((process, probed))
@@ -140,7 +144,7 @@ pub fn read_probed(path: &Path, processes: &[Process]) -> Result<Vec<(usize, Pro
     latest.into_iter().map(read).collect()
 }
 
-/// The modules with these hashes, as far as the trace has them.
+/// Reads the modules with these hashes. Those that the trace lacks are left out of the result.
 pub fn read_modules(path: &Path, hashes: &[&[u8]]) -> Result<HashMap<Vec<u8>, Vec<u8>>, Error> {
     const HASH_BYTES: usize = size_of::<ModuleHash>();
     let trace = TraceFile::open(path)?;

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
-use shaderprof_base::{DispatchId, ObjectId};
+use shaderprof_base::{DispatchId, LabelId, ObjectId};
 use shaderprof_capture::{FileKind, Origin};
 
 use crate::draws::DrawCheck;
@@ -15,52 +15,63 @@ use crate::framing::{self, Packet, inflate};
 use crate::records::{self, Batch, Facts, MAX_BATCH_BYTES};
 use crate::{Catalog, Error, Outcome, WorkKind};
 
+/// What a trace says about one profiled process, apart from its executions.
 #[derive(Clone, Debug, Default)]
 pub struct Process {
+    /// A random number that marks the process's packets. Unlike a pid, it is unique within a trace.
     pub(crate) key: u64,
     pub pid: u32,
     pub name: String,
-    /// It ended cleanly, with everything written.
+    /// Whether the process ended cleanly, with everything written.
     pub complete: bool,
     pub frames: u64,
     pub devices: BTreeMap<ObjectId, Origin>,
     pub catalog: Catalog,
-    /// Executions of shaders that were not timed, by reason.
+    /// How many executions of shaders were not timed, for each reason.
     pub untimed: BTreeMap<String, u64>,
     pub notes: BTreeSet<String>,
+    /// For each timed pass in order, whether its draws have estimates in place of their own times.
+    pub(crate) is_pass_estimated: Vec<bool>,
 }
 
+/// One run of a command on the GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Execution {
-    /// An index into the result of [`read`].
+    /// The index of its process in the result of [`read`].
     pub process: usize,
     pub kind: WorkKind,
-    /// A program, a render pass or a command's name, in the process's catalog.
+    /// Its program, its render pass or its command's name, which the process's catalog describes.
     pub object: ObjectId,
-    pub label: u32,
+    /// The innermost debug label around it.
+    pub label: LabelId,
+    /// This is meaningful only for a dispatch.
     pub dispatch_id: DispatchId,
+    /// Its workgroups, rays or pixels along each axis.
     pub size: [u32; 3],
+    /// How many commands it stands for. Draws that were not timed alone share one execution.
     pub count: u32,
     pub outcome: Outcome,
 }
 
-/// Passes each execution to `visit`, in each process's order of submission.
+/// Passes each execution to `visit`, in each process's order of submission, and returns the processes.
 pub fn read(path: &Path, mut visit: impl FnMut(&Execution)) -> Result<Vec<Process>, Error> {
     TraceFile::open(path)?.read(&mut visit)
 }
 
+/// An open trace. Whatever is appended after it was opened is not read.
 pub(crate) struct TraceFile {
     pub file: File,
     pub length: u64,
 }
 
-/// An empty field takes two bytes, and a hundred once decoded. Writers stay far below this many in a batch.
+/// The most fields that a message may have. An empty one takes two bytes in the file but a hundred once decoded, so a
+/// damaged file could otherwise exhaust the memory. Writers stay far below this.
 const MAX_FIELDS: usize = 1 << 19;
-/// The names, labels and programs of a trace may take this much memory, and this multiple of its size.
+/// Reading a trace's names, labels and programs may take this much memory, plus `CATALOG_RATIO` times its size.
 const CATALOG_BYTES: u64 = 64 << 20;
 const CATALOG_RATIO: u64 = 64;
 
-/// The numbers and payloads of a message's fields, as far as they are well formed.
+/// The number and payload of each of a message's fields, up to the first that is malformed.
 fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     std::iter::from_fn(move || {
         let (number, wire_type) = decode_key(&mut message).ok()?;
@@ -72,11 +83,12 @@ fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     })
 }
 
-/// `nested` is the field whose messages hold lists of their own.
+/// Inflates a message, and decodes it as [`decode_bounded`] does.
 pub(crate) fn decode<M: Message + Default>(deflated: &[u8], nested: u32) -> Result<M, Error> {
     decode_bounded(&inflate(deflated, MAX_BATCH_BYTES)?, nested)
 }
 
+/// Decodes a message that has at most `MAX_FIELDS` fields. The fields inside the field numbered `nested` count too.
 pub(crate) fn decode_bounded<M: Message + Default>(bytes: &[u8], nested: u32) -> Result<M, Error> {
     let count = |(number, payload)| 1 + if number == nested { fields(payload).count() } else { 0 };
     if fields(bytes).map(count).sum::<usize>() > MAX_FIELDS {
@@ -144,7 +156,9 @@ impl TraceFile {
             processes[index].key = batch.process_key;
             processes[index].add(facts)
         })?;
-        check.finish();
+        for (process, shared_out) in check.finish() {
+            processes[process].is_pass_estimated = shared_out;
+        }
         if processes.is_empty() { Err(Error::Cut(self.length)) } else { Ok(processes) }
     }
 }
@@ -165,7 +179,7 @@ fn visit_executions(process: usize, facts: &Facts, visit: &mut dyn FnMut(&Execut
             process,
             kind: *kind.ok_or_else(|| Error::Damaged("an execution is of no known kind".into()))?,
             object: ObjectId(columns.objects[row]),
-            label: columns.labels[row],
+            label: LabelId(columns.labels[row]),
             dispatch_id: DispatchId(dispatch_id),
             size,
             count: columns.counts[row],
@@ -176,6 +190,11 @@ fn visit_executions(process: usize, facts: &Facts, visit: &mut dyn FnMut(&Execut
 }
 
 impl Process {
+    /// How many passes have their time shared out among their draws, as [`Outcome::Estimate`].
+    pub fn estimated_passes(&self) -> u64 {
+        self.is_pass_estimated.iter().filter(|&&is_estimated| is_estimated).count() as u64
+    }
+
     fn add(&mut self, facts: Facts) -> Result<(), Error> {
         if let Some(process) = facts.process {
             (self.pid, self.name) = (process.pid, process.name);

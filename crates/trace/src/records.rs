@@ -1,4 +1,7 @@
-//! Our own messages. Their field numbers are the trace format: add to them, and never reuse one.
+//! The messages that shaderprof adds to a Perfetto trace. Their field numbers are the trace format: add to them, and
+//! never reuse one.
+//!
+//! Protobuf fields can only be plain numbers, so ids and times are bare here. Readers get them as newtypes.
 
 use prost::Message;
 use shaderprof_base::Nanoseconds;
@@ -8,28 +11,31 @@ use crate::Outcome;
 pub(crate) const VERSION: u64 = 1;
 /// The most that a batch's facts or states may inflate to. Writers flush far below it.
 pub(crate) const MAX_BATCH_BYTES: u64 = 16 << 20;
+/// A damaged trace cannot make `extract` allocate more push constants than this.
+pub(crate) const MAX_PUSH_CONSTANT_BYTES: u32 = 1 << 16;
 
 /// What one process added since its last batch.
 #[derive(Clone, Message)]
 pub(crate) struct Batch {
     #[prost(fixed64, tag = "1")]
     pub process_key: u64,
-    /// [`Facts`], deflated.
+    /// The batch's [`Facts`], deflated.
     #[prost(bytes, tag = "2")]
     pub facts: Vec<u8>,
-    /// [`States`], deflated. Only `extract` reads them.
+    /// The batch's [`States`], deflated. They are kept apart because only `extract` reads them.
     #[prost(bytes, tag = "3")]
     pub states: Vec<u8>,
 }
 
+/// The part of a batch that reports read: the executions, and the names and programs that they refer to.
 #[derive(Clone, Message)]
 pub(crate) struct Facts {
     #[prost(message, tag = "1")]
     pub process: Option<ProcessRecord>,
-    /// If this is the process's last batch, it ended cleanly.
+    /// Whether the process ended cleanly. Only the value in its last batch counts.
     #[prost(bool, tag = "2")]
     pub complete: bool,
-    /// The text is an `Origin` as JSON.
+    /// In each entry, the number is the device's id and the text is its `Origin` as JSON.
     #[prost(message, repeated, tag = "3")]
     pub devices: Vec<Text>,
     #[prost(message, repeated, tag = "4")]
@@ -40,7 +46,7 @@ pub(crate) struct Facts {
     pub labels: Vec<Label>,
     #[prost(message, required, tag = "7")]
     pub executions: Columns,
-    /// The number is a count of executions, and the text their reason.
+    /// In each entry, the number counts executions and the text says why they were not timed.
     #[prost(message, repeated, tag = "8")]
     pub untimed: Vec<Text>,
     #[prost(string, repeated, tag = "9")]
@@ -49,10 +55,11 @@ pub(crate) struct Facts {
     pub frames: u64,
 }
 
+/// The field number of [`Facts::programs`].
 pub(crate) const FACTS_PROGRAMS: u32 = 4;
 
 impl Facts {
-    /// About how much memory a reader keeps of it.
+    /// Roughly how much memory a reader needs to keep these facts.
     pub fn kept_bytes(&self) -> u64 {
         const ENTRY_BYTES: usize = 128;
         let texts = self.devices.iter().chain(&self.names).chain(&self.untimed).map(|text| &text.text);
@@ -72,6 +79,7 @@ pub(crate) struct ProcessRecord {
     pub name: String,
 }
 
+/// A text with a number. The field that holds it says what the two mean.
 #[derive(Clone, Message)]
 pub(crate) struct Text {
     #[prost(uint64, tag = "1")]
@@ -80,7 +88,7 @@ pub(crate) struct Text {
     pub text: String,
 }
 
-/// One step of a path of labels. Its id is its position among the process's labels, from 1.
+/// A debug label inside the label `parent`. Its id is its position among the process's labels, counted from 1.
 #[derive(Clone, Message)]
 pub(crate) struct Label {
     #[prost(uint32, tag = "1")]
@@ -98,12 +106,12 @@ pub struct Program {
     pub device: u64,
     #[prost(message, repeated, tag = "3")]
     pub stages: Vec<StageRecord>,
-    /// A compute program's `Shader` as JSON.
+    /// For a compute program, the capture crate's `Shader` as JSON.
     #[prost(string, tag = "4")]
     pub compute_shader: String,
     #[prost(uint32, tag = "5")]
     pub push_constant_bytes: u32,
-    /// Why its dispatches cannot be extracted, if so.
+    /// Why the program's dispatches cannot be extracted, if they cannot.
     #[prost(string, optional, tag = "6")]
     pub refusal: Option<String>,
 }
@@ -111,28 +119,28 @@ pub struct Program {
 /// One shader of a program.
 #[derive(Clone, Message)]
 pub struct StageRecord {
-    /// The result of [`Stage::name`]. Read it through [`Self::stage`].
+    /// The stage as [`shaderprof_base::Stage::name`] spells it. Read it through [`Self::stage`].
     #[prost(string, tag = "1")]
     pub stage_name: String,
     #[prost(fixed64, tag = "2")]
     pub hash: u64,
     #[prost(bytes, tag = "3")]
     pub module_hash: Vec<u8>,
-    /// Counts the process's modules from 0.
+    /// The module's place in the order in which the process created its modules, from 0.
     #[prost(uint32, tag = "4")]
     pub module_number: u32,
     #[prost(string, tag = "5")]
     pub entry_point: String,
     #[prost(string, optional, tag = "6")]
     pub source_file: Option<String>,
-    /// The objects whose debug name the shader takes, best first.
+    /// The ids of the objects whose debug name the shader may take. The first that has a name gives it.
     #[prost(uint64, repeated, tag = "7")]
     pub named_by: Vec<u64>,
-    /// This program runs it with probes in.
+    /// Whether this program runs the shader with probes in it.
     #[prost(bool, tag = "8")]
     pub probed: bool,
-    /// It stands for all the ray generation shaders of a pipeline that has several, under a hash that none of them
-    /// has. Older traces lack this, so read it through [`Self::info`].
+    /// Whether this stands for all the ray generation shaders of a pipeline that has several. Older traces lack this
+    /// field, so read it through [`Self::info`].
     #[prost(bool, tag = "9")]
     pub several_raygen: bool,
 }
@@ -144,7 +152,7 @@ pub(crate) struct ProbeRecord {
     pub shader: StageRecord,
     #[prost(string, optional, tag = "2")]
     pub refusal: Option<String>,
-    /// A `Measurement` as JSON, deflated. Empty if there is only a map.
+    /// The analysis crate's `Measurement` as JSON, deflated. It is empty if the shader has only a heatmap.
     #[prost(bytes, tag = "3")]
     pub measurement: Vec<u8>,
     #[prost(message, optional, tag = "4")]
@@ -155,6 +163,7 @@ pub(crate) struct ProbeRecord {
     pub executions: u64,
 }
 
+/// The stored form of a [`crate::Map`].
 #[derive(Clone, Message)]
 pub(crate) struct MapRecord {
     #[prost(uint32, tag = "1")]
@@ -167,38 +176,40 @@ pub(crate) struct MapRecord {
     pub ns_per_tick: Option<f64>,
     #[prost(double, tag = "5")]
     pub cost: f64,
-    /// Little-endian `f32`, deflated.
+    /// The cells as little-endian `f32`, deflated.
     #[prost(bytes, tag = "6")]
     pub ticks: Vec<u8>,
     #[prost(double, tag = "7")]
     pub shortest_ticks: f64,
 }
 
-/// Executions in order of submission, one value of each column for each. A pass precedes its draws.
+/// A table of executions in order of submission, stored by column because that compresses well. Each execution is a
+/// row, and a pass precedes its draws.
 #[derive(Clone, Message)]
 pub(crate) struct Columns {
     #[prost(uint32, repeated, tag = "1")]
     pub kinds: Vec<u32>,
-    /// A program, a render pass, or the name of a command.
+    /// The id of each row's program, render pass or command name.
     #[prost(uint64, repeated, tag = "2")]
     pub objects: Vec<u64>,
     #[prost(uint32, repeated, tag = "3")]
     pub labels: Vec<u32>,
-    /// Each is the difference from the row before.
+    /// Each dispatch id is stored as its difference from that of the row before.
     #[prost(sint64, repeated, tag = "4")]
     pub dispatch_ids: Vec<i64>,
-    /// Three values for each row.
+    /// This column has three values for each row.
     #[prost(uint32, repeated, tag = "5")]
     pub sizes: Vec<u32>,
-    /// Draws that were not timed alone share a row.
+    /// How many commands each row stands for. Draws that were not timed alone share a row.
     #[prost(uint32, repeated, tag = "6")]
     pub counts: Vec<u32>,
-    /// See [`Outcome::encode`].
+    /// Each row's time, as [`Outcome::encode`] writes it.
     #[prost(uint64, repeated, tag = "7")]
     pub outcomes: Vec<u64>,
 }
 
 impl Outcome {
+    /// Packs an outcome into one number: 0 is untimed, 1 is timed with its pass, and the rest are nanoseconds plus 2.
     pub(crate) fn encode(self) -> u64 {
         match self {
             Self::Untimed => 0,
@@ -216,12 +227,14 @@ impl Outcome {
     }
 }
 
+/// The field numbers of [`States`], which the writer encodes one entry at a time.
 pub(crate) const STATES_SETS: u32 = 1;
 pub(crate) const STATES_DISPATCHES: u32 = 2;
 
+/// The part of a batch that says what was bound at each dispatch.
 #[derive(Clone, Message)]
 pub(crate) struct States {
-    /// The number is a hash of the text, which is a `BoundSet` as JSON.
+    /// In each entry, the text is a `BoundSet` as JSON and the number is the hash of that text.
     #[prost(message, repeated, tag = "1")]
     pub sets: Vec<Text>,
     #[prost(message, repeated, tag = "2")]
@@ -237,16 +250,17 @@ pub struct DispatchState {
     pub sets: Vec<SetReference>,
     #[prost(bytes, tag = "3")]
     pub push_constants: Vec<u8>,
-    /// Empty for the origin.
+    /// The id of the first workgroup. It is empty if that is (0, 0, 0).
     #[prost(uint32, repeated, tag = "4")]
     pub base_group: Vec<u32>,
 }
 
+/// A descriptor set that was bound as the set `number`.
 #[derive(Clone, Message)]
 pub struct SetReference {
     #[prost(uint32, tag = "1")]
     pub number: u32,
-    /// What [`crate::Writer::add_set`] returned.
+    /// The hash that [`crate::Writer::add_set`] returned for the set.
     #[prost(fixed64, tag = "2")]
     pub hash: u64,
     #[prost(uint32, repeated, tag = "3")]

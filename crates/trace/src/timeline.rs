@@ -1,4 +1,4 @@
-//! Perfetto's packets for one batch. Each batch interns its own strings, so it stands alone.
+//! Builds the packets that Perfetto shows for one batch. Each batch interns its own strings, so it can be read alone.
 
 use rustc_hash::FxHashMap;
 use shaderprof_base::Nanoseconds;
@@ -9,6 +9,7 @@ use crate::perfetto::{
     SLICE_END, TracePacket, TracePacketDefaults, TrackDescriptor, TrackEvent,
 };
 
+/// The kinds of slice. Each one's number is its position in `CATEGORIES`, counted from 1.
 #[derive(Clone, Copy)]
 pub(crate) enum Category {
     Gpu = 1,
@@ -24,6 +25,7 @@ pub(crate) enum Category {
 
 const CATEGORIES: [&str; 9] = ["gpu", "draw", "rays", "pass", "copy", "build", "label", "frame", "cpu"];
 
+/// The names of a slice's annotations. Each one's number is its position in `KEYS`, counted from 1.
 #[derive(Clone, Copy)]
 pub(crate) enum Key {
     GroupCountX = 1,
@@ -36,7 +38,7 @@ pub(crate) enum Key {
 
 const KEYS: [&str; 6] = ["groupCountX", "groupCountY", "groupCountZ", "shader", "shader_name", "dispatchId"];
 
-/// An interned string, valid until the batch is taken.
+/// The id of an interned string, which is valid until [`Timeline::clear`].
 #[derive(Clone, Copy)]
 pub(crate) struct Text(u64);
 
@@ -45,7 +47,7 @@ pub(crate) struct Timeline {
     sequence_id: u32,
     bytes: Vec<u8>,
     texts: FxHashMap<String, Text>,
-    /// For the next event. The list is kept between events for its capacity.
+    /// The annotations of the next event. The list is reused, so that events do not allocate.
     annotations: Vec<DebugAnnotation>,
 }
 
@@ -72,6 +74,7 @@ impl Timeline {
         self.put(&mut TracePacket { track_descriptor: Some(Box::new(track)), ..TracePacket::default() });
     }
 
+    /// Interns a string, so that events can refer to it by a number.
     pub fn text(&mut self, text: &str) -> Text {
         if let Some(&known) = self.texts.get(text) {
             return known;

@@ -1,4 +1,5 @@
-//! One queue's track: charges executions without overlap, and nests them in labels and passes.
+//! One queue's track on the timeline. It times executions so that they do not overlap, and nests them in labels and
+//! passes.
 //!
 //! Labels take no timestamps of their own. A label's slice reaches from its first piece of work to
 //! its last, so it nests whether or not the program ends it.
@@ -19,21 +20,24 @@ pub enum LabelScope {
 
 #[derive(Default)]
 struct LabelStack {
-    /// Each with a serial number, which tells two labels of one name apart.
+    /// The labels, outermost first. Each has a serial number, which tells two labels of one name apart.
     shown: Vec<(u64, Arc<str>)>,
+    /// How many labels are open beyond the depth that is shown.
     too_deep: u64,
 }
 
-/// The queue, or a pass on it.
+/// A sequence of slices that must not overlap: those on the queue itself, or the draws inside a pass.
 #[derive(Default)]
 struct Level {
-    /// The end of the last execution, on the GPU's clock and on the timeline.
+    /// The end of the last execution, on the GPU's clock.
     gpu_end: Nanoseconds,
+    /// The same moment on the timeline.
     shown_end: Nanoseconds,
+    /// The serial numbers of the labels whose slices have begun and not ended.
     open_labels: Vec<u64>,
 }
 
-struct Pass {
+struct OpenPass {
     gpu_end: Nanoseconds,
     shown_end: Nanoseconds,
     draws: Level,
@@ -42,14 +46,14 @@ struct Pass {
 #[derive(Default)]
 pub(crate) struct Track {
     pub uuid: u64,
-    /// From the GPU's clock to the timeline's.
+    /// What is added to a moment on the GPU's clock to put it on the timeline.
     pub offset: Nanoseconds<i64>,
-    /// The id of the current path of labels, once it has one.
+    /// The id of the innermost label. It is `None` after the labels have changed, until the writer looks it up.
     pub label_id: Option<u32>,
     stacks: [LabelStack; 2],
     serial: u64,
     queue: Level,
-    pass: Option<Pass>,
+    pass: Option<OpenPass>,
 }
 
 impl Track {
@@ -82,8 +86,9 @@ impl Track {
         self.stacks.iter().flat_map(|stack| &stack.shown).map(|(_, name)| name)
     }
 
-    /// Charges an execution from the later of its start and the previous end, and opens its labels.
-    /// Returns its start on the timeline and its duration.
+    /// Places an execution on the track and opens its labels. Returns its start on the timeline and its duration.
+    ///
+    /// It is charged from the later of its own start and the previous execution's end, so no time counts twice.
     pub fn place(
         &mut self,
         timeline: &mut Timeline,
@@ -117,7 +122,7 @@ impl Track {
         let Level { gpu_end, shown_end, .. } = self.queue;
         let draws = Level { gpu_end: gpu_end - duration, shown_end: shown_start, open_labels: Vec::new() };
         self.offset = shown_end.offset_from(gpu_end);
-        self.pass = Some(Pass { gpu_end, shown_end, draws });
+        self.pass = Some(OpenPass { gpu_end, shown_end, draws });
     }
 
     pub fn end_pass(&mut self, timeline: &mut Timeline) {
@@ -127,7 +132,8 @@ impl Track {
         }
     }
 
-    /// Ends the slices of labels that the program has ended, or of all. Later work reopens its own.
+    /// Ends the slices of the labels that the program has ended, or with `all` of every label. Later work begins the
+    /// slices of its labels again.
     pub fn close_labels(&mut self, timeline: &mut Timeline, all: bool) {
         if self.pass.is_none() {
             let current = self.stacks.iter().flat_map(|stack| &stack.shown);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use prost::Message;
 use prost::encoding::message::encode;
 use rustc_hash::{FxHashMap, FxHashSet};
-use shaderprof_base::{DispatchId, ModuleHash, Nanoseconds, ObjectId, now_ns};
+use shaderprof_base::{DispatchId, LabelId, ModuleHash, Nanoseconds, ObjectId, now_ns};
 use shaderprof_capture::{BoundSet, Origin};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -24,35 +24,37 @@ use crate::{Catalog, DispatchState, LabelScope, Outcome, Probed, Program, WorkKi
 const BATCH_BYTES: usize = 1 << 20;
 /// The most bytes that a row of the columns takes.
 const ROW_BYTES: usize = 56;
-/// Beyond this many, sets are forgotten and written again when they next appear.
+/// After this many descriptor sets the writer forgets them all, and writes each again when it next appears.
 const REMEMBERED_SETS: usize = 1 << 15;
-/// The ids of fixed texts, apart from those of the program's objects.
+/// The ids of fixed texts start here, far above those of the program's objects.
 const FIRST_TEXT_ID: u64 = 1 << 48;
 
+/// What the layer found out about an execution's time.
 #[derive(Clone, Copy, Debug)]
 pub enum Timing {
-    /// Two moments on the GPU's clock.
-    Span {
-        start: Nanoseconds,
-        end: Nanoseconds,
-    },
+    /// It ran between these two moments on the GPU's clock.
+    Span { start: Nanoseconds, end: Nanoseconds },
+    /// It is a draw that was timed only as part of its pass.
     InPass,
+    /// It was not timed, for this reason.
     Untimed(&'static str),
 }
 
+/// An execution as the layer reports it. Readers get it back as an [`crate::Execution`].
 #[derive(Clone, Copy, Debug)]
 pub struct Work {
     pub kind: WorkKind,
-    /// A program, a render pass, or the result of [`Writer::text_id`].
+    /// Its program, its render pass, or the result of [`Writer::text_id`] for its command's name.
     pub object: ObjectId,
     pub dispatch_id: DispatchId,
-    /// Workgroups, rays or pixels.
+    /// Its workgroups, rays or pixels along each axis.
     pub size: [u32; 3],
+    /// How many commands it stands for. Draws that were not timed alone share one execution.
     pub count: u32,
     pub timing: Timing,
 }
 
-/// A program's strings in the current batch.
+/// The strings that a program's slices use, as they are interned in the current batch.
 #[derive(Clone, Copy)]
 struct SliceTexts {
     name: timeline::Text,
@@ -60,14 +62,16 @@ struct SliceTexts {
     entry_point: timeline::Text,
 }
 
-fn labelled(slice_name: String, is_probed: bool) -> String {
+fn with_probe_mark(slice_name: String, is_probed: bool) -> String {
     if is_probed { slice_name + " (with probes)" } else { slice_name }
 }
 
+/// Adds one process's executions to a trace. Errors are kept until [`Self::flush`] returns them.
 pub struct Writer {
     appender: Appender,
     /// The first failure to append. Nothing is written after it.
     failure: Option<io::Error>,
+    /// A random number that marks this process's packets. Unlike a pid, it is unique within a trace.
     key: u64,
     pid: u32,
     catalog: Catalog,
@@ -81,9 +85,10 @@ pub struct Writer {
     was_complete: bool,
     next_pass_is_probed: bool,
 
+    // The remaining fields hold the batch that is being gathered.
     modules: Vec<(ModuleHash, Vec<u8>)>,
     facts: Facts,
-    /// The size of the modules and facts, or more.
+    /// An upper bound on the size of `modules` and `facts`.
     pending_bytes: usize,
     last_dispatch_id: u64,
     states: Vec<u8>,
@@ -92,7 +97,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Adds this process to the trace at `path`. With `replace`, the trace of an earlier run goes.
+    /// Adds this process to the trace at `path`. With `replace`, the trace of an earlier run is emptied first.
     pub fn open(path: &Path, name: &str, max_bytes: Option<u64>, replace: bool) -> io::Result<Self> {
         let pid = std::process::id();
         let key = RandomState::new().hash_one((pid, now_ns()));
@@ -126,7 +131,7 @@ impl Writer {
         Ok(writer)
     }
 
-    /// Odd numbers are threads, and even ones queues.
+    /// The id of one of this process's tracks. The process itself is 0, threads have odd numbers, and queues even ones.
     fn uuid(&self, number: u64) -> u64 {
         (self.key >> 24 | 1 << 40) + number
     }
@@ -159,7 +164,7 @@ impl Writer {
 
     /// Writes a shader's results at once, in place of any earlier ones with this `id`.
     pub fn add_probed(&mut self, id: ObjectId, probed: &Probed) {
-        // They refer to names and a module that may not be in the file yet.
+        // The results refer to names and a module that may not be in the file yet.
         if self.pending_bytes > 0 || self.was_complete {
             self.append_batch(false);
         }
@@ -168,7 +173,7 @@ impl Writer {
         }
     }
 
-    /// The pass that is added next draws with a probed shader.
+    /// Says whether the pass that is added next draws with a probed shader, so that its slice can show that.
     pub fn mark_next_pass_probed(&mut self, is_probed: bool) {
         self.next_pass_is_probed = is_probed;
     }
@@ -180,6 +185,7 @@ impl Writer {
         self.slice_texts.clear();
     }
 
+    /// The id of a fixed text, such as a command's name. The text is stored the first time that it is used.
     pub fn text_id(&mut self, text: &'static str) -> ObjectId {
         let next = ObjectId(FIRST_TEXT_ID + self.text_ids.len() as u64);
         let id = *self.text_ids.entry(text).or_insert(next);
@@ -189,7 +195,7 @@ impl Writer {
         id
     }
 
-    /// Something that a reader of the figures must know. Each note is kept once.
+    /// Adds a sentence that a reader of the figures must know. Repeats of it are dropped.
     pub fn note(&mut self, note: &str) {
         if !self.known_notes.contains(note) {
             self.known_notes.insert(note.to_owned());
@@ -198,14 +204,14 @@ impl Writer {
         }
     }
 
-    /// Returns the hash by which states refer to the set.
+    /// Stores a descriptor set, and returns the hash by which a [`DispatchState`] refers to it.
     pub fn add_set(&mut self, set: &BoundSet) -> u64 {
         let text = serde_json::to_string(set).unwrap_or_default();
         let hash = xxh3_64(text.as_bytes());
         if self.known_sets.len() == REMEMBERED_SETS {
             self.known_sets.clear();
         }
-        // A set that no reader would take is left out; extracting it then says so.
+        // A set that is too large for readers is left out. Extracting a dispatch that uses it then reports that.
         if text.len() < records::MAX_BATCH_BYTES as usize / 2 && self.known_sets.insert(hash) {
             self.make_room(0);
             encode(STATES_SETS, &Text { number: hash, text }, &mut self.states);
@@ -217,6 +223,7 @@ impl Writer {
         encode(STATES_DISPATCHES, state, &mut self.states);
     }
 
+    /// Adds a slice to the track of the thread `tid`, for a call such as a submit or a wait.
     pub fn cpu_slice(&mut self, tid: u32, name: &str, start: Nanoseconds, end: Nanoseconds) {
         self.make_room(0);
         let uuid = self.uuid(u64::from(tid) * 2 + 1);
@@ -297,6 +304,7 @@ impl Writer {
         }
     }
 
+    /// The id of the innermost label on a queue. Labels that the trace does not have yet are added to it.
     fn label_id(&mut self, queue: ObjectId) -> u32 {
         let Some(track) = self.tracks.get_mut(&queue) else { return 0 };
         let id = track.label_id.unwrap_or_else(|| {
@@ -313,14 +321,15 @@ impl Writer {
         *track.label_id.insert(id)
     }
 
+    /// Adds a timed execution to the timeline, and returns the time that it was charged.
     fn slice(&mut self, queue: ObjectId, work: &Work, label: u32, start: Nanoseconds, end: Nanoseconds) -> Outcome {
         let (category, name) = match work.kind {
             WorkKind::Dispatch | WorkKind::IndirectDispatch => (Category::Gpu, self.texts_of(work.object).name),
             WorkKind::Draw => (Category::Draw, self.texts_of(work.object).name),
             WorkKind::Rays => (Category::Rays, self.texts_of(work.object).name),
             WorkKind::Pass => {
-                let name = self.catalog.pass_name(work.object, label, work.size);
-                (Category::Pass, self.timeline.text(&labelled(name, self.next_pass_is_probed)))
+                let name = self.catalog.pass_name(work.object, LabelId(label), work.size);
+                (Category::Pass, self.timeline.text(&with_probe_mark(name, self.next_pass_is_probed)))
             }
             WorkKind::Copy => (Category::Copy, self.timeline.text(self.catalog.name(work.object).unwrap_or("copy"))),
             WorkKind::Build => (Category::Build, self.timeline.text(self.catalog.name(work.object).unwrap_or("build"))),
@@ -353,14 +362,15 @@ impl Writer {
             SliceTexts {
                 name: self
                     .timeline
-                    .text(&labelled(names.join(" + "), self.catalog.probed_stages(program).next().is_some())),
+                    .text(&with_probe_mark(names.join(" + "), self.catalog.probed_stages(program).next().is_some())),
                 module: self.timeline.text(&format!("vksp_s{}", stage.map_or(0, |stage| stage.module_number))),
                 entry_point: self.timeline.text(stage.map_or("", |stage| &stage.entry_point)),
             }
         })
     }
 
-    /// Called before each addition, with its size if it goes to the facts or modules.
+    /// Appends the batch if it is full. This is called before each addition, and `bytes` is how much that adds to the
+    /// facts or the modules.
     fn make_room(&mut self, bytes: usize) {
         if self.pending_bytes.max(self.states.len()).max(self.timeline.len()) >= BATCH_BYTES {
             self.append_batch(false);

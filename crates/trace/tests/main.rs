@@ -46,7 +46,9 @@ fn read(path: &Path) -> Result<(Vec<Execution>, Vec<Process>), Error> {
 
 /// Bytes that do not compress.
 fn noise(length: usize) -> Vec<u8> {
-    (0..length.div_ceil(16)).flat_map(|index| ModuleHash::of(&index.to_le_bytes()).0).collect()
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    bytes
 }
 
 fn seeded() -> ProptestConfig {
@@ -148,7 +150,9 @@ fn a_small_file_cannot_claim_much_memory() {
 
     fs::remove_file(&path).unwrap();
     let (mut names, name) = (writer(&path), "x".repeat(15 << 20));
-    (0..8).for_each(|_| names.set_name(ObjectId(2), &name));
+    for _ in 0..8 {
+        names.set_name(ObjectId(2), &name);
+    }
     names.flush(true).unwrap();
     assert!(read(&path).unwrap_err().to_string().contains("over 64 times its size"));
 }

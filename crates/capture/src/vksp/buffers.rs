@@ -15,10 +15,13 @@ pub(crate) const BUFFERS_MAGIC: u32 = 0x766B_7370;
 const VERSION: u32 = 1;
 const END: [u32; 3] = [u32::MAX; 3];
 const HEADER_BYTES: u64 = 12;
+/// The value of `VK_IMAGE_TILING_LINEAR`.
+const LINEAR_TILING: i32 = 1;
 
-/// The row and slice pitch of a linear twin of an image on the device in use, if it can have one.
+/// Gives the row and slice pitch that an image would have with linear tiling on the device in use, if it can have that.
 pub type Pitches<'a> = &'a dyn Fn(&Image) -> Option<(u64, u64)>;
 
+/// One binding's entry in a `.buffers` file, which holds the `memory_size` bytes of its whole allocation.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub set: u32,
@@ -27,13 +30,15 @@ pub struct Entry {
     pub place: Place,
 }
 
+/// Where a binding's resource lies in its allocation.
 #[derive(Clone, Debug)]
 pub enum Place {
     Buffer(BufferRange),
     Image { index: usize, image: Image, offset: u64 },
 }
 
-/// Equal runs of bytes inside an entry: a buffer's range, or the rows of level 0 and layer 0.
+/// Runs of bytes of equal length inside an entry. A buffer's range is one run, and an image has one for each row of its
+/// level 0 and layer 0.
 #[derive(Clone, Copy, Default)]
 struct Runs {
     offset: u64,
@@ -111,6 +116,7 @@ impl Entry {
         io::copy(&mut io::repeat(0).take(self.memory_size.saturating_sub(position)), output).map(drop)
     }
 
+    /// The file next to `module` that holds this entry alone.
     pub fn file_beside(&self, module: &Path) -> std::path::PathBuf {
         suffixed(module, &format!(".buffers.{}.{}", self.set, self.binding))
     }
@@ -156,7 +162,7 @@ pub fn merge_buffers(module: &Path, imported: &Imported) -> Result<(), Error> {
 /// An open `.buffers` file that fits a module.
 pub struct BuffersFile {
     file: File,
-    /// Offsets count from the file's start.
+    /// Where each part's bytes lie, counted from the file's start.
     parts: HashMap<Part, Runs>,
     pub notes: Vec<String>,
 }
@@ -207,7 +213,7 @@ impl BuffersFile {
             let runs = match &entry.place {
                 Place::Buffer(_) => Runs::one(0, entry.memory_size),
                 Place::Image { image, .. } => {
-                    if image.tiling != 1 {
+                    if image.tiling != LINEAR_TILING {
                         notes.push(format!(
                             "The image at set {set} binding {binding} has optimal tiling and is read as linear. That \
                              is right for a file from shaderprof's layer on this driver, and may not be for others."
@@ -235,6 +241,7 @@ impl Contents for BuffersFile {
     }
 }
 
+/// Reads several streams one after another.
 struct Joined<I: Iterator>(std::iter::Peekable<I>);
 
 impl<I: Iterator<Item: Read>> Read for Joined<I> {

@@ -1,4 +1,4 @@
-//! Writes a dispatch into its module as revision 4 instructions.
+//! Writes a dispatch into its module, as instructions of revision 4 of `NonSemantic.VkspReflection`.
 
 use shaderprof_spirv::{Id, Instruction, Module, Op, VKSP_SET_PREFIX};
 
@@ -8,14 +8,14 @@ use super::{
 };
 use crate::{Binding, BufferRange, DescriptorKind, Dispatch, Error, ImageView, Sampler};
 
-/// Both transfer directions, texel, uniform and storage use.
+/// The `VkBufferUsageFlags` of every exported buffer: both directions of transfer, and texel, uniform and storage use.
 const BUFFER_USAGE: u32 = 0x3f;
-/// That tool allocates exactly `memorySize`, which must cover any driver's rounding.
+/// vulkan-shader-profiler allocates exactly `memorySize` bytes, so sizes are rounded up by as much as any driver would.
 const ALLOCATION_STEP: u64 = 256;
-/// An instruction has at most 65,535 words.
+/// A string must fit in one instruction, which has at most 65,535 words.
 const MAX_STRING_BYTES: u64 = 260_000;
 
-/// The self-describing module, and what the format could not express.
+/// Returns a module that describes the dispatch, and notes on what the format could not express.
 pub fn export(dispatch: &Dispatch) -> Result<(Module, Vec<String>), Error> {
     let mut module = Module::parse(&dispatch.shader.module)?;
     remove_description(&mut module);
@@ -24,6 +24,7 @@ pub fn export(dispatch: &Dispatch) -> Result<(Module, Vec<String>), Error> {
     let extras = Extras {
         hash: Some(shader.hash),
         device: origin.device.clone(),
+        driver_traits: origin.driver_traits,
         features: origin.features.clone(),
         subgroup_size: origin.subgroup_size,
         gpu_ns: origin.gpu_ns,
@@ -47,7 +48,8 @@ pub fn export(dispatch: &Dispatch) -> Result<(Module, Vec<String>), Error> {
     Ok((module, notes))
 }
 
-/// That tool enables every listed extension, and fails on an empty list.
+/// The extensions that matter to shaders. vulkan-shader-profiler enables every one that is listed, and fails on an
+/// empty list.
 fn extension_list(dispatch: &Dispatch) -> String {
     const FOR_SHADERS: [&str; 9] = [
         "shader_",
@@ -69,7 +71,7 @@ struct Exporter<'a> {
     set: Id,
     dispatch: &'a Dispatch,
     extras: Extras,
-    /// What only the extras carry.
+    /// Phrases for the things that only [`Extras`] carries, and that other readers therefore miss.
     ours_only: Vec<String>,
 }
 
@@ -124,15 +126,16 @@ impl Exporter<'_> {
             self.ours_only.push("subgroup size control".into());
         }
         if shader.robustness.is_some() {
-            self.lose("the pipeline's own robustness", "it is left out");
+            self.note_loss("the pipeline's own robustness", "it is left out");
         }
         if self.module.uses_device_addresses() {
-            self.lose("buffers that are reached by device address", "they are left out");
+            self.note_loss("buffers that are reached by device address", "they are left out");
         }
         Ok(())
     }
 
-    fn lose(&mut self, what: &str, instead: &str) {
+    /// Notes that the format cannot express `what`, and what a replay gets `instead`.
+    fn note_loss(&mut self, what: &str, instead: &str) {
         self.extras.notes.push(format!("The format cannot express {what}: {instead}. `shaderprof capture` can."));
     }
 
@@ -142,14 +145,15 @@ impl Exporter<'_> {
             self.extras.inline_blocks.push(binding.clone());
             return Ok(());
         }
-        let is_whole = |d: &&crate::Descriptor| d.part().is_some() || binding.kind == DescriptorKind::Sampler;
-        let descriptor = binding.descriptors.iter().find(is_whole).ok_or_else(|| {
+        let is_written =
+            |descriptor: &&crate::Descriptor| descriptor.part().is_some() || binding.kind == DescriptorKind::Sampler;
+        let descriptor = binding.descriptors.iter().find(is_written).ok_or_else(|| {
             Error::Unusable(format!(
                 "{binding} is null or empty, which the format cannot express; use `shaderprof capture`"
             ))
         })?;
         if binding.count > 1 {
-            self.lose(&format!("the array at {binding}"), "one element stands for all");
+            self.note_loss(&format!("the array at {binding}"), "one element stands for all");
             self.extras.counts.insert(format!("{}.{}", binding.set, binding.binding), binding.count);
         }
         if binding.kind == DescriptorKind::CombinedImageSampler {
@@ -159,7 +163,7 @@ impl Exporter<'_> {
             (other.set, other.binding) < (binding.set, binding.binding) && shared.part() == descriptor.part()
         };
         if descriptor.part().is_some() && self.dispatch.descriptors().any(shares_memory) {
-            self.lose(&format!("that {binding} overlaps another binding"), "each has its own memory");
+            self.note_loss(&format!("that {binding} overlaps another binding"), "each has its own memory");
         }
 
         let head = [binding.set, binding.binding, binding.kind as u32];
@@ -186,7 +190,7 @@ impl Exporter<'_> {
     fn image(&mut self, binding: &Binding, head: &[u32], view: &ImageView) -> Result<(), Error> {
         let image = &self.dispatch.images[view.image];
         if (view.base_level, view.levels, view.base_layer, view.layers) != (0, 1, 0, 1) {
-            self.lose(&format!("contents beyond level 0 and layer 0 at {binding}"), "they are zero");
+            self.note_loss(&format!("contents beyond level 0 and layer 0 at {binding}"), "they are zero");
         }
         let [r, g, b, a] = view.swizzle.map(|component| component as u32);
         let groups: [&[u32]; 7] = [
@@ -204,7 +208,7 @@ impl Exporter<'_> {
 
     fn sampler(&mut self, binding: &Binding, head: &[u32], sampler: &Sampler) {
         if sampler.custom_border.is_some() || sampler.reduction_mode != 0 {
-            self.lose(&format!("the custom border or reduction mode at {binding}"), "it is left out");
+            self.note_loss(&format!("the custom border or reduction mode at {binding}"), "it is left out");
         }
         let border_color = if sampler.custom_border.is_some() { 0 } else { sampler.border_color as u32 };
         let groups: [&[u32]; 6] = [

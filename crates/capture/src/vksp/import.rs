@@ -16,17 +16,19 @@ use crate::{
 };
 
 const DEVICE_LOCAL: u32 = 1;
-/// What every device offers. The format does not record the layout's range.
+/// The format does not record the size of the layout's push constant range, so it is taken to be at least this, which
+/// every device offers.
 const MIN_PUSH_CONSTANT_BYTES: usize = 128;
 const MAX_PUSHED_BYTES: u64 = 16 << 20;
 const MAX_ARRAY_ELEMENTS: u64 = 1 << 20;
 
+/// The module's constants and strings, which operands refer to by id.
 struct Values {
     constants: HashMap<Id, u32>,
     strings: HashMap<Id, String>,
 }
 
-/// The operands of one instruction: ids from revision 4 on, inline literals before.
+/// Reads the operands of one instruction. From revision 4 on they are ids, and before that they are literals.
 struct Operands<'a> {
     name: &'static str,
     words: &'a [u32],
@@ -55,7 +57,7 @@ impl Operands<'_> {
         Ok(numbers)
     }
 
-    /// For operands that later revisions added at the end.
+    /// Reads an operand that only later revisions have. It is 0 if it is missing.
     fn optional_number(&mut self) -> Result<u32, Error> {
         if self.words.is_empty() { Ok(0) } else { self.number() }
     }
@@ -77,7 +79,8 @@ impl Operands<'_> {
         bytes.ok_or_else(|| self.error(&format!("does not hold {size} bytes in hexadecimal")))
     }
 
-    /// A float's bits. That tool's extractor writes the bits as a number, so 1.0 arrives as 1065353216.0.
+    /// Reads the bits of a float. vulkan-shader-profiler's extractor writes the bits as if they were the number, so
+    /// that 1.0 arrives as 1065353216.0. Such a value is converted back.
     fn float_bits(&mut self) -> Result<u32, Error> {
         let bits = self.number()?;
         let value = f32::from_bits(bits);
@@ -97,6 +100,7 @@ struct Importer {
     entries: BTreeMap<(u32, u32), Entry>,
 }
 
+/// Reads the dispatch that a module describes. The dispatch's own module no longer holds that description.
 pub fn import(mut module: Module) -> Result<Imported, Error> {
     let revisions: HashMap<Id, u32> = (module.imports())
         .filter_map(|(id, name)| Some((id, name.strip_prefix(VKSP_SET_PREFIX)?.parse().ok()?)))
@@ -123,7 +127,7 @@ pub fn import(mut module: Module) -> Result<Imported, Error> {
     importer.finish(&module, extras.unwrap_or_default())
 }
 
-/// Leaves a valid module whose only instructions of the set are revision 4 counters.
+/// Makes the module valid. Of the instruction set's instructions only the counters stay, converted to revision 4.
 fn repair(module: &mut Module, revisions: &HashMap<Id, u32>) {
     let current = module.import_non_semantic(&format!("{VKSP_SET_PREFIX}4"));
     remove_description(module);
@@ -191,7 +195,8 @@ impl Importer {
             descriptors: vec![Descriptor::default()],
             inline_data: Vec::new(),
         };
-        // A combined image sampler is an image and a sampler at one binding. Of repeats, the first counts.
+        // A combined image sampler is described as an image and a sampler at one binding. If a binding is described
+        // twice in the same way, the first description counts.
         let descriptor = &mut self.bindings.entry((set, binding)).or_insert_with(new).descriptors[0];
         let (memory_size, place) = match number {
             SAMPLER if descriptor.sampler.is_none() => {
@@ -231,7 +236,7 @@ impl Importer {
             let outside = || Error::Damaged(format!("specialization constant {id} lies outside its data"));
             dispatch.shader.specialization.push(SpecConstant { id, value: value.ok_or_else(outside)?.to_vec() });
         }
-        // They are listed newest first.
+        // The module lists the pushes newest first, and a later one overwrites an earlier one.
         for (offset, bytes) in self.pushes.into_iter().rev() {
             let end = offset + bytes.len();
             let size = end.next_multiple_of(4).max(MIN_PUSH_CONSTANT_BYTES).max(dispatch.push_constants.len());
@@ -258,14 +263,14 @@ impl Importer {
         dispatch.grid.base = extras.base;
         dispatch.notes = extras.notes;
         let origin = &mut dispatch.origin;
-        (origin.device, origin.features) = (extras.device, extras.features);
+        (origin.device, origin.driver_traits, origin.features) = (extras.device, extras.driver_traits, extras.features);
         (origin.subgroup_size, origin.gpu_ns) = (extras.subgroup_size, extras.gpu_ns);
         dispatch.check()?;
         Ok(Imported { dispatch, entries: self.entries.into_values().collect() })
     }
 }
 
-/// The buffer stands for the whole allocation, as a `.buffers` entry does.
+/// Reads a buffer's description. The buffer stands for its whole allocation, as an entry of a `.buffers` file does.
 fn buffer(operands: &mut Operands, kind: DescriptorKind, index: usize) -> Result<(Buffer, BufferRange), Error> {
     let [_flags, _families, _sharing, size, _usage, range, offset, memory_size, type_index, bind_offset] =
         operands.numbers()?;
@@ -279,6 +284,7 @@ fn buffer(operands: &mut Operands, kind: DescriptorKind, index: usize) -> Result
     Ok((Buffer { size: memory_size.into(), memory: Memory { properties: DEVICE_LOCAL, type_index } }, range))
 }
 
+/// Reads an image's description: the image, its view, and its offset in its allocation.
 fn image(operands: &mut Operands, index: usize) -> Result<(Image, ImageView, u64), Error> {
     let [layout, flags, image_type, format, width, height, depth, levels, layers, samples] = operands.numbers()?;
     let [tiling, usage, _sharing, _families, _initial_layout] = operands.numbers()?;

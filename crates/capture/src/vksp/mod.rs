@@ -12,7 +12,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use shaderprof_base::{Nanoseconds, ShaderHash, write_atomically};
+use shaderprof_base::{DriverTraits, Nanoseconds, ShaderHash, write_atomically};
 use shaderprof_spirv::{Id, MAGIC, MAX_MODULE_BYTES, Module, Op, START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX};
 
 pub(crate) use buffers::BUFFERS_MAGIC;
@@ -39,19 +39,23 @@ const SPECIALIZATION_MAP_ENTRY: u32 = 5;
 const BUFFER: u32 = 6;
 const IMAGE: u32 = 7;
 const SAMPLER: u32 = 8;
+/// The value of `VK_SHADER_STAGE_COMPUTE_BIT`.
 const COMPUTE_STAGE: u32 = 0x20;
 
+/// The environment that SPIR-V assembly is assembled for, unless the user names another.
 pub const DEFAULT_TARGET_ENV: &str = "vulkan1.3";
 
-/// Starts the `OpString` that holds [`Extras`].
+/// The `OpString` that holds [`Extras`] starts with this.
 const EXTRAS_PREFIX: &str = "shaderprof:";
 
-/// What our exports carry beyond the instruction set. Other readers see an unused string.
+/// What shaderprof's exports carry beyond the instruction set, as JSON. Other readers see only an unused string.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Extras {
     hash: Option<ShaderHash>,
     device: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    driver_traits: Option<DriverTraits>,
     features: Vec<String>,
     subgroup_size: Option<u32>,
     gpu_ns: Option<Nanoseconds>,
@@ -59,7 +63,7 @@ struct Extras {
     varying_subgroup_size: bool,
     full_subgroups: bool,
     base: [u32; 3],
-    /// Array lengths by "set.binding".
+    /// The length of each array of descriptors, under the key `SET.BINDING`.
     counts: BTreeMap<String, u32>,
     inline_blocks: Vec<Binding>,
     notes: Vec<String>,
@@ -108,7 +112,7 @@ pub fn write_module(path: &Path, mut module: Module, binary: bool) -> Result<(),
     Ok(write_atomically(path, |file| file.write_all(&bytes))?)
 }
 
-/// `path` with `suffix` after its whole name, as that tool forms its file names.
+/// Adds `suffix` after the whole name of `path`, which is how vulkan-shader-profiler forms its file names.
 pub fn suffixed(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);

@@ -51,7 +51,7 @@ fn number_instructions(text: &str) -> String {
     numbered + &text[copied..]
 }
 
-/// The words and quoted strings of assembly text with their offsets, comments left out.
+/// The words and quoted strings of assembly text, each with its offset. Comments are left out.
 fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut characters = text.char_indices().peekable();
     std::iter::from_fn(move || {

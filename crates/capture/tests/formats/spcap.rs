@@ -132,7 +132,9 @@ fn sizes_and_offsets_pass_four_gibibytes() {
     let (read, archive) = spcap::open(&path).unwrap();
     assert_eq!(read, dispatch);
     let (mut stream, mut chunk) = (archive.open(Part::Buffer(0), Side::Input).unwrap().unwrap(), vec![1; 1 << 20]);
-    (0..4096).for_each(|_| stream.read_exact(&mut chunk).unwrap());
+    for _ in 0..4096 {
+        stream.read_exact(&mut chunk).unwrap();
+    }
     chunk.clear();
     assert_eq!(stream.read_to_end(&mut chunk).unwrap(), 4096);
     assert!(chunk.ends_with(b"\0last"));

@@ -87,6 +87,8 @@ fn a_module_cannot_claim_more_push_constants_than_the_limits() {
     // Each copy of the instruction takes 36 bytes of the file, and would take 64 KiB of memory.
     let mut module = with_pushed(65_536);
     let push = module.instructions().filter(|instruction| instruction.is(Op::ExtInst)).last().unwrap().clone();
-    (0..256).for_each(|_| module.push_global(push.clone()));
+    for _ in 0..256 {
+        module.push_global(push.clone());
+    }
     assert!(error(module).starts_with("the size of all its PushConstants together is 16842752"));
 }

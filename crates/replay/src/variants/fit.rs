@@ -1,4 +1,4 @@
-//! Whether another shader can run with a dispatch's bindings. A driver that is given one that cannot may crash.
+//! Checks that another shader can run with a dispatch's bindings. A driver may crash if it is given one that cannot.
 
 use shaderprof_capture::{Binding, DescriptorKind, Dispatch};
 use shaderprof_spirv::{ImageType, Scalar, Variable};
@@ -13,7 +13,8 @@ const FORMATS: [i32; 42] = [
     75, 14, 107, 95, 41, 98, 68, 101, 81, 20, 74, 13, 110, 111,
 ];
 
-/// What the captured shader got away with is allowed to the new one too.
+/// Says why the `new` shader does not fit, if it does not. Any mismatch that the `old` one already had is allowed,
+/// since the program ran with it.
 pub(super) fn check(dispatch: &Dispatch, old: &Specialized, new: &Specialized) -> Result<(), String> {
     if new.module.has_empty_array() {
         return Err("an array in it has a length below 1 under this specialization".into());
@@ -48,7 +49,7 @@ pub(super) fn check(dispatch: &Dispatch, old: &Specialized, new: &Specialized) -
                     binding.kind
                 ));
             }
-            None => return Err(format!("it uses set {set} binding {number}, {}", missing(dispatch))),
+            None => return Err(format!("it uses set {set} binding {number}, {}", describe_held_bindings(dispatch))),
         }
     }
     let before = old.module.descriptor_variables(&old.entry);
@@ -63,14 +64,15 @@ pub(super) fn check(dispatch: &Dispatch, old: &Specialized, new: &Specialized) -
     Ok(())
 }
 
-fn missing(dispatch: &Dispatch) -> String {
+fn describe_held_bindings(dispatch: &Dispatch) -> String {
     const LISTED: usize = 32;
     let names = dispatch.bindings.iter().take(LISTED).map(|binding| format!("{}.{}", binding.set, binding.binding));
     let names = if dispatch.bindings.is_empty() { "none".into() } else { names.collect::<Vec<_>>().join(", ") };
     format!("which is not in the capture; that holds only the bindings that its own shader uses: {names}")
 }
 
-/// An error has what is declared, and what is there.
+/// Checks one variable against its binding. `before` has the captured shader's variables for that binding. The error
+/// has two phrases: what the variable declares, and what the capture holds.
 fn check_variable(binding: &Binding, before: &[&Variable], new: &Variable) -> Result<(), (String, String)> {
     let is_inline = binding.kind == DescriptorKind::InlineUniformBlock;
     let held = if is_inline { 1 } else { binding.count.into() };
@@ -90,8 +92,10 @@ fn check_variable(binding: &Binding, before: &[&Variable], new: &Variable) -> Re
     if let Some(old) = images.first().filter(|_| images.iter().all(|old| shape(old) != shape(&image))) {
         return Err((format!("as {}", shape(&image)), shape(old)));
     }
-    let formats =
-        binding.descriptors.iter().filter_map(|d| d.image.map(|view| view.format).or_else(|| d.buffer?.format));
+    let formats = binding
+        .descriptors
+        .iter()
+        .filter_map(|descriptor| descriptor.image.map(|view| view.format).or_else(|| descriptor.buffer?.format));
     let formats: Vec<i32> = formats.collect();
     match FORMATS.get(image.format as usize).zip(formats.first()) {
         Some((declared @ 1.., held))
@@ -104,6 +108,7 @@ fn check_variable(binding: &Binding, before: &[&Variable], new: &Variable) -> Re
     }
 }
 
+/// An image type in words. Two types fit each other if these are equal.
 fn shape(image: &ImageType) -> String {
     let dimensions =
         ["1D", "2D", "3D", "cube", "rectangle", "buffer"].get(image.dimensions as usize).unwrap_or(&"special");
@@ -117,7 +122,7 @@ fn shape(image: &ImageType) -> String {
     format!("a {samples}{dimensions} image{array} of {texels}")
 }
 
-/// The limits that an edit or a specialization can pass, beyond those that every replay checks.
+/// Checks the device's limits that an edit or a specialization can exceed, beyond those that every replay checks.
 pub(super) fn check_device(adapter: &Adapter, variant: &Variant, new: &Specialized) -> Result<(), Error> {
     let (shared, limit) =
         (new.module.shared_bytes(&new.entry), adapter.properties.limits.max_compute_shared_memory_size);

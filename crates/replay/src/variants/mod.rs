@@ -1,4 +1,4 @@
-//! Other shaders, specializations and sizes, run in a dispatch's place on the same inputs.
+//! Runs variants of a dispatch on its inputs. A variant has another shader, specialization or size.
 
 mod fit;
 mod numbers;
@@ -19,13 +19,13 @@ pub use outputs::{Outputs, Reference};
 
 /// A shader and its grid that fit a dispatch's bindings and a device.
 pub struct Variant {
-    /// The dispatch, with these in place of its own. Only the captured shader's keeps its resources.
+    /// The dispatch, with the variant's shader and grid. Only the captured shader's own variant keeps the resources.
     dispatch: Dispatch,
-    /// Without markers, for the driver.
+    /// The module as the driver gets it, without markers and debug instructions.
     module: Module,
     requirements: Requirements,
     variables: Vec<Variable>,
-    /// `None` if it is computed in a way that we do not follow.
+    /// The size of a workgroup, or `None` if the module computes it in a way that cannot be followed.
     pub local_size: Option<[u32; 3]>,
 }
 
@@ -52,12 +52,16 @@ pub fn local_size(shader: &Shader) -> Result<Option<[u32; 3]>> {
 }
 
 impl Variant {
-    /// Fails with the binding that does not fit, or with what the device lacks. No driver sees the shader.
+    /// Checks the shader without showing it to the driver. The error names the binding that does not fit, or what the
+    /// device lacks.
     pub fn new(adapter: &Adapter, captured: &Dispatch, shader: Shader, grid: Grid) -> Result<Self> {
         let mut variant = Self::with_resources(adapter, captured, shader, grid)?;
-        // The lineup has them. A sweep may hold a thousand variants, and a dispatch a million descriptors.
+        // The resources are dropped, because a sweep may hold a thousand variants and a dispatch a million descriptors.
+        // The first variant of the set keeps them for all.
         let Dispatch { bindings, buffers, images, addresses, .. } = &mut variant.dispatch;
-        bindings.iter_mut().for_each(|binding| binding.descriptors = Vec::new());
+        for binding in bindings {
+            binding.descriptors = Vec::new();
+        }
         (*buffers, *images, *addresses) = Default::default();
         Ok(variant)
     }
@@ -85,8 +89,8 @@ impl Variant {
         self.dispatch.grid.groups
     }
 
-    /// It launches more invocations than `other` along some axis.
-    fn outreaches(&self, other: &Self) -> bool {
+    /// Whether this launches more invocations than `other` along some axis.
+    fn launches_more_than(&self, other: &Self) -> bool {
         let reach = |variant: &Self, axis: usize| {
             Some(u64::from(variant.local_size?[axis]) * u64::from(variant.groups()[axis]))
         };
@@ -96,9 +100,9 @@ impl Variant {
 
 /// A dispatch's own shader and its variants.
 pub struct Lineup {
-    /// Whatever any of them may write is writable here, so that it is restored and compared.
+    /// The dispatch. Whatever any variant may write is writable here, so that it is restored and compared.
     dispatch: Dispatch,
-    /// The dispatch's own comes first.
+    /// The variants by their numbers. The dispatch's own shader comes first.
     variants: Vec<Variant>,
 }
 
@@ -108,7 +112,7 @@ impl Lineup {
         Ok(Self { dispatch: own.dispatch.clone(), variants: vec![own] })
     }
 
-    /// Gives the variant's number. The dispatch's own shader is number 0.
+    /// Adds a variant, and returns its number. The dispatch's own shader is number 0.
     pub fn add(&mut self, variant: Variant) -> usize {
         for (binding, its) in self.dispatch.bindings.iter_mut().zip(&variant.dispatch.bindings) {
             binding.writable |= its.writable;
@@ -118,18 +122,18 @@ impl Lineup {
     }
 }
 
-/// A lineup on a device.
+/// A dispatch's own shader and its variants on a device, ready to be run and compared.
 pub struct Bench<'a> {
     variants: &'a [Variant],
-    /// Where these runs differ from the program's.
+    /// Sentences that say where these runs differ from the program's.
     pub notes: Vec<String>,
-    // Dropped in this order.
+    // Fields are dropped in order, so the pipelines go before the replayer's device.
     pipelines: Vec<Owned<vk::Pipeline>>,
     replayer: Replayer<'a>,
 }
 
 impl<'a> Bench<'a> {
-    /// `progress` is told each number of bytes loaded.
+    /// Compiles every variant and loads the inputs. `progress` is told the size of each piece that has been loaded.
     pub fn new(
         adapter: &Adapter,
         lineup: &'a Lineup,
@@ -144,14 +148,14 @@ impl<'a> Bench<'a> {
             all.features.extend(requirements.features.iter().cloned());
             all.extensions.extend(requirements.extensions.iter().cloned());
         }
-        let overshoots = variants.iter().any(|variant| variant.outreaches(&variants[0]));
+        let overshoots = variants.iter().any(|variant| variant.launches_more_than(&variants[0]));
         if overshoots && adapter.features.contains(ROBUST) && all.features.insert(ROBUST.into()) {
             all.notes.push(format!(
-                "More invocations are launched than in the capture, so all runs have {ROBUST}, which the program did \
-                 not. There, the shader must check its own bounds."
+                "More invocations are launched than in the capture, so all runs have {ROBUST}. The program does not \
+                    enable that, so in the program the shader must check its own bounds."
             ));
         }
-        let mut replayer = Replayer::with(adapter, dispatch, options, all)?;
+        let mut replayer = Replayer::with_requirements(adapter, dispatch, options, all)?;
         replayer.fill(contents, progress)?;
         let build = |Variant { dispatch, module, requirements, .. }: &Variant| {
             let _shader = activity::about(&dispatch.shader.name);
@@ -163,7 +167,7 @@ impl<'a> Bench<'a> {
         Ok(Self { variants, notes: replayer.notes().to_vec(), pipelines, replayer })
     }
 
-    /// Runs the variants with these numbers in this order, and gives their nanoseconds.
+    /// Runs the variants with these numbers in this order, and gives each run's time on the GPU.
     pub fn time(&self, order: &[usize]) -> Result<Vec<Nanoseconds>> {
         let _shaders = self.about(order);
         self.replayer.time_each(&order.iter().map(|&number| self.launch(number)).collect::<Vec<_>>())

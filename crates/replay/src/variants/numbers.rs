@@ -2,17 +2,19 @@
 
 use std::rc::Rc;
 
-use shaderprof_base::{Element, Mismatch};
+use shaderprof_base::{Element, Mismatch, OutputPlace};
 use shaderprof_spirv::{Layout, Scalar};
 
-/// Equal stretches of this length are passed over at once.
+/// Contents are compared this many bytes at a time, so that equal stretches are skipped quickly.
 const STRETCH_BYTES: usize = 256;
 
+/// How closely a variant's outputs must match the captured shader's.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tolerance {
-    /// How far a real number may be from the old one: absolute up to 1, relative above. `None` compares bits.
+    /// How far a real number may be from the old one. The limit is absolute for old values up to 1, and relative above
+    /// that. Without one, bits are compared.
     pub limit: Option<f64>,
-    /// The type of every output, whatever the shader declares.
+    /// The type to read every output as, whatever the shader declares.
     pub scalar: Option<Scalar>,
 }
 
@@ -28,20 +30,23 @@ impl Tolerance {
     }
 }
 
+/// What is known of the types of the numbers in some bytes.
 pub(super) enum Typing {
+    /// All numbers have the same type, which may be unknown.
     Uniform(Option<Scalar>),
-    /// A type is known where all of these agree.
+    /// The bytes are laid out as these blocks declare. A type is known where all of them agree.
     Blocks(Vec<Rc<Layout>>),
 }
 
 /// Bytes of a resource that a shader may write through one descriptor or address.
 pub(super) struct Window {
-    pub name: String,
+    pub place: OutputPlace,
     pub range: std::ops::Range<usize>,
     pub typing: Typing,
 }
 
 impl Typing {
+    /// The type of the number that holds the byte at `offset`, and that byte's position within the number.
     fn scalar_at(&self, offset: u64) -> Option<(Scalar, u64)> {
         match self {
             Self::Uniform(scalar) => scalar.map(|scalar| (scalar, offset % scalar.bytes() as u64)),
@@ -69,15 +74,17 @@ pub(super) fn format_scalar(format: i32) -> Option<Scalar> {
     })
 }
 
+/// Gathers the numbers that differ, over any number of resources.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct MismatchFinder {
     pub tolerance: Tolerance,
-    /// An old number that is all this byte was not written, and is not compared.
+    /// An old number whose bytes all have this value was not written, and is not compared.
     pub filler: Option<u8>,
     pub found: Option<Mismatch>,
 }
 
-impl Tally {
+impl MismatchFinder {
+    /// Compares one resource. `windows` name and type its bytes, and the first that holds a byte counts.
     pub fn add(&mut self, windows: &[Window], old: &[u8], new: &[u8]) {
         let mut at = 0;
         while let Some(differing) = next_difference(old, new, at) {
@@ -97,9 +104,13 @@ impl Tally {
             let distance = distance(scalar, bits);
             let text = |bits| if typed.is_some() { scalar.text(bits) } else { format!("{bits:#010x}") };
             self.count(self.tolerance.allows(scalar, bits), distance, || Element {
-                binding: window.map_or("bytes outside every binding".into(), |window| window.name.clone()),
+                binding: window.map_or_else(
+                    || OutputPlace::Other("bytes outside every binding".into()),
+                    |window| window.place.clone(),
+                ),
                 offset: offset - within,
                 scalar: typed.map(|_| scalar.to_string()),
+                is_real: scalar.integer(0).is_none(),
                 old: text(bits[0]),
                 new: text(bits[1]),
                 distance,
@@ -107,6 +118,8 @@ impl Tally {
         }
     }
 
+    /// Counts one differing number. Once any is beyond the tolerance, only such numbers can be the first or the
+    /// largest.
     fn count(&mut self, allowed: bool, distance: f64, element: impl Fn() -> Element) {
         let unwritten = self.filler.is_some();
         let start = || Mismatch { count: 0, beyond_tolerance: 0, unwritten, first: element(), largest: element() };
@@ -143,10 +156,11 @@ mod tests {
     fn compare(scalar: Option<Scalar>, limit: Option<f64>, pairs: &[(f32, f32)]) -> Mismatch {
         let (old, new): (Vec<_>, Vec<_>) =
             pairs.iter().map(|(old, new)| (old.to_le_bytes(), new.to_le_bytes())).unzip();
-        let window = Window { name: "0.0".into(), range: 0..4 * pairs.len(), typing: Typing::Uniform(scalar) };
-        let mut tally = Tally { tolerance: Tolerance { limit, scalar: None }, ..Tally::default() };
-        tally.add(&[window], old.as_flattened(), new.as_flattened());
-        tally.found.unwrap()
+        let window =
+            Window { place: OutputPlace::Address(0), range: 0..4 * pairs.len(), typing: Typing::Uniform(scalar) };
+        let mut finder = MismatchFinder { tolerance: Tolerance { limit, scalar: None }, ..MismatchFinder::default() };
+        finder.add(&[window], old.as_flattened(), new.as_flattened());
+        finder.found.unwrap()
     }
 
     #[test]

@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use shaderprof_base::Mismatch;
+use shaderprof_base::{Mismatch, OutputPlace};
 use shaderprof_capture::{Binding, Descriptor, DescriptorKind, Dispatch, Part};
 use shaderprof_gpu::{Access, Commands};
 use shaderprof_spirv::Variable;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::numbers::{Tally, Typing, Window, format_scalar};
+use super::numbers::{MismatchFinder, Typing, Window, format_scalar};
 use super::{Bench, Tolerance};
 use crate::Result;
 
-/// Far from usual values as an integer and as a float of any width.
+/// Outputs are overwritten with this byte, which makes unusual values both as integers and as floats of any width.
 const FILLER: u8 = 0xcd;
-/// Runs in which an output gets the chance to vary. Those after the second are made only if they are quick.
+/// A shader is run this many times to see whether its output varies. Runs after the second are made only while they are
+/// within `RUNS_BUDGET`.
 const RUNS: usize = 8;
 const RUNS_BUDGET: Duration = Duration::from_millis(200);
 
@@ -24,19 +25,21 @@ type Snapshot = BTreeMap<Part, Vec<u8>>;
 
 /// What the dispatch's own shader writes.
 pub struct Reference {
+    /// The writable parts after a run on the captured inputs.
     plain: Snapshot,
-    /// After the outputs that it never reads were overwritten. In a program that repeats its work they hold the
-    /// result already, and a shader that writes nothing would match.
+    /// The same after the outputs that the shader never reads were first overwritten. In a program that repeats its
+    /// work they hold the result already, so a variant that writes nothing would otherwise match.
     refilled: Snapshot,
-    /// Its output differs from run to run.
+    /// Whether the shader's output differs from run to run.
     pub varies: bool,
-    /// It leaves everything as it found it, so there is nothing to tell a variant's work by.
+    /// Whether the shader leaves everything as it found it, so that there is nothing to check a variant against.
     pub changes_nothing: bool,
 }
 
+/// How a variant's outputs compare with the [`Reference`].
 pub struct Outputs {
     pub mismatch: Option<Mismatch>,
-    /// The variant's output differs from run to run.
+    /// Whether the variant's output differs from run to run.
     pub varies: bool,
 }
 
@@ -51,7 +54,7 @@ fn repeats() -> impl Iterator<Item = usize> {
     (1..RUNS).take_while(move |&run| run == 1 || started.elapsed() < RUNS_BUDGET)
 }
 
-/// Sorts ranges, and makes one of those that overlap.
+/// Sorts ranges, and joins those that overlap.
 fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, kept| {
@@ -77,6 +80,7 @@ fn range_of(dispatch: &Dispatch, descriptor: &Descriptor) -> Option<(Part, Range
 }
 
 impl Bench<'_> {
+    /// Runs the dispatch's own shader, and keeps what it writes.
     pub fn reference(&self) -> Result<Reference> {
         let parts = self.replayer.dispatch().writable_parts();
         let snapshot = |parts: &mut dyn Iterator<Item = Part>| -> Result<Snapshot> {
@@ -105,11 +109,13 @@ impl Bench<'_> {
     /// Runs a variant several times. It matches only if every run does.
     pub fn check(&self, number: usize, reference: &Reference, tolerance: Tolerance) -> Result<Outputs> {
         self.time(&[number])?;
-        let (mismatch, digest) = self.compare(number, &reference.plain, Tally { tolerance, ..Tally::default() })?;
+        let (mismatch, digest) =
+            self.compare(number, &reference.plain, MismatchFinder { tolerance, ..MismatchFinder::default() })?;
         let mut outputs = Outputs { mismatch, varies: false };
         for _ in repeats() {
             self.time(&[number])?;
-            let (mismatch, again) = self.compare(number, &reference.plain, Tally { tolerance, ..Tally::default() })?;
+            let (mismatch, again) =
+                self.compare(number, &reference.plain, MismatchFinder { tolerance, ..MismatchFinder::default() })?;
             outputs.varies |= again != digest;
             if outputs.matches() {
                 outputs.mismatch = mismatch.or(outputs.mismatch);
@@ -117,8 +123,8 @@ impl Bench<'_> {
         }
         if outputs.matches() && !reference.refilled.is_empty() {
             self.run_refilled(number)?;
-            let tally = Tally { tolerance, filler: Some(FILLER), found: None };
-            let mut found = self.compare(number, &reference.refilled, tally)?.0;
+            let finder = MismatchFinder { tolerance, filler: Some(FILLER), found: None };
+            let mut found = self.compare(number, &reference.refilled, finder)?.0;
             if let Some(found) = &mut found {
                 found.unwritten = !reference.varies && !outputs.varies;
             }
@@ -134,22 +140,28 @@ impl Bench<'_> {
         Ok(bytes)
     }
 
+    /// Whether the device's resources have the same contents as the snapshot.
     fn holds(&self, snapshot: &Snapshot) -> Result<bool> {
         snapshot.iter().try_fold(true, |same, (&part, bytes)| Ok(same && self.contents(part)? == *bytes))
     }
 
-    /// Also gives a digest of the present contents.
-    fn compare(&self, number: usize, expected: &Snapshot, mut tally: Tally) -> Result<(Option<Mismatch>, u64)> {
+    /// Compares the present contents with `expected`, and also gives a hash of them.
+    fn compare(
+        &self,
+        number: usize,
+        expected: &Snapshot,
+        mut finder: MismatchFinder,
+    ) -> Result<(Option<Mismatch>, u64)> {
         let (mut digest, mut windows) = (Xxh3::new(), None);
         for (&part, old) in expected {
             let new = self.contents(part)?;
             digest.update(&new);
             if *old != new {
                 let windows = windows.get_or_insert_with(|| self.windows(number));
-                tally.add(windows.get(&part).map_or(&[], Vec::as_slice), old, &new);
+                finder.add(windows.get(&part).map_or(&[], Vec::as_slice), old, &new);
             }
         }
-        Ok((tally.found, digest.digest()))
+        Ok((finder.found, digest.digest()))
     }
 
     fn variables_of(&self, number: usize, binding: &Binding) -> impl Iterator<Item = &Variable> {
@@ -157,7 +169,8 @@ impl Bench<'_> {
         self.variants[number].variables.iter().filter(move |variable| (variable.set, variable.binding) == key)
     }
 
-    /// The ways into each part, typed as the dispatch's own shader sees them. Those that are stored through come first.
+    /// The bindings and addresses that can write each part, typed as the dispatch's own shader sees them. Those that a
+    /// shader stores through come first.
     fn windows(&self, number: usize) -> BTreeMap<Part, Vec<Window>> {
         let dispatch = self.replayer.dispatch();
         let is_stored = |number, binding| self.variables_of(number, binding).any(|variable| variable.is_stored);
@@ -173,23 +186,25 @@ impl Bench<'_> {
                         Typing::Blocks(writers.filter_map(|variable| variable.block.clone()).collect())
                     }
                 };
-            let element = if binding.count > 1 { format!("[{}]", descriptor.element) } else { String::new() };
-            Some((format!("{}.{}{element}", binding.set, binding.binding), range_of(dispatch, descriptor)?, typing))
+            let element = (binding.count > 1).then_some(descriptor.element);
+            let place = OutputPlace::Binding { set: binding.set, binding: binding.binding, element };
+            Some((place, range_of(dispatch, descriptor)?, typing))
         });
         let scalar = self.variants[0].module.addressed_scalar();
         let addressed = dispatch.addresses.iter().map(|range| {
             let bytes = (Part::Buffer(range.buffer), range.offset..range.offset + range.size);
-            (format!("address {:#x}", range.address), bytes, Typing::Uniform(scalar))
+            (OutputPlace::Address(range.address), bytes, Typing::Uniform(scalar))
         });
         let mut windows = BTreeMap::<Part, Vec<Window>>::new();
-        for (name, (part, range), typing) in bound.chain(addressed) {
+        for (place, (part, range), typing) in bound.chain(addressed) {
             let range = range.start as usize..range.end as usize;
-            windows.entry(part).or_default().push(Window { name, range, typing });
+            windows.entry(part).or_default().push(Window { place, range, typing });
         }
         windows
     }
 
-    /// What the dispatch's own shader may write and never reads: whole images, and whole words of buffers.
+    /// The ranges that the dispatch's own shader may write and never reads. They are whole images, and whole words of
+    /// buffers, because only those can be filled.
     fn unread(&self) -> BTreeMap<Part, Vec<Range<u64>>> {
         let dispatch = &self.variants[0].dispatch;
         let (mut written, mut read) =
@@ -223,6 +238,7 @@ impl Bench<'_> {
         written
     }
 
+    /// Runs a variant after overwriting the outputs that the dispatch's own shader never reads.
     fn run_refilled(&self, number: usize) -> Result<()> {
         let (unread, resources) = (self.unread(), self.replayer.resources());
         let (word, scratch) = (u32::from_ne_bytes([FILLER; 4]), resources.readback(self.replayer.context())?.handle());

@@ -1,4 +1,4 @@
-//! The results of `compare`. Their fields are its JSON.
+//! The results of `compare`. The fields of these structures are that command's JSON.
 
 mod ratio;
 mod text;
@@ -11,7 +11,7 @@ use shaderprof_base::Mismatch;
 use crate::ShaderId;
 pub use ratio::{Blocks, Precision, Ratio, Timing, Verdict};
 
-/// The captured side, and the terms of the comparison.
+/// The captured shader, which the others are compared with, and the terms of the comparison.
 #[derive(Debug, Serialize)]
 pub struct Baseline {
     pub schema: u32,
@@ -19,51 +19,55 @@ pub struct Baseline {
     pub shader: ShaderId,
     pub old_groups: [u32; 3],
     pub old_local_size: Option<[u32; 3]>,
-    /// The captured shader's own output differs from run to run.
+    /// Whether the captured shader's own output differs from run to run.
     pub old_varies: bool,
     pub tolerance: Option<f64>,
     pub notes: Vec<String>,
 }
 
-/// What ran in the captured shader's place.
+/// A shader that ran in the captured one's place, and how it did.
 #[derive(Debug, Serialize)]
 pub struct Candidate {
     pub groups: [u32; 3],
     pub local_size: Option<[u32; 3]>,
     pub outputs_match: bool,
-    /// Its own output differs from run to run.
+    /// Whether this shader's own output differs from run to run.
     pub varies: bool,
-    /// Also when the tolerance allows it.
+    /// How its outputs differ from the captured shader's. This is given even if the tolerance allows it.
     pub difference: Option<Mismatch>,
-    /// A sweep does not time those whose output is wrong.
+    /// Its time against the captured shader's. A sweep does not time those whose output is wrong.
     #[serde(flatten)]
     pub timing: Option<Timing>,
 }
 
+/// The result of `compare --with`.
 #[derive(Debug, Serialize)]
 pub struct Comparison {
     #[serde(flatten)]
     pub baseline: Baseline,
+    /// The file of the edited shader.
     pub with: String,
     #[serde(flatten)]
     pub candidate: Candidate,
 }
 
-/// Specialization values by id, as JSON numbers and booleans.
+/// The values of specialization constants by their ids, as JSON numbers and booleans.
 pub type Values = BTreeMap<u32, serde_json::Value>;
 
+/// The result of `compare --sweep`.
 #[derive(Debug, Serialize)]
 pub struct Sweep {
     #[serde(flatten)]
     pub baseline: Baseline,
     /// The capture's own values for the swept ids.
     pub old_values: Values,
-    /// Those whose output is right, fastest first.
+    /// The combinations whose output is right, fastest first.
     pub ranked: Vec<Tried>,
     pub wrong: Vec<Tried>,
     pub refused: Vec<Refused>,
 }
 
+/// A combination of values that was run.
 #[derive(Debug, Serialize)]
 pub struct Tried {
     pub values: Values,
@@ -71,6 +75,7 @@ pub struct Tried {
     pub candidate: Candidate,
 }
 
+/// A combination of values that could not be run.
 #[derive(Debug, Serialize)]
 pub struct Refused {
     pub values: Values,

@@ -1,4 +1,4 @@
-//! The ratio of two shaders' times, from blocks of interleaved runs.
+//! Estimates the ratio of two shaders' times, from blocks of interleaved runs.
 //!
 //! Each block runs both equally often in a random order, and gives one ratio. The estimate is the median of those,
 //! and the interval is the sign test's, which holds for noise of any shape.
@@ -6,22 +6,25 @@
 use serde::Serialize;
 use shaderprof_base::{Nanoseconds, statistics};
 
-/// The chance of a miss at each end. It is under 2.5%, because stopping when the interval is narrow adds misses.
+/// The chance that the true ratio lies beyond one end of the interval. It is under the 2.5% of a 95% interval, because
+/// stopping as soon as the interval is narrow adds misses.
 const TAIL: f64 = 0.016;
-/// The fewest that have a 95% interval.
+/// With fewer blocks than this there is no 95% interval.
 const MIN_BLOCKS: usize = 6;
-/// Fewer may all fall into one quiet or one disturbed moment.
+/// Measuring goes on for at least this many blocks, because fewer may all fall into one quiet or one disturbed moment.
 const SETTLED_BLOCKS: usize = 20;
 /// A change is reported only if the whole interval is further than this from 1.
 const MARGIN: f64 = 0.01;
-/// Widths of an interval: measuring stops; it is called tight; it can show a gain of 5%.
+/// Measuring stops when the interval is this narrow.
 const SETTLED_WIDTH: f64 = 0.01;
+/// An interval this narrow is reported as tight.
 const TIGHT_WIDTH: f64 = 0.02;
+/// An interval this narrow can show a gain of 5%.
 const USEFUL_WIDTH: f64 = 0.04;
-/// A large change needs less precision: each width grows by its own size for every change of this much.
+/// A change that is larger than this needs less precision, so the widths above grow in proportion to it.
 const LARGE_CHANGE: f64 = 0.1;
 
-/// New time over old.
+/// The new time divided by the old, with the ends of its interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Ratio {
     pub estimate: f64,
@@ -39,10 +42,12 @@ pub enum Verdict {
 
 impl Ratio {
     pub fn verdict(&self) -> Verdict {
-        match () {
-            () if self.high < 1.0 - MARGIN => Verdict::Faster,
-            () if self.low > 1.0 + MARGIN => Verdict::Slower,
-            () => Verdict::Same,
+        if self.high < 1.0 - MARGIN {
+            Verdict::Faster
+        } else if self.low > 1.0 + MARGIN {
+            Verdict::Slower
+        } else {
+            Verdict::Same
         }
     }
 
@@ -63,13 +68,18 @@ impl Verdict {
     }
 }
 
+/// How narrow the interval is so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
+    /// The interval is too wide to show a small gain.
     Vague,
+    /// The interval can show a gain of 5%, though more runs would narrow it.
     Useful,
+    /// More runs are not needed.
     Settled,
 }
 
+/// The times of two shaders, gathered one block of interleaved runs at a time.
 #[derive(Debug, Default)]
 pub struct Blocks {
     ratios: Vec<f64>,
@@ -83,21 +93,21 @@ pub struct Blocks {
 pub struct Timing {
     pub ratio: Ratio,
     pub verdict: Verdict,
-    /// False if the time limit passed while the interval was wide.
+    /// Whether the interval is narrow. It is not if the time limit passed first.
     pub tight: bool,
-    /// Of each shader.
+    /// How often each of the two shaders ran.
     pub runs: u64,
     pub old_gpu_ns: crate::Spread,
     pub new_gpu_ns: crate::Spread,
 }
 
 impl Blocks {
-    /// Other work only ever adds time, so a block counts with each shader's fastest run.
+    /// Adds a block. Other work on the machine only ever adds time, so the block counts with each shader's fastest run.
     pub fn add(&mut self, old: &[Nanoseconds], new: &[Nanoseconds]) {
         let fastest = |times: &[Nanoseconds]| times.iter().min().map_or(1, |time| time.0.max(1)) as f64;
         self.ratios.push(fastest(new) / fastest(old));
-        old.iter().for_each(|&time| self.old.add(time));
-        new.iter().for_each(|&time| self.new.add(time));
+        self.old.extend(old.iter().copied());
+        self.new.extend(new.iter().copied());
         self.runs += new.len() as u64;
     }
 
@@ -109,7 +119,7 @@ impl Blocks {
         self.count() >= MIN_BLOCKS
     }
 
-    /// Whether to go on measuring. This asks how wide the interval is and not whether it gives a verdict, because
+    /// Tells whether to go on measuring. This asks how wide the interval is and not whether it gives a verdict, because
     /// stopping at the first verdict would make false ones.
     pub fn precision(&self) -> Precision {
         match self.ratio() {
@@ -130,7 +140,7 @@ impl Blocks {
         })
     }
 
-    /// `None` until there is an interval.
+    /// The result so far, or `None` until there are enough blocks for an interval.
     pub fn timing(&self) -> Option<Timing> {
         let ratio = self.ratio()?;
         Some(Timing {
@@ -186,7 +196,9 @@ mod tests {
                 };
                 let mut blocks = Blocks::default();
                 while blocks.count() < 400 && blocks.precision() != Precision::Settled {
-                    (0..10).for_each(|_| blocks.add(&[run(1.0), run(1.0)], &[run(truth), run(truth)]));
+                    for _ in 0..10 {
+                        blocks.add(&[run(1.0), run(1.0)], &[run(truth), run(truth)]);
+                    }
                 }
                 let Timing { ratio, verdict, .. } = blocks.timing().unwrap();
                 covered += u32::from((ratio.low..=ratio.high).contains(&truth));

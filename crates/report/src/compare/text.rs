@@ -1,13 +1,14 @@
-//! The results of `compare`, for a terminal.
+//! Writes the results of `compare` for a terminal.
 
 use std::fmt;
 
 use shaderprof_base::{Element, Mismatch, Nanoseconds, printable};
 
 use super::{Baseline, Candidate, Comparison, Ratio, Sweep, Timing, Tried, Values, Verdict};
-use crate::table::{Table, counted, groups, spelled_out, time, write_notes};
+use crate::format::{counted, groups, time, write_notes};
+use crate::table::Table;
 
-/// A dispatch that is shorter is mostly the cost of launching and timing it.
+/// A dispatch that is shorter than this is mostly the cost of launching and timing it.
 const SHORT_NS: Nanoseconds = Nanoseconds(20_000);
 
 fn grid(counts: [u32; 3], local_size: Option<[u32; 3]>) -> String {
@@ -15,17 +16,14 @@ fn grid(counts: [u32; 3], local_size: Option<[u32; 3]>) -> String {
     format!("{} workgroups{size}", groups(Some(counts)))
 }
 
-fn element(Element { binding, offset, scalar, old, new, .. }: &Element) -> String {
+fn describe_element(Element { binding, offset, scalar, old, new, .. }: &Element) -> String {
     let scalar = scalar.as_deref().unwrap_or("type unknown");
-    format!("{new} in place of {old} ({scalar}), at byte {offset} of {}", spelled_out(binding))
+    format!("{new} in place of {old} ({scalar}), at byte {offset} of {}", binding.in_words())
 }
 
-fn is_real(element: &Element) -> bool {
-    element.scalar.as_ref().is_some_and(|name| !name.contains("int"))
-}
-
+/// Whether a difference is small enough to come from rounding.
 fn looks_rounded(element: &Element) -> bool {
-    is_real(element) && element.old.parse::<f64>().is_ok_and(|old| element.distance <= 0.01 * old.abs().max(1.0))
+    element.is_real && element.old.parse::<f64>().is_ok_and(|old| element.distance <= 0.01 * old.abs().max(1.0))
 }
 
 fn interval(Ratio { low, high, .. }: Ratio) -> String {
@@ -43,7 +41,7 @@ impl Baseline {
         writeln!(formatter, "old      {name} ({hash:.8}), {}", grid(self.old_groups, self.old_local_size))
     }
 
-    /// What explains these candidates' figures, and what to try next.
+    /// Writes the notes that explain these candidates' figures, and say what to try next.
     fn write_notes(&self, formatter: &mut fmt::Formatter, candidates: &[&Candidate]) -> fmt::Result {
         let timings = || candidates.iter().filter_map(|candidate| candidate.timing.as_ref());
         let wrong =
@@ -59,15 +57,16 @@ impl Baseline {
             ),
             (
                 wrong().any(|found| found.unwritten),
-                "The outputs held the right values before the run. Once they were overwritten, some were left wrong.",
+                "The captured outputs already held the right values before the run. When they were overwritten first, \
+                 the new shader left some of them wrong.",
             ),
             (
                 self.tolerance.is_none() && wrong().any(|found| looks_rounded(&found.largest)),
                 "Outputs are compared bit for bit. To allow for rounding, give a --tolerance such as 1e-5.",
             ),
             (
-                self.tolerance.is_some() && wrong().any(|found| !is_real(&found.first)),
-                "The tolerance is not for integers or data of unknown type. If they are floats, say so with --as.",
+                self.tolerance.is_some() && wrong().any(|found| !found.first.is_real),
+                "The tolerance does not apply to integers or to data of unknown type. If these are floats, say so with --as.",
             ),
             (
                 timings().any(|timing| !timing.tight),
@@ -121,7 +120,7 @@ impl fmt::Display for Comparison {
                         "outputs  DO NOT MATCH: {differ}, {beyond} beyond the tolerance of {limit:e}"
                     ),
                 }?;
-                writeln!(formatter, "first    {}\nlargest  {}", element(first), element(largest))?;
+                writeln!(formatter, "first    {}\nlargest  {}", describe_element(first), describe_element(largest))?;
             }
         }
         baseline.write_notes(formatter, &[candidate])
@@ -156,7 +155,7 @@ impl fmt::Display for Sweep {
         for Tried { values: tried, candidate } in &self.wrong {
             let Some(found) = &candidate.difference else { continue };
             let count = counted(found.beyond_tolerance, "value", "values");
-            writeln!(formatter, "{}  {count}; the largest is {}", values(tried), element(&found.largest))?;
+            writeln!(formatter, "{}  {count}; the largest is {}", values(tried), describe_element(&found.largest))?;
         }
         if !self.refused.is_empty() {
             writeln!(formatter, "\nRefused, not run:")?;

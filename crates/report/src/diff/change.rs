@@ -1,41 +1,46 @@
-//! How much a shader's time changed between two recordings, and how much of that noise cannot explain.
+//! Estimates how much a shader's time changed between two recordings, and how much of that noise cannot explain.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use shaderprof_base::{Nanoseconds, statistics};
 
-/// Fewer times say nothing of their own spread.
+/// Fewer times than this say nothing about their own spread.
 pub(super) const MIN_TIMES: usize = 4;
-/// The calls of one recording share its conditions, so more than this many are no more evidence. Evenly spaced
-/// ones stand for them.
+/// The calls of one recording share its conditions, so more than this many add no evidence. This many evenly spaced
+/// ones then stand for them all.
 const MAX_TIMES: usize = 24;
 
+/// A shader's times in one recording, sorted, for each size that it ran at.
 type Times = BTreeMap<[u32; 3], Vec<Nanoseconds>>;
 
-/// What a change must exceed.
+/// The noise that a change must exceed to count.
 #[derive(Clone, Copy)]
 pub(super) struct Noise {
-    /// Of one call's time.
+    /// One call's time can differ by this much for no reason.
     pub floor_ns: Nanoseconds<f64>,
-    /// Standard deviations of the rank test.
+    /// How many standard deviations of the rank test the interval covers on each side.
     pub deviations: f64,
     /// How much slower the machine was for the new recording, as a ratio.
     pub drift: f64,
 }
 
-/// Of one call, new over old.
+/// The time of a call in the new recording, divided by that in the old.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(super) struct Change {
     pub estimate: f64,
-    /// `None` if there are too few times.
+    /// The ends of the interval, which are `None` if there are too few times.
     pub low: Option<f64>,
     pub high: Option<f64>,
 }
 
-fn median(sorted: &[Nanoseconds]) -> f64 {
-    let [low, high] = statistics::middle(sorted).unwrap_or_default().map(|time| time.0.max(1) as f64);
-    low.midpoint(high)
+/// A time as a number to divide by. One that was too short to measure counts as 1 ns.
+fn divisor(time: &Nanoseconds) -> f64 {
+    time.0.max(1) as f64
+}
+
+fn median(times: &[Nanoseconds]) -> f64 {
+    statistics::median(times.iter().map(divisor)).unwrap_or(1.0)
 }
 
 /// The Mann-Whitney interval for the factor between two sorted samples, widened to hold the ratios of their fastest
@@ -43,7 +48,7 @@ fn median(sorted: &[Nanoseconds]) -> f64 {
 fn bounds(old: &[Nanoseconds], new: &[Nanoseconds], noise: Noise) -> [f64; 2] {
     let [old_points, new_points] = [old, new].map(|sorted| {
         let count = sorted.len().min(MAX_TIMES);
-        Vec::from_iter((0..count).map(|index| sorted[(2 * index + 1) * sorted.len() / (2 * count)].0.max(1) as f64))
+        Vec::from_iter((0..count).map(|index| divisor(&sorted[(2 * index + 1) * sorted.len() / (2 * count)])))
     });
     let (m, n) = (old_points.len() as f64, new_points.len() as f64);
     let outside = (m * n / 2.0 - noise.deviations * (m * n * (m + n + 1.0) / 12.0).sqrt()) as usize;
@@ -51,7 +56,7 @@ fn bounds(old: &[Nanoseconds], new: &[Nanoseconds], noise: Noise) -> [f64; 2] {
         let ratio = |old: f64, new: f64| (new + floor_ns).max(0.0) / old;
         let all = old_points.iter().flat_map(|&old| new_points.iter().map(move |&new| ratio(old, new)));
         let all = statistics::sorted(all);
-        let fastest = ratio(old[0].0.max(1) as f64, new[0].0 as f64);
+        let fastest = ratio(divisor(&old[0]), new[0].0 as f64);
         [all[outside], all[all.len() - 1 - outside], fastest, ratio(median(old), median(new))]
     };
     [
@@ -60,8 +65,10 @@ fn bounds(old: &[Nanoseconds], new: &[Nanoseconds], noise: Noise) -> [f64; 2] {
     ]
 }
 
-/// The old and the new median call, and the change. Sizes are compared one by one if those that both sides ran often
-/// make up most of the time. Otherwise all calls are taken together.
+/// Gives the time of the median call in the old and in the new recording, and the change between them.
+///
+/// Sizes are compared one by one, if those that both recordings ran often make up most of the time. Otherwise all calls
+/// are taken together.
 pub(super) fn between(old: &Times, new: &Times, noise: Noise) -> Option<([Nanoseconds<f64>; 2], Change)> {
     let total = |times: &[Nanoseconds]| times.iter().map(|time| time.0 as f64).sum::<f64>();
     let shared = || old.iter().filter_map(|(size, old)| Some([old, new.get(size)?]));

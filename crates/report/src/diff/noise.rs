@@ -1,4 +1,4 @@
-//! How much two recordings can differ for no reason.
+//! Decides how much two recordings can differ for no reason.
 
 use std::collections::BTreeSet;
 
@@ -6,49 +6,56 @@ use shaderprof_base::{Nanoseconds, Stage, statistics};
 
 use super::change::{self, Noise};
 use super::pairing::PairedBy;
-use super::subjects::{Kind, Recorded, Subject};
+use super::recorded::{Kind, Recorded, TimedItem};
 
-/// A call's time can differ by this much between recordings, however often it is repeated in each. A software
-/// driver wakes threads for every call.
+/// A call's time can differ by this much between recordings, however often it is repeated in each.
 const FLOOR_NS: Nanoseconds<f64> = Nanoseconds(2_000.0);
+/// On a software driver it can differ by more, because the driver wakes threads for every call.
 const SOFTWARE_FLOOR_NS: Nanoseconds<f64> = Nanoseconds(100_000.0);
-/// Code that is the same is seldom slower, so that takes more evidence.
+/// Unchanged code is seldom slower, so calling it slower takes more evidence than it does for an edited shader.
 const DEVIATIONS: f64 = 2.6;
 const EDITED_DEVIATIONS: f64 = 1.3;
-/// More than this is not put down to the machine: new inputs can slow every shader at once.
+/// The machine is never taken to have changed its speed by more than this factor, because new inputs can also slow
+/// every shader at once.
 const MAX_DRIFT: f64 = 1.3;
 
+/// What two recordings show about the machine that they were made on.
 pub(super) struct Conditions<'a> {
     floor_ns: Nanoseconds<f64>,
-    /// The shaders that did not change and are long enough to time the machine by, sorted by their ratios.
-    witnesses: Vec<(f64, &'a Subject)>,
+    /// The shaders that did not change and are long enough to judge the machine's speed by. Each has its ratio of new
+    /// time to old, by which they are sorted.
+    unchanged: Vec<(f64, &'a TimedItem)>,
+    /// Whether any graphics shader differs between the recordings, so that any pass may have changed.
     graphics_edited: bool,
 }
 
 impl<'a> Conditions<'a> {
-    pub fn of(traces: [&Recorded; 2], pairs: &[([&'a Subject; 2], PairedBy)]) -> Self {
+    pub fn of(traces: [&Recorded; 2], pairs: &[([&'a TimedItem; 2], PairedBy)]) -> Self {
         let is_software = traces.iter().any(|trace| trace.driver.is_software);
         let floor_ns = if is_software { SOFTWARE_FLOOR_NS } else { FLOOR_NS };
-        let witness = |([old, new], _): &([&'a Subject; 2], _)| {
+        let with_ratio = |([old, new], _): &([&'a TimedItem; 2], _)| {
             let noise = Noise { floor_ns, deviations: DEVIATIONS, drift: 1.0 };
             let ([call, _], change) = change::between(&old.times, &new.times, noise)?;
             (change.low.is_some() && call > floor_ns).then_some((change.estimate, *new))
         };
-        let mut witnesses: Vec<_> = pairs.iter().filter(|(_, by)| *by == PairedBy::Hash).filter_map(witness).collect();
-        witnesses.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut unchanged: Vec<_> =
+            pairs.iter().filter(|(_, by)| *by == PairedBy::Hash).filter_map(with_ratio).collect();
+        unchanged.sort_by(|left, right| left.0.total_cmp(&right.0));
         let [old, new] = traces.map(|trace| {
-            let graphics = trace.subjects.iter().filter(|subject| subject.stage != Kind::Shader(Stage::Compute));
-            graphics.filter_map(|subject| subject.hash.as_ref()).collect::<BTreeSet<_>>()
+            let graphics = trace.items.iter().filter(|item| item.stage != Kind::Shader(Stage::Compute));
+            graphics.filter_map(|item| item.hash.as_ref()).collect::<BTreeSet<_>>()
         });
-        Self { floor_ns, witnesses, graphics_edited: old != new }
+        Self { floor_ns, unchanged, graphics_edited: old != new }
     }
 
-    pub fn noise(&self, new: &Subject, paired_by: PairedBy) -> Noise {
+    /// The noise to allow for when one shader or pass is compared.
+    pub fn noise(&self, new: &TimedItem, paired_by: PairedBy) -> Noise {
         let is_edited = if new.stage == Kind::Pass { self.graphics_edited } else { paired_by != PairedBy::Hash };
-        // The median of the others: a shader is no witness for itself.
-        let half = statistics::middle_ranks(self.witnesses.len()).map_or(0, |[lower, _]| lower);
-        let mut middle = self.witnesses[half..].iter().chain(&self.witnesses[..half]);
-        let drift = middle.find(|(_, witness)| !std::ptr::eq(*witness, new)).map_or(1.0, |(ratio, _)| *ratio);
+        // The machine's drift is the median ratio of the unchanged shaders. If that is this shader's own ratio, it
+        // would explain any change away, so the next one is taken.
+        let middle = statistics::middle_ranks(self.unchanged.len()).map_or(0, |[lower, _]| lower);
+        let mut from_middle = self.unchanged[middle..].iter().chain(&self.unchanged[..middle]);
+        let drift = from_middle.find(|(_, other)| !std::ptr::eq(*other, new)).map_or(1.0, |(ratio, _)| *ratio);
         Noise {
             floor_ns: self.floor_ns,
             deviations: if is_edited { EDITED_DEVIATIONS } else { DEVIATIONS },

@@ -6,69 +6,68 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::subjects::{Kind, Subject};
+use super::recorded::{Kind, TimedItem};
 
+/// What showed that two shaders or passes are the same one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum PairedBy {
     Hash,
     Name,
+    /// They have the same place in the order of execution.
     Place,
 }
 
+/// The pairs between two traces. Side 0 is the old trace, and side 1 the new.
 pub(super) struct Pairing<'a> {
-    sides: [&'a [Subject]; 2],
-    /// Indices into the old and the new side.
+    sides: [&'a [TimedItem]; 2],
+    /// Each pair has an index into the old side and one into the new.
     pub pairs: Vec<([usize; 2], PairedBy)>,
-    /// For each subject of each side, the index of its pair.
+    /// For each item of each side, the index of its pair.
     pub pair_of: [Vec<Option<usize>>; 2],
 }
 
 impl<'a> Pairing<'a> {
-    pub fn of(sides: [&'a [Subject]; 2]) -> Self {
+    pub fn of(sides: [&'a [TimedItem]; 2]) -> Self {
         let mut pairing = Self { sides, pairs: Vec::new(), pair_of: sides.map(|side| vec![None; side.len()]) };
-        let sizes = |subject: &Subject| subject.times.keys().copied().collect::<Vec<_>>();
-        pairing.join(PairedBy::Hash, false, |_, _, subject| subject.hash.clone());
+        let sizes = |item: &TimedItem| item.times.keys().copied().collect::<Vec<_>>();
+        pairing.join(PairedBy::Hash, false, |_, _, item| item.hash.clone());
         // Specializations of one shader share its name.
-        pairing.join(PairedBy::Name, false, |_, _, subject| Some((subject.name.clone(), sizes(subject))));
-        pairing.join(PairedBy::Name, false, |_, _, subject| Some(subject.name.clone()));
+        pairing.join(PairedBy::Name, false, |_, _, item| Some((item.name.clone(), sizes(item))));
+        pairing.join(PairedBy::Name, false, |_, _, item| Some(item.name.clone()));
 
-        // A place is first taken to be after the same paired shader, which holds when others come or go.
+        // Places are first counted from the last paired shader, which stays right when others are added or removed.
         let after = [0, 1].map(|side| pairing.pairs_before(side));
         pairing.join(PairedBy::Place, true, |side, index, _| Some(after[side][index]));
-        pairing.join(PairedBy::Place, false, |side, index, subject| {
-            Some((after[side][index], sizes(subject), subject.calls))
-        });
-        pairing.join(PairedBy::Place, false, |_, _, subject| Some(subject.place));
+        pairing.join(PairedBy::Place, false, |side, index, item| Some((after[side][index], sizes(item), item.calls)));
+        pairing.join(PairedBy::Place, false, |_, _, item| Some(item.place));
         pairing
     }
 
-    /// For each subject, the last pair of its stage that began before it.
+    /// For each item, the last pair of its stage that began before it.
     fn pairs_before(&self, side: usize) -> Vec<Option<usize>> {
         let mut last = FxHashMap::<Kind, Option<usize>>::default();
-        let step = |(subject, pair): (&'a Subject, &Option<usize>)| {
-            let last = last.entry(subject.stage).or_default();
+        let step = |(item, pair): (&'a TimedItem, &Option<usize>)| {
+            let last = last.entry(item.stage).or_default();
             *last = pair.or(*last);
             *last
         };
         self.sides[side].iter().zip(&self.pair_of[side]).map(step).collect()
     }
 
-    /// Pairs, in order, the unpaired that have the same stage and key. With `only_if_even`, only where both sides
-    /// have equally many.
+    /// Pairs the unpaired items that have the same stage and key, in their order. With `only_if_even`, it does so only
+    /// where both sides have equally many. `key` is given a side, an index and the item there.
     fn join<K: Eq + Hash>(
         &mut self,
         by: PairedBy,
         only_if_even: bool,
-        key: impl Fn(usize, usize, &Subject) -> Option<K>,
+        key: impl Fn(usize, usize, &TimedItem) -> Option<K>,
     ) {
         let mut groups = FxHashMap::<_, [VecDeque<usize>; 2]>::default();
-        for (side, subjects) in self.sides.into_iter().enumerate() {
-            for (index, subject) in
-                subjects.iter().enumerate().filter(|(index, _)| self.pair_of[side][*index].is_none())
-            {
-                if let Some(key) = key(side, index, subject) {
-                    groups.entry((&subject.stage, key)).or_default()[side].push_back(index);
+        for (side, items) in self.sides.into_iter().enumerate() {
+            for (index, item) in items.iter().enumerate().filter(|(index, _)| self.pair_of[side][*index].is_none()) {
+                if let Some(key) = key(side, index, item) {
+                    groups.entry((&item.stage, key)).or_default()[side].push_back(index);
                 }
             }
         }
@@ -85,16 +84,16 @@ impl<'a> Pairing<'a> {
 mod tests {
     use super::*;
 
-    /// Each word is a name, a hash and a size.
+    /// Pairs two made-up traces. Each word is a shader: a letter for its name, one for its hash, and its size.
     fn pairs(old: &str, new: &str) -> Vec<String> {
-        let subject = |(word, place): (&str, u64)| Subject {
+        let item = |(word, place): (&str, u64)| TimedItem {
             name: word[..1].into(),
             hash: Some(word[1..2].into()),
             place: (0, place),
             times: [([word[2..].parse().unwrap(); 3], Vec::new())].into(),
-            ..Subject::default()
+            ..TimedItem::default()
         };
-        let [old, new] = [old, new].map(|words| words.split(' ').zip(0..).map(subject).collect::<Vec<_>>());
+        let [old, new] = [old, new].map(|words| words.split(' ').zip(0..).map(item).collect::<Vec<_>>());
         let pairs = Pairing::of([&old, &new]).pairs.into_iter();
         let mut pairs: Vec<_> = pairs.map(|([old, new], by)| format!("{old}-{new} {by:?}")).collect();
         pairs.sort();

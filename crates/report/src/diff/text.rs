@@ -1,18 +1,20 @@
-//! Two traces' differences, for a terminal.
+//! Writes the differences between two traces for a terminal.
 
 use std::fmt;
 
 use shaderprof_base::printable;
 
 use super::{Diff, Pair, Side};
-use crate::table::{Table, USUAL_ROWS, marked, time, write_notes};
+use crate::compare::Verdict;
+use crate::format::{marked, time, write_notes};
+use crate::table::{Table, USUAL_ROWS};
 use crate::tally::Estimate;
 
 fn signed_percent(ratio: f64) -> String {
     format!("{:+.1}%", (ratio - 1.0) * 100.0)
 }
 
-fn both(old: String, new: String) -> String {
+fn old_to_new(old: String, new: String) -> String {
     if old == new { new } else { format!("{old} -> {new}") }
 }
 
@@ -26,15 +28,16 @@ fn pairs(title: &str, pairs: &[Pair], limit: usize) -> Table {
         let Pair { paired_by, old, new, ratio, verdict, regression, .. } = pair;
         let range = ratio.and_then(|ratio| ratio.low.zip(ratio.high));
         table.row([
-            both(old.name.clone(), new.name.clone()) + if pair.has_estimates() { " ~" } else { "" },
+            old_to_new(old.name.clone(), new.name.clone()) + if pair.has_estimates() { " ~" } else { "" },
             new.stage.name().into(),
             format!("{paired_by:?}").to_lowercase(),
-            match *verdict {
+            match verdict {
                 _ if *regression => "REGRESSION".into(),
-                "same" => "within noise".into(),
-                other => other.into(),
+                Some(Verdict::Same) => "within noise".into(),
+                Some(verdict) => verdict.word().into(),
+                None => "unknown".into(),
             },
-            both(old.calls.to_string(), new.calls.to_string()),
+            old_to_new(old.calls.to_string(), new.calls.to_string()),
             time(old.call_ns),
             time(new.call_ns),
             ratio.map_or("-".into(), |ratio| signed_percent(ratio.estimate)),
@@ -67,7 +70,7 @@ struct Text<'a> {
 }
 
 impl Diff {
-    /// Unless it is to be `full`, each table is cut to its regressions and largest changes.
+    /// The tables as text. Unless it is to be `full`, each is cut to its regressions and largest changes.
     pub fn text(&self, full: bool) -> impl fmt::Display {
         Text { diff: self, limit: if full { usize::MAX } else { USUAL_ROWS } }
     }
@@ -92,7 +95,9 @@ impl fmt::Display for Text<'_> {
         let failed = diff.shaders.iter().chain(&diff.passes).filter(|pair| pair.regression);
         let unnamed = failed.clone().count().saturating_sub(limit);
         let mut failed: Vec<String> = failed.take(limit).map(|pair| printable(&pair.name)).collect();
-        failed.extend((unnamed > 0).then(|| format!("and {unnamed} more")));
+        if unnamed > 0 {
+            failed.push(format!("and {unnamed} more"));
+        }
         if failed.is_empty() {
             writeln!(formatter, "\nPassed: nothing is over {percent}% slower beyond its noise.")
         } else {

@@ -1,44 +1,51 @@
 //! Finds the hottest area: the rectangle that, with one level inside and a lower one outside, best fits the map.
 //!
-//! Values are capped and their roots taken, so that an area outweighs a few pre-empted cells however slow they are.
-//! The best aligned tile of each power-of-two size, about four tiles a cell in all, seeds a search of the edges.
+//! The fit uses the square roots of capped values, called weights, so that an area outweighs a few pre-empted cells
+//! however slow they are. For each size that is a power of two, the best aligned tile is taken as a start, and its
+//! edges are then moved for as long as the fit improves.
 
 use serde::{Deserialize, Serialize};
 
 use super::levels::Levels;
 use super::{Heatmap, is_touched};
 
-/// An area is at least this much slower than the rest.
+/// An area must be at least this many times slower than the rest of the map.
 const LEAST_RATIO: f64 = 1.2;
-/// The same, for an area inside one that covers most of the map.
+/// An area inside one that covers most of the map must be this many times slower.
 const LEAST_INNER_RATIO: f64 = 1.5;
-/// One pre-empted subgroup is no larger than this. Such a speck is an area only in a small map.
+/// One pre-empted subgroup covers no more cells than this. Such a speck counts as an area only if it is at least
+/// `SPECK_SHARE` of the map.
 const SPECK_CELLS: f64 = 64.0;
 const SPECK_SHARE: f64 = 0.001;
 const MOVES_PER_STEP: usize = 16;
 
+/// The rectangle of a heatmap that stands out as the slowest.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HotArea {
     pub x: u32,
     pub y: u32,
     pub width: u32,
     pub height: u32,
-    /// Of all ticks.
+    /// The area's share of all ticks.
     pub share: f64,
-    /// Of all touched cells.
+    /// The area's share of all touched cells.
     pub cell_share: f64,
 }
 
-/// Left, top, right and bottom. The last two are outside.
+/// A rectangle's left, top, right and bottom edges. The right and the bottom one are just outside it.
 type Edges = [usize; 4];
 
-/// The weight and the number of touched cells above and to the left of each corner.
+/// A summed-area table, which gives the sums over any rectangle in constant time.
 struct Sums {
+    /// For each corner, the weight and the number of the touched cells above it and to its left.
     corners: Vec<(f64, f64)>,
     width: usize,
     height: usize,
+    /// The sum of all weights.
     weight: f64,
+    /// The number of touched cells.
     cells: f64,
+    /// The sum of the squares of all weights.
     squares: f64,
 }
 
@@ -46,7 +53,8 @@ pub(super) fn hottest(map: &Heatmap, levels: &Levels) -> Option<HotArea> {
     map.check_size().ok()?;
     let mut sums = Sums::new(map, levels, levels.shortest);
     let mut edges = sums.search(LEAST_RATIO)?;
-    // An area that covers most of the map may only be what is left beside a cheap sky. Look again, blind to that.
+    // An area that covers most of the map may only be what is left next to something cheap, such as a sky. The search
+    // is then repeated with every cheap cell raised to the median.
     if sums.within(edges).1 > sums.cells / 2.0 {
         drop(sums);
         sums = Sums::new(map, levels, levels.median);
@@ -103,13 +111,14 @@ impl Sums {
         self.squares - self.weight * self.weight / self.cells
     }
 
+    /// The weight and the number of the touched cells in a rectangle.
     fn within(&self, [left, top, right, bottom]: Edges) -> (f64, f64) {
         let at = |x, y| self.corners[y * (self.width + 1) + x];
         let (whole, beside, above, both) = (at(right, bottom), at(left, bottom), at(right, top), at(left, top));
         (whole.0 - beside.0 - above.0 + both.0, whole.1 - beside.1 - above.1 + both.1)
     }
 
-    /// How much of the map's variation the rectangle explains; 0 unless it is hotter than the rest.
+    /// How much of the map's variation the rectangle explains. It is 0 unless the rectangle is hotter than the rest.
     fn score(&self, edges: Edges) -> f64 {
         let (weight, cells) = self.within(edges);
         let excess = weight - cells * self.weight / self.cells;
@@ -161,6 +170,7 @@ impl Sums {
         edges
     }
 
+    /// Whether a rectangle is slow enough, large enough, and clear enough against the noise to be reported.
     fn stands_out(&self, edges: Edges, least_ratio: f64) -> bool {
         let (weight, cells) = self.within(edges);
         let ratio = (weight / cells / ((self.weight - weight) / (self.cells - cells))).powi(2);

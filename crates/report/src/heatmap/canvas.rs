@@ -1,4 +1,4 @@
-//! Rectangles and text on pixels. What falls outside is left out.
+//! Draws rectangles and text into pixels. Whatever falls outside the canvas is clipped.
 
 use std::io::{self, Write};
 
@@ -9,7 +9,9 @@ use super::scale::Rgb;
 
 const WEIGHT: FontWeight = FontWeight::Regular;
 const SIZE: RasterHeight = RasterHeight::Size20;
+/// The width of a letter, in pixels.
 pub(super) const LETTER: usize = get_raster_width(WEIGHT, SIZE);
+/// The height of a line of text, in pixels.
 pub(super) const LINE: usize = SIZE.val();
 
 pub(super) struct Canvas {

@@ -1,4 +1,4 @@
-//! Where a map's cells go in a picture of readable and bounded size.
+//! Decides where a map's cells go in a picture of readable and bounded size.
 //!
 //! A dot is what gets one colour: a cell, or in a huge map a block of cells.
 
@@ -8,12 +8,14 @@ use super::is_touched;
 
 /// A small grid is enlarged to fit in this many pixels.
 const ROOM: [usize; 2] = [1280, 720];
+/// A map with more cells than this along an axis has several cells in each dot.
 const MOST_DOTS: usize = 2048;
 /// A thin grid is stretched to this many pixels, and no cell is enlarged beyond it.
 const LEAST_PIXELS: usize = 128;
 /// A one-dimensional grid that is longer than this is wrapped.
 const LONGEST_LINE: usize = 32;
 
+/// How cells become dots, and dots pixels, along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Axis {
     pub cells: usize,
@@ -35,7 +37,8 @@ impl Axis {
         cell / self.cells_per_dot * self.pixels_per_dot + self.pixels_per_dot / 2
     }
 
-    /// Cells to label, at least `spacing` pixels apart. The step is a power of two, as grids and tiles tend to be.
+    /// The cells to label, at least `spacing` pixels apart. The step is a power of two, as the sizes of grids and tiles
+    /// tend to be.
     pub fn marks(self, spacing: usize) -> impl Iterator<Item = usize> {
         let step = (spacing * self.cells_per_dot).div_ceil(self.pixels_per_dot).next_power_of_two();
         (0..self.cells).step_by(step)
@@ -48,10 +51,10 @@ impl Axis {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Dot {
-    /// The mean ticks of its touched cells.
+    /// The shader ran in some of the dot's cells, and this is their mean ticks.
     Touched(f64),
     Untouched,
-    /// Past the end of a wrapped grid.
+    /// The dot lies past the end of a wrapped grid.
     Absent,
 }
 
@@ -59,7 +62,7 @@ pub(crate) enum Dot {
 pub(crate) struct Layout {
     pub x: Axis,
     pub y: Axis,
-    /// The grid is one-dimensional, and runs on from each row to the next.
+    /// Whether the grid is one-dimensional, and continues from the end of each row to the start of the next.
     pub wrapped: bool,
 }
 
@@ -91,10 +94,12 @@ impl Layout {
                 }
             }
         }
-        match present {
-            true if touched > 0.0 => Dot::Touched(sum / touched),
-            true => Dot::Untouched,
-            false => Dot::Absent,
+        if touched > 0.0 {
+            Dot::Touched(sum / touched)
+        } else if present {
+            Dot::Untouched
+        } else {
+            Dot::Absent
         }
     }
 }

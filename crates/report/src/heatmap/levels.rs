@@ -1,10 +1,11 @@
-//! The typical and the high values of a map's touched cells, found in linear time.
+//! Finds the typical and the high values of a map's touched cells, in linear time.
 
 use shaderprof_base::statistics;
 
 use super::{Heatmap, is_touched};
 
-/// Ticks. A level that is too short for the clock is raised to `shortest`, so that noise makes no pattern.
+/// A map's figures, in ticks. One that is too short for the clock is raised to `shortest`, so that noise makes no
+/// pattern.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Levels {
     pub touched: usize,
@@ -12,13 +13,13 @@ pub(crate) struct Levels {
     pub shortest: f64,
     pub median: f64,
     pub p99: f64,
-    /// The slowest value that is left without the few cells that may have been pre-empted.
+    /// The slowest value once the few cells that may have been pre-empted are left out.
     pub high: f64,
     pub slowest: f64,
 }
 
 impl Levels {
-    /// `None` if no cell was touched.
+    /// The levels of a map, or `None` if no cell was touched.
     pub fn of(map: &Heatmap) -> Option<Self> {
         // A damaged trace may hold any number here.
         let shortest = if map.shortest_ticks.0.is_finite() { map.shortest_ticks.0.max(0.0) } else { 0.0 };
@@ -40,7 +41,7 @@ impl Levels {
         })
     }
 
-    /// One of the levels, unless it is too short for the clock.
+    /// Gives one of the levels back, unless it is too short for the clock.
     pub fn measured(&self, level: f64) -> Option<f64> {
         (level > self.shortest).then_some(level)
     }

@@ -1,4 +1,4 @@
-//! Where on the screen, or in the grid, a shader's time goes: a picture, the raw values and a summary.
+//! Shows where on the screen, or in the grid, a shader's time goes, as a picture, as raw values and as a summary.
 
 mod area;
 mod canvas;
@@ -19,6 +19,7 @@ use shaderprof_base::{TickPeriod, Ticks, printable, write_atomically};
 pub use area::HotArea;
 pub use summary::HeatmapSummary;
 
+/// What one cell of a heatmap stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cell {
@@ -45,6 +46,7 @@ impl Cell {
     }
 }
 
+/// A shader's time in each cell of the screen or of its grid.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Heatmap {
     pub shader: String,
@@ -52,7 +54,7 @@ pub struct Heatmap {
     pub cell: Cell,
     pub width: u32,
     pub height: u32,
-    /// Row 0 first, averaged over the executions. 0 means untouched.
+    /// The ticks of each cell, row by row, averaged over the executions. A cell that the shader never ran in has 0.
     pub ticks: Vec<f32>,
     /// A cell with fewer ticks than this is too short for the clock, and its value is noise.
     pub shortest_ticks: Ticks<f64>,
@@ -60,7 +62,7 @@ pub struct Heatmap {
     pub executions: u64,
 }
 
-/// A value that is not a time counts as untouched.
+/// Whether the shader ran in a cell. A value that cannot be a time, as in a damaged trace, counts as untouched.
 fn is_touched(ticks: f32) -> bool {
     ticks > 0.0 && ticks.is_finite()
 }
@@ -71,7 +73,7 @@ impl Heatmap {
         picture::draw(self).write_png(output)
     }
 
-    /// NumPy's format, version 1.0: float32 ticks, of shape (height, width).
+    /// Writes the ticks in version 1.0 of NumPy's format, as float32 of the shape (height, width).
     pub fn write_npy(&self, mut output: impl Write) -> io::Result<()> {
         const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
         /// The values start at a multiple of 64 bytes, and any shape fits in this.
@@ -87,7 +89,8 @@ impl Heatmap {
         })
     }
 
-    /// `FILE.png` gives `FILE.npy`. Any other name is kept whole, so that the two never collide.
+    /// The path of the raw values that go with a picture. `FILE.png` gives `FILE.npy`, and any other name gets `.npy`
+    /// added, so that the two never collide.
     pub fn npy_path(png_path: &Path) -> PathBuf {
         if png_path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png")) {
             return png_path.with_extension("npy");

@@ -1,4 +1,4 @@
-//! The picture: a heading, the map with its axes, and a legend.
+//! Draws a heatmap's picture, which has a heading, the map with its axes, and a legend.
 
 use shaderprof_base::Ticks;
 
@@ -15,12 +15,13 @@ const DIM: Rgb = [176, 182, 190];
 const MARGIN: usize = 20;
 /// The length of a mark on an axis.
 const MARK: usize = 6;
+/// The width and height of the legend's bar of colours.
 const BAR: [usize; 2] = [576, 16];
-/// Room for the legend, and for every line of the heading but the name.
+/// A picture is at least this wide, to fit the legend and every line of the heading but the name.
 const LEAST_WIDTH: usize = 84 * LETTER;
 
 /// The parts of a picture, and where they go.
-pub(super) struct Page {
+pub(super) struct Picture {
     pub layout: Layout,
     /// The map's top left pixel.
     pub origin: [usize; 2],
@@ -29,10 +30,10 @@ pub(super) struct Page {
 }
 
 pub(super) fn draw(map: &Heatmap) -> Canvas {
-    let page = Page::new(map);
-    let [left, top] = page.origin;
-    let width = page.layout.x.pixels().max(LEAST_WIDTH);
-    let legend = [left, top + page.layout.y.pixels() + MARGIN];
+    let picture = Picture::new(map);
+    let [left, top] = picture.origin;
+    let width = picture.layout.x.pixels().max(LEAST_WIDTH);
+    let legend = [left, top + picture.layout.y.pixels() + MARGIN];
     let height = legend[1] + 2 * LINE + BAR[1] + 2 * MARK + MARGIN;
     let mut canvas = Canvas::new(left + width + 2 * MARGIN, height, BACKGROUND);
 
@@ -40,17 +41,17 @@ pub(super) fn draw(map: &Heatmap) -> Canvas {
     let name = fitted(&map.shader, width / LETTER - hash.chars().count() - 2);
     canvas.text([left, MARGIN], &name, BRIGHT);
     canvas.text([left + (name.chars().count() + 2) * LETTER, MARGIN], &hash, DIM);
-    for (line, caption) in page.captions.iter().enumerate() {
+    for (line, caption) in picture.captions.iter().enumerate() {
         canvas.text([left, MARGIN + (line + 1) * LINE], caption, DIM);
     }
     let levels = Levels::of(map);
-    page.draw_axes(&mut canvas);
-    page.draw_dots(&mut canvas, &map.ticks, levels.as_ref().map(Scale::new));
+    picture.draw_axes(&mut canvas);
+    picture.draw_dots(&mut canvas, &map.ticks, levels.as_ref().map(Scale::new));
     draw_legend(&mut canvas, legend, map, levels);
     canvas
 }
 
-impl Page {
+impl Picture {
     pub fn new(map: &Heatmap) -> Self {
         let layout @ Layout { x, y, wrapped } = Layout::new(map.width, map.height);
         let mut captions = vec![extent(map.width, map.height, map.cell, map.executions)];

@@ -1,16 +1,16 @@
-//! Ticks to colours, and to text.
+//! Turns ticks into colours, and into text.
 
 use shaderprof_base::{Nanoseconds, TickPeriod, Ticks};
 
 use super::levels::Levels;
-use crate::table::scaled;
+use crate::format::scaled;
 
 pub(crate) type Rgb = [u8; 3];
 
-/// The scale has no grey.
+/// Untouched cells are grey, because no colour of the scale is.
 pub(crate) const UNTOUCHED: Rgb = [104, 110, 116];
 
-/// Linear from zero, so that noise in an even map stays as small as it is.
+/// The scale of colours. It is linear from zero, so that the noise in an even map looks as small as it is.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scale {
     /// The ticks of the brightest colour.
@@ -34,7 +34,7 @@ impl Scale {
     }
 }
 
-/// Three significant digits of a time if the clock's rate is known, else of ticks.
+/// Writes ticks with three significant digits, as a time if the clock's rate is known.
 pub(crate) fn amount(ticks: Ticks<f64>, ns_per_tick: Option<TickPeriod>) -> String {
     let (value, unit) =
         match ns_per_tick.filter(|period| period.0.is_normal() && period.0 > 0.0).map(|period| ticks * period) {

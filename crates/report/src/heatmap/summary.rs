@@ -1,4 +1,4 @@
-//! A heatmap in a few figures.
+//! Sums a heatmap up in a few figures.
 
 use std::fmt;
 
@@ -8,14 +8,15 @@ use shaderprof_base::{TickPeriod, Ticks, printable};
 use super::levels::Levels;
 use super::scale::amount;
 use super::{Cell, Heatmap, HotArea, area};
-use crate::table::{counted, percent};
+use crate::format::{counted, percent};
 
-/// Cells below this multiple of the median are ordinary.
+/// A cell below this multiple of the median does not make a map uneven.
 const EVEN_RATIO: f64 = 1.5;
-/// Among cells that are too short for the clock, a few below this multiple of its limit may only have had cold caches.
+/// In a map that is too short for the clock, a few cells that are slow by less than this multiple of its limit may only
+/// have had cold caches.
 const COLD_RATIO: f64 = 100.0;
 
-/// The figures are of the touched cells. They are null if there is none, or if they are too short for the clock.
+/// The figures of a heatmap's touched cells. They are null if there are none, or if they are too short for the clock.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeatmapSummary {
     pub shader: String,
@@ -28,19 +29,20 @@ pub struct HeatmapSummary {
     pub touched: u64,
     /// The least that the clock can measure in one cell.
     pub shortest_ticks: Ticks<f64>,
-    /// At least half of the touched cells take less than `shortest_ticks`.
+    /// Whether at least half of the touched cells take less than `shortest_ticks`.
     pub too_short: bool,
     pub median_ticks: Option<Ticks<f64>>,
     pub slowest_ticks: Option<Ticks<f64>>,
-    /// x and y.
+    /// The x and y of the slowest cell.
     pub slowest_at: Option<[u32; 2]>,
-    /// The slowest over the median. If `too_short`, it is a lower bound, and is given only beside a hottest area.
+    /// The slowest cell's time divided by the median. If the map is `too_short`, this is a lower bound, and is given
+    /// only if there is a hottest area.
     pub imbalance: Option<f64>,
-    /// The 99th percentile over the median, which one pre-empted cell of many does not move.
+    /// The 99th percentile divided by the median. One pre-empted cell among many does not move it.
     pub p99_imbalance: Option<f64>,
-    /// Null if no area stands out.
+    /// The hottest area, or null if none stands out.
     pub hottest: Option<HotArea>,
-    /// No area stands out, and at most a few cells do.
+    /// Whether no area stands out, and at most a few cells do.
     pub even: bool,
 }
 
@@ -78,7 +80,7 @@ impl HeatmapSummary {
     }
 }
 
-/// Such as "640x360 pixels, mean of 10 executions".
+/// Describes a map's size, as in "640x360 pixels, mean of 10 executions".
 pub(super) fn extent(width: u32, height: u32, cell: Cell, executions: u64) -> String {
     let mean = if executions > 1 { "mean of " } else { "" };
     format!("{width}x{height} {}, {mean}{}", cell.plural(), counted(executions, "execution", "executions"))

@@ -1,14 +1,16 @@
+//! Tests summaries and pictures of made-up heatmaps.
+
 use std::io::Cursor;
 
 use shaderprof_base::{TickPeriod, Ticks};
 
 use super::canvas::fitted;
 use super::levels::Levels;
-use super::picture::Page;
+use super::picture::Picture;
 use super::scale::{Rgb, Scale, UNTOUCHED, amount};
 use super::*;
 
-/// About 1000 ticks in each cell, give or take 10%.
+/// A map with about 1000 ticks in each cell, give or take 10%.
 fn noisy(width: u32, height: u32) -> Heatmap {
     let mut random = fastrand::Rng::with_seed(1);
     let ticks = (0..width * height).map(|_| 900.0 + 200.0 * random.f32()).collect();
@@ -28,7 +30,9 @@ fn noisy(width: u32, height: u32) -> Heatmap {
 
 fn plant(map: &mut Heatmap, [x, y, width, height]: [u32; 4], factor: f32) {
     for row in y..y + height {
-        map.ticks[(row * map.width + x) as usize..][..width as usize].iter_mut().for_each(|ticks| *ticks *= factor);
+        for ticks in &mut map.ticks[(row * map.width + x) as usize..][..width as usize] {
+            *ticks *= factor;
+        }
     }
 }
 
@@ -37,7 +41,7 @@ fn hottest(map: &Heatmap) -> Option<[u32; 4]> {
 }
 
 struct Decoded {
-    page: Page,
+    picture: Picture,
     size: [usize; 2],
     bytes: Vec<u8>,
 }
@@ -49,13 +53,13 @@ impl Decoded {
         let mut reader = png::Decoder::new(Cursor::new(file)).read_info().unwrap();
         let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
         let frame = reader.next_frame(&mut bytes).unwrap();
-        Self { page: Page::new(map), size: [frame.width as usize, frame.height as usize], bytes }
+        Self { picture: Picture::new(map), size: [frame.width as usize, frame.height as usize], bytes }
     }
 
     /// The colour at these fractions of the map's width and height, from its top left.
     fn colour(&self, across: f64, down: f64) -> Rgb {
-        let x = self.page.origin[0] + (across * self.page.layout.x.pixels() as f64) as usize;
-        let y = self.page.origin[1] + (down * self.page.layout.y.pixels() as f64) as usize;
+        let x = self.picture.origin[0] + (across * self.picture.layout.x.pixels() as f64) as usize;
+        let y = self.picture.origin[1] + (down * self.picture.layout.y.pixels() as f64) as usize;
         self.bytes[(y * self.size[0] + x) * 3..][..3].try_into().unwrap()
     }
 
@@ -152,7 +156,9 @@ fn an_even_map_is_called_even_and_looks_it() {
     assert!(Scale::new(&Levels::of(&map).unwrap()).clipped);
     assert!(!Scale::new(&Levels::of(&noisy(8, 8)).unwrap()).clipped);
 
-    map.ticks.iter_mut().step_by(7).for_each(|ticks| *ticks *= 5.0);
+    for ticks in map.ticks.iter_mut().step_by(7) {
+        *ticks *= 5.0;
+    }
     assert!(map.summary().to_string().ends_with("are scattered\n"));
 }
 
@@ -226,13 +232,13 @@ fn the_raw_file_holds_rows_of_little_endian_floats() {
 
 #[test]
 fn saving_writes_both_files_or_neither() {
-    let folder = std::env::temp_dir().join(format!("shaderprof heatmap é {}", std::process::id()));
-    std::fs::create_dir_all(folder.join("blocked.npy")).unwrap();
+    let temporary = tempfile::Builder::new().prefix("heatmap é").tempdir().unwrap();
+    let folder = temporary.path();
+    std::fs::create_dir(folder.join("blocked.npy")).unwrap();
     noisy(2, 2).save(&folder.join("a.b.png")).unwrap();
     let error = noisy(2, 2).save(&folder.join("blocked.png")).unwrap_err().to_string();
     let mut names: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
     names.sort();
-    std::fs::remove_dir_all(&folder).unwrap();
     assert_eq!(names, ["a.b.npy", "a.b.png", "blocked.npy"]);
     assert!(error.contains("blocked.npy"), "{error}");
     assert_eq!(Heatmap::npy_path(Path::new("map.npy")), Path::new("map.npy.npy"));

@@ -1,4 +1,4 @@
-//! Texts that are made from a module, for when there is no source.
+//! Makes readable text from a module, for when there is no source.
 
 use std::collections::BTreeMap;
 
@@ -7,20 +7,22 @@ use shaderprof_spirv::tools::{self, ToolError};
 
 use super::sources::line_directive;
 
+/// A text that was made from a module, and which of its lines each instruction is on.
 pub(super) struct Text {
     pub lines: Vec<String>,
-    /// From a position in the code to a line's number, from 1.
+    /// Maps an instruction's position in the code to the number of its line, counted from 1.
     by_position: BTreeMap<usize, u32>,
 }
 
 impl Text {
-    /// An instruction that the text does not name is on the line of the one before it.
+    /// The line of an instruction. One that the text does not name is on the line of the instruction before it.
     pub fn line_of(&self, position: usize) -> Option<u32> {
         self.by_position.range(..=position).next_back().map(|(_, &line)| line)
     }
 }
 
-/// The functions, an instruction to a line, and a note if `spirv-dis` did not write them.
+/// Disassembles the functions, one instruction to a line. If `spirv-dis` cannot do it, the text is rougher and comes
+/// with a note.
 pub(super) fn disassembly(structure: &Structure) -> (Text, Option<String>) {
     let positions = structure.code().enumerate().filter_map(|(position, kept)| kept.map(|_| position));
     let by_position: BTreeMap<usize, u32> = positions.zip(1..).collect();
@@ -39,7 +41,7 @@ pub(super) fn disassembly(structure: &Structure) -> (Text, Option<String>) {
     }
 }
 
-/// The error is a note for the report.
+/// Decompiles the module with SPIRV-Cross. The error is a note for the report.
 pub(super) fn glsl(structure: &Structure) -> Result<Text, String> {
     match tools::decompile(&structure.bare_module(true).to_bytes()) {
         Ok(text) => Ok(follow_directives(&text)),
@@ -48,13 +50,14 @@ pub(super) fn glsl(structure: &Structure) -> Result<Text, String> {
     }
 }
 
-/// A statement that only declares a variable or renames a value, as those that stand for phis do.
+/// Whether a statement only declares a variable or renames a value, as those that stand for phis do.
 fn is_copy(line: &str) -> bool {
     let is_plain = |character: char| character.is_ascii_alphanumeric() || " _=.".contains(character);
     line.trim().strip_suffix(';').is_some_and(|statement| statement.contains('_') && statement.chars().all(is_plain))
 }
 
-/// Each directive names an instruction that is part of the next statement.
+/// Takes the `#line` directives out of decompiled GLSL. Each has, in place of a line number, the position of an
+/// instruction that is part of the next statement.
 fn follow_directives(glsl: &str) -> Text {
     let mut text = Text { lines: Vec::new(), by_position: BTreeMap::new() };
     let (mut waiting, mut last_statement) = (Vec::new(), 1);

@@ -15,14 +15,15 @@ use super::{Inside, Share, sources};
 const HOW_TO_GET_LINES: &str = "The module has no line information. To see your source, compile it with `glslangValidator \
                                 -g`, `glslc -g`, `slangc -g2` or `dxc -Zi`, and do not strip it.";
 
+/// The cost of one line of the source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
     pub file: String,
     pub line: u32,
-    /// Its own, without what it calls. It is divided from a region's by counts and instruction weights.
+    /// The line's share without what it calls. It is a part of its region's share, by counts and instruction weights.
     #[serde(flatten)]
     pub share: Share,
-    /// Runs by invocations of its most frequent part.
+    /// How often invocations ran the line's most frequent part.
     pub count: u64,
     pub active_lanes: Option<f64>,
 }
@@ -35,6 +36,7 @@ pub enum ListingKind {
     Disassembly,
 }
 
+/// A text of the shader, with the cost of each line.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     pub kind: ListingKind,
@@ -48,11 +50,11 @@ pub struct ListingLine {
     pub text: String,
     #[serde(flatten)]
     pub share: Share,
-    /// `None` for a line without code.
+    /// How often invocations ran the line, or `None` if it has no code.
     pub count: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub active_lanes: Option<f64>,
-    /// The ids of the innermost regions that ran it.
+    /// The ids of the innermost regions that ran the line.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub regions: Vec<usize>,
 }
@@ -64,15 +66,17 @@ struct LineCost {
     blocks: Vec<usize>,
 }
 
+/// Sums the costs of instructions by the lines that they are on.
 struct Annotator<'a> {
     measurement: &'a Measurement,
-    /// With its ticks.
+    /// Each instruction, with its part of its block's ticks.
     steps: Vec<(Step, Ticks<f64>)>,
+    /// For each region, the one that stands for it in the tree that is shown.
     shown: Vec<usize>,
 }
 
 impl Listing {
-    /// How a reader finds one of its lines.
+    /// Names one of the listing's lines, so that a reader can find it.
     pub fn place(&self, line: u32) -> String {
         match self.kind {
             ListingKind::Source => format!("{}:{line}", file_name(&self.file)),
@@ -85,7 +89,9 @@ impl Listing {
 impl<'a> Annotator<'a> {
     fn new(measurement: &'a Measurement, structure: &Structure) -> Self {
         let mut weights = vec![0.0; measurement.blocks.len()];
-        structure.steps().for_each(|step| weights[step.block] += f64::from(step.weight));
+        for step in structure.steps() {
+            weights[step.block] += f64::from(step.weight);
+        }
         let ticks = |step: &Step| {
             measurement.blocks[step.block].ticks * f64::from(step.weight) / weights[step.block].max(f64::MIN_POSITIVE)
         };
@@ -105,7 +111,9 @@ impl<'a> Annotator<'a> {
             if entries.lanes > cost.entries.lanes {
                 cost.entries = entries;
             }
-            cost.blocks.extend((cost.blocks.last() != Some(&step.block)).then_some(step.block));
+            if cost.blocks.last() != Some(&step.block) {
+                cost.blocks.push(step.block);
+            }
         }
         costs
     }
@@ -122,10 +130,9 @@ impl<'a> Annotator<'a> {
                 |region: usize| self.measurement.regions.get(region).map_or(0.0, |cost| cost.entries.subgroups as f64);
             let all: f64 = regions.iter().map(|&region| entries(region)).sum();
             for &region in regions.iter().filter(|_| all > 0.0) {
-                let place = places.get(region).copied().flatten();
-                place
-                    .into_iter()
-                    .for_each(|place| costs.entry(place).or_default().ticks += *ticks * entries(region) / all);
+                if let Some(&Some(place)) = places.get(region) {
+                    costs.entry(place).or_default().ticks += *ticks * entries(region) / all;
+                }
             }
         }
     }
@@ -146,7 +153,7 @@ impl<'a> Annotator<'a> {
         }
     }
 
-    fn made_listing(&self, kind: ListingKind, file: &str, text: &Text) -> Listing {
+    fn decompiled_listing(&self, kind: ListingKind, file: &str, text: &Text) -> Listing {
         let costs = self.costs(|step| text.line_of(step.position));
         let lines =
             text.lines.iter().zip(1..).map(|(line, number)| self.line(number, line.clone(), costs.get(&number)));
@@ -176,7 +183,8 @@ impl Inside {
         for (file, source) in files.iter().enumerate() {
             let in_file = Location { file, line: 0 }..=Location { file, line: u32::MAX };
             let Some((last, _)) = costs.range(in_file).next_back() else { continue };
-            // glslang 12 mangles what is not ASCII, and can lose a line's end with it.
+            // glslang 12 mangles embedded text that is not ASCII, and can lose a line's end with it. The file on the
+            // disk is then the better source.
             let (own, is_mangled) = (embedded.remove(&source.path), source.text.contains(char::REPLACEMENT_CHARACTER));
             let found = own.clone().filter(|_| !is_mangled).or_else(|| {
                 let (path, lines) = sources::on_disk(&source.path, folders)?;
@@ -204,20 +212,24 @@ impl Inside {
             });
         }
         if self.listings.is_empty() {
-            self.notes.extend(costs.is_empty().then(|| HOW_TO_GET_LINES.into()));
-            self.add_made_listings(&annotator, structure);
+            if costs.is_empty() {
+                self.notes.push(HOW_TO_GET_LINES.into());
+            }
+            self.add_decompiled_listings(&annotator, structure);
         }
     }
 
-    fn add_made_listings(&mut self, annotator: &Annotator, structure: &Structure) {
+    fn add_decompiled_listings(&mut self, annotator: &Annotator, structure: &Structure) {
         let glsl = decompiled::glsl(structure).map_err(|reason| self.notes.push(reason));
         let (disassembly, note) = decompiled::disassembly(structure);
         self.notes.extend(note);
         let glsl = glsl.map(|text| (ListingKind::Glsl, "GLSL, by SPIRV-Cross", text));
         for (kind, file, text) in glsl.into_iter().chain([(ListingKind::Disassembly, "disassembly", disassembly)]) {
-            let listing = annotator.made_listing(kind, file, &text);
+            let listing = annotator.decompiled_listing(kind, file, &text);
             let place = |position| text.line_of(position).map(|line| listing.place(line));
-            self.regions.iter_mut().for_each(|root| root.place_missing(&place));
+            if let Some(root) = &mut self.regions {
+                root.fill_missing_places(&place);
+            }
             self.listings.push(listing);
         }
     }

@@ -1,4 +1,4 @@
-//! What is inside a shader, as shares: its zones, its regions and its lines.
+//! How a shader's time divides among its zones, its regions and its lines.
 
 mod decompiled;
 mod listing;
@@ -13,39 +13,40 @@ use shaderprof_base::{Nanoseconds, Ticks};
 pub use listing::{Line, Listing, ListingKind, ListingLine};
 pub use regions::Region;
 
-/// Its fields are part of the JSON of `replay`, and of a probed shader's in `report`.
+/// The shares of one shader's parts. Its fields are part of the JSON of `replay`, and of a probed shader in `report`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inside {
     pub zones: Vec<Zone>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub regions: Option<Region>,
-    /// Of the source, by file and line. Empty without debug information.
+    /// The lines of the source, in order of file and line. The list is empty without debug information.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lines: Option<Vec<Line>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub listings: Vec<Listing>,
     /// The clock that the probes read.
     pub clock: Option<ShaderClock>,
-    /// Shares are of the lanes' time, and not the subgroups'.
+    /// Whether shares are of the lanes' time, and not of the subgroups'.
     pub per_lane: bool,
     pub invocations: Option<u64>,
-    /// The whole shader's, summed over subgroups.
+    /// The whole shader's time, summed over subgroups.
     pub shader_ticks: Option<Ticks<f64>>,
-    /// What limits the figures.
+    /// Sentences that say what limits these figures.
     #[serde(skip)]
     pub notes: Vec<String>,
 }
 
-/// A part of the shader's whole subgroup time.
+/// A fraction of the shader's time, summed over subgroups. At most one of the two fields is set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Share {
-    /// `None` without a clock.
+    /// The share as the clock measured it, or `None` without a clock.
     pub share: Option<f64>,
-    /// Without a clock: from exact counts and instruction weights.
+    /// Without a clock, the share as it is estimated from exact counts and instruction weights.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_share: Option<f64>,
 }
 
+/// A stretch of code that the shader's author marked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Zone {
     pub name: String,
@@ -53,15 +54,15 @@ pub struct Zone {
     pub parent: Option<usize>,
     #[serde(flatten)]
     pub share: Share,
-    /// Without the zones inside it.
+    /// The zone's share without the zones inside it.
     pub own_share: Option<f64>,
-    /// Entries by invocations.
+    /// How often invocations entered the zone.
     pub count: Option<u64>,
     pub active_lanes: Option<f64>,
-    /// Of one entry by a subgroup.
+    /// The mean time that a subgroup spends in the zone each time that it enters.
     pub mean_ticks: Option<Ticks<f64>>,
     pub mean_ns: Option<Nanoseconds<f64>>,
-    /// The share is largely the clock's own doing.
+    /// Whether the zone is so short that its share is largely the clock's own error.
     pub too_short: bool,
 }
 
@@ -73,7 +74,7 @@ impl Share {
         Self { share: fraction.filter(|_| has_clock), estimated_share: fraction.filter(|_| !has_clock) }
     }
 
-    /// Measured or else estimated.
+    /// The measured share, or else the estimated one, or else 0.
     pub fn value(self) -> f64 {
         self.share.or(self.estimated_share).unwrap_or(0.0)
     }
@@ -98,7 +99,7 @@ impl Zone {
 }
 
 impl Inside {
-    /// The zones and the regions. [`Self::annotate`] adds the lines.
+    /// Works out the zones and the regions. [`Self::annotate`] adds the lines.
     pub fn new(measurement: &Measurement) -> Self {
         let zones: Vec<Zone> =
             measurement.zones.iter().enumerate().map(|(index, cost)| Zone::new(index, cost, measurement)).collect();
@@ -123,7 +124,7 @@ impl Inside {
             notes.push("Reading the clock took longer than the shader's own work, so its shares are rough.".into());
         }
         if measurement.per_lane && has_shares {
-            notes.push("Shares are per lane, not per subgroup, so a divergent branch reads low.".into());
+            notes.push("Shares are per lane, not per subgroup, so a divergent branch seems cheaper than it is.".into());
         }
         Self {
             zones,
@@ -141,7 +142,7 @@ impl Inside {
         }
     }
 
-    /// Zones of which only the names are known.
+    /// Makes zones of which only the names are known.
     pub fn unmeasured(names: impl Iterator<Item = String>) -> Self {
         Self { zones: names.map(|name| Zone { name, ..Zone::default() }).collect(), ..Self::default() }
     }

@@ -5,40 +5,43 @@ use shaderprof_analysis::{Measurement, RegionCost, RegionKind};
 
 use super::Share;
 
-/// Deeper regions are folded into their parents, so that the tree can be walked, and parsed as JSON.
+/// Regions that are deeper than this are folded into their parents, so that JSON parsers accept the tree.
 const MAX_DEPTH: usize = 56;
 
+/// A function call, a loop or a branch, with the regions inside it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Region {
-    /// What listings call it.
+    /// The number by which listings refer to the region.
     pub id: usize,
     pub kind: RegionKind,
     pub name: String,
     pub file: Option<String>,
-    /// For a function other than the entry point, that of its call.
+    /// The region's line. For a function other than the entry point, it is the line of the call.
     pub line: Option<u32>,
-    /// Its place as a reader would look for it: in the source, or else in a listing.
+    /// Where a reader finds the region: in the source, or else in a decompiled listing.
     pub place: Option<String>,
     #[serde(flatten)]
     pub share: Share,
-    /// Without its children.
+    /// The region's share without that of its children.
     pub own_share: Option<f64>,
-    /// Its share is its part of the nearest timed region's, by counts and instruction weights.
+    /// Whether the share was not measured, but is a part of the nearest timed region's by counts and instruction
+    /// weights.
     pub estimated: bool,
     pub too_short: bool,
-    /// Entries by invocations.
+    /// How often invocations entered the region.
     pub count: u64,
-    /// Runs of a loop's body by invocations.
+    /// For a loop, how often invocations ran its body.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub iterations: Option<u64>,
-    /// The mean number of a subgroup's lanes that run it, or a loop's body.
+    /// The mean number of a subgroup's lanes that run the region, or for a loop its body.
     pub active_lanes: Option<f64>,
     pub children: Vec<Region>,
     #[serde(skip)]
     pub(super) position: usize,
 }
 
-/// For each region, the one that shows it: itself, or one around it.
+/// For each region, the one that stands for it in the tree. That is the region itself, unless it is artificial or too
+/// deep, and is folded into one around it.
 pub(super) fn shown_as(regions: &[RegionCost]) -> Vec<usize> {
     let mut shown: Vec<(usize, usize)> = Vec::with_capacity(regions.len());
     for (index, region) in regions.iter().enumerate() {
@@ -96,7 +99,7 @@ impl Region {
         }
     }
 
-    /// Itself and all inside it, in the order of the code, each with its depth.
+    /// This region and all inside it, in the order of the code, each with its depth.
     pub fn walk(&self) -> impl Iterator<Item = (usize, &Self)> {
         let mut pending = vec![(0, self)];
         std::iter::from_fn(move || {
@@ -106,9 +109,12 @@ impl Region {
         })
     }
 
-    pub(super) fn place_missing(&mut self, place: &impl Fn(usize) -> Option<String>) {
+    /// Gives each region that has no place in the source the one that `place` finds for its position in the code.
+    pub(super) fn fill_missing_places(&mut self, place: &impl Fn(usize) -> Option<String>) {
         self.place = self.place.take().or_else(|| place(self.position));
-        self.children.iter_mut().for_each(|child| child.place_missing(place));
+        for child in &mut self.children {
+            child.fill_missing_places(place);
+        }
     }
 
     /// The loop with the most time outside its inner loops.

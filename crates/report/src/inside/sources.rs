@@ -1,11 +1,11 @@
-//! The text of a shader's source files, by line number.
+//! Finds the text of a shader's source files, in the module or on the disk.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use shaderprof_spirv::SourceFile;
 
-/// A larger file is not a shader's source.
+/// A file that is larger than this is not taken for a shader's source.
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
 pub(super) type Lines = BTreeMap<u32, String>;
@@ -16,13 +16,16 @@ pub(super) fn line_directive(line: &str) -> Option<(u32, Option<&str>)> {
     Some((rest.split_whitespace().next()?.parse().ok()?, rest.split('"').nth(1)))
 }
 
-/// Compilers number lines as `#line` says, and glslang puts such a directive before what it embeds.
+/// Adds a file's lines under the numbers that the compiler gave them. It follows `#line` directives, one of which
+/// glslang puts before the text that it embeds.
 fn add_lines(by_path: &mut HashMap<String, Lines>, path: &str, text: &str) {
     let (mut current, mut number) = (path, 1u32);
     for line in text.trim_start_matches('\u{feff}').lines() {
         if let Some((next, file)) = line_directive(line) {
             (current, number) = (file.unwrap_or(current), next);
-            by_path.get_mut(current).map(|lines| lines.split_off(&number));
+            if let Some(lines) = by_path.get_mut(current) {
+                lines.split_off(&number);
+            }
         } else {
             by_path.entry(current.into()).or_default().insert(number, line.into());
             number = number.saturating_add(1);
@@ -30,15 +33,17 @@ fn add_lines(by_path: &mut HashMap<String, Lines>, path: &str, text: &str) {
     }
 }
 
-/// By path.
+/// The lines of each file that the module embeds, by its path.
 pub(super) fn embedded(files: &[SourceFile]) -> HashMap<String, Lines> {
     let mut by_path = HashMap::new();
-    files.iter().for_each(|file| add_lines(&mut by_path, &file.path, &file.text));
+    for file in files {
+        add_lines(&mut by_path, &file.path, &file.text);
+    }
     by_path.retain(|_, lines| !lines.is_empty());
     by_path
 }
 
-/// The file at `path`, or at the longest end of it that one of the folders has.
+/// Finds a source file on the disk. It tries `path` in each of the folders, and then ever shorter ends of it.
 pub(super) fn on_disk(path: &str, folders: &[PathBuf]) -> Option<(PathBuf, Lines)> {
     let slashed = path.replace('\\', "/");
     let ends = [0].into_iter().chain(slashed.match_indices('/').map(|(slash, _)| slash + 1));

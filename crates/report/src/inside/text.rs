@@ -1,17 +1,19 @@
-//! Zones, regions and listings, for a terminal.
+//! Writes zones, regions and listings for a terminal.
 
 use std::fmt;
 
 use shaderprof_base::{Nanoseconds, Ticks, printable};
 
 use super::{Inside, Listing, ListingKind, Region, Share, Zone};
-use crate::table::{Table, percent, time};
+use crate::format::{percent, time};
+use crate::table::Table;
 
-/// Unless all is asked for, a longer tree or listing shows only its costliest parts.
+/// A tree or a listing that has more rows than this shows only its costliest parts, unless all is asked for.
 const WHOLE_TREE: usize = 40;
 const WHOLE_LISTING: usize = 100;
 const COSTLIEST_LINES: usize = 16;
 const CONTEXT_LINES: usize = 1;
+/// A share below this never counts among the costliest.
 const NEGLIGIBLE: f64 = 0.002;
 const WIDEST_LINE: usize = 140;
 
@@ -21,14 +23,15 @@ struct Text<'a> {
 }
 
 impl Inside {
-    /// Each table follows an empty line. Without `full`, long trees and listings are cut to their costliest parts.
+    /// The tables as text, each after an empty line. Without `full`, long trees and listings are cut to their costliest
+    /// parts.
     pub fn text(&self, full: bool) -> impl fmt::Display {
         Text { inside: self, full }
     }
 }
 
 impl Share {
-    /// With a tilde if it is an estimate.
+    /// The share as a percentage, with a `~` before it if it is an estimate.
     pub fn text(self, is_estimate: bool) -> String {
         let mark = if self.estimated_share.is_some() || (is_estimate && self.share.is_some()) { "~" } else { "" };
         format!("{mark}{}", percent(self.share.or(self.estimated_share)))
@@ -43,7 +46,7 @@ fn lanes(active: Option<f64>) -> String {
     or_blank(active.map(|lanes| format!("{lanes:.1}")))
 }
 
-/// Each zone after the one around it, with its depth.
+/// Orders the zones so that each follows the one around it, and gives each one's depth.
 fn nested(zones: &[Zone]) -> Vec<(usize, &Zone)> {
     let path = |index: usize| {
         let mut path: Vec<usize> =

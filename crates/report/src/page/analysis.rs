@@ -1,4 +1,4 @@
-//! What is known of one shader's inside.
+//! Prepares what is known of one shader's inside for the page.
 
 use std::io;
 
@@ -9,32 +9,35 @@ use super::{map, packing};
 use crate::heatmap::Heatmap;
 use crate::{Inside, Listing, ListingLine, ReplayReport};
 
-/// A longer listing is packed.
+/// A listing with more lines than this is compressed.
 const PLAIN_LINES: usize = 500;
 
+/// One shader in the page's section "Inside the shaders".
 #[derive(Debug, Default)]
 pub struct Analysis {
     pub hash: String,
     pub name: String,
     pub stage: Stage,
-    /// Without one, the shader was profiled in the running program, or not at all.
+    /// The shader's replay. Without one, it was profiled in the running program, or not at all.
     pub replay: Option<ReplayReport>,
-    /// Unused if there is a replay, which has its own.
+    /// What probes found in the running program. This is not used if there is a replay, which has its own.
     pub inside: Inside,
     pub heatmap: Option<Heatmap>,
     /// The capture's file, as a user would type it.
     pub capture: Option<String>,
-    /// They join those of the replay and of the inside.
+    /// Notes that are shown together with those of the replay and of the inside.
     pub notes: Vec<String>,
 }
 
 impl Analysis {
-    /// An `Analysis` of `script/types.d.ts`.
+    /// Gives what `script/types.d.ts` calls an `Analysis`.
     pub(super) fn to_json(&self) -> io::Result<Value> {
         let inside = self.replay.as_ref().map_or(&self.inside, |replay| &replay.inside);
         let mut notes = Vec::new();
         for note in self.notes.iter().chain(self.replay.iter().flat_map(|replay| &replay.notes)).chain(&inside.notes) {
-            notes.extend((!notes.contains(&note)).then_some(note));
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
         }
         Ok(json!({
             "hash": self.hash,

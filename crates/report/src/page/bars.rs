@@ -1,6 +1,6 @@
-//! The bars of the timeline's lanes, in bounded memory.
+//! Holds the bars of the timeline's tracks in bounded memory.
 //!
-//! When there are too many, time is cut into buckets, and in each the bars of one subject become one. Totals stay
+//! When there are too many, time is cut into buckets, and the bars in a bucket that have one description become one. Totals stay
 //! exact, and a start is then right to about a bucket.
 
 use std::collections::BTreeMap;
@@ -8,83 +8,93 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
+use shaderprof_base::Nanoseconds;
 
 use super::packing::planes;
 
-const FIRST_BUCKET_NS: u64 = 1000;
+/// The first merge tries buckets of this length, and each later try is four times as long.
+const FIRST_BUCKET_NS: Nanoseconds = Nanoseconds(1000);
 
+/// One slice of the timeline, or several that were merged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bar {
-    pub start: u64,
-    pub duration: u64,
-    /// The slices in it.
+    pub start: Nanoseconds,
+    pub duration: Nanoseconds,
+    /// How many slices it stands for.
     pub count: u64,
-    pub subject: usize,
+    /// An index into the timeline's list of descriptions.
+    pub description: usize,
 }
 
 impl Bar {
-    fn end(&self) -> u64 {
-        self.start.saturating_add(self.duration)
+    fn end(&self) -> Nanoseconds {
+        self.start + self.duration
     }
 }
 
-pub struct Bars<Lane> {
-    /// Each is in order of time, without overlap.
-    pub lanes: BTreeMap<Lane, Vec<Bar>>,
-    /// 0 if nothing is merged.
-    pub bucket_ns: u64,
+pub struct Bars<Track> {
+    /// The bars of each track, in order of time and without overlap.
+    pub tracks: BTreeMap<Track, Vec<Bar>>,
+    /// The length of the buckets, which is 0 if nothing has been merged.
+    pub bucket_ns: Nanoseconds,
+    /// How many bars there are in all.
     length: usize,
-    /// Merging leaves a quarter of this.
+    /// With more bars than this, they are merged until a quarter as many are left.
     most: usize,
 }
 
-impl<Lane: Ord> Bars<Lane> {
+impl<Track: Ord> Bars<Track> {
     pub fn new(most: usize) -> Self {
-        Self { lanes: BTreeMap::new(), bucket_ns: 0, length: 0, most }
+        Self { tracks: BTreeMap::new(), bucket_ns: Nanoseconds(0), length: 0, most }
     }
 
-    pub fn add(&mut self, lane: Lane, bar: Bar) {
-        let bars = self.lanes.entry(lane).or_default();
-        bars.push(Bar { start: bar.start.max(bars.last().map_or(0, Bar::end)), ..bar });
+    pub fn add(&mut self, track: Track, bar: Bar) {
+        let bars = self.tracks.entry(track).or_default();
+        bars.push(Bar { start: bar.start.max(bars.last().map(Bar::end).unwrap_or_default()), ..bar });
         self.length += 1;
         if self.length > self.most {
             self.merge_to(self.most / 4);
-            // What could not be merged must not be tried again for every bar.
+            // If merging did not remove enough, the limit rises, so that it is not tried again for every bar.
             self.most = self.most.max(2 * self.length);
         }
     }
 
-    /// Gives the last bars the buckets that the first have.
+    /// Merges the bars that were added since the last merge, so that the whole timeline has one size of bucket.
     pub fn finish(&mut self) {
-        if self.bucket_ns > 0 {
+        if self.bucket_ns > Nanoseconds(0) {
             self.merge_to(self.most / 4);
         }
     }
 
-    /// Whether it could be done.
+    /// Merges the bars until half as many are left, and returns whether that was possible.
     pub fn halve(&mut self) -> bool {
         self.merge_to(self.length / 2)
     }
 
     fn merge_to(&mut self, length: usize) -> bool {
-        let span = |bars: &Vec<Bar>| bars.last().zip(bars.first()).map_or(0, |(last, first)| last.end() - first.start);
-        let longest = self.lanes.values().map(span).max().unwrap_or(0);
+        let span = |bars: &Vec<Bar>| Some(bars.last()?.end() - bars.first()?.start);
+        let longest = self.tracks.values().filter_map(span).max().unwrap_or_default();
         let mut bucket_ns = self.bucket_ns.max(FIRST_BUCKET_NS);
         loop {
-            self.lanes.values_mut().for_each(|bars| *bars = merged(bars, bucket_ns));
-            (self.bucket_ns, self.length) = (bucket_ns, self.lanes.values().map(Vec::len).sum());
+            for bars in self.tracks.values_mut() {
+                *bars = merged(bars, bucket_ns);
+            }
+            (self.bucket_ns, self.length) = (bucket_ns, self.tracks.values().map(Vec::len).sum());
             if self.length <= length || bucket_ns >= longest {
                 return self.length <= length && length > 0;
             }
-            bucket_ns = bucket_ns.saturating_mul(4);
+            bucket_ns = bucket_ns * 4;
         }
     }
 }
 
-fn merged(bars: &[Bar], bucket_ns: u64) -> Vec<Bar> {
+/// Joins the bars that start in one bucket and have the same description. A bar that is longer than a bucket stays
+/// alone.
+fn merged(bars: &[Bar], bucket_ns: Nanoseconds) -> Vec<Bar> {
+    let bucket_of = |bar: &Bar| bar.start.0 / bucket_ns.0;
     let is_short = |bar: &Bar| bar.duration < bucket_ns;
     let (mut merged, mut places) = (Vec::<Bar>::new(), FxHashMap::default());
-    for bucket in bars.chunk_by(|one, next| one.start / bucket_ns == next.start / bucket_ns && is_short(next)) {
+    for bucket in bars.chunk_by(|one, next| bucket_of(one) == bucket_of(next) && is_short(next)) {
         if let [only] = bucket {
             merged.push(*only);
             continue;
@@ -92,10 +102,11 @@ fn merged(bars: &[Bar], bucket_ns: u64) -> Vec<Bar> {
         let first = merged.len();
         places.clear();
         for bar in bucket {
-            let place = *places.entry(bar.subject).or_insert(merged.len());
+            let place = *places.entry(bar.description).or_insert(merged.len());
             match merged.get_mut(place) {
                 Some(sum) => {
-                    (sum.duration, sum.count) = (sum.duration.saturating_add(bar.duration), sum.count + bar.count)
+                    sum.duration += bar.duration;
+                    sum.count += bar.count;
                 }
                 None => merged.push(*bar),
             }
@@ -109,16 +120,16 @@ fn merged(bars: &[Bar], bucket_ns: u64) -> Vec<Bar> {
     merged
 }
 
-/// A `PackedBars` of `script/types.d.ts`.
-pub fn packed(bars: &[Bar], origin: u64) -> io::Result<Value> {
+/// Gives what `script/types.d.ts` calls `PackedBars`. The first gap counts from `origin`.
+pub fn packed(bars: &[Bar], origin: Nanoseconds) -> io::Result<Value> {
     let column = |value: fn(&Bar) -> u64| planes(&bars.iter().map(value).collect::<Vec<_>>());
     let ends = std::iter::once(origin).chain(bars.iter().map(Bar::end));
-    let gaps: Vec<u64> = bars.iter().zip(ends).map(|(bar, end)| bar.start.saturating_sub(end)).collect();
+    let gaps: Vec<u64> = bars.iter().zip(ends).map(|(bar, end)| (bar.start - end).0).collect();
     Ok(json!({
         "length": bars.len(),
         "gaps": planes(&gaps)?,
-        "durations": column(|bar| bar.duration)?,
+        "durations": column(|bar| bar.duration.0)?,
         "counts": column(|bar| bar.count)?,
-        "subjects": column(|bar| bar.subject as u64)?,
+        "descriptions": column(|bar| bar.description as u64)?,
     }))
 }

@@ -1,4 +1,4 @@
-//! A heatmap's dots, with the picture's layout and scale.
+//! Prepares a heatmap for the page, with the same layout and scale as its picture has.
 
 use std::io;
 
@@ -10,12 +10,13 @@ use crate::heatmap::layout::{Axis, Dot, Layout};
 use crate::heatmap::levels::Levels;
 use crate::heatmap::scale::{Scale, UNTOUCHED};
 
-/// 1920x1080 pixels become dots of 2x2.
+/// The most dots that the page holds for one map. A screen of 1920x1080 pixels then has dots of 2x2.
 const MOST_DOTS: usize = 1 << 19;
-/// With more dots, each keeps the upper half of its float, which errs by under 0.4%.
+/// With more dots than this, each keeps only the upper half of its float, which errs by under 0.4%.
 const EXACT_DOTS: usize = 1 << 16;
 const COLOURS: usize = 256;
 
+/// The picture's layout, made coarser if it has too many dots.
 fn layout(map: &Heatmap) -> Layout {
     let picture = Layout::new(map.width, map.height);
     let coarser = |factor: usize| {
@@ -29,7 +30,7 @@ fn layout(map: &Heatmap) -> Layout {
     (1..).map(coarser).find(|layout| layout.x.dots() * layout.y.dots() <= MOST_DOTS).unwrap_or(picture)
 }
 
-/// A `Heatmap` of `script/types.d.ts`.
+/// Gives what `script/types.d.ts` calls a `Heatmap`.
 pub fn to_json(map: &Heatmap) -> io::Result<Value> {
     let layout @ Layout { x, y, wrapped } = layout(map);
     let rounded = x.dots() * y.dots() > EXACT_DOTS;

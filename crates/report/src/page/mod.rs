@@ -1,6 +1,7 @@
 //! The HTML page: one file that works offline.
 //!
-//! Everything that comes from the program is JSON, which the script turns into text nodes and never into markup.
+//! Everything that comes from the program is embedded as JSON. The script turns that into text nodes and never into
+//! markup, so no name can inject any.
 
 mod analysis;
 mod bars;
@@ -18,12 +19,12 @@ use serde_json::{Value, json};
 use shaderprof_trace as trace;
 
 use crate::Summary;
-use crate::summary_probes::Detail;
+use crate::summary::Detail;
 pub use analysis::Analysis;
 use tables::Labels;
 use timeline::Timeline;
 
-/// The timeline gets what the rest leaves of this, and never less than a twentieth.
+/// The size that a page aims to stay under. The timeline gets whatever the rest leaves, but at least a twentieth.
 const PAGE_BYTES: usize = 9_500_000;
 
 const STYLES: [&str; 4] = [
@@ -33,14 +34,15 @@ const STYLES: [&str; 4] = [
     include_str!("style/listing.css"),
 ];
 
-/// They become one module without their imports, so each comes after those it uses, and no two share a name.
+/// The scripts are joined into one module without their imports. Each must therefore come after those that it uses, and
+/// no two may declare the same name.
 const SCRIPTS: [&str; 16] = [
     include_str!("script/format.js"),
     include_str!("script/dom.js"),
     include_str!("script/unpack.js"),
     include_str!("script/selection.js"),
     include_str!("script/table.js"),
-    include_str!("script/lanes.js"),
+    include_str!("script/tracks.js"),
     include_str!("script/timeline-paint.js"),
     include_str!("script/timeline.js"),
     include_str!("script/flame.js"),
@@ -53,13 +55,14 @@ const SCRIPTS: [&str; 16] = [
     include_str!("script/main.js"),
 ];
 
+/// What a page is made from.
 pub struct Page<'a> {
     pub trace: &'a Path,
-    /// Of that trace.
+    /// The summary of that trace.
     pub summary: &'a Summary,
     /// The program's command line.
     pub command: Option<String>,
-    /// The answer, in a few lines. Without any, the page names the costliest shader.
+    /// The main finding, in a few lines. Without any, the page names the costliest shader.
     pub headline: Vec<String>,
     pub analyses: Vec<Analysis>,
 }
@@ -87,7 +90,7 @@ impl Page<'_> {
         Ok(output.flush()?)
     }
 
-    /// A `Profile` of `script/types.d.ts`.
+    /// Gives what `script/types.d.ts` calls a `Profile`.
     fn profile(&self, labels: Value) -> io::Result<Value> {
         let summary = self.summary;
         Ok(json!({
@@ -96,6 +99,7 @@ impl Page<'_> {
             "command": self.command,
             "headline": self.headline,
             "devices": summary.devices,
+            "is_software": summary.driver.is_software,
             "programs": tables::programs(summary),
             "gpu_ns": summary.gpu_ns,
             "dispatches": summary.dispatches,
@@ -114,7 +118,7 @@ impl Page<'_> {
     }
 }
 
-/// JSON that cannot end its element, or open a comment in it.
+/// Writes JSON so that it cannot end its `<script>` element, or open a comment in it.
 fn embedded(value: &Value) -> String {
     value.to_string().replace('<', "\\u003c")
 }

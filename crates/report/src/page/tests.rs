@@ -1,11 +1,12 @@
-//! What the page holds. How it looks and behaves is tested in a browser, by `scripts/check-page`.
+//! Tests what the page holds. How it looks and behaves is tested in a browser, by `scripts/check-page`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Ticks};
-use shaderprof_trace::{LabelScope, Program, Sliced, StageRecord, Timing, Work, WorkKind, Writer};
+use shaderprof_base::{DispatchId, DriverTraits, Nanoseconds, ObjectId, Ticks};
+use shaderprof_capture::Origin;
+use shaderprof_trace::{LabelScope, Program, SliceContent, StageRecord, Timing, Work, WorkKind, Writer};
 use tempfile::TempDir;
 
 use super::bars::{Bar, Bars};
@@ -15,7 +16,7 @@ use crate::heatmap::{Cell, Heatmap};
 
 const QUEUE: ObjectId = ObjectId(1);
 
-/// Programs 10 and 11 have one name.
+/// A writer with the programs 10 and 11, which both have the debug name `name`.
 fn writer(path: &Path, name: &str) -> Writer {
     let mut writer = Writer::open(path, "test", None, false).unwrap();
     writer.add_queue(QUEUE, "queue".into());
@@ -53,7 +54,7 @@ fn data(html: &str, name: &str) -> Value {
 }
 
 #[test]
-fn slices_keep_their_starts_and_subjects_across_batches_and_processes() {
+fn slices_keep_their_starts_and_contents_across_batches_and_processes() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("t.pftrace");
     let (mut first, mut second) = (writer(&path, "twin"), writer(&path, "twin"));
@@ -70,10 +71,11 @@ fn slices_keep_their_starts_and_subjects_across_batches_and_processes() {
     first.flush(true).unwrap();
 
     let mut seen = Vec::new();
-    let queues = shaderprof_trace::slices(&path, |slice| {
-        let what = match slice.of {
-            Sliced::Work { object, .. } => object.0.to_string(),
-            Sliced::Label { name, .. } => name.into(),
+    let processes = shaderprof_trace::read(&path, |_| ()).unwrap();
+    let queues = shaderprof_trace::slices(&path, &processes, |slice| {
+        let what = match slice.content {
+            SliceContent::Work { object, .. } => object.0.to_string(),
+            SliceContent::Label { name, .. } => name.into(),
         };
         seen.push(format!("{}: {what} at {} for {}", slice.process, slice.start_ns.0, slice.duration_ns.0));
     });
@@ -102,7 +104,7 @@ fn a_name_cannot_end_the_data_and_labels_list_their_shaders() {
     let html = page(&path, PAGE_BYTES);
     let profile = data(&html, "profile");
     assert_eq!(profile["shaders"]["rows"][0]["name"], name);
-    assert_eq!(data(&html, "timeline")["subjects"][0]["name"], name);
+    assert_eq!(data(&html, "timeline")["descriptions"][0]["name"], name);
     assert!(profile["notes"][0].as_str().unwrap().contains("did not end cleanly"));
     let row = |label: &Value| {
         json!([label["name"], label["parent"], label["gpu_ns"], label["contents"]["rows"][0]["gpu_ns"]])
@@ -112,25 +114,39 @@ fn a_name_cannot_end_the_data_and_labels_list_their_shaders() {
 }
 
 #[test]
+fn the_page_is_told_whether_the_driver_is_software() {
+    let folder = TempDir::new().unwrap();
+    for is_software in [false, true] {
+        let path = folder.path().join(format!("{is_software}.pftrace"));
+        let mut writer = writer(&path, "kernel");
+        let driver_traits = Some(DriverTraits { is_software, ..DriverTraits::default() });
+        writer.add_device(ObjectId(7), &Origin { device: "Any Device".into(), driver_traits, ..Origin::default() });
+        writer.flush(true).unwrap();
+        assert_eq!(data(&page(&path, PAGE_BYTES), "profile")["is_software"], is_software);
+    }
+}
+
+#[test]
 fn merging_bounds_the_bars_and_keeps_totals_and_order() {
     let (mut bars, mut totals, mut now) = (Bars::new(1000), BTreeMap::<usize, (u64, u64)>::new(), 0);
     let mut random = fastrand::Rng::with_seed(1);
     for index in 0..50_000 {
         let duration = if index == 777 { 1 << 32 } else { random.u64(..5000) };
-        let bar = Bar { start: now, duration, count: 1, subject: random.usize(..7) };
-        let total = totals.entry(bar.subject).or_default();
+        let bar =
+            Bar { start: Nanoseconds(now), duration: Nanoseconds(duration), count: 1, description: random.usize(..7) };
+        let total = totals.entry(bar.description).or_default();
         (*total, now) = ((total.0 + 1, total.1 + duration), now + duration + random.u64(..900));
         bars.add((), bar);
     }
     bars.finish();
-    let merged = &bars.lanes[&()];
-    assert!(bars.bucket_ns > 0 && (20..=250).contains(&merged.len()), "{} bars", merged.len());
+    let merged = &bars.tracks[&()];
+    assert!(bars.bucket_ns.0 > 0 && (20..=250).contains(&merged.len()), "{} bars", merged.len());
     assert!(merged.windows(2).all(|pair| pair[0].start + pair[0].duration <= pair[1].start));
-    assert!(merged.iter().any(|bar| (bar.count, bar.duration) == (1, 1 << 32)));
-    assert!(now - merged[merged.len() - 1].start <= 2 * bars.bucket_ns);
-    for (subject, total) in totals {
-        let own = merged.iter().filter(|bar| bar.subject == subject);
-        assert_eq!(own.fold((0, 0), |sum, bar| (sum.0 + bar.count, sum.1 + bar.duration)), total);
+    assert!(merged.iter().any(|bar| (bar.count, bar.duration.0) == (1, 1 << 32)));
+    assert!(Nanoseconds(now) - merged[merged.len() - 1].start <= bars.bucket_ns * 2);
+    for (description, total) in totals {
+        let own = merged.iter().filter(|bar| bar.description == description);
+        assert_eq!(own.fold((0, 0), |sum, bar| (sum.0 + bar.count, sum.1 + bar.duration.0)), total);
     }
 }
 
@@ -150,7 +166,7 @@ fn the_timeline_is_merged_only_to_fit_the_page() {
 
     let whole = page(&path, PAGE_BYTES);
     assert!(whole.len() > SMALL_PAGE);
-    assert_eq!(data(&whole, "timeline")["lanes"][0]["bars"]["length"], 20_000);
+    assert_eq!(data(&whole, "timeline")["tracks"][0]["bars"]["length"], 20_000);
     let small = page(&path, SMALL_PAGE);
     assert!(small.len() <= SMALL_PAGE);
     assert_ne!(data(&small, "timeline")["bucket_ns"], 0);

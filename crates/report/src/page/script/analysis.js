@@ -1,20 +1,20 @@
-// The inside of one shader.
+// Builds the section that shows the inside of one shader.
 
 import { element, factList, fill, keyHelp, noteList } from "./dom.js";
 import { analysisFacts, isProbed } from "./facts.js";
 import { FlameGraph, frameTitle, framesWithin, regionFrames, zoneFrames } from "./flame.js";
-import { percent, typed, whole } from "./format.js";
+import { percent, shellQuoted, whole } from "./format.js";
 import { heatmapView } from "./heatmap.js";
 import { ListingView } from "./listing.js";
 import { swatch } from "./selection.js";
 
-/** @import { Shaders } from "./selection.js" */
+/** @import { ShaderSelection } from "./selection.js" */
 
-/** Later analyses are built when they are opened. */
+/** This many analyses start open. The others are built only when they are opened. */
 const OPEN_ANALYSES = 3;
-/** The page must not move between the two clicks. */
+/** Scrolling to a listing waits this long, so that the page does not move between the two clicks of a double click. */
 const DOUBLE_CLICK_MS = 400;
-/** Room for the page's header and a heading. */
+/** Scrolling leaves this much room above a graph, for the page's header and a heading. */
 const TOP_PIXELS = 90;
 const FRAME_KEYS = { function: "function", loop: "loop", branch: "branch", estimate: "~ estimate" };
 
@@ -37,7 +37,11 @@ function regionIds(region) {
   return [region.id, ...region.children.flatMap(regionIds)];
 }
 
-/** Scrolls down to a listing, as far as keeps its graph in view. @param {Element} graph @param {Element} listing */
+/**
+ * Scrolls down to a listing, but no further than keeps its graph in view.
+ * @param {Element} graph
+ * @param {Element} listing
+ */
 function showBoth(graph, listing) {
   const hidden = listing.getBoundingClientRect().bottom - innerHeight;
   const top = Math.min(hidden, graph.getBoundingClientRect().top - TOP_PIXELS);
@@ -72,12 +76,12 @@ function analysisBody(analysis) {
     statistics.length > 0 && factList(statistics.map(({ name, value }) => [name, whole(value)])),
     noteList(analysis.notes),
     capture && element("p", "next", "To prove that an edit helps: ",
-      element("code", {}, `shaderprof compare ${typed(capture)} --with EDITED_SHADER`)),
+      element("code", {}, `shaderprof compare ${shellQuoted(capture)} --with EDITED_SHADER`)),
   ];
 }
 
-/** A few words on where its time goes. @param {Analysis} analysis */
-function gist(analysis) {
+/** Says in a few words where the shader's time goes. @param {Analysis} analysis */
+function costliestPart(analysis) {
   const loop = slowestLoop(analysis);
   if (loop) return `${percent(loop.share, loop.isEstimate)} of the shader is in the ${frameTitle(loop)}`;
   const [zone] = zoneFrames(analysis).children.sort((one, other) => other.share - one.share);
@@ -85,7 +89,7 @@ function gist(analysis) {
   return isProbed(analysis) || analysis.replay ? "" : "not analysed";
 }
 
-/** @param {Analysis} analysis @param {number} index @param {Profile} profile @param {Shaders} shaders */
+/** @param {Analysis} analysis @param {number} index @param {Profile} profile @param {ShaderSelection} shaders */
 export function analysisSection(analysis, index, profile, shaders) {
   const { name, hash, stage } = analysis;
   const ownNs = shaders.find(hash)?.figures.gpu_ns;
@@ -96,7 +100,7 @@ export function analysisSection(analysis, index, profile, shaders) {
     element("summary", {},
       element("h3", {}, swatch(shaders.colour([hash])), name),
       element("span", "hash", hash.slice(0, 8)),
-      element("span", "about", [stage, share, gist(analysis)].filter(Boolean).join(" · "))),
+      element("span", "about", [stage, share, costliestPart(analysis)].filter(Boolean).join(" · "))),
     body);
   const build = () => section.open && !body.hasChildNodes() && fill(body, ...analysisBody(analysis));
   section.open = index < OPEN_ANALYSES;

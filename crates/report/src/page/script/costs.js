@@ -1,11 +1,11 @@
-// Where the time goes: by shader, by label, by pass and by command.
+// Builds the tables of where the time goes: by shader, by label, by pass and by command.
 
 import { element, switcher } from "./dom.js";
 import { counted, extent } from "./format.js";
 import { hasEstimates } from "./method.js";
 import { CostTable } from "./table.js";
 
-/** @import { Shaders } from "./selection.js" */
+/** @import { ShaderSelection } from "./selection.js" */
 /** @import { Row } from "./table.js" */
 
 /** @template From @param {Rows<From>} list @param {(row: From) => Row} convert */
@@ -34,12 +34,12 @@ function labelRows(labels) {
     return { name: label.name, work: label.work, figures: label, inner };
   });
   labels.rows.forEach(({ parent }, index) => (parent == null ? outermost : rows[parent].inner.rows).push(rows[index]));
-  // A label around everything says nothing until it is opened.
+  // A single label around everything says nothing until it is opened, so it starts open.
   for (let level = outermost; level.length === 1; level = level[0].inner?.rows ?? []) level[0].open = true;
   return { rows: outermost, omitted: labels.omitted };
 }
 
-/** @param {Profile} profile @param {Shaders} shaders */
+/** @param {Profile} profile @param {ShaderSelection} shaders */
 export function costsSection(profile, shaders) {
   const byShader = converted(profile.shaders, (shader) => shaderRow(shader, shaders.colour([shader.hash])));
   const passes = converted(profile.passes, (row) => ({ ...row, figures: row, colour: shaders.passColour(row.name) }));
@@ -64,7 +64,7 @@ export function costsSection(profile, shaders) {
     choice.mark(index);
   };
   const choice = switcher("Table", views.map((view) => view.name), show);
-  // Graphics that is timed by pass has no time by shader.
+  // If graphics was timed only by pass, the shaders have no times, so the table of passes is shown first.
   const costliest = (/** @type {string} */ title) =>
     views.find((view) => view.title === title)?.list.rows[0].figures.gpu_ns;
   show(costliest("Shader") == null && costliest("Pass") != null ? views.findIndex((view) => view.title === "Pass") : 0);

@@ -1,4 +1,4 @@
-// Elements. Every string becomes a text node.
+// Helpers that build elements. Every string becomes a text node, so nothing from the program can become markup.
 
 import { clamp, printable } from "./format.js";
 
@@ -32,7 +32,12 @@ export function button(text, press, attributes) {
   return made;
 }
 
-/** One is pressed. @param {string} label @param {string[]} names @param {(index: number) => void} choose */
+/**
+ * A row of buttons of which one is pressed.
+ * @param {string} label
+ * @param {string[]} names
+ * @param {(index: number) => void} choose
+ */
 export function switcher(label, names, choose) {
   const buttons = names.map((name, index) => button(name, () => choose(index)));
   const node = element("div", { class: "switcher", role: "group", "aria-label": label }, ...buttons);
@@ -42,7 +47,11 @@ export function switcher(label, names, choose) {
   return { node, mark };
 }
 
-/** @param {HTMLElement} target @param {Record<string, (event: KeyboardEvent) => void>} actions By key. */
+/**
+ * Runs an action for each key that is pressed.
+ * @param {HTMLElement} target
+ * @param {Record<string, (event: KeyboardEvent) => void>} actions
+ */
 export function onKeys(target, actions) {
   target.addEventListener("keydown", (event) => {
     const action = actions[event.key] ?? actions[event.key.toLowerCase()];
@@ -52,7 +61,7 @@ export function onKeys(target, actions) {
   });
 }
 
-/** A line of help. @param {[keys: string, effect: string][]} keys @param {string} [before] */
+/** A line that explains some keys. @param {[keys: string, effect: string][]} keys @param {string} [before] */
 export function keyHelp(keys, before) {
   const item = (/** @type {[string, string]} */ [names, effect]) =>
     element("span", {}, ...names.split(" ").map((name) => element("kbd", {}, name)), ` ${effect}`);
@@ -62,7 +71,7 @@ export function keyHelp(keys, before) {
 /** @param {string[]} notes */
 export function noteList(notes) {
   const withCode = (/** @type {string} */ note) =>
-    note.split("`").map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
+    note.split("`").map((text, index) => (index % 2 ? element("code", {}, text) : text));
   const item = (/** @type {string} */ note) =>
     element("li", {}, ...(note.split("`").length % 2 ? withCode(note) : [note]));
   return notes.length > 0 && element("ul", "notes", ...notes.map(item));
@@ -81,7 +90,7 @@ export const tooltip = element("div", { class: "tooltip", role: "tooltip", hidde
 addEventListener("keydown", () => (tooltip.hidden = true));
 
 /**
- * Shows lines beside the pointer, for as long as it is over something.
+ * Shows lines of text next to the pointer, for as long as `describe` gives any.
  * @param {HTMLElement} target
  * @param {(event: PointerEvent) => string[] | undefined} describe
  */

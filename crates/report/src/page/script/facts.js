@@ -1,11 +1,11 @@
-// How an analysed shader was measured, and how far its figures can be trusted.
+// Says how an analysed shader was measured, and how far its figures can be trusted.
 
 import { element, factList } from "./dom.js";
 import { clockTime, counted, extent, time, times, whole } from "./format.js";
 
 /** @import { Fact } from "./dom.js" */
 
-/** A slowdown from which shares are rougher. */
+/** Probes that slow a shader by more than this factor make its shares rough. */
 const HEAVY_PROBES = 1.5;
 
 /** @param {Replay} replay @returns {Fact} */
@@ -62,7 +62,7 @@ export function analysisFacts(analysis) {
     ? replayFacts(replay)
     : [["Outputs", element("span", "doubt", "Not verified"), "only a replay is checked"],
       ["Probe slowdown", "Not measured", "the probes' own cost can shift the shares"]];
-  // A heatmap alone proves a clock of which nothing more is known.
+  // A shader with only a heatmap had a clock, but the trace does not describe it, so nothing is said of it.
   const knowsClock = isProbed(analysis) && (analysis.clock != null || !analysis.heatmap);
   return [element("p", "method", method), factList([...facts, knowsClock && clockFact(analysis)])];
 }

@@ -1,4 +1,4 @@
-// A flame graph of zones or of regions, with the callers on top.
+// Draws a flame graph of zones or of regions, with the callers on top.
 
 import { element, fill, onHover, onKeys } from "./dom.js";
 import { counted, percent, time, whole } from "./format.js";
@@ -13,7 +13,7 @@ import { counted, percent, time, whole } from "./format.js";
  */
 
 const FRAME_PIXELS = 24;
-/** Of the graph's width. A narrower frame is drawn only when it is selected. */
+/** A frame that is narrower than this fraction of the graph is drawn only when it is selected. */
 const LEAST_WIDTH = 0.003;
 
 /** @param {Zone | Region} part @param {Frame} [parent] */
@@ -25,7 +25,7 @@ function frameOf(part, parent) {
   return frame;
 }
 
-/** Those that never ran are left out. @param {Region} region @param {Frame} [parent] */
+/** Makes the frames of a region and of those inside it that ran. @param {Region} region @param {Frame} [parent] */
 export function regionFrames(region, parent) {
   const frame = frameOf(region, parent);
   region.children.filter((child) => child.count).forEach((child) => regionFrames(child, frame));
@@ -44,7 +44,7 @@ export function zoneFrames({ zones, invocations }) {
   return root;
 }
 
-/** Itself and all inside it. @param {Frame} frame @returns {Frame[]} */
+/** Lists a frame and all the frames inside it. @param {Frame} frame @returns {Frame[]} */
 export function framesWithin(frame) {
   return [frame, ...frame.children.flatMap(framesWithin)];
 }
@@ -126,7 +126,7 @@ export class FlameGraph {
   }
 
   draw() {
-    /** @type {Map<Frame, HTMLElement>} An element that is kept can be clicked twice. */
+    /** @type {Map<Frame, HTMLElement>} Elements are reused, because a double click needs both clicks on one. */
     const old = new Map([...this.drawn].map(([box, frame]) => [frame, /** @type {HTMLElement} */ (box)]));
     this.drawn.clear();
     const outer = [];

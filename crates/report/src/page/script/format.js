@@ -1,6 +1,6 @@
-// Figures and names as text.
+// Writes figures and names as text.
 
-/** For a figure that was not measured. */
+/** This stands for a figure that was not measured. */
 const DASH = "–";
 
 /** @type {[number, string][]} */
@@ -8,7 +8,7 @@ export const TIME_UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
 
 const GROUPED = new Intl.NumberFormat("en");
 
-/** Three significant digits. @param {number} value */
+/** Writes a number with three significant digits. @param {number} value */
 function digits(value) {
   return value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
 }
@@ -20,7 +20,7 @@ export function time(nanoseconds) {
   return `${scale === 1 && Number.isInteger(nanoseconds) ? nanoseconds : digits(nanoseconds / scale)} ${unit}`;
 }
 
-/** A time if the clock's rate is known. @param {number} ticks @param {number | null} nsPerTick */
+/** Writes ticks as a time, if the clock's rate is known. @param {number} ticks @param {number | null} nsPerTick */
 export function clockTime(ticks, nsPerTick) {
   return nsPerTick ? time(ticks * nsPerTick) : `${whole(Number(ticks.toPrecision(3)))} ticks`;
 }
@@ -56,14 +56,14 @@ export function fileName(path) {
   return path.slice(Math.max(path.lastIndexOf("/"), path.lastIndexOf("\\")) + 1);
 }
 
-/** Spells out the characters that would hide, or reorder the text around them. @param {string} text */
+/** Escapes the characters that would be invisible, or reorder the text around them. @param {string} text */
 export function printable(text) {
-  const spelled = (/** @type {string} */ found) => `\\u{${found.charCodeAt(0).toString(16)}}`;
-  return text.replace(/(?!\t)[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, spelled);
+  const escaped = (/** @type {string} */ found) => `\\u{${found.charCodeAt(0).toString(16)}}`;
+  return text.replace(/(?!\t)[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, escaped);
 }
 
-/** As one word of a shell command. @param {string} word */
-export function typed(word) {
+/** Quotes a text, if a shell needs that to take it as one word. @param {string} word */
+export function shellQuoted(word) {
   return /^[\w./+=:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 

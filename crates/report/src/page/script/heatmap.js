@@ -1,4 +1,4 @@
-// Where in the grid, or on the screen, a shader's time goes.
+// Draws a heatmap, which shows where in the grid, or on the screen, a shader's time goes.
 
 import { element, factList, fill, keyHelp, onHover, onKeys } from "./dom.js";
 import { clamp, clockTime, counted, percent, times, whole } from "./format.js";
@@ -7,7 +7,7 @@ import { fromPlanes } from "./unpack.js";
 const CELL_NAMES = { pixel: "pixel", ray: "ray launch", workgroup: "workgroup" };
 const MAP_HEIGHTS = { pixel: 480, ray: 480, workgroup: 280 };
 const MAP_WIDTH = 840;
-/** Dots of this size have lines between them, without which an even map is a blank. */
+/** Dots of at least this size have lines between them, without which an even map would look blank. */
 const RULED_PIXELS = 12;
 
 /** @param {string} axis @param {number} first @param {number} length */
@@ -111,7 +111,7 @@ function withAxes({ summary, x, y, wrapped }, picture) {
   return element("div", "axes", element("span"), columns, rows, picture);
 }
 
-/** The dot of the slowest cell. @param {Heatmap} map */
+/** Finds the column and row of the dot that holds the slowest cell. @param {Heatmap} map */
 function slowestDot({ summary, x, y, wrapped }) {
   const [left, top] = summary.slowest_at ?? [0, 0];
   const [column, row] = wrapped ? [(left + top) % x.cells, Math.floor((left + top) / x.cells)] : [left, top];

@@ -1,4 +1,4 @@
-// Source, GLSL or disassembly, coloured by cost. Only the lines near those in view are elements.
+// Shows source, GLSL or disassembly, coloured by cost. Only the lines near those in view exist as elements.
 
 import { button, element, fill, keyHelp, onKeys, switcher } from "./dom.js";
 import { clamp, counted, fileName, percent, whole } from "./format.js";
@@ -9,9 +9,9 @@ const DRAWN_LINES = 600;
 const VIEW_LINES = 24;
 const COSTLIEST_LINES = 6;
 const OVERVIEW_MARKS = 160;
-/** A line with fewer active lanes than this part of the entry point's is divergent. */
+/** A line is marked as divergent if it has less than this fraction of the entry point's active lanes. */
 const CONVERGED = 0.95;
-/** Under 1, so that lines of modest cost have some colour beside the hottest. */
+/** Shares are raised to this power for colouring, so that lines of modest cost still show next to the hottest. */
 const HEAT_POWER = 0.7;
 const LONGEST_LINE = 2000;
 
@@ -29,7 +29,7 @@ export class ListingView {
   firstDrawn = 0;
   /** The index of the line that was last jumped to. */
   current = -1;
-  /** @type {number[]} The indices of the marked lines, or of all, costliest first. */
+  /** @type {number[]} The indices of the selected region's lines, or else of all with a cost, costliest first. */
   ranked = [];
   rows = element("div", "lines");
   overview = element("div", { class: "overview", "aria-hidden": true });
@@ -80,7 +80,10 @@ export class ListingView {
     return line[5]?.some((region) => this.regions?.has(region)) ?? false;
   }
 
-  /** Goes to their costliest line, in whichever file of this kind has it. @param {Set<number> | undefined} regions */
+  /**
+   * Marks these regions' lines and goes to the costliest, in whichever file of the kind on show has it.
+   * @param {Set<number> | undefined} regions
+   */
   showRegions(regions) {
     this.regions = regions;
     const most = this.files.map((lines, file) => {
@@ -102,7 +105,7 @@ export class ListingView {
     this.hottest = lines.reduce((top, line) => Math.max(top, shareOf(line)), 0);
     const isCandidate = (/** @type {Line} */ line) => (this.regions ? this.isMarked(line) : shareOf(line) > 0);
     this.ranked = [...lines.keys()].filter((index) => isCandidate(lines[index]));
-    // Of equals the last is first, as in the headline.
+    // Among lines of equal cost the last comes first, which is the one that the headline names.
     this.ranked.sort((one, other) => shareOf(lines[other]) - shareOf(lines[one]) || other - one);
     const chip = (/** @type {number} */ index) =>
       button(`line ${lines[index][0]}, ${percent(shareOf(lines[index]), true)}`, () => this.jumpTo(index));
@@ -159,7 +162,7 @@ export class ListingView {
     return row;
   }
 
-  /** The whole listing in a strip beside it. */
+  /** Draws the strip next to the listing that shows the cost of all of it at once. */
   drawOverview() {
     const { lines } = this;
     const marks = Array.from({ length: Math.min(OVERVIEW_MARKS, lines.length) }, () => ({ share: 0, marked: false }));

@@ -1,11 +1,11 @@
-// Puts the page together, with the answer first.
+// Puts the page together, with the main finding first.
 
 import { analysisSection } from "./analysis.js";
 import { costsSection } from "./costs.js";
 import { button, element, factList, fill, tooltip } from "./dom.js";
 import { counted, percent, printable, time } from "./format.js";
-import { isSoftware, methodSection } from "./method.js";
-import { Shaders } from "./selection.js";
+import { methodSection } from "./method.js";
+import { ShaderSelection } from "./selection.js";
 import { timelineSection } from "./timeline.js";
 
 /** @param {string} id */
@@ -13,7 +13,7 @@ function embedded(id) {
   return JSON.parse(document.getElementById(id)?.textContent ?? "");
 }
 
-/** For a page that was given no headline. @param {Profile} profile */
+/** Names the costliest work, for a page that was given no headline. @param {Profile} profile */
 function plainAnswer({ shaders, passes, commands, gpu_ns }) {
   const rows = [...shaders.rows.map(({ name, figures }) => ({ name, ...figures })), ...passes.rows, ...commands.rows];
   const [first] = rows.sort((one, other) => (other.gpu_ns ?? 0) - (one.gpu_ns ?? 0));
@@ -43,7 +43,7 @@ function answer(profile) {
       ["GPU time", time(profile.gpu_ns), profile.untimed > 0 && `${counted(profile.untimed, "execution")} not timed`],
       work.length > 0 && ["Work", work.join(", "), `with ${shaders}`],
       profile.devices.length > 0 &&
-        ["Device", profile.devices.join(" and "), isSoftware(profile) && "a software driver, on the CPU"],
+        ["Device", profile.devices.join(" and "), profile.is_software && "a software driver, on the CPU"],
       !profile.complete &&
         ["Trace", element("span", "doubt", "Incomplete"), "a process did not end cleanly, or still runs"],
     ], "facts totals"));
@@ -63,7 +63,7 @@ function openLinkedAnalysis() {
 function showPage() {
   /** @type {Profile} */
   const profile = embedded("profile-data");
-  const shaders = new Shaders(profile);
+  const shaders = new ShaderSelection(profile);
   const inside = profile.analyses.length > 0 && element("section", { id: "inside" },
     element("div", "heading", element("h2", {}, "Inside the shaders")),
     ...profile.analyses.map((analysis, index) => analysisSection(analysis, index, profile, shaders)));
@@ -74,12 +74,12 @@ function showPage() {
     Method: methodSection(profile),
   });
   const links = sections.map(([name, section]) => section && element("a", { href: `#${section.id}` }, name));
-  const subject = profile.programs.join(", ") || profile.trace;
-  document.title = printable(`${subject} · shaderprof`);
+  const title = profile.programs.join(", ") || profile.trace;
+  document.title = printable(`${title} · shaderprof`);
   fill(document.body,
     element("header", {},
       element("strong", {}, "shaderprof"),
-      element("span", "name", subject),
+      element("span", "name", title),
       element("nav", {}, ...links),
       button("Light or dark", switchTheme)),
     element("main", {}, answer(profile), ...sections.map(([, section]) => section)),

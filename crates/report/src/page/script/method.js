@@ -1,4 +1,4 @@
-// The device, the method, the confidence, and the way to the whole trace.
+// Builds the section that says on what and how the figures were measured, and how to open the whole trace.
 
 import { element, factList, noteList } from "./dom.js";
 import { isProbed } from "./facts.js";
@@ -10,11 +10,6 @@ const REPLAYING = "A replayed shader ran alone, on the inputs that were captured
   "timed unmodified, and then run again with probes that count and read the shader clock.";
 const IN_PLACE = "A shader that was profiled in the running program had probes that count and read the shader clock.";
 const SOFTWARE = "This is a software driver, which runs shaders on the CPU. A GPU will divide its time differently.";
-
-/** @param {Profile} profile */
-export function isSoftware({ devices }) {
-  return devices.some((device) => /^llvmpipe|SwiftShader/.test(device));
-}
 
 /** @param {Profile} profile */
 export function hasEstimates({ shaders }) {
@@ -51,7 +46,7 @@ export function methodSection(profile) {
   return element("section", { id: "method" },
     element("div", "heading", element("h2", {}, "How this was measured")),
     factList([
-      ["Device", profile.devices.join(" and ") || "None was used.", isSoftware(profile) && SOFTWARE],
+      ["Device", profile.devices.join(" and ") || "None was used.", profile.is_software && SOFTWARE],
       ["Method", method.filter(Boolean).join(" ")],
       ["Confidence", confidence(profile), noteList(profile.notes)],
       ["Full trace", perfetto],

@@ -1,8 +1,11 @@
-// The selected shader, and each shader's colour. The table and the timeline share them.
+// Keeps the selected shader and each shader's colour, which the table and the timeline share.
 
 import { element } from "./dom.js";
 
-/** The costliest shaders have a colour each, and passes have those that are left. The next is that of all else. */
+/**
+ * The costliest shaders have one of these colours each, and passes have those that are left. All other work has the
+ * colour after these.
+ */
 export const OWN_COLOURS = 8;
 
 /** @param {number} colour */
@@ -10,8 +13,8 @@ export function swatch(colour) {
   return element("span", { class: "swatch", style: `background: var(--series-${colour})` });
 }
 
-export class Shaders {
-  /** @type {string | undefined} The hash of the selected one. */
+export class ShaderSelection {
+  /** @type {string | undefined} The hash of the selected shader. */
   selected;
   /** @type {(() => void)[]} */
   listeners = [];
@@ -26,7 +29,7 @@ export class Shaders {
     this.colouredPasses = passes.rows.slice(0, OWN_COLOURS - this.coloured.length).map((pass) => pass.name);
   }
 
-  /** Selecting it again selects none. @param {string | undefined} hash */
+  /** Selects a shader, or clears the selection if it is selected already. @param {string | undefined} hash */
   toggle(hash) {
     this.selected = hash === this.selected ? undefined : hash;
     this.listeners.forEach((listener) => listener());
@@ -37,7 +40,7 @@ export class Shaders {
     return this.rows.find((shader) => shader.hash === hash);
   }
 
-  /** With its hash, if another has its name. @param {Shader} shader */
+  /** Gives a shader's name, and also its hash if another shader has that name. @param {Shader} shader */
   title({ name, hash }) {
     return this.rows.some((other) => other.name === name && other.hash !== hash) ? `${name} ${hash.slice(0, 8)}` : name;
   }
@@ -54,7 +57,7 @@ export class Shaders {
     return index < 0 ? OWN_COLOURS : this.coloured.length + index;
   }
 
-  /** The address of its analysis, if it has one. @param {string} hash */
+  /** Gives the address of a shader's analysis, if it has one. @param {string} hash */
   link(hash) {
     const index = this.analyses.findIndex((analysis) => analysis.hash === hash);
     return index < 0 ? undefined : `#inside-${index}`;

@@ -1,39 +1,39 @@
-// A sortable table whose rows open into others.
+// A sortable table whose rows can open to show the rows inside them.
 
 import { button, element, fill, onKeys } from "./dom.js";
 import { percent, time, whole } from "./format.js";
 import { swatch } from "./selection.js";
 
-/** @import { Shaders } from "./selection.js" */
+/** @import { ShaderSelection } from "./selection.js" */
 
 /**
  * @typedef {object} Row
  * @property {string} name
  * @property {Omit<Figures, "calls"> & { calls: number | null }} figures
  * @property {string} [work] What is inside a label.
- * @property {string | null} [hash] A shader's.
+ * @property {string | null} [hash] The hash, if the row is a shader.
  * @property {string | null} [stage]
- * @property {number} [colour] If it is not its shader's.
+ * @property {number} [colour] The row's colour, if that is not its shader's.
  * @property {boolean} [probed]
  * @property {string} [size]
- * @property {number} [groups] What orders its size.
+ * @property {number} [groups] The number of workgroups, by which sizes are sorted.
  * @property {Rows<Row>} [inner]
  * @property {boolean} [open]
  */
 
 /** @typedef {{ title: string, isText?: boolean, key: (row: Row) => string | number | null | undefined }} Column */
 
-/** The rows of one list that are shown at first, and added at each request. */
+/** A list shows `FIRST_ROWS` rows at first, and `MORE_ROWS` more at each request. */
 const FIRST_ROWS = 12;
 const MORE_ROWS = 200;
 const BY_NAME = new Intl.Collator("en", { numeric: true });
 
 export class CostTable {
-  /** @type {Map<Rows<Row>, number>} How many of each list are shown. */
+  /** @type {Map<Rows<Row>, number>} How many rows of each list are shown. */
   shown = new Map();
   descending = true;
 
-  /** @param {string} title @param {Rows<Row>} list @param {number} allNs @param {Shaders} shaders */
+  /** @param {string} title @param {Rows<Row>} list @param {number} allNs @param {ShaderSelection} shaders */
   constructor(title, list, allNs, shaders) {
     this.list = list;
     this.allNs = allNs;
@@ -74,7 +74,7 @@ export class CostTable {
     rows[current + step]?.querySelector("button")?.focus();
   }
 
-  /** @param {number} [focused] The row that gets the focus, which its old element had. */
+  /** @param {number} [focused] The index of the row that had the focus, and gets it back once it is rebuilt. */
   render(focused = -1) {
     this.headers.forEach((header) => header.removeAttribute("aria-sort"));
     this.headers[this.sorted].setAttribute("aria-sort", this.descending ? "descending" : "ascending");
@@ -90,7 +90,7 @@ export class CostTable {
     }
   }
 
-  /** What was not measured comes last either way. @param {Row} one @param {Row} other */
+  /** Orders two rows. One that was not measured comes last in either direction. @param {Row} one @param {Row} other */
   compare(one, other) {
     const [left, right] = [one, other].map(this.columns[this.sorted].key);
     if (left == null || right == null) return Number(left == null) - Number(right == null);
@@ -150,7 +150,7 @@ export class CostTable {
     const opener = row.inner?.rows.length
       ? button("", toggle, { class: "opener", "aria-expanded": String(!!row.open), "aria-label": `Rows of ${name}` })
       : element("span", "opener");
-    const cell = element("div", "subject");
+    const cell = element("div", "row-name");
     const link = hash && this.shaders.link(hash);
     fill(cell, opener, ...(hash
       ? [

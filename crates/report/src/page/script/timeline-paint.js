@@ -1,36 +1,37 @@
-// Draws the timeline. Bars too thin to see become columns, filled by each colour's part of the pixel's time.
+// Draws the timeline. Bars that are too thin to see become columns of pixels, which each colour fills by its part of
+// that pixel's time.
 
 import { TIME_UNITS, printable } from "./format.js";
-import { AXIS_PIXELS, CAPTION_PIXELS, firstFrom } from "./lanes.js";
+import { AXIS_PIXELS, CAPTION_PIXELS, firstFrom } from "./tracks.js";
 import { OWN_COLOURS } from "./selection.js";
 
-/** @import { Lane } from "./lanes.js" */
+/** @import { Track } from "./tracks.js" */
 
-/** The variables that hold the colours, in the order in which a column stacks them. */
+/** An ink is a CSS variable that holds a colour. They are listed in the order in which a column stacks them. */
 const INKS = [...Array.from({ length: OWN_COLOURS + 1 }, (_, index) => `series-${index}`), "accent", "label", "faded"];
 export const [ACCENT_INK, LABEL_INK, FADED_INK] = ["accent", "label", "faded"].map((name) => INKS.indexOf(name));
 
 const THIN_PIXELS = 3;
 const NAMED_PIXELS = 52;
 const MARK_PIXELS = 110;
-/** No work is too little to see. */
+/** A column is at least this tall, so that no work is too little to see. */
 const LEAST_COLUMN_PIXELS = 3;
 
 export class TimelinePainter {
   from = 0;
   pixelsPerNs = 1;
   width = 0;
-  /** @type {Uint8Array} For each subject, an index into the inks. */
+  /** @type {Uint8Array} For each description, an index into the inks. */
   inks = new Uint8Array();
 
-  /** @param {HTMLCanvasElement} canvas @param {Lane[]} lanes @param {Subject[]} subjects */
-  constructor(canvas, lanes, subjects) {
+  /** @param {HTMLCanvasElement} canvas @param {Track[]} tracks @param {Description[]} descriptions */
+  constructor(canvas, tracks, descriptions) {
     this.canvas = canvas;
-    this.lanes = lanes;
-    this.names = subjects.map((subject) => printable(subject.name.slice(0, 200)));
+    this.tracks = tracks;
+    this.names = descriptions.map((description) => printable(description.name.slice(0, 200)));
     this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     this.style = getComputedStyle(canvas);
-    this.height = Math.max(...lanes.map((lane) => lane.top + lane.height)) + 4;
+    this.height = Math.max(...tracks.map((track) => track.top + track.height)) + 4;
     canvas.style.height = `${this.height}px`;
   }
 
@@ -39,7 +40,7 @@ export class TimelinePainter {
     return this.style.getPropertyValue(`--${name}`);
   }
 
-  /** @param {number} from @param {number} span @param {{ lane: Lane, bar: number }} [cursor] */
+  /** @param {number} from @param {number} span @param {{ track: Track, bar: number }} [cursor] */
   paint(from, span, cursor) {
     const { canvas, context } = this;
     this.width = canvas.clientWidth;
@@ -52,14 +53,14 @@ export class TimelinePainter {
     context.textBaseline = "middle";
     if (this.width === 0) return;
     this.paintAxis();
-    this.lanes.forEach((lane) => this.paintLane(lane));
+    this.tracks.forEach((track) => this.paintTrack(track));
     if (!cursor) return;
-    const { lane, bar } = cursor;
-    const left = Math.max(-4, this.pixel(lane.starts[bar]));
-    const right = Math.min(this.width + 4, this.pixel(lane.starts[bar] + lane.durations[bar]));
+    const { track, bar } = cursor;
+    const left = Math.max(-4, this.pixel(track.starts[bar]));
+    const right = Math.min(this.width + 4, this.pixel(track.starts[bar] + track.durations[bar]));
     context.strokeStyle = this.colour("text");
     context.lineWidth = 2;
-    if (right >= left) context.strokeRect(left - 1, lane.top - 1, right - left + 2, lane.height + 2);
+    if (right >= left) context.strokeRect(left - 1, track.top - 1, right - left + 2, track.height + 2);
   }
 
   /** @param {number} at */
@@ -87,22 +88,22 @@ export class TimelinePainter {
     context.fillRect(0, AXIS_PIXELS - 1, this.width, 1);
   }
 
-  /** @param {Lane} lane */
-  paintLane(lane) {
+  /** @param {Track} track */
+  paintTrack(track) {
     const { context, from, inks, pixelsPerNs, width } = this;
-    const { starts, durations, subjects, top, height } = lane;
+    const { starts, durations, descriptions, top, height } = track;
     const colours = INKS.map((name) => this.colour(name));
-    if (lane.startsQueue) {
+    if (track.startsQueue) {
       context.fillStyle = this.colour("dim");
-      context.fillText(printable(lane.queue), 6, top - CAPTION_PIXELS / 2 + 1);
+      context.fillText(printable(track.queue), 6, top - CAPTION_PIXELS / 2 + 1);
     }
     const covered = new Float32Array(width * INKS.length);
-    for (let bar = firstFrom(lane, from); bar < starts.length; bar++) {
+    for (let bar = firstFrom(track, from); bar < starts.length; bar++) {
       const start = (starts[bar] - from) * pixelsPerNs;
       if (start >= width) break;
       const left = Math.max(0, start);
       const right = Math.min(width, start + Math.max(durations[bar] * pixelsPerNs, 1e-6));
-      const ink = inks[subjects[bar]];
+      const ink = inks[descriptions[bar]];
       if (right - left < THIN_PIXELS) {
         for (let x = Math.floor(left); x < right; x++) {
           covered[x * INKS.length + ink] += Math.min(right, x + 1) - Math.max(left, x);
@@ -111,12 +112,12 @@ export class TimelinePainter {
       }
       context.fillStyle = colours[ink];
       context.fillRect(left, top, right - left - 0.5, height);
-      if (right - left >= NAMED_PIXELS) this.paintName(lane, bar, left, right);
+      if (right - left >= NAMED_PIXELS) this.paintName(track, bar, left, right);
     }
-    this.paintColumns(lane, covered, colours);
+    this.paintColumns(track, covered, colours);
   }
 
-  /** @param {Lane} lane @param {Float32Array} covered @param {string[]} colours */
+  /** @param {Track} track @param {Float32Array} covered @param {string[]} colours */
   paintColumns({ top, height }, covered, colours) {
     const { context, width } = this;
     const filled = new Float32Array(width);
@@ -133,13 +134,14 @@ export class TimelinePainter {
     });
   }
 
-  /** @param {Lane} lane @param {number} bar @param {number} left @param {number} right */
-  paintName(lane, bar, left, right) {
+  /** @param {Track} track @param {number} bar @param {number} left @param {number} right */
+  paintName(track, bar, left, right) {
     const { context } = this;
-    const [name, ink, room] = [this.names[lane.subjects[bar]], this.inks[lane.subjects[bar]], right - left - 8];
+    const description = track.descriptions[bar];
+    const [name, ink, room] = [this.names[description], this.inks[description], right - left - 8];
     const fitting = Math.floor((name.length * room) / context.measureText(name).width);
     context.fillStyle = this.colour(ink === ACCENT_INK ? "page" : ink >= LABEL_INK ? "text" : "on-series");
     const text = fitting < name.length ? `${name.slice(0, Math.max(1, fitting - 2))}…` : name;
-    context.fillText(text, left + 4, lane.top + lane.height / 2 + 1, room);
+    context.fillText(text, left + 4, track.top + track.height / 2 + 1, room);
   }
 }

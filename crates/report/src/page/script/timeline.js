@@ -1,18 +1,19 @@
-// The timeline: zooming, panning, and stepping through its slices.
+// Lets the reader zoom and pan the timeline, and step through its slices.
 
 import { button, element, fill, keyHelp, noteList, onHover, onKeys } from "./dom.js";
 import { clamp, counted, extent, time, whole } from "./format.js";
-import { endOf, firstFrom, largestWithin, unpackLanes } from "./lanes.js";
+import { endOf, firstFrom, largestWithin, unpackTracks } from "./tracks.js";
 import { OWN_COLOURS, swatch } from "./selection.js";
 import { ACCENT_INK, FADED_INK, LABEL_INK, TimelinePainter } from "./timeline-paint.js";
 
-/** @import { Lane } from "./lanes.js" */
-/** @import { Shaders } from "./selection.js" */
-/** @typedef {{ lane: Lane, bar: number }} Place */
+/** @import { Track } from "./tracks.js" */
+/** @import { ShaderSelection } from "./selection.js" */
+/** @typedef {{ track: Track, bar: number }} Place */
 
 const LEAST_SPAN_NS = 200;
+/** The pointer picks a bar that is within this many pixels of it. */
 const REACH_PIXELS = 2;
-/** A press that moves further is a drag. */
+/** A press that moves further than this is a drag, and not a click. */
 const CLICK_PIXELS = 4;
 
 class TimelineView {
@@ -25,14 +26,14 @@ class TimelineView {
   range = element("span", "range");
   legend = element("div", "legend");
 
-  /** @param {Lane[]} lanes @param {Subject[]} subjects @param {Shaders} shaders */
-  constructor(lanes, subjects, shaders) {
-    this.lanes = lanes;
-    this.subjects = subjects;
+  /** @param {Track[]} tracks @param {Description[]} descriptions @param {ShaderSelection} shaders */
+  constructor(tracks, descriptions, shaders) {
+    this.tracks = tracks;
+    this.descriptions = descriptions;
     this.shaders = shaders;
-    this.length = Math.max(LEAST_SPAN_NS, ...lanes.map((lane) => endOf(lane, lane.starts.length - 1)));
+    this.length = Math.max(LEAST_SPAN_NS, ...tracks.map((track) => endOf(track, track.starts.length - 1)));
     this.span = this.length;
-    this.painter = new TimelinePainter(this.canvas, lanes, subjects);
+    this.painter = new TimelinePainter(this.canvas, tracks, descriptions);
     this.listenToKeys();
     this.listenToPointer();
     shaders.listeners.push(() => this.recolour());
@@ -54,13 +55,13 @@ class TimelineView {
 
   recolour() {
     const { shaders } = this;
-    const ink = (/** @type {Subject} */ { kind, name, hashes }) => {
+    const ink = (/** @type {Description} */ { kind, name, hashes }) => {
       if (kind === "label") return LABEL_INK;
       if (!shaders.selected) return kind === "pass" ? shaders.passColour(name) : shaders.colour(hashes);
       if (!hashes.includes(shaders.selected)) return FADED_INK;
       return shaders.colour(hashes) < OWN_COLOURS ? shaders.colour(hashes) : ACCENT_INK;
     };
-    this.painter.inks = Uint8Array.from(this.subjects, ink);
+    this.painter.inks = Uint8Array.from(this.descriptions, ink);
     const selected = shaders.find(shaders.selected);
     const names = [...shaders.coloured.map((shader) => shaders.title(shader)), ...shaders.colouredPasses];
     const showAll = () => {
@@ -83,19 +84,23 @@ class TimelineView {
     this.repaint();
   }
 
-  /** @param {number} factor @param {number} [around] A time that stays where it is: the cursor, if it is in view. */
+  /**
+   * Zooms so that the time `around` stays where it is. By default that is the cursor, if it is in view.
+   * @param {number} factor
+   * @param {number} [around]
+   */
   zoom(factor, around) {
     const { cursor, from, span } = this;
-    const middle = cursor && cursor.lane.starts[cursor.bar] + cursor.lane.durations[cursor.bar] / 2;
+    const middle = cursor && cursor.track.starts[cursor.bar] + cursor.track.durations[cursor.bar] / 2;
     around ??= middle !== undefined && middle >= from && middle <= from + span ? middle : from + span / 2;
     const zoomed = clamp(span / factor, LEAST_SPAN_NS, this.length);
     this.show(around - ((around - from) * zoomed) / span, zoomed);
   }
 
   /** @param {Place} place */
-  describe({ lane, bar }) {
-    const { name, kind, size } = this.subjects[lane.subjects[bar]];
-    const [count, start, duration] = [lane.counts[bar], lane.starts[bar], time(lane.durations[bar])];
+  describe({ track, bar }) {
+    const { name, kind, size } = this.descriptions[track.descriptions[bar]];
+    const [count, start, duration] = [track.counts[bar], track.starts[bar], time(track.durations[bar])];
     const what = size ? `${kind} of ${extent(size)}` : kind;
     const at = `${(start / 1e6).toFixed(3)} ms`;
     const when = count > 1 ? `${whole(count)} merged: ${duration} in all, near ${at}` : `${duration}, from ${at}`;
@@ -106,32 +111,34 @@ class TimelineView {
   moveCursor(place) {
     this.cursor = place;
     fill(this.status, place && this.describe(place).join(" · "));
-    const [start, end] = place ? [place.lane.starts[place.bar], endOf(place.lane, place.bar)] : [this.from, this.from];
+    const start = place ? place.track.starts[place.bar] : this.from;
+    const end = place ? endOf(place.track, place.bar) : this.from;
     const isInView = end >= this.from && start <= this.from + this.span;
     this.show(isInView ? this.from : start - this.span / 2, this.span);
   }
 
-  /** To the next bar, or the selected shader's next. @param {number} direction */
+  /** Moves the cursor to the next bar, or to the next bar of the selected shader. @param {number} direction */
   step(direction) {
-    const isWanted = (/** @type {number} */ subject) => this.painter.inks[subject] !== FADED_INK;
-    const lane = this.cursor?.lane ?? this.lanes.find((each) => each.row !== "labels" && each.subjects.some(isWanted));
-    if (!lane) return;
-    let bar = this.cursor ? this.cursor.bar + direction : firstFrom(lane, this.from);
-    while (bar in lane.subjects && !isWanted(lane.subjects[bar])) bar += direction;
-    if (bar in lane.subjects) this.moveCursor({ lane, bar });
+    const isWanted = (/** @type {number} */ description) => this.painter.inks[description] !== FADED_INK;
+    const track = this.cursor?.track ??
+      this.tracks.find((each) => each.row !== "labels" && each.descriptions.some(isWanted));
+    if (!track) return;
+    let bar = this.cursor ? this.cursor.bar + direction : firstFrom(track, this.from);
+    while (bar in track.descriptions && !isWanted(track.descriptions[bar])) bar += direction;
+    if (bar in track.descriptions) this.moveCursor({ track, bar });
   }
 
   /** @param {number} direction */
-  changeLane(direction) {
+  changeTrack(direction) {
     if (!this.cursor) return this.step(1);
-    const lane = this.lanes[this.lanes.indexOf(this.cursor.lane) + direction];
-    const at = this.cursor.lane.starts[this.cursor.bar] + 1;
-    if (lane) this.moveCursor({ lane, bar: Math.min(firstFrom(lane, at), lane.starts.length - 1) });
+    const track = this.tracks[this.tracks.indexOf(this.cursor.track) + direction];
+    const at = this.cursor.track.starts[this.cursor.bar] + 1;
+    if (track) this.moveCursor({ track, bar: Math.min(firstFrom(track, at), track.starts.length - 1) });
   }
 
   /** @param {Place | undefined} place */
   selectShader(place) {
-    const hashes = place ? this.subjects[place.lane.subjects[place.bar]].hashes : [];
+    const hashes = place ? this.descriptions[place.track.descriptions[place.bar]].hashes : [];
     this.shaders.toggle(this.shaders.coloured[this.shaders.colour(hashes)]?.hash ?? hashes.at(-1));
   }
 
@@ -145,8 +152,8 @@ class TimelineView {
       0: () => this.show(0, this.length),
       ArrowLeft: (event) => (event.shiftKey ? pan(-1) : this.step(-1)),
       ArrowRight: (event) => (event.shiftKey ? pan(1) : this.step(1)),
-      ArrowUp: () => this.changeLane(-1),
-      ArrowDown: () => this.changeLane(1),
+      ArrowUp: () => this.changeTrack(-1),
+      ArrowDown: () => this.changeTrack(1),
       Enter: () => this.selectShader(this.cursor),
       Escape: () => {
         this.moveCursor(undefined);
@@ -162,10 +169,10 @@ class TimelineView {
 
   /** @param {MouseEvent} event @returns {Place | undefined} */
   placeAt(event) {
-    const lane = this.lanes.find(({ top, height }) => event.offsetY >= top && event.offsetY < top + height);
+    const track = this.tracks.find(({ top, height }) => event.offsetY >= top && event.offsetY < top + height);
     const [at, reach] = [this.timeAt(event), (REACH_PIXELS * this.span) / this.canvas.clientWidth];
-    const bar = lane && largestWithin(lane, at - reach, at + reach);
-    return lane && bar !== undefined ? { lane, bar } : undefined;
+    const bar = track && largestWithin(track, at - reach, at + reach);
+    return track && bar !== undefined ? { track, bar } : undefined;
   }
 
   listenToPointer() {
@@ -214,13 +221,13 @@ function timelineNotes({ bucket_ns, label_bucket_ns, deeper_labels, omitted_queu
   ].filter((note) => note !== false);
 }
 
-/** @param {Timeline} timeline @param {Shaders} shaders */
+/** @param {Timeline} timeline @param {ShaderSelection} shaders */
 export function timelineSection(timeline, shaders) {
-  if (timeline.lanes.length === 0) return undefined;
+  if (timeline.tracks.length === 0) return undefined;
   const heading = element("div", "heading", element("h2", {}, "Timeline"));
   const section = element("section", { id: "timeline", "aria-busy": true }, heading);
-  void unpackLanes(timeline).then((lanes) => {
-    const view = new TimelineView(lanes, timeline.subjects, shaders);
+  void unpackTracks(timeline).then((tracks) => {
+    const view = new TimelineView(tracks, timeline.descriptions, shaders);
     heading.append(view.range, element("div", "switcher",
       button("+", () => view.zoom(2), { "aria-label": "Zoom in" }),
       button("−", () => view.zoom(0.5), { "aria-label": "Zoom out" }),

@@ -1,6 +1,6 @@
-// The data that the Rust side embeds. Times are in nanoseconds, and shares from 0 to 1.
+// The types of the data that the Rust side embeds. Times are in nanoseconds, and shares run from 0 to 1.
 
-/** The costliest of a list. */
+/** The costliest rows of a list, and how many others were left out. */
 interface Rows<Row> {
   rows: Row[];
   omitted: number;
@@ -9,7 +9,7 @@ interface Rows<Row> {
 interface Figures {
   calls: number;
   gpu_ns: number | null;
-  /** The times are those of passes, shared out among their draws. */
+  /** Whether the times are estimates, made by sharing passes' times out among their draws. */
   estimated?: boolean;
   median_ns?: number | null;
   p95_ns?: number | null;
@@ -19,7 +19,7 @@ interface Shader {
   name: string;
   hash: string;
   stage: string;
-  /** It ran with probes, which are in its times. */
+  /** Whether the shader ran with probes in, which add to its times. */
   probed: boolean;
   figures: Figures;
   sizes: Rows<Figures & { groups: number[] | null }>;
@@ -27,9 +27,9 @@ interface Shader {
 
 interface Label extends Omit<Figures, "calls"> {
   name: string;
-  /** Such as "40 passes, 2 dispatches". */
+  /** The work inside the label in words, such as "40 passes, 2 dispatches". */
   work: string;
-  /** Null if the work is of several kinds. */
+  /** The number of calls, or null if the work is of several kinds. */
   calls: number | null;
   parent: number | null;
   contents: Rows<Figures & { name: string; hash: string | null; stage: string | null }>;
@@ -41,6 +41,8 @@ interface Profile {
   command: string | null;
   headline: string[];
   devices: string[];
+  /** Whether any of the devices runs shaders on the CPU. */
+  is_software: boolean;
   programs: string[];
   gpu_ns: number;
   dispatches: number;
@@ -98,13 +100,13 @@ interface Region extends Part {
   children: Region[];
 }
 
-/** A line without code has only the first two. */
+/** One line of a listing. A line without code has only the first two members. */
 type Line = [number: number, text: string, share?: number, count?: number, lanes?: number | null, regions?: number[]];
 
 interface Listing {
   kind: "source" | "glsl" | "disassembly";
   file: string;
-  /** A long one is packed JSON. */
+  /** The lines. A long listing has them as JSON that `unpacked` reads. */
   lines: Line[] | string;
 }
 
@@ -139,7 +141,7 @@ interface Heatmap {
   rounded: boolean;
   scale: { top: number; clipped: boolean; colours: number[][] } | null;
   untouched: number[];
-  /** The planes of float32 ticks: 0 is untouched, and less is past the end of a wrapped grid. */
+  /** The dots' float32 ticks, for `fromPlanes`. An untouched dot has 0, and one past the end of a wrapped grid less. */
   dots: string;
 }
 
@@ -160,27 +162,27 @@ interface Analysis {
   heatmap: Heatmap | null;
 }
 
-/** What a bar of the timeline is of. */
-interface Subject {
+/** What a bar of the timeline shows. Many bars share one description. */
+interface Description {
   kind: string;
   name: string;
   hashes: string[];
   size: number[] | null;
 }
 
-/** Columns, as planes. A gap is from the end of the bar before. */
+/** The columns of a track's bars, each for `fromPlanes`. A bar's gap is its distance from the end of the one before. */
 interface PackedBars {
   length: number;
   gaps: string;
   durations: string;
   counts: string;
-  subjects: string;
+  descriptions: string;
 }
 
 interface Timeline {
-  subjects: Subject[];
-  lanes: { queue: string; row: "labels" | "work" | "draws"; bars: PackedBars }[];
-  /** 0 if nothing is merged. */
+  descriptions: Description[];
+  tracks: { queue: string; row: "labels" | "work" | "draws"; bars: PackedBars }[];
+  /** The length of the buckets into which bars were merged, or 0 if none were. */
   bucket_ns: number;
   label_bucket_ns: number;
   deeper_labels: boolean;

@@ -1,6 +1,6 @@
-// Reads what packing.rs wrote.
+// Reads the compressed data that packing.rs wrote.
 
-/** @param {string} packed */
+/** Decodes Base64 and inflates the result. @param {string} packed */
 export function unpacked(packed) {
   const text = atob(packed);
   const bytes = new Uint8Array(text.length);
@@ -9,9 +9,10 @@ export function unpacked(packed) {
 }
 
 /**
+ * Reads numbers that were packed as byte planes: the lowest byte of each, then the next byte of each, and so on.
  * @template {Float64Array | Uint32Array} Numbers
  * @param {string} packed
- * @param {Numbers} numbers Zeros, as many as were packed.
+ * @param {Numbers} numbers An array of zeros to fill, as long as the one that was packed.
  */
 export async function fromPlanes(packed, numbers) {
   const bytes = new Uint8Array(await unpacked(packed).arrayBuffer());

@@ -1,10 +1,11 @@
-//! Summaries and diffs of made-up traces.
+//! Tests summaries and diffs on made-up traces.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Ticks};
-use shaderprof_trace::{LabelScope, Map, Probed, Program, Sliced, StageRecord, Timing, Work, WorkKind, Writer};
+use shaderprof_base::{DispatchId, DriverTraits, Nanoseconds, ObjectId, Ticks};
+use shaderprof_capture::Origin;
+use shaderprof_trace::{LabelScope, Map, Probed, Program, SliceContent, StageRecord, Timing, Work, WorkKind, Writer};
 use tempfile::TempDir;
 
 use crate::Summary;
@@ -50,7 +51,11 @@ impl Trace {
         let start = self.now;
         self.add(WorkKind::Pass, 0, [8, 8, 1], pass_ns);
         self.now = start;
-        self.labelled("inner", |trace| (0..2).for_each(|_| trace.add(WorkKind::Draw, PROGRAM, [0; 3], draw_ns)));
+        self.labelled("inner", |trace| {
+            for _ in 0..2 {
+                trace.add(WorkKind::Draw, PROGRAM, [0; 3], draw_ns);
+            }
+        });
         self.writer.end_pass(QUEUE);
         self.now = start + pass_ns;
     }
@@ -74,7 +79,11 @@ fn a_label_says_what_kinds_of_work_it_holds() {
             trace.pass(100, 40);
         }
     });
-    trace.labelled("upload", |trace| (0..3).for_each(|_| trace.add(WorkKind::Copy, 0, [0; 3], 10)));
+    trace.labelled("upload", |trace| {
+        for _ in 0..3 {
+            trace.add(WorkKind::Copy, 0, [0; 3], 10);
+        }
+    });
     let summary = trace.summary();
     let text = summary.full().to_string();
     let (_, labels) = text.split_once("\nlabel").unwrap();
@@ -102,10 +111,11 @@ fn estimates_are_marked_in_the_tables_and_left_out_of_the_timeline() {
     assert!(text.matches("~1.80 ms  ~90.0%").count() == 2 && text.contains("In 1 of 2 passes"), "{text}");
 
     let mut slices = Vec::new();
-    let visited = shaderprof_trace::slices(&trace.path, |slice| {
-        slices.push(match slice.of {
-            Sliced::Work { kind, .. } => format!("{kind:?} {}", slice.duration_ns.0),
-            Sliced::Label { name, .. } => format!("{name} {}", slice.duration_ns.0),
+    let processes = shaderprof_trace::read(&trace.path, |_| ()).unwrap();
+    let visited = shaderprof_trace::slices(&trace.path, &processes, |slice| {
+        slices.push(match slice.content {
+            SliceContent::Work { kind, .. } => format!("{kind:?} {}", slice.duration_ns.0),
+            SliceContent::Label { name, .. } => format!("{name} {}", slice.duration_ns.0),
         });
     });
     visited.unwrap();
@@ -113,10 +123,50 @@ fn estimates_are_marked_in_the_tables_and_left_out_of_the_timeline() {
 }
 
 #[test]
+fn the_timeline_leaves_out_the_draws_of_a_pass_that_was_added_after_the_first_reading() {
+    let mut trace = Trace::new();
+    trace.pass(1_000_000, 400_000);
+    trace.writer.flush(false).unwrap();
+    let processes = shaderprof_trace::read(&trace.path, |_| ()).unwrap();
+    trace.pass(1_000_000, 10);
+    trace.writer.flush(true).unwrap();
+
+    let mut kinds = Vec::new();
+    let visited = shaderprof_trace::slices(&trace.path, &processes, |slice| {
+        if let SliceContent::Work { kind, .. } = slice.content {
+            kinds.push(kind);
+        }
+    });
+    visited.unwrap();
+    assert_eq!(kinds, [WorkKind::Pass, WorkKind::Draw, WorkKind::Draw, WorkKind::Pass]);
+}
+
+#[test]
+fn a_driver_has_the_traits_that_were_recorded_whatever_its_name() {
+    let recorded = DriverTraits { is_software: true, ..DriverTraits::default() };
+    let mut trace = Trace::new();
+    let origin = Origin { device: "Another Rasteriser".into(), driver_traits: Some(recorded), ..Origin::default() };
+    trace.writer.add_device(ObjectId(7), &origin);
+    assert_eq!(trace.summary().driver, recorded);
+}
+
+#[test]
+fn a_version_1_trace_gets_its_driver_traits_from_the_device_name() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cli/tests/formats/v1.pftrace");
+    let processes = shaderprof_trace::read(&path, |_| ()).unwrap();
+    let stored: Vec<_> = processes[0].devices.values().map(|origin| origin.driver_traits).collect();
+    assert_eq!(stored, [None]);
+    let lavapipe = DriverTraits { is_software: true, defers_timestamps: true, compiles_at_first_use: true };
+    assert_eq!(Summary::of_trace(&path).unwrap().driver, lavapipe);
+}
+
+#[test]
 fn one_stray_pass_among_many_marks_nothing() {
     let mut trace = Trace::new();
     trace.pass(1_000_000, 10);
-    (0..99).for_each(|_| trace.pass(1_000_000, 500_000));
+    for _ in 0..99 {
+        trace.pass(1_000_000, 500_000);
+    }
     let summary = trace.summary();
     assert_eq!(fields(&json!(summary)["shaders"][0], ["estimated", "estimated_ns"]), json!([false, 1_000_000]));
     assert!(!summary.full().to_string().contains('~'));
@@ -126,7 +176,9 @@ fn one_stray_pass_among_many_marks_nothing() {
 fn a_diff_judges_the_pass_and_not_the_estimates() {
     let [old, new] = [1_000_000, 3_000_000].map(|pass_ns| {
         let mut trace = Trace::new();
-        (0..20).for_each(|_| trace.pass(pass_ns, 10));
+        for _ in 0..20 {
+            trace.pass(pass_ns, 10);
+        }
         trace.summary();
         Recorded::of_trace(&trace.path).unwrap()
     });

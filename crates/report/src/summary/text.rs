@@ -1,25 +1,43 @@
-//! A summary as tables.
+//! Writes a summary as tables, for a terminal.
 
 use std::fmt;
 
 use shaderprof_base::printable;
 
-use crate::Summary;
+use super::{NamedRow, Summary, probes_text};
+use crate::format::{counted, groups, marked, percent, time, write_notes};
 use crate::labels::{self, WorkCounts};
-use crate::summary::NamedRow;
-use crate::summary_probes::{self, Detail};
-use crate::table::{Table, USUAL_ROWS, counted, groups, marked, omitted, percent, time, write_notes};
+use crate::table::{Table, USUAL_ROWS};
 use crate::tally::{Estimate, Figures};
 
 const FIGURES: [&str; 5] = ["calls", "total", "share", "median", "p95"];
-const LATE_COMPILING: &str = "lavapipe compiles a shader during its first execution, which adds to its total.";
 const BRIEF_SHADERS: usize = 10;
 const BRIEF_PASSES: usize = 5;
-/// Of one shader.
+/// The most sizes that are listed under one shader, unless all are asked for.
 const USUAL_SIZES: usize = 20;
-/// The processes that did not end cleanly and get a note each.
-const NAMED_PROCESSES: usize = 5;
 const HASH_DIGITS: usize = 8;
+
+/// How much of a summary is shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    /// Only the costliest shaders and passes are shown.
+    Brief,
+    /// Every table is shown, cut to its costliest rows.
+    Usual,
+    /// Whole tables, region trees and listings are shown.
+    All,
+}
+
+impl Detail {
+    /// How many rows to show of a list that has these limits.
+    pub fn limit(self, brief: usize, usual: usize) -> usize {
+        match self {
+            Self::Brief => brief,
+            Self::Usual => usual,
+            Self::All => usize::MAX,
+        }
+    }
+}
 
 struct Text<'a> {
     summary: &'a Summary,
@@ -32,12 +50,12 @@ impl Summary {
         Text { summary: self, detail: Detail::Usual }
     }
 
-    /// As [`Self::full`], with no table, region tree or listing cut to its costliest parts.
+    /// Every table, region tree and listing, with nothing cut.
     pub fn uncut(&self) -> impl fmt::Display {
         Text { summary: self, detail: Detail::All }
     }
 
-    /// The costliest shaders and passes.
+    /// Only the costliest shaders and passes.
     pub fn brief(&self) -> impl fmt::Display {
         Text { summary: self, detail: Detail::Brief }
     }
@@ -147,47 +165,16 @@ impl Text<'_> {
     }
 }
 
-impl Summary {
-    pub(crate) fn notes(&self, detail: Detail) -> Vec<String> {
-        let unfinished = self.processes.iter().filter(|process| !process.complete);
-        let most_named = detail.limit(NAMED_PROCESSES, NAMED_PROCESSES);
-        let unnamed = unfinished.clone().count().saturating_sub(most_named) as u64;
-        let unnamed = (unnamed > 0)
-            .then(|| format!("The same holds for {}.", counted(unnamed, "other process", "other processes")));
-        let unfinished = unfinished.take(most_named).map(|process| {
-            format!(
-                "{} (process {}) did not end cleanly, or is still running. Its last work may be missing.",
-                process.name, process.pid
-            )
-        });
-        let untimed = self.untimed_reasons.iter().map(|row| {
-            format!("{} not timed: {}.", counted(row.count, "execution was", "executions were"), row.reason)
-        });
-        let graphics = self.shaders.iter().filter(|shader| shader.sizes.is_empty() && !shader.stage.is_ray_tracing());
-        let draws = graphics.map(|shader| shader.figures.gpu_ns.is_some()).max().map(|timed| match timed {
-            true => "Each stage of a draw shows the whole draw's time, which is also part of its pass's.".to_owned(),
-            false => "Graphics is timed by pass. `record --draws` times each draw.".to_owned(),
-        });
-        let compiling = (self.has_work() && self.driver.compiles_at_first_use).then(|| LATE_COMPILING.to_owned());
-        let notes = unfinished.chain(unnamed).chain(untimed).chain(self.notes.iter().cloned());
-        let mut notes: Vec<String> = notes.chain(summary_probes::notes(self)).chain(draws).chain(compiling).collect();
-        let most = detail.limit(USUAL_ROWS, USUAL_ROWS);
-        if notes.len() > most {
-            let rest = omitted(notes.len() - most, "report");
-            notes.splice(most.., [rest]);
-        }
-        notes
-    }
-}
-
 impl fmt::Display for Text<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let passes = named_table("pass", &self.summary.passes, self.detail.limit(BRIEF_PASSES, USUAL_ROWS));
         let commands = named_table("command", &self.summary.commands, self.detail.limit(0, USUAL_ROWS));
         let tables = [self.shaders(), passes, commands, self.labels()];
         writeln!(formatter, "{}", self.headline())?;
-        tables.iter().filter(|table| !table.is_empty()).try_for_each(|table| write!(formatter, "\n{table}"))?;
-        summary_probes::write(formatter, self.summary, self.detail)?;
+        for table in tables.iter().filter(|table| !table.is_empty()) {
+            write!(formatter, "\n{table}")?;
+        }
+        probes_text::write(formatter, self.summary, self.detail)?;
         let notes = self.summary.notes(self.detail);
         if !notes.is_empty() {
             writeln!(formatter)?;

@@ -1,33 +1,16 @@
-//! The part of a summary's text that comes from probes.
+//! Writes the part of a summary's text that comes from probes.
 
 use std::fmt;
 
 use shaderprof_base::{Ticks, printable};
 
-use crate::summary::ShaderRow;
-use crate::table::{Table, USUAL_ROWS, counted, omitted, time, write_notes};
-use crate::{Inside, Summary};
+use super::{Detail, ShaderRow, Summary};
+use crate::Inside;
+use crate::format::{counted, time, write_notes};
+use crate::table::{Table, USUAL_ROWS, omitted};
 
+/// The brief summary shows the insides of this many shaders.
 const BRIEF_SHADERS: usize = 3;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Detail {
-    Brief,
-    Usual,
-    /// Whole tables, region trees and listings.
-    All,
-}
-
-impl Detail {
-    /// How many rows to show of a list that has these limits.
-    pub fn limit(self, brief: usize, usual: usize) -> usize {
-        match self {
-            Self::Brief => brief,
-            Self::Usual => usual,
-            Self::All => usize::MAX,
-        }
-    }
-}
 
 fn ray_table(summary: &Summary, limit: usize) -> Table {
     let mut table = Table::new(&["ray-tracing shader", "stage"], &["invocations", "summed time", "mean"]);
@@ -48,18 +31,19 @@ fn ray_table(summary: &Summary, limit: usize) -> Table {
     table
 }
 
-fn has_parts(inside: &Inside) -> bool {
+/// Whether a shader has zones or regions, and so gets a section of its own.
+pub(super) fn has_section(inside: &Inside) -> bool {
     !inside.zones.is_empty() || inside.regions.is_some()
 }
 
-pub(crate) fn write(formatter: &mut fmt::Formatter, summary: &Summary, detail: Detail) -> fmt::Result {
+pub(super) fn write(formatter: &mut fmt::Formatter, summary: &Summary, detail: Detail) -> fmt::Result {
     let rays = ray_table(summary, detail.limit(USUAL_ROWS, USUAL_ROWS));
     if !rays.is_empty() {
         writeln!(formatter, "\n{rays}Times are summed over invocations, and include the shaders that each one calls.")?;
     }
     let limit = detail.limit(BRIEF_SHADERS, USUAL_ROWS);
     let with_parts = summary.shaders.iter().filter_map(|row| Some((row, row.probes.inside.as_ref()?)));
-    let with_parts: Vec<_> = with_parts.filter(|(_, inside)| has_parts(inside)).collect();
+    let with_parts: Vec<_> = with_parts.filter(|(_, inside)| has_section(inside)).collect();
     for (shader, inside) in with_parts.iter().take(limit) {
         let ShaderRow { name, hash, stage, .. } = shader;
         let invocations = counted(inside.invocations.unwrap_or(0), "invocation", "invocations");
@@ -73,30 +57,14 @@ pub(crate) fn write(formatter: &mut fmt::Formatter, summary: &Summary, detail: D
     if with_parts.len() > limit {
         writeln!(formatter, "\nand {} more with zones or regions", with_parts.len() - limit)?;
     }
-    // `record` shows the one map that it writes.
+    // The brief summary has no heatmaps, because `record` prints that of the one picture that it writes.
     let maps = summary.shaders.iter().filter_map(|shader| shader.probes.heatmap.as_ref());
     let maps: Vec<_> = maps.filter(|_| detail != Detail::Brief).collect();
-    maps.iter().take(limit).try_for_each(|map| write!(formatter, "\n{map}"))?;
+    for map in maps.iter().take(limit) {
+        write!(formatter, "\n{map}")?;
+    }
     if maps.len() > limit {
         writeln!(formatter, "\n{}", omitted(maps.len() - limit, "report"))?;
     }
     Ok(())
-}
-
-/// Those that no shader's own section has. A note that many shaders share is given once.
-pub(crate) fn notes(summary: &Summary) -> Vec<String> {
-    const NAMED: usize = 3;
-    let mut shared = std::collections::BTreeMap::<String, Vec<&str>>::new();
-    for shader in &summary.shaders {
-        let refusal = shader.probes.not_probed.iter().map(|reason| format!("Not probed: {reason}."));
-        let notes = shader.probes.probe_notes.iter().filter(|_| !shader.probes.inside.as_ref().is_some_and(has_parts));
-        refusal.chain(notes.cloned()).for_each(|note| shared.entry(note).or_default().push(&shader.name));
-    }
-    let with_names = |(note, names): (String, Vec<&str>)| {
-        let more = if names.len() > NAMED { format!(" and {} more", names.len() - NAMED) } else { String::new() };
-        format!("{}{more}: {note}", names[..names.len().min(NAMED)].join(", "))
-    };
-    let has_probes = summary.shaders.iter().any(|shader| shader.probes.probed);
-    let slowed = "A shader marked * ran with probes in. They add to its time, and to that of its draws and passes.";
-    has_probes.then(|| slowed.to_owned()).into_iter().chain(shared.into_iter().map(with_names)).collect()
 }

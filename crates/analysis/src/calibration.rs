@@ -1,0 +1,104 @@
+//! Measures a shader clock's width, rate, step and cost, by running a shader that only reads it.
+
+use std::time::{Duration, Instant};
+
+use shaderprof_base::{Nanoseconds, TickPeriod, Ticks, statistics};
+use shaderprof_spirv::ClockSample;
+
+use crate::{Scope, ShaderClock};
+
+/// A run of the calibrating shader should take this long, which is far more than starting it does.
+const RUN_NS: Nanoseconds = Nanoseconds(6_000_000);
+/// A first run with this many rounds shows how many it takes to last `RUN_NS`.
+const FIRST_ROUNDS: u32 = 2000;
+/// The shader is run again, within these limits, until some runs have escaped pre-emption.
+const MIN_RUNS: usize = 4;
+const MAX_RUNS: usize = 40;
+/// Runs have escaped pre-emption if their rates are within this factor of each other.
+const RATE_AGREEMENT: f64 = 1.02;
+/// Starting the shader takes less than this fraction of a run, unless the machine was busy.
+const MAX_START_FRACTION: f64 = 0.03;
+
+/// What the shader saw of the clock in one run, and how long that run took by the device's timestamps.
+type Run = (ClockSample, Nanoseconds);
+
+impl ShaderClock {
+    /// Measures a clock. The result is `None` if the clock stands still.
+    ///
+    /// `run` runs the calibrating shader for a number of rounds, and also gives its time on the GPU. A clock that has
+    /// shown no more than 32 bits is watched for as long as `wrap_wait`, to see whether it wraps.
+    pub fn calibrate<E>(
+        scope: Scope,
+        wrap_wait: Duration,
+        mut run: impl FnMut(u32) -> Result<Run, E>,
+    ) -> Result<Option<Self>, E> {
+        // The fastest of several runs is used, because the first may include compiling.
+        let start_ns = fastest(&mut run, 1)?;
+        let rounds = u64::from(FIRST_ROUNDS) * RUN_NS.0 / fastest(&mut run, FIRST_ROUNDS)?.0.max(1);
+        let rounds = rounds.clamp(FIRST_ROUNDS.into(), ClockSample::MAX_ROUNDS.into()) as u32;
+        let mut runs = Vec::new();
+        while runs.len() < MIN_RUNS || (runs.len() < MAX_RUNS && tick_period(&runs, start_ns).is_none()) {
+            runs.push(run(rounds)?);
+        }
+        let Some(mut clock) = Self::of_runs(scope, &runs, start_ns) else { return Ok(None) };
+
+        // Each turn sleeps until the clock must either set its next bit or wrap.
+        let (deadline, mut last) = (Instant::now() + wrap_wait, runs[runs.len() - 1].0.last);
+        while let Some(ns_per_tick) = clock.ns_per_tick.filter(|_| !clock.wraps && clock.bits <= 32) {
+            let to_next_bit = Ticks((1u64 << clock.bits).saturating_sub(last.into()) as f64) * ns_per_tick;
+            let wait = Duration::from((to_next_bit * 1.01).whole());
+            if Instant::now() + wait > deadline {
+                break;
+            }
+            std::thread::sleep(wait);
+            let (sample, _) = run(1)?;
+            clock.bits = clock.bits.max(bits_seen(&sample));
+            clock.wraps = sample.high_bits == 0 && sample.last < last;
+            last = sample.last;
+        }
+        Ok(Some(clock))
+    }
+
+    fn of_runs(scope: Scope, runs: &[Run], start_ns: Nanoseconds) -> Option<Self> {
+        let moving = || runs.iter().filter(|(sample, _)| sample.ticks > 0);
+        let bits = runs.iter().map(|(sample, _)| bits_seen(sample)).max()?;
+        let low_bits = runs.iter().fold(0, |bits, (sample, _)| bits | sample.low_bits);
+        let stands_still = runs.iter().any(|(sample, _)| sample.standstills > 0);
+        let least_step = moving().map(|(sample, _)| sample.least_step).min()?;
+        Some(Self {
+            scope,
+            bits,
+            wraps: bits <= 32 && runs.iter().any(|(sample, _)| sample.wraps > 0),
+            ns_per_tick: tick_period(runs, start_ns),
+            // If the clock moves between any two readings, its step shows only in the low bits that are never set.
+            step_ticks: Ticks(if stands_still { least_step } else { 1 << low_bits.trailing_zeros().min(31) }),
+            read_ticks: moving()
+                .map(|(sample, _)| f64::from(sample.ticks) / sample.readings as f64)
+                .min_by(f64::total_cmp)
+                .map(Ticks)?,
+        })
+    }
+}
+
+/// The shortest time of several runs with this many rounds.
+fn fastest<E>(run: &mut impl FnMut(u32) -> Result<Run, E>, rounds: u32) -> Result<Nanoseconds, E> {
+    (0..MIN_RUNS).try_fold(Nanoseconds(u64::MAX), |fastest, _| Ok(fastest.min(run(rounds)?.1)))
+}
+
+/// The length of a tick, if the three runs that give the lowest figures agree on it.
+///
+/// Pre-emption never lowers a run's figure: it adds to both clocks or only to the timestamps, and a narrow shader
+/// clock loses some of it. `start_ns` is the time that starting the shader takes.
+fn tick_period(runs: &[Run], start_ns: Nanoseconds) -> Option<TickPeriod> {
+    let of_run = |&(sample, run_ns): &Run| {
+        let run_ns = run_ns.fractional().0;
+        (run_ns - start_ns.fractional().0.min(MAX_START_FRACTION * run_ns)) / f64::from(sample.ticks)
+    };
+    let periods = statistics::sorted(runs.iter().map(of_run).filter(|period| period.is_normal()));
+    (*periods.get(2)? <= periods[0] * RATE_AGREEMENT).then(|| TickPeriod(periods[1]))
+}
+
+/// The position of the highest bit that was set in any reading, counted from 1.
+fn bits_seen(sample: &ClockSample) -> u32 {
+    u64::BITS - (u64::from(sample.high_bits) << 32 | u64::from(sample.low_bits)).leading_zeros()
+}
