@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     else {
         return;
     };
-    dispatch.shader.module = include_bytes!("../../crates/cli/src/demo/shade.comp.spv")[..].into();
+    dispatch.shader.module = include_bytes!("../../crates/demo/src/shade.comp.spv")[..].into();
     if dispatch.check().is_ok() {
         shaderprof_fuzz::use_dispatch(&dispatch, &NoContents);
     }

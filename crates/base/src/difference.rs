@@ -81,7 +81,7 @@ pub struct Difference {
 }
 
 /// How the outputs of a shader's variant differ from the captured shader's, number by number.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mismatch {
     /// How many numbers differ in their bits.
     pub count: u64,
@@ -95,7 +95,7 @@ pub struct Mismatch {
 }
 
 /// One number that differs.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Element {
     pub binding: OutputPlace,
     /// Its offset in bytes, from the start of what the descriptor covers.
@@ -104,7 +104,6 @@ pub struct Element {
     #[serde(rename = "type")]
     pub scalar: Option<String>,
     /// Whether it is a real number, so that a tolerance applies to it.
-    #[serde(skip)]
     pub is_real: bool,
     /// The values are text, because JSON has neither NaN nor 64-bit integers.
     pub old: String,

@@ -1,4 +1,4 @@
-//! The command line.
+//! Lists the commands, and parses the command line.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -6,9 +6,8 @@ use std::path::Path;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    capture, compare, completions, diff, doctor, env, extract, include, merge_buffers, profile, record, replay, report,
+    capture, compare, completions, demo, diff, doctor, env, extract, merge_buffers, profile, record, replay, report,
 };
-use crate::demo;
 
 /// A Vulkan shader profiler: from an unmodified program to its slowest shader, on any GPU.
 #[derive(Parser)]
@@ -49,7 +48,7 @@ pub enum Command {
     Diff(diff::Arguments),
     /// Print the folder that holds the marker headers and their examples
     #[command(after_help = "Example:\n  glslangValidator -V -g -I\"$(shaderprof include)\" blur.comp")]
-    Include(include::Arguments),
+    Include,
     /// Run a small Vulkan program to try the other commands on
     #[command(after_help = "Example:\n  shaderprof record -- shaderprof demo")]
     Demo(demo::Arguments),

@@ -1,47 +1,48 @@
-//! The `shaderprof` command.
+//! The `shaderprof` command. It parses the command line, calls a workflow and prints the result.
+#![forbid(unsafe_code)]
 
 mod arguments;
-mod cache;
 mod commands;
-mod demo;
-mod files;
-mod layer;
-mod obstacles;
-mod outputs;
-mod probes;
-mod program;
-mod recording;
+mod flags;
+mod progress;
 mod terminal;
-mod worker;
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
+use anyhow::Result;
+
 use arguments::Command;
+use progress::TerminalProgress;
 
 fn main() -> ExitCode {
-    let result = match arguments::parse() {
-        Command::Profile(arguments) => commands::profile::run(arguments),
-        Command::Record(arguments) => commands::record::run(arguments),
-        Command::Report(arguments) => commands::report::run(arguments),
-        Command::Extract(arguments) => commands::extract::run(arguments),
-        Command::Capture(arguments) => commands::capture::run(arguments),
-        Command::Replay(arguments) => commands::replay::run(arguments),
-        Command::Compare(arguments) => commands::compare::run(arguments),
-        Command::Diff(arguments) => commands::diff::run(arguments),
-        Command::Include(arguments) => commands::include::run(arguments),
-        Command::Completions(arguments) => commands::completions::run(arguments),
-        Command::Demo(arguments) => demo::run(arguments),
-        Command::Doctor(arguments) => commands::doctor::run(arguments),
-        Command::Env(arguments) => commands::env::run(arguments),
-        Command::MergeBuffers(arguments) => commands::merge_buffers::run(arguments),
-    };
+    let result = shaderprof_workflows::serve_if_worker().unwrap_or_else(|| run(arguments::parse()));
     result.unwrap_or_else(|error| {
-        // The reader has all that it wants, as with `| head`.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        // A closed pipe means that the reader has all that it wants, as with `| head`.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        terminal::say(format!("error: {error:#}"));
+        terminal::say_error(&error);
         ExitCode::FAILURE
     })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    let progress = &TerminalProgress::default();
+    match command {
+        Command::Profile(arguments) => commands::profile::run(arguments, progress),
+        Command::Record(arguments) => commands::record::run(arguments, progress),
+        Command::Report(arguments) => commands::report::run(arguments, progress),
+        Command::Extract(arguments) => commands::extract::run(arguments, progress),
+        Command::Capture(arguments) => commands::capture::run(arguments, progress),
+        Command::Replay(arguments) => commands::replay::run(arguments, progress),
+        Command::Compare(arguments) => commands::compare::run(arguments, progress),
+        Command::Diff(arguments) => commands::diff::run(arguments),
+        Command::Include => commands::include::run(),
+        Command::Demo(arguments) => commands::demo::run(arguments),
+        Command::Doctor(arguments) => commands::doctor::run(arguments, progress),
+        Command::Env(arguments) => commands::env::run(arguments, progress),
+        Command::MergeBuffers(arguments) => commands::merge_buffers::run(arguments),
+        Command::Completions(arguments) => commands::completions::run(arguments, arguments::grammar()),
+    }
 }

@@ -1,24 +1,39 @@
-//! Our own text. It goes to standard error, so that standard output stays the program's or the result's.
+//! Prints results on standard output, and messages on standard error, which keeps them apart from a program's output.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::process::ExitCode;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use anyhow::{Error, Result};
 use serde::Serialize;
 use shaderprof_base::printable;
+use shaderprof_report::Summary;
+use shaderprof_workflows::program::Outcome;
+use shaderprof_workflows::shell::typed_path;
 
-/// Smaller contents are done before a bar could be read.
-const PROGRESS_BYTES: u64 = 64 << 20;
-
+/// Writes a message with our name before it. Control characters in it are made harmless.
 pub fn say(message: impl Display) {
     let lines: Vec<String> = message.to_string().lines().map(printable).collect();
     show(format_args!("shaderprof: {}\n", lines.join("\n")));
 }
 
-/// For text that is already safe to print. There is nowhere to report a closed standard error.
+pub fn say_error(error: &Error) {
+    say(format!("error: {error:#}"));
+}
+
+pub fn say_written(files: &[&Path]) {
+    let files: Vec<String> = files.iter().copied().map(typed_path).collect();
+    say(format!("wrote {}", files.join(" and ")));
+}
+
+/// Writes text that is already safe to print to standard error. If that is closed, there is nowhere to say so.
 pub fn show(text: impl Display) {
     let _ = io::stderr().write_all(text.to_string().as_bytes());
+}
+
+pub fn show_summary(summary: &Summary) {
+    show(format_args!("\n{}\n", summary.brief()));
 }
 
 pub fn print(text: impl Display) -> io::Result<()> {
@@ -32,40 +47,12 @@ pub fn print_json(document: &impl Serialize) -> io::Result<()> {
     output.flush()
 }
 
-/// A bar on a terminal, and one line elsewhere.
-pub fn progress(action: &str, bytes: u64) -> ProgressBar {
-    let bar = ProgressBar::with_draw_target(Some(bytes), ProgressDrawTarget::hidden());
-    if bytes >= PROGRESS_BYTES {
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {binary_bytes}/{binary_total_bytes}");
-        bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-        bar.set_draw_target(ProgressDrawTarget::stderr());
-        if bar.is_hidden() {
-            say(format!("{action} {} MiB", bytes >> 20));
-        }
-    }
-    bar.with_message(action.to_owned()).with_finish(ProgressFinish::AndClear)
+pub fn print_text_or_json(result: &(impl Display + Serialize), as_json: bool) -> io::Result<()> {
+    if as_json { print_json(result) } else { print(result) }
 }
 
-/// A count that rises, on a terminal only.
-pub fn spinner(action: &str) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{spinner} {msg} {pos}").unwrap_or_else(|_| ProgressStyle::default_spinner());
-    ProgressBar::new_spinner().with_style(style).with_message(action.to_owned()).with_finish(ProgressFinish::AndClear)
-}
-
-/// One word for a POSIX shell.
-pub fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
-}
-
-/// Quoted only if it has to be.
-pub fn word_for_shell(word: &str) -> String {
-    let is_plain = word.chars().all(|character| character.is_alphanumeric() || "/._-+,".contains(character));
-    if is_plain && !word.is_empty() { word.into() } else { quoted(word) }
-}
-
-/// A path as it would be typed in a command.
-pub fn typed(path: &Path) -> String {
-    let path = path.to_string_lossy();
-    format!("{}{}", if path.starts_with('-') { "./" } else { "" }, word_for_shell(&path))
+/// Ends a command that ran the user's program: describes its result or its error, and gives the status to exit with.
+pub fn exit_as_program<T>(outcome: Outcome<T>, describe: impl FnOnce(T) -> Result<()>) -> ExitCode {
+    let has_failed = outcome.result.and_then(describe).inspect_err(say_error).is_err();
+    ExitCode::from(outcome.exit.launcher_status(has_failed))
 }

@@ -136,7 +136,7 @@ fn a_bad_file_is_named_with_its_fault() {
     }
     folder.write("empty", b"");
     folder.write("picture", b"\x89PNG\r\n\x1a\n\0\0");
-    folder.write("plain.spv", include_bytes!("../src/demo/blur.comp.spv"));
+    folder.write("plain.spv", include_bytes!("../../demo/src/blur.comp.spv"));
     for (line, reason) in [
         ("report absent", "absent: No such file"),
         ("replay absent", "absent: No such file"),

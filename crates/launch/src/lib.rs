@@ -10,6 +10,6 @@ mod status;
 
 pub use ownership::OwnedPath;
 pub use routes::{FileId, Route};
-pub use run::{Progress, Run};
+pub use run::{Run, RunState};
 pub use settings::{LAYER_NAME, NamedCapture, Probing, STATUS_VARIABLE, Selection, Settings, Task, Tracing};
-pub use status::{Event, Status};
+pub use status::{CaptureFailure, Event, Status};

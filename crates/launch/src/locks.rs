@@ -7,6 +7,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc::{self, c_int, c_short, off_t};
 
+/// The offset of a byte that serves as a lock. It may lie past the end of the file.
 #[derive(Clone, Copy)]
 pub(crate) struct Byte(pub off_t);
 
@@ -43,7 +44,7 @@ impl Byte {
         }
     }
 
-    /// False if another's lock is in the way. An error means that the file system has no locks.
+    /// Gives false if another holder's lock is in the way. An error means that the file system has no locks.
     pub fn try_lock(self, file: &File, holder: Holder, mode: Mode) -> nix::Result<bool> {
         let kind = match mode {
             Mode::Shared => libc::F_RDLCK,

@@ -18,7 +18,7 @@ const MAX_PAUSE_MICROSECONDS: u64 = 20_000;
 
 /// The right to write one path, until this is dropped.
 pub struct OwnedPath {
-    /// `None` where the folder cannot be locked, which must not keep a command from working.
+    /// It is `None` where the folder cannot be locked, which must not keep a command from working.
     _folder: Option<File>,
 }
 

@@ -39,7 +39,7 @@ impl From<Metadata> for FileId {
     }
 }
 
-/// The path of one of this process's descriptors. A shell or a sandbox may have renumbered them.
+/// Finds one of this process's descriptors by what it leads to. A shell or a sandbox may have renumbered them.
 pub(crate) fn find_descriptor(is_wanted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
     fs::read_dir(DESCRIPTORS).ok()?.flatten().map(|entry| entry.path()).find(|descriptor| is_wanted(descriptor))
 }
@@ -47,7 +47,7 @@ pub(crate) fn find_descriptor(is_wanted: impl Fn(&Path) -> bool) -> Option<PathB
 /// One output as the launcher sees it.
 #[derive(Serialize, Deserialize)]
 pub struct Route {
-    /// A `PathBuf` could not be put in JSON unless it were valid UTF-8.
+    /// It is no `PathBuf`, because that could not be put in JSON unless it were valid UTF-8.
     path: OsString,
     folder: Option<FileId>,
     inherited: Option<FileId>,
@@ -59,6 +59,7 @@ impl Route {
         Self { path: path.into(), folder: path.parent().and_then(FileId::of), inherited: FileId::of_open(inherited) }
     }
 
+    /// Redirects the output to the inherited file if this process cannot reach its path. The error is for the user.
     pub(crate) fn apply(&self, settings: &mut Settings) -> Result<(), String> {
         let path = Path::new(&self.path);
         let is_writable = |path: &Path| access(path, AccessFlags::W_OK).is_ok();

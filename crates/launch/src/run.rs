@@ -17,9 +17,12 @@ const STALE_AFTER: Duration = Duration::from_secs(60);
 
 /// What the processes of a run have said so far.
 #[derive(Default)]
-pub struct Progress {
+pub struct RunState {
+    /// The layer has loaded into some process.
     pub loaded: bool,
+    /// Some process has submitted work that the run is meant to see.
     pub worked: bool,
+    /// A process gave up recording before it ended, and has said why on its standard error.
     pub recording_stopped: bool,
     /// Why the layer could do nothing in a process where it loaded.
     pub obstacles: Vec<String>,
@@ -30,8 +33,9 @@ pub struct Progress {
 /// One run of a program. Its members are the processes that have loaded the layer and still live.
 pub struct Run {
     file: NamedTempFile,
+    /// How many bytes of the file have been read.
     read_to: u64,
-    pub progress: Progress,
+    pub state: RunState,
 }
 
 impl Run {
@@ -45,28 +49,24 @@ impl Run {
         // Where there are no locks, the run has no members to wait for, and is over once its file has gone.
         let _ = RUNNING.try_lock(file.as_file(), Holder::OpenFile, Mode::Exclusive);
         Line::Routes(routes).append_to(file.as_file())?;
-        Ok(Self {
-            file,
-            read_to: 0,
-            progress: Progress { captures: vec![Vec::new(); captures], ..Progress::default() },
-        })
+        Ok(Self { file, read_to: 0, state: RunState { captures: vec![Vec::new(); captures], ..RunState::default() } })
     }
 
     pub fn path(&self) -> &Path {
         self.file.path()
     }
 
-    /// Adds to [`Self::progress`] what has been said since the last call.
-    pub fn read_progress(&mut self) {
-        self.progress.loaded |= self.member().is_some();
+    /// Adds to [`Self::state`] what has been said since the last call.
+    pub fn update_state(&mut self) {
+        self.state.loaded |= self.member().is_some();
         for line in Line::read_from(self.file.as_file(), &mut self.read_to) {
             match line {
-                Line::Loaded => self.progress.loaded = true,
-                Line::Worked => self.progress.worked = true,
-                Line::RecordingStopped => self.progress.recording_stopped = true,
-                Line::Obstacle(reason) => self.progress.obstacles.push(reason),
-                Line::Event { part, event } => {
-                    if let Some(events) = self.progress.captures.get_mut(part) {
+                Line::Loaded => self.state.loaded = true,
+                Line::Worked => self.state.worked = true,
+                Line::RecordingStopped => self.state.recording_stopped = true,
+                Line::Obstacle(reason) => self.state.obstacles.push(reason),
+                Line::Event { capture, event } => {
+                    if let Some(events) = self.state.captures.get_mut(capture) {
                         events.push(event);
                     }
                 }

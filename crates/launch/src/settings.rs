@@ -26,12 +26,17 @@ const NTH: &str = "SHADERPROF_NTH";
 /// Only the launcher sets it, and not `shaderprof env`.
 pub const STATUS_VARIABLE: &str = "SHADERPROF_STATUS";
 
+/// What goes into the trace, and where that is written.
 #[derive(Clone, Debug, Default)]
 pub struct Tracing {
     pub path: PathBuf,
+    /// Time each draw, and not only each render pass.
     pub draws: bool,
+    /// Put a barrier before each timed command, so that none overlaps another.
     pub isolate: bool,
+    /// How many frames to leave out at the start.
     pub skip: u64,
+    /// How many frames to record. By default all are.
     pub frames: Option<u64>,
     pub max_bytes: Option<u64>,
     /// The first process replaces an earlier file, where otherwise all add to it.
@@ -44,10 +49,10 @@ pub struct Tracing {
 /// What to measure inside the program's shaders. The results go in the trace.
 #[derive(Clone, Debug, Default)]
 pub struct Probing {
-    /// The zones of marked shaders, and the regions of chosen ones that have none.
+    /// Time the zones of marked shaders, and the regions of selected shaders that have none.
     pub zones: bool,
     pub heatmap: bool,
-    /// Only the shaders that one of these selects. With none, all.
+    /// Probe only the shaders that one of these selects. If the list is empty, every shader is probed.
     pub selectors: Vec<String>,
 }
 
@@ -57,13 +62,18 @@ impl Probing {
     }
 }
 
+/// Which dispatch to capture.
 #[derive(Clone, Debug)]
 pub enum Selection {
     Dispatch(DispatchId),
-    Shader { selector: String, nth: u64 },
+    /// The `nth` dispatch, counted from 0, of the shaders that `selector` selects.
+    Shader {
+        selector: String,
+        nth: u64,
+    },
 }
 
-/// A shader's first dispatch from an id on. The selector and the file's name have no spaces.
+/// Asks for a shader's first dispatch whose id is at least `first_id`. The selector and the file's name have no spaces.
 #[derive(Clone, Debug)]
 pub struct NamedCapture {
     pub selector: String,
@@ -86,18 +96,19 @@ impl NamedCapture {
     }
 }
 
+/// What the layer is to save, apart from a trace.
 #[derive(Clone, Debug)]
 pub enum Task {
     Capture {
         path: PathBuf,
         selection: Selection,
     },
-    /// Each reports through its own part of the status.
+    /// Several captures in one run. The events of each are kept apart in the status file.
     CaptureEach {
         folder: PathBuf,
         captures: Vec<NamedCapture>,
     },
-    /// vulkan-shader-profiler's way: the inputs of an extracted module's dispatch go beside it.
+    /// The inputs of an extracted module's dispatch are saved beside it, as vulkan-shader-profiler does.
     ExtractBuffers {
         module: PathBuf,
         file_per_binding: bool,
@@ -122,7 +133,7 @@ fn flag(name: &str) -> bool {
     text(name).is_some_and(|value| value != "0")
 }
 
-/// Absolute, because the program may change its folder.
+/// The path is made absolute, because the program may change its folder.
 fn path(name: &str) -> Option<PathBuf> {
     std::path::absolute(text(name)?).ok()
 }
@@ -149,8 +160,9 @@ impl Settings {
             },
             None => Task::Capture { path, selection },
         });
-        let ours = path(TRACE);
-        let theirs = || match capture {
+        let own_trace = path(TRACE);
+        // Without our variables the layer acts as vulkan-shader-profiler's, which always writes a trace.
+        let vksp_trace = || match capture {
             Some(_) => None,
             None => path("VKSP_TRACE_DEST").or_else(|| std::path::absolute("vulkan-shader-profiler.trace").ok()),
         };
@@ -161,7 +173,7 @@ impl Settings {
             skip: number(SKIP)?.unwrap_or(0),
             frames: number(FRAMES)?,
             max_bytes: number("VKSP_TRACE_MAX_SIZE")?.map(|kib| kib.saturating_mul(1024)),
-            replace: ours.is_none(),
+            replace: own_trace.is_none(),
             kill_after_s: number(KILL_AFTER)?,
             probing: Probing {
                 zones: flag(ZONES),
@@ -172,14 +184,14 @@ impl Settings {
         let file_per_binding = var_os("VKSP_EXTRACT_MULTIPLE_BUFFERS").is_some();
         let extract = path("VKSP_EXTRACT_BUFFERS_FROM").map(|module| Task::ExtractBuffers { module, file_per_binding });
         Ok(Self {
-            tracing: ours.or_else(theirs).map(|path| Tracing { path, ..tracing }),
+            tracing: own_trace.or_else(vksp_trace).map(|path| Tracing { path, ..tracing }),
             task: capture.or(extract),
             shader_folder: path("VKSP_SHADER_DIR"),
             status: path(STATUS_VARIABLE),
         })
     }
 
-    /// Where the captures go, in the order of their parts of the status.
+    /// Where the captures go, in the order in which the status file numbers them.
     pub fn capture_paths(&self) -> Vec<PathBuf> {
         match &self.task {
             Some(Task::Capture { path, .. }) => vec![path.clone()],

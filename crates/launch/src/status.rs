@@ -3,6 +3,7 @@
 //! The file lies beside the layer, which a program must be able to see anyway, and the program also
 //! inherits a descriptor of it. Locks on two of its bytes say who is alive, and end with their holders.
 
+use std::fmt;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
@@ -11,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use shaderprof_base::Stage;
+use shaderprof_base::{DispatchId, Stage};
 
 use crate::locks::{Byte, Holder, Mode};
 use crate::routes::{self, FileId, Route};
@@ -39,36 +40,66 @@ pub enum Event {
     },
     /// The chosen dispatch was recorded in a command buffer.
     Recorded,
+    /// That command buffer was submitted.
     Submitted,
+    /// This many of the capture's bytes have been written.
     Progress {
         done: u64,
         total: u64,
     },
     Captured,
-    CaptureFailed(String),
+    CaptureFailed(CaptureFailure),
 }
 
+/// Why a dispatch that was chosen has no capture.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CaptureFailure {
+    /// The layer could not capture it.
+    Refused { dispatch: DispatchId, reason: String },
+    /// The layer captured it inside a sandbox, and the launcher could not copy the capture to this path.
+    Unwritable { path: String, reason: String },
+}
+
+impl CaptureFailure {
+    /// The reason alone, without the words that say which dispatch or file it concerns.
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::Refused { reason, .. } | Self::Unwritable { reason, .. } => reason,
+        }
+    }
+}
+
+impl fmt::Display for CaptureFailure {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Refused { dispatch, reason } => write!(formatter, "dispatch {dispatch} cannot be captured: {reason}"),
+            Self::Unwritable { path, reason } => write!(formatter, "{path} cannot be written: {reason}"),
+        }
+    }
+}
+
+/// One line of the status file. A `capture` is an index into the captures that the run was asked for.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Line {
-    /// The launcher's only line, and the first.
+    /// This is the first line, and the only one that the launcher writes.
     Routes(Vec<Route>),
     Loaded,
     Worked,
     RecordingStopped,
     Obstacle(String),
     Event {
-        part: usize,
+        capture: usize,
         event: Event,
     },
     /// The first claim to a capture wins.
     Claim {
-        part: usize,
+        capture: usize,
         token: u64,
     },
 }
 
 impl Line {
-    /// The whole lines from `offset` on, which is moved past them.
+    /// Reads the whole lines from `offset` on, which is moved past them.
     pub(crate) fn read_from(file: &File, offset: &mut u64) -> Vec<Self> {
         let length = file.metadata().map_or(0, |metadata| metadata.len());
         let mut bytes = vec![0; length.saturating_sub(*offset) as usize];
@@ -93,7 +124,7 @@ pub struct Status {
     file: Arc<File>,
     id: Option<FileId>,
     /// Which of the run's captures the events are about.
-    part: usize,
+    capture: usize,
 }
 
 impl Status {
@@ -108,7 +139,7 @@ impl Status {
             .or_else(|| File::open(path).ok());
         let is_admitted = |file: &File| MEMBERS.try_lock(file, Holder::Process, Mode::Shared) != Ok(false);
         let status =
-            file.filter(is_admitted).map(|file| Self { id: FileId::of_open(&file), file: Arc::new(file), part: 0 });
+            file.filter(is_admitted).map(|file| Self { id: FileId::of_open(&file), file: Arc::new(file), capture: 0 });
         let status = status.filter(|status| !status.is_over());
         let status =
             status.ok_or("this program began to use Vulkan after the shaderprof command that started it ended")?;
@@ -122,12 +153,12 @@ impl Status {
         routes.iter().try_for_each(|route| route.apply(settings))
     }
 
-    /// The status of one of several captures.
-    pub fn part(&self, part: usize) -> Self {
-        Self { part, ..self.clone() }
+    /// The same membership, for sending the events of the capture with this index.
+    pub fn for_capture(&self, capture: usize) -> Self {
+        Self { capture, ..self.clone() }
     }
 
-    /// `None` if the program has closed our descriptor, whose number may now be that of a file of its own.
+    /// Gives `None` if the program has closed our descriptor, whose number may now be that of a file of its own.
     fn file(&self) -> Option<&File> {
         (FileId::of_open(&self.file) == self.id).then_some(&self.file)
     }
@@ -136,7 +167,7 @@ impl Status {
         self.file().map(|file| Line::read_from(file, &mut 0)).unwrap_or_default()
     }
 
-    /// The program must go on even if the launcher cannot be told.
+    /// Errors are ignored, because the program must continue even if the launcher cannot be told.
     fn append(&self, line: &Line) {
         if let Some(file) = self.file() {
             let _ = line.append_to(file);
@@ -144,7 +175,7 @@ impl Status {
     }
 
     pub fn send(&self, event: &Event) {
-        self.append(&Line::Event { part: self.part, event: event.clone() });
+        self.append(&Line::Event { capture: self.capture, event: event.clone() });
     }
 
     /// Says that the program has submitted work that the run is meant to see.
@@ -161,13 +192,13 @@ impl Status {
         self.append(&Line::Obstacle(reason.to_owned()));
     }
 
-    /// True for the first process that asks while the run lasts.
+    /// Asks for the right to write the capture. Only the first process that asks while the run lasts gets it.
     pub fn claim_capture(&self) -> bool {
         // Processes in different sandboxes can have the same id.
         let ours = RandomState::new().hash_one(std::process::id());
-        self.append(&Line::Claim { part: self.part, token: ours });
+        self.append(&Line::Claim { capture: self.capture, token: ours });
         let first = self.lines().into_iter().find_map(|line| match line {
-            Line::Claim { part, token } if part == self.part => Some(token),
+            Line::Claim { capture, token } if capture == self.capture => Some(token),
             _ => None,
         });
         first.is_none_or(|first| first == ours) && !self.is_over()

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Stage};
+use shaderprof_capture::Dispatch;
 use shaderprof_trace::{self as trace, Outcome};
 
 use crate::Summary;
@@ -30,8 +31,16 @@ pub struct Costly {
     pub is_estimate: bool,
     /// Whether its time is its own, and not merely that of the draws that it is a minor stage of.
     pub owns_its_time: bool,
-    /// For a compute shader, the id of the dispatch to capture, or why none can be captured.
-    pub dispatch: Option<Result<DispatchId, String>>,
+    /// For a compute shader, the dispatch to capture. The error says why none can be captured.
+    pub dispatch: Option<Result<TypicalDispatch, String>>,
+}
+
+/// The dispatch that stands for a compute shader.
+#[derive(Clone, Debug)]
+pub struct TypicalDispatch {
+    pub id: DispatchId,
+    /// What the trace says of it, or `None` if that could not be read.
+    pub description: Option<Dispatch>,
 }
 
 /// The total time if each execution had taken the median. That leaves out a first one that includes compiling.
@@ -96,11 +105,11 @@ struct Candidate {
     program: ObjectId,
 }
 
-/// For each compute shader, by its hash, the id of the earliest typical dispatch at its costliest size.
+/// For each compute shader, by its hash, the earliest typical dispatch at its costliest size.
 fn typical_dispatches(
     path: &Path,
     rows: &[&ShaderRow],
-) -> Result<BTreeMap<String, Result<DispatchId, String>>, trace::Error> {
+) -> Result<BTreeMap<String, Result<TypicalDispatch, String>>, trace::Error> {
     let mut ran = BTreeSet::<(usize, ObjectId)>::new();
     let processes = trace::read(path, |execution| {
         if execution.kind.is_dispatch() {
@@ -138,11 +147,13 @@ fn typical_dispatches(
     let choice = |(row, best): (&&ShaderRow, Option<_>)| {
         let Candidate { process, id, program, .. } = best?;
         // What keeps a dispatch from being extracted, such as a swapchain image, keeps it from being captured.
-        let refusal = match trace::extract(path, id, Some(processes[process].pid)) {
-            Err(trace::Error::Unextractable(_, reason)) => Some(reason),
-            _ => processes[process].catalog.refusal(program).map(String::from),
+        let extracted = trace::extract(path, id, Some(processes[process].pid));
+        let choice = match (extracted, processes[process].catalog.refusal(program)) {
+            (Err(trace::Error::Unextractable(_, reason)), _) => Err(reason),
+            (_, Some(reason)) => Err(reason.to_owned()),
+            (extracted, None) => Ok(TypicalDispatch { id, description: extracted.ok().map(|(dispatch, _)| dispatch) }),
         };
-        Some((row.hash.clone(), refusal.map_or(Ok(id), Err)))
+        Some((row.hash.clone(), choice))
     };
     Ok(rows.iter().zip(best).filter_map(choice).collect())
 }

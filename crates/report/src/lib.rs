@@ -17,7 +17,7 @@ mod summary;
 mod table;
 mod tally;
 
-pub use costliest::Costly;
+pub use costliest::{Costly, TypicalDispatch};
 pub use dispatches::DispatchList;
 pub use durations::{Durations, Spread};
 pub use format::time;

@@ -9,10 +9,10 @@ use shaderprof_base::{Stage, Ticks};
 use shaderprof_spirv::{Module, Structure};
 use shaderprof_trace::{self as trace, Map, Probed, Process, ShaderInfo};
 
-use crate::Inside;
 use crate::heatmap::levels::Levels;
 use crate::heatmap::{Cell, Heatmap, HeatmapSummary};
 use crate::page::Analysis;
+use crate::{Inside, ReplayReport};
 
 /// Only this many of the costliest shaders get a listing, because making one may run an external program.
 const MAX_LISTED: usize = 16;
@@ -54,6 +54,39 @@ pub(crate) struct ProbeFields {
     pub not_probed: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub probe_notes: Vec<String>,
+    /// Only the JSON of `profile` has these fields.
+    #[serde(flatten)]
+    pub analysis: Option<AnalysisFields>,
+}
+
+/// The fields that a shader's row gains in the JSON of `profile`.
+#[derive(Debug, Serialize)]
+pub(crate) struct AnalysisFields {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replay: Option<ReplayReport>,
+    /// Why nothing was measured inside the shader.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    not_analysed: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    capture: Option<String>,
+    analysis_notes: Vec<String>,
+}
+
+impl ProbeFields {
+    pub fn add_analysis(&mut self, analysis: &Analysis) {
+        let is_replayed = analysis.replay.is_some();
+        let is_probed_in_place = !is_replayed && analysis.inside.invocations.is_some();
+        if is_probed_in_place {
+            self.inside = Some(analysis.inside.clone());
+            self.heatmap = analysis.heatmap.as_ref().map(Heatmap::summary);
+        }
+        self.analysis = Some(AnalysisFields {
+            replay: analysis.replay.clone(),
+            not_analysed: (!is_replayed && !is_probed_in_place).then(|| analysis.notes.join(" ")),
+            capture: analysis.capture.clone(),
+            analysis_notes: analysis.notes.clone(),
+        });
+    }
 }
 
 impl From<ProbedShader> for Analysis {
@@ -86,6 +119,7 @@ impl ProbedShader {
             heatmap: self.heatmap.as_ref().map(Heatmap::summary),
             not_probed: (!probed).then(|| self.refusals.join("; ")),
             probe_notes: partly.chain(self.notes.iter().cloned()).collect(),
+            analysis: None,
         }
     }
 }

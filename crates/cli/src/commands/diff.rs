@@ -1,14 +1,14 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use shaderprof_report::diff::{Diff, Recorded};
+use shaderprof_workflows::diff::{self, Options};
 
-use super::compare::non_negative;
-use crate::files::{self, InFile};
+use crate::flags::non_negative;
 use crate::terminal::{print, print_json};
 
+/// The exit status when `--fail-above` is exceeded.
 const REGRESSION: u8 = 3;
 
 #[derive(Args)]
@@ -26,13 +26,9 @@ pub struct Arguments {
     full: bool,
 }
 
-fn read(trace: &Path) -> Result<Recorded> {
-    files::expect_trace(trace)?;
-    Recorded::of_trace(trace).in_file(trace)
-}
-
 pub fn run(Arguments { old_trace, new_trace, fail_above, json, full }: Arguments) -> Result<ExitCode> {
-    let diff = Diff::of(&read(&old_trace)?, &read(&new_trace)?, fail_above);
+    let options = Options { old_trace, new_trace, fail_above };
+    let diff = diff::run(&options)?;
     let printed = if json { print_json(&diff) } else { print(diff.text(full)) };
     // A closed pipe must not turn a failed gate into a success.
     if diff.regression {
@@ -41,8 +37,8 @@ pub fn run(Arguments { old_trace, new_trace, fail_above, json, full }: Arguments
     if fail_above.is_some() && !diff.has_pairs() {
         bail!(
             "{} and {} have no shader or pass in common, so there is nothing to gate; record the same work in both",
-            old_trace.display(),
-            new_trace.display()
+            options.old_trace.display(),
+            options.new_trace.display()
         );
     }
     printed?;

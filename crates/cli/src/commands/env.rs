@@ -2,17 +2,17 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use shaderprof_launch::Settings;
+use shaderprof_workflows::Progress;
+use shaderprof_workflows::env::{self, Options};
+use shaderprof_workflows::shell::quoted;
 
-use super::record::Recording;
-use crate::layer::Layer;
-use crate::obstacles::configuration;
-use crate::terminal::{print, quoted, say};
+use crate::flags::TraceFlags;
+use crate::terminal::print;
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    recording: Recording,
+    trace: TraceFlags,
     /// Put heatmaps in the trace, for `report --heatmap` to draw
     #[arg(long, group = "probes")]
     heatmap: bool,
@@ -21,18 +21,13 @@ pub struct Arguments {
     steam: bool,
 }
 
-pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let settings = Settings { tracing: Some(arguments.recording.tracing(arguments.heatmap)?), ..Settings::default() };
-    let ours = settings.variables().into_iter().filter_map(|(name, value)| Some((name, value?)));
+pub fn run(Arguments { trace, heatmap, steam }: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
     let mut text = String::new();
-    for obstacle in configuration::obstacles(None) {
-        say(format!("warning: {obstacle}"));
-    }
-    for (name, value) in Layer::cached()?.variables(configuration::overrides_layer_paths()).into_iter().chain(ours) {
+    for (name, value) in env::run(&Options { trace: trace.into(), heatmap }, progress)? {
         let value =
             quoted(value.to_str().with_context(|| format!("{name} would not be valid UTF-8; use another path"))?);
-        text += &if arguments.steam { format!("{name}={value} ") } else { format!("export {name}={value}\n") };
+        text += &if steam { format!("{name}={value} ") } else { format!("export {name}={value}\n") };
     }
-    print(text + if arguments.steam { "%command%\n" } else { "" })?;
+    print(text + if steam { "%command%\n" } else { "" })?;
     Ok(ExitCode::SUCCESS)
 }

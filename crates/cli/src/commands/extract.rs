@@ -1,14 +1,14 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
 use shaderprof_base::DispatchId;
-use shaderprof_capture::{Dispatch, NoContents, spcap, vksp};
+use shaderprof_workflows::Progress;
+use shaderprof_workflows::extract::{self, Format, Options};
+use shaderprof_workflows::shell::typed_path;
 
-use crate::files::{self, InFile};
-use crate::outputs::Outputs;
-use crate::terminal::{say, typed};
+use crate::terminal::say;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -40,47 +40,25 @@ pub struct Arguments {
     ignore_extension: bool,
 }
 
-pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let (trace, output) = (arguments.trace.or(arguments.input).unwrap_or_default(), &arguments.output);
-    files::expect_trace(&trace)?;
-    let mut outputs = Outputs::new().sparing("the trace", [&trace]).sparing("the shader", &arguments.shader);
-    outputs.take(output)?;
-    let (mut dispatch, mut warnings) =
-        shaderprof_trace::extract(&trace, arguments.dispatch, arguments.process).in_file(&trace)?;
-    match &arguments.shader {
-        Some(path) if path.exists() => replace_shader(&mut dispatch, path).in_file(path)?,
-        Some(path) => {
-            warnings.push(format!("{} is missing, so the trace's copy of the shader is used.", path.display()))
-        }
-        None => {}
-    }
-    if arguments.verbose {
-        super::replay::list_bindings(&dispatch);
-    }
-
-    let extension = output.extension().filter(|_| !arguments.ignore_extension).unwrap_or_default();
-    if extension == "spcap" && !arguments.binary {
-        spcap::write(output, &dispatch, &NoContents, &mut |_, _| ()).in_file(output)?;
-        warnings.extend(dispatch.notes.iter().cloned());
+pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
+    let format = if arguments.binary {
+        Format::Binary
+    } else if arguments.ignore_extension {
+        Format::Assembly
     } else {
-        let (module, limits) = vksp::export(&dispatch).in_file(output)?;
-        vksp::write_module(output, module, arguments.binary || extension == "spv").in_file(output)?;
-        warnings.extend(limits);
-    }
-    warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
-    let file = typed(output);
-    say(format!(
-        "wrote dispatch {} of {} to {file}. Next:\n  shaderprof replay {file}",
-        dispatch.id,
-        dispatch.shader.name.escape_debug()
-    ));
+        Format::of(&arguments.output)
+    };
+    let options = Options {
+        trace: arguments.trace.or(arguments.input).unwrap_or_default(),
+        dispatch_id: arguments.dispatch,
+        process: arguments.process,
+        output: arguments.output,
+        format,
+        shader: arguments.shader,
+        list_bindings: arguments.verbose,
+    };
+    let dispatch = extract::run(&options, progress)?;
+    let (name, file) = (dispatch.shader.name.escape_debug(), typed_path(&options.output));
+    say(format!("wrote dispatch {} of {name} to {file}. Next:\n  shaderprof replay {file}", dispatch.id));
     Ok(ExitCode::SUCCESS)
-}
-
-fn replace_shader(dispatch: &mut Dispatch, path: &Path) -> Result<(), shaderprof_capture::Error> {
-    let mut module = vksp::read_module(path, vksp::DEFAULT_TARGET_ENV)?;
-    module.raise_version(module.version);
-    dispatch.shader.module = module.to_bytes().into();
-    dispatch.shader.hash = dispatch.shader.computed_hash();
-    dispatch.check()
 }

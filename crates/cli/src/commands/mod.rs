@@ -1,9 +1,10 @@
-//! One module for each command: its arguments, and `run`.
-#![forbid(unsafe_code)]
+//! Each command has a module with its `Arguments`, and a `run` that turns them into a workflow's options and prints
+//! that workflow's result.
 
 pub mod capture;
 pub mod compare;
 pub mod completions;
+pub mod demo;
 pub mod diff;
 pub mod doctor;
 pub mod env;

@@ -4,18 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use serde::Serialize;
-use shaderprof_report::page::{Analysis, Page};
-use shaderprof_report::{DispatchList, Summary};
+use shaderprof_workflows::Progress;
+use shaderprof_workflows::report::{self, Options};
 
-use super::profile::save_page;
-use crate::files::{self, InFile};
-use crate::outputs::Outputs;
-use crate::probes;
-use crate::terminal::{print, print_json, say, typed};
-
-/// On a page, of the probed shaders.
-const MAX_ANALYSES: usize = 16;
+use crate::terminal::{print, print_json};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -43,41 +35,20 @@ pub struct Arguments {
     source_dir: Vec<PathBuf>,
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    #[serde(flatten)]
-    summary: &'a Summary,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    dispatch_list: Option<DispatchList<'a>>,
-}
-
-pub fn run(
-    Arguments { trace, dispatches, json, html, heatmap, shader, full, source_dir }: Arguments,
-) -> Result<ExitCode> {
-    files::expect_trace(&trace)?;
-    let mut outputs = Outputs::new().sparing("the trace", [&trace]);
-    outputs.take_heatmap(heatmap.as_deref())?;
-    html.as_ref().map(|page| outputs.take(page)).transpose()?;
-    let summary = Summary::with_sources(&trace, &files::source_folders(&source_dir, &trace)).in_file(&trace)?;
-    if let Some(picture) = heatmap {
-        probes::save_heatmap(&summary, shader.as_deref(), &picture).in_file(&trace)?;
-        probes::say_saved(&picture);
-    }
-    if let Some(path) = html {
-        let analyses = summary.probed().iter().take(MAX_ANALYSES).cloned().map(Analysis::from).collect();
-        save_page(&Page { trace: &trace, summary: &summary, command: None, headline: Vec::new(), analyses }, &path)?;
-        say(format!("wrote {}", typed(&path)));
-    }
-    let dispatch_list = dispatches.then(|| DispatchList::of_trace(&trace)).transpose().in_file(&trace)?;
-    match dispatch_list {
-        _ if json => print_json(&Document { summary: &summary, dispatch_list })?,
-        None if full => print(summary.uncut())?,
-        None => print(summary.full())?,
-        Some(list) => {
-            let mut output = BufWriter::new(io::stdout().lock());
-            list.write_table(&mut output).in_file(&trace)??;
-            output.flush()?;
-        }
+pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
+    let Arguments { trace, dispatches, json, html, heatmap, shader, full, source_dir } = arguments;
+    let options = Options { trace, list_dispatches: dispatches, html, heatmap, shader, source_folders: source_dir };
+    let report = report::run(&options, progress)?;
+    if json {
+        print_json(&report)?;
+    } else if let Some(list) = &report.dispatch_list {
+        let mut output = BufWriter::new(io::stdout().lock());
+        report::write_dispatch_table(list, &options.trace, &mut output)?;
+        output.flush()?;
+    } else if full {
+        print(report.summary.uncut())?;
+    } else {
+        print(report.summary.full())?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use shaderprof_base::{DispatchId, ObjectId};
 use shaderprof_capture::vksp::{self, Imported};
-use shaderprof_launch::{Event, NamedCapture, Selection, Status, Task};
+use shaderprof_launch::{CaptureFailure, Event, NamedCapture, Selection, Status, Task};
 use shaderprof_trace::{ShaderInfo, StageRecord};
 use vulkanalia::vk;
 
@@ -40,7 +40,7 @@ impl Capturers {
         let one = |(index, NamedCapture { selector, first_id, file_name })| {
             let task =
                 Task::Capture { path: folder.join(file_name), selection: Selection::Shader { selector, nth: 0 } };
-            Capturer { first_id, ..Capturer::new(task, status.as_ref().map(|status| status.part(index))) }
+            Capturer { first_id, ..Capturer::new(task, status.as_ref().map(|status| status.for_capture(index))) }
         };
         Self(captures.into_iter().enumerate().map(one).collect())
     }
@@ -170,13 +170,13 @@ impl Capturer {
     fn tell(&self, event: Event) {
         match (self.launcher(), event) {
             (Some(status), event) => status.send(&event),
-            (None, Event::CaptureFailed(message)) => say(&message),
+            (None, Event::CaptureFailed(failure)) => say(&failure.to_string()),
             (None, _) => {}
         }
     }
 
     fn fail(&self, dispatch_id: DispatchId, reason: &str) {
-        self.tell(Event::CaptureFailed(format!("dispatch {dispatch_id} cannot be captured: {reason}")));
+        self.tell(Event::CaptureFailed(CaptureFailure::Refused { dispatch: dispatch_id, reason: reason.into() }));
     }
 
     fn report_counts(&self, dispatches: u64) {

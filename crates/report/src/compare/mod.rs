@@ -5,14 +5,14 @@ mod text;
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use shaderprof_base::Mismatch;
 
 use crate::ShaderId;
 pub use ratio::{Blocks, Precision, Ratio, Timing, Verdict};
 
 /// The captured shader, which the others are compared with, and the terms of the comparison.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Baseline {
     pub schema: u32,
     pub device: String,
@@ -26,7 +26,7 @@ pub struct Baseline {
 }
 
 /// A shader that ran in the captured one's place, and how it did.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Candidate {
     pub groups: [u32; 3],
     pub local_size: Option<[u32; 3]>,
@@ -41,7 +41,7 @@ pub struct Candidate {
 }
 
 /// The result of `compare --with`.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Comparison {
     #[serde(flatten)]
     pub baseline: Baseline,
@@ -55,7 +55,7 @@ pub struct Comparison {
 pub type Values = BTreeMap<u32, serde_json::Value>;
 
 /// The result of `compare --sweep`.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Sweep {
     #[serde(flatten)]
     pub baseline: Baseline,
@@ -68,7 +68,7 @@ pub struct Sweep {
 }
 
 /// A combination of values that was run.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Tried {
     pub values: Values,
     #[serde(flatten)]
@@ -76,7 +76,7 @@ pub struct Tried {
 }
 
 /// A combination of values that could not be run.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Refused {
     pub values: Values,
     pub reason: String,

@@ -3,7 +3,7 @@
 //! Each block runs both equally often in a random order, and gives one ratio. The estimate is the median of those,
 //! and the interval is the sign test's, which holds for noise of any shape.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use shaderprof_base::{Nanoseconds, statistics};
 
 /// The chance that the true ratio lies beyond one end of the interval. It is under the 2.5% of a 95% interval, because
@@ -25,14 +25,14 @@ const USEFUL_WIDTH: f64 = 0.04;
 const LARGE_CHANGE: f64 = 0.1;
 
 /// The new time divided by the old, with the ends of its interval.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ratio {
     pub estimate: f64,
     pub low: f64,
     pub high: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Faster,
@@ -89,7 +89,7 @@ pub struct Blocks {
 }
 
 /// The outcome of timing one shader against the captured one.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Timing {
     pub ratio: Ratio,
     pub verdict: Verdict,

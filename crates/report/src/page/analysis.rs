@@ -30,9 +30,14 @@ pub struct Analysis {
 }
 
 impl Analysis {
+    /// What was measured inside the shader, whether in its replay or in the running program.
+    pub fn measured_inside(&self) -> &Inside {
+        self.replay.as_ref().map_or(&self.inside, |replay| &replay.inside)
+    }
+
     /// Gives what `script/types.d.ts` calls an `Analysis`.
     pub(super) fn to_json(&self) -> io::Result<Value> {
-        let inside = self.replay.as_ref().map_or(&self.inside, |replay| &replay.inside);
+        let inside = self.measured_inside();
         let mut notes = Vec::new();
         for note in self.notes.iter().chain(self.replay.iter().flat_map(|replay| &replay.notes)).chain(&inside.notes) {
             if !notes.contains(&note) {

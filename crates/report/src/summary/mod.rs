@@ -15,6 +15,7 @@ use shaderprof_trace::ShaderInfo;
 
 use crate::ProbedShader;
 use crate::labels::LabelRow;
+use crate::page::Analysis;
 use crate::probed::ProbeFields;
 use crate::tally::Figures;
 pub(crate) use text::Detail;
@@ -110,6 +111,15 @@ impl Summary {
     /// The shaders that `--zones` or `--heatmap` chose. The one with the costliest heatmap comes first.
     pub fn probed(&self) -> &[ProbedShader] {
         &self.probed
+    }
+
+    /// Puts what was found inside shaders in their rows, which turns the JSON of `report` into that of `profile`.
+    pub fn add_analyses(&mut self, analyses: &[Analysis]) {
+        for row in &mut self.shaders {
+            if let Some(analysis) = analyses.iter().find(|found| found.hash == row.hash && found.stage == row.stage) {
+                row.probes.add_analysis(analysis);
+            }
+        }
     }
 
     /// Whether the trace holds work of any kind, timed or not.

@@ -23,20 +23,32 @@ fn a_shader_matches_itself_and_much_more_work_is_slower() {
 
 #[test]
 fn a_mismatch_has_its_first_and_its_largest_difference() {
-    plain().run(twice, captured("0", |program| {
-        let edit = [("* SCALE;", "* SCALE + (i == 2 ? 0.25 : i == 100 ? 1.5 : 0.0);")];
-        let found = with_edits(program, &edit, &[]);
-        let element = |offset, old, new, distance| json!({"binding": "0.1", "offset": offset, "type": "float32", "old": old, "new": new, "distance": distance});
-        assert!(found["outputs_match"] == false && found["difference"]["count"] == 2, "{found}");
-        assert_eq!(found["difference"]["first"], element(8, "6.0", "6.25", 0.25));
-        assert_eq!(found["difference"]["largest"], element(400, "300.0", "301.5", 1.5));
-        let text = try_source(program, &edited(KERNEL, &edit), &[]).succeeded();
-        assert!(text.stdout.contains("OUTPUTS DIFFER") && text.stdout.contains("301.5 in place of 300.0 (float32), at byte 400 of set 0, binding 1"), "{text}");
+    plain().run(
+        twice,
+        captured("0", |program| {
+            let edit = [("* SCALE;", "* SCALE + (i == 2 ? 0.25 : i == 100 ? 1.5 : 0.0);")];
+            let found = with_edits(program, &edit, &[]);
+            let element = |offset, old, new, distance| {
+                json!({
+                    "binding": "0.1", "offset": offset, "type": "float32", "is_real": true,
+                    "old": old, "new": new, "distance": distance,
+                })
+            };
+            assert!(found["outputs_match"] == false && found["difference"]["count"] == 2, "{found}");
+            assert_eq!(found["difference"]["first"], element(8, "6.0", "6.25", 0.25));
+            assert_eq!(found["difference"]["largest"], element(400, "300.0", "301.5", 1.5));
+            let text = try_source(program, &edited(KERNEL, &edit), &[]).succeeded();
+            assert!(
+                text.stdout.contains("OUTPUTS DIFFER")
+                    && text.stdout.contains("301.5 in place of 300.0 (float32), at byte 400 of set 0, binding 1"),
+                "{text}"
+            );
 
-        let [tight, loose] = ["0.01", "0.05"].map(|limit| with_edits(program, &edit, &["--tolerance", limit]));
-        assert!(tight["outputs_match"] == false && tight["difference"]["beyond_tolerance"] == 1, "{tight}");
-        assert!(loose["outputs_match"] == true && loose["difference"]["count"] == 2, "{loose}");
-    }));
+            let [tight, loose] = ["0.01", "0.05"].map(|limit| with_edits(program, &edit, &["--tolerance", limit]));
+            assert!(tight["outputs_match"] == false && tight["difference"]["beyond_tolerance"] == 1, "{tight}");
+            assert!(loose["outputs_match"] == true && loose["difference"]["count"] == 2, "{loose}");
+        }),
+    );
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn include_unpacks_every_file_and_mends_a_changed_one() {
         fs::write(folder.join("shaderprof.glsl"), "edited").unwrap();
         assert_eq!(program.shaderprof(&["include"]).succeeded().stdout, printed);
 
-        let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cli/include");
+        let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../workflows/include");
         for part in ["", "examples"] {
             let files = fs::read_dir(sources.join(part)).unwrap().map(|entry| entry.unwrap().path());
             for file in files.filter(|path| path.is_file()) {

@@ -1,0 +1,78 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use shaderprof_workflows::Progress;
+use shaderprof_workflows::profile::{self, Options, Profile};
+use shaderprof_workflows::shell::typed_path;
+
+use crate::flags::{ProgramWords, TimeoutFlag};
+use crate::terminal::{exit_as_program, say, show};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The folder for the page, the trace and the captures
+    #[arg(short, long, value_name = "DIR", default_value = "shaderprof-profile")]
+    output: PathBuf,
+    /// How many of the costliest shaders to analyse
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(..=8))]
+    top: u8,
+    /// Leave out the first N frames. Without a window, each submit of work is a frame
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    skip: u64,
+    /// Record only N frames; the program runs on
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    frames: Option<u64>,
+    /// Also look here for source that a shader does not embed; can be repeated
+    #[arg(long, value_name = "DIR")]
+    source_dir: Vec<PathBuf>,
+    /// Where to replay: a number from `doctor`, or part of a device's name [default: the program's own]
+    #[arg(long, value_name = "SEL")]
+    device: Option<String>,
+    #[command(flatten)]
+    timeout: TimeoutFlag,
+    #[command(flatten)]
+    program: ProgramWords,
+}
+
+pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
+    let Arguments { output, top, skip, frames, source_dir, device, timeout, program } = arguments;
+    let options = Options {
+        program: program.into(),
+        folder: output,
+        top: top.into(),
+        skip,
+        frames,
+        source_folders: source_dir,
+        device,
+        timeout: timeout.into(),
+    };
+    Ok(exit_as_program(profile::run(&options, progress)?, |profile| {
+        if let Some(profile) = profile {
+            show("\n");
+            say(format!("{}\n\n{}", profile.headline.join("\n"), next_steps(&options, &profile)));
+        }
+        Ok(())
+    }))
+}
+
+/// The commands that lead from the slowest shader to an edit that is proven to help.
+fn next_steps(options: &Options, profile: &Profile) -> String {
+    let mut steps = vec![format!("Open {} in a browser. Next:", typed_path(&profile.page))];
+    let slowest = profile.analyses.first();
+    if let Some(capture) = slowest.and_then(|slowest| slowest.capture.as_ref()) {
+        let capture = typed_path(&options.folder.join(capture));
+        let source = profile.editable_source.as_deref().map_or("EDITED.comp".into(), typed_path);
+        steps.push(format!("  shaderprof replay {capture} --lines"));
+        steps.push(format!("  shaderprof compare {capture} --with {source}"));
+    } else {
+        let program = options.program.typed();
+        if let Some(slowest) = slowest {
+            steps.push(format!("  shaderprof record --zones --shader {:.8} -- {program}", slowest.hash));
+        }
+        steps.push(format!("  shaderprof record --draws -o edited.pftrace -- {program}"));
+        steps.push(format!("  shaderprof diff {} edited.pftrace", typed_path(&profile.trace)));
+    }
+    steps.join("\n")
+}

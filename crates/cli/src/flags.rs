@@ -1,0 +1,83 @@
+//! The flags and the parsers of values that several commands share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgGroup, Args};
+use shaderprof_workflows::DriverTimeout;
+use shaderprof_workflows::program::Program;
+use shaderprof_workflows::record::TraceOptions;
+
+#[derive(Args)]
+pub struct ProgramWords {
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "APP")]
+    command: Vec<OsString>,
+}
+
+impl From<ProgramWords> for Program {
+    fn from(words: ProgramWords) -> Self {
+        Self { command: words.command }
+    }
+}
+
+#[derive(Args)]
+pub struct TimeoutFlag {
+    /// Take the driver for hung if one compile or run lasts this long; 0 waits for ever [default: 30, or 10 times the
+    /// dispatch's time in the program or the longest step so far, if that is more]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    driver_timeout: Option<Duration>,
+}
+
+impl From<TimeoutFlag> for DriverTimeout {
+    fn from(flag: TimeoutFlag) -> Self {
+        match flag.driver_timeout {
+            None => Self::Automatic,
+            Some(Duration::ZERO) => Self::Never,
+            Some(limit) => Self::After(limit),
+        }
+    }
+}
+
+// A command that has these flags must also have a `--heatmap` in the group `probes`.
+#[derive(Args)]
+#[command(group = ArgGroup::new("probes").multiple(true))]
+pub struct TraceFlags {
+    /// The trace to write
+    #[arg(short, long, value_name = "FILE", default_value = "shaderprof.pftrace")]
+    output: PathBuf,
+    /// Time each draw, and not only each pass
+    #[arg(long)]
+    draws: bool,
+    /// Put a barrier before each piece of work, so that none overlaps another
+    #[arg(long)]
+    isolate: bool,
+    /// Leave out the first N frames. Without a window, each submit of work is a frame
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    skip: u64,
+    /// Record only N frames; the program runs on
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    frames: Option<u64>,
+    /// Time the markers inside every shader, or the regions of the one that --shader selects if it has none
+    #[arg(long, group = "probes")]
+    zones: bool,
+    /// Probe only this shader: a name, a stage, or the start of a hash
+    #[arg(long, value_name = "SEL", requires = "probes", value_parser = NonEmptyStringValueParser::new())]
+    shader: Option<String>,
+}
+
+impl From<TraceFlags> for TraceOptions {
+    fn from(TraceFlags { output, draws, isolate, skip, frames, zones, shader }: TraceFlags) -> Self {
+        Self { output, draws, isolate, skip, frames, zones, shader }
+    }
+}
+
+pub fn non_negative(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0).ok_or("give a number, 0 or more")
+}
+
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    Duration::try_from_secs_f64(non_negative(text)?).map_err(|_| "give fewer seconds")
+}

@@ -1,0 +1,75 @@
+//! Shows a workflow's progress on standard error.
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
+use shaderprof_workflows::progress::{Bar, Level, Partial, Progress, Step};
+
+use crate::terminal::{say, say_written, show_summary};
+
+/// A task with fewer bytes is done before its bar could be read.
+const LEAST_BYTES_FOR_A_BAR: u64 = 64 << 20;
+
+#[derive(Default)]
+pub struct TerminalProgress {
+    bar: Mutex<Option<ProgressBar>>,
+}
+
+impl Progress for TerminalProgress {
+    fn step(&self, step: Step) {
+        say(match step {
+            Step::Recording => "[1/3] recording the program".into(),
+            Step::RunningAgain { captures, probes } => format!(
+                "[2/3] running it again, to capture {captures} and probe {probes} of its shaders; let it run as before"
+            ),
+            Step::Analysing { shader } => format!("[3/3] analysing {}", shaderprof_base::printable(&shader)),
+        });
+    }
+
+    fn note(&self, level: Level, text: &str) {
+        let prefix = match level {
+            Level::Info => "",
+            Level::Warning => "warning: ",
+            Level::Error => "error: ",
+        };
+        let write = || say(format_args!("{prefix}{text}"));
+        match &*self.bar.lock() {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+
+    fn bar(&self, bar: Option<Bar>) {
+        let mut shown = self.bar.lock();
+        match bar {
+            Some(Bar::Bytes { action, done, total }) => {
+                shown.get_or_insert_with(|| byte_bar(action, total)).set_position(done);
+            }
+            Some(Bar::Status(status)) => {
+                let spinner = || ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+                shown.get_or_insert_with(spinner).set_message(status);
+            }
+            None => *shown = None,
+        }
+    }
+
+    fn partial(&self, result: Partial) {
+        match result {
+            Partial::Files(files) => say_written(files),
+            Partial::Summary(summary) => show_summary(summary),
+        }
+    }
+}
+
+/// Starts a bar on a terminal. Elsewhere one line is written in its place.
+fn byte_bar(action: String, total: u64) -> ProgressBar {
+    let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden());
+    if total >= LEAST_BYTES_FOR_A_BAR {
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {binary_bytes}/{binary_total_bytes}");
+        bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        bar.set_draw_target(ProgressDrawTarget::stderr());
+        if bar.is_hidden() {
+            say(format!("{action} {} MiB", total >> 20));
+        }
+    }
+    bar.with_message(action).with_finish(ProgressFinish::AndClear)
+}

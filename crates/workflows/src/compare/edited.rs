@@ -1,0 +1,110 @@
+//! Runs an edited shader in the captured one's place.
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use shaderprof_capture::{Grid, Shader};
+use shaderprof_replay::variants::Variant;
+use shaderprof_report::compare::Comparison;
+use shaderprof_spirv::{Module, Scalar};
+
+use super::measure::{Session, WrongOutputs};
+use super::options::{EditedShader, Options};
+use super::{compilers, sweep};
+use crate::errors::InFile;
+use crate::input::{self, Validity};
+use crate::progress::Progress;
+use crate::worker::{self, Job};
+
+/// Compares an edited shader with the captured one.
+pub fn edited(options: &Options, shader: &EditedShader, progress: &dyn Progress) -> Result<Comparison> {
+    let job = EditJob { options: options.clone(), shader: shader.clone() };
+    worker::run(&job, &options.file, options.timeout, progress)
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EditJob {
+    options: Options,
+    shader: EditedShader,
+}
+
+impl Job for EditJob {
+    const NAME: &str = "compare";
+    type Output = Comparison;
+
+    fn run(self, progress: &dyn Progress) -> Result<Comparison> {
+        compare(&Session::open(&self.options, progress)?, &self.shader)
+    }
+}
+
+fn compare(session: &Session, edited: &EditedShader) -> Result<Comparison> {
+    let (captured, path, mut notes) = (session.input.dispatch(), &edited.path, Vec::new());
+    let variant = variant(session, edited, &mut notes).in_file(path)?;
+    let (mut baseline, mut candidates) =
+        session.measure(vec![variant], WrongOutputs::Timed).in_file(&session.options.file)?;
+    let candidate = candidates.remove(0);
+    if let (Some(old), Some(new), None) = (baseline.old_local_size, candidate.local_size, session.options.groups)
+        && old != new
+        && let Ok(Grid { groups: [x, y, z], .. }) = sweep::covering(captured.grid, old, new)
+    {
+        notes.push(format!(
+            "The workgroup's size has changed, and their number has not. --groups {x},{y},{z} \
+             would cover the same invocations."
+        ));
+    }
+    notes.retain(|note| !baseline.notes.contains(note));
+    baseline.notes.extend(notes);
+    Ok(Comparison { baseline, with: path.display().to_string(), candidate })
+}
+
+fn variant(session: &Session, edited: &EditedShader, notes: &mut Vec<String>) -> Result<Variant> {
+    let captured = session.input.dispatch();
+    let old = Module::parse(&captured.shader.module)?;
+    let mut new = compilers::build(edited, old.version)?;
+    match input::validate(&mut new) {
+        Validity::Valid => {}
+        Validity::NoValidator => notes.push("The new shader was not validated, as spirv-val is not installed.".into()),
+        Validity::TooNew(note) => notes.push(note),
+        Validity::Invalid(complaint) => {
+            bail!("it is not valid SPIR-V, and could crash the driver; correct it. {complaint}")
+        }
+    }
+    check_constants(&captured.shader, &old, &new)?;
+    let entry_point = entry_point(edited, &captured.shader, &new)?;
+    let name = format!("the edited shader {}", edited.path.display());
+    let shader = Shader { name, module: new.to_bytes().into(), entry_point, ..captured.shader.clone() };
+    let grid = Grid { groups: session.options.groups.unwrap_or(captured.grid.groups), ..captured.grid };
+    Ok(Variant::new(&session.adapter, captured, shader, grid)?)
+}
+
+/// Chooses the entry point. Compilers call the entry point `main`, whatever the program renamed it to.
+fn entry_point(edited: &EditedShader, captured: &Shader, module: &Module) -> Result<String> {
+    let names = module.compute_entry_names();
+    let wanted = edited.entry.as_ref().unwrap_or(&captured.entry_point);
+    match &names[..] {
+        _ if names.contains(wanted) => Ok(wanted.clone()),
+        [only] if only == "main" && edited.entry.is_none() => Ok(only.clone()),
+        [] => bail!("it has no compute entry point; give a compute shader"),
+        _ => bail!("it has no compute entry point named {wanted:?}; choose one of {names:?} with --entry"),
+    }
+}
+
+/// The new shader inherits the capture's specialization, whose bytes must keep their meaning.
+fn check_constants(captured: &Shader, old: &Module, new: &Module) -> Result<()> {
+    let (old, new) = (old.specializable(), new.specializable());
+    let is_float = |scalar| matches!(scalar, Scalar::Float(_));
+    for constant in &captured.specialization {
+        let Some(declared) = new.get(&constant.id).map(|new| new.scalar) else { continue };
+        let before = old.get(&constant.id).map(|old| old.scalar);
+        let fits = declared.bytes() == constant.value.len()
+            && before.is_none_or(|before| is_float(before) == is_float(declared));
+        if !fits && before != Some(declared) {
+            let given = before.map_or(format!("{} bytes", constant.value.len()), |before| format!("a {before}"));
+            bail!(
+                "its specialization constant {} is a {declared}, and the capture gives it {given}; \
+                 keep the type, or use another id",
+                constant.id
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,17 @@
+//! Times variants of a captured shader against that shader, and checks their outputs.
+//!
+//! A variant is an [`edited`] shader, or the captured one with other constants in a [`sweep`].
+
+mod compilers;
+mod edited;
+mod measure;
+mod options;
+mod sweep;
+mod watch;
+
+pub(crate) use edited::EditJob;
+pub use edited::edited;
+pub use options::{EditedShader, FloatType, Options};
+pub(crate) use sweep::SweepJob;
+pub use sweep::{Axis, sweep};
+pub use watch::watch;

@@ -1,0 +1,98 @@
+//! Compares again whenever the shader is saved. Files are polled by path, which works with every editor and file system.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
+
+use anyhow::Result;
+use shaderprof_replay::Vulkan;
+use shaderprof_report::compare::Comparison;
+
+use super::compilers;
+use super::edited::edited;
+use super::options::{EditedShader, Options};
+use crate::input::Input;
+use crate::progress::{Level, Progress};
+
+const POLL: Duration = Duration::from_millis(100);
+const MAX_FILES: usize = 10_000;
+const MAX_SOURCE_BYTES: u64 = 16 << 20;
+
+/// A file's inode, size and time of change. It is `None` where there is no file yet.
+type Stamp = Option<(u64, u64, SystemTime)>;
+
+fn stamp(path: &Path) -> Stamp {
+    let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    Some((file.ino(), file.len(), file.modified().ok()?))
+}
+
+/// Compares the shader now and after each save, and gives each result to `receive`.
+///
+/// It ends only if the capture or the device cannot be opened, or if `receive` fails.
+pub fn watch(
+    options: &Options,
+    shader: &EditedShader,
+    progress: &dyn Progress,
+    mut receive: impl FnMut(Result<Comparison>) -> Result<()>,
+) -> Result<Infallible> {
+    // No save of the shader would mend these errors.
+    let input = Input::open_alone(&options.file, progress)?;
+    Vulkan::load()?.choose(options.device.as_deref(), &input.dispatch().origin.device)?;
+    drop(input);
+
+    let folders = compilers::include_path(shader);
+    loop {
+        // The stamps are taken first, so that a save during the run is not missed.
+        let mut stamps = sources(&shader.path, &folders);
+        receive(edited(options, shader, progress))?;
+        progress.note(Level::Info, &format!("watching {}; Ctrl-C ends", shader.path.display()));
+        while !refresh(&mut stamps) {}
+        // A save can take several steps.
+        while refresh(&mut stamps) {}
+    }
+}
+
+/// Waits a moment, and says whether any file has changed.
+fn refresh(stamps: &mut BTreeMap<PathBuf, Stamp>) -> bool {
+    thread::sleep(POLL);
+    let changed = stamps.iter_mut().map(|(path, known)| std::mem::replace(known, stamp(path)) != *known);
+    changed.filter(|&changed| changed).count() > 0
+}
+
+/// The shader, and every place where something that it includes may be. The compiler is not asked, because it does
+/// not say when the source has an error.
+fn sources(shader: &Path, folders: &[PathBuf]) -> BTreeMap<PathBuf, Stamp> {
+    let mut stamps = BTreeMap::new();
+    let mut pending = vec![shader.to_owned()];
+    while let Some(path) = pending.pop().filter(|_| stamps.len() < MAX_FILES) {
+        let found = stamp(&path);
+        if stamps.insert(path.clone(), found).is_some() || found.is_none_or(|(_, size, _)| size > MAX_SOURCE_BYTES) {
+            continue;
+        }
+        let own_folder = path.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned()));
+        for name in String::from_utf8_lossy(&fs::read(&path).unwrap_or_default()).lines().flat_map(included) {
+            pending.extend(own_folder.iter().chain(folders).map(|folder| folder.join(&name)));
+        }
+    }
+    stamps
+}
+
+/// The files that a line of GLSL or Slang may name.
+fn included(line: &str) -> Vec<String> {
+    let line = line.trim_start_matches(['\u{feff}', '#', ' ', '\t']);
+    let line = line.strip_prefix("__exported").unwrap_or(line).trim_start();
+    let Some(rest) = ["include", "import ", "__include "].iter().find_map(|word| line.strip_prefix(word)) else {
+        return Vec::new();
+    };
+    let rest = rest.trim_start();
+    match rest.strip_prefix(['"', '<']).and_then(|quoted| quoted.split(['"', '>']).next()) {
+        Some(name) => vec![name.into(), format!("{name}.slang")],
+        None => {
+            let module = rest.split(';').next().unwrap_or_default().trim().replace('.', "/") + ".slang";
+            vec![module.replace('_', "-"), module]
+        }
+    }
+}

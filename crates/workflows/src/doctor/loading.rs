@@ -1,0 +1,25 @@
+//! Tries the layer on a program, to see whether this machine's loader lets it in.
+
+use std::fs::File;
+
+use anyhow::Result;
+use shaderprof_launch::{Settings, Tracing};
+use shaderprof_replay::Vulkan;
+
+use crate::program::Program;
+use crate::progress::Progress;
+
+const NOWHERE: &str = "/dev/null";
+
+/// The program that the layer is tried on. The binary runs this for `doctor --only-create-instance`.
+pub fn create_instance() -> Result<()> {
+    Vulkan::load()?;
+    Ok(())
+}
+
+pub fn try_layer(progress: &dyn Progress) -> Result<()> {
+    let command = vec![std::env::current_exe()?.into(), "doctor".into(), "--only-create-instance".into()];
+    let tracing = Tracing { path: NOWHERE.into(), ..Tracing::default() };
+    let settings = Settings { tracing: Some(tracing), ..Settings::default() };
+    Program { command }.run_again(settings, File::create(NOWHERE)?, progress)?.expect_layer()
+}

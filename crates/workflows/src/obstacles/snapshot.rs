@@ -1,0 +1,95 @@
+//! What /proc shows of one process at one moment.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use shaderprof_launch::STATUS_VARIABLE;
+
+use super::executables;
+
+/// A C library is recognised by the start of its file name.
+const C_LIBRARIES: [&str; 3] = ["libc.so", "libc-2.", "ld-musl"];
+
+pub type Pid = u32;
+
+pub fn read(pid: Pid, name: &str) -> Option<String> {
+    fs::read(format!("/proc/{pid}/{name}")).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+pub fn executable_of(pid: Pid) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+/// The executable of a process that has gained privileges, and so hides all but its command line, with
+/// a sentence that says how it has.
+pub fn privileged_executable(pid: Pid) -> Option<(PathBuf, String)> {
+    let executable = which::which(read(pid, "cmdline")?.split('\0').next()?).ok()?;
+    let obstacle = executables::of_privileges(&executable.to_string_lossy(), &executable)?;
+    Some((executable, obstacle))
+}
+
+/// The path by which we reach a file that the process knows as `path`.
+fn as_seen_by(pid: Pid, path: &Path) -> PathBuf {
+    Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path))
+}
+
+pub struct Snapshot {
+    pid: Pid,
+    executable: PathBuf,
+    mapped_files: Vec<PathBuf>,
+    /// It was started without the launcher's variables.
+    lacks_variables: bool,
+    /// The layer's folder, if the process cannot see it.
+    hidden_folder: Option<PathBuf>,
+}
+
+impl Snapshot {
+    /// Gives `None` if the process ends, or becomes another program, while it is being read.
+    pub fn take(pid: Pid, executable: PathBuf, layer_library: &Path) -> Option<Self> {
+        let maps = read(pid, "maps")?;
+        let mut mapped_files: Vec<PathBuf> =
+            maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect();
+        mapped_files.dedup();
+        // A process that sets its own title, as Chromium's do, writes over this text, which then shows nothing.
+        let is_another_variable = |entry: &str| entry.split_once('=').is_some_and(|(name, _)| name != STATUS_VARIABLE);
+        let lacks_variables = read(pid, "environ")?.split_terminator('\0').all(is_another_variable);
+        let is_hidden = !as_seen_by(pid, layer_library).exists();
+        let hidden_folder = layer_library.parent().filter(|_| is_hidden).map(Path::to_owned);
+        let is_the_same = as_seen_by(pid, Path::new("/")).exists() && executable_of(pid)? == executable;
+        is_the_same.then_some(Self { pid, executable, mapped_files, lacks_variables, hidden_folder })
+    }
+
+    /// A mapped library whose file name begins in one of these ways.
+    pub fn library(&self, starts: &[&str]) -> Option<&Path> {
+        let matches = |name: &str| starts.iter().any(|start| name.starts_with(start));
+        let mut files = self.mapped_files.iter().map(PathBuf::as_path);
+        files.find(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(matches))
+    }
+
+    pub fn c_library(&self) -> Option<&Path> {
+        self.library(&C_LIBRARIES)
+    }
+
+    /// Why the layer cannot load into this process.
+    pub fn obstacle(&self) -> Option<String> {
+        let (name, file) = (self.executable.to_string_lossy(), PathBuf::from(format!("/proc/{}/exe", self.pid)));
+        let in_files = executables::of_architecture(&name, &file)
+            .or_else(|| executables::of_privileges(&name, &file))
+            .or_else(|| executables::of_c_library(&name, &as_seen_by(self.pid, self.c_library()?)));
+        if in_files.is_some() {
+            return in_files;
+        }
+        // Until its C library is mapped, a process may not have been given its environment either.
+        if self.c_library().is_some() && self.lacks_variables {
+            return Some(format!(
+                "{name} was started without shaderprof's environment variables, as happens after `env -i` or sudo; \
+                 move shaderprof inside whatever clears them, or set there what `shaderprof env` prints"
+            ));
+        }
+        Some(format!(
+            "{name} runs in a sandbox that hides the layer's folder {}; let the sandbox read it, or set \
+             XDG_CACHE_HOME to a folder that it can",
+            self.hidden_folder.as_ref()?.display()
+        ))
+    }
+}

@@ -1,0 +1,86 @@
+//! Looks inside one shader. What goes wrong becomes a note, so that the other shaders are still analysed.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use shaderprof_base::write_atomically;
+use shaderprof_report::heatmap::Heatmap;
+use shaderprof_report::page::Analysis;
+use shaderprof_report::{Costly, ListingKind, ReplayReport};
+
+use super::folder::file_stem;
+use super::options::Options;
+use super::rerun::Sample;
+use crate::progress::{Level, Progress, Step};
+use crate::replay;
+
+pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Progress) -> Analysis {
+    progress.step(Step::Analysing { shader: shader.name.clone() });
+    let mut analysis =
+        Analysis { hash: shader.hash.clone(), name: shader.name.clone(), stage: shader.stage, ..Analysis::default() };
+    if let Some(Err(reason)) = &shader.dispatch {
+        analysis.notes.push(format!("It cannot be captured: {reason}."));
+    }
+    match sample {
+        Sample::Missing(reason) => analysis.notes.push(reason),
+        Sample::Probed(probed) => {
+            let found = Analysis::from(*probed);
+            analysis.notes.extend(found.notes);
+            (analysis.inside, analysis.heatmap) = (found.inside, found.heatmap);
+        }
+        Sample::Capture(path) => {
+            let replay_options = replay::Options {
+                file: path.clone(),
+                source_folders: options.source_folders.clone(),
+                device: options.device.clone(),
+                timeout: options.timeout,
+                ..replay::Options::default()
+            };
+            add_replay(&mut analysis, &path, replay::analyse(replay_options, progress), progress);
+        }
+        Sample::FaultedCapture(path, fault) => add_replay(&mut analysis, &path, Err(fault), progress),
+    }
+    if let Some(heatmap) = &analysis.heatmap
+        && let Err(error) = heatmap.save(&options.folder.join(file_stem(shader) + ".png"))
+    {
+        analysis.notes.push(format!("The heatmap is only on the page: {error}."));
+    }
+    analysis
+}
+
+fn add_replay(
+    analysis: &mut Analysis,
+    capture: &Path,
+    replayed: Result<(ReplayReport, Option<Heatmap>)>,
+    progress: &dyn Progress,
+) {
+    analysis.capture = capture.file_name().map(|name| name.to_string_lossy().into_owned());
+    match replayed {
+        Ok((replay, heatmap)) => (analysis.replay, analysis.heatmap) = (Some(replay), heatmap),
+        Err(error) => {
+            progress.note(Level::Error, &format!("{error:#}"));
+            analysis.notes.push(format!("It was captured, but the replay failed: {error:#}."));
+        }
+    }
+}
+
+/// Finds the file to edit and give to `compare`. If the user's own is not here, it copies what the module embeds.
+pub fn editable_source(folder: &Path, shader: &Costly, analysis: &Analysis) -> Option<PathBuf> {
+    let inside = &analysis.replay.as_ref()?.inside;
+    let file = inside.regions.as_ref()?.file.as_ref()?;
+    let listing =
+        inside.listings.iter().find(|listing| listing.kind == ListingKind::Source && listing.file == *file)?;
+    if Path::new(file).is_file() {
+        return Some(file.into());
+    }
+    let own = Path::new(file).extension()?;
+    let extension = ["comp", "glsl", "slang", "hlsl"].into_iter().find(|known| own.eq_ignore_ascii_case(known))?;
+    let copy = folder.join(format!("{}.{extension}", file_stem(shader)));
+    // An earlier copy may hold the user's edits.
+    if !copy.exists() {
+        write_atomically(&copy, |file| listing.lines.iter().try_for_each(|line| writeln!(file, "{}", line.text)))
+            .ok()?;
+    }
+    Some(copy)
+}

@@ -1,0 +1,90 @@
+//! Records a program, runs it again to capture or probe its costliest shaders, and analyses those.
+
+mod analyse;
+mod folder;
+mod headline;
+mod options;
+mod rerun;
+mod sampling;
+
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use shaderprof_base::write_atomically;
+use shaderprof_launch::Tracing;
+use shaderprof_report::Summary;
+use shaderprof_report::page::{Analysis, Page};
+
+use crate::errors::InFile;
+use crate::program::{Finished, Outcome};
+use crate::progress::{Partial, Progress, Step};
+use crate::{outputs, recording, report};
+use folder::{Folder, JSON, PAGE, TRACE};
+pub use options::Options;
+use rerun::{FirstRun, Rerunner};
+use sampling::Samples;
+
+/// A profile whose files have been written.
+pub struct Profile {
+    /// Where the first run's time went, with each analysis in its shader's row. Its fields are `profile.json`.
+    pub summary: Summary,
+    /// What was found inside the costliest shaders, slowest first, and then inside those that their rays call.
+    pub analyses: Vec<Analysis>,
+    /// The main findings, in a few sentences.
+    pub headline: Vec<String>,
+    pub page: PathBuf,
+    pub trace: PathBuf,
+    /// The slowest shader's source, if there is a file that can be edited and given to `compare`.
+    pub editable_source: Option<PathBuf>,
+}
+
+/// The result is `None` if the layer stopped before it wrote any work. It has then said why on the program's
+/// standard error.
+pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<Profile>>> {
+    let mut folder = Folder::claim(&options.folder, &options.program)?;
+    let (trace, skip, frames) = (options.folder.join(TRACE), options.skip, options.frames);
+    let tracing = Tracing { path: outputs::writable(&trace)?, draws: true, skip, frames, ..Tracing::default() };
+    progress.step(Step::Recording);
+    let started = Instant::now();
+    let (finished, summary) = recording::record(&options.program, &tracing, &trace, progress)?;
+    let duration = started.elapsed();
+    let analyse = |summary| analyse_costliest(options, &mut folder, tracing, &finished, duration, summary, progress);
+    Ok(Outcome { exit: finished.exit, result: summary.and_then(|summary| summary.map(analyse).transpose()) })
+}
+
+fn analyse_costliest(
+    options: &Options,
+    folder: &mut Folder,
+    tracing: Tracing,
+    finished: &Finished,
+    duration: Duration,
+    mut summary: Summary,
+    progress: &dyn Progress,
+) -> Result<Profile> {
+    progress.partial(Partial::Summary(&summary));
+    let [trace, json, page] = [TRACE, JSON, PAGE].map(|name| options.folder.join(name));
+    let count = if finished.was_told_to_stop { 0 } else { options.top };
+    let mut shaders = summary.costliest(&trace, count).in_file(&trace)?;
+    folder.claim_files_of(&shaders)?;
+
+    let first = FirstRun { tracing, ended_cleanly: summary.complete, duration, exit: finished.exit };
+    let Samples { of_shaders, called_by_rays } =
+        sampling::collect(&Rerunner { options, first, progress }, folder, &mut shaders)?;
+    let analyse = |(shader, sample)| analyse::run(options, shader, sample, progress);
+    let mut analyses: Vec<Analysis> = shaders.iter().zip(of_shaders).map(analyse).collect();
+    analyses.extend(called_by_rays.into_iter().map(Analysis::from));
+
+    summary.add_analyses(&analyses);
+    write_atomically(&json, |file| serde_json::to_writer_pretty(file, &summary).map_err(io::Error::from))
+        .in_file(&json)?;
+    let slowest = shaders.first().zip(analyses.first());
+    let editable_source =
+        slowest.and_then(|(shader, analysis)| analyse::editable_source(&options.folder, shader, analysis));
+    let (command, headline) = (Some(options.program.typed()), headline::headline(&shaders, &analyses));
+    let contents = Page { trace: &trace, summary: &summary, command, headline, analyses };
+    report::save_page(&contents, &page)?;
+    let Page { headline, analyses, .. } = contents;
+    Ok(Profile { summary, analyses, headline, page, trace, editable_source })
+}

@@ -1,0 +1,24 @@
+//! What `profile` is asked to do.
+
+use std::path::PathBuf;
+
+use crate::program::Program;
+use crate::worker::DriverTimeout;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub program: Program,
+    /// The folder for the page, the trace and the captures. It is made if it is missing.
+    pub folder: PathBuf,
+    /// How many of the costliest shaders to analyse.
+    pub top: usize,
+    /// How many frames to leave out at the start.
+    pub skip: u64,
+    /// How many frames to record. By default all are.
+    pub frames: Option<u64>,
+    /// Where else to look for source that a shader does not embed.
+    pub source_folders: Vec<PathBuf>,
+    /// The device to replay on, as its number or part of its name. By default it is the program's own.
+    pub device: Option<String>,
+    pub timeout: DriverTimeout,
+}

@@ -1,0 +1,303 @@
+//! Runs the program once more, with its output hidden, to capture some shaders and probe others in place.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use shaderprof_base::{DispatchId, Stage};
+use shaderprof_capture::{Dispatch, spcap};
+use shaderprof_launch::{Event, NamedCapture, Probing, Selection, Settings, Task, Tracing};
+use shaderprof_report::{Costly, ProbedShader, Summary};
+use shaderprof_spirv::Module;
+
+use super::folder::{LOG, file_stem};
+use super::options::Options;
+use crate::capture::expect_capture;
+use crate::capture::trial::{self, Trial};
+use crate::errors::InFile;
+use crate::obstacles::NoWork;
+use crate::program::{Exit, Finished};
+use crate::progress::{Level, Progress};
+use crate::{outputs, recording};
+
+/// At most this many of the shaders that rays call are analysed.
+const MAX_CALLED_BY_RAYS: usize = 4;
+const DID_NOT_RUN: &str = "it did not run";
+
+/// How to get a sample of a shader.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    /// Capture the shader's first dispatch from this id on.
+    Capture(DispatchId),
+    /// Capture the dispatch with this id, because the shader's hash changes from run to run.
+    CaptureById(DispatchId),
+    /// Put probes in the shader while the program runs.
+    Probe,
+}
+
+/// What a shader is analysed from.
+pub enum Sample {
+    Capture(PathBuf),
+    /// A capture whose trial replay crashed or hung, with the error of that replay.
+    FaultedCapture(PathBuf, anyhow::Error),
+    Probed(Box<ProbedShader>),
+    /// There is nothing to analyse, and this sentence says why.
+    Missing(String),
+}
+
+/// What one run gave for one shader.
+pub enum Attempt {
+    /// Another run would give nothing better.
+    Final(Sample),
+    /// The shader cannot be captured, for this reason.
+    Uncapturable(String),
+    /// This method may work in another run.
+    TryAgain(Method),
+    /// The program ended badly before it gave a result, and probes may be the cause.
+    Broken(Failure),
+}
+
+/// How a run with probes ended worse than the first run did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error(
+        "the program or its driver hung, and was stopped after {limit_s} s (if it is only slow, give a longer \
+         --driver-timeout)"
+    )]
+    Hung { limit_s: u64 },
+    #[error("the program or its driver crashed (see {LOG})")]
+    Crashed,
+    #[error("the program or its driver failed (see {LOG})")]
+    ExitedWithError,
+}
+
+pub struct Rerun {
+    /// One attempt for each request, in the same order.
+    pub attempts: Vec<Attempt>,
+    /// The costliest of the shaders that the probed shaders' rays call.
+    pub called_by_rays: Vec<ProbedShader>,
+}
+
+/// What later runs of the program are compared with.
+pub struct FirstRun {
+    pub tracing: Tracing,
+    /// Every process closed its trace.
+    pub ended_cleanly: bool,
+    pub duration: Duration,
+    pub exit: Exit,
+}
+
+impl FirstRun {
+    /// Judges a later run. `overdue_s` is the limit that it reached, if it did.
+    fn failure_of(&self, exit: Exit, ended_cleanly: bool, overdue_s: Option<u64>) -> Option<Failure> {
+        // A launcher script may hide the program's status, and then only the trace shows how it ended.
+        let ended_abruptly = self.ended_cleanly && !ended_cleanly;
+        // Success counts as well, because the user may have interrupted the first run and let this one end.
+        let has_new_status = ![self.exit.launcher_status(false), 0].contains(&exit.launcher_status(false));
+        if exit.was_interrupted() || !(ended_abruptly || has_new_status) {
+            return None;
+        }
+        Some(match overdue_s {
+            Some(limit_s) => Failure::Hung { limit_s },
+            None if ended_abruptly => Failure::Crashed,
+            None => Failure::ExitedWithError,
+        })
+    }
+}
+
+pub struct Rerunner<'a> {
+    pub options: &'a Options,
+    pub first: FirstRun,
+    pub progress: &'a dyn Progress,
+}
+
+impl Rerunner<'_> {
+    /// The results of probes go to `trace`. It gives `None` if the user stopped the run.
+    pub fn run(&self, requests: &[(&Costly, Method)], trace: &Path) -> Result<Option<Rerun>> {
+        let Self { options, first, progress } = self;
+        let captures: Vec<_> = requests.iter().filter_map(|&(shader, method)| named_capture(shader, method)).collect();
+        let probed: Vec<&Costly> =
+            requests.iter().filter(|(_, method)| *method == Method::Probe).map(|&(shader, _)| shader).collect();
+        let has_probes = !probed.is_empty();
+        let limit_s = options.timeout.for_program(first.duration).as_secs().max(1);
+        let tracing = Tracing {
+            path: outputs::writable(trace)?,
+            probing: Probing { zones: true, heatmap: true, selectors: selectors(&probed) },
+            kill_after_s: Some(limit_s),
+            ..first.tracing.clone()
+        };
+        let folder = std::path::absolute(&options.folder)?;
+        let settings = Settings {
+            tracing: has_probes.then(|| tracing.clone()),
+            task: (!captures.is_empty()).then_some(Task::CaptureEach { folder, captures }),
+            ..Settings::default()
+        };
+        let (log, started) = (options.folder.join(LOG), Instant::now());
+        let finished = options.program.run_again(settings, File::create(&log).in_file(&log)?, *progress)?;
+        let overdue_s = (started.elapsed().as_secs() >= limit_s).then_some(limit_s);
+        if finished.was_told_to_stop {
+            return Ok(None);
+        }
+
+        let read_back = if has_probes { recording::read_back(&tracing, trace, &finished) } else { Ok(None) };
+        let summary = read_back.as_ref().ok().and_then(Option::as_ref);
+        let ended_cleanly = summary.is_some_and(|summary| summary.complete);
+        let failure = first.failure_of(finished.exit, ended_cleanly, overdue_s).filter(|_| has_probes);
+        let mut events = finished.captures.iter();
+        let attempt = |&(shader, method): &(&Costly, Method)| {
+            let result = match named_capture(shader, method) {
+                Some(capture) => {
+                    let events = events.next().map_or(&[][..], Vec::as_slice);
+                    self.judge_capture(shader, method, capture, events, &finished, failure)
+                }
+                None => judge_probes(shader, &read_back),
+            };
+            result.unwrap_or_else(|cause| match failure {
+                Some(failure) => Attempt::Broken(failure),
+                None => Attempt::Final(Sample::Missing(format!("In the second run, {cause}. See {LOG}."))),
+            })
+        };
+        let attempts: Vec<Attempt> = requests.iter().map(attempt).collect();
+        if let Some(failure) = failure
+            && !attempts.iter().any(|attempt| matches!(attempt, Attempt::Broken(_)))
+        {
+            let names = probed.iter().map(|shader| &*shader.name).collect::<Vec<_>>().join(" and ");
+            let warning = format!("with probes in {names}, {failure}. The results are from before that");
+            progress.note(Level::Warning, &warning);
+        }
+        let all_probed = summary.into_iter().flat_map(Summary::probed);
+        let called = all_probed.filter(|probed| probed.executions > 0 && probed.shader.stage.is_called_by_rays());
+        Ok(Some(Rerun { attempts, called_by_rays: called.take(MAX_CALLED_BY_RAYS).cloned().collect() }))
+    }
+
+    /// The error says why the run gave no capture, as the end of a sentence.
+    fn judge_capture(
+        &self,
+        shader: &Costly,
+        method: Method,
+        NamedCapture { selector, first_id, file_name }: NamedCapture,
+        events: &[Event],
+        finished: &Finished,
+        failure: Option<Failure>,
+    ) -> Result<Attempt, String> {
+        if let Some(reason) = refusal(events) {
+            return Ok(Attempt::Uncapturable(reason.into()));
+        }
+        let (path, selection) = (self.options.folder.join(file_name), Selection::Shader { selector, nth: 0 });
+        let is_by_id = matches!(method, Method::CaptureById(_));
+        match finished.expect_layer().and_then(|()| expect_capture(events, &selection)) {
+            Ok(()) if is_by_id && !is_of_shader(&path, shader) => {
+                let _ = fs::remove_file(path);
+                Err(DID_NOT_RUN.into())
+            }
+            Ok(()) => Ok(self.try_capture(path)),
+            Err(_) if failure.is_none() && !is_by_id && may_hold_addresses(shader) => {
+                Ok(Attempt::TryAgain(Method::CaptureById(first_id)))
+            }
+            Err(error) => Err(in_one_line(&error)),
+        }
+    }
+
+    fn try_capture(&self, path: PathBuf) -> Attempt {
+        match trial::run(&path, self.options.timeout, self.progress) {
+            Trial::Passed => Attempt::Final(Sample::Capture(path)),
+            Trial::Faulted(fault) => Attempt::Final(Sample::FaultedCapture(path, fault)),
+            Trial::Refused(reason) => {
+                let _ = fs::remove_file(path);
+                Attempt::Uncapturable(reason)
+            }
+        }
+    }
+}
+
+/// Selects these shaders for probing, and with a ray generation shader, all those that its rays can call.
+fn selectors(shaders: &[&Costly]) -> Vec<String> {
+    // A pipeline with several ray generation shaders is timed as one, under a hash that none of them has.
+    let selector =
+        |shader: &&Costly| if shader.several_raygen { shader.stage.to_string() } else { shader.hash.clone() };
+    let mut selectors: Vec<String> = shaders.iter().map(selector).collect();
+    if shaders.iter().any(|shader| shader.stage == Stage::RayGeneration) {
+        selectors.extend(Stage::KNOWN.iter().filter(|stage| stage.is_called_by_rays()).map(Stage::to_string));
+    }
+    selectors
+}
+
+fn named_capture(shader: &Costly, method: Method) -> Option<NamedCapture> {
+    let (selector, first_id) = match method {
+        Method::Capture(id) => (shader.hash.clone(), id),
+        Method::CaptureById(id) => (shader.stage.to_string(), id),
+        Method::Probe => return None,
+    };
+    Some(NamedCapture { selector, first_id, file_name: format!("{}.spcap", file_stem(shader)) })
+}
+
+/// Why the layer would not capture the dispatch, if it said so.
+fn refusal(events: &[Event]) -> Option<&str> {
+    events.iter().find_map(|event| match event {
+        Event::CaptureFailed(failure) => Some(failure.reason()),
+        _ => None,
+    })
+}
+
+fn in_one_line(error: &anyhow::Error) -> String {
+    error.downcast_ref().map_or_else(|| error.to_string(), NoWork::one_line)
+}
+
+/// The shader's typical dispatch in the first run.
+fn first_dispatch(shader: &Costly) -> Option<&Dispatch> {
+    shader.dispatch.as_ref()?.as_ref().ok()?.description.as_ref()
+}
+
+/// Addresses in a shader's constants are part of its hash, and differ from run to run.
+fn may_hold_addresses(shader: &Costly) -> bool {
+    first_dispatch(shader).is_some_and(|dispatch| {
+        Module::parse(&dispatch.shader.module).is_ok_and(|module| module.uses_device_addresses())
+    })
+}
+
+/// Whether a capture's shader is the one from the first run, but for the values of its constants.
+fn is_of_shader(capture: &Path, shader: &Costly) -> bool {
+    let (Ok((new, _)), Some(old)) = (spcap::open(capture), first_dispatch(shader)) else { return false };
+    new.shader.name == shader.name || (new.shader.module.len(), new.grid) == (old.shader.module.len(), old.grid)
+}
+
+/// The error says why the run's trace has nothing about the shader, as the end of a sentence.
+fn judge_probes(shader: &Costly, read_back: &Result<Option<Summary>>) -> Result<Attempt, String> {
+    let summary = read_back.as_ref().map_err(in_one_line)?.as_ref().ok_or("the recording stopped")?;
+    let is_selected = |probed: &&ProbedShader| {
+        probed.shader.stage == shader.stage && (shader.several_raygen || probed.shader.hash.to_string() == shader.hash)
+    };
+    let probed = summary.probed().iter().find(is_selected).ok_or(DID_NOT_RUN)?;
+    if probed.executions > 0 {
+        Ok(Attempt::Final(Sample::Probed(Box::new(probed.clone()))))
+    } else if probed.refusals.is_empty() {
+        Err(DID_NOT_RUN.into())
+    } else {
+        Ok(Attempt::Final(Sample::Missing(format!("It cannot be probed: {}.", probed.refusals.join("; ")))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn probes_are_blamed_only_for_an_ending_that_is_worse_than_the_first() {
+        let exit = |status| Exit { status, recording_stopped: false };
+        let first = |status, ended_cleanly| FirstRun {
+            tracing: Tracing::default(),
+            ended_cleanly,
+            duration: Duration::ZERO,
+            exit: exit(status),
+        };
+        let (good, crashing) = (first(0, true), first(139, false));
+        assert_eq!(good.failure_of(exit(0), true, Some(30)), None);
+        assert_eq!(good.failure_of(exit(130), false, None), None);
+        assert_eq!(good.failure_of(exit(2), true, None), Some(Failure::ExitedWithError));
+        assert_eq!(good.failure_of(exit(0), false, None), Some(Failure::Crashed));
+        assert_eq!(good.failure_of(exit(137), false, Some(30)), Some(Failure::Hung { limit_s: 30 }));
+        assert_eq!(crashing.failure_of(exit(139), false, None), None);
+        assert_eq!(crashing.failure_of(exit(0), true, None), None);
+    }
+}

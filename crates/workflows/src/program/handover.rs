@@ -1,0 +1,116 @@
+//! Hands the outputs to a program that may be in a sandbox, and takes back what it wrote.
+//!
+//! The layer writes at an output's own path if it can. Otherwise it writes a file whose descriptor the
+//! program inherits: the trace itself, or an unnamed file that stands in for a capture.
+
+use std::fs::{self, File};
+use std::io::{self, Seek};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
+use shaderprof_base::write_atomically;
+use shaderprof_launch::{CaptureFailure, Event, FileId, Route, RunState, Settings};
+
+use crate::errors::InFile;
+
+/// Scripts use the numbers below this one for their own redirections.
+const LOWEST_DESCRIPTOR: i32 = 10;
+
+struct Output {
+    path: PathBuf,
+    inherited: File,
+    /// What was at the path before the run.
+    earlier: Option<FileId>,
+}
+
+impl Output {
+    /// Gives `None` for a device, such as /dev/null.
+    fn open(path: &Path, open: impl FnOnce() -> io::Result<File>) -> Result<Option<Self>> {
+        if path.exists() && !path.is_file() {
+            return Ok(None);
+        }
+        Ok(Some(Self { earlier: FileId::of(path), inherited: open().in_file(path)?, path: path.to_owned() }))
+    }
+
+    fn is_written(&self) -> bool {
+        self.inherited.metadata().is_ok_and(|metadata| metadata.len() > 0)
+    }
+
+    /// Puts a capture's stand-in in its place if that was written, and adds to the events what became of it.
+    fn collect_capture(&self, events: &mut Vec<Event>) {
+        if events.contains(&Event::Captured) && self.is_written() {
+            let mut stand_in = &self.inherited;
+            let copied = write_atomically(&self.path, |file| {
+                stand_in.rewind().and_then(|()| io::copy(&mut stand_in, file)).map(drop)
+            });
+            if let Err(error) = copied {
+                let (path, reason) = (self.path.display().to_string(), error.to_string());
+                *events = vec![Event::CaptureFailed(CaptureFailure::Unwritable { path, reason })];
+            }
+        } else if events.is_empty() && FileId::of(&self.path).is_some_and(|now| Some(now) != self.earlier) {
+            // The program could not write to the status file, but the capture speaks for itself.
+            events.push(Event::Captured);
+        }
+    }
+}
+
+/// The outputs of one run. A trace that stays empty is removed when this is dropped.
+pub struct Handover {
+    trace: Option<Output>,
+    captures: Vec<Option<Output>>,
+}
+
+impl Handover {
+    pub fn prepare(settings: &Settings) -> Result<Self> {
+        let trace = |path: &Path| Output::open(path, || File::create(path).and_then(|_| File::open(path)));
+        let capture = |path: &PathBuf| Output::open(path, || tempfile::tempfile_in(path.parent().unwrap_or(path)));
+        Ok(Self {
+            captures: settings.capture_paths().iter().map(capture).collect::<Result<_>>()?,
+            trace: settings.tracing.as_ref().map(|tracing| trace(&tracing.path)).transpose()?.flatten(),
+        })
+    }
+
+    fn outputs(&self) -> impl Iterator<Item = &Output> {
+        self.trace.iter().chain(self.captures.iter().flatten())
+    }
+
+    pub fn routes(&self) -> Vec<Route> {
+        self.outputs().map(|output| Route::new(&output.path, &output.inherited)).collect()
+    }
+
+    /// A program that is started while these exist inherits the outputs and the run's status file.
+    pub fn inheritable_descriptors(&self, status: Option<&Path>) -> io::Result<Vec<OwnedFd>> {
+        // A copy of the run's own descriptor would keep its lock alive after we have gone.
+        let status = status.map(File::open).transpose()?;
+        let inheritable = |file: &File| {
+            let descriptor = fcntl_dupfd_cloexec(file, LOWEST_DESCRIPTOR)?;
+            fcntl_setfd(&descriptor, FdFlags::empty())?;
+            Ok(descriptor)
+        };
+        self.outputs().map(|output| &output.inherited).chain(&status).map(inheritable).collect()
+    }
+
+    /// After the run, completes its `state` with what the outputs show.
+    pub fn collect(self, state: &mut RunState) {
+        for (output, events) in self.captures.iter().zip(&mut state.captures) {
+            if let Some(output) = output {
+                output.collect_capture(events);
+            }
+        }
+        let is_captured = state.captures.iter().flatten().any(|event| *event == Event::Captured);
+        state.loaded |= is_captured || self.trace.as_ref().is_some_and(Output::is_written);
+        state.worked |= is_captured;
+    }
+}
+
+impl Drop for Handover {
+    fn drop(&mut self) {
+        if let Some(trace) = &self.trace
+            && trace.path.metadata().is_ok_and(|metadata| metadata.len() == 0)
+        {
+            let _ = fs::remove_file(&trace.path);
+        }
+    }
+}

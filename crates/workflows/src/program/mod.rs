@@ -1,0 +1,206 @@
+//! Runs the user's program under the layer.
+
+mod handover;
+mod signals;
+mod waiting;
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{ErrorKind, IsTerminal};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow};
+use rustix::fs::SeekFrom;
+use shaderprof_capture::FileKind;
+use shaderprof_launch::{Event, Run, RunState, Settings};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::cache;
+use crate::layer::Layer;
+use crate::obstacles::{self, Causes, NoWork, Observer};
+use crate::outputs::Outputs;
+use crate::progress::Progress;
+use crate::shell::typed_word;
+use handover::Handover;
+use waiting::Waiter;
+
+/// The user's program.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// The executable, followed by its arguments.
+    pub command: Vec<OsString>,
+}
+
+/// How a run of the program ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Exit {
+    /// The program's exit status, or 128 plus the signal that killed it.
+    pub status: u8,
+    /// The layer gave up recording, and has said why on the program's standard error.
+    pub recording_stopped: bool,
+}
+
+impl Exit {
+    /// Whether Ctrl-C or a request to terminate ended the program.
+    pub fn was_interrupted(self) -> bool {
+        [SIGINT, SIGTERM].contains(&(i32::from(self.status) - 128))
+    }
+
+    /// The status for a launcher to exit with: the program's, or 1 if the program succeeded and profiling did not.
+    pub fn launcher_status(self, workflow_failed: bool) -> u8 {
+        if self.status == 0 { u8::from(workflow_failed || self.recording_stopped) } else { self.status }
+    }
+}
+
+/// What a workflow gives once the program has run. The program's status matters even if the rest has failed.
+#[must_use]
+pub struct Outcome<T> {
+    pub exit: Exit,
+    pub result: Result<T>,
+}
+
+/// All that is known of a run that has ended.
+pub(crate) struct Finished {
+    pub exit: Exit,
+    layer_loaded: bool,
+    /// What kept the layer from seeing work, if it saw none.
+    pub causes: Causes,
+    /// The events of each capture that was asked for.
+    pub captures: Vec<Vec<Event>>,
+    /// Another process sent us a signal, which we passed on.
+    pub was_told_to_stop: bool,
+}
+
+/// Where standard input was before the first run, if it is a file.
+static INPUT_START: LazyLock<Option<u64>> = LazyLock::new(|| rustix::fs::tell(std::io::stdin()).ok());
+
+impl Program {
+    /// The command as it would be typed in a shell.
+    pub fn typed(&self) -> String {
+        self.command.iter().map(|word| typed_word(&word.to_string_lossy())).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The outputs of a run, which must not replace the program or a file that it is given.
+    pub(crate) fn outputs(&self) -> Outputs {
+        let executable = self.command.first().and_then(|program| which::which(program).ok());
+        // An argument may be `--flag=FILE`. One that only happens to name the output of an earlier run,
+        // as in `-o demo -- shaderprof demo`, is no input. A run that was killed early leaves an empty file.
+        let parts = self.command.iter().skip(1).flat_map(|word| word.as_bytes().splitn(2, |&byte| byte == b'='));
+        let is_input = |path: &&Path| match path.is_file().then(|| FileKind::of(path).ok()).flatten() {
+            Some(FileKind::Trace | FileKind::Empty) | None => false,
+            Some(FileKind::Capture) => path.extension().is_some(),
+            Some(_) => true,
+        };
+        let given = parts.map(|part| Path::new(OsStr::from_bytes(part))).filter(is_input);
+        Outputs::new()
+            .protecting("the program", executable)
+            .protecting("a file that the program is given", given)
+            .protecting("the program's standard input", ["/dev/stdin"])
+    }
+
+    /// The executables that the command names, also behind a wrapper such as `env` or `sh -c`.
+    fn executables(&self) -> Vec<PathBuf> {
+        let parts = self.command.iter().flat_map(|word| word.as_bytes().split(u8::is_ascii_whitespace));
+        let words = self.command.iter().map(OsString::as_os_str).chain(parts.map(OsStr::from_bytes));
+        words.filter_map(|word| which::which(word).ok()?.canonicalize().ok()).collect()
+    }
+
+    /// Runs the program, and calls `watch` now and then with what its processes have said.
+    pub(crate) fn run(
+        &self,
+        settings: Settings,
+        progress: &dyn Progress,
+        watch: impl FnMut(&RunState),
+    ) -> Result<Finished> {
+        LazyLock::force(&INPUT_START);
+        self.run_with(settings, None, progress, watch)
+    }
+
+    /// Runs the program with the same input, as far as that can be had again.
+    /// Its output is dropped, and its messages go to `log`.
+    pub(crate) fn run_again(&self, settings: Settings, log: File, progress: &dyn Progress) -> Result<Finished> {
+        if let Some(start) = *INPUT_START {
+            let _ = rustix::fs::seek(std::io::stdin(), SeekFrom::Start(start));
+        }
+        self.run_with(settings, Some(log), progress, |_| ())
+    }
+
+    fn run_with(
+        &self,
+        settings: Settings,
+        log: Option<File>,
+        progress: &dyn Progress,
+        mut watch: impl FnMut(&RunState),
+    ) -> Result<Finished> {
+        let handover = Handover::prepare(&settings)?;
+        let (layer, mut run) = cache::in_first_usable("the layer", |place| {
+            let layer = Layer::unpack(place)?;
+            let run = Run::start(&layer.folder.join("runs"), handover.routes(), settings.capture_paths().len())?;
+            Ok((layer, run))
+        })?;
+        let settings = Settings { status: Some(run.path().to_owned()), ..settings };
+
+        let (program, arguments) = self.command.split_first().context("no program was given")?;
+        let mut command = Command::new(program);
+        command.args(arguments).envs(layer.variables(true));
+        for (name, value) in settings.variables() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        if let Some(log) = log {
+            command.stdout(Stdio::null());
+            // At a terminal it may ask a question, such as whether to replace what its first run wrote.
+            if !std::io::stdin().is_terminal() {
+                command.stderr(log);
+            }
+        }
+
+        let mut observer = Observer::new(&layer);
+        let mut waiter = Waiter::new(&mut run, &mut observer, &mut watch, progress)?;
+        let inherited = handover.inheritable_descriptors(settings.status.as_deref())?;
+        let child = command.spawn().map_err(|error| explain_spawn_error(Path::new(program), &error))?;
+        drop(inherited);
+        let status = waiter.wait_for_program(child)?;
+        let was_told_to_stop = waiter.wait_for_descendants(settings.tracing.is_some());
+
+        let mut state = std::mem::take(&mut run.state);
+        handover.collect(&mut state);
+        let RunState { loaded, worked, recording_stopped, obstacles, captures } = state;
+        Ok(Finished {
+            exit: Exit { status, recording_stopped },
+            layer_loaded: loaded || observer.saw_layer(),
+            causes: if worked { Causes::default() } else { observer.causes(&self.executables(), obstacles, loaded) },
+            captures,
+            was_told_to_stop,
+        })
+    }
+}
+
+fn explain_spawn_error(program: &Path, error: &std::io::Error) -> anyhow::Error {
+    // The system also says "not found" of a program whose dynamic linker is missing, as a 32-bit one's may be.
+    let obstacle = which::which(program).ok().and_then(|path| obstacles::of_executable(&path));
+    match (obstacle, error.kind()) {
+        (Some(obstacle), _) => {
+            anyhow!("{}: the program cannot be run: {error}. Also, {obstacle}", program.display())
+        }
+        (None, ErrorKind::NotFound) => {
+            anyhow!("{}: the program was not found; check its name, or give its path", program.display())
+        }
+        _ => anyhow!("{}: the program cannot be run: {error}; check that it is executable", program.display()),
+    }
+}
+
+impl Finished {
+    /// Fails, with the cause, if the layer could not see the program's work.
+    pub fn expect_layer(&self) -> Result<()> {
+        if self.layer_loaded && !self.causes.are_certain {
+            return Ok(());
+        }
+        Err(NoWork { layer_loaded: self.layer_loaded, causes: self.causes.clone() }.into())
+    }
+}
