@@ -200,7 +200,9 @@ fn no_command_replaces_its_input_under_any_name() {
             folder.fails(&line.replace("OUT", output), 1, &format!("{output}: it would replace"));
         }
         assert_eq!(folder.read(input), before);
-        ["soft", "hard"].iter().for_each(|link| fs::remove_file(path(link)).unwrap());
+        for link in ["soft", "hard"] {
+            fs::remove_file(path(link)).unwrap();
+        }
     }
     // These outputs get their names from another.
     for (input, output, line) in [

@@ -23,7 +23,7 @@ const CAPTURE_EACH: &str = "SHADERPROF_CAPTURE_EACH";
 const DISPATCH: &str = "SHADERPROF_DISPATCH";
 const SHADER: &str = "SHADERPROF_SHADER";
 const NTH: &str = "SHADERPROF_NTH";
-/// Only the launcher sets it, and not `shaderprof env`.
+/// This variable holds the path of the run's status file. Only the launcher sets it, and not `shaderprof env`.
 pub const STATUS_VARIABLE: &str = "SHADERPROF_STATUS";
 
 /// What goes into the trace, and where that is written.
@@ -41,7 +41,7 @@ pub struct Tracing {
     pub max_bytes: Option<u64>,
     /// The first process replaces an earlier file, where otherwise all add to it.
     pub replace: bool,
-    /// A process with probes kills itself after this many seconds. Only `profile` sets it, for its unseen runs.
+    /// A process with probes kills itself after this many seconds. Only `profile` sets it, for its later runs.
     pub kill_after_s: Option<u64>,
     pub probing: Probing,
 }

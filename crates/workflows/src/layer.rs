@@ -70,7 +70,8 @@ impl Layer {
     /// Puts our layer first, nearest the program, and keeps the user's own layers and paths.
     ///
     /// The loader is told in several ways, because the user or the program may undo any one of them.
-    /// With `also_implicit` it survives the most of that, but then the user cannot put a layer of theirs above ours.
+    /// `also_implicit` adds ours as an implicit layer too. That is the hardest to undo, but the user can then no longer
+    /// put a layer of theirs above ours.
     pub fn variables(&self, also_implicit: bool) -> Variables {
         let name = [OsStr::new(LAYER_NAME)];
         let mut variables = vec![

@@ -35,7 +35,7 @@ pub struct Arguments {
     /// Also list the bindings
     #[arg(short)]
     verbose: bool,
-    /// Only -b chooses the format, as in vulkan-shader-profiler's extractor.
+    /// Let only -b choose the format, as vulkan-shader-profiler's extractor does
     #[arg(long, hide = true)]
     ignore_extension: bool,
 }

@@ -50,7 +50,8 @@ impl Job for TrialJob {
     }
 }
 
-/// Only a shader that follows addresses is run, because only its capture rests on a guess.
+/// Builds the dispatch as `replay` would. It is also run if its shader follows device addresses, because a capture has
+/// to guess which bytes are addresses.
 fn attempt(capture: &Path, progress: &dyn Progress) -> Result<()> {
     let input = Input::open_alone(capture, progress)?;
     let dispatch = input.dispatch();

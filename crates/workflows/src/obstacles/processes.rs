@@ -72,7 +72,7 @@ pub struct Observer {
     layer_library: PathBuf,
     started: Instant,
     next_look: Instant,
-    /// For each process on the machine, whether it descends from us. Orphans stay ours, so this never changes.
+    /// Says of each process on the machine whether it descends from us. Orphans stay ours, so this never changes.
     descends: HashMap<Pid, bool>,
     facts_by_process: BTreeMap<(Pid, PathBuf), ProcessFacts>,
 }

@@ -15,7 +15,7 @@ use shaderprof_launch::{CaptureFailure, Event, FileId, Route, RunState, Settings
 
 use crate::errors::InFile;
 
-/// Scripts use the numbers below this one for their own redirections.
+/// Shell scripts use the descriptors below this one for their own redirections.
 const LOWEST_DESCRIPTOR: i32 = 10;
 
 struct Output {

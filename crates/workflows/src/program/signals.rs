@@ -1,4 +1,4 @@
-//! The signals that would end us. While a program runs they are intercepted, so that we still report on it.
+//! Intercepts the signals that would end shaderprof while a program runs, so that it can still report on the program.
 
 use std::io;
 use std::sync::atomic::AtomicBool;
@@ -42,7 +42,7 @@ impl Drop for Signals {
     }
 }
 
-/// A handler of ours would undo what `nohup` or a shell has arranged for the program.
+/// Leaves out the signals that are ignored. The program inherits that, as `nohup` intends, only if we set no handler.
 fn not_ignored(signals: [i32; 4]) -> impl Iterator<Item = i32> {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());

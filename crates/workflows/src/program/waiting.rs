@@ -17,7 +17,7 @@ use crate::progress::{Level, Progress};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a process in the background has to begin using Vulkan, or to end after we were told to stop.
-const GRACE: Duration = Duration::from_secs(5);
+const GRACE_PERIOD: Duration = Duration::from_secs(5);
 /// A shorter wait is not worth a message.
 const QUIET_WAIT: Duration = Duration::from_millis(500);
 /// How long dismissed processes have to finish the write that they are in.
@@ -111,16 +111,18 @@ impl<'a> Waiter<'a> {
             if member.is_some() {
                 last_member_seen = Instant::now();
             } else {
-                let may_come = !self.was_interrupted && last_member_seen.elapsed() < GRACE && has_children();
-                if !(may_come && self.lacks_work(is_tracing)) && self.run.close_if_empty() {
+                let another_may_join =
+                    !self.was_interrupted && last_member_seen.elapsed() < GRACE_PERIOD && has_children();
+                if !(another_may_join && self.lacks_work(is_tracing)) && self.run.close_if_empty() {
                     self.run.update_state();
                     break;
                 }
             }
-            if self.take_signals(None) || (self.was_told_to_stop && started.elapsed() > GRACE) {
+            if self.take_signals(None) || (self.was_told_to_stop && started.elapsed() > GRACE_PERIOD) {
                 self.dismiss_members();
                 break;
             }
+            // The wait is announced once, and once more if a process joins after that.
             if started.elapsed() > QUIET_WAIT && announced < Some(member.is_some()) {
                 announced = Some(member.is_some());
                 self.progress.note(Level::Info, &describe_wait(member));
@@ -130,12 +132,14 @@ impl<'a> Waiter<'a> {
         self.was_told_to_stop
     }
 
+    /// Whether the trace or a capture is still waiting for the program's work.
     fn lacks_work(&self, is_tracing: bool) -> bool {
         let RunState { worked, recording_stopped, captures, .. } = &self.run.state;
         let is_settled = |event: &Event| matches!(event, Event::Submitted | Event::CaptureFailed(_));
         (is_tracing && !worked && !recording_stopped) || captures.iter().any(|events| !events.iter().any(is_settled))
     }
 
+    /// Asks the processes that have the layer to stop writing, and waits briefly until they have.
     fn dismiss_members(&mut self) {
         let had_stopped = self.run.state.recording_stopped;
         self.run.dismiss_members();
@@ -168,7 +172,7 @@ fn has_children() -> bool {
 
 fn describe_wait(member: Option<i32>) -> String {
     let Some(pid) = member else {
-        let seconds = GRACE.as_secs();
+        let seconds = GRACE_PERIOD.as_secs();
         return format!("waiting up to {seconds} s for GPU work from what the program left in the background");
     };
     let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or("a program".into());
