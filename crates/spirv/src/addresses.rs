@@ -10,9 +10,10 @@ use spirv::{Decoration, Op};
 use crate::specialize::literal;
 use crate::{Error, Id, Instruction, Module, Scalar};
 
-/// Below these, the low and the high word of an address look like any count or size.
-const TELLING_LOW: u64 = 1 << 16;
-const TELLING_HIGH: u64 = 1 << 8;
+/// A low word and a high word that are both below these limits look like any count or size, and are not taken for an
+/// address.
+const DISTINCTIVE_LOW: u64 = 1 << 16;
+const DISTINCTIVE_HIGH: u64 = 1 << 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ConstantAddress {
@@ -20,6 +21,7 @@ pub struct ConstantAddress {
     holder: Holder,
 }
 
+/// Where in the module an address is written.
 #[derive(Clone, Copy, Debug)]
 enum Holder {
     /// A 64-bit constant.
@@ -61,8 +63,8 @@ impl Module {
         self.globals.iter().filter_map(integer).collect()
     }
 
-    /// `specialized` gives the bits for a specialization id. `has_buffer` says whether any buffer lies between two
-    /// addresses, both included.
+    /// Finds the constants that point into a buffer. `specialized` gives the bits for a specialization id. `has_buffer`
+    /// says whether any buffer lies between two addresses, both included.
     pub fn constant_addresses(
         &self,
         specialized: impl Fn(u32) -> Option<u64>,
@@ -70,16 +72,18 @@ impl Module {
     ) -> Vec<ConstantAddress> {
         const WORD: u64 = u32::MAX as u64;
         let integers = self.integers(specialized);
-        let is_telling = |address: u64| address & WORD >= TELLING_LOW || address >> 32 >= TELLING_HIGH;
+        let is_distinctive = |address: u64| address & WORD >= DISTINCTIVE_LOW || address >> 32 >= DISTINCTIVE_HIGH;
         let mut found = Vec::new();
         let mut add = |address: u64, holder| {
             let is_address = has_buffer(address, address);
-            found.extend(is_address.then_some(ConstantAddress { address, holder }));
+            if is_address {
+                found.push(ConstantAddress { address, holder });
+            }
             is_address
         };
 
         for (&id, integer) in &integers {
-            if integer.is_wide && (integer.is_specializable || is_telling(integer.value)) {
+            if integer.is_wide && (integer.is_specializable || is_distinctive(integer.value)) {
                 add(integer.value, Holder::Whole(id));
             }
         }
@@ -89,21 +93,22 @@ impl Module {
             while operand + 1 < composite.operands.len() {
                 let joined = word(operand).zip(word(operand + 1)).map(|(low, high)| high.value << 32 | low.value);
                 let holder = Holder::Neighbours { composite: composite.word(1), operand };
-                let is_address = joined.is_some_and(|address| is_telling(address) && add(address, holder));
+                let is_address = joined.is_some_and(|address| is_distinctive(address) && add(address, holder));
                 operand += if is_address { 2 } else { 1 };
             }
         }
         let words_from = |least| integers.iter().filter(move |(_, integer)| (least..=WORD).contains(&integer.value));
-        let highs = words_from(TELLING_HIGH).map(|(&id, integer)| (id, integer.value << 32));
+        let highs = words_from(DISTINCTIVE_HIGH).map(|(&id, integer)| (id, integer.value << 32));
         for (high, start) in highs.filter(|&(_, start)| has_buffer(start, start | WORD)) {
-            for (&low, integer) in words_from(TELLING_LOW).filter(|&(&low, _)| low != high) {
+            for (&low, integer) in words_from(DISTINCTIVE_LOW).filter(|&(&low, _)| low != high) {
                 add(start | integer.value, Holder::Halves { low, high });
             }
         }
         found
     }
 
-    /// A copy in which each of these has its new value, as a plain constant that no pipeline can specialize.
+    /// Returns a copy in which each of these addresses has its new value, as a plain constant that no pipeline can
+    /// specialize.
     pub fn with_addresses(&self, moved: &[(ConstantAddress, u64)]) -> Result<Self, Error> {
         let integers = self.integers(|_| None);
         let (mut values, mut operands) = (HashMap::new(), HashMap::<Id, Vec<(usize, u64)>>::new());
@@ -143,7 +148,7 @@ impl Module {
                 && decorate.word(1) == Decoration::SpecId as u32
                 && values.contains_key(&decorate.word(0))
         });
-        // Parsed again, so that later passes do not look a changed constant up by its old value.
+        // The copy is parsed again, so that later edits do not look a changed constant up by its old value.
         Self::parse(&module.to_bytes())
     }
 }

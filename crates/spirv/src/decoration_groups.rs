@@ -1,4 +1,4 @@
-//! Replaces decoration groups by the plain decorations that they stand for, so that no other pass needs to know them.
+//! Replaces decoration groups by the plain decorations that they stand for, so that no other code needs to know them.
 
 use rustc_hash::FxHashMap;
 use spirv::Op;

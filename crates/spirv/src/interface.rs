@@ -16,7 +16,8 @@ const MAX_NESTING: u32 = 300;
 
 #[derive(Debug)]
 pub struct Layout {
-    /// In bytes, up to the start of a runtime array. Without explicit offsets, it has no padding.
+    /// The size in bytes, up to the start of a runtime array. A type without explicit offsets is taken to have no
+    /// padding.
     pub size: u64,
     depth: u32,
     shape: Shape,
@@ -27,7 +28,7 @@ enum Shape {
     Scalar(Scalar),
     /// A vector, matrix or array, with its stride.
     Repeated(Rc<Layout>, u64),
-    /// By offset.
+    /// A structure's members, each with its offset, in the order of the offsets.
     Members(Vec<(u64, Rc<Layout>)>),
 }
 
@@ -61,7 +62,7 @@ pub struct ImageType {
     pub arrayed: bool,
     pub multisampled: bool,
     pub texel: Option<Scalar>,
-    /// SPIR-V's `ImageFormat`; 0 if it is not declared.
+    /// SPIR-V's `ImageFormat`, which is 0 if the shader declares none.
     pub format: u32,
 }
 
@@ -74,9 +75,9 @@ pub struct Variable {
     pub count: Option<u64>,
     pub block: Option<Rc<Layout>>,
     pub image: Option<ImageType>,
-    /// False only if the code certainly never reads its contents.
+    /// Whether the code may read its contents. It is false only if the code certainly never does.
     pub is_read: bool,
-    /// The code has a plain store to it.
+    /// Whether the code has a plain store to it.
     pub is_stored: bool,
 }
 
@@ -125,12 +126,12 @@ impl Module {
         let shared = used.filter(|variable| variable.word(2) == StorageClass::Workgroup as u32);
         shared.filter_map(|variable| types.pointee(variable.word(0))).fold(0, |total: u64, pointee| {
             let size = layouts.get(&pointee).map_or(0, |layout| layout.size);
-            // Blocks alias each other.
+            // Shared variables that are blocks all alias each other, so only the largest counts.
             if blocks.contains_key(&pointee) { total.max(size) } else { total.saturating_add(size) }
         })
     }
 
-    /// An array's length is zero or negative, which specialization can bring about.
+    /// Whether any array's length is zero or negative, which specialization can bring about.
     pub fn has_empty_array(&self) -> bool {
         self.array_lengths().values().any(|length| length.cast_signed() < 1)
     }
@@ -190,7 +191,7 @@ impl Module {
                     read.extend(root(2));
                     None
                 }
-                // Its operands may be defined further on.
+                // A phi's operands may be defined further on.
                 Some(Op::Phi) => {
                     merged.extend(instruction.words_from(2));
                     None
@@ -206,7 +207,7 @@ impl Module {
         (read, stored)
     }
 
-    /// A type is declared before its uses, so one pass finds every layout.
+    /// Finds the layout of every type. One sweep is enough, because a type is declared before its uses.
     fn layouts(&self) -> HashMap<Id, Rc<Layout>> {
         let (scalars, lengths, strides) =
             (self.scalars(), self.array_lengths(), self.decorated(Decoration::ArrayStride));

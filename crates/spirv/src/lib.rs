@@ -1,7 +1,11 @@
 //! Reads, analyses and rewrites SPIR-V modules.
 //!
-//! A module is edited as words: instructions that are not known here pass through untouched, so
-//! extensions newer than this crate keep working.
+//! A module is edited as words: instructions that are not known here are copied untouched, so extensions newer than
+//! this crate keep working.
+//!
+//! [`Module`] reads, reflects and edits a module. [`Structure`] divides one entry point into regions (functions, loops
+//! and branches) and zones (what its author marked). [`Structure::with_probes`] rewrites that entry point to time and
+//! count them. A "position" is an index into the instructions of a module's functions.
 #![forbid(unsafe_code)]
 
 mod addresses;

@@ -11,15 +11,17 @@ pub type Id = u32;
 pub const MAGIC: u32 = 0x0723_0203;
 pub const MAX_MODULE_BYTES: usize = 256 << 20;
 pub(crate) const HEADER_WORDS: usize = 5;
-/// Far above any compiler's output, and far enough below `u32::MAX` that new ids cannot overflow.
+/// The limit on a module's ids. It is far above any compiler's output, and far enough below `u32::MAX` that new ids
+/// cannot overflow.
 const MAX_BOUND: u32 = 1 << 30;
 
-/// Few instructions have more, and allocating for each would be most of a rewrite's time.
+/// The operands that an instruction holds without allocating. Few have more, and allocating for each would be most of a
+/// rewrite's time.
 const INLINE_OPERANDS: usize = 6;
-/// Types, constants, variables and functions.
+/// The last section of a module, which holds types, constants, variables and functions.
 const LAST_SECTION: u8 = 10;
 
-/// A SPIR-V version: major, minor.
+/// A SPIR-V version, as its major and its minor number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u8, pub u8);
 
@@ -49,7 +51,7 @@ impl Instruction {
         instruction
     }
 
-    /// `None` for an opcode newer than this crate.
+    /// Returns `None` for an opcode that is newer than this crate.
     pub fn op(&self) -> Option<Op> {
         Op::from_u32(self.opcode.into())
     }
@@ -116,7 +118,7 @@ fn le_words(bytes: &[u8]) -> impl Iterator<Item = u32> {
     bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word))
 }
 
-/// The instructions of a module's bytes; ends after the first error.
+/// Decodes the instructions in a module's bytes. The iterator ends after the first error.
 pub(crate) fn instructions(bytes: &[u8]) -> impl Iterator<Item = Result<Instruction, Error>> {
     let mut at = HEADER_WORDS * 4;
     std::iter::from_fn(move || {
@@ -140,7 +142,8 @@ pub struct Module {
     pub(crate) globals: Vec<Instruction>,
     /// The functions, and any non-semantic instructions between or after them.
     pub(crate) code: Vec<Instruction>,
-    /// Shareable declarations, keyed with a result id of 0.
+    /// The ids of the types and constants that can be shared. Each key is a declaration whose result id has been set to
+    /// 0.
     declared: FxHashMap<Instruction, Id>,
 }
 
@@ -198,7 +201,8 @@ impl Module {
         (Self { version: Version(1, 0), generator: 0, bound: MAIN + 1, globals, code, declared }, MAIN)
     }
 
-    /// naga writes its registered number in the half of the word that is meant for a version.
+    /// Whether naga made the module. It writes its registered number in the half of the word that is meant for a
+    /// version.
     pub(crate) fn is_from_naga(&self) -> bool {
         const NAGA: u32 = 28;
         self.generator == NAGA || self.generator >> 16 == NAGA
@@ -242,7 +246,9 @@ impl Module {
     /// Visits each instruction of the functions. `edit` may add declarations.
     pub fn edit_code(&mut self, mut edit: impl FnMut(&mut Self, &mut Instruction)) {
         let mut code = std::mem::take(&mut self.code);
-        code.iter_mut().for_each(|instruction| edit(self, instruction));
+        for instruction in &mut code {
+            edit(self, instruction);
+        }
         self.code = code;
     }
 

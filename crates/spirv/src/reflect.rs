@@ -38,7 +38,7 @@ pub struct Resource {
     pub binding: u32,
     pub kind: ResourceKind,
     pub writable: bool,
-    /// An array whose length the shader does not state.
+    /// Whether it is an array whose length the shader does not state.
     pub runtime_sized: bool,
 }
 
@@ -108,7 +108,7 @@ pub(crate) fn pointer_operands(instruction: &Instruction) -> &[u32] {
 }
 
 impl Module {
-    /// Capabilities that this crate does not know are left out.
+    /// The capabilities that the module declares, except any that this crate does not know.
     pub fn capabilities(&self) -> impl Iterator<Item = Capability> {
         self.globals_of(Op::Capability).filter_map(|instruction| Capability::from_u32(instruction.word(0)))
     }
@@ -194,7 +194,8 @@ impl Module {
         Types(self.globals.iter().filter(is_type).map(|declaration| (declaration.word(0), declaration)).collect())
     }
 
-    /// The workgroup's size. `specialized` gives the value of a specialization id. `None` if it is computed.
+    /// The size of a workgroup, or `None` if the module computes it. `specialized` gives the value of a specialization
+    /// id.
     pub fn local_size(&self, entry: &EntryPoint, specialized: impl Fn(u32) -> Option<u32>) -> Option<[u32; 3]> {
         let spec_ids = self.decorated(Decoration::SpecId);
         let constant = |ops: [Op; 2], id| {
@@ -300,7 +301,7 @@ impl<'a> Types<'a> {
 
     /// The block or opaque type behind a descriptor variable's pointer, arrays removed.
     pub(crate) fn element(&self, pointer: Id) -> Option<&'a Instruction> {
-        // Bounded, because a damaged module can declare an array of itself.
+        // The search has a bound, because a damaged module can declare an array of itself.
         const MAX_ARRAY_NESTING: usize = 64;
         let mut element = *self.0.get(&self.pointee(pointer)?)?;
         for _ in 0..MAX_ARRAY_NESTING {

@@ -8,7 +8,7 @@ use spirv::Op;
 
 use crate::{Id, Module};
 
-/// Each with its width in bits.
+/// The type of one number. Each variant holds its width in bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scalar {
     Bool,
@@ -31,7 +31,7 @@ impl Scalar {
         }
     }
 
-    /// `None` unless it is an integer or a boolean.
+    /// The value that these bits stand for, if the type is an integer or a boolean.
     pub fn integer(self, bits: u64) -> Option<i128> {
         let unused = 64 - 8 * self.bytes();
         match self {
@@ -98,7 +98,7 @@ impl fmt::Display for Scalar {
 }
 
 impl Module {
-    /// A float in an encoding other than IEEE 754's counts as its bits.
+    /// The scalar types, by id. A float in an encoding other than IEEE 754's is treated as plain bits.
     pub(crate) fn scalars(&self) -> HashMap<Id, Scalar> {
         let scalars = self.globals.iter().filter_map(|declared| {
             let scalar = match (declared.op()?, declared.words_from(1)) {

@@ -7,7 +7,8 @@ use spirv::{Decoration, Op, StorageClass};
 use crate::{EntryPoint, Id, Module};
 
 impl Module {
-    /// An upper bound in bytes. `None` if it depends on a specialization constant or an unknown type.
+    /// An upper bound on the bytes of push constants that `entry` reads. It is `None` if it depends on a specialization
+    /// constant or an unknown type.
     pub fn push_constant_extent(&self, entry: &EntryPoint) -> Option<u32> {
         let (sizes, types) = (self.type_sizes(), self.types());
         let blocks = self.globals.iter().filter(|variable| {
@@ -20,7 +21,7 @@ impl Module {
             .try_fold(0, |most, size| Some(size?.max(most)))
     }
 
-    /// A type is declared before its uses, so one pass finds every size.
+    /// Finds the size of every type. One sweep is enough, because a type is declared before its uses.
     fn type_sizes(&self) -> HashMap<Id, u32> {
         const LARGEST_MATRIX_SIDE: u32 = 4;
         let array_strides = self.decorated(Decoration::ArrayStride);

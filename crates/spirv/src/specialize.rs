@@ -15,7 +15,7 @@ pub struct Specializable {
 }
 
 impl Module {
-    /// By specialization id.
+    /// The constants that a pipeline can specialize, by specialization id.
     pub fn specializable(&self) -> BTreeMap<u32, Specializable> {
         let (ids, scalars) = (self.decorated(Decoration::SpecId), self.scalars());
         let names: HashMap<Id, &Instruction> = self.globals_of(Op::Name).map(|name| (name.word(0), name)).collect();

@@ -24,18 +24,19 @@ impl Module {
         self.imports().any(|(_, name)| is_marker_set(&name)) || self.globals.iter().any(names_marker_function)
     }
 
-    /// Removes the markers that are non-semantic instructions. False if there were none.
+    /// Removes the markers that are non-semantic instructions, and returns whether there were any.
     pub fn strip_marker_sets(&mut self) -> bool {
         self.strip_sets(is_marker_set)
     }
 
-    /// Leaves no marker of any form.
+    /// Removes the markers of every form.
     pub fn strip_markers(&mut self) {
         self.strip_marker_sets();
         self.globals.retain(|global| !names_marker_function(global));
     }
 
-    /// Removes the unwanted non-semantic sets with all their instructions, and the extension with the last.
+    /// Removes the unwanted non-semantic sets with all their instructions. Their extension goes too if no such set is
+    /// left.
     pub(crate) fn strip_sets(&mut self, unwanted: impl Fn(&str) -> bool) -> bool {
         let non_semantic = self.imports().filter(|(_, name)| name.starts_with("NonSemantic."));
         let (sets, kept): (Vec<_>, Vec<_>) = non_semantic.partition(|(_, name)| unwanted(name));

@@ -40,7 +40,7 @@ pub fn disassemble(module: &[u8]) -> Result<String, ToolError> {
     Ok(String::from_utf8_lossy(&run("spirv-dis", &["--no-color"], module)?).into_owned())
 }
 
-/// GLSL by SPIRV-Cross, with a `#line` directive for each `OpLine`.
+/// Turns a module into GLSL with SPIRV-Cross, with a `#line` directive for each `OpLine`.
 pub fn decompile(module: &[u8]) -> Result<String, ToolError> {
     let arguments = ["--vulkan-semantics", "--version", "460", "--no-es", "--emit-line-directives"];
     Ok(String::from_utf8_lossy(&run("spirv-cross", &arguments, module)?).into_owned())

@@ -1,4 +1,5 @@
-//! Raises a module's version, and repairs one that was only restamped.
+//! Raises a module's version, and repairs a module that was "restamped": given a later version in its header and no
+//! other change.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -20,7 +21,8 @@ impl Module {
         }
     }
 
-    /// Makes the module valid at 1.4 and at every later version. Assemblers stamp their target's.
+    /// Makes the module valid at 1.4 and at every later version. That is needed before it is written as text, because
+    /// an assembler stamps a module with the version of its own target.
     pub fn allow_restamping(&mut self) {
         self.raise_version(Version(1, 4));
         self.unwrap_sampled_buffers();

@@ -13,7 +13,8 @@ fn is_probe_atomic(instruction: &Instruction) -> bool {
 }
 
 impl Module {
-    /// Its atomics ask for an order on no storage class, which orders nothing and is not valid.
+    /// Makes those probes' atomics relaxed. They ask for an order on no storage class, which orders nothing and is not
+    /// valid.
     pub fn relax_vksp_probes(&mut self) {
         const SEMANTICS: usize = 4;
         let is_bare_order =
@@ -26,8 +27,8 @@ impl Module {
         });
     }
 
-    /// The module without them, for a device that has no clock. `None` unless it has such probes
-    /// and uses 64-bit integers for nothing else.
+    /// Returns the module without those probes, for a device that has no clock. It is `None` unless the module has such
+    /// probes and uses 64-bit integers for nothing else.
     pub fn without_vksp_probes(&self) -> Option<Self> {
         let mut gone = HashSet::<Id>::new();
         let result_if_probe = |gone: &HashSet<Id>, instruction: &Instruction| {

@@ -9,12 +9,12 @@ use crate::{Error, Id, Instruction, Module, Version};
 
 pub(super) struct Builder {
     pub module: Module,
-    /// Where instructions go now.
+    /// The instructions of the function that is being written.
     pub code: Vec<Instruction>,
     functions: Vec<Instruction>,
     /// The variables that the entry point must list.
     interface: Vec<Id>,
-    /// The entry point's own, and those that were added: each one's variable and type.
+    /// The variable and the type of each built-in, whether the entry point listed it or a probe added it.
     built_ins: FxHashMap<u32, (Id, Id)>,
     constants: FxHashMap<u32, Id>,
     atomic_scope: Id,
@@ -22,7 +22,8 @@ pub(super) struct Builder {
     pub void: Id,
     pub uint: Id,
     pub bool: Id,
-    pub yes: Id,
+    /// The constant `true`.
+    pub always: Id,
 }
 
 fn listed_built_ins(module: &Module) -> FxHashMap<u32, (Id, Id)> {
@@ -32,7 +33,7 @@ fn listed_built_ins(module: &Module) -> FxHashMap<u32, (Id, Id)> {
 }
 
 impl Builder {
-    /// The module has one entry point.
+    /// Prepares a module, which must have just one entry point, to use device addresses.
     pub fn new(mut module: Module) -> Result<Self, Error> {
         module.require_capability(Capability::PhysicalStorageBufferAddresses);
         module.require_extension("SPV_KHR_physical_storage_buffer");
@@ -60,7 +61,7 @@ impl Builder {
             void: module.void_type(),
             uint,
             bool,
-            yes: module.declare(Op::ConstantTrue, &[bool]),
+            always: module.declare(Op::ConstantTrue, &[bool]),
             module,
         })
     }
@@ -96,7 +97,7 @@ impl Builder {
         id
     }
 
-    /// An instruction whose result is a `uint`.
+    /// Adds an instruction whose result is a `uint`.
     pub fn math(&mut self, op: Op, operands: &[u32]) -> Id {
         self.value(op, self.uint, operands)
     }
@@ -106,7 +107,7 @@ impl Builder {
         self.math(op, &[left, right])
     }
 
-    /// An instruction whose result is a `bool`.
+    /// Adds an instruction whose result is a `bool`.
     pub fn test(&mut self, op: Op, operands: &[u32]) -> Id {
         self.value(op, self.bool, operands)
     }
@@ -117,7 +118,7 @@ impl Builder {
     }
 
     pub fn both(&mut self, left: Id, right: Id) -> Id {
-        if left == self.yes { right } else { self.test(Op::LogicalAnd, &[left, right]) }
+        if left == self.always { right } else { self.test(Op::LogicalAnd, &[left, right]) }
     }
 
     pub fn or_zero(&mut self, condition: Id, value: Id) -> Id {
@@ -130,13 +131,13 @@ impl Builder {
         self.or_zero(condition, one)
     }
 
-    pub fn least(&mut self, left: Id, right: Id) -> Id {
+    pub fn min(&mut self, left: Id, right: Id) -> Id {
         let is_less = self.test(Op::ULessThan, &[left, right]);
         self.math(Op::Select, &[is_less, left, right])
     }
 
     /// `left - right`, or 0 if that is negative as a signed number.
-    pub fn excess(&mut self, left: Id, right: Id) -> Id {
+    pub fn saturating_sub(&mut self, left: Id, right: Id) -> Id {
         let difference = self.math(Op::ISub, &[left, right]);
         let is_positive = self.test_with(Op::SGreaterThan, difference, 0);
         self.or_zero(is_positive, difference)
@@ -146,13 +147,15 @@ impl Builder {
         self.module.declare(Op::TypePointer, &[StorageClass::Private as u32, pointee])
     }
 
-    /// A variable of each invocation's own, which starts as zero.
+    /// Declares a private variable, which starts as zero in each invocation.
     pub fn private(&mut self, of_type: Id) -> Id {
         let (pointer, zero) = (self.private_pointer(of_type), self.module.declare(Op::ConstantNull, &[of_type]));
         let variable = self.module.new_id();
         self.module
             .push_global(Instruction::new(Op::Variable, &[pointer, variable, StorageClass::Private as u32, zero]));
-        self.interface.extend((self.module.version >= Version(1, 4)).then_some(variable));
+        if self.module.version >= Version(1, 4) {
+            self.interface.push(variable);
+        }
         variable
     }
 
@@ -225,8 +228,9 @@ impl Builder {
         [0, 1, 2].map(|axis| self.math(Op::CompositeExtract, &[vector, axis]))
     }
 
+    /// Adds an `if` around the code that `then` writes.
     pub fn when(&mut self, condition: Id, then: impl FnOnce(&mut Self)) {
-        if condition == self.yes {
+        if condition == self.always {
             return then(self);
         }
         let (inside, merge) = (self.module.new_id(), self.module.new_id());

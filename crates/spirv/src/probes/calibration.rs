@@ -1,4 +1,5 @@
-//! A shader of one invocation that only reads a clock.
+//! A shader of one invocation that only reads a clock, from which the host learns the clock's width, rate, step and
+//! cost.
 
 use spirv::Op;
 
@@ -10,12 +11,12 @@ use crate::{Error, Module};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ClockSample {
     pub readings: u64,
-    /// From the first reading to the last.
+    /// The ticks from the first reading to the last.
     pub ticks: u32,
-    /// The low words and the high words, ORed together.
+    /// The low words of all readings, ORed together, and then likewise their high words.
     pub low_bits: u32,
     pub high_bits: u32,
-    /// The times that the low word fell, and that it stood still.
+    /// How often the low word fell, and how often it stood still.
     pub wraps: u32,
     pub standstills: u32,
     /// The smallest step that was not zero.
@@ -28,7 +29,7 @@ const RESULTS: usize = 7;
 
 impl ClockSample {
     pub const BUFFER_BYTES: u64 = (1 + RESULTS as u64) * 4;
-    /// lavapipe 22.3 ends a longer loop.
+    /// The most rounds in a run. lavapipe 22.3 cuts a longer loop short.
     pub const MAX_ROUNDS: u32 = 60_000;
 
     pub fn read(bytes: &[u8]) -> Self {
@@ -39,7 +40,7 @@ impl ClockSample {
         Self { readings, ticks, low_bits, high_bits, wraps, standstills, least_step: (!least).wrapping_add(1), last }
     }
 
-    /// The module, for a buffer at `address`. Its entry point is `main`.
+    /// Builds the module for a buffer at `address`. Its entry point is `main`.
     pub fn shader(scope: ClockScope, address: u64) -> Result<Module, Error> {
         let (module, main) = Module::empty_compute();
         let mut builder = Builder::new(module)?;
@@ -63,10 +64,11 @@ impl ClockSample {
                         let event = b.one_if(happened);
                         b.update(events, Op::IAdd, event);
                     }
-                    // Less one, so that zero is the largest; inverted, since the variable starts as zero.
+                    // One is subtracted so that a step of zero counts as the largest. The least is kept inverted,
+                    // because its variable starts as zero.
                     let (below, inverted) = (b.math(Op::ISub, &[step, one]), b.load(least));
                     let so_far = b.math(Op::Not, &[inverted]);
-                    let smaller = b.least(below, so_far);
+                    let smaller = b.min(below, so_far);
                     let inverted = b.math(Op::Not, &[smaller]);
                     b.store(least, inverted);
                 }

@@ -6,9 +6,10 @@ use super::builder::Builder;
 use super::lanes::Lanes;
 use crate::Id;
 
-/// In instruction weights: far less work than a narrow clock's wrap, even if it all misses the caches.
+/// How much work, in instruction weights, a loop does between two readings. That takes far less time than a narrow
+/// clock's wrap, even if it all misses the caches.
 const WORK_BETWEEN_READINGS: u32 = 2048;
-/// The word of a subgroup's cell that holds its time.
+/// The word of a subgroup's scratch area that holds its time.
 const TIME_WORD: u32 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,12 +21,13 @@ pub enum ClockScope {
 #[derive(Clone, Copy, Debug)]
 pub struct ProbeClock {
     pub scope: ClockScope,
-    /// The bits that count, of the low word. If they are not known, readings must be under half a wrap apart.
+    /// The bits of the low word that count. If they are not known, readings must be under half a wrap apart.
     pub mask: Option<u32>,
+    /// What one reading costs.
     pub read_ticks: u32,
-    /// Loops read it now and then, because a subgroup may outlast a wrap. Needs the mask.
+    /// Whether loops read the clock now and then, because a subgroup may outlast a wrap. This needs the mask.
     pub read_in_loops: bool,
-    /// Time at a barrier is left out. A software driver spends it on the workgroup's other subgroups.
+    /// Whether time at a barrier is left out. A software driver spends it on the workgroup's other subgroups.
     pub stops_at_barriers: bool,
 }
 
@@ -33,7 +35,7 @@ pub struct ProbeClock {
 pub(super) struct Clock {
     pub settings: ProbeClock,
     lanes: Lanes,
-    /// The last reading, or the first if the time is in the subgroup's cell.
+    /// The last reading, or the first if the time is in the subgroup's scratch area.
     reading: Id,
     time: Id,
     stopped: Id,
@@ -41,7 +43,7 @@ pub(super) struct Clock {
     pub pauses: Id,
 }
 
-/// The clock's two words.
+/// Reads the clock, and gives its low and its high word.
 pub(super) fn read(b: &mut Builder, scope: ClockScope) -> [Id; 2] {
     b.module.require_capability(Capability::ShaderClockKHR);
     b.module.require_extension("SPV_KHR_shader_clock");
@@ -71,16 +73,19 @@ impl Clock {
         Self { settings, lanes, reading, time, stopped, pauses }
     }
 
-    /// A lane that sits out a long loop would miss wraps, so then the subgroup keeps the time.
+    /// A pointer to the subgroup's time, if loops read the clock. A lane that sits out a long loop would miss wraps, so
+    /// it cannot keep the time itself.
     fn shared_time(&self, b: &mut Builder) -> Option<Id> {
         let index = self.settings.read_in_loops.then(|| b.constant(TIME_WORD))?;
-        self.lanes.cell_word(b, index)
+        self.lanes.scratch_word(b, index)
     }
 
     /// Sets the time to zero, and gives the reading.
     pub fn start(&self, b: &mut Builder) -> Id {
         let zero = b.constant(0);
-        self.shared_time(b).map(|word| b.atomic(Op::AtomicExchange, word, &[zero]));
+        if let Some(word) = self.shared_time(b) {
+            b.atomic(Op::AtomicExchange, word, &[zero]);
+        }
         let [reading, _] = read(b, self.settings.scope);
         b.store(self.reading, reading);
         reading
@@ -103,12 +108,12 @@ impl Clock {
                 // It stops at its limit, so that the slowest subgroup never reads as the fastest.
                 let (limit, before) = (b.constant(i32::MAX as u32), b.load(self.time));
                 let room = b.math(Op::ISub, &[limit, before]);
-                let passed = b.least(passed, room);
+                let passed = b.min(passed, room);
                 b.update(self.time, Op::IAdd, passed)
             }
         };
         let stopped = b.load(self.stopped);
-        b.excess(time, stopped)
+        b.saturating_sub(time, stopped)
     }
 
     /// The functions that stop the time and start it again.
@@ -125,7 +130,7 @@ impl Clock {
             let is_due = b.test_with(Op::INotEqual, flag, 0);
             b.when(is_due, |b| {
                 let (now, paused_at) = (self.now(b), b.load(paused_at));
-                let waited = b.excess(now, paused_at);
+                let waited = b.saturating_sub(now, paused_at);
                 let with_readings = b.math_with(Op::IAdd, waited, self.settings.read_ticks);
                 b.update(self.stopped, Op::IAdd, with_readings);
                 b.update(self.pauses, Op::IAdd, one);

@@ -9,10 +9,10 @@ use super::lanes::Lanes;
 use crate::{Id, Structure};
 
 pub(super) struct Counters {
-    /// By block: an array with lanes and subgroups for each context, and its type. The index is a constant once
-    /// calls are inlined.
+    /// For each counted block, a private array and its type. It holds the lanes and the subgroups for each context, and
+    /// its index is a constant once calls are inlined.
     arrays: FxHashMap<usize, (Id, Id)>,
-    /// A function that sets the variable to 1 in one active lane, and to 0 in the others.
+    /// A function, and the variable that it sets to 1 in one active lane and to 0 in the others.
     elect: (Id, Id),
     access: MemoryAccess,
 }
@@ -37,7 +37,8 @@ impl Counters {
             let flag = b.one_if(is_elected);
             b.store(elected, flag);
         });
-        // In a register, SwiftShader goes on changing a sum for lanes that have left a loop. No time is taken here.
+        // SwiftShader goes on changing a sum in a register for lanes that have left a loop, and a volatile store
+        // prevents that. It is slower, so only runs that take no times use it.
         let access = if probes.clock.is_none() { MemoryAccess::VOLATILE } else { MemoryAccess::NONE };
         Self { arrays, elect: (elect, elected), access }
     }
@@ -48,7 +49,7 @@ impl Counters {
         b.value(Op::AccessChain, pointer, &[self.arrays[&block].0, context])
     }
 
-    /// `context` is that of the block's function, if it has several.
+    /// Counts one run of the block. `context` is that of the block's function, if it has several.
     pub fn count(&self, b: &mut Builder, block: usize, context: Option<Id>) {
         let (uvec2, zero, one) = (b.vector(2), b.constant(0), b.constant(1));
         b.call(&[self.elect.0]);
@@ -60,7 +61,9 @@ impl Counters {
     }
 
     pub fn clear(&self, b: &mut Builder) {
-        self.arrays.values().for_each(|&(variable, of_type)| b.clear(variable, of_type));
+        for &(variable, of_type) in self.arrays.values() {
+            b.clear(variable, of_type);
+        }
     }
 
     pub fn sums(&self, b: &mut Builder, (block, context): (usize, u32)) -> Vec<Id> {

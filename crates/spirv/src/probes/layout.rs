@@ -1,12 +1,14 @@
 //! The buffer that probes write, and how to read it back.
 //!
-//! It starts with slots of 64-bit sums. Workgroups are spread over the slots, so that repeats of the
-//! same workgroup can be compared. A slot has the whole shader's timer, those of the regions, those
-//! of the zones, the counters, and the clock's pauses if it has any. After the slots come the cells that subgroups borrow.
+//! It starts with slots of 64-bit sums. Workgroups are spread over the slots, so that repeats of the same workgroup can
+//! be compared. A slot has the whole shader's timer, those of the regions, those of the zones, the counters, and the
+//! clock's pauses if it has any. After the slots come the scratch areas: a few words each, which a subgroup borrows so
+//! that its lanes can share them.
 
-/// Cells are handed out in turn. There are more than any GPU has subgroups in flight, and at most as many as fit this size.
-pub(super) const MIN_CELLS: u64 = 1 << 14;
-pub(super) const MAX_CELL_WORDS: u64 = 1 << 24;
+/// Scratch areas are handed out in turn. There are more than any GPU has subgroups in flight, and together they take at
+/// most `MAX_SCRATCH_WORDS`.
+pub(super) const MIN_SCRATCH_AREAS: u64 = 1 << 14;
+pub(super) const MAX_SCRATCH_WORDS: u64 = 1 << 24;
 const TIMER_SUMS: usize = 2;
 const INNER_SUMS: usize = 3;
 const COUNTER_SUMS: usize = 2;
@@ -19,17 +21,17 @@ pub struct ProbeLayout {
     pub(super) zones: Vec<bool>,
     pub(super) counters: usize,
     pub(super) has_pauses: bool,
-    /// 0 if there are no cells.
-    pub(super) cell_words: u32,
-    /// A power of two.
-    pub(super) cells: u32,
+    /// The words in a scratch area, or 0 if the probes need none.
+    pub(super) scratch_words: u32,
+    /// The number of scratch areas, which is a power of two.
+    pub(super) scratch_areas: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TimerSums {
-    /// Once for each subgroup.
+    /// The ticks spent inside, counted once for each subgroup and not for each lane.
     pub ticks: u64,
-    /// Entries by subgroups.
+    /// How many times a subgroup entered.
     pub subgroups: u64,
     /// For a zone: the ticks of the zones directly inside it, their entries, and the entries of those at any depth.
     pub child_ticks: u64,
@@ -62,16 +64,16 @@ impl ProbeLayout {
             as u32
     }
 
-    /// The part that [`Self::read`] needs.
+    /// The size of the slots, which are all that [`Self::read`] needs.
     pub fn sums_bytes(&self) -> u64 {
         u64::from(self.slots) * u64::from(self.slot_words()) * 4
     }
 
     pub fn bytes(&self) -> u64 {
-        self.sums_bytes() + (1 + u64::from(self.cells) * u64::from(self.cell_words)) * 4
+        self.sums_bytes() + (1 + u64::from(self.scratch_areas) * u64::from(self.scratch_words)) * 4
     }
 
-    /// One entry for each slot.
+    /// Decodes the sums of each slot.
     pub fn read(&self, bytes: &[u8]) -> Vec<ProbeSums> {
         let read_slot = |slot: &[u8]| {
             let mut sums = slot.as_chunks().0.iter().map(|&sum| u64::from_le_bytes(sum));

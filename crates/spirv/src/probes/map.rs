@@ -18,21 +18,21 @@ pub struct MapProbe {
     pub pass_extent: u64,
 }
 
-/// The words of one entry of a directory. The first entry without capacity ends the list.
+/// The offsets, in words, of the fields of one entry of a directory. The first entry without capacity ends the list.
 pub struct MapEntry;
 
 impl MapEntry {
     /// The [`Self::key`] of its extent, or 0 to let the first extent that fits claim it.
     pub const KEY: u32 = 0;
-    /// In cells. Write it last.
+    /// How many cells the map has room for. The host must write this field last.
     pub const CAPACITY: u32 = 1;
-    /// Two words: the map's address.
+    /// The map's address, in two words.
     pub const ADDRESS: u32 = 2;
-    /// Three words: width, height and depth.
+    /// The width, the height and the depth, in three words.
     pub const EXTENT: u32 = 4;
-    /// Counted by the shader, for dispatches and launches.
+    /// The dispatches or launches that used this map. The shader counts them.
     pub const EXECUTIONS: u32 = 7;
-    /// Two words, for dispatches: the clock readings whose cost was taken out of all cells together.
+    /// The clock readings whose cost was taken out of all cells together, in two words. Only dispatches count them.
     pub const READINGS: u32 = 8;
     pub const WORDS: u32 = 10;
     pub const MAX_ENTRIES: u32 = 64;
@@ -46,15 +46,15 @@ impl MapEntry {
 }
 
 /// This invocation's cell.
-struct Place {
+struct MapCell {
     cell: [Id; 2],
     extent: [Id; 3],
-    /// True in one invocation of a dispatch or a launch.
+    /// A condition that is true in just one invocation of a dispatch or a launch.
     is_first: Option<Id>,
 }
 
 impl MapProbe {
-    fn place(&self, b: &mut Builder, stage: Stage) -> Place {
+    fn place(&self, b: &mut Builder, stage: Stage) -> MapCell {
         if stage == Stage::Fragment {
             let float = b.module.declare(Op::TypeFloat, &[32]);
             let vec4 = b.module.declare(Op::TypeVector, &[float, 4]);
@@ -65,28 +65,28 @@ impl MapProbe {
             });
             let (pass, zero) = (b.buffer(self.pass_extent), b.constant(0));
             let extent = [b.load_word(pass, zero, 0), b.load_word(pass, zero, 1), b.constant(1)];
-            return Place { cell, extent, is_first: None };
+            return MapCell { cell, extent, is_first: None };
         }
         let (id, extent, lane) = if stage.has_workgroups() {
             let (id, extent) = (b.built_in_xyz(BuiltIn::WorkgroupId), b.built_in_xyz(BuiltIn::NumWorkgroups));
-            // A dispatch with a base starts elsewhere.
+            // The workgroup ids of a dispatch with a base do not start at zero.
             let id = [0, 1, 2].map(|axis| b.math(Op::UMod, &[id[axis], extent[axis]]));
             (id, extent, b.built_in(BuiltIn::LocalInvocationIndex, b.uint))
         } else {
             (b.built_in_xyz(BuiltIn::LaunchIdKHR), b.built_in_xyz(BuiltIn::LaunchSizeKHR), b.constant(0))
         };
         let any = id.into_iter().fold(lane, |any, part| b.math(Op::BitwiseOr, &[any, part]));
-        Place { cell: [id[0], id[1]], extent, is_first: Some(b.test_with(Op::IEqual, any, 0)) }
+        MapCell { cell: [id[0], id[1]], extent, is_first: Some(b.test_with(Op::IEqual, any, 0)) }
     }
 
     /// Adds `ticks` to this invocation's cell. `pauses` is how often its clock stopped on the way.
     pub(super) fn add(&self, b: &mut Builder, stage: Stage, ticks: Id, pauses: Id) {
-        let Place { cell: [x, y], extent, is_first } = self.place(b, stage);
+        let MapCell { cell: [x, y], extent, is_first } = self.place(b, stage);
         let has_ticks = b.test_with(Op::INotEqual, ticks, 0);
-        let has_news = is_first.map_or(has_ticks, |is_first| b.test(Op::LogicalOr, &[has_ticks, is_first]));
+        let has_something_to_add = is_first.map_or(has_ticks, |is_first| b.test(Op::LogicalOr, &[has_ticks, is_first]));
         let (in_row, in_column) = (b.test(Op::ULessThan, &[x, extent[0]]), b.test(Op::ULessThan, &[y, extent[1]]));
         let is_inside = b.both(in_row, in_column);
-        let goes_on = b.both(has_news, is_inside);
+        let goes_on = b.both(has_something_to_add, is_inside);
         b.when(goes_on, |b| {
             let directory = b.buffer(self.directory);
             let (entry, capacity) = find_entry(b, directory, extent);
@@ -127,7 +127,7 @@ fn find_entry(b: &mut Builder, directory: Id, extent: [Id; 3]) -> (Id, Id) {
     });
     let key = b.math_with(Op::BitwiseOr, mixed, 1);
     let [entry, found_key, found_capacity] = [(); 3].map(|()| b.private_uint());
-    // A spare is claimed only by an extent that is not listed, even after it.
+    // An extent may be listed after a free entry, so it claims one only once the whole list has been searched.
     search(b, directory, key, None, [entry, found_key, found_capacity]);
     let capacity = b.load(found_capacity);
     let is_unlisted = b.test_with(Op::IEqual, capacity, 0);
@@ -135,7 +135,8 @@ fn find_entry(b: &mut Builder, directory: Id, extent: [Id; 3]) -> (Id, Id) {
     (b.load(entry), b.load(found_capacity))
 }
 
-/// Leaves what it finds in three variables. With `claim`, it takes the first free entry that this extent fits.
+/// Searches the directory for `key`, and leaves what it finds in three variables. With `claim`, it takes the first free
+/// entry that this extent fits.
 fn search(
     b: &mut Builder,
     directory: Id,

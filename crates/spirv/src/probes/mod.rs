@@ -25,12 +25,12 @@ pub use layout::{Count, ProbeLayout, ProbeSums, TimerSums};
 pub use map::{MapEntry, MapProbe};
 
 use crate::{Error, Module, Stage, Structure, Version};
-use layout::{MAX_CELL_WORDS, MIN_CELLS};
+use layout::{MAX_SCRATCH_WORDS, MIN_SCRATCH_AREAS};
 use rewrite::Rewriter;
-use sites::Timed;
-use timers::TIMER_CELL_WORDS;
+use sites::TimedSpan;
+use timers::TIMER_SCRATCH_WORDS;
 
-/// In one rewritten shader. More would take a driver minutes to compile.
+/// The most counters in one rewritten shader. More would take a driver minutes to compile.
 const MAX_COUNTERS: usize = 8192;
 
 /// What to measure, and with what.
@@ -38,21 +38,25 @@ const MAX_COUNTERS: usize = 8192;
 pub struct Probes {
     /// The nodes to time, other than the first: the whole shader is always timed.
     pub regions: Vec<usize>,
+    /// Whether to time the zones that the author marked.
     pub zones: bool,
+    /// The counters to keep, as the shader's [`Structure`] numbers them.
     pub counters: Vec<usize>,
-    /// For a compute, fragment or ray generation shader.
+    /// A heatmap to fill. Only compute, fragment and ray generation shaders can have one.
     pub map: Option<MapProbe>,
     /// How many sets of sums to keep apart. With none, only the map is written.
     pub slots: u32,
-    /// How many subgroups will run, if that is known. Each then gets a cell to itself.
+    /// How many subgroups will run, or 0 if that is not known. If it is, each gets a scratch area to itself.
     pub subgroups: u64,
-    /// Without one, only counters work.
+    /// The clock to read. Without one, only counters work.
     pub clock: Option<ProbeClock>,
-    /// Each lane counts as a subgroup. Otherwise the stage needs SPIR-V 1.3, and basic and ballot subgroup operations.
+    /// Whether each lane is timed as if it were a subgroup. Otherwise the stage needs SPIR-V 1.3, and basic and ballot
+    /// subgroup operations.
     pub per_lane: bool,
-    /// Force early depth tests if the shader allows them. The pipeline must not have alpha to coverage.
+    /// Whether to force early depth tests where the shader allows them. The pipeline must not have alpha to coverage.
     pub early_tests: bool,
-    /// The address of two words. Results are kept only while the first is the greater.
+    /// The address of two words that switch the probes on and off. Results are kept only while the first is the
+    /// greater.
     pub gate: Option<u64>,
 }
 
@@ -88,11 +92,12 @@ impl Structure {
         self.layout_for(probes, &self.timed(probes))
     }
 
-    fn layout_for(&self, probes: &Probes, timed: &[Timed]) -> ProbeLayout {
-        let whole_parts = probes.clock.is_some() && self.lanes_end_early();
-        let parting = timed.iter().filter(|timed| timed.span.parts).count() as u32 + u32::from(whole_parts);
-        let has_cells = (parting > 0 && !probes.per_lane) || probes.reads_in_loops();
-        let cell_words = if has_cells { 1 + TIMER_CELL_WORDS * parting } else { 0 };
+    fn layout_for(&self, probes: &Probes, timed: &[TimedSpan]) -> ProbeLayout {
+        let whole_ends_apart = probes.clock.is_some() && self.lanes_end_early();
+        let ending_apart =
+            timed.iter().filter(|timed| timed.span.ends_apart).count() as u32 + u32::from(whole_ends_apart);
+        let has_scratch = (ending_apart > 0 && !probes.per_lane) || probes.reads_in_loops();
+        let scratch_words = if has_scratch { 1 + TIMER_SCRATCH_WORDS * ending_apart } else { 0 };
         let zones = self.zones.iter().filter(|_| probes.zones && probes.clock.is_some());
         ProbeLayout {
             slots: probes.slots,
@@ -100,16 +105,16 @@ impl Structure {
             zones: zones.map(|zone| zone.has_children).collect(),
             counters: probes.counters.len(),
             has_pauses: self.stage.has_workgroups() && probes.clock.is_some_and(|clock| clock.stops_at_barriers),
-            cell_words,
-            cells: probes
+            scratch_words,
+            scratch_areas: probes
                 .subgroups
-                .min(MAX_CELL_WORDS / 2 / u64::from(cell_words.max(1)))
-                .max(MIN_CELLS)
+                .min(MAX_SCRATCH_WORDS / 2 / u64::from(scratch_words.max(1)))
+                .max(MIN_SCRATCH_AREAS)
                 .next_power_of_two() as u32,
         }
     }
 
-    /// The shader with probes, and without markers or debug information. `address` is that of
+    /// Returns the shader with probes, and without markers or debug information. `address` is the device address of
     /// [`ProbeLayout::bytes`] zeroed bytes.
     pub fn with_probes(&self, probes: &Probes, address: u64) -> Result<Module, Error> {
         if probes.counters.len() > MAX_COUNTERS {

@@ -9,7 +9,7 @@ use spirv::Op;
 use crate::Structure;
 use crate::structure::flow::returns;
 
-/// Positions in the code. A resume does nothing in a lane that has not paused.
+/// The positions at which the clock stops and starts again. A resume does nothing in a lane that has not paused.
 #[derive(Default)]
 pub(super) struct Pauses {
     pub pauses: Vec<usize>,
@@ -17,13 +17,15 @@ pub(super) struct Pauses {
 }
 
 impl Structure {
-    /// `after_calls` has the positions at which each function's calls return.
+    /// Finds where the clock must stop. `after_calls` has the positions at which each function's calls return.
     pub(super) fn pauses(&self, after_calls: &[Vec<usize>]) -> Pauses {
         let (flow, code) = (&self.flow, &self.module.code);
         let mut found = Pauses::default();
         let mut has_barrier = vec![false; flow.regions.len()];
         let mark = |has_barrier: &mut [bool], position| {
-            flow.outwards(flow.blocks[flow.block_at(position)].region).for_each(|region| has_barrier[region] = true)
+            for region in flow.outwards(flow.blocks[flow.block_at(position)].region) {
+                has_barrier[region] = true;
+            }
         };
         for step in self.steps().filter(|step| code[step.position].is(Op::ControlBarrier)) {
             found.pauses.push(step.position);
@@ -35,11 +37,13 @@ impl Structure {
                 mark(&mut has_barrier, call.position);
             }
         }
-        // By merge block: its construct holds a barrier.
+        // For each merge block, this says whether its construct holds a barrier.
         let mut closes_barrier = vec![false; flow.blocks.len()];
         let merges =
             (0..flow.regions.len()).filter(|&region| has_barrier[region]).filter_map(|region| self.merge_of(region));
-        merges.for_each(|merge| closes_barrier[merge] = true);
+        for merge in merges {
+            closes_barrier[merge] = true;
+        }
 
         for block in flow.blocks.iter().filter(|block| block.reached) {
             let passes_barrier = |&next: &usize| match flow

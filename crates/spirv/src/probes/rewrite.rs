@@ -1,4 +1,4 @@
-//! Puts the probes into the code, and wraps the entry point in their setting up and their flush.
+//! Puts the probes into the code, and wraps the entry point in a function that sets them up and writes out their sums.
 
 use rustc_hash::FxHashMap;
 use spirv::{BuiltIn, Op};
@@ -7,32 +7,33 @@ use super::builder::Builder;
 use super::clock::Clock;
 use super::counters::Counters;
 use super::lanes::Lanes;
-use super::sites::{Action, Placed, Timed};
-use super::timers::{Kind, Timer, Timers};
+use super::sites::{Action, PlacedProbe, TimedSpan};
+use super::timers::{Timer, TimerKind, Timers};
 use super::{ProbeLayout, Probes};
 use crate::{Error, Id, Module, Stage, Structure};
 
-/// More sums are written by a loop, since a driver compiles each atomic slowly. Its rounds are few,
-/// because lavapipe 22.3 ends every loop once a shader has made 65,535 iterations.
+/// Any more sums than this are written by a loop, because a driver compiles each atomic slowly. The loop has few
+/// rounds, because lavapipe 22.3 ends every loop once a shader has made 65,535 iterations.
 const MAX_UNROLLED_SUMS: usize = 32;
 const SUMS_IN_ROUND: usize = 16;
-/// Each atomic that is in flight holds a register.
+/// How many sums are added before any carry is checked. Each atomic that is in flight holds a register.
 const SUMS_AT_ONCE: usize = 8;
 
 pub(super) struct Rewriter<'a> {
     structure: &'a Structure,
     probes: &'a Probes,
     layout: &'a ProbeLayout,
-    timed: &'a [Timed],
+    timed: &'a [TimedSpan],
     lanes: Lanes,
-    /// With the whole shader's timer, and one for each of `timed`.
+    /// What the timers share, the whole shader's timer, and one for each of `timed`. It is `None` without a clock.
     timers: Option<(Timers, Timer, Vec<Timer>)>,
     counters: Counters,
-    /// By function, for those that have several.
+    /// The variable that holds the current context, for each function that has several.
     contexts: FxHashMap<usize, Id>,
-    /// What spreads the subgroups of a stage without workgroups over the slots.
+    /// The variable that spreads subgroups over the slots in a stage without workgroups. It holds the first reading of
+    /// the clock.
     scatter: Id,
-    // Functions, made when they are first called.
+    // The rest are the ids of functions. Each optional one is made when it is first called.
     finish: Id,
     checkpoint: Option<Id>,
     pausing: Option<[Id; 2]>,
@@ -44,20 +45,21 @@ impl<'a> Rewriter<'a> {
         structure: &'a Structure,
         probes: &'a Probes,
         layout: &'a ProbeLayout,
-        timed: &'a [Timed],
+        timed: &'a [TimedSpan],
         module: Module,
         address: u64,
     ) -> Result<Module, Error> {
         let mut builder = Builder::new(module)?;
         let b = &mut builder;
-        let cells = (layout.cell_words > 0).then_some(address + layout.sums_bytes());
-        let lanes = Lanes::new(b, structure.stage, probes.per_lane, cells);
+        let scratch_areas = (layout.scratch_words > 0).then_some(address + layout.sums_bytes());
+        let lanes = Lanes::new(b, structure.stage, probes.per_lane, scratch_areas);
         let timers = probes.clock.map(|settings| {
             let clock = Clock::new(b, settings, lanes);
             let mut timers = Timers::new(b, clock, lanes);
-            let whole = timers.add(b, Kind { parts: structure.lanes_end_early(), nests: false });
+            let whole = timers.add(b, TimerKind { ends_apart: structure.lanes_end_early(), nests: false });
             let nests = structure.zones.iter().any(|zone| zone.has_children);
-            let kind = |timed: &Timed| Kind { parts: timed.span.parts, nests: nests && timed.is_zone };
+            let kind =
+                |timed: &TimedSpan| TimerKind { ends_apart: timed.span.ends_apart, nests: nests && timed.is_zone };
             let each = timed.iter().map(|timed| timers.add(b, kind(timed))).collect();
             (timers, whole, each)
         });
@@ -108,13 +110,15 @@ impl<'a> Rewriter<'a> {
                 b.store(self.scatter, reading);
             }
             b.call(&[body]);
-            placed.for_each(|probe| self.emit(b, probe));
+            for probe in placed {
+                self.emit(b, probe);
+            }
             b.call(&[self.finish]);
         });
     }
 
-    fn emit(&mut self, b: &mut Builder, Placed { site, action, context }: Placed) {
-        let mut enabled = b.yes;
+    fn emit(&mut self, b: &mut Builder, PlacedProbe { site, action, context }: PlacedProbe) {
+        let mut enabled = b.always;
         if let Some((function, context)) = context {
             let current = b.load(self.contexts[&function]);
             enabled = b.test_with(Op::IEqual, current, context);
@@ -160,17 +164,18 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// The last that an invocation does while its stores count.
+    /// Writes the body of the function that ends every timer and writes out the sums. An invocation calls it at the
+    /// last moment at which its stores still count.
     fn finish(&mut self, b: &mut Builder, address: u64) {
         let (structure, zero) = (self.structure, b.constant(0));
         let mut sums = vec![vec![zero; 2]; 1 + self.timed.len()];
         let mut pauses = zero;
         if let Some((timers, whole, each)) = &mut self.timers {
-            let zone_of = |timed: &Timed| structure.zones.get(timed.result.checked_sub(self.probes.regions.len())?);
+            let zone_of = |timed: &TimedSpan| structure.zones.get(timed.result.checked_sub(self.probes.regions.len())?);
             for (&timer, timed) in each.iter().zip(self.timed).rev() {
                 let spans_functions = zone_of(timed).is_some_and(|zone| zone.code.is_empty());
-                if timer.kind.parts && (whole.kind.parts || spans_functions) {
-                    timers.end(b, timer, b.yes, false);
+                if timer.kind.ends_apart && (whole.kind.ends_apart || spans_functions) {
+                    timers.end(b, timer, b.always, false);
                 }
             }
             let now = timers.clock.now(b);
@@ -182,11 +187,11 @@ impl<'a> Rewriter<'a> {
             if let Some(map) = self.probes.map {
                 let (ticks, counts) = match structure.stage {
                     Stage::Compute => (b.load(timers.charged), self.lanes.elect(b)),
-                    _ => (now, b.yes),
+                    _ => (now, b.always),
                 };
-                // At least one tick, since none means untouched.
+                // A cell gets at least one tick, because none means that no invocation touched it.
                 let reading = b.constant(timers.clock.settings.read_ticks.saturating_add(1));
-                let ticks = b.excess(ticks, reading);
+                let ticks = b.saturating_sub(ticks, reading);
                 let ticks = b.math_with(Op::IAdd, ticks, 1);
                 let ticks = b.or_zero(counts, ticks);
                 behind_gate(b, self.probes.gate, |b| map.add(b, structure.stage, ticks, pauses));
@@ -210,12 +215,14 @@ impl<'a> Rewriter<'a> {
     fn checkpoint(&self, b: &mut Builder) {
         let all: Vec<Timer> =
             self.timers.iter().flat_map(|(_, whole, each)| [whole].into_iter().chain(each)).copied().collect();
-        let parting = all.iter().filter(|timer| timer.kind.parts);
-        let were_open: Vec<(Timer, Id)> = parting.map(|&timer| (timer, timer.is_open(b))).collect();
+        let ending_apart = all.iter().filter(|timer| timer.kind.ends_apart);
+        let were_open: Vec<(Timer, Id)> = ending_apart.map(|&timer| (timer, timer.is_open(b))).collect();
         b.call(&[self.finish]);
         self.counters.clear(b);
         let Some((timers, ..)) = &self.timers else { return };
-        all.iter().for_each(|timer| timer.clear(b));
+        for timer in all.iter() {
+            timer.clear(b);
+        }
         let now = timers.clock.now(b);
         for (timer, was_open) in were_open {
             b.when(was_open, |b| timers.reopen(b, timer, now));
@@ -243,21 +250,29 @@ impl<'a> Rewriter<'a> {
             }
             return;
         }
-        // Not through an array, which some drivers index with a ladder of branches for each element.
+        // The values are separate variables, because some drivers index an array with a ladder of branches for each
+        // element.
         let (round, values) = (b.private_uint(), [(); SUMS_IN_ROUND].map(|()| b.private_uint()));
         let (zero, one, rounds) = (b.constant(0), b.constant(1), sums.chunks(SUMS_IN_ROUND));
         b.store(round, zero);
         b.repeat(|b| {
             let current = b.load(round);
-            values.iter().for_each(|&value| b.store(value, zero));
+            for &value in values.iter() {
+                b.store(value, zero);
+            }
             for (sums, index) in rounds.clone().zip(0..) {
                 let is_now = b.test_with(Op::IEqual, current, index);
-                b.when(is_now, |b| values.iter().zip(sums).for_each(|(&value, &sum)| b.store(value, sum)));
+                b.when(is_now, |b| {
+                    for (&value, &sum) in values.iter().zip(sums) {
+                        b.store(value, sum);
+                    }
+                });
             }
             let offset = b.math_with(Op::IMul, current, 2 * SUMS_IN_ROUND as u32);
             let first = b.math(Op::IAdd, &[first_word, offset]);
             for (&value, place) in values.iter().zip((0..).step_by(2)) {
-                // One at a time, because the last round's spare values are zeros that lie past the slot's end.
+                // They are added one at a time, because the last round's spare values are zeros that lie past the
+                // slot's end.
                 let (index, sum) = (b.math_with(Op::IAdd, first, place), b.load(value));
                 b.add_wide(buffer, index, &[sum]);
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Probes;
 use super::pauses::Pauses;
-use crate::structure::flow::{Shape, ends_invocation, may_end_invocation};
+use crate::structure::flow::{Construct, ends_invocation, may_end_invocation};
 use crate::structure::spans::{Site, Span};
 use crate::{NodeKind, Structure};
 
@@ -12,14 +12,15 @@ use crate::{NodeKind, Structure};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Action {
     Resume,
-    /// These name a timer by its place in [`Timed`]'s list, from the end if they end it: inner ones first.
+    /// Ends a timer for the lanes that returned while it was open. A timer is named by its index among the timed spans,
+    /// which is reversed where timers end, so that inner ones end first.
     EndLeftOpen(std::cmp::Reverse<usize>),
     End(std::cmp::Reverse<usize>),
-    /// Names a block.
+    /// Counts the block with this index.
     Count(usize),
     Begin(usize),
     Exit(std::cmp::Reverse<usize>),
-    /// With the weight of one iteration.
+    /// Reads the clock if enough work has been done since the last reading. It holds the weight of one iteration.
     ReadInLoop(u32),
     /// Sets the context of the callee of the call with this index.
     SetContext(usize),
@@ -30,15 +31,15 @@ pub(super) enum Action {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Placed {
+pub(super) struct PlacedProbe {
     pub site: Site,
     pub action: Action,
-    /// Only when this function is in this context.
+    /// If this is set, the probe acts only while this function is in this context.
     pub context: Option<(usize, u32)>,
 }
 
-/// A region in one context, or a zone in all.
-pub(super) struct Timed {
+/// What one timer measures: a region in one context, or a zone in all.
+pub(super) struct TimedSpan {
     pub span: Span,
     pub context: Option<(usize, u32)>,
     /// Its place among the regions and then the zones of the results.
@@ -53,7 +54,7 @@ impl Structure {
     }
 
     /// What the probes time, each after the one around it.
-    pub(super) fn timed(&self, probes: &Probes) -> Vec<Timed> {
+    pub(super) fn timed(&self, probes: &Probes) -> Vec<TimedSpan> {
         if probes.clock.is_none() {
             return Vec::new();
         }
@@ -73,12 +74,12 @@ impl Structure {
                 }
                 None => (spans[node.region].clone(), node.context),
             };
-            Timed { span, context: self.context(node.position, context), result, is_zone: false }
+            TimedSpan { span, context: self.context(node.position, context), result, is_zone: false }
         });
 
         let mut zones: Vec<usize> = (0..self.zones.len()).filter(|_| probes.zones).collect();
         zones.sort_by_cached_key(|&zone| std::iter::successors(Some(zone), |&zone| self.zones[zone].parent).count());
-        let zones = zones.into_iter().map(|zone| Timed {
+        let zones = zones.into_iter().map(|zone| TimedSpan {
             span: self.zones[zone].span.clone(),
             context: None,
             result: probes.regions.len() + zone,
@@ -87,11 +88,11 @@ impl Structure {
         regions.chain(zones).collect()
     }
 
-    /// Sorted by position. The entry point's own return is at the end of the code.
-    pub(super) fn place(&self, probes: &Probes, timed: &[Timed]) -> Vec<Placed> {
+    /// Lists every probe, in the order of positions. The entry point's own return counts as the end of the code.
+    pub(super) fn place(&self, probes: &Probes, timed: &[TimedSpan]) -> Vec<PlacedProbe> {
         let (flow, code) = (&self.flow, &self.module.code);
         let mut placed = Vec::new();
-        let mut put = |site, action, context| placed.push(Placed { site, action, context });
+        let mut put = |site, action, context| placed.push(PlacedProbe { site, action, context });
         let mut after_calls = vec![Vec::new(); flow.functions.len()];
         for (index, call) in self.calls.iter().enumerate() {
             after_calls[call.callee].push(call.position + 1);
@@ -99,21 +100,29 @@ impl Structure {
                 put(Site::before(call.position), Action::SetContext(index), None);
             }
         }
-        after_calls.iter_mut().filter(|calls| calls.is_empty()).for_each(|of_entry| of_entry.push(code.len()));
+        for of_entry in after_calls.iter_mut().filter(|calls| calls.is_empty()) {
+            of_entry.push(code.len());
+        }
 
-        for (index, Timed { span, context, .. }) in timed.iter().enumerate() {
+        for (index, TimedSpan { span, context, .. }) in timed.iter().enumerate() {
             let inner_first = std::cmp::Reverse(index);
-            span.begins.iter().for_each(|&site| put(site, Action::Begin(index), *context));
-            span.ends.iter().for_each(|&site| put(site, Action::End(inner_first), *context));
-            span.exits.iter().for_each(|&site| put(site, Action::Exit(inner_first), *context));
+            for &site in span.begins.iter() {
+                put(site, Action::Begin(index), *context);
+            }
+            for &site in span.ends.iter() {
+                put(site, Action::End(inner_first), *context);
+            }
+            for &site in span.exits.iter() {
+                put(site, Action::Exit(inner_first), *context);
+            }
             for &position in span.ends_after.iter().flat_map(|&function| &after_calls[function]) {
                 put(Site::before(position), Action::EndLeftOpen(inner_first), *context);
             }
         }
         let counted: BTreeSet<usize> = probes.counters.iter().map(|&counter| self.counter_sites[counter].0).collect();
-        counted
-            .into_iter()
-            .for_each(|block| put(Site::before(flow.blocks[block].head(code)), Action::Count(block), None));
+        for block in counted {
+            put(Site::before(flow.blocks[block].head(code)), Action::Count(block), None);
+        }
 
         for position in flow.blocks.iter().filter(|block| block.reached).flat_map(|block| block.code.clone()) {
             if ends_invocation(&code[position]) {
@@ -124,8 +133,12 @@ impl Structure {
         }
         if probes.clock.is_some_and(|clock| clock.stops_at_barriers) {
             let Pauses { pauses, resumes } = self.pauses(&after_calls);
-            pauses.into_iter().for_each(|position| put(Site::before(position), Action::Pause, None));
-            resumes.into_iter().for_each(|position| put(Site::before(position), Action::Resume, None));
+            for position in pauses {
+                put(Site::before(position), Action::Pause, None);
+            }
+            for position in resumes {
+                put(Site::before(position), Action::Resume, None);
+            }
         }
         if probes.reads_in_loops() {
             for (block, weight) in self.iteration_weights() {
@@ -139,12 +152,16 @@ impl Structure {
     /// Each loop's header, and the most that one iteration weighs without its inner loops.
     fn iteration_weights(&self) -> Vec<(usize, f32)> {
         let mut by_node = vec![0.0; self.nodes.len()];
-        self.block_instances.iter().for_each(|instance| by_node[instance.node] += instance.weight);
+        for instance in self.block_instances.iter() {
+            by_node[instance.node] += instance.weight;
+        }
         let mut loops = Vec::new();
         for (index, node) in self.nodes.iter().enumerate().rev() {
             let region = &self.flow.regions[node.region];
-            if region.shape != Shape::Loop {
-                node.parent.into_iter().for_each(|parent| by_node[parent] += by_node[index]);
+            if region.construct != Construct::Loop {
+                if let Some(parent) = node.parent {
+                    by_node[parent] += by_node[index];
+                }
             } else if node.context == 0 {
                 loops.push((region.first_block, by_node[index]));
             }

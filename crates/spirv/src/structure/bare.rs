@@ -6,7 +6,7 @@ use spirv::Op;
 use super::Structure;
 use crate::{Id, Instruction, Module};
 
-/// A heavier block is the body of its loop.
+/// The most that a block in the head of a `for` loop weighs. A heavier block is the body of its loop.
 const MAX_HEAD_WEIGHT: f32 = 8.0;
 
 impl Structure {
@@ -45,8 +45,8 @@ impl Structure {
         self.code().flatten().map(line).collect()
     }
 
-    /// By position: the steps that are named there. A loop's test and its continue block are named
-    /// before the loop, or a decompiler could not write them as the head of a `for`.
+    /// For each position, the steps whose line numbers are given there. Those of a loop's test and its continue block
+    /// are given before the loop, or a decompiler could not write them as the head of a `for`.
     fn line_numbers(&self) -> FxHashMap<usize, Vec<usize>> {
         let flow = &self.flow;
         let mut moved = vec![None; flow.blocks.len()];

@@ -3,13 +3,14 @@
 use spirv::Op;
 
 use super::Structure;
-use super::flow::Shape;
+use super::flow::Construct;
 use crate::Instruction;
 
-/// Code before a loop's exit is its body, and not its condition, from this much work.
+/// Code before a loop's exit that does this much work is taken for the loop's body, and not for its condition.
 const BODY_WORK: u32 = 3;
 
-/// Loads and comparisons are what a condition is made of.
+/// How much an instruction suggests a loop's body. Loads and comparisons count for nothing, because a condition is made
+/// of them.
 fn work_of(instruction: &Instruction, weight: f32) -> u32 {
     let is_test = |op: Op| (Op::Any as u32..=Op::FUnordGreaterThanEqual as u32).contains(&(op as u32));
     match instruction.op() {
@@ -21,25 +22,31 @@ fn work_of(instruction: &Instruction, weight: f32) -> u32 {
 
 impl Structure {
     /// For each block, an earlier one that always runs exactly as often, or else itself.
-    pub(super) fn count_leaders(&self) -> Vec<usize> {
+    pub(super) fn counter_owners(&self) -> Vec<usize> {
         let flow = &self.flow;
         // The regions that a lane can leave without coming to their construct's merge block.
         let mut leaks = vec![false; flow.regions.len()];
         let mut header_of = vec![None; flow.blocks.len()];
         for (index, block) in flow.blocks.iter().enumerate().filter(|(_, block)| block.reached) {
-            block.merge.into_iter().for_each(|merge| header_of[merge] = Some(index));
+            if let Some(merge) = block.merge {
+                header_of[merge] = Some(index);
+            }
             if block.successors.is_empty() || self.ends_lanes[index] {
-                flow.outwards(block.region).for_each(|region| leaks[region] = true);
+                for region in flow.outwards(block.region) {
+                    leaks[region] = true;
+                }
             }
             for &next in &block.successors {
                 let left: Vec<usize> =
                     flow.outwards(block.region).take_while(|&region| !flow.contains(region, next)).collect();
                 let to_own_merge = left.last().is_some_and(|&outermost| self.merge_of(outermost) == Some(next));
-                left[..left.len() - usize::from(to_own_merge)].iter().for_each(|&region| leaks[region] = true);
+                for &region in left[..left.len() - usize::from(to_own_merge)].iter() {
+                    leaks[region] = true;
+                }
             }
         }
 
-        let mut leaders: Vec<usize> = (0..flow.blocks.len()).collect();
+        let mut owners: Vec<usize> = (0..flow.blocks.len()).collect();
         for (index, block) in flow.blocks.iter().enumerate().filter(|(_, block)| block.reached) {
             let before = match (header_of[index], &block.predecessors[..]) {
                 (_, &[only]) if flow.blocks[only].successors.len() == 1 && header_of[index].is_none() => Some(only),
@@ -61,10 +68,10 @@ impl Structure {
                 _ => None,
             };
             if let Some(before) = before.filter(|&before| before < index && !self.ends_lanes[before]) {
-                leaders[index] = leaders[before];
+                owners[index] = owners[before];
             }
         }
-        leaders
+        owners
     }
 
     /// The block at which a loop, or the selection that an arm belongs to, ends.
@@ -75,15 +82,15 @@ impl Structure {
     /// The block that branches to an arm, or a loop's first.
     pub(super) fn header_of(&self, region: usize) -> Option<usize> {
         let region = &self.flow.regions[region];
-        match region.shape {
-            Shape::Function => None,
-            Shape::Loop => Some(region.first_block),
+        match region.construct {
+            Construct::Function => None,
+            Construct::Loop => Some(region.first_block),
             _ => self.flow.blocks[region.first_block].predecessors.first().copied(),
         }
     }
 
-    /// The block that runs once for each run of a loop's body: the one after the test at its top,
-    /// or else the header. Also the blocks through which those tests leave.
+    /// Finds the block that runs once for each run of a loop's body: the one after the test at its top, or else the
+    /// header. It also gives the blocks through which those tests leave the loop.
     pub(super) fn iteration_block(&self, region: usize, loop_weight: f32) -> (usize, Vec<usize>) {
         let (flow, code) = (&self.flow, &self.module.code);
         let header = flow.regions[region].first_block;

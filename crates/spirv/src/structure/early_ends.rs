@@ -7,7 +7,7 @@ use spirv::Op;
 use super::flow::{Block, Flow, may_end_invocation};
 use crate::{Id, Instruction, Module};
 
-/// Returns false if no block needed a split.
+/// Splits the blocks, and returns whether any needed it.
 pub(super) fn split_blocks(module: &mut Module, flow: &Flow) -> bool {
     let splits = find_splits(module, flow);
     if splits.is_empty() {
@@ -49,13 +49,29 @@ pub(super) fn split_blocks(module: &mut Module, flow: &Flow) -> bool {
 
 /// The positions after which a new block starts, in ascending order.
 fn find_splits(module: &Module, flow: &Flow) -> Vec<usize> {
-    let (code, ending) = (&module.code, functions_that_may_not_return(module, flow));
-    let blocks = flow.blocks.iter().filter(|block| block.reached);
-    let positions = blocks.flat_map(|block| block.code.start..block.terminator());
-    let may_not_pass = |instruction: &Instruction| {
-        may_end_invocation(instruction) || (instruction.is(Op::FunctionCall) && ending.contains(&instruction.word(2)))
+    let goes_on = |&position: &usize| {
+        position < flow.blocks[flow.block_at(position)].terminator() && !module.code[position + 1].is(Op::Branch)
     };
-    positions.filter(|&position| may_not_pass(&code[position]) && !code[position + 1].is(Op::Branch)).collect()
+    possible_ends(module, flow).filter(goes_on).collect()
+}
+
+/// For each block, whether an invocation can end in it, or in a function that it calls.
+pub(super) fn blocks_that_end_lanes(module: &Module, flow: &Flow) -> Vec<bool> {
+    let mut ends_lanes = vec![false; flow.blocks.len()];
+    for position in possible_ends(module, flow) {
+        ends_lanes[flow.block_at(position)] = true;
+    }
+    ends_lanes
+}
+
+/// The positions of the instructions that an invocation may not get past, in ascending order.
+fn possible_ends(module: &Module, flow: &Flow) -> impl Iterator<Item = usize> {
+    let ending = functions_that_may_not_return(module, flow);
+    let positions = flow.blocks.iter().filter(|block| block.reached).flat_map(|block| block.code.clone());
+    positions.filter(move |&position| {
+        let instruction = &module.code[position];
+        may_end_invocation(instruction) || (instruction.is(Op::FunctionCall) && ending.contains(&instruction.word(2)))
+    })
 }
 
 fn functions_that_may_not_return(module: &Module, flow: &Flow) -> FxHashSet<Id> {
@@ -90,10 +106,11 @@ fn loop_merge(merge: &Instruction, header: &Block, last_part: Id) -> Instruction
 
 /// SPIR-V wants an `OpSampledImage` in the same block as each of its uses, so a later part of a block gets a copy.
 struct SampledImages {
-    /// By result id: those of the current part of the block, and those of its earlier parts.
+    /// The sampled images of the current part of the block, and then those of its earlier parts, by result id.
     current: FxHashMap<Id, Instruction>,
     earlier: FxHashMap<Id, Instruction>,
-    /// By the id that they decorate. A copy of a non-uniform sampled image must be marked as one too.
+    /// The module's decorations, by the id that they decorate. A copy of a non-uniform sampled image must be marked as
+    /// one too.
     decorations: FxHashMap<Id, Vec<Instruction>>,
 }
 

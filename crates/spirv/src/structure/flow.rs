@@ -7,11 +7,11 @@ use spirv::Op;
 
 use crate::{EntryPoint, Error, Id, Instruction, Module};
 
-/// SPIR-V's own limit.
+/// The deepest nesting of control flow that SPIR-V allows.
 const MAX_NESTING: usize = 1023;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shape {
+pub(crate) enum Construct {
     Function,
     Loop,
     Then,
@@ -25,7 +25,7 @@ pub(crate) enum Shape {
 /// A function, a loop, or one arm of a selection.
 #[derive(Clone, Debug)]
 pub(crate) struct Region {
-    pub shape: Shape,
+    pub construct: Construct,
     pub parent: Option<usize>,
     pub first_block: usize,
     pub depth: usize,
@@ -38,12 +38,12 @@ pub(crate) struct Block {
     pub code: Range<usize>,
     pub function: usize,
     pub successors: Vec<usize>,
-    /// Only those that are reached.
+    /// The blocks that branch here and are reached themselves.
     pub predecessors: Vec<usize>,
     pub merge: Option<usize>,
     pub continue_target: Option<usize>,
     pub reached: bool,
-    /// The innermost one, if the block is reached.
+    /// The innermost region that holds the block, if it is reached.
     pub region: usize,
 }
 
@@ -51,7 +51,7 @@ pub(crate) struct Block {
 pub(crate) struct Function {
     pub id: Id,
     pub blocks: Range<usize>,
-    /// Its own first. Each comes after the one around it.
+    /// The function's regions. The first is the function itself, and each comes after the one around it.
     pub regions: Range<usize>,
 }
 
@@ -83,7 +83,7 @@ impl Block {
     }
 }
 
-/// After one of these an invocation stores nothing more.
+/// Whether the invocation can store nothing more after this instruction.
 pub(crate) fn ends_invocation(instruction: &Instruction) -> bool {
     matches!(
         instruction.op(),
@@ -100,7 +100,7 @@ pub(crate) fn ends_invocation(instruction: &Instruction) -> bool {
     )
 }
 
-/// Reporting an intersection ends the invocation if that hit ends the ray's search.
+/// Whether the invocation may end here. Reporting an intersection ends it if that hit ends the ray's search.
 pub(crate) fn may_end_invocation(instruction: &Instruction) -> bool {
     ends_invocation(instruction) || instruction.is(Op::ReportIntersectionKHR)
 }
@@ -147,7 +147,9 @@ impl Flow {
                 // These may follow a terminator.
                 (Some(Op::Line | Op::NoLine), _) | (_, None) => {}
                 (_, Some((_, first))) => {
-                    self.blocks[first..].last_mut().into_iter().for_each(|block| block.code.end = position + 1)
+                    if let Some(block) = self.blocks[first..].last_mut() {
+                        block.code.end = position + 1;
+                    }
                 }
             }
         }
@@ -193,11 +195,12 @@ impl Flow {
         Ok(cases)
     }
 
-    /// A header is met before its construct, and places its merge block and its arms. Every other
-    /// block is in the region of the first that branches to it.
+    /// Gives each block of a function its region. A header is met before its construct, and places its merge block and
+    /// its arms. Every other block is in the region of the first that branches to it.
     fn find_regions(&mut self, module: &Module, function: usize, cases: &FxHashMap<usize, u32>) -> Result<(), Error> {
         let (first_block, first_region) = (self.functions[function].blocks.start, self.regions.len());
-        let mut placed = FxHashMap::from_iter([(first_block, self.add_region(Shape::Function, None, first_block)?)]);
+        let mut placed =
+            FxHashMap::from_iter([(first_block, self.add_region(Construct::Function, None, first_block)?)]);
         let mut pending = vec![first_block];
         self.blocks[first_block].reached = true;
         while let Some(index) = pending.pop() {
@@ -207,21 +210,21 @@ impl Flow {
                 placed.entry(merge).or_insert(region);
             }
             if let Some(target) = continue_target {
-                region = self.add_region(Shape::Loop, Some(region), index)?;
+                region = self.add_region(Construct::Loop, Some(region), index)?;
                 placed.entry(target).or_insert(region);
             }
             self.blocks[index].region = region;
             let is_switch = module.code[self.blocks[index].terminator()].is(Op::Switch);
             for (arm, &next) in successors.iter().enumerate() {
                 if let std::collections::hash_map::Entry::Vacant(place) = placed.entry(next) {
-                    let shape = match arm {
-                        _ if successors.len() == 1 => Shape::Wrapper,
-                        _ if is_switch => cases.get(&next).map_or(Shape::Default, |&value| Shape::Case(value)),
-                        0 => Shape::Then,
-                        _ => Shape::Else,
+                    let construct = match arm {
+                        _ if successors.len() == 1 => Construct::Wrapper,
+                        _ if is_switch => cases.get(&next).map_or(Construct::Default, |&value| Construct::Case(value)),
+                        0 => Construct::Then,
+                        _ => Construct::Else,
                     };
                     let is_selection = merge.is_some() && continue_target.is_none();
-                    place.insert(if is_selection { self.add_region(shape, Some(region), next)? } else { region });
+                    place.insert(if is_selection { self.add_region(construct, Some(region), next)? } else { region });
                 }
                 self.blocks[next].predecessors.push(index);
                 if !std::mem::replace(&mut self.blocks[next].reached, true) {
@@ -233,12 +236,12 @@ impl Flow {
         Ok(())
     }
 
-    fn add_region(&mut self, shape: Shape, parent: Option<usize>, first_block: usize) -> Result<usize, Error> {
+    fn add_region(&mut self, construct: Construct, parent: Option<usize>, first_block: usize) -> Result<usize, Error> {
         let depth = parent.map_or(0, |parent| self.regions[parent].depth + 1);
         if depth > MAX_NESTING {
             return Err(Error::Limit { what: "levels of nesting", limit: MAX_NESTING });
         }
-        self.regions.push(Region { shape, parent, first_block, depth });
+        self.regions.push(Region { construct, parent, first_block, depth });
         Ok(self.regions.len() - 1)
     }
 
@@ -255,7 +258,7 @@ impl Flow {
     /// Whether a loop inside `region` holds the block.
     pub fn is_in_inner_loop(&self, region: usize, block: usize) -> bool {
         let mut between = self.outwards(self.blocks[block].region).take_while(|&outer| outer != region);
-        between.any(|outer| self.regions[outer].shape == Shape::Loop)
+        between.any(|outer| self.regions[outer].construct == Construct::Loop)
     }
 
     /// The one block that enters a loop, if it does nothing else.

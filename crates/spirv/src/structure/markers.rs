@@ -22,11 +22,11 @@ const MAX_MARKERS: usize = 8192;
 
 /// The markers of one zone, by position in the module's code.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Marked {
+pub(super) struct ZoneMarkers {
     pub name: String,
     pub begins: Vec<usize>,
     pub ends: Vec<usize>,
-    /// It is one of vulkan-shader-profiler's counters.
+    /// Whether the zone is one of vulkan-shader-profiler's counters.
     pub is_counter: bool,
 }
 
@@ -61,17 +61,17 @@ pub(crate) fn marker_function(name: &str) -> Option<(bool, &str)> {
     ))
 }
 
-struct Finder<'a> {
+struct MarkerFinder<'a> {
     names: &'a FxHashMap<Id, String>,
     strings: HashMap<Id, String>,
     constants: FxHashMap<Id, u32>,
-    /// From a pointer to a member of a local variable, to the variable's type.
+    /// For each pointer to a member of a local variable, the variable's type.
     structures: FxHashMap<Id, Id>,
     own_sets: Vec<Id>,
     vksp_sets: Vec<Id>,
 }
 
-impl Finder<'_> {
+impl MarkerFinder<'_> {
     fn marker(&self, position: usize, instruction: &Instruction) -> Option<Marker> {
         let word = |index| instruction.word(index);
         let mut counter_name = None;
@@ -93,7 +93,8 @@ impl Finder<'_> {
         Some(Marker { position, begins, key, counter_name })
     }
 
-    /// The GLSL header also passes a member of a structure whose type has the name, which survives inlining.
+    /// Finds what identifies a marker's zone. The GLSL header also passes a member of a structure whose type has the
+    /// name, which survives inlining.
     fn key(&self, operand: Id, member: Id) -> Key {
         let number = self.constants.get(&operand).map(|number| format!("zone {number}"));
         let named_type =
@@ -108,12 +109,12 @@ impl Finder<'_> {
 }
 
 /// The zones in the order of their first markers. Each has a beginning and an end.
-pub(super) fn find(module: &Module, flow: &Flow, names: &FxHashMap<Id, String>) -> Result<Vec<Marked>, Error> {
+pub(super) fn find(module: &Module, flow: &Flow, names: &FxHashMap<Id, String>) -> Result<Vec<ZoneMarkers>, Error> {
     let sets = |prefix| module.imports().filter(|(_, name)| name.starts_with(prefix)).map(|(id, _)| id).collect();
     if !module.has_markers() {
         return Ok(Vec::new());
     }
-    let finder = Finder {
+    let finder = MarkerFinder {
         names,
         strings: module.strings(),
         constants: module.globals_of(Op::Constant).map(|constant| (constant.word(1), constant.word(2))).collect(),
@@ -128,15 +129,17 @@ pub(super) fn find(module: &Module, flow: &Flow, names: &FxHashMap<Id, String>) 
     }
     pair_nameless(&mut markers);
 
-    let (mut zones, mut by_key) = (Vec::<Marked>::new(), FxHashMap::default());
+    let (mut zones, mut by_key) = (Vec::<ZoneMarkers>::new(), FxHashMap::default());
     for Marker { position, begins, key, counter_name } in markers {
         let index = *by_key.entry(key.clone()).or_insert_with(|| {
             let name = if let Key::Name(name) = &key { name.clone() } else { format!("zone {}", zones.len()) };
-            zones.push(Marked { name, is_counter: matches!(key, Key::Counter(_)), ..Marked::default() });
+            zones.push(ZoneMarkers { name, is_counter: matches!(key, Key::Counter(_)), ..ZoneMarkers::default() });
             zones.len() - 1
         });
         let zone = &mut zones[index];
-        counter_name.into_iter().for_each(|name| zone.name = name);
+        if let Some(name) = counter_name {
+            zone.name = name;
+        }
         if begins { &mut zone.begins } else { &mut zone.ends }.push(position);
     }
     if zones.len() > MAX_ZONES {
@@ -168,12 +171,14 @@ fn pair_nameless(markers: &mut [Marker]) {
             open.push(marker.key.clone());
         } else if !marker.begins && !beginning.contains(&marker.key) {
             last_closed = open.pop().or(last_closed);
-            last_closed.iter().for_each(|key| marker.key = key.clone());
+            if let Some(key) = &last_closed {
+                marker.key = key.clone();
+            }
         }
     }
 }
 
-impl Marked {
+impl ZoneMarkers {
     pub fn unmatched(&self, lacks_end: bool) -> Error {
         let name = &self.name;
         Error::Marker(match (self.is_counter, lacks_end) {

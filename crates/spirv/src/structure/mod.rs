@@ -1,4 +1,7 @@
 //! What an entry point is made of: its regions, zones and source lines.
+//!
+//! A function that is called from several places is measured apart for each. A "context" is one chain of calls that
+//! leads to a function, and a "node" is a region in one context.
 
 mod bare;
 mod bodies;
@@ -21,7 +24,7 @@ pub use tree::{BlockInstance, Node, NodeKind};
 pub use zones::Zone;
 
 use crate::{EntryPoint, Error, Id, Instruction, Module, Stage};
-use flow::{Flow, may_end_invocation};
+use flow::Flow;
 use markers::marker_function;
 use source::SourceMap;
 use tree::Call;
@@ -35,22 +38,24 @@ pub struct Step {
     pub location: Option<Location>,
 }
 
+/// One entry point, divided into the parts that probes can time and count.
 #[derive(Clone, Debug)]
 pub struct Structure {
     pub stage: Stage,
     pub nodes: Vec<Node>,
     pub block_instances: Vec<BlockInstance>,
     pub zones: Vec<Zone>,
-    /// With no other entry point, a preheader for every loop, and a new block wherever an invocation may have ended.
+    /// The module, changed so that it has no other entry point, a preheader for every loop, and a new block wherever an
+    /// invocation may have ended.
     pub(crate) module: Module,
     pub(crate) entry: EntryPoint,
     pub(crate) flow: Flow,
     pub(crate) calls: Vec<Call>,
-    /// By function: in how many ways it is called.
+    /// The number of contexts of each function.
     pub(crate) contexts: Vec<u32>,
-    /// By counter: its block and context.
+    /// The block and the context of each counter.
     pub(crate) counter_sites: Vec<(usize, u32)>,
-    /// By block: an invocation can end in it, or in a function that it calls.
+    /// For each block, whether an invocation can end in it, or in a function that it calls.
     pub(crate) ends_lanes: Vec<bool>,
     source: SourceMap,
     weights: Vec<f32>,
@@ -59,7 +64,7 @@ pub struct Structure {
 }
 
 impl Structure {
-    /// An unmatched marker is an error.
+    /// Analyses one entry point. A marker without its partner is an error.
     pub fn new(module: Module, stage: Stage, entry_point: &str) -> Result<Self, Error> {
         Self::build(module, stage, entry_point, true)
     }
@@ -93,11 +98,7 @@ impl Structure {
             calls: Vec::new(),
             contexts: Vec::new(),
             counter_sites: Vec::new(),
-            ends_lanes: flow
-                .blocks
-                .iter()
-                .map(|block| module.code[block.code.clone()].iter().any(may_end_invocation))
-                .collect(),
+            ends_lanes: early_ends::blocks_that_end_lanes(&module, &flow),
             source: SourceMap::of(&module),
             block_weights: flow.blocks.iter().map(|block| weights[block.code.clone()].iter().sum()).collect(),
             weights,
@@ -106,7 +107,7 @@ impl Structure {
             module,
         };
         let order = structure.order_calls(|id| names.get(&id).is_some_and(|name| marker_function(name).is_some()))?;
-        structure.spread_lane_ends();
+
         let debug_names = std::mem::take(&mut structure.source.function_names);
         structure.grow_tree(&order, |id| {
             let name = debug_names.get(&id).or(names.get(&id)).and_then(|name| name.split('(').next());
@@ -117,23 +118,11 @@ impl Structure {
         Ok(structure)
     }
 
-    fn spread_lane_ends(&mut self) {
-        let mut by_function = vec![false; self.flow.functions.len()];
-        for (block, &ends) in self.flow.blocks.iter().zip(&self.ends_lanes) {
-            by_function[block.function] |= ends;
-        }
-        for call in self.calls.iter().rev() {
-            let block = self.flow.block_at(call.position);
-            self.ends_lanes[block] |= by_function[call.callee];
-            by_function[self.flow.blocks[block].function] |= by_function[call.callee];
-        }
-    }
-
     pub fn counters(&self) -> usize {
         self.counter_sites.len()
     }
 
-    /// One for each context of the block.
+    /// The block's counters, one for each of its contexts.
     fn counters_of(&self, block: usize) -> impl Iterator<Item = usize> {
         self.block_instances.iter().filter(move |instance| instance.block == block).map(|instance| instance.counter)
     }
@@ -158,7 +147,7 @@ impl Structure {
         }
     }
 
-    /// In the order of the code.
+    /// The instructions that do the shader's work, in the order of the code.
     pub fn steps(&self) -> impl Iterator<Item = Step> {
         let blocks = self.flow.blocks.iter().enumerate().filter(|(_, block)| block.reached);
         let positions = blocks.flat_map(|(index, block)| block.code.clone().map(move |position| (index, position)));

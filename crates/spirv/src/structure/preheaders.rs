@@ -7,20 +7,21 @@ use spirv::Op;
 use super::flow::Flow;
 use crate::{Id, Instruction, Module};
 
-/// The header's label goes to the new block, so that nothing outside the loop changes.
+/// A loop that gets a preheader. The header's label goes to the preheader, so that nothing outside the loop changes,
+/// and `header` is its new label.
 struct Split {
     header: Id,
     /// The label of the block that branches back.
     back_edge: Option<Id>,
 }
 
-/// False if every loop had one already.
+/// Adds the missing preheaders, and returns whether there were any to add.
 pub(super) fn insert(module: &mut Module, flow: &Flow) -> bool {
     let mut splits = HashMap::<Id, Split>::new();
     for (index, block) in flow.blocks.iter().enumerate() {
         if block.is_loop_header() && block.reached && flow.preheader(index).is_none() {
             let back_edge = block.predecessors.iter().find(|&&from| flow.contains(block.region, from));
-            // A loop that always breaks still has one, which is never reached.
+            // A loop that always breaks still has a back edge, which is never reached.
             let mut onwards =
                 std::iter::successors(block.continue_target, |&at| flow.blocks[at].successors.last().copied());
             let unreached =
@@ -34,7 +35,7 @@ pub(super) fn insert(module: &mut Module, flow: &Flow) -> bool {
     }
     let renamed = |label: Id| splits.get(&label).map_or(label, |split| split.header);
     let mut code = Vec::with_capacity(module.code.len() + 3 * splits.len());
-    // The block as it was, and where its preheader's phis go.
+    // These are the current block's original label, and the place for its preheader's phis.
     let (mut label, mut preheader_end) = (0, 0);
     for mut instruction in std::mem::take(&mut module.code) {
         match instruction.op() {

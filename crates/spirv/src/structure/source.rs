@@ -6,7 +6,7 @@ use spirv::Op;
 use super::bodies::Bodies;
 use crate::{Id, Module};
 
-/// Before its revision. Later ones only add instructions.
+/// The name of the instruction set, up to its revision. Later revisions only add instructions.
 pub(crate) const DEBUG_INFO_SET: &str = "NonSemantic.Shader.DebugInfo.";
 pub(crate) const DEBUG_SOURCE: u32 = 35;
 const DEBUG_FUNCTION: u32 = 20;
@@ -17,9 +17,9 @@ const DEBUG_NO_LINE: u32 = 104;
 
 #[derive(Clone, Debug, Default)]
 pub struct SourceFile {
-    /// As the compiler was given it.
+    /// The path as the compiler was given it.
     pub path: String,
-    /// Empty unless the module embeds it.
+    /// The file's text, which is empty unless the module embeds it.
     pub text: String,
 }
 
@@ -33,17 +33,17 @@ pub struct Location {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SourceMap {
     pub files: Vec<SourceFile>,
-    /// One for each instruction of the module's code.
+    /// The location of each instruction of the module's code.
     pub locations: Vec<Option<Location>>,
     pub function_names: FxHashMap<Id, String>,
 }
 
 #[derive(Default)]
-struct Reader {
+struct SourceReader {
     map: SourceMap,
     strings: std::collections::HashMap<Id, String>,
     by_path: FxHashMap<String, usize>,
-    /// By the id of a path's string, or of a `DebugSource`.
+    /// The index of each file, by the id of its path's string or of its `DebugSource`.
     by_id: FxHashMap<Id, usize>,
     constants: FxHashMap<Id, u32>,
     debug_functions: FxHashMap<Id, Id>,
@@ -52,10 +52,10 @@ struct Reader {
 
 impl SourceMap {
     pub fn of(module: &Module) -> Self {
-        let mut reader = Reader {
+        let mut reader = SourceReader {
             strings: module.strings(),
             debug_set: module.imports().find(|(_, name)| name.starts_with(DEBUG_INFO_SET)).map(|(id, _)| id),
-            ..Reader::default()
+            ..SourceReader::default()
         };
         reader.read_declarations(module);
         reader.read_code(module);
@@ -63,7 +63,7 @@ impl SourceMap {
     }
 }
 
-impl Reader {
+impl SourceReader {
     fn file(&mut self, path: Id) -> Option<usize> {
         if let Some(&file) = self.by_id.get(&path) {
             return Some(file);
@@ -97,12 +97,17 @@ impl Reader {
                 }
                 (_, Some(DEBUG_SOURCE_CONTINUED)) => self.strings.remove(&word(4)).unwrap_or_default(),
                 (op, _) => {
-                    self.constants.extend((op == Some(Op::Constant)).then(|| (word(1), word(2))));
-                    self.debug_functions.extend((debug == Some(DEBUG_FUNCTION)).then(|| (word(1), word(4))));
+                    if op == Some(Op::Constant) {
+                        self.constants.insert(word(1), word(2));
+                    } else if debug == Some(DEBUG_FUNCTION) {
+                        self.debug_functions.insert(word(1), word(4));
+                    }
                     continue;
                 }
             };
-            continued.into_iter().for_each(|file| self.map.files[file].text.push_str(&text));
+            if let Some(file) = continued {
+                self.map.files[file].text.push_str(&text);
+            }
         }
     }
 

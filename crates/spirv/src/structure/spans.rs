@@ -7,14 +7,14 @@
 use spirv::Op;
 
 use super::Structure;
-use super::flow::{Shape, returns};
+use super::flow::{Construct, returns};
 use crate::Id;
 
 /// A place for a probe: before the instruction at `position`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Site {
     pub position: usize,
-    /// Only the lanes for which this Boolean has this value.
+    /// If this is set, the probe acts only in the lanes for which this Boolean has this value.
     pub only_if: Option<(Id, bool)>,
 }
 
@@ -24,17 +24,18 @@ impl Site {
     }
 }
 
+/// The places of the probes that time one region or zone.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Span {
     pub begins: Vec<Site>,
-    /// Where all the lanes that are left arrive together.
+    /// The ends at which all the lanes that are left arrive together.
     pub ends: Vec<Site>,
-    /// Where some may leave before the others.
+    /// The ends at which some lanes may leave before the others.
     pub exits: Vec<Site>,
     /// The functions from whose loops a lane can return while it is inside.
     pub ends_after: Vec<usize>,
-    /// The lanes that began it together may not end it together.
-    pub parts: bool,
+    /// Whether lanes that began it together may end it at different times.
+    pub ends_apart: bool,
 }
 
 impl Structure {
@@ -61,8 +62,8 @@ impl Structure {
             let (is_return, mut in_loop) = (returns(&code[block.terminator()]), false);
             let ends_lanes = self.ends_lanes[index];
             for region in flow.outwards(block.region) {
-                let shape = flow.regions[region].shape;
-                in_loop |= shape == Shape::Loop;
+                let construct = flow.regions[region].construct;
+                in_loop |= construct == Construct::Loop;
                 let exit = self.exit_of(index, |next| !flow.contains(region, next));
                 if exit.is_none() && !ends_lanes {
                     break;
@@ -71,11 +72,11 @@ impl Structure {
                     continue;
                 }
                 let span = &mut spans[region];
-                span.parts |= ends_lanes;
+                span.ends_apart |= ends_lanes;
                 if is_return && in_loop {
                     span.ends_after = vec![block.function];
-                } else if shape != Shape::Loop {
-                    span.parts |= exit.is_some_and(|exit| exit.only_if.is_some() || block.region != region);
+                } else if construct != Construct::Loop {
+                    span.ends_apart |= exit.is_some_and(|exit| exit.only_if.is_some() || block.region != region);
                     span.exits.extend(exit);
                 }
             }
@@ -83,27 +84,27 @@ impl Structure {
         for (region, span) in flow.regions.iter().zip(&mut spans).zip(chosen).filter(|pair| *pair.1).map(|pair| pair.0)
         {
             let first = &flow.blocks[region.first_block];
-            if region.shape == Shape::Loop {
+            if region.construct == Construct::Loop {
                 let preheader = flow.preheader(region.first_block);
                 span.begins.extend(preheader.map(|block| Site::before(flow.blocks[block].tail())));
                 let merge = first.merge.map(|merge| &flow.blocks[merge]).filter(|merge| merge.reached);
                 span.ends.extend(merge.map(|merge| Site::before(merge.head(code))));
                 let mut arriving = merge.iter().flat_map(|merge| &merge.predecessors);
-                span.parts |= arriving.any(|&from| !flow.contains(first.region, from));
+                span.ends_apart |= arriving.any(|&from| !flow.contains(first.region, from));
             } else {
                 span.begins.push(Site::before(first.head(code)));
             }
-            span.parts |= span.exits.len() > 1 || !span.ends_after.is_empty();
+            span.ends_apart |= span.exits.len() > 1 || !span.ends_after.is_empty();
         }
         spans
     }
 
-    /// A function is timed around its call, where its lanes have met again.
+    /// The span of a function, which is timed around its call, where its lanes have met again.
     pub(crate) fn call_span(&self, position: usize, callee: usize) -> Span {
         Span {
             begins: vec![Site::before(position)],
             ends: vec![Site::before(position + 1)],
-            parts: self.flow.reached_blocks(callee).any(|block| self.ends_lanes[block]),
+            ends_apart: self.flow.reached_blocks(callee).any(|block| self.ends_lanes[block]),
             ..Span::default()
         }
     }

@@ -3,11 +3,11 @@
 use rustc_hash::FxHashMap;
 use spirv::Op;
 
-use super::flow::Shape;
+use super::flow::Construct;
 use super::{Location, Structure};
 use crate::Error;
 
-/// Counting each block once for each way to reach its function.
+/// The most blocks in a shader, if each counts once for each context of its function.
 const MAX_BLOCK_INSTANCES: usize = 1 << 18;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub struct Node {
     pub entries: usize,
     /// The counter of a loop's runs of its body.
     pub iterations: Option<usize>,
-    /// The compiler made it, and the author would not know it.
+    /// Whether the compiler made it, so that the author would not recognise it.
     pub artificial: bool,
     pub(crate) region: usize,
     pub(crate) context: u32,
@@ -56,7 +56,7 @@ pub(crate) struct Call {
 
 /// What a region's nodes have in common.
 #[derive(Clone, Default)]
-struct Template {
+struct NodeTemplate {
     name: String,
     position: usize,
     entry_block: usize,
@@ -80,7 +80,9 @@ impl Structure {
                     Some((position, *by_id.get(&call.word(2)).filter(|_| !is_marker(call.word(2)))?))
                 };
                 let found: Vec<_> = positions.filter_map(callee_at).collect();
-                found.iter().for_each(|&(_, callee)| callers[callee] += 1);
+                for &(_, callee) in found.iter() {
+                    callers[callee] += 1;
+                }
                 pending.extend(found.iter().map(|&(_, callee)| callee));
                 found
             });
@@ -89,7 +91,9 @@ impl Structure {
         self.contexts = vec![0; flow.functions.len()];
         self.contexts[root] = 1;
         let (mut order, mut instances) = (Vec::new(), 0);
-        pending.extend((callers[root] == 0).then_some(root));
+        if callers[root] == 0 {
+            pending.push(root);
+        }
         while let Some(function) = pending.pop() {
             order.push(function);
             instances += self.contexts[function] as usize * flow.functions[function].blocks.len();
@@ -100,15 +104,17 @@ impl Structure {
                 self.calls.push(Call { position, callee, context_offset: self.contexts[callee] });
                 self.contexts[callee] = self.contexts[callee].saturating_add(self.contexts[function]);
                 callers[callee] -= 1;
-                pending.extend((callers[callee] == 0).then_some(callee));
+                if callers[callee] == 0 {
+                    pending.push(callee);
+                }
             }
         }
         if calls.iter().any(Option::is_some) { Err(Error::Malformed("a function calls itself")) } else { Ok(order) }
     }
 
-    /// `order` has each function after its callers.
+    /// Builds the nodes and the block instances. `order` has each function after its callers.
     pub(super) fn grow_tree(&mut self, order: &[usize], function_names: impl Fn(u32) -> String) {
-        let (templates, leaders) = (self.templates(function_names), self.count_leaders());
+        let (templates, owners) = (self.templates(function_names), self.counter_owners());
         // For each function and context: the call's position and block instance.
         let mut called_from = vec![Vec::<(usize, BlockInstance)>::new(); self.flow.functions.len()];
         let mut calls = self.calls.iter().peekable();
@@ -124,7 +130,7 @@ impl Structure {
                 for block in flow.reached_blocks(function) {
                     let shared = match caller {
                         Some((_, call)) if block == blocks.start => Some(call),
-                        _ => instances[leaders[block] - blocks.start],
+                        _ => instances[owners[block] - blocks.start],
                     };
                     let counter = shared.map(|instance| instance.counter).unwrap_or_else(|| {
                         self.counter_sites.push((block, context));
@@ -135,11 +141,11 @@ impl Structure {
                 }
                 let counter_of = |block: usize| instances[block - blocks.start].map_or(0, |instance| instance.counter);
                 for region in regions.clone() {
-                    let Template { name, position, entry_block, iteration_block, artificial } =
+                    let NodeTemplate { name, position, entry_block, iteration_block, artificial } =
                         templates[region].clone();
-                    let (kind, position) = match flow.regions[region].shape {
-                        Shape::Function => (NodeKind::Function, caller.map_or(position, |(call, _)| call)),
-                        Shape::Loop => (NodeKind::Loop, position),
+                    let (kind, position) = match flow.regions[region].construct {
+                        Construct::Function => (NodeKind::Function, caller.map_or(position, |(call, _)| call)),
+                        Construct::Loop => (NodeKind::Loop, position),
                         _ => (NodeKind::Branch, position),
                     };
                     self.nodes.push(Node {
@@ -166,7 +172,7 @@ impl Structure {
         }
     }
 
-    /// The arm only works out the second half of a condition.
+    /// Whether the arm only works out the second half of a condition.
     fn is_short_circuit(&self, arm: usize, bool_type: Option<u32>) -> bool {
         let (blocks, code) = (&self.flow.blocks, &self.module.code);
         let Some((header, merge)) = self.header_of(arm).zip(self.merge_of(arm)) else { return false };
@@ -175,7 +181,7 @@ impl Structure {
         blocks[header].successors.contains(&merge) && only_phi.is_some_and(|phi| Some(phi.word(0)) == bool_type)
     }
 
-    fn templates(&self, function_names: impl Fn(u32) -> String) -> Vec<Template> {
+    fn templates(&self, function_names: impl Fn(u32) -> String) -> Vec<NodeTemplate> {
         let flow = &self.flow;
         let mut weights = vec![0.0; flow.regions.len()];
         for (block, weight) in flow.blocks.iter().zip(&self.block_weights).filter(|(block, _)| block.reached) {
@@ -183,37 +189,43 @@ impl Structure {
             weights[block.region] += weight + calls.count() as f32;
         }
         for (index, region) in flow.regions.iter().enumerate().rev() {
-            region.parent.into_iter().for_each(|parent| weights[parent] += weights[index]);
+            if let Some(parent) = region.parent {
+                weights[parent] += weights[index];
+            }
         }
 
         let bool_type = self.module.globals_of(Op::TypeBool).next().map(|declared| declared.word(0));
-        let mut templates = vec![Template::default(); flow.regions.len()];
+        let mut templates = vec![NodeTemplate::default(); flow.regions.len()];
         for (index, region) in flow.regions.iter().enumerate() {
             let first = &flow.blocks[region.first_block];
             let first_step = first.code.clone().find(|&position| self.is_step(position)).unwrap_or(first.tail());
             let header_end = self.header_of(index).map_or(first_step, |header| flow.blocks[header].tail());
-            let (name, position) = match region.shape {
-                Shape::Function => (function_names(flow.functions[first.function].id), first_step),
-                Shape::Loop => ("loop".into(), header_end),
-                Shape::Then if self.is_short_circuit(index, bool_type) => ("&& or ||".into(), header_end),
-                Shape::Then => ("if".into(), header_end),
-                Shape::Else => ("else".into(), first_step),
-                Shape::Case(value) => (format!("case {}", value as i32), first_step),
-                Shape::Default | Shape::Wrapper => ("default".into(), first_step),
+            let (name, position) = match region.construct {
+                Construct::Function => (function_names(flow.functions[first.function].id), first_step),
+                Construct::Loop => ("loop".into(), header_end),
+                Construct::Then if self.is_short_circuit(index, bool_type) => ("&& or ||".into(), header_end),
+                Construct::Then => ("if".into(), header_end),
+                Construct::Else => ("else".into(), first_step),
+                Construct::Case(value) => (format!("case {}", value as i32), first_step),
+                Construct::Default | Construct::Wrapper => ("default".into(), first_step),
             };
             let is_empty = first.successors == Vec::from_iter(self.merge_of(index))
                 && !first.code.clone().take(first.code.len() - 1).any(|position| self.is_step(position));
             let template = &mut templates[index];
-            template.artificial |= region.shape == Shape::Wrapper || (is_empty && region.shape != Shape::Loop);
+            template.artificial |=
+                region.construct == Construct::Wrapper || (is_empty && region.construct != Construct::Loop);
             (template.name, template.position, template.entry_block) = (name, position, region.first_block);
-            if region.shape == Shape::Loop {
+            if region.construct == Construct::Loop {
                 let (body, test_exits) = self.iteration_block(index, weights[index]);
                 template.entry_block = flow.preheader(region.first_block).unwrap_or(region.first_block);
                 template.iteration_block = Some(body);
                 // A loop's own test, where the compiler wrote it as `if (…) {} else break`.
                 for block in test_exits.into_iter().chain([body]) {
                     let arm = flow.blocks[block].region;
-                    if arm > index && flow.regions[arm].first_block == block && flow.regions[arm].shape != Shape::Loop {
+                    if arm > index
+                        && flow.regions[arm].first_block == block
+                        && flow.regions[arm].construct != Construct::Loop
+                    {
                         templates[arm].artificial = true;
                     }
                 }

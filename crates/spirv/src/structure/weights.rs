@@ -1,4 +1,4 @@
-//! Rough costs of instructions, in additions of one number. They only divide what no clock can.
+//! Rough costs of instructions, where adding one number costs 1. They divide time only where no clock can.
 
 use rustc_hash::FxHashMap;
 use spirv::{GlslStd450Op as Glsl, Op, StorageClass};
@@ -13,12 +13,12 @@ const ATOMIC: f32 = 40.0;
 const IMAGE: f32 = 48.0;
 const MATRIX_TILE: f32 = 128.0;
 const RAY: f32 = 1000.0;
-/// A copy of a larger array or structure is mostly optimised away.
+/// The most components that a type counts as. A copy of a larger array or structure is mostly optimised away.
 const MAX_COMPONENTS: f32 = 16.0;
 
 #[derive(Default)]
 struct Weigher {
-    /// By type. A scalar is left out.
+    /// The components of each type that is not a scalar.
     components: FxHashMap<Id, f32>,
     /// The storage class and the pointee of each pointer type.
     pointers: FxHashMap<Id, (u32, Id)>,
@@ -28,14 +28,16 @@ struct Weigher {
     non_semantic: Vec<Id>,
 }
 
-/// One for each instruction of the module's code.
+/// The weight of each instruction of the module's code.
 pub(super) fn weigh(module: &Module) -> Vec<f32> {
     let mut weigher = Weigher::default();
     for (id, name) in module.imports() {
         weigher.glsl = weigher.glsl.or((name == "GLSL.std.450").then_some(id));
         weigher.non_semantic.extend(name.starts_with("NonSemantic.").then_some(id));
     }
-    module.globals.iter().for_each(|instruction| weigher.declare(instruction));
+    for instruction in module.globals.iter() {
+        weigher.declare(instruction);
+    }
     let weigh = |instruction| {
         weigher.declare(instruction);
         weigher.weight(instruction)

@@ -8,8 +8,8 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Structure;
-use super::flow::{Shape, returns};
-use super::markers::Marked;
+use super::flow::{Construct, returns};
+use super::markers::ZoneMarkers;
 use super::spans::{Site, Span};
 use crate::Error;
 
@@ -18,14 +18,14 @@ pub struct Zone {
     pub name: String,
     /// The zone around its first marker. It may be in others too.
     pub parent: Option<usize>,
-    /// Its entries are the sum of these counters.
+    /// The counters whose sum is the number of its entries.
     pub counters: Vec<usize>,
-    /// Its positions in the code. Empty if it begins in one function and ends in another.
+    /// Its positions in the code. There are none if it begins in one function and ends in another.
     pub code: Vec<Range<usize>>,
-    /// It can begin inside another and end outside it, or the other way round.
+    /// Whether it can begin inside another zone and end outside it, or the other way round.
     pub crosses: bool,
     pub(crate) span: Span,
-    /// Another zone may run inside it.
+    /// Whether another zone may run inside it.
     pub(crate) has_children: bool,
 }
 
@@ -40,7 +40,7 @@ struct Reach {
 }
 
 impl Structure {
-    pub(super) fn pair_zones(&self, marked: Vec<Marked>) -> Result<Vec<Zone>, Error> {
+    pub(super) fn pair_zones(&self, marked: Vec<ZoneMarkers>) -> Result<Vec<Zone>, Error> {
         let mut zones: Vec<Zone> = marked.into_iter().map(|marked| self.zone(marked)).collect::<Result<_, _>>()?;
         if !zones.is_empty() {
             self.nest(&mut zones)?;
@@ -48,7 +48,7 @@ impl Structure {
         Ok(zones)
     }
 
-    fn reach(&self, from: usize, zone: &Marked, follows: impl Fn(usize, usize) -> bool) -> Reach {
+    fn reach(&self, from: usize, zone: &ZoneMarkers, follows: impl Fn(usize, usize) -> bool) -> Reach {
         let first_in = |markers: &[usize], code: &Range<usize>| {
             markers.get(markers.partition_point(|&at| at < code.start)).copied().filter(|at| code.contains(at))
         };
@@ -73,7 +73,7 @@ impl Structure {
         reach
     }
 
-    fn zone(&self, mut marked: Marked) -> Result<Zone, Error> {
+    fn zone(&self, mut marked: ZoneMarkers) -> Result<Zone, Error> {
         let flow = &self.flow;
         for markers in [&mut marked.begins, &mut marked.ends] {
             markers.retain(|&at| flow.blocks[flow.block_at(at)].reached);
@@ -109,7 +109,7 @@ impl Structure {
         } else if open_begins.iter().any(|begin| is_alone(begin, &open_ends)) {
             return Err(marked.unmatched(true));
         } else if !open_ends.is_empty() {
-            (zone.span.parts, zone.has_children) = (true, true);
+            (zone.span.ends_apart, zone.has_children) = (true, true);
             zone.code.clear();
         }
         let ends = marked.ends.iter().map(|&end| Site::before(end));
@@ -117,11 +117,11 @@ impl Structure {
         Ok(zone)
     }
 
-    /// The marker is in a loop that can come round to it again, and that holds none of its ends.
-    fn restarts(&self, marked: &Marked, begin: usize, ends: &[usize]) -> bool {
+    /// Whether the marker is in a loop that can come round to it again, and that holds none of its ends.
+    fn restarts(&self, marked: &ZoneMarkers, begin: usize, ends: &[usize]) -> bool {
         let (flow, block) = (&self.flow, self.flow.block_at(begin));
         let Some(around) =
-            flow.outwards(flow.blocks[block].region).find(|&region| flow.regions[region].shape == Shape::Loop)
+            flow.outwards(flow.blocks[block].region).find(|&region| flow.regions[region].construct == Construct::Loop)
         else {
             return false;
         };
@@ -132,7 +132,7 @@ impl Structure {
         is_every_time && !ends.iter().any(|&end| flow.contains(around, flow.block_at(end))) && comes_round()
     }
 
-    /// By function: a call in this code leads to it.
+    /// For each function, whether a call in this code leads to it.
     fn called_from(&self, code: &[Range<usize>]) -> Vec<bool> {
         let mut is_called = vec![false; self.flow.functions.len()];
         let mut code = code.to_vec();
@@ -146,14 +146,15 @@ impl Structure {
     }
 
     /// Adds the code from one begin marker to its ends, and the other ways out of it.
-    fn add_stretch(&self, zone: &mut Zone, marked: &Marked, begin: usize, ends: &[usize]) {
+    fn add_stretch(&self, zone: &mut Zone, marked: &ZoneMarkers, begin: usize, ends: &[usize]) {
         let flow = &self.flow;
         let first = &flow.blocks[flow.block_at(begin)];
         let holds_ends = |&region: &usize| ends.iter().all(|&end| flow.contains(region, flow.block_at(end)));
         let scope = flow.outwards(first.region).find(holds_ends).unwrap_or(first.region);
         let header = flow.regions[scope].first_block;
         // In a loop the zone lasts to the end of the iteration, unless it may end in a later one.
-        let iteration_end = flow.blocks[header].continue_target.filter(|_| flow.regions[scope].shape == Shape::Loop);
+        let iteration_end =
+            flow.blocks[header].continue_target.filter(|_| flow.regions[scope].construct == Construct::Loop);
         let iteration_end = iteration_end
             .filter(|_| scope == first.region && ends.iter().any(|&end| end > begin))
             .map(|target| if ends.iter().any(|&end| end >= flow.blocks[target].code.start) { header } else { target });
@@ -161,14 +162,16 @@ impl Structure {
         let reach = self.reach(begin, marked, |_, next| !is_outside(next));
 
         let span = &mut zone.span;
-        span.parts |= reach.ends.len() != 1 || reach.meets_begin;
-        span.parts |= reach.ends.iter().any(|&end| flow.blocks[flow.block_at(end)].region != first.region);
-        span.parts |= reach.code.iter().any(|code| self.ends_lanes[flow.block_at(code.start)]);
+        span.ends_apart |= reach.ends.len() != 1 || reach.meets_begin;
+        span.ends_apart |= reach.ends.iter().any(|&end| flow.blocks[flow.block_at(end)].region != first.region);
+        span.ends_apart |= reach.code.iter().any(|code| self.ends_lanes[flow.block_at(code.start)]);
         for &block in &reach.passed {
             let Some(exit) = self.exit_of(block, is_outside) else { continue };
-            span.parts = true;
+            span.ends_apart = true;
             if returns(&self.module.code[flow.blocks[block].terminator()]) && flow.is_in_inner_loop(scope, block) {
-                span.ends_after.extend((!span.ends_after.contains(&first.function)).then_some(first.function));
+                if !span.ends_after.contains(&first.function) {
+                    span.ends_after.push(first.function);
+                }
             } else if !span.exits.contains(&exit) {
                 span.exits.push(exit);
             }
@@ -178,7 +181,7 @@ impl Structure {
 
     fn nest(&self, zones: &mut [Zone]) -> Result<(), Error> {
         let function_of = |position| self.flow.blocks[self.flow.block_at(position)].function;
-        // By position: the zone that begins there, or those that a call there can begin.
+        // For each position, this holds the zone that begins there, or those that a call there can begin.
         let mut starts = std::collections::BTreeMap::<usize, FxHashSet<usize>>::new();
         let mut in_function = vec![FxHashSet::<usize>::default(); self.flow.functions.len()];
         for (index, zone) in zones.iter().enumerate() {
@@ -190,7 +193,9 @@ impl Structure {
         for call in self.calls.iter().rev() {
             let inner = in_function[call.callee].clone();
             in_function[function_of(call.position)].extend(&inner);
-            starts.extend((!inner.is_empty()).then_some((call.position, inner)));
+            if !inner.is_empty() {
+                starts.insert(call.position, inner);
+            }
         }
 
         let mut outer_zones = FxHashMap::<usize, Vec<usize>>::default();
