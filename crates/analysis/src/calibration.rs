@@ -102,3 +102,37 @@ fn tick_period(runs: &[Run], start_ns: Nanoseconds) -> Option<TickPeriod> {
 fn bits_seen(sample: &ClockSample) -> u32 {
     u64::BITS - (u64::from(sample.high_bits) << 32 | u64::from(sample.low_bits)).leading_zeros()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use super::*;
+
+    /// Calibrates a clock whose tick is 2 ns and whose reading takes 25 ticks. `lost_ns` gives the time for which each
+    /// run, by its number, was pre-empted before the shader first read the clock.
+    fn calibrate(lost_ns: impl Fn(u64) -> u64) -> ShaderClock {
+        let mut number = 0;
+        let run = |rounds: u32| {
+            number += 1;
+            let (readings, ticks) = (u64::from(rounds) * 4, rounds * 100);
+            let sample = ClockSample { readings, ticks, low_bits: u32::MAX, least_step: 25, ..ClockSample::read(&[]) };
+            Ok::<_, Infallible>((sample, Nanoseconds(2 * u64::from(ticks) + lost_ns(number))))
+        };
+        ShaderClock::calibrate(Scope::Subgroup, Duration::ZERO, run).unwrap().unwrap()
+    }
+
+    #[test]
+    fn one_undisturbed_run_in_four_gives_the_same_clock_as_an_idle_machine() {
+        let idle = calibrate(|_| 0);
+        assert_eq!((idle.bits, idle.step_ticks, idle.read_ticks), (32, Ticks(1), Ticks(25.0)));
+        // The one round of the shortest run is taken for part of the start.
+        assert_eq!(idle.ns_per_tick, Some(TickPeriod(5_999_800.0 / 3_000_000.0)));
+        assert_eq!(calibrate(|number| if number % 4 == 0 { 0 } else { number * 1_000_000 }), idle);
+    }
+
+    #[test]
+    fn runs_that_never_agree_leave_only_the_rate_unknown() {
+        assert_eq!(calibrate(|number| number * 1_000_000), ShaderClock { ns_per_tick: None, ..calibrate(|_| 0) });
+    }
+}

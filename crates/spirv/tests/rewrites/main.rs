@@ -1,7 +1,8 @@
-//! Each pass on small modules. Every result must pass `spirv-val`.
+//! Each rewrite on small modules. Every result must pass `spirv-val`.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failure in a test's helper is a failed test")]
 
+mod probed_forms;
 mod probes;
 
 use proptest::prelude::*;
@@ -134,7 +135,9 @@ fn whatever_parses_is_written_as_a_module_that_parses() {
     let config = ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() };
     proptest!(config, |(changes in prop::collection::vec((20..bytes.len(), any::<u8>()), 1..6))| {
         let mut bytes = bytes.clone();
-        changes.into_iter().for_each(|(at, value)| bytes[at] = value);
+        for (at, value) in changes {
+            bytes[at] = value;
+        }
         if let Ok(mut module) = Module::parse(&bytes) {
             let _ = structure(&bytes, "main").and_then(|structure| structure.with_probes(&structure.full_depth(), 64));
             module.allow_restamping();
