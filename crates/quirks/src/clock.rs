@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use vulkanalia::vk;
 
 use crate::loader::{device_of, hooks, instance_of};
-use crate::{Quirk, array};
+use crate::{Quirk, array, counting_clock};
 
 const SECOND: i64 = 1_000_000_000;
 const MILLISECOND: i64 = 1_000_000;
@@ -23,17 +23,29 @@ pub fn hook(name: &str) -> Option<*const ()> {
     }
 }
 
-/// Whether timestamps differ from the driver's.
+/// Whether the driver's timestamps must be converted on their way to the host.
 pub fn is_altered() -> bool {
-    Quirk::WrappingTimestamps.is_on() || Quirk::SlowTicks.is_on()
+    !Quirk::CountingClock.is_on() && (Quirk::WrappingTimestamps.is_on() || Quirk::SlowTicks.is_on())
 }
 
 pub fn valid_bits() -> u32 {
-    if Quirk::WrappingTimestamps.is_on() { 36 } else { 64 }
+    if Quirk::CountingClock.is_on() {
+        counting_clock::BITS
+    } else if Quirk::WrappingTimestamps.is_on() {
+        36
+    } else {
+        64
+    }
 }
 
 fn period() -> f32 {
-    if Quirk::SlowTicks.is_on() { 52.083_332 } else { 1.0 }
+    if Quirk::CountingClock.is_on() {
+        counting_clock::NS_PER_TICK as f32
+    } else if Quirk::SlowTicks.is_on() {
+        52.083_332
+    } else {
+        1.0
+    }
 }
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! A test layer that makes a software Vulkan driver look like awkward hardware.
+//! A test layer that makes a software Vulkan driver look like awkward hardware, or gives it a clock that counts.
 //!
 //! It sits next to the driver, and [`VARIABLE`] chooses its [`Quirk`]s. It relies on what all the
 //! software drivers share: one queue, one kind of memory, and timestamps in nanoseconds.
@@ -16,6 +16,7 @@
 )]
 
 mod clock;
+pub mod counting_clock;
 mod faults;
 mod loader;
 mod memory;
@@ -26,6 +27,7 @@ mod shader_clock;
 mod shaders;
 mod submit;
 mod tiler;
+mod words;
 
 pub use faults::{POISON_VARIABLE, PROBES_ONLY_VARIABLE};
 pub use quirk::{LAYER_NAME, Quirk, UNKNOWN_EXTENSION, VARIABLE};

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceCreateInfo};
 use vulkanalia::vk::{self, Handle};
 
-use crate::{Quirk, clock, faults, memory, queries, queues, shader_clock, shaders, submit, tiler};
+use crate::{Quirk, clock, counting_clock, faults, memory, queries, queues, shader_clock, shaders, submit, tiler};
 
 /// Matches a command's name, without `vk` and without a suffix, to its hook.
 macro_rules! hooks {
@@ -32,6 +32,7 @@ pub struct Device {
     pub handle: vk::Device,
     pub next: vk::DeviceCommands,
     pub clock: clock::Clock,
+    pub counting_clock: Mutex<counting_clock::CountingClock>,
     pub queries: Mutex<queries::Queries>,
     pub queues: Mutex<queues::Queues>,
     pub lost: AtomicBool,
@@ -39,11 +40,11 @@ pub struct Device {
     next_address: vk::PFN_vkGetDeviceProcAddr,
 }
 
-// Entries are leaked, and replaced when the loader uses a key again.
+// Entries are leaked, so that hooks can keep them without a lock. One is replaced when the loader uses its key again.
 static INSTANCES: RwLock<BTreeMap<usize, &Instance>> = RwLock::new(BTreeMap::new());
 static DEVICES: RwLock<BTreeMap<usize, &Device>> = RwLock::new(BTreeMap::new());
 
-/// A dispatchable object begins with a pointer that it shares with its instance or device.
+/// Identifies an object's instance or device. A dispatchable object begins with a pointer that it shares with that.
 pub unsafe fn dispatch_key(object: impl Handle<Repr = usize>) -> usize {
     *(object.as_raw() as *const usize)
 }
@@ -92,7 +93,10 @@ unsafe fn hook_over(name: *const c_char, next: vk::PFN_vkVoidFunction) -> vk::PF
         return Some(as_command(launch_nothing as *const ()));
     }
     let next = next?;
+    // The first area that wants a command gets it.
     let areas = [
+        tiler::hook,
+        counting_clock::hook,
         faults::hook,
         memory::hook,
         queues::hook,
@@ -103,7 +107,6 @@ unsafe fn hook_over(name: *const c_char, next: vk::PFN_vkVoidFunction) -> vk::PF
         shaders::hook,
     ];
     let hook = hooks! { stem; "GetDeviceProcAddr" => get_device_proc_addr, }
-        .or_else(|| tiler::hook(stem))
         .or_else(|| areas.iter().find_map(|area| area(stem)));
     Some(hook.map_or(next, |hook| as_command(hook)))
 }
@@ -199,6 +202,7 @@ unsafe extern "system" fn create_device(
             queues: Mutex::new(queues::Queues::new(handle, &next)),
             next,
             clock: clock::Clock::default(),
+            counting_clock: Mutex::default(),
             queries: Mutex::default(),
             lost: AtomicBool::new(false),
             allocations: AtomicU32::new(0),

@@ -66,7 +66,7 @@ either_type! {
         -> MemoryRequirements2.memory_requirements;
 }
 
-// Mapping needs no hook: the validation layer above reports an attempt on type 0.
+// Mapping needs no hook, because the validation layer above reports any attempt to map type 0.
 unsafe extern "system" fn allocate(
     device: vk::Device,
     info: *const vk::MemoryAllocateInfo,

@@ -24,7 +24,7 @@ pub fn hook(name: &str) -> Option<*const ()> {
     })
 }
 
-/// The lock around this also keeps two threads from using the real queue at once.
+/// One device's queues. The lock around this also keeps two threads from using the real queue at once.
 pub struct Queues {
     pub real: vk::Queue,
     pub last_submit: Serial,

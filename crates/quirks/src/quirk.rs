@@ -16,7 +16,12 @@ pub const UNKNOWN_EXTENSION: &CStr = c"VK_SHADERPROF_future_work";
 /// One way in which the device differs from the real one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quirk {
-    /// Timestamps have 36 bits, and wrap a second after the device's first one.
+    /// Both shader clocks and the timestamps count work in place of time. See
+    /// [`counting_clock`](crate::counting_clock).
+    /// The quirks that alter the shader clocks apply on top of this one.
+    CountingClock,
+    /// Timestamps have 36 bits, and wrap a second after the device's first one. A counting clock keeps its 32 bits,
+    /// and wraps after a little work.
     WrappingTimestamps,
     /// A tick is about 52 ns.
     SlowTicks,
@@ -46,9 +51,9 @@ pub enum Quirk {
     NarrowDeviceClock,
     /// Both shader clocks move in steps of 4,096 ticks.
     CoarseClock,
-    /// A tick of either shader clock is 8 ns, which leaves them 29 bits.
+    /// Both shader clocks tick 8 times more slowly, which leaves them 29 bits.
     SlowClock,
-    /// Both shader clocks count 256 ticks a nanosecond.
+    /// Both shader clocks tick 256 times faster.
     FastClock,
     /// `shaderDeviceClock` is hidden, and a module that reads that clock ends the process.
     NoDeviceClock,

@@ -1,16 +1,16 @@
 //! The clocks that shaders read: which of them exist, and what they return.
 
-use std::collections::HashMap;
 use std::ffi::c_char;
+use std::mem;
 
 use shaderprof_spirv::Op;
 use vulkanalia::vk;
 
 use crate::Quirk;
-use crate::loader::{hooks, instance_of};
+use crate::counting_clock::TimeWord;
+use crate::loader::{Device, hooks, instance_of};
+use crate::words::{Instruction, Words};
 
-const HEADER_WORDS: usize = 5;
-const BOUND: usize = 3;
 const DEVICE_SCOPE: u32 = 1;
 
 const NARROW_BITS: u32 = 20;
@@ -28,7 +28,8 @@ pub fn hook(name: &str) -> Option<*const ()> {
 
 /// Whether any clock differs from the driver's, or is hidden.
 pub fn is_altered() -> bool {
-    !has_device_clock() || [false, true].into_iter().any(|is_device| Alteration::of(is_device).is_some())
+    let has_alteration = [false, true].into_iter().any(|is_device| Alteration::of(is_device).is_some());
+    has_alteration || !has_device_clock() || Quirk::CountingClock.is_on()
 }
 
 fn has_device_clock() -> bool {
@@ -100,68 +101,30 @@ impl Alteration {
 }
 
 /// The module with each `OpReadClockKHR` altered. Reading a hidden clock ends the process.
-pub fn rewrite(words: &[u32]) -> Vec<u32> {
-    let (header, mut rest) = words.split_at(HEADER_WORDS);
-    let mut globals = Globals { words: header.to_vec() };
-    let mut code = Vec::new();
-    let mut constants = HashMap::new();
-    let mut components = HashMap::new();
-    while let Some(&first) = rest.first() {
-        let instruction = rest.split_off(..first as usize >> 16).unwrap();
-        let op = Op::from_u32(first & 0xffff);
-        match (op, &instruction[1..]) {
-            (Some(Op::Constant), &[_, id, value]) => drop(constants.insert(id, value)),
-            (Some(Op::TypeVector), &[id, component, _]) => drop(components.insert(id, component)),
-            (Some(Op::ReadClockKHR), &[type_, result, scope]) => {
-                let is_device = constants[&scope] == DEVICE_SCOPE;
-                let exists = if is_device { has_device_clock() } else { !Quirk::NoShaderClock.is_on() };
-                assert!(exists, "a module reads a clock that the device lacks");
-                if let Some(Alteration { direction, shift, mask }) = Alteration::of(is_device) {
-                    let component = components.get(&type_).copied();
-                    let [shift, mask] = [shift, mask].map(|low| globals.constant(type_, component, low));
-                    let [raw, shifted] = [globals.new_id(), globals.new_id()];
-                    emit(&mut code, Op::ReadClockKHR, &[type_, raw, scope]);
-                    emit(&mut code, direction, &[type_, shifted, raw, shift]);
-                    emit(&mut code, Op::BitwiseAnd, &[type_, result, shifted, mask]);
-                    continue;
-                }
-            }
-            _ => {}
-        }
-        let is_global = code.is_empty() && op != Some(Op::Function);
-        if is_global { &mut globals.words } else { &mut code }.extend(instruction);
+pub unsafe fn rewrite(words: &[u32], device: &Device) -> Vec<u32> {
+    let mut module = Words::parse(words);
+    let counted_time = Quirk::CountingClock.is_on().then(|| TimeWord::declare(&mut module, device));
+    if let Some(time) = &counted_time {
+        time.charge_work(&mut module);
     }
-    [globals.words, code].concat()
-}
-
-/// The header, and everything before the first function.
-struct Globals {
-    words: Vec<u32>,
-}
-
-impl Globals {
-    fn new_id(&mut self) -> u32 {
-        self.words[BOUND] += 1;
-        self.words[BOUND] - 1
-    }
-
-    /// A constant whose high word is 0: a 64-bit integer, or a pair of `component`s.
-    fn constant(&mut self, type_: u32, component: Option<u32>, low: u32) -> u32 {
-        let Some(component) = component else {
-            return self.declare(Op::Constant, type_, &[low, 0]);
+    for instruction in mem::take(&mut module.code) {
+        let (Some(Op::ReadClockKHR), &[type_, result, scope]) = (instruction.op(), &instruction.operands[..]) else {
+            module.code.push(instruction);
+            continue;
         };
-        let halves = [low, 0].map(|half| self.declare(Op::Constant, component, &[half]));
-        self.declare(Op::ConstantComposite, type_, &halves)
+        let is_device = module.globals_of(Op::Constant).any(|constant| constant[1..] == [scope, DEVICE_SCOPE]);
+        let exists = if is_device { has_device_clock() } else { !Quirk::NoShaderClock.is_on() };
+        assert!(exists, "a module reads a clock that the device lacks");
+        let mut reading = match &counted_time {
+            Some(time) => time.read(&mut module, type_),
+            None => module.value(Op::ReadClockKHR, type_, &[scope]),
+        };
+        if let Some(Alteration { direction, shift, mask }) = Alteration::of(is_device) {
+            let [shift, mask] = [shift, mask].map(|low| module.wide_constant(type_, low.into()));
+            let shifted = module.value(direction, type_, &[reading, shift]);
+            reading = module.value(Op::BitwiseAnd, type_, &[shifted, mask]);
+        }
+        module.code.push(Instruction::new(Op::CopyObject, &[type_, result, reading]));
     }
-
-    fn declare(&mut self, op: Op, type_: u32, operands: &[u32]) -> u32 {
-        let id = self.new_id();
-        emit(&mut self.words, op, &[&[type_, id], operands].concat());
-        id
-    }
-}
-
-fn emit(words: &mut Vec<u32>, op: Op, operands: &[u32]) {
-    words.push((operands.len() as u32 + 1) << 16 | op as u32);
-    words.extend(operands);
+    module.finish()
 }

@@ -1,11 +1,11 @@
-//! Every way in which SPIR-V reaches the driver, so that its clock reads can be altered.
+//! Hooks every way in which SPIR-V reaches the driver, so that its clocks can be altered.
 
 use std::any::Any;
 use std::ptr;
 
 use vulkanalia::vk;
 
-use crate::loader::{device_of, hooks};
+use crate::loader::{Device, device_of, hooks};
 use crate::{array, shader_clock};
 
 pub fn hook(name: &str) -> Option<*const ()> {
@@ -20,13 +20,19 @@ pub fn hook(name: &str) -> Option<*const ()> {
 }
 
 /// Owns the altered copies that a call points to.
-#[derive(Default)]
-struct Copies(Vec<Box<dyn Any>>);
+struct Copies {
+    device: &'static Device,
+    kept: Vec<Box<dyn Any>>,
+}
 
 impl Copies {
+    unsafe fn new(device: vk::Device) -> Self {
+        Self { device: device_of(device), kept: Vec::new() }
+    }
+
     fn keep<T: 'static>(&mut self, items: Vec<T>) -> *const T {
         let pointer = items.as_ptr();
-        self.0.push(Box::new(items));
+        self.kept.push(Box::new(items));
         pointer
     }
 
@@ -37,12 +43,14 @@ impl Copies {
         edit: impl Fn(&mut Self, &mut T),
     ) -> *const T {
         let mut items = array(items, count).to_vec();
-        items.iter_mut().for_each(|item| edit(self, item));
+        for item in &mut items {
+            edit(self, item);
+        }
         self.keep(items)
     }
 
     unsafe fn code(&mut self, code: *const u32, bytes: usize) -> (*const u32, usize) {
-        let words = shader_clock::rewrite(array(code, bytes as u32 / 4));
+        let words = shader_clock::rewrite(array(code, bytes as u32 / 4), self.device);
         let bytes = size_of_val(words.as_slice());
         (self.keep(words), bytes)
     }
@@ -52,7 +60,7 @@ impl Copies {
         self.keep(vec![info])
     }
 
-    /// The copy of an inline module goes in front of the chain, because drivers take the first.
+    /// Alters a stage's inline module. The copy goes in front of the chain, because drivers take the first.
     unsafe fn stage(&mut self, stage: &mut vk::PipelineShaderStageCreateInfo) {
         let mut entry = stage.next.cast::<vk::BaseInStructure>();
         while !entry.is_null() && (*entry).s_type != vk::StructureType::SHADER_MODULE_CREATE_INFO {
@@ -70,7 +78,7 @@ unsafe extern "system" fn create_module(
     allocator: *const vk::AllocationCallbacks,
     created: *mut vk::ShaderModule,
 ) -> vk::Result {
-    let mut copies = Copies::default();
+    let mut copies = Copies::new(device);
     (device_of(device).next.create_shader_module)(device, copies.module(*info), allocator, created)
 }
 
@@ -81,7 +89,7 @@ unsafe extern "system" fn create_objects(
     allocator: *const vk::AllocationCallbacks,
     created: *mut vk::ShaderEXT,
 ) -> vk::Result {
-    let mut copies = Copies::default();
+    let mut copies = Copies::new(device);
     let infos = copies.edited(infos, count, |copies, info| {
         if info.code_type == vk::ShaderCodeTypeEXT::SPIRV {
             let (code, bytes) = copies.code(info.code.cast(), info.code_size);
@@ -99,7 +107,7 @@ unsafe extern "system" fn create_compute(
     allocator: *const vk::AllocationCallbacks,
     created: *mut vk::Pipeline,
 ) -> vk::Result {
-    let mut copies = Copies::default();
+    let mut copies = Copies::new(device);
     let infos = copies.edited(infos, count, |copies, info| copies.stage(&mut info.stage));
     (device_of(device).next.create_compute_pipelines)(device, cache, count, infos, allocator, created)
 }
@@ -112,7 +120,7 @@ unsafe extern "system" fn create_graphics(
     allocator: *const vk::AllocationCallbacks,
     created: *mut vk::Pipeline,
 ) -> vk::Result {
-    let mut copies = Copies::default();
+    let mut copies = Copies::new(device);
     let infos = copies.edited(infos, count, |copies, info| {
         info.stages = copies.edited(info.stages, info.stage_count, |copies, stage| copies.stage(stage));
     });
@@ -128,7 +136,7 @@ unsafe extern "system" fn create_ray_tracing(
     allocator: *const vk::AllocationCallbacks,
     created: *mut vk::Pipeline,
 ) -> vk::Result {
-    let mut copies = Copies::default();
+    let mut copies = Copies::new(device);
     let infos = copies.edited(infos, count, |copies, info| {
         info.stages = copies.edited(info.stages, info.stage_count, |copies, stage| copies.stage(stage));
     });

@@ -44,7 +44,9 @@ impl Device {
             let serial = Serial(queues.last_submit.0 + 1);
             queues.last_submit = serial;
             queues.fences.insert(fence, serial);
-            buffers.for_each(|cmd| self.queries.lock().submitted(serial, cmd));
+            for cmd in buffers {
+                self.queries.lock().submitted(serial, cmd);
+            }
             call(queues.real)
         })
     }

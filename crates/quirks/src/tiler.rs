@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use vulkanalia::vk::{self, Handle};
 
-use crate::Quirk;
 use crate::loader::{device_of, hooks};
+use crate::{Quirk, counting_clock};
 
 /// For each command buffer that is inside a pass, the timestamps that wait for the pass's end.
 static POSTPONED: Mutex<BTreeMap<usize, Vec<(vk::QueryPool, u32)>>> = Mutex::new(BTreeMap::new());
@@ -37,14 +37,13 @@ unsafe extern "system" fn write_timestamp(
 ) {
     match POSTPONED.lock().get_mut(&cmd.as_raw()) {
         Some(postponed) => postponed.push((pool, query)),
-        None => (device_of(cmd).next.cmd_write_timestamp)(cmd, stage, pool, query),
+        None => counting_clock::write_timestamp(cmd, stage, pool, query),
     }
 }
 
 unsafe extern "system" fn end_pass(cmd: vk::CommandBuffer) {
-    let next = &device_of(cmd).next;
-    (next.cmd_end_render_pass)(cmd);
+    (device_of(cmd).next.cmd_end_render_pass)(cmd);
     for (pool, query) in POSTPONED.lock().remove(&cmd.as_raw()).unwrap_or_default() {
-        (next.cmd_write_timestamp)(cmd, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, query);
+        counting_clock::write_timestamp(cmd, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, query);
     }
 }

@@ -43,7 +43,9 @@ fn main() {
         println!("{}", driver.manifest.display());
         println!("kernel       MiB  alone s  capture s  s/GiB  memory  replay s  s/GiB  memory    file");
         for kernel in KERNELS {
-            sizes.iter().for_each(|&mebibytes| measure(&driver, kernel, mebibytes));
+            for &mebibytes in &sizes {
+                measure(&driver, kernel, mebibytes);
+            }
         }
     }
 }

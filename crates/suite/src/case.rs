@@ -11,12 +11,13 @@ use std::thread;
 use shaderprof_quirks::Quirk;
 use tempfile::TempDir;
 
-use crate::config::{self, Driver};
-use crate::layers::{self, Layers, VALIDATION, Validation};
-use crate::{Gpu, Program, Setup, glsl};
+use crate::layers::{self, Layers, VALIDATION};
+use crate::{DriverKind, Gpu, LAVAPIPE, Program, SOFTWARE, Setup, config, drivers, glsl};
 
-/// Set in the child: which of the test function's cases is to run its program.
-const CASE_VARIABLE: &str = "SHADERPROF_TEST_CASE";
+/// Set in the child: the index of the test function's case that is to run its program, or [`IDENTIFY_DRIVER`].
+pub(crate) const CASE_VARIABLE: &str = "SHADERPROF_TEST_CASE";
+/// Asks the child to output its [`DriverKind`] and run no program.
+pub(crate) const IDENTIFY_DRIVER: &str = "identify";
 /// Set in the child: the file that [`output`] appends to.
 pub(crate) const OUTPUT_VARIABLE: &str = "SHADERPROF_TEST_OUTPUT";
 /// How a program says that the driver lacks something.
@@ -32,17 +33,30 @@ pub struct Case {
     layers: Layers,
     validation_release: u32,
     every_driver: bool,
+    required: &'static [DriverKind],
 }
 
 impl Case {
-    /// A case for the drivers that support `setup`.
+    /// A case that must run on all three software drivers, and is tried on any other.
     pub fn new(setup: Setup) -> Self {
         Self {
             setup,
             layers: Layers { wraps_handles: true, tolerated: Vec::new(), quirks: Vec::new() },
             validation_release: 0,
             every_driver: true,
+            required: SOFTWARE,
         }
+    }
+
+    /// Names the drivers that have what the case needs. The others are still tried, and may refuse the case.
+    pub fn must_run_on(mut self, drivers: &'static [DriverKind]) -> Self {
+        self.required = drivers;
+        self
+    }
+
+    /// Makes the device's clocks [count work](crate::counting_clock) in place of time, which only lavapipe allows.
+    pub fn with_counting_clock(self) -> Self {
+        self.quirk(Quirk::CountingClock).must_run_on(LAVAPIPE)
     }
 
     /// Alters the device, for the program and for every `shaderprof` command.
@@ -96,6 +110,11 @@ impl Case {
                 program(&self.setup);
                 process::exit(0);
             }
+            Ok(wanted) if wanted == IDENTIFY_DRIVER => {
+                let kind = DriverKind::of(&Gpu::new(&Setup::vulkan(1, 0)).properties());
+                output(&serde_json::to_vec(&kind).unwrap());
+                process::exit(0);
+            }
             Ok(_) => {}
             Err(_) => self.check_drivers(&index, check),
         }
@@ -113,55 +132,62 @@ impl Case {
             return skip("glslangValidator is missing (package glslang-tools)");
         }
 
-        let mut refusal = "no driver was found (package mesa-vulkan-drivers)".to_owned();
-        let mut ran = false;
-        let mut failed = Vec::new();
-        for driver in config::drivers() {
+        let (mut present, mut refusals, mut failures, mut has_run) = (Vec::new(), Vec::new(), Vec::new(), false);
+        for driver in drivers() {
             eprintln!("== case {index} on {}", driver.manifest.display());
             let mut folder = TempDir::new().unwrap();
-            let attempt = || self.check_driver(index, &driver, validation, &folder, &check);
-            match panic::catch_unwind(AssertUnwindSafe(attempt)) {
-                Ok(Ok(())) => ran = true,
-                Ok(Err(reason)) => refusal = reason,
+            let program = Program::new(folder.path(), &driver, &self.layers).with_variable(CASE_VARIABLE, index);
+            let kind = program.driver_kind();
+            present.push(kind);
+            if has_run && !self.every_driver {
+                continue;
+            }
+            match panic::catch_unwind(AssertUnwindSafe(|| run_and_check(program, &check))) {
+                Ok(Ok(())) => has_run = true,
+                Ok(Err(reason)) => {
+                    refusals.push(format!("on {kind}, {reason}"));
+                    if self.required.contains(&kind) {
+                        skip(&format!("the case must run on {kind}, but {reason}"));
+                    }
+                }
                 Err(_) => {
                     folder.disable_cleanup(config::keep_failures());
-                    failed.push((driver.manifest, folder.path().to_owned()));
+                    failures.push(format!("the case failed on {kind}, in {}", folder.path().display()));
                 }
             }
-            if ran && !self.every_driver {
-                break;
-            }
         }
-        assert!(failed.is_empty(), "failed (driver, folder): {failed:?}");
-        if !ran {
-            skip(&refusal);
-        }
-    }
+        assert!(failures.is_empty(), "{}", failures.join("\n"));
 
-    /// An error says why the driver cannot run the program.
-    fn check_driver(
-        &self,
-        index: &str,
-        driver: &Driver,
-        validation: &Validation,
-        folder: &TempDir,
-        check: impl Fn(&Program),
-    ) -> Result<(), String> {
-        let mut variables = self.layers.install(validation, folder.path());
-        variables.push((CASE_VARIABLE.to_owned(), index.into()));
-        let mut program = Program::new(test_name(), folder.path(), driver, variables);
-        let alone = program.run(program.command());
-        if alone.status.code() == Some(UNSUPPORTED_STATUS) {
-            return Err(alone.stderr.lines().last().unwrap_or_default().to_owned());
+        // One driver is enough for a developer's machine, while CI must have them all.
+        let missing = self.required.iter().filter(|kind| !present.contains(kind));
+        let missing: Vec<String> = missing.map(DriverKind::to_string).collect();
+        if config::skips_fail() && !missing.is_empty() {
+            skip(&format!("the case must run on {}, which SHADERPROF_TEST_DRIVERS lacks", missing.join(" and ")));
+        } else if present.is_empty() {
+            skip("there is no driver (install mesa-vulkan-drivers, or set SHADERPROF_TEST_DRIVERS)");
+        } else if !has_run {
+            skip(&format!("no driver can run the case: {}", refusals.join("; ")));
         }
-        program.output = alone.succeeded().output;
-        assert!(!program.output.is_empty(), "the program gave no output");
-        check(&program);
-        Ok(())
     }
 }
 
-fn test_name() -> String {
+/// Runs the program alone, and then the check. An error says what the driver lacks.
+fn run_and_check(mut program: Program, check: impl Fn(&Program)) -> Result<(), String> {
+    if program.has_counting_clock() && !program.driver_kind().is_lavapipe() {
+        return Err("the driver cannot be given a counting clock".to_owned());
+    }
+    let alone = program.run(program.command());
+    if alone.status.code() == Some(UNSUPPORTED_STATUS) {
+        return Err(alone.stderr.lines().last().unwrap_or_default().to_owned());
+    }
+
+    program.output = alone.succeeded().output;
+    assert!(!program.output.is_empty(), "the program gave no output");
+    check(&program);
+    Ok(())
+}
+
+pub(crate) fn test_name() -> String {
     let thread = thread::current();
     let name = thread.name().expect("a case runs on its test's thread");
     name.to_owned()
@@ -174,7 +200,8 @@ pub fn output(bytes: &[u8]) {
     file.unwrap().write_all(bytes).unwrap();
 }
 
-/// In a program: ends it because this driver lacks `what`. Other drivers still run the case.
+/// In a program: ends it because this driver lacks `what`. If the case [must run on](Case::must_run_on) the driver,
+/// that counts as a [`skip`].
 pub fn unsupported(what: &str) -> ! {
     eprintln!("the driver lacks {what}");
     process::exit(UNSUPPORTED_STATUS)
@@ -182,8 +209,9 @@ pub fn unsupported(what: &str) -> ! {
 
 /// In a check: says that something went unchecked. Under CI that is a failure.
 pub fn skip(reason: &str) {
-    let message = format!("SKIPPED {}: {reason}\n", test_name());
+    let message = format!("SKIPPED {}: {reason}", test_name());
     assert!(!config::skips_fail(), "{message}");
+
     // The test runner hides what `eprintln!` prints in a test that passes.
-    io::stderr().write_all(message.as_bytes()).unwrap();
+    io::stderr().write_all(format!("{message}\n").as_bytes()).unwrap();
 }

@@ -1,35 +1,8 @@
-//! Where the binary, the drivers and the tools are.
+//! Where the binary and the tools are, and the settings that variables give.
 
 use std::env;
 use std::fs;
 use std::path::{self, Path, PathBuf};
-
-/// A Vulkan driver.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Driver {
-    /// Its ICD manifest.
-    pub manifest: PathBuf,
-}
-
-/// The drivers that every case runs on.
-pub fn drivers() -> Vec<Driver> {
-    let manifests: Vec<PathBuf> = match env::var_os("SHADERPROF_TEST_DRIVERS") {
-        Some(list) => env::split_paths(&list).collect(),
-        None => system_lavapipe().into_iter().collect(),
-    };
-    let driver = |manifest: PathBuf| {
-        assert!(manifest.is_file(), "SHADERPROF_TEST_DRIVERS names {manifest:?}, which is not a file");
-        Driver { manifest: path::absolute(manifest).unwrap() }
-    };
-    manifests.into_iter().map(driver).collect()
-}
-
-fn system_lavapipe() -> Option<PathBuf> {
-    let names = [format!("lvp_icd.{}.json", env::consts::ARCH), "lvp_icd.json".to_owned()];
-    system_folders("icd.d")
-        .flat_map(|folder| names.clone().map(|name| folder.join(name)))
-        .find(|manifest| manifest.is_file())
-}
 
 /// The places where the loader looks for one kind of manifest.
 pub(crate) fn system_folders(kind: &str) -> impl Iterator<Item = PathBuf> {
@@ -48,6 +21,7 @@ pub(crate) fn trace_sql() -> Option<PathBuf> {
     env::var_os("SHADERPROF_TRACE_SQL").map(PathBuf::from)
 }
 
+/// Whether a test that leaves something unchecked must fail.
 pub(crate) fn skips_fail() -> bool {
     env::var("CI").is_ok_and(|value| value == "true")
 }

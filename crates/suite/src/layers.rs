@@ -22,7 +22,7 @@ pub(crate) struct Validation {
     /// A C++ runtime that was installed with it. A system driver loads the system's first, and if
     /// that is older the loader drops the layer without a word; so this one is preloaded.
     runtime: Option<PathBuf>,
-    /// The last part of its version, which rises across minor versions too.
+    /// The last part of its version number, which keeps rising across minor versions.
     pub release: u32,
 }
 
@@ -94,7 +94,8 @@ pub(crate) fn has_validation_message(text: &str) -> bool {
     ["Validation Error", "Validation Warning", "VUID-", "SYNC-"].iter().any(|mark| text.contains(mark))
 }
 
-/// A case's choices about its layers.
+/// What a case has chosen about the validation and quirks layers.
+#[derive(Clone)]
 pub(crate) struct Layers {
     pub wraps_handles: bool,
     pub tolerated: Vec<&'static str>,
@@ -102,8 +103,13 @@ pub(crate) struct Layers {
 }
 
 impl Layers {
+    pub fn has_counting_clock(&self) -> bool {
+        self.quirks.contains(&Quirk::CountingClock)
+    }
+
     /// Writes the layers' files into `folder` and returns the variables that enable them.
-    pub fn install(&self, validation: &Validation, folder: &Path) -> Vec<(String, OsString)> {
+    pub fn install(&self, folder: &Path) -> Vec<(String, OsString)> {
+        let validation = VALIDATION.as_ref().expect("no case runs without the validation layer");
         let settings = folder.join("vk_layer_settings.txt");
         fs::write(&settings, validation.settings(self)).unwrap();
 
@@ -125,6 +131,8 @@ impl Layers {
         ]
         .into_iter()
         .chain(preload.map(|runtime| ("LD_PRELOAD", runtime.into())))
+        // The counting clock needs lavapipe to run one subgroup at a time.
+        .chain(self.has_counting_clock().then(|| ("LP_NUM_THREADS", "0".into())))
         .map(|(name, value)| (name.to_owned(), value))
         .collect()
     }

@@ -14,9 +14,20 @@ use tempfile::TempDir;
 use crate::case::OUTPUT_VARIABLE;
 use crate::layers::has_validation_message;
 
-/// Long enough for a busy machine: only a hang reaches it.
-const TIMEOUT: Duration = Duration::from_secs(60);
+/// The time after which a command is taken for hung. It is long enough that a busy machine never reaches it.
+pub const HANG_TIMEOUT: Duration = Duration::from_secs(300);
 const POLL_INTERVAL: Duration = Duration::from_millis(4);
+
+/// Polls until `has_happened`, and fails the test if `event` never comes.
+#[track_caller]
+pub fn wait_until(event: &str, mut has_happened: impl FnMut() -> bool) {
+    // It gives up before the command around it does, so that the failure names the event.
+    let deadline = Instant::now() + HANG_TIMEOUT / 2;
+    while !has_happened() {
+        assert!(Instant::now() < deadline, "gave up waiting until {event}");
+        thread::sleep(10 * POLL_INTERVAL);
+    }
+}
 
 /// A started command. It leads a process group of its own, as a shell's job does.
 pub struct Running {
@@ -45,7 +56,7 @@ impl Running {
             .process_group(0)
             .spawn()
             .unwrap_or_else(|error| panic!("cannot start {description}: {error}"));
-        Self { child, description, streams, deadline: Instant::now() + TIMEOUT }
+        Self { child, description, streams, deadline: Instant::now() + HANG_TIMEOUT }
     }
 
     /// Waits until the program has called [`output`](crate::output).
@@ -59,7 +70,7 @@ impl Running {
 
     /// Signals the whole job, as a terminal does on Ctrl-C.
     pub fn signal_job(&self, signal: i32) {
-        // SAFETY: `killpg` touches no memory. The group is the one that `start` made.
+        // SAFETY: `killpg` takes no pointers, so it touches none of our memory.
         unsafe { libc::killpg(self.child.id() as i32, signal) };
     }
 

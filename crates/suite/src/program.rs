@@ -1,12 +1,16 @@
 //! A check's handle on its program: runs it, and `shaderprof`, on one driver.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::config::{self, Driver};
-use crate::{Outcome, Recording, Running};
+use parking_lot::Mutex;
+
+use crate::case::{CASE_VARIABLE, IDENTIFY_DRIVER, test_name};
+use crate::layers::Layers;
+use crate::{Driver, DriverKind, Outcome, Quirk, Recording, Running, config};
 
 /// A test program on one driver. Commands run in a folder of their own, so file names can be bare.
 #[derive(Clone)]
@@ -16,17 +20,49 @@ pub struct Program {
     pub driver: Driver,
     test_name: String,
     folder: PathBuf,
+    layers: Layers,
     variables: Vec<(String, OsString)>,
 }
 
 impl Program {
-    pub(crate) fn new(test_name: String, folder: &Path, driver: &Driver, variables: Vec<(String, OsString)>) -> Self {
-        Self { output: Vec::new(), driver: driver.clone(), test_name, folder: folder.to_owned(), variables }
+    pub(crate) fn new(folder: &Path, driver: &Driver, layers: &Layers) -> Self {
+        Self {
+            output: Vec::new(),
+            driver: driver.clone(),
+            test_name: test_name(),
+            folder: folder.to_owned(),
+            layers: layers.clone(),
+            variables: layers.install(folder),
+        }
     }
 
     /// The same program and folder on another driver.
     pub fn on(&self, driver: &Driver) -> Self {
         Self { driver: driver.clone(), ..self.clone() }
+    }
+
+    /// What the driver is. A child process asks it, once for all the tests of a binary.
+    pub fn driver_kind(&self) -> DriverKind {
+        static KINDS: Mutex<BTreeMap<PathBuf, DriverKind>> = Mutex::new(BTreeMap::new());
+        *KINDS.lock().entry(self.driver.manifest.clone()).or_insert_with(|| {
+            let asking = self.with_variable(CASE_VARIABLE, IDENTIFY_DRIVER).with_variable("VK_INSTANCE_LAYERS", "");
+            serde_json::from_slice(&self.run(asking.command()).succeeded().output).unwrap()
+        })
+    }
+
+    /// The same program on a device whose clocks [count work](crate::counting_clock) in place of time.
+    /// Only lavapipe can have such clocks, so any other driver keeps its own: see [`Self::has_counting_clock`].
+    pub fn with_counting_clock(&self) -> Self {
+        let mut changed = self.clone();
+        if self.driver_kind().is_lavapipe() {
+            changed.layers.quirks.push(Quirk::CountingClock);
+            changed.variables.extend(changed.layers.install(&self.folder));
+        }
+        changed
+    }
+
+    pub fn has_counting_clock(&self) -> bool {
+        self.layers.has_counting_clock()
     }
 
     /// The same program with a variable set, which is how a check makes it act differently.

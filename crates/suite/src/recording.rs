@@ -6,7 +6,9 @@ use std::process::Command;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::{Outcome, Program, Running, config, skip};
+use crate::{Outcome, Program, Running, config, skip, wait_until};
+
+const REPORT_ARGUMENTS: [&str; 4] = ["report", Recording::FILE, "--dispatches", "--json"];
 
 /// A trace and the run that made it.
 pub struct Recording {
@@ -22,7 +24,7 @@ impl Recording {
     /// Reports on the [`FILE`](Self::FILE) that the run `outcome` wrote.
     #[track_caller]
     pub fn read(program: &Program, outcome: Outcome) -> Self {
-        let printed = program.shaderprof(&["report", Self::FILE, "--dispatches", "--json"]);
+        let printed = program.shaderprof(&REPORT_ARGUMENTS);
         let printed = printed.succeeded();
         let report = Report::deserialize(printed.json());
         Self {
@@ -45,6 +47,16 @@ impl Recording {
         let tables: Vec<Vec<Value>> = answer.stdout.lines().map(rows).collect();
         Some(tables.try_into().expect("one line for each query"))
     }
+}
+
+/// In a program: waits until what its recording has written so far satisfies `has_happened`.
+#[track_caller]
+pub fn wait_for_trace(event: &str, has_happened: impl Fn(&Report) -> bool) {
+    wait_until(event, || {
+        let mut report = Command::new(config::shaderprof_binary());
+        let printed = report.args(REPORT_ARGUMENTS).output().unwrap().stdout;
+        serde_json::from_slice(&printed).is_ok_and(|report| has_happened(&report))
+    });
 }
 
 /// The document that `report --dispatches --json` prints.

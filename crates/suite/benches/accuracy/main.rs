@@ -11,21 +11,33 @@
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
-use std::{env, fs, hint, thread};
+use std::{fs, hint, thread};
 
 use serde_json::Value;
 use shaderprof_spirv::{Module, Structure};
-use shaderprof_suite::measuring::quartiles;
+use shaderprof_suite::measuring::{is_benchmarking, operands, quartiles};
 use shaderprof_suite::{Driver, drivers, shaderprof_binary};
 
 const RUNS: usize = 5;
 const REWRITES: usize = 15;
 
-fn verify(driver: &Driver) -> Vec<Value> {
+fn doctor(driver: &Driver, flags: &[&str]) -> Value {
     let mut command = Command::new(shaderprof_binary());
-    let output = command.args(["doctor", "--verify", "--json"]).env("VK_DRIVER_FILES", &driver.manifest).output();
-    let findings: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
-    findings["verification"]["checks"].as_array().unwrap().clone()
+    let output = command.args(["doctor", "--json"]).args(flags).env("VK_DRIVER_FILES", &driver.manifest).output();
+    serde_json::from_slice(&output.unwrap().stdout).unwrap()
+}
+
+fn verify(driver: &Driver) -> Vec<Value> {
+    doctor(driver, &["--verify"])["verification"]["checks"].as_array().unwrap().clone()
+}
+
+/// Tests check calibration with a clock that counts. This shows what it finds with the driver's own.
+fn report_clocks(driver: &Driver) {
+    for (state, findings) in [("idle", doctor(driver, &[])), ("busy", beside_a_busy_core(|| doctor(driver, &[])))] {
+        for clock in findings["devices"][0]["clocks"].as_array().unwrap() {
+            println!("  clock, {state}: {clock}");
+        }
+    }
 }
 
 fn beside_a_busy_core<T>(work: impl FnOnce() -> T) -> T {
@@ -48,6 +60,7 @@ fn report_shares(driver: &Driver) {
     let runs = || (0..RUNS).map(|_| verify(driver)).collect::<Vec<_>>();
     let (idle, busy) = (runs(), beside_a_busy_core(runs));
     println!("\n{}", driver.manifest.display());
+    report_clocks(driver);
     for (check, name) in idle[0].iter().map(|check| check["name"].as_str().unwrap()).enumerate() {
         let median = |runs: &[Vec<Value>], pointer: &str| {
             let values: Option<Vec<f64>> = runs.iter().map(|run| figure(run, check, pointer)).collect();
@@ -111,12 +124,13 @@ fn report_rewriting(path: &str) {
 }
 
 fn main() {
-    // `cargo test --all-targets` runs this too, without the flag.
-    if !env::args().any(|argument| argument == "--bench") {
+    if !is_benchmarking() {
         return;
     }
-    let modules: Vec<String> = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    modules.iter().for_each(|path| report_rewriting(path));
+    let modules = operands();
+    for path in &modules {
+        report_rewriting(path);
+    }
     if modules.is_empty() {
         drivers().iter().for_each(report_shares);
     }

@@ -11,18 +11,13 @@
 
 mod workload;
 
-use std::path::PathBuf;
+use std::fs;
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
-use shaderprof_suite::measuring::{allowed_cores, last_peak_bytes, pin_to, quartiles};
-use shaderprof_suite::{drivers, shaderprof_binary};
-use tempfile::TempDir;
+use shaderprof_suite::measuring::{Benchmark, allowed_cores, is_given, last_peak_bytes, pin_to, quartiles};
 
 use crate::workload::{Cost, SHADERS, Workload};
 
-/// Holds a [`Workload`] when this binary is to be the measured program.
-const WORKLOAD_VARIABLE: &str = "SHADERPROF_BENCH_WORKLOAD";
 /// The shortest subgroup that the target for the slowdown covers.
 const SUBGROUP_NS: f64 = 10_000.0;
 const FRAMES: u32 = 12;
@@ -33,22 +28,13 @@ const TRACE: &str = "trace.pftrace";
 const PICTURE: &str = "map.png";
 
 fn main() {
-    if let Ok(workload) = env::var(WORKLOAD_VARIABLE) {
-        let cost = serde_json::from_str::<Workload>(&workload).unwrap().run();
-        return println!("{}", serde_json::to_string(&cost).unwrap());
-    }
-    let given = |word| env::args().any(|argument| argument == word);
-    // `cargo test --all-targets` runs this too, without the flag.
-    if !given("--bench") {
-        return;
-    }
-    let bench = Bench { driver: drivers().remove(0).manifest, folder: TempDir::new().unwrap() };
+    let Some(bench) = Benchmark::start(|workload: Workload| workload.run()).map(Bench) else { return };
     pin_to(&[allowed_cores().pop().unwrap()]);
-    println!("Driver: {}", bench.driver.display());
-    if !given("growth") {
+    println!("Driver: {}", bench.0.driver.display());
+    if !is_given("growth") {
         bench.print_times();
     }
-    if !given("times") {
+    if !is_given("times") {
         bench.print_growth();
     }
 }
@@ -62,31 +48,22 @@ enum Mode {
     Mapped(Option<&'static str>),
 }
 
-struct Bench {
-    driver: PathBuf,
-    folder: TempDir,
-}
+struct Bench(Benchmark);
 
 impl Bench {
     fn command(&self, workload: Workload, mode: Mode) -> Command {
-        let program = env::current_exe().unwrap();
-        let mut command = Command::new(&program);
+        let mut arguments = Vec::new();
         if !matches!(mode, Mode::Alone) {
-            command = Command::new(shaderprof_binary());
-            command.args(["record", "-o", TRACE]);
-            if let Mode::Mapped(selector) = mode {
-                fs::remove_file(self.folder.path().join(PICTURE)).ok();
-                command.args(["--heatmap", PICTURE]).args(selector.into_iter().flat_map(|name| ["--shader", name]));
-            }
-            command.arg("--").arg(program);
+            arguments.extend(["record", "-o", TRACE]);
         }
-        command
-            .current_dir(&self.folder)
-            .env(WORKLOAD_VARIABLE, serde_json::to_string(&workload).unwrap())
-            .env("VK_DRIVER_FILES", &self.driver)
-            .env("VK_ICD_FILENAMES", &self.driver)
-            .env_remove("VK_INSTANCE_LAYERS");
-        command
+        if let Mode::Mapped(selector) = mode {
+            fs::remove_file(self.0.folder.path().join(PICTURE)).ok();
+            arguments.extend(["--heatmap", PICTURE]);
+            if let Some(name) = selector {
+                arguments.extend(["--shader", name]);
+            }
+        }
+        self.0.program(workload, &arguments)
     }
 
     fn cost(&self, workload: Workload, mode: Mode) -> Cost {
@@ -100,9 +77,8 @@ impl Bench {
 
     /// A layer that left its probes out would look fast.
     fn assert_probed(&self, selector: Option<&str>) {
-        assert!(self.folder.path().join(PICTURE).is_file(), "there is no picture");
-        let mut command = Command::new(shaderprof_binary());
-        let printed = command.current_dir(&self.folder).args(["report", TRACE, "--json"]).output().unwrap();
+        assert!(self.0.folder.path().join(PICTURE).is_file(), "there is no picture");
+        let printed = self.0.shaderprof(&["report", TRACE, "--json"]).output().unwrap();
         let report: serde_json::Value = serde_json::from_slice(&printed.stdout).unwrap();
         for name in SHADERS {
             let row = report["shaders"].as_array().unwrap().iter().find(|row| row["name"] == name).unwrap();

@@ -45,10 +45,7 @@ impl Workload {
         };
         let frames: Vec<[f64; 2]> = (0..=self.frames).map(|_| buffers.map(execute)).collect();
 
-        let mut subgroup = vk::PhysicalDeviceSubgroupProperties::default();
-        let mut properties = vk::PhysicalDeviceProperties2::builder().push_next(&mut subgroup);
-        validated!(gpu.instance.get_physical_device_properties2(gpu.physical, &mut properties));
-        let subgroups = f64::from(SIDE * SIDE / subgroup.subgroup_size);
+        let subgroups = f64::from(SIDE * SIDE / gpu.subgroup_size());
         Cost {
             subgroup_ns: [0, 1].map(|shader| quartiles(frames[1..].iter().map(|frame| frame[shader]))[0] / subgroups),
             peak_bytes: peak_bytes(process::id()).unwrap(),

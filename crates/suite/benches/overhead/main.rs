@@ -16,32 +16,24 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 use std::{env, fs};
 
-use shaderprof_suite::measuring::{allowed_cores, last_peak_bytes, pin_to, quartiles};
-use shaderprof_suite::{Running, drivers, shaderprof_binary};
+use shaderprof_suite::measuring::{
+    Benchmark, WORKLOAD_VARIABLE, allowed_cores, is_given, last_peak_bytes, pin_to, quartiles,
+};
+use shaderprof_suite::{Running, shaderprof_binary};
 use tempfile::TempDir;
 
 use crate::workload::{Cost, DISPATCHES_PER_SUBMIT, Workload};
 
-/// Holds a [`Workload`] when this binary is to be the measured program.
-const WORKLOAD_VARIABLE: &str = "SHADERPROF_BENCH_WORKLOAD";
 const SUBMITS: u32 = 200;
 const REPEATS: usize = 11;
 const MIB: f64 = (1 << 20) as f64;
 
 fn main() {
-    if let Ok(workload) = env::var(WORKLOAD_VARIABLE) {
-        let cost = serde_json::from_str::<Workload>(&workload).unwrap().run();
-        return println!("{}", serde_json::to_string(&cost).unwrap());
-    }
-    let given = |word| env::args().any(|argument| argument == word);
-    // `cargo test --all-targets` runs this too, without the flag.
-    if !given("--bench") {
-        return;
-    }
-    let bench = Bench { driver: drivers().remove(0).manifest, folder: TempDir::new().unwrap() };
+    let Some(Benchmark { driver, folder }) = Benchmark::start(|workload: Workload| workload.run()) else { return };
+    let bench = Bench { driver, folder };
     let cores = allowed_cores();
     println!("Driver: {}", bench.driver.display());
-    if !given("growth") {
+    if !is_given("growth") {
         println!("{SUBMITS} submits of {DISPATCHES_PER_SUBMIT} dispatches by each thread.");
         println!("Medians of {REPEATS} interleaved runs. A ratio is shaderprof over the floor, with its quartiles.");
         for (threads, pinned) in [(1, 1), (2, 1), (2, 2)] {
@@ -52,7 +44,7 @@ fn main() {
             }
         }
     }
-    if !given("times") {
+    if !is_given("times") {
         pin_to(&cores[cores.len() - 1..]);
         bench.print_growth();
     }

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use vulkanalia::loader::{LIBRARY, LibloadingLoader};
-use vulkanalia::prelude::v1_0::*;
+use vulkanalia::prelude::v1_1::*;
 
 pub use owned::Owned;
 pub use resources::{Buffer, Image};
@@ -22,11 +22,13 @@ pub use setup::Setup;
 use crate::validated;
 
 static ENTRY: LazyLock<Entry> = LazyLock::new(|| {
-    // SAFETY: the library is the Vulkan loader, which stays loaded until the process ends.
+    // SAFETY: the library is the system's Vulkan loader, so its commands have the types that the bindings give them.
+    // The static keeps it loaded until the process ends.
     unsafe { Entry::new(LibloadingLoader::new(LIBRARY).unwrap()).unwrap() }
 });
 
-/// An instance and a device, with up to two queues of each family that can compute or copy. Dropping it destroys all that it owns.
+/// An instance and a device, with up to two queues of each family that can compute or copy. Dropping it destroys all
+/// that it owns.
 pub struct Gpu {
     pub instance: Instance,
     pub physical: vk::PhysicalDevice,
@@ -67,6 +69,7 @@ impl Gpu {
         edit: impl FnOnce(&vk::DeviceCreateInfo) -> vk::DeviceCreateInfo,
     ) -> Self {
         setup.require(&instance, physical);
+
         let families = validated!(instance.get_physical_device_queue_family_properties(physical));
         // A GPU offers dozens of queues, and no test needs more than these.
         let priorities = [1.0; 2];
@@ -101,6 +104,14 @@ impl Gpu {
         };
         gpu.pool = gpu.command_pool(0);
         gpu
+    }
+
+    /// The lanes in a subgroup. Asking takes Vulkan 1.1.
+    pub fn subgroup_size(&self) -> u32 {
+        let mut subgroup = vk::PhysicalDeviceSubgroupProperties::default();
+        let mut properties = vk::PhysicalDeviceProperties2::builder().push_next(&mut subgroup);
+        validated!(self.instance.get_physical_device_properties2(self.physical, &mut properties));
+        subgroup.subgroup_size
     }
 
     /// The device's properties and limits.

@@ -12,7 +12,7 @@ pub struct Buffer {
     pub handle: vk::Buffer,
     pub memory: vk::DeviceMemory,
     pub size: u64,
-    /// An address and not a pointer, so that threads can share the buffer.
+    /// The mapped memory. It is kept as an address and not a pointer, so that threads can share the buffer.
     mapping: usize,
 }
 
@@ -26,7 +26,7 @@ impl Buffer {
         unsafe { destination.copy_from(values.as_ptr().cast(), length) };
     }
 
-    /// The contents.
+    /// A copy of the contents.
     pub fn bytes(&self) -> Vec<u8> {
         // SAFETY: the mapping covers the buffer and lasts as long as the program's device.
         unsafe { slice::from_raw_parts(self.mapping as *const u8, self.size as usize) }.to_vec()
@@ -113,7 +113,7 @@ impl Gpu {
         buffer
     }
 
-    /// The device address of `buffer`. Takes Vulkan 1.2.
+    /// The device address of `buffer`. This needs Vulkan 1.2.
     pub fn address(&self, buffer: vk::Buffer) -> u64 {
         let info = vk::BufferDeviceAddressInfo::builder().buffer(buffer);
         validated!(self.get_buffer_device_address(&info))

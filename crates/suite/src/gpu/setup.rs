@@ -8,7 +8,7 @@ use vulkanalia::prelude::v1_1::*;
 
 use crate::{unsupported, validated};
 
-/// The instance and device that a program wants. A driver that lacks any of it is passed over.
+/// The instance and device that a program wants. A driver that lacks any of it is [`unsupported`].
 #[derive(Clone)]
 pub struct Setup {
     pub(super) version: Version,
@@ -112,16 +112,16 @@ fn covers(offered: &[vk::Bool32], wanted: &[vk::Bool32]) -> bool {
 }
 
 fn core_fields(features: vk::PhysicalDeviceFeatures) -> [vk::Bool32; 55] {
-    // SAFETY: the structure is nothing but its `Bool32` fields.
+    // SAFETY: the structure is `repr(C)` and has only `Bool32` fields, and `transmute` checks that there are 55.
     unsafe { std::mem::transmute(features) }
 }
 
-/// Any feature structure: they are all a header and then booleans.
+/// Stands in for any feature structure, since each is a header followed by booleans.
 #[derive(Clone)]
 #[repr(C)]
 pub(super) struct FeatureStruct {
     s_type: vk::StructureType,
-    /// An address and not a pointer, so that threads can share a [`Setup`].
+    /// The next structure. It is kept as an address and not a pointer, so that threads can share a [`Setup`].
     pub next: usize,
     fields: [vk::Bool32; 64],
 }

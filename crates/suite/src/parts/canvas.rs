@@ -29,7 +29,7 @@ pub fn vertex_shader() -> Shader {
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub size: [u32; 2],
-    /// More than one means multiview.
+    /// The number of views. More than one means multiview.
     pub views: u32,
     pub samples: vk::SampleCountFlags,
     /// Whether there is a depth buffer, which each pass clears and each draw tests and writes.
@@ -45,15 +45,15 @@ impl Shape {
 pub struct Canvas<'a> {
     pub gpu: &'a Gpu,
     shape: Shape,
-    /// What passes and pipelines draw in.
+    /// The area that passes and pipelines draw in.
     pub area: vk::Rect2D,
     pub image: Image,
     view: vk::ImageView,
     depth: Option<vk::ImageView>,
-    /// 0 without multiview.
+    /// The mask of the views, which is 0 without multiview.
     view_mask: u32,
     pub layout: vk::PipelineLayout,
-    /// Null under dynamic rendering.
+    /// The render pass object, which is null under dynamic rendering.
     pub pass: vk::RenderPass,
     framebuffer: vk::Framebuffer,
 }

@@ -36,7 +36,7 @@ pub fn shader_object_case() -> Case {
     let setup = rendering_setup()
         .extension(vk::EXT_SHADER_OBJECT_EXTENSION)
         .feature::<vk::PhysicalDeviceShaderObjectFeaturesEXT>(|f| &mut f.shader_object);
-    Case::new(setup).needs_validation(RECENT_VALIDATION)
+    Case::new(setup).needs_validation(RECENT_VALIDATION).must_run_on(CURRENT_LAVAPIPE)
 }
 
 pub fn shader_object_info<'a>(

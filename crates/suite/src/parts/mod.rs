@@ -1,6 +1,7 @@
 //! Parts that the programs of several test binaries are made from.
 
 mod canvas;
+mod churning;
 mod linking;
 mod scene;
 mod tracer;
@@ -9,24 +10,15 @@ use std::ffi::CStr;
 use std::ptr;
 
 pub use canvas::{AREA, CORNER, Canvas, Shape, rendering_setup, vertex_shader};
+pub use churning::{churn, churning_shader, dispatch_in_turn};
 pub use linking::{
     RECENT_VALIDATION, library, library_setup, set_drawing_state, shader_object, shader_object_case, shader_object_info,
 };
-pub use scene::{Primitive, ray_setup, scene_set, upload};
+pub use scene::{Primitive, ray_case, ray_setup, scene_set, upload};
 pub use tracer::{RAY_TRACING, Tracer, ray_pipeline};
 use vk::{ExtDebugUtilsExtensionInstanceCommands, ExtDescriptorBufferExtensionDeviceCommands};
 
 use crate::prelude::*;
-
-/// GLSL for `x = churn(x)`, a chain of `steps` operations that no compiler can shorten.
-pub fn churn(steps: u32) -> String {
-    format!(
-        "uint churn(uint x) {{
-            for (uint k = 0; k < {steps}; k++) x = (x ^ (x >> 7)) * 1664525u + k + 1;
-            return x;
-        }}"
-    )
-}
 
 /// A new secondary command buffer, for use outside passes, that may be used more than once at a time.
 pub fn record_secondary(gpu: &Gpu, commands: impl FnOnce(vk::CommandBuffer)) -> vk::CommandBuffer {

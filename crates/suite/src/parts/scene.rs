@@ -21,6 +21,11 @@ pub fn ray_setup() -> Setup {
         .feature::<Maintenance>(|f| &mut f.ray_tracing_pipeline_trace_rays_indirect2)
 }
 
+/// A case for a [`ray_setup`], or for one that adds to it.
+pub fn ray_case(setup: Setup) -> Case {
+    Case::new(setup).must_run_on(CURRENT_LAVAPIPE)
+}
+
 /// The device address of a copy of `values`, aligned for any use here.
 pub fn upload<T: Copy>(gpu: &Gpu, values: &[T], usage: Usage) -> u64 {
     const ALIGNMENT: u64 = 256;

@@ -72,7 +72,7 @@ impl Tracer {
         Self::of(gpu, ray_pipeline(gpu, layout, shaders, |_| {}), shaders)
     }
 
-    /// For a `pipeline` whose groups are those that [`ray_pipeline`] makes of `shaders`.
+    /// Builds the tables for a `pipeline` whose groups are those that [`ray_pipeline`] makes of `shaders`.
     pub fn of(gpu: &Gpu, pipeline: vk::Pipeline, shaders: &[Shader]) -> Self {
         let mut group = 0;
         let tables = TABLES.map(|table| {

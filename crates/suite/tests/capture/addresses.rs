@@ -223,7 +223,7 @@ fn importing_case() -> Case {
 /// Copying the imported buffer, in case a pointer leads there, would crash the program.
 #[test]
 fn imported_host_memory_that_no_constant_names_is_not_touched() {
-    importing_case().run(
+    importing_case().must_run_on(LAVAPIPE).run(
         |gpu| {
             let (buffer, pages) = imported(gpu);
             gpu.address(buffer);
@@ -238,7 +238,7 @@ fn imported_host_memory_that_no_constant_names_is_not_touched() {
 /// Dispatch 0 has its pointer in a buffer, and dispatch 1 in a constant.
 #[test]
 fn imported_host_memory_is_captured_only_if_a_constant_names_it() {
-    importing_case().run(
+    importing_case().must_run_on(LAVAPIPE).run(
         |gpu| {
             let address = halves(gpu.address(imported(gpu).0));
             let table = gpu.buffer_with(&address, Usage::STORAGE_BUFFER).handle;

@@ -32,7 +32,7 @@ fn in_two_specialization_constants() {
 
 #[test]
 fn in_a_wide_specialization_constant_and_in_the_default_of_another() {
-    with_int64().run(
+    with_int64().must_run_on(LAVAPIPE).run(
         |gpu| {
             let declarations = format!(
                 "{INT64} layout(constant_id = 0) const uint64_t GIVEN = 0;
@@ -48,7 +48,7 @@ fn in_a_wide_specialization_constant_and_in_the_default_of_another() {
 
 #[test]
 fn in_specialization_constants_that_the_shader_joins_itself() {
-    with_int64().run(
+    with_int64().must_run_on(LAVAPIPE).run(
         |gpu| {
             let declarations = format!(
                 "{INT64} layout(constant_id = 0) const uint HIGH = 0; layout(constant_id = 1) const uint LOW = 0;"
@@ -63,7 +63,7 @@ fn in_specialization_constants_that_the_shader_joins_itself() {
 
 #[test]
 fn in_the_modules_own_constants() {
-    with_int64().run(
+    with_int64().must_run_on(LAVAPIPE).run(
         |gpu| {
             let [[a, b], [c, d], whole] = [(); 3].map(|()| data_address(gpu));
             let body = format!(
@@ -91,7 +91,7 @@ fn in_push_data() {
         layout(buffer_reference) buffer Data { uint words[]; };
         layout(push_constant) uniform Pushed { uint step; Data data; };
         void main() { data.words[gl_WorkGroupID.x] += step; }";
-    Case::new(setup).needs_validation(341).run(
+    Case::new(setup).needs_validation(341).must_run_on(CURRENT_LAVAPIPE).run(
         |gpu| {
             let shader = Shader::compile(vk::ShaderStageFlags::COMPUTE, "vulkan1.2", "add", source);
             let mut flags =

@@ -87,7 +87,9 @@ fn arrays_of_buffers() {
                         take(u[0].rows[i % 16]); take(u[1].rows[i % 16]);
                         take(texelFetch(t[0], int(i)).x); take(texelFetch(t[1], int(i)).x);";
             Kernel::of(gpu, &bindings, declarations, body).run();
-            written.iter().for_each(|buffer| output(&buffer.bytes()));
+            for buffer in &written {
+                output(&buffer.bytes());
+            }
         },
         reproduces(0, &[RESULT, "1.0"]),
     );
@@ -121,7 +123,7 @@ const READ_1_AND_5: &str = "take(s[gl_WorkGroupID.x % 2 * 4 + 1].words[i]);";
 
 #[test]
 fn partly_bound_arrays_with_gaps_and_a_destroyed_element() {
-    Case::new(partly_bound_setup()).run(
+    Case::new(partly_bound_setup()).must_run_on(RECENT_SOFTWARE).run(
         |gpu| {
             let set = Set::new(gpu, &[Binding::empty(0, Kind::STORAGE_BUFFER, 8).flags(Flags::PARTIALLY_BOUND)]);
             let [one, stale, five] = [(); 3].map(|()| input(gpu));
@@ -141,7 +143,7 @@ fn runtime_arrays_of_variable_length() {
     let setup = partly_bound_setup()
         .feature::<Vulkan12>(|f| &mut f.runtime_descriptor_array)
         .feature::<Vulkan12>(|f| &mut f.descriptor_binding_variable_descriptor_count);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(RECENT_SOFTWARE).run(
         |gpu| {
             let flags = Flags::PARTIALLY_BOUND | Flags::VARIABLE_DESCRIPTOR_COUNT;
             let set = Set::new(gpu, &[Binding::empty(0, Kind::STORAGE_BUFFER, 14).flags(flags)]);
@@ -203,7 +205,7 @@ fn null_descriptors() {
     let setup = Setup::vulkan(1, 1)
         .extension(vk::EXT_ROBUSTNESS2_EXTENSION)
         .feature::<vk::PhysicalDeviceRobustness2FeaturesKHR>(|f| &mut f.null_descriptor);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(LAVAPIPE).run(
         |gpu| {
             let set = Set::new(gpu, &[Binding::storages(0, &inputs::<2>(gpu))]);
             set.write(gpu, &[Binding::storage(0, vk::Buffer::null())]);

@@ -8,8 +8,9 @@ use shaderprof_suite::{POISON_VARIABLE, PROBES_ONLY_VARIABLE};
 use crate::support::*;
 
 const POISON: u32 = 0x0bad_c0de;
-/// For the tests of hangs. Every step that is not planted to hang must end within this, on a busy machine too.
-const TIMEOUT: [&str; 2] = ["--driver-timeout", "5"];
+/// The values of `--driver-timeout` that the tests of hangs try in turn. On a busy machine a sound step can outlast
+/// a short one, and is then rightly taken for hung. The verdict comes from the first run in which that did not happen.
+const TIMEOUTS: [&str; 4] = ["2", "8", "32", "128"];
 
 fn poisoned(program: &Program) -> Program {
     program.with_variable(POISON_VARIABLE, POISON.to_string())
@@ -30,24 +31,35 @@ fn case(quirk: Quirk) -> Case {
     plain().quirk(quirk).on_one_driver()
 }
 
-fn replay_says(flags: &[&str], phrase: &str) -> impl Fn(&Program) {
+fn replay_says(phrase: &str) -> impl Fn(&Program) {
     move |program| {
         capture(program, FIRST_DISPATCH);
-        assert_says(&try_replay(&poisoned(program), flags).exited_with(1), &[CAPTURE, phrase]);
+        assert_says(&try_replay(&poisoned(program), &[]).exited_with(1), &[CAPTURE, phrase]);
     }
+}
+
+/// The first timeout with which `run` reports no hang but the one in the planted `step`, and that run.
+fn first_hang(step: &str, run: impl Fn(&[&str]) -> Outcome) -> (&'static str, Outcome) {
+    let is_planted = |after: &str| after.starts_with(&format!("{step},"));
+    let mut runs = TIMEOUTS.into_iter().map(|seconds| (seconds, run(&["--driver-timeout", seconds])));
+    let first = runs.find(|(_, outcome)| outcome.stderr.split("hung while ").skip(1).all(is_planted));
+    first.unwrap_or_else(|| panic!("with every timeout, a step other than {step} was taken for hung"))
 }
 
 #[test]
 fn a_crash_in_replay_names_the_shader() {
-    case(Quirk::CrashCompiling)
-        .run(bad_and_good, replay_says(&[], "the driver crashed (SIGABRT) while compiling bad."));
-    case(Quirk::CrashRunning).run(bad_and_good, replay_says(&[], "the driver crashed (SIGABRT) while running bad."));
+    case(Quirk::CrashCompiling).run(bad_and_good, replay_says("the driver crashed (SIGABRT) while compiling bad."));
+    case(Quirk::CrashRunning).run(bad_and_good, replay_says("the driver crashed (SIGABRT) while running bad."));
 }
 
 #[test]
 fn a_hang_while_compiling_ends_at_the_timeout() {
-    case(Quirk::HangCompiling)
-        .run(bad_and_good, replay_says(&TIMEOUT, "hung while compiling bad, and was stopped after 5 s"));
+    case(Quirk::HangCompiling).run(bad_and_good, |program| {
+        capture(program, FIRST_DISPATCH);
+        let (seconds, outcome) =
+            first_hang("compiling bad", |flags| try_replay(&poisoned(program), flags).exited_with(1));
+        assert_says(&outcome, &[CAPTURE, &format!("hung while compiling bad, and was stopped after {seconds} s")]);
+    });
 }
 
 #[test]
@@ -62,8 +74,8 @@ fn a_crash_in_compare_names_the_edited_shader() {
     });
 }
 
-fn profile_goes_on(program: &Program, flags: &[&str], phrase: &str) {
-    let (outcome, shaders) = profile(program, flags);
+fn assert_profile_went_on(program: &Program, outcome: Outcome, phrase: &str) {
+    let shaders = profiled_shaders(program);
     assert_says(&outcome, &["error: ", phrase]);
     assert!(named(&shaders, "bad")["not_analysed"].as_str().unwrap().contains(phrase), "{outcome}");
     assert_eq!(named(&shaders, "good")["replay"]["verified"], true, "{outcome}");
@@ -71,14 +83,17 @@ fn profile_goes_on(program: &Program, flags: &[&str], phrase: &str) {
 
 #[test]
 fn profile_goes_on_after_a_replay_hangs() {
-    case(Quirk::HangRunning)
-        .run(bad_and_good, |program| profile_goes_on(&poisoned(program), &TIMEOUT, "hung while running bad"));
+    case(Quirk::HangRunning).run(bad_and_good, |program| {
+        let (_, outcome) = first_hang("running bad", |flags| profile(&poisoned(program), flags).0);
+        assert_profile_went_on(program, outcome, "hung while running bad");
+    });
 }
 
 #[test]
 fn profile_goes_on_after_probes_crash_a_replay() {
     case(Quirk::CrashCompiling).run(bad_and_good, |program| {
-        profile_goes_on(&poisoned_by_probes(program), &[], "crashed (SIGABRT) while compiling bad with probes")
+        let (outcome, _) = profile(&poisoned_by_probes(program), &[]);
+        assert_profile_went_on(program, outcome, "crashed (SIGABRT) while compiling bad with probes")
     });
 }
 
@@ -93,9 +108,9 @@ fn two_in_place_and_one_captured(gpu: &Gpu) {
 #[test]
 fn profile_goes_on_after_probes_crash_the_program() {
     case(Quirk::CrashCompiling).run(two_in_place_and_one_captured, |program| {
-        profile_goes_on(&poisoned_by_probes(program), &[], "probes in bad, the program or its driver crashed");
-        let document: serde_json::Value = serde_json::from_slice(&read(program, "out/profile.json")).unwrap();
-        assert_eq!(named(document["shaders"].as_array().unwrap(), "spared")["invocations"], RESULT_BYTES / 4);
+        let (outcome, shaders) = profile(&poisoned_by_probes(program), &[]);
+        assert_profile_went_on(program, outcome, "probes in bad, the program or its driver crashed");
+        assert_eq!(named(&shaders, "spared")["invocations"], RESULT_BYTES / 4);
     });
 }
 
@@ -105,7 +120,7 @@ fn profile_goes_on_after_probes_hang_the_program() {
         |gpu| read_multisampled(gpu, "bad", POISON),
         |program| {
             assert_says(
-                &profile(&poisoned_by_probes(program), &TIMEOUT).0,
+                &profile(&poisoned_by_probes(program), &["--driver-timeout", TIMEOUTS[0]]).0,
                 &["probes in bad", "hung", "--driver-timeout"],
             )
         },

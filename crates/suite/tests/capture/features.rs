@@ -20,6 +20,7 @@ fn small_types() {
     let declarations = "layout(AT(0)) buffer Small { uint8_t bytes[1024]; uint16_t halves[1024]; };";
     let body = "take(uint(bytes[i] * uint8_t(3))); take(uint(halves[i] * 3us)); take(vec4(float16_t(i) * 0.5hf));";
     Case::new(setup)
+        .must_run_on(LAVAPIPE)
         .run(|gpu| mix_with(gpu, &["EXT_shader_explicit_arithmetic_types"], declarations, body), round_trip);
 }
 
@@ -55,20 +56,24 @@ fn float_atomics_from_an_extension() {
     let body = "uint group = gl_WorkGroupID.x; if (gl_LocalInvocationIndex == 0) sums[group] = 0;
                 memoryBarrierBuffer(); barrier(); atomicAdd(sums[group], float(state % 16));
                 memoryBarrierBuffer(); barrier(); take(uint(sums[group]));";
-    Case::new(setup).run(|gpu| mix_with(gpu, &["EXT_shader_atomic_float"], declarations, body), round_trip);
+    Case::new(setup)
+        .must_run_on(LAVAPIPE)
+        .run(|gpu| mix_with(gpu, &["EXT_shader_atomic_float"], declarations, body), round_trip);
 }
 
 #[test]
 fn arrays_indexed_differently_by_each_invocation() {
     let setup = Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.shader_storage_buffer_array_non_uniform_indexing);
-    Case::new(setup.core_feature(|f| &mut f.shader_storage_buffer_array_dynamic_indexing)).run(
-        |gpu| {
-            let declarations = "#extension GL_EXT_nonuniform_qualifier : require\nWORDS(0) s[3];";
-            let shader = mixer_for("vulkan1.2", "mixer", declarations, "take(s[nonuniformEXT(i % 3)].words[i]);");
-            Kernel::new(gpu, &shader, &[Set::new(gpu, &[Binding::storages(0, &inputs::<3>(gpu))])]).run();
-        },
-        round_trip,
-    );
+    Case::new(setup.core_feature(|f| &mut f.shader_storage_buffer_array_dynamic_indexing))
+        .must_run_on(RECENT_SOFTWARE)
+        .run(
+            |gpu| {
+                let declarations = "#extension GL_EXT_nonuniform_qualifier : require\nWORDS(0) s[3];";
+                let shader = mixer_for("vulkan1.2", "mixer", declarations, "take(s[nonuniformEXT(i % 3)].words[i]);");
+                Kernel::new(gpu, &shader, &[Set::new(gpu, &[Binding::storages(0, &inputs::<3>(gpu))])]).run();
+            },
+            round_trip,
+        );
 }
 
 /// Real programs do this, and software drivers let them.

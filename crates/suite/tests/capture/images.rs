@@ -146,7 +146,8 @@ fn sample_beside_a_render_target(gpu: &Gpu, layout: Layout) {
 
 #[test]
 fn a_render_target_in_a_partly_bound_array_is_copied_only_from_a_known_layout() {
-    let case = || Case::new(Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.descriptor_binding_partially_bound));
+    let setup = Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.descriptor_binding_partially_bound);
+    let case = || Case::new(setup.clone()).must_run_on(RECENT_SOFTWARE);
     case().run(|gpu| sample_beside_a_render_target(gpu, Layout::SHADER_READ_ONLY_OPTIMAL), round_trip);
     let unknown = refused(&["set 1 binding 0", "layout"]);
     case().run(|gpu| sample_beside_a_render_target(gpu, Layout::COLOR_ATTACHMENT_OPTIMAL), unknown);

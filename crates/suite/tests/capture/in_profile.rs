@@ -77,7 +77,7 @@ fn a_shader_that_writes_a_swapchain_image_is_probed_in_the_second_run() {
         .instance_extension(vk::KHR_SURFACE_EXTENSION)
         .instance_extension(vk::EXT_HEADLESS_SURFACE_EXTENSION)
         .extension(vk::KHR_SWAPCHAIN_EXTENSION);
-    Case::new(setup).run(write_a_swapchain_image, probed_in_place("swapchain image", 2));
+    Case::new(setup).must_run_on(CURRENT_LAVAPIPE).run(write_a_swapchain_image, probed_in_place("swapchain image", 2));
 }
 
 #[test]
@@ -128,7 +128,9 @@ fn a_resubmitted_dispatch_is_captured_although_its_first_frames_are_skipped() {
         |gpu| {
             let kernel = Kernel::new(gpu, &mixer("", "take(i);"), &[]);
             let cmd = kernel.record();
-            (0..4).for_each(|_| kernel.submit(cmd));
+            for _ in 0..4 {
+                kernel.submit(cmd);
+            }
         },
         |program| {
             let (outcome, shaders) = profile(program, &["--skip", "3"]);

@@ -42,7 +42,7 @@ fn follows_the_data(data_bytes: u64) -> impl Fn(&Program) {
 
 #[test]
 fn ranges_of_one_buffer() {
-    case().run(
+    case().must_run_on(RECENT_SOFTWARE).run(
         |gpu| {
             let data = noisy(gpu, COUNT * STEP, Usage::STORAGE_BUFFER);
             change_some(gpu, data, &Vec::from_iter((0..COUNT).map(|k| range(data.handle, k * STEP, RANGE_BYTES))));
@@ -64,7 +64,7 @@ fn ranges_of_one_buffer() {
 
 #[test]
 fn buffers() {
-    case().run(
+    case().must_run_on(RECENT_SOFTWARE).run(
         |gpu| {
             let data = noisy(gpu, COUNT * STEP, Usage::STORAGE_BUFFER);
             let place = |k| {
@@ -83,7 +83,7 @@ fn buffers() {
 fn images() {
     const IMAGES: u32 = 300;
     const TEXELS: usize = 5 * 3;
-    case().run(
+    case().must_run_on(RECENT_SOFTWARE).run(
         |gpu| {
             let info = storage_info().extent(vk::Extent3D { width: 5, height: 3, depth: 1 });
             let handles = Vec::from_iter((0..IMAGES).map(|_| gpu.own(validated!(gpu.create_image(&info, None)))));
@@ -107,7 +107,9 @@ fn images() {
                 images.iter().zip(offsets).map(move |(image, offset)| (image, region(image, offset)))
             };
             gpu.run(|cmd| {
-                images.iter().for_each(|image| gpu.transition(cmd, image, Layout::UNDEFINED, Layout::GENERAL));
+                for image in &images {
+                    gpu.transition(cmd, image, Layout::UNDEFINED, Layout::GENERAL);
+                }
                 for (image, region) in regions() {
                     validated!(gpu.cmd_copy_buffer_to_image(
                         cmd,

@@ -70,7 +70,9 @@ fn through_device_memory(gpu: &Gpu) {
     let bodies = ["s.words[i] = state;", "take(s.words[i]); s.words[i] = ~state;", "state = s.words[i];"];
     let kernels = bodies.map(|body| Kernel::of(gpu, &[Binding::storage(0, local)], "WORDS(0) s;", body));
     gpu.run(|cmd| kernels.iter().for_each(|kernel| kernel.bind_and_dispatch(cmd)));
-    kernels[1..].iter().for_each(|kernel| output(&kernel.result.bytes()));
+    for kernel in &kernels[1..] {
+        output(&kernel.result.bytes());
+    }
 }
 
 #[test]
@@ -219,7 +221,7 @@ fn robust_access_beyond_a_range() {
         .core_feature(|f| &mut f.robust_buffer_access)
         .extension(vk::EXT_ROBUSTNESS2_EXTENSION)
         .feature::<vk::PhysicalDeviceRobustness2FeaturesKHR>(|f| &mut f.robust_buffer_access2);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(LAVAPIPE).run(
         |gpu| {
             // The second binding brings the bytes beyond the first into the capture.
             let data = input(gpu).handle;

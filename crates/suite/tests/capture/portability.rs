@@ -13,7 +13,9 @@ fn on_the_others(check: impl Fn(&Program)) -> impl Fn(&Program) {
             return skip("there is no second driver in SHADERPROF_TEST_DRIVERS");
         }
         capture(program, FIRST_DISPATCH);
-        others.iter().for_each(|driver| check(&program.on(driver)));
+        for driver in &others {
+            check(&program.on(driver));
+        }
     }
 }
 
@@ -76,7 +78,7 @@ fn features_that_the_shader_does_not_need_are_not_asked_for() {
         .core_feature(|f| &mut f.shader_float64)
         .feature::<Vulkan12>(|f| &mut f.shader_float16)
         .feature::<Vulkan12>(|f| &mut f.descriptor_binding_partially_bound);
-    Case::new(setup).needs_validation(268).run(run_shader_object, on_the_others(replays));
+    Case::new(setup).needs_validation(268).must_run_on(CURRENT_LAVAPIPE).run(run_shader_object, on_the_others(replays));
 }
 
 /// A driver that can run the program must replay it, and any other must name what it lacks.
@@ -92,7 +94,7 @@ fn replays_or_names(feature: &str) -> impl Fn(&Program) {
 
 #[test]
 fn a_feature_that_the_shader_needs_is_named() {
-    Case::new(Setup::vulkan(1, 0).core_feature(|f| &mut f.shader_int64)).run(
+    Case::new(Setup::vulkan(1, 0).core_feature(|f| &mut f.shader_int64)).must_run_on(LAVAPIPE).run(
         |gpu| {
             let extension = "#extension GL_ARB_gpu_shader_int64 : require";
             Kernel::new(gpu, &mixer(extension, "take(uint(uint64_t(state) * 0x123456789ul >> 29));"), &[]).run();
@@ -103,7 +105,7 @@ fn a_feature_that_the_shader_needs_is_named() {
 
 #[test]
 fn a_limit_that_the_dispatch_exceeds_is_named() {
-    plain().run(
+    plain().must_run_on(LAVAPIPE).run(
         |gpu| {
             if gpu.properties().limits.max_bound_descriptor_sets < 6 {
                 shaderprof_suite::unsupported("six descriptor sets");

@@ -37,7 +37,7 @@ fn acceleration_structures() {
         .extension(vk::KHR_RAY_QUERY_EXTENSION)
         .feature::<vk::PhysicalDeviceAccelerationStructureFeaturesKHR>(|f| &mut f.acceleration_structure)
         .feature::<vk::PhysicalDeviceRayQueryFeaturesKHR>(|f| &mut f.ray_query);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(CURRENT_LAVAPIPE).run(
         |gpu| {
             let kind = Kind::ACCELERATION_STRUCTURE_KHR;
             let (set, scenes) = (Set::new(gpu, &[Binding::empty(0, kind, 1)]), [empty_scene(gpu)]);
@@ -75,7 +75,7 @@ fn descriptor_buffers() {
         .extension(vk::EXT_DESCRIPTOR_BUFFER_EXTENSION)
         .feature::<Vulkan12>(|f| &mut f.buffer_device_address)
         .feature::<vk::PhysicalDeviceDescriptorBufferFeaturesEXT>(|f| &mut f.descriptor_buffer);
-    Case::new(setup).needs_validation(268).run(
+    Case::new(setup).needs_validation(268).must_run_on(CURRENT_LAVAPIPE).run(
         |gpu| {
             let flags = vk::DescriptorSetLayoutCreateFlags::DESCRIPTOR_BUFFER_EXT;
             let set = Set::layout_of(gpu, &[Binding::empty(0, Kind::STORAGE_BUFFER, 1)], flags).layout;
@@ -103,7 +103,7 @@ fn descriptor_heaps() {
         .feature::<Vulkan12>(|f| &mut f.buffer_device_address)
         .feature::<vk::PhysicalDeviceVulkan14Features>(|f| &mut f.maintenance5)
         .feature::<vk::PhysicalDeviceDescriptorHeapFeaturesEXT>(|f| &mut f.descriptor_heap);
-    Case::new(setup).needs_validation(341).run(
+    Case::new(setup).needs_validation(341).must_run_on(CURRENT_LAVAPIPE).run(
         |gpu| {
             let shader = mixer_for("vulkan1.2", "mixer", "", "take(i);");
             let mappings = [vk::DescriptorSetAndBindingMappingEXT::builder()

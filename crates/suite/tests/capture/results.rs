@@ -41,7 +41,7 @@ fn cold_runs_give_the_same_bytes() {
 /// The order of float atomics seldom varies on a software driver, so this kernel stores the clock.
 #[test]
 fn a_kernel_whose_output_varies_is_reported_as_that() {
-    Case::new(clock_setup()).run(
+    Case::new(clock_setup()).must_run_on(LAVAPIPE).run(
         |gpu| {
             let declarations = "#extension GL_ARB_shader_clock : require\nWORDS(3) times;";
             let body = "take(i); if (i >= 100) times.words[i] = clock2x32ARB().x;";

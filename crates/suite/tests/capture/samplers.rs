@@ -118,16 +118,19 @@ fn anisotropy() {
 #[test]
 fn reduction_modes() {
     // Older validation does not know that the extension, which replay enables, implies the feature.
-    Case::new(Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.sampler_filter_minmax)).needs_validation(303).run(
-        |gpu| {
-            let [mut least, mut most] = [vk::SamplerReductionMode::MIN, vk::SamplerReductionMode::MAX]
-                .map(|mode| vk::SamplerReductionModeCreateInfo::builder().reduction_mode(mode));
-            let infos = [linear(), linear().push_next(&mut least), linear().push_next(&mut most)];
-            let texture = Texture::sampled(gpu, &sampled_info(vk::Format::R8_UNORM));
-            sample_with_each(gpu, texture, "sampler2D", "textureLod(S, p.xy, 0)", &infos);
-        },
-        round_trip,
-    );
+    Case::new(Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.sampler_filter_minmax))
+        .needs_validation(303)
+        .must_run_on(LAVAPIPE)
+        .run(
+            |gpu| {
+                let [mut least, mut most] = [vk::SamplerReductionMode::MIN, vk::SamplerReductionMode::MAX]
+                    .map(|mode| vk::SamplerReductionModeCreateInfo::builder().reduction_mode(mode));
+                let infos = [linear(), linear().push_next(&mut least), linear().push_next(&mut most)];
+                let texture = Texture::sampled(gpu, &sampled_info(vk::Format::R8_UNORM));
+                sample_with_each(gpu, texture, "sampler2D", "textureLod(S, p.xy, 0)", &infos);
+            },
+            round_trip,
+        );
 }
 
 #[test]

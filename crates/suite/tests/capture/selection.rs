@@ -80,7 +80,9 @@ fn the_first_execution_of_a_resubmitted_command_buffer() {
         |gpu| {
             let kernel = Kernel::reading(gpu, input(gpu).handle);
             let cmd = kernel.record();
-            (0..3).for_each(|_| kernel.submit(cmd));
+            for _ in 0..3 {
+                kernel.submit(cmd);
+            }
         },
         |program| drop(assert_selects(program, FIRST_DISPATCH, 0)),
     );

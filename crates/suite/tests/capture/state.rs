@@ -138,13 +138,16 @@ pub fn run_shader_object(gpu: &Gpu) {
 
 #[test]
 fn shader_objects() {
-    Case::new(shader_object_setup()).needs_validation(268).run(run_shader_object, round_trip);
+    Case::new(shader_object_setup())
+        .needs_validation(268)
+        .must_run_on(CURRENT_LAVAPIPE)
+        .run(run_shader_object, round_trip);
 }
 
 #[test]
 fn code_given_to_the_pipeline_with_no_module() {
     let setup = Setup::vulkan(1, 4).feature::<vk::PhysicalDeviceVulkan14Features>(|f| &mut f.maintenance5);
-    Case::new(setup).needs_validation(303).run(
+    Case::new(setup).needs_validation(303).must_run_on(CURRENT_LAVAPIPE).run(
         |gpu| {
             let shader = mixer("", "take(i);");
             let mut code = shader.module_info();

@@ -213,13 +213,16 @@ fn push_twice(gpu: &Gpu, replacement: Binding) {
 
 #[test]
 fn push_descriptors_add_up() {
-    Case::new(push_setup()).run(|gpu| push_twice(gpu, Binding::combined(1, picture(gpu))), round_trip);
+    Case::new(push_setup())
+        .must_run_on(LAVAPIPE)
+        .run(|gpu| push_twice(gpu, Binding::combined(1, picture(gpu))), round_trip);
 }
 
 /// lavapipe 22 gets this wrong by itself.
 #[test]
 fn push_descriptors_replace_one_element() {
     Case::new(push_setup())
+        .must_run_on(CURRENT_LAVAPIPE)
         .run(|gpu| push_twice(gpu, Binding::storage(0, input(gpu).handle).starting_at(1)), round_trip);
 }
 
@@ -236,7 +239,7 @@ fn push_template(gpu: &Gpu, layout: vk::PipelineLayout) -> vk::DescriptorUpdateT
 
 #[test]
 fn push_descriptors_with_templates() {
-    Case::new(push_setup()).run(
+    Case::new(push_setup()).must_run_on(LAVAPIPE).run(
         |gpu| {
             let pushed = [Mixed::new(gpu), Mixed::new(gpu)];
             let kernel = pushed[0].push_kernel(gpu);
@@ -262,7 +265,7 @@ fn the_commands_of_vulkan_1_4_that_take_structures() {
     let setup = Setup::vulkan(1, 4)
         .feature::<vk::PhysicalDeviceVulkan14Features>(|f| &mut f.maintenance6)
         .feature::<vk::PhysicalDeviceVulkan14Features>(|f| &mut f.push_descriptor);
-    Case::new(setup).needs_validation(303).run(
+    Case::new(setup).needs_validation(303).must_run_on(CURRENT_LAVAPIPE).run(
         |gpu| {
             let stage = vk::ShaderStageFlags::COMPUTE;
             let pushed = [Binding::storage(0, input(gpu).handle)];
@@ -298,7 +301,7 @@ fn after_bind() -> Case {
 /// Binding 0 is replaced after recording, and binding 1 is first written then.
 #[test]
 fn buffers_updated_after_binding() {
-    after_bind().run(
+    after_bind().must_run_on(RECENT_SOFTWARE).run(
         |gpu| {
             let bindings = [Binding::storage(0, input(gpu).handle), Binding::empty(1, Kind::STORAGE_BUFFER, 1)];
             let set = Set::new(gpu, &bindings.map(|binding| binding.flags(Flags::UPDATE_AFTER_BIND)));
@@ -327,10 +330,12 @@ fn sample_late_image(gpu: &Gpu, before: impl FnOnce(vk::CommandBuffer, &Texture)
 
 #[test]
 fn images_updated_after_binding() {
-    after_bind().run(|gpu| sample_late_image(gpu, |_, _| ()), round_trip);
+    after_bind().must_run_on(RECENT_SOFTWARE).run(|gpu| sample_late_image(gpu, |_, _| ()), round_trip);
 }
 
 #[test]
 fn an_image_updated_after_binding_is_refused_beside_image_barriers() {
-    after_bind().run(|gpu| sample_late_image(gpu, |cmd, late| late.fill(cmd)), refused(&["set 1 binding 0", "after"]));
+    after_bind()
+        .must_run_on(RECENT_SOFTWARE)
+        .run(|gpu| sample_late_image(gpu, |cmd, late| late.fill(cmd)), refused(&["set 1 binding 0", "after"]));
 }

@@ -94,7 +94,7 @@ fn a_buffer_whose_usage_is_chained_and_whose_needs_are_asked_in_advance() {
     let setup = Setup::vulkan(1, 4)
         .feature::<Vulkan13>(|f| &mut f.maintenance4)
         .feature::<vk::PhysicalDeviceVulkan14Features>(|f| &mut f.maintenance5);
-    Case::new(setup).needs_validation(303).quirk(Quirk::UnmappableMemory).run(
+    Case::new(setup).needs_validation(303).quirk(Quirk::UnmappableMemory).must_run_on(CURRENT_LAVAPIPE).run(
         |gpu| {
             let usage = vk::BufferUsageFlags2::STORAGE_BUFFER | vk::BufferUsageFlags2::TRANSFER_DST;
             let mut usage = vk::BufferUsageFlags2CreateInfo::builder().usage(usage);

@@ -7,12 +7,13 @@ mod profile;
 use std::fs;
 
 use serde_json::{Value, json};
+use shaderprof_suite::counting_clock::{MULTIPLY_TICKS, READ_TICKS};
 use shaderprof_suite::prelude::*;
-use shaderprof_suite::shaderprof_binary;
+use shaderprof_suite::{DriverKind, shaderprof_binary};
 
-/// For checks that run no program of their own.
+/// For checks that run no program of their own. The clocks count, wherever the driver allows that.
 fn on_each_driver(check: impl Fn(&Program)) {
-    Case::new(Setup::vulkan(1, 1)).run(|_| output(b"ran"), check);
+    Case::new(Setup::vulkan(1, 1)).run(|_| output(b"ran"), |program| check(&program.with_counting_clock()));
 }
 
 fn column(rows: &Value, field: &str) -> Value {
@@ -20,7 +21,7 @@ fn column(rows: &Value, field: &str) -> Value {
 }
 
 fn has_clock(program: &Program) -> bool {
-    !program.driver.manifest.to_string_lossy().contains("swiftshader")
+    program.driver_kind() != DriverKind::SwiftShader
 }
 
 #[test]
@@ -59,11 +60,13 @@ fn counters_find_a_planted_split_in_a_divergent_branch() {
         if !has_clock(program) {
             assert_eq!(column(zones, "share"), json!([null, null]));
             assert!(replay["notes"].to_string().contains("no usable shader clock"), "{replay}");
-            return;
-        }
-        // Wide, because the two loops need not compile alike. Counting by lane would read 40:60.
-        for (zone, planted) in [0.25, 0.75].into_iter().enumerate() {
-            assert!((zones[zone]["share"].as_f64().unwrap() - planted).abs() < 0.1, "{zones}");
+        } else if program.has_counting_clock() {
+            // Counting by lane would read 40:60. The code outside the zones is given a twentieth of a reading.
+            let [quarter, rest] = [1000, 3000].map(|rounds| f64::from(rounds * MULTIPLY_TICKS));
+            let whole = quarter + rest + f64::from(READ_TICKS) / 20.0;
+            for (zone, ticks) in [(&zones[0], quarter), (&zones[1], rest)] {
+                assert!((zone["share"].as_f64().unwrap() - ticks / whole).abs() < 1e-12, "{zones}");
+            }
         }
     });
 }

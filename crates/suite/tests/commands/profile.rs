@@ -77,7 +77,7 @@ fn the_tutorial_makes_the_shader_faster_with_the_same_outputs() {
     let tutorial = include_str!("../../../../docs/tutorial.md");
     let blocks: Vec<&str> = tutorial.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert_eq!(blocks.len(), 3);
-    Case::new(Setup::vulkan(1, 1)).on_one_driver().run(
+    Case::new(Setup::vulkan(1, 1)).with_counting_clock().on_one_driver().run(
         |_| output(b"ran"),
         |program| {
             let outcome = shell(program, &format!("{} --json", blocks.concat().trim_end())).succeeded();

@@ -2,36 +2,20 @@
 
 use std::env;
 
+use shaderprof_suite::parts::{churning_shader, dispatch_in_turn};
+
 use crate::support::*;
 
 /// The shaders to run, as `NAME:STEPS`, separated by spaces. One called `main` has no name.
 const SHADERS_VARIABLE: &str = "DIFF_SHADERS";
 
 fn frames(gpu: &Gpu) {
-    let data = gpu.buffer(1024, vk::BufferUsageFlags::STORAGE_BUFFER);
-    let (set_layout, set) = gpu.storage_set(&[data.handle]);
-    let layout = gpu.pipeline_layout(&[set_layout], 0);
-    let pipeline = |word: &str| {
+    let shader = |word: &str| {
         let (name, steps) = word.split_once(':').unwrap();
-        let source = format!(
-            "layout(local_size_x = 64) in;
-            layout(binding = 0) buffer Data {{ uint data[]; }};
-            void main() {{
-                uint x = gl_GlobalInvocationID.x;
-                for (uint step = 0; step < {steps}; step++) x = (x ^ (x >> 15)) * 1664525u + step;
-                data[gl_GlobalInvocationID.x] = x;
-            }}"
-        );
-        gpu.compute_pipeline(layout, &Shader::compute(name, &source))
+        churning_shader(name, 64, steps.parse().unwrap())
     };
-    let pipelines: Vec<_> = env::var(SHADERS_VARIABLE).unwrap_or("only:1".into()).split(' ').map(pipeline).collect();
-    for &pipeline in pipelines.iter().cycle().take(12 * pipelines.len()) {
-        gpu.run(|cmd| {
-            gpu.bind_compute(cmd, pipeline);
-            gpu.bind_sets(cmd, layout, &[set]);
-            validated!(gpu.cmd_dispatch(cmd, 1, 1, 1));
-        });
-    }
+    let shaders: Vec<_> = env::var(SHADERS_VARIABLE).unwrap_or("only:1".into()).split(' ').map(shader).collect();
+    dispatch_in_turn(gpu, &shaders, 1, 12);
     output(b"done");
 }
 
@@ -41,9 +25,9 @@ fn record(program: &Program, trace: &str, shaders: &str) {
 
 #[test]
 fn the_gate_fails_on_a_slowdown_even_in_a_shader_with_no_name() {
-    plain().run(frames, |program| {
+    plain().with_counting_clock().run(frames, |program| {
         record(program, "old", "kept:1 named:1 main:2 last:1 gone:1");
-        record(program, "new", "added:3 kept:1 named:2 main:60000 last:1");
+        record(program, "new", "added:3 kept:1 named:2 main:6000 last:1");
         let found = program.shaderprof(&["diff", "old", "new", "--fail-above", "50", "--json"]).exited_with(3).json();
         let pairs = found["shaders"].as_array().unwrap();
         let paired_by = |name: &str| &pairs.iter().find(|pair| pair["name"] == name).unwrap()["paired_by"];
@@ -60,9 +44,11 @@ fn the_gate_fails_on_a_slowdown_even_in_a_shader_with_no_name() {
 
 #[test]
 fn two_recordings_of_tiny_shaders_pass() {
-    plain().run(frames, |program| {
-        ["old", "new"].iter().for_each(|trace| record(program, trace, "a:1 b:2"));
-        let found = program.shaderprof(&["diff", "old", "new", "--fail-above", "100", "--json"]).succeeded().json();
+    plain().with_counting_clock().run(frames, |program| {
+        for trace in ["old", "new"] {
+            record(program, trace, "a:1 b:2");
+        }
+        let found = program.shaderprof(&["diff", "old", "new", "--fail-above", "0", "--json"]).succeeded().json();
         assert!(found["regression"] == false && found["shaders"][1]["new"]["calls"] == 12, "{found}");
         assert_fails(program.shaderprof(&["diff", "old", "absent"]), &["absent", "give a trace"]);
     });

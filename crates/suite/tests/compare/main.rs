@@ -1,7 +1,6 @@
 //! `shaderprof compare` and `diff`, seen from outside.
 //!
-//! Every planted change of speed is large, so that a busy machine cannot hide it. The `trials` benchmark has the
-//! small ones.
+//! Verdicts on speed are checked with the counting clock. The `trials` benchmark checks them in real time.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failure in a test's helper is a failed test")]
 

@@ -1,11 +1,12 @@
 //! The ratio, and whether the outputs match.
 
 use serde_json::json;
+use shaderprof_suite::counting_clock::{MULTIPLY_TICKS, START_TICKS};
 
 use crate::support::*;
 
 #[test]
-fn a_shader_matches_itself_and_much_more_work_is_slower() {
+fn a_shader_matches_itself_and_its_ratio_lies_in_its_interval() {
     plain().run(
         twice,
         captured("0", |program| {
@@ -13,10 +14,23 @@ fn a_shader_matches_itself_and_much_more_work_is_slower() {
             assert!(same["outputs_match"] == true && same["difference"].is_null() && same["varies"] == false, "{same}");
             let ratio = ["low", "estimate", "high"].map(|end| same["ratio"][end].as_f64().unwrap());
             assert!(ratio[0] > 0.0 && ratio.is_sorted(), "{same}");
+        }),
+    );
+}
 
-            let slow = with_edits(program, &[("STEPS = 1", "STEPS = 60000")], &[]);
-            assert!(slow["verdict"] == "slower" && slow["ratio"]["estimate"].as_f64() > Some(2.0), "{slow}");
-            assert_eq!(slow["outputs_match"], true);
+#[test]
+fn the_ratio_is_that_of_the_work() {
+    plain().with_counting_clock().run(
+        twice,
+        captured("0", |program| {
+            // Besides its steps, the kernel multiplies its value by `SCALE`.
+            let ticks = |steps: u32| f64::from(START_TICKS + (steps + 1) * MULTIPLY_TICKS);
+            for (steps, verdict) in [(0, "faster"), (1, "same"), (1000, "slower")] {
+                let found = with_edits(program, &[("STEPS = 1", &format!("STEPS = {steps}"))], &[]);
+                assert!(found["verdict"] == verdict && found["outputs_match"] == true, "{found}");
+                let error = found["ratio"]["estimate"].as_f64().unwrap() / (ticks(steps) / ticks(1)) - 1.0;
+                assert!(error.abs() < 1e-9, "{found}");
+            }
         }),
     );
 }
@@ -110,7 +124,7 @@ fn groups_sets_the_new_size_alone() {
 #[test]
 fn an_output_that_varies_is_said_to() {
     let setup = Setup::vulkan(1, 1).extension(vk::KHR_SHADER_CLOCK_EXTENSION);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(LAVAPIPE).run(
         twice,
         captured("0", |program| {
             let edits = [("460", "460\n#extension GL_ARB_shader_clock : require"), ("+= i;", "= clock2x32ARB().x;")];

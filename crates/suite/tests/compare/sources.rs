@@ -2,11 +2,10 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
-use std::time::Duration;
 use std::{env, fs, sync, thread};
 
 use serde_json::Value;
-use shaderprof_suite::{shaderprof_binary, skip};
+use shaderprof_suite::{HANG_TIMEOUT, shaderprof_binary, skip};
 
 use crate::support::*;
 
@@ -125,7 +124,7 @@ fn watch_runs_on_every_kind_of_save_and_survives_errors() {
             let mut watcher = Watcher(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
             let (output, (sender, lines)) = (watcher.0.stdout.take().unwrap(), sync::mpsc::channel());
             thread::spawn(move || BufReader::new(output).lines().try_for_each(|line| sender.send(line.unwrap())));
-            let next = || serde_json::from_str::<Value>(&lines.recv_timeout(Duration::from_secs(60)).unwrap()).unwrap();
+            let next = || serde_json::from_str::<Value>(&lines.recv_timeout(HANG_TIMEOUT).unwrap()).unwrap();
 
             assert!(next()["error"].as_str().unwrap().contains("step.h"));
             save("step.h", "#define STEP 1\n");

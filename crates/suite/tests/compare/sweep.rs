@@ -14,15 +14,15 @@ fn field(rows: &Value, pointer: &str) -> Vec<Value> {
 
 #[test]
 fn the_right_are_ranked_and_the_wrong_set_apart() {
-    plain().run(
+    plain().with_counting_clock().run(
         twice,
         captured("0", |program| {
-            let found = sweep(program, &["1=3", "2=60000,1", "3=false,true"]).succeeded().json();
+            let found = sweep(program, &["1=3", "2=1000,1", "3=false,true"]).succeeded().json();
             let values = |steps, negate| json!({"1": 3.0, "2": steps, "3": negate});
             assert_eq!(found["old_values"], values(1, false));
-            assert_eq!(field(&found["ranked"], "/values"), [values(1, false), values(60000, false)]);
+            assert_eq!(field(&found["ranked"], "/values"), [values(1, false), values(1000, false)]);
             assert_eq!(found["ranked"][1]["verdict"], "slower");
-            assert_eq!(field(&found["wrong"], "/values"), [values(60000, true), values(1, true)]);
+            assert_eq!(field(&found["wrong"], "/values"), [values(1000, true), values(1, true)]);
         }),
     );
 }

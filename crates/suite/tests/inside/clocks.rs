@@ -1,28 +1,33 @@
 //! Narrow, coarse, slow and missing clocks: `doctor` shows them, and shares still read right.
 
+use shaderprof_suite::counting_clock::{MULTIPLY_TICKS, NS_PER_TICK, READ_TICKS};
+
 use crate::support::*;
 
 fn with_quirks(quirks: &[Quirk], check: impl Fn(&Bench)) {
-    // The clock is asked for only to choose a driver that has one.
-    let setup = if quirks.contains(&Quirk::NoShaderClock) { setup() } else { with_subgroup_clock(setup()) };
-    in_case(quirks.iter().fold(Case::new(setup).on_one_driver(), |case, &quirk| case.quirk(quirk)), check);
+    let case = Case::new(setup()).with_counting_clock().on_one_driver();
+    in_case(quirks.iter().fold(case, |case, &quirk| case.quirk(quirk)), check);
 }
 
 fn clocks(bench: &Bench) -> Value {
     bench.program.shaderprof(&["doctor", "--json"]).succeeded().json()["devices"][0]["clocks"].take()
 }
 
-/// Checks each clock's scope, width, tick and step. Steps below 1,024 ticks all count as fine.
+/// Checks each clock's scope and width, how many times more slowly than the counting clock it ticks, and its step.
 #[track_caller]
-fn check_doctor(bench: &Bench, expected: &[(&str, u64, f64, Option<u64>)]) {
+fn check_doctor(bench: &Bench, expected: &[(&str, u64, f64, u64)]) {
     let clocks = clocks(bench);
     assert_eq!(rows(&clocks).len(), expected.len(), "{clocks}");
-    for &(scope, bits, ns_per_tick, step) in expected {
+    for &(scope, bits, slowness, step_ticks) in expected {
         let clock = row_with(&clocks, "scope", scope);
-        assert_eq!(clock["bits"], bits, "{clock}");
-        assert!((0.75..1.33).contains(&(number(&clock["ns_per_tick"]) / ns_per_tick)), "{clock}");
-        assert_eq!(Some(number(&clock["step_ticks"]) as u64).filter(|&ticks| ticks >= 1024), step, "{clock}");
-        assert!((0.1..2000.0).contains(&(number(&clock["read_ticks"]) * ns_per_tick)), "{clock}");
+        assert!(clock["bits"] == bits && clock["step_ticks"] == step_ticks, "{clock}");
+        // A calibrating run lasts 1.5 million ticks. It is timed to within a step, and its first round is left out.
+        let error = (step_ticks as f64 * slowness + 200.0) / 1.5e6;
+        for (field, planted) in
+            [("ns_per_tick", f64::from(NS_PER_TICK) * slowness), ("read_ticks", f64::from(READ_TICKS) / slowness)]
+        {
+            assert_near(clock, field, planted, planted * error);
+        }
     }
 }
 
@@ -56,15 +61,42 @@ fn check_short_split(bench: &Bench) -> Value {
 fn check_long_split(bench: &Bench) {
     let round = "x = x * x + i;".repeat(48);
     let zones =
-        check_split(bench, 64, |quarters| format!("for (uint i = 0; i < {quarters} * 10000; i++) {{ {round} }}"));
-    assert!(number(&named(&zones, "heavy")["mean_ticks"]) > f64::from(1 << 20), "{zones}");
+        check_split(bench, 64, |quarters| format!("for (uint i = 0; i < {quarters} * 2500; i++) {{ {round} }}"));
+    let planted = f64::from(3 * 2500 * 48 * MULTIPLY_TICKS);
+    assert!(planted > f64::from(2 << 20));
+    // The readings that keep up with the wraps are not taken out.
+    assert_near(named(&zones, "heavy"), "mean_ticks", planted, planted / 100.0);
+}
+
+/// What these clocks measure depends on the machine, so the accuracy benchmark judges that.
+#[test]
+fn the_drivers_own_clocks_are_listed_and_give_shares() {
+    with_real_clock(Case::new(setup()), |bench| {
+        let clocks = clocks(bench);
+        assert_eq!(rows(&clocks).iter().any(|clock| clock["scope"] == "subgroup"), bench.has_clock, "{clocks}");
+        assert!(rows(&clocks).iter().all(|clock| number(&clock["read_ticks"]) > 0.0), "{clocks}");
+        check_short_split(bench);
+    });
 }
 
 #[test]
-fn the_drivers_own_clocks() {
-    on_each_driver(|bench| {
-        let both = [("subgroup", 32, 1.0, None), ("device", 32, 1.0, None)];
-        check_doctor(bench, if bench.has_clock { &both } else { &[] });
+fn a_clock_that_counts_gives_every_tick_to_its_zone_and_its_loop() {
+    in_case(counting_case(), |bench| {
+        let source = kernel("", "x = stir(x, 100); SP_BEGIN(zone); x = stir(x, 300); SP_END(zone);");
+        let replay = bench.lines(&bench.glsl(&source));
+        let [before, inside] = [100, 300].map(|rounds| f64::from(rounds * MULTIPLY_TICKS));
+        // A subgroup has started by the time that its probes first read the clock.
+        let whole = before + inside;
+        let zone = named(&replay["zones"], "zone");
+        assert_eq!(number(&zone["mean_ticks"]), inside, "{zone}");
+        assert_near(zone, "share", inside / whole, 1e-9);
+        let loops = descendants(&replay["regions"]).into_iter().filter(|region| region["kind"] == "loop");
+        // The code around the loops takes no ticks, but no part is ever given less than a twentieth of a reading.
+        let whole = whole + f64::from(READ_TICKS) / 20.0;
+        let [first, second] = loops.collect::<Vec<_>>()[..] else { panic!("not two loops: {replay}") };
+        assert_near(first, "share", before / whole, 1e-12);
+        assert_near(second, "share", inside / whole, 1e-12);
+        check_doctor(bench, &[("subgroup", 32, 1.0, 1), ("device", 32, 1.0, 1)]);
     });
 }
 
@@ -73,7 +105,7 @@ fn a_narrow_subgroup_clock() {
     with_quirks(&[Quirk::NarrowSubgroupClock], |bench| {
         check_short_split(bench);
         check_long_split(bench);
-        check_doctor(bench, &[("subgroup", 20, 1.0, None), ("device", 32, 1.0, None)]);
+        check_doctor(bench, &[("subgroup", 20, 1.0, 1), ("device", 32, 1.0, 1)]);
     });
 }
 
@@ -81,7 +113,7 @@ fn a_narrow_subgroup_clock() {
 fn a_narrow_device_clock() {
     with_quirks(&[Quirk::NarrowDeviceClock], |bench| {
         check_long_split(bench);
-        check_doctor(bench, &[("subgroup", 32, 1.0, None), ("device", 20, 1.0, None)]);
+        check_doctor(bench, &[("subgroup", 32, 1.0, 1), ("device", 20, 1.0, 1)]);
     });
 }
 
@@ -90,7 +122,7 @@ fn a_narrow_clock_and_no_other() {
     with_quirks(&[Quirk::NarrowSubgroupClock, Quirk::NoDeviceClock], |bench| {
         check_short_split(bench);
         check_long_split(bench);
-        check_doctor(bench, &[("subgroup", 20, 1.0, None)]);
+        check_doctor(bench, &[("subgroup", 20, 1.0, 1)]);
     });
 }
 
@@ -100,7 +132,7 @@ fn a_coarse_clock() {
         check_short_split(bench);
         let source = kernel("", "SP_BEGIN(brief); x = stir(x, 200); SP_END(brief); x = stir(x, 4000);");
         assert_eq!(named(&bench.zones(&bench.glsl(&source)), "brief")["too_short"], true);
-        check_doctor(bench, &[("subgroup", 32, 1.0, Some(4096)), ("device", 32, 1.0, Some(4096))]);
+        check_doctor(bench, &[("subgroup", 32, 1.0, 4096), ("device", 32, 1.0, 4096)]);
     });
 }
 
@@ -109,8 +141,10 @@ fn a_slow_clock() {
     with_quirks(&[Quirk::SlowClock], |bench| {
         let zones = check_short_split(bench);
         let heavy = named(&zones, "heavy");
-        assert!((6.0..11.0).contains(&(number(&heavy["mean_ns"]) / number(&heavy["mean_ticks"]))), "{heavy}");
-        check_doctor(bench, &[("subgroup", 29, 8.0, None), ("device", 29, 8.0, None)]);
+        let ticks = f64::from(3 * 4000 * MULTIPLY_TICKS);
+        assert_near(heavy, "mean_ticks", ticks / 8.0, 1.0);
+        assert_near(heavy, "mean_ns", ticks * f64::from(NS_PER_TICK), 100.0);
+        check_doctor(bench, &[("subgroup", 29, 8.0, 1), ("device", 29, 8.0, 1)]);
     });
 }
 
@@ -118,7 +152,7 @@ fn a_slow_clock() {
 fn no_device_clock() {
     with_quirks(&[Quirk::NoDeviceClock], |bench| {
         check_short_split(bench);
-        check_doctor(bench, &[("subgroup", 32, 1.0, None)]);
+        check_doctor(bench, &[("subgroup", 32, 1.0, 1)]);
     });
 }
 

@@ -187,7 +187,7 @@ fn zig_example() {
     let setup = setup()
         .core_feature(|f| &mut f.shader_int16)
         .feature::<vk::PhysicalDeviceVulkan12Features>(|f| &mut f.shader_int8);
-    in_case(Case::new(setup), |bench| {
+    in_case(Case::new(setup).must_run_on(LAVAPIPE), |bench| {
         let Some(zig) = optional_tool("ZIG", "zig") else { return };
         let build = |root: &str| {
             let fixed = "build-obj -target spirv32-vulkan -mcpu vulkan_v1_2 -ofmt=spirv -fno-llvm -fno-strip \

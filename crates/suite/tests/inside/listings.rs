@@ -25,9 +25,13 @@ const FILES: [(&str, &str); 2] = [("main.comp", MAIN), ("parts/heavy.glsl", HEAV
 
 /// Compiles the two files, and leaves neither on disk.
 fn compiled(bench: &Bench, toolchain: &Path, flags: &[&str]) -> Vec<u8> {
-    FILES.iter().for_each(|(name, text)| bench.write(name, text));
+    for (name, text) in FILES {
+        bench.write(name, text);
+    }
     let module = bench.glslang(toolchain, "main.comp", flags);
-    FILES.iter().for_each(|(name, _)| fs::remove_file(bench.program.path(name)).unwrap());
+    for (name, _) in FILES {
+        fs::remove_file(bench.program.path(name)).unwrap();
+    }
     module
 }
 

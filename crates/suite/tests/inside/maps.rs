@@ -16,7 +16,7 @@ fn maps(bench: &Bench, source: &str) -> [(Value, Value); 2] {
 
 #[test]
 fn work_that_is_shorter_than_a_step_of_the_clock_has_no_median() {
-    in_case(Case::new(with_subgroup_clock(setup())).quirk(Quirk::CoarseClock), |bench| {
+    in_case(counting_case().quirk(Quirk::CoarseClock), |bench| {
         for (map, _) in maps(bench, &kernel("", "x *= 3;")) {
             assert!(map["too_short"] == true && map["median_ticks"].is_null(), "{map}");
         }
@@ -28,7 +28,7 @@ fn work_that_is_shorter_than_a_step_of_the_clock_has_no_median() {
 /// A software driver's clock stops at each barrier, and each stop is one more reading to take out.
 #[test]
 fn the_least_that_a_cell_can_show_grows_with_its_subgroups_and_barriers() {
-    in_case(Case::new(with_subgroup_clock(setup())), |bench| {
+    in_case(counting_case(), |bench| {
         for barriers in [0, 9] {
             for (map, clock) in maps(bench, &kernel("", &"x = x * x + 1; barrier();".repeat(barriers))) {
                 let readings = 64.0 / bench.lanes * (1 + barriers) as f64;

@@ -39,7 +39,7 @@ fn readings_keep_only_the_bits_of_the_altered_clock() {
         (Quirk::SlowClock, [!0 >> 3; 4]),
     ];
     for (quirk, masks) in alterations {
-        in_case(Case::new(both_clocks()).quirk(quirk), |bench| {
+        with_real_clock(Case::new(both_clocks()).quirk(quirk).must_run_on(LAVAPIPE), |bench| {
             let seen = bits_seen(&bench.output_of(&bench.glsl(READER)));
             assert!(seen.iter().zip(masks).all(|(&bits, mask)| bits != 0 && bits & !mask == 0), "{quirk:?}: {seen:x?}");
         });
@@ -76,7 +76,11 @@ fn inline_modules_are_altered() {
             gpu.bind_compute(cmd, gpu.compute_pipeline_of(gpu.pipeline_layout(&[set_layout], 0), &stage));
         });
     };
-    Case::new(setup).quirk(Quirk::CoarseClock).needs_validation(303).run(program, assert_coarse);
+    Case::new(setup)
+        .quirk(Quirk::CoarseClock)
+        .needs_validation(303)
+        .must_run_on(CURRENT_LAVAPIPE)
+        .run(program, assert_coarse);
 }
 
 #[test]
@@ -97,14 +101,18 @@ fn shader_objects_are_altered() {
             validated!(gpu.cmd_bind_shaders_ext(cmd, &[shader.stage], &[object]));
         });
     };
-    Case::new(setup).quirk(Quirk::CoarseClock).needs_validation(268).run(program, assert_coarse);
+    Case::new(setup)
+        .quirk(Quirk::CoarseClock)
+        .needs_validation(268)
+        .must_run_on(CURRENT_LAVAPIPE)
+        .run(program, assert_coarse);
 }
 
 #[test]
 fn reading_a_hidden_clock_ends_the_program() {
     let setup = with_subgroup_clock(setup()).core_feature(|f| &mut f.shader_int64);
     let case = Case::new(setup).quirk(Quirk::NoDeviceClock).tolerating("VUID-RuntimeSpirv-shaderDeviceClock-06268");
-    in_case(case.on_one_driver(), |bench| {
+    with_real_clock(case.on_one_driver().must_run_on(LAVAPIPE), |bench| {
         let outcome = bench.program.run(bench.running(&bench.glsl(READER)).command());
         assert!(outcome.status.signal().is_some() && outcome.stderr.contains("the device lacks"), "{outcome}");
     });

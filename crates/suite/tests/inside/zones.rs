@@ -1,5 +1,7 @@
 //! Zones in every place that a marker can stand, in each form of marker.
 
+use shaderprof_suite::counting_clock::{MULTIPLY_TICKS, NS_PER_TICK};
+
 use crate::support::*;
 
 /// Checks the zones' counts and shares in each of `forms`, on each driver.
@@ -33,18 +35,19 @@ fn nested_in_a_loop_and_in_a_function_with_two_callers() {
             let [outer, turn, helper] = ["outer", "turn", "helper"].map(|name| named(&zones, name));
             for (zone, share, own_share) in [(outer, 0.875, 0.25), (turn, 0.5, 0.5), (helper, 0.25, 0.25)] {
                 bench.assert_share(zone, share);
-                if bench.has_clock {
-                    assert_near(zone, "own_share", own_share);
+                if bench.program.has_counting_clock() {
+                    assert_near(zone, "own_share", own_share, COUNTED_TOLERANCE);
                     assert_eq!(zone["too_short"], false, "{zone}");
-                    // A tick of lavapipe's is a nanosecond.
-                    assert!((0.5..2.0).contains(&(number(&zone["mean_ns"]) / number(&zone["mean_ticks"]))), "{zone}");
-                } else {
+                    // The rate comes from a calibration, which is right to one part in 10,000.
+                    let mean_ns = number(&zone["mean_ticks"]) * f64::from(NS_PER_TICK);
+                    assert_near(zone, "mean_ns", mean_ns, mean_ns * 1e-4);
+                } else if !bench.has_clock {
                     assert!(zone["mean_ticks"].is_null() && zone["mean_ns"].is_null(), "{zone}");
                 }
             }
-            if bench.has_clock {
-                let turns = number(&outer["mean_ticks"]) / number(&turn["mean_ticks"]);
-                assert!((4.0..12.0).contains(&turns), "outer is as long as 7 turns: {zones}");
+            if bench.program.has_counting_clock() {
+                let rounds = [outer, turn, helper].map(|zone| number(&zone["mean_ticks"]) / f64::from(MULTIPLY_TICKS));
+                assert_eq!(rounds, [3500.0, 500.0, 500.0], "{zones}");
             }
         }
     });
@@ -135,7 +138,7 @@ fn break_and_continue_end_a_zone() {
             SP_BEGIN(body);
             x = stir(x, 200);
             if (k % 2 == 0) continue;
-            if (k == 3 + 2 * (id % 2)) break;
+            if (k == (id % 2 == 0 ? 3 : 5)) break;
             SP_END(body);
             x = stir(x, 700);
         }
@@ -200,7 +203,7 @@ fn a_module_that_reads_the_clock_itself() {
         x = stir(x, 1000);
         SP_BEGIN(timed); x = stir(x, 3000); if (start.y == ~0u && clock2x32ARB().y == 7) x = 0; SP_END(timed);";
     let source = format!("#extension GL_ARB_shader_clock : require\n{}", kernel("", body));
-    in_case(Case::new(with_subgroup_clock(setup())), |bench| {
+    in_case(Case::new(with_subgroup_clock(setup())).must_run_on(LAVAPIPE), |bench| {
         for form in FORMS {
             let zones = bench.zones(&bench.marked(form, &source, &[]));
             assert_counts(&zones, &[("timed", N)]);
@@ -228,7 +231,7 @@ fn an_integer_names_a_zone_by_its_number() {
 fn a_zone_too_short_for_the_clock_draws_a_warning() {
     let source =
         kernel("", "SP_BEGIN(blink); x += 1; SP_END(blink); SP_BEGIN(stare); x = stir(x, 4000); SP_END(stare);");
-    in_case(Case::new(with_subgroup_clock(setup())), |bench| {
+    in_case(counting_case(), |bench| {
         bench.capture(&bench.glsl(&source));
         let replay = bench.replayed(&[]);
         assert_eq!(["blink", "stare"].map(|name| &named(&replay["zones"], name)["too_short"]), [true, false]);

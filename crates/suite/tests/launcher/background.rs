@@ -10,8 +10,8 @@ fn a_program_that_starts_after_its_script_has_ended_is_the_whole_trace() {
         let script = r#"
             shaderprof record -o t -- sh -c './app; ./app'
             late='(while kill -0 $$ 2>/dev/null; do sleep 0.02; done; ./app) &'
-            shaderprof record -o t -- sh -c "$late"
-            shaderprof capture -d 1 -o c.spcap -- sh -c "$late""#;
+            in_time shaderprof record -o t -- sh -c "$late"
+            in_time shaderprof capture -d 1 -o c.spcap -- sh -c "$late""#;
         assert_says(&shell(program, script).succeeded(), "saved dispatch 1");
         assert_eq!(dispatches(program, "t"), ROUND);
     });

@@ -44,7 +44,7 @@ fn render_pass2_and_draw_indirect_count() {
     let setup = Setup::vulkan(1, 1)
         .extension(vk::KHR_CREATE_RENDERPASS2_EXTENSION)
         .extension(vk::KHR_DRAW_INDIRECT_COUNT_EXTENSION);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(LAVAPIPE).run(
         |gpu| {
             let canvas = Canvas::new(gpu, 1).with_pass(1);
             // One triangle; its instance count serves as the number of draws too.
@@ -53,7 +53,9 @@ fn render_pass2_and_draw_indirect_count() {
                 let inline = vk::SubpassBeginInfo::default();
                 validated!(gpu.cmd_begin_render_pass2_khr(cmd, &canvas.pass_begin_info(), &inline));
                 let draw = || validated!(gpu.cmd_draw_indirect_count_khr(cmd, list, 0, list, 4, 1, 16));
-                (0..2).for_each(|_| canvas.round_by(cmd, canvas.painters(), draw));
+                for _ in 0..2 {
+                    canvas.round_by(cmd, canvas.painters(), draw);
+                }
                 validated!(gpu.cmd_end_render_pass2_khr(cmd, &vk::SubpassEndInfo::default()));
             });
             canvas.output();

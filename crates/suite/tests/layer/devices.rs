@@ -10,7 +10,9 @@ use crate::support::{query_result, write_timestamp};
 
 fn watched_rounds(gpu: &Gpu) {
     let planted = Planted::new(gpu);
-    (0..4).for_each(|_| watched(gpu, planted.recorded_round()));
+    for _ in 0..4 {
+        watched(gpu, planted.recorded_round());
+    }
     planted.output();
 }
 
@@ -39,10 +41,12 @@ fn own_timestamp(gpu: &Gpu) -> u64 {
 
 /// Keeps the device busy until its clock has wrapped, so that the wrap falls within a dispatch.
 fn rounds_across_the_wrap(gpu: &Gpu) {
-    let start = own_timestamp(gpu);
-    assert!(start > 1 << 35, "the clock wrapped before any work");
     let planted = Planted::new(gpu);
-    let round = planted.recorded_round();
+    let (round, start) = (planted.recorded_round(), own_timestamp(gpu));
+    if start < 1 << 35 {
+        // The machine is so busy that the wrap came before any work. A new device has its own wrap ahead of it.
+        return rounds_across_the_wrap(&gpu.sibling(&Setup::vulkan(1, 0), |info| *info));
+    }
     watched(gpu, round);
     planted.output();
     while is_watched() && own_timestamp(gpu) >= start {
@@ -70,7 +74,7 @@ fn a_period_that_is_not_one() {
 /// A case for a driver that has calibrated timestamps.
 fn calibrated_case(quirk: Quirk) -> Case {
     let setup = Setup::vulkan(1, 1).extension(vk::EXT_CALIBRATED_TIMESTAMPS_EXTENSION);
-    Case::new(setup).quirk(quirk).on_one_driver()
+    Case::new(setup).quirk(quirk).on_one_driver().must_run_on(LAVAPIPE)
 }
 
 #[test]

@@ -6,7 +6,7 @@ use shaderprof_suite::parts::Shape;
 use shaderprof_suite::prelude::*;
 use vk::{ExtMeshShaderExtensionDeviceCommands, ExtTransformFeedbackExtensionDeviceCommands};
 
-use crate::support::canvas::{CORNER, Canvas, Rounds, assert_timed_by_draw, vertex_shader};
+use crate::support::canvas::{CORNER, Canvas, HEAVY_PAINT_STEPS, Rounds, assert_timed_by_draw, vertex_shader};
 
 /// The stride of an indirect command, which is enough for every kind.
 const STRIDE: u32 = 20;
@@ -69,7 +69,7 @@ fn direct_indexed_and_indirect() {
 #[test]
 fn indirect_with_a_count() {
     let setup = Setup::vulkan(1, 2).feature::<vk::PhysicalDeviceVulkan12Features>(|f| &mut f.draw_indirect_count);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(LAVAPIPE).run(
         |gpu| {
             let (list, one) = (arguments(gpu, &[3, 1, 0, 0, 0]), arguments(gpu, &[1]));
             let plain = |cmd| validated!(gpu.cmd_draw_indirect_count(cmd, list, 0, one, 0, 1, STRIDE));
@@ -87,7 +87,7 @@ fn multi_draw() {
     let setup = Setup::vulkan(1, 1)
         .extension(vk::EXT_MULTI_DRAW_EXTENSION)
         .feature::<vk::PhysicalDeviceMultiDrawFeaturesEXT>(|f| &mut f.multi_draw);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(LAVAPIPE).run(
         |gpu| {
             let vertices = vk::MultiDrawInfoEXT::builder().vertex_count(3).build();
             let indices = vk::MultiDrawIndexedInfoEXT::builder().index_count(3).build();
@@ -108,7 +108,7 @@ fn indirect_by_byte_count() {
     let setup = Setup::vulkan(1, 1)
         .extension(vk::EXT_TRANSFORM_FEEDBACK_EXTENSION)
         .feature::<vk::PhysicalDeviceTransformFeedbackFeaturesEXT>(|f| &mut f.transform_feedback);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(LAVAPIPE).run(
         |gpu| {
             let bytes = arguments(gpu, &[3 * STRIDE]);
             let draw = |cmd| {
@@ -127,7 +127,7 @@ fn mesh_tasks() {
         .feature::<vk::PhysicalDeviceVulkan12Features>(|f| &mut f.draw_indirect_count)
         .feature::<vk::PhysicalDeviceMeshShaderFeaturesEXT>(|f| &mut f.task_shader)
         .feature::<vk::PhysicalDeviceMeshShaderFeaturesEXT>(|f| &mut f.mesh_shader);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(CURRENT_LAVAPIPE).run(
         |gpu| {
             let compile = |stage, name, body: &str| {
                 let source = format!("#extension GL_EXT_mesh_shader : require\n{CORNER}{body}");
@@ -157,28 +157,37 @@ fn mesh_tasks() {
     );
 }
 
+/// The pixels in a row that crosses 64 of lavapipe's tiles.
+const WIDE_ROW: u32 = 4096;
+
 /// Passes over several of lavapipe's tiles, each with one round. A timestamp that is taken tile by tile along with
 /// the next draw gives most of the heavy draw's time to the light one before it, and the sum still fits the pass.
 fn rounds_over_several_tiles(gpu: &Gpu) {
-    let canvas = Canvas::shaped(gpu, Shape::plain([1024, 2])).with_pass(1);
+    let canvas = Canvas::shaped(gpu, Shape::plain([WIDE_ROW, 1])).with_pass(1);
     let painters = canvas.painters();
-    (0..3).for_each(|_| canvas.run_pass(|cmd| canvas.round(cmd, painters)));
+    for _ in 0..3 {
+        canvas.run_pass(|cmd| canvas.round(cmd, painters));
+    }
     canvas.output();
 }
 
 #[test]
 fn each_draw_keeps_its_own_time_on_a_target_of_several_tiles() {
     Case::new(Setup::vulkan(1, 0)).run(rounds_over_several_tiles, |program| {
-        let report = program.record(&["--draws"]).report;
+        let report = program.with_variable("LP_NUM_THREADS", "1").record(&["--draws"]).report;
         assert_timed_by_draw(&report, 3, 3);
-        let [heavy, light] = ["heavy_paint", "light_paint"].map(|name| report.shader(name));
-        assert!(heavy.gpu_ns > light.gpu_ns && !heavy.estimated, "{heavy:?} {light:?}");
+        if program.driver_kind().is_lavapipe() {
+            // Its one thread takes at least a nanosecond for each step of 16 pixels. One tile takes far less than all
+            // that.
+            let (heavy, least_ns) = (report.shader("heavy_paint"), u64::from(WIDE_ROW / 16 * HEAVY_PAINT_STEPS));
+            assert!(heavy.median_ns >= Some(least_ns), "{heavy:?}");
+        }
     });
 }
 
 #[test]
 fn a_pass_that_its_draws_cannot_explain_is_shared_out_as_an_estimate() {
-    Case::new(Setup::vulkan(1, 0)).quirk(Quirk::DeferredDraws).on_one_driver().run(
+    Case::new(Setup::vulkan(1, 0)).with_counting_clock().quirk(Quirk::DeferredDraws).on_one_driver().run(
         |gpu| {
             let canvas = Canvas::shaped(gpu, Shape::plain([64, 32])).with_pass(1);
             let [heavy, _] = canvas.painters();
@@ -193,7 +202,7 @@ fn a_pass_that_its_draws_cannot_explain_is_shared_out_as_an_estimate() {
         |program| {
             let report = program.record(&["--draws"]).report;
             let shader = report.shader("heavy_paint");
-            assert!(shader.estimated && shader.gpu_ns > Some(report.passes[0].gpu_ns / 2), "{report:?}");
+            assert!(shader.estimated && shader.gpu_ns == Some(report.passes[0].gpu_ns), "{report:?}");
             assert!(report.notes.iter().any(|note| note.contains("estimate")), "{:?}", report.notes);
             let answer = program.run(program.command_under(&["profile", "-o", "profile", "--top", "1"])).succeeded();
             assert!(answer.stderr.contains("heavy_paint (fragment): an estimated "), "{answer}");

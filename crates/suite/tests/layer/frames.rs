@@ -89,7 +89,7 @@ fn presents_mark_and_count_frames() {
         .instance_extension(vk::KHR_SURFACE_EXTENSION)
         .instance_extension(vk::EXT_HEADLESS_SURFACE_EXTENSION)
         .extension(vk::KHR_SWAPCHAIN_EXTENSION);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(RECENT_SOFTWARE).run(
         |gpu| {
             let (planted, window) = (Planted::new(gpu), Window::new(gpu));
             for frame in 1..=FRAMES {

@@ -3,8 +3,8 @@
 use std::env;
 
 use serde_json::json;
-use shaderprof_suite::Running;
 use shaderprof_suite::prelude::*;
+use shaderprof_suite::{Running, SOFTWARE};
 
 use crate::support::write_timestamp;
 
@@ -67,21 +67,52 @@ fn the_quirks_layer_alters_copied_and_calibrated_timestamps() {
     ];
     for (quirk, expected_seconds) in expectations {
         let setup = Setup::vulkan(1, 1).extension(vk::EXT_CALIBRATED_TIMESTAMPS_EXTENSION);
-        Case::new(setup).quirk(quirk).on_one_driver().run(
+        Case::new(setup).quirk(quirk).on_one_driver().must_run_on(LAVAPIPE).run(
             |gpu| {
-                let (copied, (calibrated, deviation)) = (copied_timestamp(gpu), calibrated_timestamp(gpu));
-                let period = f64::from(gpu.properties().limits.timestamp_period);
-                let seconds_apart = (calibrated as f64 - copied as f64) * period / 1e9;
+                let (before, (calibrated, deviation), after) =
+                    (copied_timestamp(gpu), calibrated_timestamp(gpu), copied_timestamp(gpu));
+                let seconds = |ticks: u64| ticks as f64 * f64::from(gpu.properties().limits.timestamp_period) / 1e9;
+                // Without its planted error, the calibration lies between the two timestamps. Their 36 bits may have
+                // wrapped.
+                let since_before = |ticks: u64| ((ticks.wrapping_sub(before) << 28) as i64 >> 28) as f64 * seconds(1);
+                let (error, allowed) = (since_before(calibrated) - expected_seconds, deviation as f64 / 1e9 + 1e-6);
+                let is_between = (-allowed..=since_before(after) + allowed).contains(&error);
                 // An altered clock starts a second before it reaches 36 bits.
-                let seconds_left = ((1_u64 << 36) as f64 - copied as f64) * period / 1e9;
-                let is_altered = (seconds_left - 1.0).abs() < 1e-6;
-                output(json!([seconds_apart.round(), is_altered, deviation >= 50_000_000]).to_string().as_bytes());
+                let is_altered = (seconds(1 << 36) - seconds(before) - 1.0).abs() < 1e-6;
+                let admits_error = quirk == Quirk::ImpreciseCalibration && deviation >= 50_000_000;
+                output(json!([is_between, is_altered, admits_error]).to_string().as_bytes());
             },
             |program| {
                 let is_altered = matches!(quirk, Quirk::WrappingTimestamps | Quirk::SlowTicks);
-                let expected = (expected_seconds, is_altered, quirk == Quirk::ImpreciseCalibration);
-                assert_eq!(serde_json::from_slice::<(f64, bool, bool)>(&program.output).unwrap(), expected);
+                let expected = (true, is_altered, quirk == Quirk::ImpreciseCalibration);
+                assert_eq!(serde_json::from_slice::<(bool, bool, bool)>(&program.output).unwrap(), expected);
             },
         );
     }
+}
+
+/// The inner test is this one, which then runs a case that no driver can.
+#[test]
+fn a_refusal_where_a_case_must_run_fails_under_ci_and_is_a_skip_elsewhere() {
+    const INNER: &str = "INNER_TEST";
+    if env::var_os(INNER).is_some() {
+        let case = Case::new(Setup::vulkan(1, 0).extension_named(c"VK_SHADERPROF_absent"));
+        return case.run(|_| output(b"ran"), |_| panic!("the case ran"));
+    }
+    Case::new(Setup::vulkan(1, 0)).on_one_driver().run(
+        |_| output(b"ran"),
+        |program| {
+            let run_inner_test = |ci| {
+                let mut command = program.with_variable(INNER, "1").with_variable("CI", ci).command();
+                command.env_remove("SHADERPROF_TEST_CASE").env("SHADERPROF_TEST_DRIVERS", &program.driver.manifest);
+                program.run(command)
+            };
+            let kind = program.driver_kind();
+            let complaint = format!("must run on {kind}, but the driver lacks VK_SHADERPROF_absent");
+            for outcome in [run_inner_test("true").exited_with(101), run_inner_test("false").succeeded()] {
+                assert!(outcome.stderr.contains("SKIPPED"), "{outcome}");
+                assert!(!SOFTWARE.contains(&kind) || outcome.stderr.contains(&complaint), "{outcome}");
+            }
+        },
+    );
 }

@@ -9,7 +9,7 @@ use std::{env, process, thread};
 use shaderprof_suite::Running;
 use shaderprof_suite::prelude::*;
 
-use crate::support::planted::{Planted, assert_rounds, one_round, records_rounds};
+use crate::support::planted::{Planted, ROUND, assert_rounds, one_round, records_rounds};
 use crate::support::timeline::assert_slice_counts;
 use crate::support::without_launcher;
 
@@ -18,15 +18,14 @@ const RECORD: &[&str] = &["record", "-o", Recording::FILE];
 /// Set when a run is to end badly. It names the signal to raise, or the way to meet Ctrl-C.
 const ENDING: &str = "ENDING";
 
-/// Work that finished 250 ms ago must be in the trace. The rest is for a busy machine.
-const SETTLING_TIME: Duration = Duration::from_millis(400);
-
-/// Two rounds that finished long enough ago, and then the output.
+/// Two rounds, and then the output. A run that is to end badly first waits until the trace has them.
 fn settled_rounds(gpu: &Gpu) {
     let planted = Planted::new(gpu);
-    (0..2).for_each(|_| planted.run_round());
+    for _ in 0..2 {
+        planted.run_round();
+    }
     if env::var_os(ENDING).is_some() {
-        thread::sleep(SETTLING_TIME);
+        wait_for_trace("both rounds are in the trace", |report| report.dispatches == 2 * ROUND);
     }
     planted.output();
 }
@@ -44,7 +43,9 @@ fn assert_cut_short(program: &Program, outcome: Outcome) -> Recording {
 fn an_exit_with_nothing_destroyed() {
     Case::new(Setup::vulkan(1, 0)).run(
         |gpu| {
-            (0..3).for_each(|_| one_round(gpu));
+            for _ in 0..3 {
+                one_round(gpu);
+            }
             process::exit(0);
         },
         records_rounds(3),
@@ -57,7 +58,8 @@ fn exit_on_sigterm() {
     extern "C" fn exit(_: i32) {
         process::exit(HANDLER_STATUS);
     }
-    // SAFETY: `exit` is not meant for signal handlers, but programs do call it there, and these tests choose the moment.
+    // SAFETY: `exit` is not meant for signal handlers, but programs do call it there, and these tests choose the
+    // moment.
     unsafe { libc::signal(libc::SIGTERM, exit as *const () as libc::sighandler_t) };
 }
 
@@ -214,7 +216,12 @@ fn a_full_disk_stops_the_recording_and_not_the_program() {
         |gpu| {
             settled_rounds(gpu);
             fill_the_disk();
-            (0..2).for_each(|_| settled_rounds(gpu));
+            for _ in 0..2 {
+                one_round(gpu);
+                // The layer usually meets the full disk during this pause. If not, it does at the exit, with the same
+                // result.
+                thread::sleep(Duration::from_millis(200));
+            }
         },
         |program| assert_recording_stops(program, "No space left"),
     );

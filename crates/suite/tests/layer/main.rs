@@ -9,6 +9,7 @@ mod aliases;
 mod devices;
 mod dispatches;
 mod draws;
+mod exact_times;
 mod frames;
 mod harness;
 mod launching;

@@ -55,7 +55,7 @@ fn newer_case(setup: Setup) -> Case {
 
 fn address_case() -> Case {
     // A validation layer that is older than the extension objects to its structure, and passes its commands on.
-    newer_case(address_setup()).tolerating("VUID-VkDeviceCreateInfo-pNext-pNext")
+    newer_case(address_setup()).must_run_on(CURRENT_LAVAPIPE).tolerating("VUID-VkDeviceCreateInfo-pNext-pNext")
 }
 
 /// A device that has the extension's feature too, which the bindings cannot name.

@@ -42,7 +42,9 @@ fn resubmitted_render_passes_among_dispatches() {
                 canvas.in_pass(cmd, INLINE, || canvas.round(cmd, canvas.painters()));
                 planted.round(cmd);
             });
-            (0..2).for_each(|_| gpu.execute(&[frame]));
+            for _ in 0..2 {
+                gpu.execute(&[frame]);
+            }
             canvas.output();
             planted.output();
         },
@@ -153,7 +155,9 @@ fn the_programs_own_occlusion_query() {
             gpu.run(|cmd| validated!(gpu.cmd_reset_query_pool(cmd, pool, 0, 1)));
             canvas.run_pass(|cmd| {
                 validated!(gpu.cmd_begin_query(cmd, pool, 0, vk::QueryControlFlags::PRECISE));
-                (0..2).for_each(|_| canvas.round(cmd, canvas.painters()));
+                for _ in 0..2 {
+                    canvas.round(cmd, canvas.painters());
+                }
                 validated!(gpu.cmd_end_query(cmd, pool, 0));
             });
             output(&query_result(gpu, pool).to_ne_bytes());
@@ -179,7 +183,9 @@ fn dynamic_rendering_through_its_extension() {
                 canvas.describe_rendering(vk::RenderingFlags::empty(), |info| {
                     validated!(gpu.cmd_begin_rendering_khr(cmd, info));
                 });
-                (0..2).for_each(|_| canvas.round(cmd, canvas.painters()));
+                for _ in 0..2 {
+                    canvas.round(cmd, canvas.painters());
+                }
                 validated!(gpu.cmd_end_rendering_khr(cmd));
             });
             canvas.output();
@@ -209,7 +215,9 @@ fn a_pass_suspended_within_and_across_command_buffers() {
                     planted.round(cmd);
                 }),
             ];
-            (0..2).for_each(|_| gpu.execute(&buffers));
+            for _ in 0..2 {
+                gpu.execute(&buffers);
+            }
             canvas.output();
             planted.output();
         },

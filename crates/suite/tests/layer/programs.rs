@@ -28,7 +28,10 @@ fn vulkan_1_0_to_1_3() {
 
 #[test]
 fn vulkan_1_4() {
-    Case::new(Setup::vulkan(1, 4)).needs_validation(VULKAN_1_4_VALIDATION).run(one_round, records_rounds(1));
+    Case::new(Setup::vulkan(1, 4))
+        .needs_validation(VULKAN_1_4_VALIDATION)
+        .must_run_on(CURRENT_LAVAPIPE)
+        .run(one_round, records_rounds(1));
 }
 
 /// A read-only chain: a structure from the future, then `known`, then another from the future.

@@ -1,6 +1,6 @@
 //! Ray launches and acceleration-structure builds.
 
-use shaderprof_suite::parts::{Primitive, RAY_TRACING, Tracer, ray_setup, scene_set, upload};
+use shaderprof_suite::parts::{Primitive, RAY_TRACING, Tracer, ray_case, ray_setup, scene_set, upload};
 use shaderprof_suite::prelude::*;
 use vk::{
     BufferUsageFlags as Usage, KhrRayTracingMaintenance1ExtensionDeviceCommands,
@@ -8,9 +8,10 @@ use vk::{
 };
 
 use crate::support::timeline::assert_slice_counts;
-use crate::support::{churn, round_of};
+use crate::support::{LEAST_STEP_NS, churn, round_of};
 
 const RAYS: u32 = 128;
+const HEAVY_STEPS: u32 = 60_000;
 const TRIANGLE: Primitive = Primitive::Triangle([[0.0, -1.0, 1.0], [0.0, 1.0, 1.0], [50.5, 0.0, 1.0]]);
 
 fn shaders(name: &str, steps: u32) -> [Shader; 2] {
@@ -64,13 +65,13 @@ fn launch_indirect2(gpu: &Gpu, cmd: vk::CommandBuffer, tracer: &Tracer) {
 
 #[test]
 fn every_kind_of_launch_and_the_builds_before_them() {
-    Case::new(ray_setup()).run(
+    ray_case(ray_setup()).run(
         |gpu| {
             let data = gpu.buffer(u64::from(RAYS) * 4, Usage::STORAGE_BUFFER);
             let (set_layouts, sets): (Vec<_>, Vec<_>) =
                 [gpu.storage_set(&[data.handle]), scene_set(gpu, TRIANGLE)].into_iter().unzip();
             let layout = gpu.pipeline_layout(&set_layouts, 0);
-            let [heavy, light] = [("heavy_rays", 60_000), ("light_rays", 1)]
+            let [heavy, light] = [("heavy_rays", HEAVY_STEPS), ("light_rays", 1)]
                 .map(|(name, steps)| Tracer::new(gpu, layout, &shaders(name, steps)));
             gpu.run(|cmd| {
                 validated!(gpu.cmd_bind_descriptor_sets(cmd, RAY_TRACING, layout, 0, &sets, &[]));
@@ -92,7 +93,7 @@ fn every_kind_of_launch_and_the_builds_before_them() {
             assert_eq!((report.trace_rays, report.dispatches, report.untimed), (15, 0, 0));
             let [heavy, light] = ["heavy_rays", "light_rays"].map(|name| report.shader(name));
             assert_eq!((heavy.stage.as_str(), heavy.calls, light.calls), ("raygen", 3, 12));
-            assert!(heavy.median_ns > light.median_ns, "{heavy:?} {light:?}");
+            assert!(heavy.median_ns >= Some(u64::from(HEAVY_STEPS) * LEAST_STEP_NS), "{heavy:?} {light:?}");
             let commands: Vec<_> = report.commands.iter().map(|c| (c.name.as_str(), c.calls)).collect();
             assert_eq!(commands, [("vkCmdBuildAccelerationStructuresKHR", 2)]);
             assert_slice_counts(&recording, &[("rays", 15), ("build", 2), ("gpu", 0)]);

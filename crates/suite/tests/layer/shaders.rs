@@ -35,7 +35,7 @@ fn inline_modules_are_the_same_shaders_as_plain_ones() {
     let setup = rendering_setup()
         .extension(vk::KHR_MAINTENANCE5_EXTENSION)
         .feature::<vk::PhysicalDeviceMaintenance5Features>(|f| &mut f.maintenance5);
-    Case::new(setup).needs_validation(RECENT_VALIDATION).run(
+    Case::new(setup).needs_validation(RECENT_VALIDATION).must_run_on(CURRENT_LAVAPIPE).run(
         |gpu| {
             let planted = Planted::with(gpu, |layout, shader| {
                 let mut module = shader.module_info();

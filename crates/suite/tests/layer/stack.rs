@@ -33,7 +33,7 @@ impl Depths {
         // SAFETY: the stack has this many writable bytes below its base, and nothing runs on it yet.
         unsafe { bottom.write_bytes(PAINT, STACK_BYTES) };
         let result = corosensei::on_stack(&mut stack, calls);
-        // SAFETY: as above, and nothing runs on it any more.
+        // SAFETY: the stack has this many bytes below its base, all of them written, and nothing runs on it any more.
         let untouched = unsafe { slice::from_raw_parts(bottom, STACK_BYTES) }.iter().position(|&byte| byte != PAINT);
         self.0.insert(step, STACK_BYTES - untouched.unwrap());
         result
@@ -165,7 +165,9 @@ fn no_hook_needs_more_than_16_kib_in_any_mode() {
             ];
             for mode in modes {
                 let mut added = depths(program.under(mode));
-                added.iter_mut().for_each(|(step, bytes)| *bytes = bytes.saturating_sub(alone[step]));
+                for (step, bytes) in &mut added {
+                    *bytes = bytes.saturating_sub(alone[step]);
+                }
                 eprintln!("{mode:?} adds at most {:?} bytes", added.values().max());
                 added.retain(|_, bytes| *bytes > MOST_BYTES);
                 assert!(added.is_empty(), "{mode:?} adds these bytes to the stack: {added:?}");

@@ -72,7 +72,9 @@ fn a_resubmitted_buffer_is_timed_each_time() {
         |gpu| {
             let planted = Planted::new(gpu);
             let round = planted.recorded_round();
-            (0..4).for_each(|_| watched(gpu, round));
+            for _ in 0..4 {
+                watched(gpu, round);
+            }
             planted.output();
         },
         |program| {
@@ -204,7 +206,7 @@ fn a_secondary_run_by_a_secondary() {
         .extension(vk::EXT_NESTED_COMMAND_BUFFER_EXTENSION)
         .feature::<Nesting>(|f| &mut f.nested_command_buffer)
         .feature::<Nesting>(|f| &mut f.nested_command_buffer_simultaneous_use);
-    Case::new(setup).needs_validation(268).run(
+    Case::new(setup).needs_validation(268).must_run_on(CURRENT_LAVAPIPE).run(
         |gpu| {
             let planted = Planted::new(gpu);
             let inner = record_secondary(gpu, |cmd| planted.round(cmd));
@@ -329,7 +331,7 @@ fn the_programs_own_timestamps() {
 #[test]
 fn the_programs_own_pipeline_statistics() {
     let setup = Setup::vulkan(1, 0).core_feature(|f| &mut f.pipeline_statistics_query);
-    Case::new(setup).run(
+    Case::new(setup).must_run_on(LAVAPIPE).run(
         |gpu| {
             let planted = Planted::new(gpu);
             let info = vk::QueryPoolCreateInfo::builder()

@@ -97,7 +97,9 @@ fn the_costliest_of_several_sizes_is_mapped() {
             let pipeline = grid.pipeline(&hot_kernel());
             gpu.run(|cmd| {
                 grid.dispatch_sized(cmd, pipeline, [400, 8, 1]);
-                (0..REPEATS).for_each(|_| grid.dispatch(cmd, pipeline));
+                for _ in 0..REPEATS {
+                    grid.dispatch(cmd, pipeline);
+                }
                 grid.dispatch_sized(cmd, pipeline, [0, 0, 0]);
                 grid.dispatch_sized(cmd, pipeline, [8, 64, 1]);
             });
@@ -157,7 +159,9 @@ fn secondary_and_resubmitted_command_buffers() {
             let secondary = record_secondary(gpu, |cmd| grid.dispatch(cmd, pipeline));
             let primary = gpu.record(|cmd| validated!(gpu.cmd_execute_commands(cmd, &[secondary; 2])));
             gpu.record(|never_submitted| grid.dispatch(never_submitted, pipeline));
-            (0..2).for_each(|_| gpu.execute(&[primary]));
+            for _ in 0..2 {
+                gpu.execute(&[primary]);
+            }
             grid.output();
         },
         finds([grids(4)]),
@@ -174,14 +178,15 @@ fn a_map_is_averaged_over_dispatches() {
             grid.run(pipeline);
             grid.output();
             if env::var_os(REPEATS).is_some() {
-                (0..24).for_each(|_| grid.run(pipeline));
+                for _ in 0..24 {
+                    grid.run(pipeline);
+                }
             }
         },
         |program| {
             let [once, often] = [program, &program.with_variable(REPEATS, "1")].map(|run| grids(1).assert_map(run));
-            if let Some((once, often)) = once.zip(often) {
-                let ratio = often.level(HOT) / once.level(HOT);
-                assert!((0.2..5.0).contains(&ratio), "25 dispatches give {ratio} times the ticks of one");
+            if let Some((once, often)) = once.zip(often).filter(|_| program.has_counting_clock()) {
+                assert_eq!(often.least_in(HOT), once.least_in(HOT), "25 dispatches give other ticks than one");
             }
         },
     );
@@ -200,7 +205,9 @@ fn direct_dispatches_leave_the_spare_maps_to_indirect_ones() {
                 grid.bind(cmd, pipeline);
                 validated!(gpu.cmd_dispatch_indirect(cmd, arguments, 0));
                 gpu.barrier(cmd);
-                (1..8).for_each(|width| grid.dispatch_sized(cmd, pipeline, [width, 1, 1]));
+                for width in 1..8 {
+                    grid.dispatch_sized(cmd, pipeline, [width, 1, 1]);
+                }
                 validated!(gpu.cmd_dispatch_indirect(cmd, arguments, 12));
             });
             grid.output();

@@ -66,7 +66,7 @@ fn descriptor_buffers() {
         .extension(vk::EXT_DESCRIPTOR_BUFFER_EXTENSION)
         .feature::<vk::PhysicalDeviceVulkan12Features>(|f| &mut f.buffer_device_address)
         .feature::<vk::PhysicalDeviceDescriptorBufferFeaturesEXT>(|f| &mut f.descriptor_buffer);
-    Case::new(setup).needs_validation(268).probe(
+    Case::new(setup).needs_validation(268).must_run_on(CURRENT_LAVAPIPE).probe(
         |gpu| {
             let bindings = [vk::DescriptorSetLayoutBinding::builder()
                 .descriptor_type(vk::DescriptorType::STORAGE_BUFFER)
@@ -310,7 +310,9 @@ fn a_debug_name_given_after_the_pipeline_was_made_selects_it() {
             gpu.destroy(module);
             set_name(gpu, named, Some(c"named late"));
             let costlier = grid.pipeline(&kernel(MARKED, "costlier", "inside(cell, OTHER)"));
-            [costlier, named, costlier].into_iter().for_each(|pipeline| grid.run(pipeline));
+            for pipeline in [costlier, named, costlier] {
+                grid.run(pipeline);
+            }
             grid.output();
         },
         finds([Expected { shader: "named late", ..grids(1) }]),
@@ -340,7 +342,9 @@ fn a_derivative_pipeline_with_feedback_in_one_call_with_its_base() {
             ];
             let (made, _) = validated!(gpu.create_compute_pipelines(vk::PipelineCache::null(), &infos, None)).unwrap();
             output(&whole.flags.bits().to_le_bytes());
-            made.into_iter().for_each(|pipeline| grid.run(gpu.own(Ok(pipeline))));
+            for pipeline in made {
+                grid.run(gpu.own(Ok(pipeline)));
+            }
             grid.output();
         },
         |program| {
@@ -351,10 +355,10 @@ fn a_derivative_pipeline_with_feedback_in_one_call_with_its_base() {
     );
 }
 
-/// The size of the binary is part of the output, and probes would add to it.
+/// The size of the binary is part of the output, and probes would add to it. So would the counting clock.
 #[test]
 fn a_shader_binary_has_no_probes_and_cannot_get_any() {
-    shader_object_case().probe(
+    shader_object_case().probe_with_real_clock(
         |gpu| {
             let (grid, shader) = (Grid::new(gpu), hot_kernel());
             let (sets, original) = ([grid.set_layout], shader_object(gpu, &shader, &[grid.set_layout]));

@@ -1,12 +1,11 @@
 //! The shapes that a program and its device take, and the ways in which it ends.
 
-use std::time::Duration;
-use std::{env, process, ptr, thread};
+use std::{env, process, ptr};
 
 use shaderprof_suite::parts::read_only;
 use shaderprof_suite::prelude::*;
 
-use crate::support::checks::{Expected, VALUES, finds, mapping};
+use crate::support::checks::{Expected, finds, mapping};
 use crate::support::glsl::{Dialect, IN_HOT, MARKED};
 use crate::support::grid::{Grid, dispatch_once, grids, hot_kernel, kernel, one_grid};
 use crate::support::map::Map;
@@ -89,7 +88,9 @@ fn one_pipeline_on_several_queues_and_families() {
                 gpu.submit_to(validated!(gpu.get_device_queue(family, index)), &[cmd])
             };
             let fences: Vec<_> = grids.iter().zip([(0, 0), (0, 1), (1, 0)]).map(submit).collect();
-            fences.into_iter().for_each(|fence| gpu.wait(fence));
+            for fence in fences {
+                gpu.wait(fence);
+            }
             grids.iter().for_each(Grid::output);
         },
         finds([grids(3)]),
@@ -119,13 +120,15 @@ fn an_exit_with_nothing_destroyed() {
 }
 
 #[test]
-fn a_kill_leaves_what_had_finished_a_second_before() {
+fn a_kill_leaves_the_results_that_were_written_while_the_program_ran() {
     const KILLED: &str = "KILLED";
     plain_case().on_one_driver().probe(
         |gpu| {
             one_grid(gpu);
             if env::var_os(KILLED).is_some() {
-                thread::sleep(Duration::from_secs(1));
+                wait_for_trace("the results are in the trace", |report| {
+                    report.shaders.iter().any(|row| row.zones.is_some())
+                });
                 // SAFETY: `raise` touches no memory.
                 unsafe { libc::raise(libc::SIGKILL) };
             }
@@ -138,8 +141,8 @@ fn a_kill_leaves_what_had_finished_a_second_before() {
             assert!(!report.complete);
             grids(1).assert_zones(program, &report);
             if has_clock(program) {
-                killed(&mapping(&[]));
-                Map::read(&program.path(VALUES)).assert_hot(HOT);
+                killed(&mapping(&["--zones"]));
+                Map::read(program).assert_hot(HOT);
             }
         },
     );

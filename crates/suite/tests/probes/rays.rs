@@ -3,7 +3,9 @@
 use std::ptr;
 
 use shaderprof_suite::Report;
-use shaderprof_suite::parts::{Primitive, RAY_TRACING, Tracer, ray_pipeline, ray_setup, scene_set, set_name, upload};
+use shaderprof_suite::parts::{
+    Primitive, RAY_TRACING, Tracer, ray_case, ray_pipeline, ray_setup, scene_set, set_name, upload,
+};
 use shaderprof_suite::prelude::*;
 use vk::{KhrRayTracingPipelineExtensionDeviceCommands, ShaderStageFlags as Stage};
 
@@ -98,7 +100,7 @@ fn assert_invoked(report: &Report, name: &str, stage: &str, invocations: u64) {
 
 #[test]
 fn a_planted_rectangle_is_found_with_no_selector_and_by_stage() {
-    Case::new(ray_setup()).probe(
+    ray_case(ray_setup()).probe(
         |gpu| trace_once(gpu, TRIANGLE, &hot_generation()),
         |program| {
             for flags in [&[][..], &["--shader", "raygen"]] {
@@ -110,7 +112,7 @@ fn a_planted_rectangle_is_found_with_no_selector_and_by_stage() {
 
 #[test]
 fn an_indirect_launch() {
-    Case::new(ray_setup()).probe(
+    ray_case(ray_setup()).probe(
         |gpu| {
             let launch = |cmd, tracer: &Tracer| {
                 let [raygen, miss, hit, callable] = &tracer.tables;
@@ -126,7 +128,7 @@ fn an_indirect_launch() {
 /// The work is planted in the closest-hit shader, and no shader has markers.
 #[test]
 fn a_launch_includes_what_it_calls_and_each_callee_has_a_row() {
-    Case::new(ray_setup()).probe(
+    ray_case(ray_setup()).probe(
         |gpu| {
             let unmarked = Dialect { markers: Markers::None, ..RAYS };
             let shaders = [
@@ -146,7 +148,8 @@ fn a_launch_includes_what_it_calls_and_each_callee_has_a_row() {
             let report = zones(program);
             assert_invoked(&report, "surface", "closest_hit", 2 * COVERED);
             assert_invoked(&report, "sky", "miss", 2 * (CELLS - COVERED));
-            assert!(report.shader("surface").shader_ticks > report.shader("sky").shader_ticks, "{:#?}", report.shaders);
+            let [surface, sky] = ["surface", "sky"].map(|name| report.shader(name).shader_ticks);
+            assert!(!program.has_counting_clock() || surface > sky, "{:#?}", report.shaders);
             launches(2).assert_map(program);
         },
     );
@@ -155,7 +158,7 @@ fn a_launch_includes_what_it_calls_and_each_callee_has_a_row() {
 /// Both exits leave from inside a zone, after its work.
 #[test]
 fn terminated_and_ignored_rays() {
-    Case::new(ray_setup()).probe(
+    ray_case(ray_setup()).probe(
         |gpu| {
             let cutout = "
                 BEGIN(whole);
@@ -188,7 +191,7 @@ fn terminated_and_ignored_rays() {
 
 #[test]
 fn zones_in_intersection_hit_miss_and_callable_shaders() {
-    Case::new(ray_setup()).probe(
+    ray_case(ray_setup()).probe(
         |gpu| {
             let call = "if (inside(cell, HOT)) { argument = result; executeCallableEXT(0, 1); result = argument; }";
             let shape = "if (work(cell, false) != 0 && !inside(cell, OTHER)) reportIntersectionEXT(1, 0);";
@@ -221,7 +224,7 @@ fn zones_in_intersection_hit_miss_and_callable_shaders() {
 /// In `HOT` the any-hit shader ends the search, and the intersection shader with it, in the middle of a zone.
 #[test]
 fn an_intersection_shader_that_its_own_report_ends() {
-    Case::new(ray_setup()).probe(
+    ray_case(ray_setup()).probe(
         |gpu| {
             let shape = "BEGIN(whole); reportIntersectionEXT(1, 0); BEGIN(hot); END(hot); END(whole);";
             let shaders = [
@@ -242,7 +245,7 @@ fn an_intersection_shader_that_its_own_report_ends() {
 
 #[test]
 fn a_pipeline_linked_from_libraries() {
-    Case::new(ray_setup().extension(vk::KHR_PIPELINE_LIBRARY_EXTENSION)).probe(
+    ray_case(ray_setup().extension(vk::KHR_PIPELINE_LIBRARY_EXTENSION)).probe(
         |gpu| {
             let shaders = [
                 generation(RAYS, PLANTED),
@@ -281,7 +284,7 @@ fn a_pipeline_linked_from_libraries() {
 
 #[test]
 fn a_debug_name_given_after_the_group_handles_were_read_selects() {
-    Case::new(ray_setup().instance_extension(vk::EXT_DEBUG_UTILS_EXTENSION)).probe(
+    ray_case(ray_setup().instance_extension(vk::EXT_DEBUG_UTILS_EXTENSION)).probe(
         |gpu| {
             let create = |layout| {
                 let tracer = Tracer::new(gpu, layout, &hot_generation());

@@ -2,7 +2,7 @@
 
 use shaderprof_suite::prelude::*;
 
-use crate::support::checks::{PICTURE, VALUES};
+use crate::support::checks::PICTURE;
 use crate::support::glsl::{IN_OTHER, MARKED, UNMARKED};
 use crate::support::grid::{dispatch_once, grids, kernel, one_grid};
 use crate::support::map::Map;
@@ -22,10 +22,9 @@ fn report_draws_any_map_that_the_trace_has() {
             draw("grid").exited_with(1);
             if has_clock(program) {
                 program.record(&["--heatmap", "first.png"]);
-                for (name, hot, cold) in [("grid", OTHER, HOT), ("painter", HOT, OTHER)] {
+                for (name, place) in [("grid", OTHER), ("painter", HOT)] {
                     draw(name).succeeded();
-                    let map = Map::read(&program.path(VALUES));
-                    assert!(map.level(hot) > 10.0 * map.level(cold), "{name}:\n{map}");
+                    Map::read(program).assert_hot(place);
                 }
             }
         },

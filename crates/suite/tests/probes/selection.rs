@@ -14,7 +14,9 @@ use crate::support::{CELLS, HOT, OTHER, Probing, has_clock, plain_case};
 fn three_shaders(gpu: &Gpu) {
     let grid = Grid::new(gpu);
     let [cheaper, costliest] = [hot_kernel(), kernel(MARKED, "costliest", IN_OTHER)].map(|s| grid.pipeline(&s));
-    [&[cheaper][..], &[costliest; 12]].concat().into_iter().for_each(|pipeline| grid.run(pipeline));
+    for pipeline in [&[cheaper][..], &[costliest; 12]].concat() {
+        grid.run(pipeline);
+    }
     grid.output();
     paint_once(gpu, fragment(MARKED, "painter", "paint(work(cell, false));"));
 }
@@ -81,7 +83,9 @@ fn skip_and_frames_choose_what_counts() {
             // Nothing waits between frames, so the window's edges have to be found on the device.
             let frames: Vec<_> = (0..6).map(record).collect();
             let fences: Vec<_> = frames.into_iter().map(|frame| gpu.submit_to(gpu.queue, &[frame])).collect();
-            fences.into_iter().for_each(|fence| gpu.wait(fence));
+            for fence in fences {
+                gpu.wait(fence);
+            }
             grid.output();
         },
         |program| {

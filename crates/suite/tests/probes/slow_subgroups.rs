@@ -6,7 +6,10 @@ use crate::support::checks::zones;
 use crate::support::glsl::MARKED;
 use crate::support::{Probing, has_clock, plain_case};
 
-/// Runs `groups` workgroups of one invocation. `grind(x, rounds)` takes at least 0.3 us a round, on any processor.
+/// A round of `grind` is a chain of 400 multiplications and additions, which takes at least 200 ns on any processor.
+const LEAST_TICKS_IN_ROUND: f64 = 200.0;
+
+/// Runs `groups` workgroups of one invocation, in a shader that can call `grind(x, rounds)`.
 fn run(gpu: &Gpu, groups: u32, functions: &str) {
     let round = "x = x * x + i;".repeat(400);
     let body = format!(
@@ -28,9 +31,10 @@ fn run(gpu: &Gpu, groups: u32, functions: &str) {
     output(&data.bytes());
 }
 
-/// A zone that lanes can leave from a loop keeps its time in a cell, and 16,384 subgroups later that cell is lent again.
+/// A zone that lanes can leave from a loop keeps its time in a scratch area, and 16,384 subgroups later that
+/// area is lent again.
 #[test]
-fn a_zone_keeps_its_time_when_its_cell_goes_to_a_later_subgroup() {
+fn a_zone_keeps_its_time_when_its_scratch_area_goes_to_a_later_subgroup() {
     let functions = "
         uint advance(uint x, bool is_slow) {
             BEGIN(whole);
@@ -39,7 +43,8 @@ fn a_zone_keeps_its_time_when_its_cell_goes_to_a_later_subgroup() {
             END(whole);
             return x;
         }";
-    plain_case().probe(
+    // The counting clock would run one subgroup at a time.
+    plain_case().probe_with_real_clock(
         |gpu| run(gpu, 40_000, functions),
         |program| {
             zones(program);
@@ -47,23 +52,26 @@ fn a_zone_keeps_its_time_when_its_cell_goes_to_a_later_subgroup() {
             let zones = report["shaders"][0]["zones"].as_array().unwrap();
             let zone = |name| zones.iter().find(|zone| zone["name"] == name).unwrap();
             assert_eq!(zone("whole")["count"], 40_000);
-            // Its own part is five times the inner zone's. If the slow subgroup is lost, it is next to nothing.
-            let (own, inner) = (zone("whole")["own_share"].as_f64(), zone("hot")["share"].as_f64());
-            assert!(!has_clock(program) || own.unwrap() > inner.unwrap() / 10.0, "{zones:?}");
+            if has_clock(program) {
+                // If the slow subgroup is lost, this is next to nothing. A busy machine can only add to it.
+                let own_ticks = zone("whole")["own_share"].as_f64().unwrap()
+                    * report["shaders"][0]["shader_ticks"].as_f64().unwrap();
+                assert!(own_ticks > 50_000.0 * LEAST_TICKS_IN_ROUND, "{own_ticks} ticks: {zones:?}");
+            }
         },
     );
 }
 
-/// This clock counts 2^31 ticks in 8 ms, and the subgroup takes more than twice as long.
+/// This clock counts 2^31 ticks in a million multiplications, and the subgroup makes nearly five million.
 #[test]
 fn a_subgroup_that_outlasts_the_clock_reads_as_its_limit_and_replay_says_so() {
     let functions = "
         uint advance(uint x, bool is_slow) {
-            for (uint k = 0; k < 60; k++) { BEGIN(whole); x = grind(x, 1000); END(whole); }
+            for (uint k = 0; k < 60; k++) { BEGIN(whole); x = grind(x, 200); END(whole); }
             return x;
         }";
     let setup = Setup::vulkan(1, 2).extension(vk::KHR_SHADER_CLOCK_EXTENSION);
-    Case::new(setup).quirk(Quirk::FastClock).on_one_driver().probe(
+    Case::new(setup).with_counting_clock().quirk(Quirk::FastClock).on_one_driver().probe(
         |gpu| run(gpu, 1, functions),
         |program| {
             let ticks = zones(program).shader("kernel").shader_ticks.unwrap();

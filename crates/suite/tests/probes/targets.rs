@@ -10,7 +10,7 @@ use crate::support::{CELLS, HOT, Probing, SIZE, plain_case};
 /// Sizes that miss the planted work: one smaller than the usual, and one wider.
 const SMALL: [u32; 2] = [24, 16];
 const WIDE: [u32; 2] = [512, 8];
-/// Enough passes of the usual size that no pre-emption makes another size the costliest.
+/// These passes of the usual size cost far more than those of the other sizes.
 const PASSES: u64 = 8;
 
 /// One pipeline for canvases of any size.
@@ -42,7 +42,9 @@ fn a_resized_target() {
             for (size, frames) in [(SMALL, 1), (SIZE, PASSES), (WIDE, 1)] {
                 let canvas = Canvas::shaped(gpu, Shape::plain(size)).with_pass(1);
                 let pipeline = *pipeline.get_or_insert_with(|| resizable_painter(&canvas));
-                (0..frames).for_each(|_| gpu.run(|cmd| record_pass(&canvas, cmd, pipeline)));
+                for _ in 0..frames {
+                    gpu.run(|cmd| record_pass(&canvas, cmd, pipeline));
+                }
                 canvas.output();
             }
         },
@@ -58,7 +60,9 @@ fn two_target_sizes_in_one_frame() {
             let pipeline = resizable_painter(&usual);
             gpu.run(|cmd| {
                 record_pass(&wide, cmd, pipeline);
-                (0..PASSES).for_each(|_| record_pass(&usual, cmd, pipeline));
+                for _ in 0..PASSES {
+                    record_pass(&usual, cmd, pipeline);
+                }
                 record_pass(&wide, cmd, pipeline);
             });
             usual.output();
@@ -116,7 +120,9 @@ fn secondary_and_resubmitted_command_buffers() {
                 let contents = vk::SubpassContents::SECONDARY_COMMAND_BUFFERS;
                 canvas.in_pass(cmd, contents, || validated!(gpu.cmd_execute_commands(cmd, &[secondary; 2])));
             });
-            (0..3).for_each(|_| gpu.execute(&[primary]));
+            for _ in 0..3 {
+                gpu.execute(&[primary]);
+            }
             canvas.output();
         },
         finds([paintings(6)]),

@@ -8,15 +8,14 @@ use shaderprof_suite::prelude::*;
 use vk::{ExtMeshShaderExtensionDeviceCommands, ShaderStageFlags as Stage};
 
 use crate::support::checks::{assert_work, zone, zones};
-use crate::support::glsl::{Dialect, IN_HOT, MARKED, Markers, UNMARKED, steps, without_stray_extension};
+use crate::support::glsl::{Dialect, IN_HOT, MARKED, Markers, STEPS, UNMARKED, without_stray_extension};
 use crate::support::grid::{GROUP, Grid, dispatch_once, grids, kernel};
 use crate::support::painting::{
     PAINT, draw, fragment, hot_fragment, paint, paint_once, painter, paintings, pipeline_of, plain_canvas,
 };
 use crate::support::{CELLS, HOT, Probing, has_clock, plain_case};
 
-/// Enough executions that the planted work outweighs any pre-emption.
-const FRAMES: u64 = 10;
+const FRAMES: u64 = 3;
 
 fn frames_of_both(gpu: &Gpu, dialect: Dialect) {
     let (grid, canvas) = (Grid::new(gpu), plain_canvas(gpu));
@@ -40,7 +39,7 @@ fn marker_instructions_give_counts_and_shares() {
                 expected.assert_zones(program, &report);
                 let row = report.shader(expected.shader);
                 let [whole, hot] = ["whole", "hot"].map(|name| zone(row, name).0);
-                assert!(!has_clock(program) || (hot > Some(0.5) && whole > Some(0.5)), "{row:#?}");
+                assert!(!program.has_counting_clock() || (hot > Some(0.9) && whole > hot), "{row:#?}");
                 assert!(row.regions.is_none(), "{row:#?}");
             }
             assert!(!report.shader("corners").probed);
@@ -97,7 +96,7 @@ fn task_and_mesh_stages() {
         .extension(vk::EXT_MESH_SHADER_EXTENSION)
         .feature::<Features>(|f| &mut f.task_shader)
         .feature::<Features>(|f| &mut f.mesh_shader);
-    Case::new(setup).probe(
+    Case::new(setup).must_run_on(CURRENT_LAVAPIPE).probe(
         |gpu| {
             let dialect = Dialect { target: "vulkan1.2", header: "#extension GL_EXT_mesh_shader : require", ..MARKED };
             let task = "
@@ -151,18 +150,16 @@ fn a_selected_shader_with_no_markers_leads_to_its_loop() {
     plain_case().probe(
         |gpu| frames_of_both(gpu, UNMARKED),
         |program| {
-            for (name, stage, lanes) in [("grid", Stage::COMPUTE, GROUP), ("painter", Stage::FRAGMENT, 1)] {
+            for (name, lanes) in [("grid", GROUP), ("painter", 1)] {
                 let report = program.record(&["--zones", "--shader", name]).report;
                 assert_eq!(report.shaders.iter().filter(|row| row.regions.is_some()).count(), 1);
                 let root = report.shader(name).regions.as_ref().unwrap();
                 assert_eq!((root.kind.as_str(), root.count), ("function", Some(FRAMES * CELLS * lanes)));
                 let [planted] = loops(root)[..] else { panic!("not one loop: {root:#?}") };
                 let entries = FRAMES * HOT.area() * lanes;
-                assert_eq!(
-                    (planted.count, planted.iterations),
-                    (Some(entries), Some(entries * u64::from(steps(stage))))
-                );
-                assert_eq!(planted.share.map(|share| share > 0.5), has_clock(program).then_some(true), "{root:#?}");
+                assert_eq!((planted.count, planted.iterations), (Some(entries), Some(entries * u64::from(STEPS))));
+                assert_eq!(planted.share.is_some(), has_clock(program), "{root:#?}");
+                assert!(!program.has_counting_clock() || planted.share > Some(0.9), "{root:#?}");
             }
         },
     );

@@ -115,8 +115,13 @@ pub fn manifest(program: &Program) -> Value {
 #[track_caller]
 pub fn profile(program: &Program, flags: &[&str]) -> (Outcome, Vec<Value>) {
     let outcome = program.run(program.command_under(&[&["profile", "-o", "out"], flags].concat())).succeeded();
+    (outcome, profiled_shaders(program))
+}
+
+/// The shaders in the JSON of the latest [`profile`].
+pub fn profiled_shaders(program: &Program) -> Vec<Value> {
     let document: Value = serde_json::from_slice(&read(program, "out/profile.json")).unwrap();
-    (outcome, document["shaders"].as_array().unwrap().clone())
+    document["shaders"].as_array().unwrap().clone()
 }
 
 #[track_caller]

@@ -82,7 +82,9 @@ impl<'a> Texture<'a> {
             for (region, size) in self.regions(vk::ImageSubresourceRange { aspect_mask, ..image.range }) {
                 let mut words = noise(size.div_ceil(4) as usize);
                 if aspect_mask == Aspect::DEPTH && image.format != Format::D16_UNORM {
-                    words.iter_mut().for_each(|word| *word = ((*word >> 8) as f32 / 16_777_216.0).to_bits());
+                    for word in &mut words {
+                        *word = ((*word >> 8) as f32 / 16_777_216.0).to_bits();
+                    }
                 }
                 let staging = gpu.buffer_with(&words, Usage::TRANSFER_SRC);
                 validated!(gpu.cmd_copy_buffer_to_image(cmd, staging.handle, image.handle, target, &[region]));

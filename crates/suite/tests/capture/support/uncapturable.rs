@@ -13,7 +13,7 @@ pub fn read_multisampled(gpu: &Gpu, name: &str, value: u32) {
 }
 
 pub fn sparse_case() -> Case {
-    Case::new(Setup::vulkan(1, 0).core_feature(|f| &mut f.sparse_binding))
+    Case::new(Setup::vulkan(1, 0).core_feature(|f| &mut f.sparse_binding)).must_run_on(CURRENT_LAVAPIPE)
 }
 
 /// Only an attempt to capture it shows why.

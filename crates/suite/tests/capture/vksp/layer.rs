@@ -28,7 +28,9 @@ fn a_trace_stops_at_its_size_limit_and_says_so() {
         |gpu| {
             let kernel = Kernel::reading(gpu, input(gpu).handle);
             let cmd = gpu.record(|cmd| (0..50).for_each(|_| kernel.bind_and_dispatch(cmd)));
-            (0..DISPATCHES / 50).for_each(|_| kernel.submit(cmd));
+            for _ in 0..DISPATCHES / 50 {
+                kernel.submit(cmd);
+            }
         },
         |program| {
             let outcome = run_with_layer(program, &[("VKSP_TRACE_DEST", "t"), ("VKSP_TRACE_MAX_SIZE", "32")]);

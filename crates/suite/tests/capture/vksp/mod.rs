@@ -77,7 +77,9 @@ fn typical_program(gpu: &Gpu) {
         kernel.push(cmd, 4, &PUSHED[1..3]);
         kernel.bind_and_dispatch(cmd);
     });
-    (0..3).for_each(|_| kernel.submit(cmd));
+    for _ in 0..3 {
+        kernel.submit(cmd);
+    }
 }
 
 fn typical_shader(more: &str) -> Shader {

@@ -147,7 +147,7 @@ fn result_rows() {
 
 #[test]
 fn a_counter_has_a_row_unless_counters_are_off() {
-    Case::new(clock_setup()).run(expected_words, |program| {
+    Case::new(clock_setup()).must_run_on(LAVAPIPE).run(expected_words, |program| {
         for revision in [1, 4] {
             let outcome = runner(program, revision, &["-n", "5"]).succeeded();
             let (label, figure) = rows(&outcome).pop().unwrap();

@@ -49,6 +49,11 @@ pub fn with_subgroup_clock(setup: Setup) -> Setup {
         .feature::<vk::PhysicalDeviceShaderClockFeaturesKHR>(|f| &mut f.shader_subgroup_clock)
 }
 
+/// For a test that needs a shader clock, and judges what it measures.
+pub fn counting_case() -> Case {
+    Case::new(with_subgroup_clock(setup())).with_counting_clock()
+}
+
 pub fn on_each_driver(check: impl Fn(&Bench)) {
     in_case(Case::new(setup()), check);
 }
@@ -57,7 +62,12 @@ pub fn on_one_driver(check: impl Fn(&Bench)) {
     in_case(Case::new(setup()).on_one_driver(), check);
 }
 
+/// Runs `check` on a device whose clocks count, wherever the driver allows that.
 pub fn in_case(case: Case, check: impl Fn(&Bench)) {
+    with_real_clock(case, |bench| check(&Bench { program: &bench.program.with_counting_clock(), ..*bench }));
+}
+
+pub fn with_real_clock(case: Case, check: impl Fn(&Bench)) {
     let program = |gpu: &Gpu| match env::var_os(MODULE_VARIABLE) {
         Some(path) => dispatch(gpu, words_of(&fs::read(path).unwrap())),
         None => describe(gpu),
@@ -71,10 +81,7 @@ pub fn in_case(case: Case, check: impl Fn(&Bench)) {
 fn describe(gpu: &Gpu) {
     let offered = validated!(gpu.instance.enumerate_device_extension_properties(gpu.physical, None)).unwrap();
     let has_clock = offered.iter().any(|offer| offer.extension_name == vk::KHR_SHADER_CLOCK_EXTENSION.name);
-    let mut subgroup = vk::PhysicalDeviceSubgroupProperties::default();
-    let mut properties = vk::PhysicalDeviceProperties2::builder().push_next(&mut subgroup);
-    validated!(gpu.instance.get_physical_device_properties2(gpu.physical, &mut properties));
-    output(&[has_clock.into(), subgroup.subgroup_size as u8]);
+    output(&[has_clock.into(), gpu.subgroup_size() as u8]);
 }
 
 fn dispatch(gpu: &Gpu, words: Vec<u32>) {
@@ -153,7 +160,9 @@ impl Bench<'_> {
             assert!(replay["notes"].to_string().contains("clock"), "{replay}");
         }
         let has_figure = |zone: &&Value| self.has_clock || zone["share"] != zone["estimated_share"];
-        rows(&replay["zones"]).iter().filter(has_figure).for_each(|zone| self.check_shares(zone));
+        for zone in rows(&replay["zones"]).iter().filter(has_figure) {
+            self.check_shares(zone);
+        }
         replay
     }
 
@@ -193,9 +202,14 @@ impl Bench<'_> {
         }
     }
 
-    /// Checks a zone's or region's share, or its estimate where there is no clock.
+    /// Checks a zone's or region's share, or its estimate where there is no clock. Shares of real time are left to the
+    /// accuracy benchmark.
     #[track_caller]
     pub fn assert_share(&self, row: &Value, planted: f64) {
-        assert_near(row, if self.has_clock { "share" } else { "estimated_share" }, planted);
+        if self.program.has_counting_clock() && self.has_clock {
+            assert_near(row, "share", planted, COUNTED_TOLERANCE);
+        } else if !self.has_clock {
+            assert_near(row, "estimated_share", planted, ESTIMATED_TOLERANCE);
+        }
     }
 }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-/// Wide, for a busy machine. The accuracy benchmark has the real figure.
-const SHARE_TOLERANCE: f64 = 0.12;
+/// Planted shares leave out the least cost that any part is given, and the readings of lanes that leave a zone early.
+pub const COUNTED_TOLERANCE: f64 = 0.001;
+/// Planted shares leave out the code around the loops, which estimates include.
+pub const ESTIMATED_TOLERANCE: f64 = 0.01;
 
 #[track_caller]
 pub fn number(value: &Value) -> f64 {
@@ -39,8 +41,8 @@ pub fn descendants(region: &Value) -> Vec<&Value> {
 }
 
 #[track_caller]
-pub fn assert_near(row: &Value, field: &str, planted: f64) {
-    assert!((number(&row[field]) - planted).abs() < SHARE_TOLERANCE, "{field} should be {planted}: {row}");
+pub fn assert_near(row: &Value, field: &str, planted: f64, tolerance: f64) {
+    assert!((number(&row[field]) - planted).abs() < tolerance, "{field} should be {planted}: {row}");
 }
 
 /// Checks that these are all the zones, with one row each.

@@ -4,7 +4,9 @@ use shaderprof_suite::Report;
 pub use shaderprof_suite::parts::{AREA, CORNER, Canvas, rendering_setup, vertex_shader};
 use shaderprof_suite::prelude::*;
 
-use super::{churn, round_of};
+use super::{LEAST_STEP_NS, churn, round_of};
+
+pub const HEAVY_PAINT_STEPS: u32 = 20_000;
 
 /// The heavy shader and the light one.
 pub fn fragment_shaders() -> [Shader; 2] {
@@ -14,7 +16,7 @@ pub fn fragment_shaders() -> [Shader; 2] {
             uint seed = uint(gl_FragCoord.x) + 64 * uint(gl_FragCoord.y);
             colour = vec4(1 + (churn(seed) >> 30)) / 255;
         }";
-    [("heavy_paint", 20_000), ("light_paint", 1)].map(|(name, steps)| {
+    [("heavy_paint", HEAVY_PAINT_STEPS), ("light_paint", 1)].map(|(name, steps)| {
         let source = churn(steps) + main;
         Shader::compile(vk::ShaderStageFlags::FRAGMENT, "vulkan1.0", name, &source)
     })
@@ -88,7 +90,7 @@ pub fn assert_timed_by_pass(report: &Report, passes: u64, rounds: u64) {
 pub fn assert_timed_by_draw(report: &Report, passes: u64, rounds: u64) {
     assert_painting_counted(report, passes, rounds);
     let [heavy, light] = ["heavy_paint", "light_paint"].map(|name| report.shader(name));
-    assert!(heavy.median_ns > light.median_ns, "{heavy:?} {light:?}");
+    assert!(heavy.median_ns >= Some(u64::from(HEAVY_PAINT_STEPS) * LEAST_STEP_NS), "{heavy:?} {light:?}");
     let in_passes: u64 = report.passes.iter().map(|pass| pass.gpu_ns).sum();
     let in_draws = heavy.gpu_ns.unwrap() + light.gpu_ns.unwrap();
     assert!(in_draws <= in_passes, "{heavy:?} {light:?} {:?}", report.passes);

@@ -4,8 +4,14 @@ pub mod canvas;
 pub mod planted;
 pub mod timeline;
 
-pub use shaderprof_suite::parts::{churn, record_secondary, record_secondary_as};
+pub use shaderprof_suite::parts::{churn, churning_shader, record_secondary, record_secondary_as};
 use shaderprof_suite::prelude::*;
+
+/// The least time that a step of [`churn`] takes in a workgroup of 128 invocations, or in a draw of more. Each step
+/// waits for the one before, through four operations, and a software driver runs at most 16 lanes at a time.
+///
+/// A busy machine only ever adds time, so work that is charged less than this has lost its time to a neighbour.
+pub const LEAST_STEP_NS: u64 = 4;
 
 /// The order of a round: one heavy piece of work amid four light ones. Time that is charged one
 /// place too early or too late lands on the wrong shader.

@@ -3,31 +3,22 @@
 use shaderprof_suite::Report;
 use shaderprof_suite::prelude::*;
 
-use super::{churn, round_of};
+use super::{LEAST_STEP_NS, churning_shader, round_of};
 
 /// The dispatches in a round.
 pub const ROUND: u64 = 5;
 
 /// The most workgroups that a planted shader may be given.
 const MAX_GROUPS: u64 = 8;
+pub const GROUP_SIZE: u32 = 128;
+pub const HEAVY_STEPS: u32 = 30_000;
 
 pub fn heavy_shader(name: &str) -> Shader {
-    churning_shader(name, 30_000)
+    churning_shader(name, GROUP_SIZE, HEAVY_STEPS)
 }
 
 pub fn light_shader(name: &str) -> Shader {
-    churning_shader(name, 1)
-}
-
-fn churning_shader(name: &str, steps: u32) -> Shader {
-    let main = "
-        layout(local_size_x = 128) in;
-        layout(binding = 0) buffer Data { uint values[]; };
-        void main() {
-            uint i = gl_GlobalInvocationID.x;
-            values[i] = churn(values[i] + i);
-        }";
-    Shader::compute(name, &(churn(steps) + main))
+    churning_shader(name, GROUP_SIZE, 1)
 }
 
 /// The two shaders and their buffer, whose contents depend on every dispatch and on their order.
@@ -49,7 +40,7 @@ impl<'a> Planted<'a> {
     /// The same, with the pipelines made by `create`.
     pub fn with(gpu: &'a Gpu, create: impl Fn(vk::PipelineLayout, &Shader) -> vk::Pipeline) -> Self {
         let usage = vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::TRANSFER_SRC;
-        let data = gpu.buffer(MAX_GROUPS * 128 * 4, usage);
+        let data = gpu.buffer(MAX_GROUPS * u64::from(GROUP_SIZE) * 4, usage);
         let (set_layout, set) = gpu.storage_set(&[data.handle]);
         let layout = gpu.pipeline_layout(&[set_layout], 0);
         Self {
@@ -128,10 +119,9 @@ pub fn assert_rounds(report: &Report, rounds: u64) {
     assert_charged(report, ["heavy", "light"], rounds);
 }
 
-/// The two shaders were timed for `rounds` rounds, and the time went to the heavy one.
+/// The two shaders were timed for `rounds` rounds, and each call of the heavy one has its time.
 #[track_caller]
 pub fn assert_charged(report: &Report, [heavy, light]: [&str; 2], rounds: u64) {
-    // Compilation and a busy machine only ever add time, so the fastest calls tell the truth.
     let fastest = |name: &str, calls: u64| {
         let shader = report.shader(name);
         assert_eq!((shader.stage.as_str(), shader.calls), ("compute", calls), "{name}");
@@ -141,6 +131,6 @@ pub fn assert_charged(report: &Report, [heavy, light]: [&str; 2], rounds: u64) {
         assert_eq!(Some(times.iter().sum()), shader.gpu_ns, "total of {name}");
         times.into_iter().min().unwrap()
     };
-    let (heavy_ns, light_ns) = (fastest(heavy, rounds), fastest(light, rounds * (ROUND - 1)));
-    assert!(heavy_ns > 2 * light_ns, "{:#?}", report.dispatch_list);
+    fastest(light, rounds * (ROUND - 1));
+    assert!(fastest(heavy, rounds) >= u64::from(HEAVY_STEPS) * LEAST_STEP_NS, "{:#?}", report.dispatch_list);
 }

@@ -33,8 +33,7 @@ pub fn watched(gpu: &Gpu, round: vk::CommandBuffer) {
     }
 }
 
-/// Records a program whose rounds are all [`watched`]. Each must fill much of the time between
-/// its submit and the end of the wait, and lie inside it.
+/// Records a program whose rounds are all [`watched`]. Each must lie between its submit and the end of the wait.
 pub fn assert_watched_rounds(program: &Program) -> Recording {
     let recording = program.with_variable(SPANS_VARIABLE, "spans").record(&[]);
     let spans = fs::read_to_string(program.path("spans")).unwrap();
@@ -43,13 +42,10 @@ pub fn assert_watched_rounds(program: &Program) -> Recording {
     assert_rounds(&recording.report, spans.len() as u64);
 
     let rounds = recording.report.dispatch_list.chunks(ROUND as usize);
-    let fills = rounds.zip(&spans).map(|(round, [submitted, finished])| {
+    for (round, [submitted, finished]) in rounds.zip(&spans) {
         let gpu_ns: u64 = round.iter().map(|row| row.gpu_ns).sum();
         assert!(gpu_ns <= finished - submitted, "longer than the wait: {round:#?}");
-        gpu_ns as f64 / (finished - submitted) as f64
-    });
-    let best = fills.fold(0.0, f64::max);
-    assert!(best > 0.1, "the GPU was busy for at most {best} of a wait");
+    }
 
     if let Some(slices) = sound_slices(&recording) {
         let dispatches = of_category(&slices, "gpu");

@@ -30,7 +30,7 @@ pub fn heatmap(program: &Program, shader: &str, flags: &[&str]) -> Option<Map> {
         return None;
     }
     let outcome = outcome.succeeded();
-    let map = Map::read(&program.path(VALUES));
+    let map = Map::read(program);
     for word in [shader, "hottest", "imbalance"] {
         assert!(outcome.stderr.to_lowercase().contains(word), "no {word:?}: {outcome}");
     }
@@ -86,12 +86,8 @@ impl Expected {
     /// Records a heatmap with `flags`, and checks it.
     #[track_caller]
     pub fn assert_map_with(self, program: &Program, flags: &[&str]) -> Option<Map> {
-        let mut map = heatmap(program, self.shader, flags)?;
+        let map = heatmap(program, self.shader, flags)?;
         assert_eq!(map.size, self.size, "\n{map}");
-        // A few pre-empted subgroups can spoil one map. A misplaced rectangle spoils the next too.
-        if !map.is_hot(self.place) {
-            map = heatmap(program, self.shader, flags)?;
-        }
         map.assert_hot(self.place);
         Some(map)
     }

@@ -5,11 +5,8 @@ use shaderprof_suite::prelude::*;
 
 use super::{HOT, OTHER, Rect};
 
-/// The iterations of the planted loop. A cold cell takes under a hundredth of their time.
-pub fn steps(stage: vk::ShaderStageFlags) -> u32 {
-    // Elsewhere a subgroup covers many cells, so the same total takes more.
-    if stage == vk::ShaderStageFlags::COMPUTE { 10_000 } else { 50_000 }
-}
+/// The iterations of the planted loop, each with one multiplication. A cold cell takes under a tenth of their time.
+pub const STEPS: u32 = 500;
 
 #[derive(Clone, Copy)]
 pub enum Markers {
@@ -57,7 +54,7 @@ pub const UNMARKED: Dialect = Dialect { markers: Markers::None, ..MARKED };
 
 impl Dialect {
     pub fn compile(self, stage: vk::ShaderStageFlags, name: &str, body: &str) -> Shader {
-        let (header, markers, churn) = (self.header, self.markers.glsl(), churn(steps(stage)));
+        let (header, markers, churn) = (self.header, self.markers.glsl(), churn(STEPS));
         let [hot, other] = [HOT, OTHER].map(|Rect { x, y }| format!("uvec4({}, {}, {}, {})", x[0], y[0], x[1], y[1]));
         let source = format!(
             "{header}

@@ -2,19 +2,26 @@
 
 use std::fmt;
 use std::fs;
-use std::path::Path;
+
+use shaderprof_suite::Program;
+use shaderprof_suite::counting_clock::MULTIPLY_TICKS;
 
 use super::Rect;
+use super::checks::VALUES;
+use super::glsl::STEPS;
 
 pub struct Map {
     pub size: [u32; 2],
     ticks: Vec<f32>,
+    /// The ticks are those of the counting clock, so that their sizes can be judged.
+    is_counted: bool,
 }
 
 impl Map {
-    /// Reads a `.npy` file of version 1.
+    /// Reads the `.npy` file, of version 1, that comes with the program's latest picture.
     #[track_caller]
-    pub fn read(path: &Path) -> Self {
+    pub fn read(program: &Program) -> Self {
+        let path = &program.path(VALUES);
         let bytes = fs::read(path).unwrap_or_else(|error| panic!("no map in {path:?}: {error}"));
         let rest = bytes.strip_prefix(b"\x93NUMPY\x01\x00").unwrap();
         let (length, rest) = rest.split_first_chunk().unwrap();
@@ -28,32 +35,29 @@ impl Map {
         let ticks: Vec<f32> = data.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
         // A clock that wrapped, or a difference below zero, gives four thousand million or more.
         assert!(ticks.iter().all(|ticks| (0.0..2e9).contains(ticks)), "impossible ticks: {ticks:?}");
-        Self { size, ticks }
+        Self { size, ticks, is_counted: program.has_counting_clock() }
     }
 
     fn cells(&self) -> impl Iterator<Item = ([u32; 2], f32)> {
         (0..).zip(&self.ticks).map(|(index, &ticks)| ([index % self.size[0], index / self.size[0]], ticks))
     }
 
-    /// The lower quartile within `rect`. Pre-emption only ever adds time.
-    pub fn level(&self, rect: Rect) -> f32 {
-        let mut ticks: Vec<f32> = self.cells().filter(|(cell, _)| rect.contains(*cell)).map(|cell| cell.1).collect();
-        ticks.sort_by(f32::total_cmp);
-        ticks[ticks.len() / 4]
+    /// The least ticks of a cell within `rect`.
+    pub fn least_in(&self, rect: Rect) -> f32 {
+        self.cells().filter(|(cell, _)| rect.contains(*cell)).map(|(_, ticks)| ticks).reduce(f32::min).unwrap()
     }
 
-    /// Whether the cells that cost over a third of the level of `rect` are that rectangle, to 95%.
-    pub fn is_hot(&self, rect: Rect) -> bool {
-        let threshold = self.level(rect) / 3.0;
-        let verdicts = || self.cells().map(|(cell, ticks)| (rect.contains(cell), ticks > threshold));
-        let both = verdicts().filter(|&(planted, found)| planted && found).count();
-        let either = verdicts().filter(|&(planted, found)| planted || found).count();
-        both > 0 && both * 100 >= either * 95
-    }
-
+    /// Every cell of `rect` has a time. If the clock counts, that is all the planted work, and no other cell has half
+    /// of it.
     #[track_caller]
     pub fn assert_hot(&self, rect: Rect) {
-        assert!(self.is_hot(rect), "the hot cells are not {rect:?}:\n{self}");
+        let least = self.least_in(rect);
+        assert!(least > 0.0, "a cell of {rect:?} has no time:\n{self}");
+        if self.is_counted {
+            let planted = (STEPS * MULTIPLY_TICKS) as f32;
+            let is_right = |(cell, ticks)| if rect.contains(cell) { ticks >= planted } else { ticks < least / 2.0 };
+            assert!(self.cells().all(is_right), "the hot cells are not {rect:?}, whose least is {least}:\n{self}");
+        }
     }
 
     /// Exactly the cells for which `is_touched` holds have a time.

@@ -40,12 +40,19 @@ pub fn plain_case() -> Case {
 }
 
 pub trait Probing {
-    /// Like [`Case::run`], for a check that asks [`has_clock`].
-    fn probe(self, program: impl FnOnce(&Gpu), check: impl Fn(&Program));
+    /// Like [`Case::run`], for a check that asks [`has_clock`]. The clocks count, wherever the driver allows that.
+    fn probe(self, program: impl FnOnce(&Gpu), check: impl Fn(&Program))
+    where
+        Self: Sized,
+    {
+        self.probe_with_real_clock(program, |program| check(&program.with_counting_clock()));
+    }
+
+    fn probe_with_real_clock(self, program: impl FnOnce(&Gpu), check: impl Fn(&Program));
 }
 
 impl Probing for Case {
-    fn probe(self, program: impl FnOnce(&Gpu), check: impl Fn(&Program)) {
+    fn probe_with_real_clock(self, program: impl FnOnce(&Gpu), check: impl Fn(&Program)) {
         let announced = |gpu: &Gpu| {
             let offered = validated!(gpu.instance.enumerate_device_extension_properties(gpu.physical, None)).unwrap();
             let clock = offered.iter().any(|offer| offer.extension_name == vk::KHR_SHADER_CLOCK_EXTENSION.name);
