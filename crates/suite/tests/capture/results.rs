@@ -118,13 +118,14 @@ fn a_binding_or_device_that_does_not_exist_is_an_error() {
 
 #[test]
 fn a_capture_of_each_released_version_replays() {
-    plain().on_one_driver().run(one_dispatch, |program| {
-        for name in ["v1.spcap", "v2.spcap"] {
+    let runtime_arrays = Setup::vulkan(1, 2).feature::<Vulkan12>(|f| &mut f.runtime_descriptor_array);
+    for (name, case) in [("v1.spcap", plain()), ("v2.spcap", Case::new(runtime_arrays).must_run_on(RECENT_SOFTWARE))] {
+        case.on_one_driver().run(one_dispatch, |program| {
             let path = format!("{}/../cli/tests/formats/{name}", env!("CARGO_MANIFEST_DIR"));
             let document = program.shaderprof(&["replay", &path, "-n", "1", "--json"]).json();
             // The first has floats, which another driver may round differently.
             let largest = document["difference"]["largest_u32"].as_u64().unwrap_or(0);
             assert!(document["verified"].is_boolean() && largest <= 64, "{document}");
-        }
-    });
+        });
+    }
 }
