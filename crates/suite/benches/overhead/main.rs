@@ -1,8 +1,9 @@
-//! What `shaderprof record` costs, against the floor: a program that times its own dispatches.
+//! What `shaderprof record` costs, against two floors: a program that writes its own timestamps, and one that
+//! also reads them.
 //!
 //!     cargo build --release -p shaderprof && cargo bench -p shaderprof-suite --bench overhead
 //!
-//! Add `-- times` or `-- growth` for just the cost of a dispatch, or just the long runs.
+//! Add `-- times` or `-- growth` for just the cost of a dispatch, or just memory and the trace's size.
 //!
 //! It runs on the first of the suite's drivers, with no validation. Every process is pinned, as the
 //! figures swing threefold otherwise, and so the layer's own thread shares the program's core.
@@ -11,31 +12,29 @@
 
 mod workload;
 
-use std::path::PathBuf;
+use std::fs;
 use std::process::{Command, Stdio};
 use std::time::Instant;
-use std::{env, fs};
 
-use shaderprof_suite::measuring::{
-    Benchmark, WORKLOAD_VARIABLE, allowed_cores, is_given, last_peak_bytes, pin_to, quartiles,
-};
-use shaderprof_suite::{Running, shaderprof_binary};
-use tempfile::TempDir;
+use serde::de::DeserializeOwned;
+use shaderprof_suite::Running;
+use shaderprof_suite::measuring::{Benchmark, allowed_cores, is_given, last_peak_bytes, pin_to, quartiles};
 
-use crate::workload::{Cost, DISPATCHES_PER_SUBMIT, Workload};
+use crate::workload::{Cost, DISPATCHES_PER_SUBMIT, Order, OwnTimestamps, Workload};
 
 const SUBMITS: u32 = 200;
-const REPEATS: usize = 11;
+const REPEATS: usize = 21;
+const KEPT_BUFFERS: u32 = 100_000;
+const TRACE: &str = "trace.pftrace";
 const MIB: f64 = (1 << 20) as f64;
 
 fn main() {
-    let Some(Benchmark { driver, folder }) = Benchmark::start(|workload: Workload| workload.run()) else { return };
-    let bench = Bench { driver, folder };
+    let Some(bench) = Benchmark::start(Order::run).map(Bench) else { return };
     let cores = allowed_cores();
-    println!("Driver: {}", bench.driver.display());
+    println!("Driver: {}", bench.0.driver.display());
     if !is_given("growth") {
         println!("{SUBMITS} submits of {DISPATCHES_PER_SUBMIT} dispatches by each thread.");
-        println!("Medians of {REPEATS} interleaved runs. A ratio is shaderprof over the floor, with its quartiles.");
+        println!("Medians of {REPEATS} interleaved runs. A ratio is shaderprof over a floor, with its quartiles.");
         for (threads, pinned) in [(1, 1), (2, 1), (2, 2)] {
             if let Some(cores) = cores.rchunks_exact(pinned).next() {
                 pin_to(cores);
@@ -47,13 +46,11 @@ fn main() {
     if !is_given("times") {
         pin_to(&cores[cores.len() - 1..]);
         bench.print_growth();
+        bench.print_command_buffer_memory();
     }
 }
 
-struct Bench {
-    driver: PathBuf,
-    folder: TempDir,
-}
+struct Bench(Benchmark);
 
 /// What a long recording took.
 struct LongRun {
@@ -65,64 +62,58 @@ struct LongRun {
 }
 
 impl Bench {
-    fn trace(&self) -> PathBuf {
-        self.folder.path().join("trace.pftrace")
+    fn command(&self, order: Order, recorded: bool) -> Command {
+        self.0.program(order, if recorded { &["record", "-o", TRACE] } else { &[] })
     }
 
-    fn command(&self, workload: Workload, recorded: bool) -> Command {
-        let program = env::current_exe().unwrap();
-        let mut command = Command::new(if recorded { shaderprof_binary() } else { program.clone() });
-        if recorded {
-            command.args(["record", "-o"]).arg(self.trace()).arg("--").arg(program);
-        }
-        command
-            .env(WORKLOAD_VARIABLE, serde_json::to_string(&workload).unwrap())
-            .env("VK_DRIVER_FILES", &self.driver)
-            .env("VK_ICD_FILENAMES", &self.driver)
-            .env_remove("VK_INSTANCE_LAYERS");
-        command
-    }
-
-    fn cost(&self, workload: Workload, recorded: bool) -> Cost {
+    fn measure<T: DeserializeOwned>(&self, order: Order, recorded: bool) -> T {
         // The suite's `Running` polls, which would take time on the pinned core.
-        let ended = self.command(workload, recorded).output().unwrap();
+        let ended = self.command(order, recorded).output().unwrap();
         assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
         if recorded {
-            self.assert_all_timed(workload);
+            self.assert_all_timed(order);
         }
         serde_json::from_slice(&ended.stdout).unwrap()
     }
 
     /// A layer that dropped work would look fast.
-    fn assert_all_timed(&self, workload: Workload) {
+    fn assert_all_timed(&self, order: Order) {
         let report = Running::start(self.report()).finish().succeeded().json();
-        let warm_up = workload.threads * DISPATCHES_PER_SUBMIT;
-        assert!(report["dispatches"] == workload.dispatches() + warm_up && report["untimed"] == 0, "{report}");
+        let dispatches = match order {
+            Order::Cycle(workload) => workload.dispatches() + workload.threads * DISPATCHES_PER_SUBMIT,
+            Order::KeepCommandBuffers(count, _) => count,
+        };
+        assert!(report["dispatches"] == dispatches && report["untimed"] == 0, "{report}");
     }
 
     fn report(&self) -> Command {
-        let mut command = Command::new(shaderprof_binary());
-        command.arg("report").arg(self.trace()).arg("--json");
-        command
+        self.0.shaderprof(&["report", TRACE, "--json"])
     }
 
     fn print_times(&self, threads: u32) {
-        let plain = Workload { threads, submits: SUBMITS, own_timestamps: false };
-        let floor = Workload { own_timestamps: true, ..plain };
-        let repeat = |_| [self.cost(plain, false), self.cost(floor, false), self.cost(plain, true)];
-        let runs: Vec<[Cost; 3]> = (0..REPEATS).map(repeat).collect();
+        let cost = |own_timestamps, recorded| -> Cost {
+            self.measure(Order::Cycle(Workload { threads, submits: SUBMITS, own_timestamps }), recorded)
+        };
+        let repeat = |_| {
+            [
+                cost(OwnTimestamps::None, false),
+                cost(OwnTimestamps::Written, false),
+                cost(OwnTimestamps::WrittenAndRead, false),
+                cost(OwnTimestamps::None, true),
+            ]
+        };
+        let runs: Vec<[Cost; 4]> = (0..REPEATS).map(repeat).collect();
 
-        println!(
-            "| {:<32} | {:>7} | {:>7} | {:>10} | {:<20} |",
-            "ns a dispatch", "Alone", "Floor", "shaderprof", "Ratio"
-        );
-        println!("|{:-<34}|{:-<9}|{:-<9}|{:-<12}|{:-<22}|", "", "", "", "", "");
+        println!("| ns a dispatch | Alone | Writes | Writes and reads | shaderprof | Over writing | Over reading too |");
+        println!("|---|---|---|---|---|---|---|");
         let row = |name: &str, field: fn(&Cost) -> f64| {
-            let [alone, floor, ours] = [0, 1, 2].map(|mode| quartiles(runs.iter().map(|run| field(&run[mode])))[1]);
-            let [low, ratio, high] = quartiles(runs.iter().map(|[_, floor, ours]| field(ours) / field(floor)));
-            println!(
-                "| {name:<32} | {alone:>7.0} | {floor:>7.0} | {ours:>10.0} | {ratio:.2}x ({low:.2} to {high:.2}) |"
-            );
+            let [alone, writes, reads, ours] =
+                [0, 1, 2, 3].map(|mode| quartiles(runs.iter().map(|run| field(&run[mode])))[1]);
+            let [over_writing, over_reading] = [1, 2].map(|floor| {
+                let [low, ratio, high] = quartiles(runs.iter().map(|run| field(&run[3]) / field(&run[floor])));
+                format!("{ratio:.2}x ({low:.2} to {high:.2})")
+            });
+            println!("| {name} | {alone:.0} | {writes:.0} | {reads:.0} | {ours:.0} | {over_writing} | {over_reading} |");
         };
         row("Application thread's CPU", |cost| cost.thread);
         row("  of which recording", |cost| cost.recording);
@@ -131,12 +122,13 @@ impl Bench {
     }
 
     fn long_run(&self, dispatches: u32) -> LongRun {
-        let workload = Workload { threads: 1, submits: dispatches / DISPATCHES_PER_SUBMIT, own_timestamps: false };
-        let mut launcher = self.command(workload, true).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let submits = dispatches / DISPATCHES_PER_SUBMIT;
+        let order = Order::Cycle(Workload { threads: 1, submits, own_timestamps: OwnTimestamps::None });
+        let mut launcher = self.command(order, true).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let launcher_bytes = last_peak_bytes(launcher.id());
         let cost: Cost = serde_json::from_reader(launcher.stdout.take().unwrap()).unwrap();
         assert!(launcher.wait().unwrap().success());
-        self.assert_all_timed(workload);
+        self.assert_all_timed(order);
 
         let report_seconds = |_| {
             let start = Instant::now();
@@ -144,7 +136,7 @@ impl Bench {
             start.elapsed().as_secs_f64()
         };
         LongRun {
-            trace_bytes: fs::metadata(self.trace()).unwrap().len(),
+            trace_bytes: fs::metadata(self.0.folder.path().join(TRACE)).unwrap().len(),
             program_bytes: cost.peak_bytes,
             launcher_bytes,
             recording_seconds: cost.wall * f64::from(dispatches) / 1e9,
@@ -167,5 +159,16 @@ impl Bench {
             "report: {report_seconds:.2} s, {:.2}x the {recording_seconds:.2} s of recording",
             report_seconds / recording_seconds
         );
+    }
+
+    fn print_command_buffer_memory(&self) {
+        let each = |own_timestamps, recorded| {
+            let peak = |count| self.measure::<f64>(Order::KeepCommandBuffers(count, own_timestamps), recorded);
+            (peak(2 * KEPT_BUFFERS) - peak(KEPT_BUFFERS)) / f64::from(KEPT_BUFFERS)
+        };
+        let (alone, floor) = (each(OwnTimestamps::None, false), each(OwnTimestamps::Written, false));
+        let ours = each(OwnTimestamps::None, true);
+        println!("\nPeak bytes for each of a further {KEPT_BUFFERS} live command buffers of one dispatch");
+        println!("Alone: {alone:.0}. Its own timestamps add {:.0}. shaderprof adds {:.0}.", floor - alone, ours - alone);
     }
 }

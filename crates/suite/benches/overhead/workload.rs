@@ -12,13 +12,38 @@ use shaderprof_suite::prelude::*;
 
 pub const DISPATCHES_PER_SUBMIT: u32 = 100;
 
+/// What the program itself does to time its dispatches.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+pub enum OwnTimestamps {
+    None,
+    /// It writes two for each dispatch and never reads them, which is less than any profiler can do.
+    Written,
+    WrittenAndRead,
+}
+
+/// What the benchmark asks of the measured program.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub enum Order {
+    Cycle(Workload),
+    KeepCommandBuffers(u32, OwnTimestamps),
+}
+
+impl Order {
+    /// Carries it out, and returns the measurement as JSON.
+    pub fn run(self) -> serde_json::Value {
+        match self {
+            Self::Cycle(workload) => serde_json::to_value(workload.run()).unwrap(),
+            Self::KeepCommandBuffers(count, own_timestamps) => keep_command_buffers(count, own_timestamps).into(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Workload {
     pub threads: u32,
     /// By each thread, after one that warms up and is not measured.
     pub submits: u32,
-    /// Whether the program writes and reads two timestamps for each dispatch: the floor.
-    pub own_timestamps: bool,
+    pub own_timestamps: OwnTimestamps,
 }
 
 /// Times are in nanoseconds for a dispatch. They are means, so that occasional work counts.
@@ -40,7 +65,7 @@ impl Workload {
         self.threads * self.submits * DISPATCHES_PER_SUBMIT
     }
 
-    pub fn run(&self) -> Cost {
+    fn run(&self) -> Cost {
         // The measured device is a second one, so that its end does not include the instance's.
         let setup = Setup::vulkan(1, 1);
         let first = Gpu::new(&setup);
@@ -77,6 +102,29 @@ impl Workload {
     }
 }
 
+/// Records this many command buffers of one dispatch and keeps them all, then submits each once.
+/// Returns the process's peak memory.
+fn keep_command_buffers(count: u32, own_timestamps: OwnTimestamps) -> u64 {
+    let gpu = Gpu::new(&Setup::vulkan(1, 1));
+    let queue = Mutex::new(gpu.queue);
+    let recorder = Recorder::new(&gpu, &queue, OwnTimestamps::None);
+    let (pool, begin) = (gpu.command_pool(0), vk::CommandBufferBeginInfo::builder());
+    let queries = vk::QueryPoolCreateInfo::builder().query_type(vk::QueryType::TIMESTAMP).query_count(2 * count);
+    let timestamps =
+        (own_timestamps != OwnTimestamps::None).then(|| gpu.own(validated!(gpu.create_query_pool(&queries, None))));
+    let record = |index: u32| {
+        gpu.record_into(gpu.command_buffer(pool, vk::CommandBufferLevel::PRIMARY), &begin, |cmd| {
+            if let Some(pool) = timestamps {
+                validated!(gpu.cmd_reset_query_pool(cmd, pool, 2 * index, 2));
+            }
+            recorder.dispatch(cmd, 0, timestamps.map(|pool| (pool, 2 * index)));
+        })
+    };
+    let buffers: Vec<vk::CommandBuffer> = (0..count).map(record).collect();
+    buffers.chunks(DISPATCHES_PER_SUBMIT as usize).for_each(|batch| recorder.submit_and_wait(batch));
+    peak_bytes(std::process::id()).unwrap()
+}
+
 fn thread_ns() -> u64 {
     clock_ns(libc::CLOCK_THREAD_CPUTIME_ID)
 }
@@ -91,12 +139,13 @@ struct Recorder<'a> {
     cmd: vk::CommandBuffer,
     fence: vk::Fence,
     timestamps: Option<vk::QueryPool>,
+    reads_timestamps: bool,
 }
 
 impl<'a> Recorder<'a> {
     const QUERIES: u32 = 2 * DISPATCHES_PER_SUBMIT;
 
-    fn new(gpu: &'a Gpu, queue: &'a Mutex<vk::Queue>, own_timestamps: bool) -> Self {
+    fn new(gpu: &'a Gpu, queue: &'a Mutex<vk::Queue>, own_timestamps: OwnTimestamps) -> Self {
         let source = "
             layout(push_constant) uniform Constants { uint index; };
             layout(binding = 0) buffer Data { uint values[]; };
@@ -113,7 +162,9 @@ impl<'a> Recorder<'a> {
             pipeline: gpu.compute_pipeline(layout, &Shader::compute("count", source)),
             cmd: gpu.command_buffer(gpu.command_pool(0), vk::CommandBufferLevel::PRIMARY),
             fence: gpu.fence(),
-            timestamps: own_timestamps.then(|| gpu.own(validated!(gpu.create_query_pool(&pool, None)))),
+            timestamps: (own_timestamps != OwnTimestamps::None)
+                .then(|| gpu.own(validated!(gpu.create_query_pool(&pool, None)))),
+            reads_timestamps: own_timestamps == OwnTimestamps::WrittenAndRead,
         }
     }
 
@@ -125,11 +176,8 @@ impl<'a> Recorder<'a> {
         let buffers = [gpu.record_into(self.cmd, &begin, |cmd| self.record(cmd))];
         let recording = thread_ns() - start;
 
-        let batch = vk::SubmitInfo::builder().command_buffers(&buffers);
-        validated!(gpu.queue_submit(*self.queue.lock(), &[batch], self.fence)).unwrap();
-        gpu.wait(self.fence);
-        validated!(gpu.reset_fences(&[self.fence])).unwrap();
-        if let Some(pool) = self.timestamps {
+        self.submit_and_wait(&buffers);
+        if let Some(pool) = self.timestamps.filter(|_| self.reads_timestamps) {
             let mut results = [0; 8 * Self::QUERIES as usize];
             let flags = vk::QueryResultFlags::_64 | vk::QueryResultFlags::WAIT;
             validated!(gpu.get_query_pool_results(pool, 0, Self::QUERIES, &mut results, 8, flags)).unwrap();
@@ -137,23 +185,35 @@ impl<'a> Recorder<'a> {
         recording
     }
 
+    fn submit_and_wait(&self, buffers: &[vk::CommandBuffer]) {
+        let batch = vk::SubmitInfo::builder().command_buffers(buffers);
+        validated!(self.gpu.queue_submit(*self.queue.lock(), &[batch], self.fence)).unwrap();
+        self.gpu.wait(self.fence);
+        validated!(self.gpu.reset_fences(&[self.fence])).unwrap();
+    }
+
     fn record(&self, cmd: vk::CommandBuffer) {
-        let gpu = self.gpu;
-        let stamp = |query| {
-            if let Some(pool) = self.timestamps {
-                validated!(gpu.cmd_write_timestamp(cmd, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, query));
-            }
-        };
         if let Some(pool) = self.timestamps {
-            validated!(gpu.cmd_reset_query_pool(cmd, pool, 0, Self::QUERIES));
+            validated!(self.gpu.cmd_reset_query_pool(cmd, pool, 0, Self::QUERIES));
         }
         for index in 0..DISPATCHES_PER_SUBMIT {
-            gpu.bind_compute(cmd, self.pipeline);
-            gpu.bind_sets(cmd, self.layout, &[self.set]);
-            validated!(gpu.cmd_push_constants(cmd, self.layout, vk::ShaderStageFlags::ALL, 0, &index.to_ne_bytes()));
-            stamp(2 * index);
-            validated!(gpu.cmd_dispatch(cmd, 1, 1, 1));
-            stamp(2 * index + 1);
+            self.dispatch(cmd, index, self.timestamps.map(|pool| (pool, 2 * index)));
         }
+    }
+
+    /// `queries` is the first of two that take a timestamp on either side of the dispatch.
+    fn dispatch(&self, cmd: vk::CommandBuffer, index: u32, queries: Option<(vk::QueryPool, u32)>) {
+        let gpu = self.gpu;
+        let stamp = |side| {
+            if let Some((pool, first)) = queries {
+                validated!(gpu.cmd_write_timestamp(cmd, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, first + side));
+            }
+        };
+        gpu.bind_compute(cmd, self.pipeline);
+        gpu.bind_sets(cmd, self.layout, &[self.set]);
+        validated!(gpu.cmd_push_constants(cmd, self.layout, vk::ShaderStageFlags::ALL, 0, &index.to_ne_bytes()));
+        stamp(0);
+        validated!(gpu.cmd_dispatch(cmd, 1, 1, 1));
+        stamp(1);
     }
 }
