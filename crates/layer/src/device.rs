@@ -1,31 +1,26 @@
-//! What the layer keeps for each instance, device and queue of the program.
+//! What the layer knows of each instance, device and queue of the program, and how to call the layers below them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
-use crossbeam_queue::SegQueue;
 use parking_lot::Mutex;
 use shaderprof_base::{Nanoseconds, ObjectId, TickPeriod, Ticks};
 use shaderprof_capture::Origin;
 use shaderprof_gpu::{self as gpu, Calibration, TimestampFormat};
 use vulkanalia::prelude::v1_0::*;
 
-use crate::capture::Pins;
-use crate::probing::Prober;
 use crate::registry::Action;
-use crate::session::Session;
-use crate::timing::{Harvest, Pools};
-use crate::tracking::Objects;
+use crate::session::{Event, Session};
+use crate::tracking::{Attachments, Objects, Pins, Program};
 
 pub struct Instance {
     pub session: &'static Session,
     pub handle: vk::Instance,
     pub next: vk::InstanceCommands,
     pub next_proc_addr: vk::PFN_vkGetInstanceProcAddr,
-    /// As the program asked for it.
+    /// The version that the program asked for.
     pub api_version: u32,
-    /// As the layers below have it, which probes may have raised.
+    /// The version that the layers below were given, which is higher if probes needed that.
     pub usable_version: u32,
     /// It has what the extensions for calibration depend on.
     pub can_calibrate: bool,
@@ -39,7 +34,7 @@ pub struct Device {
     pub instance: Arc<Instance>,
     pub physical: vk::PhysicalDevice,
     pub gpu: Arc<gpu::Device>,
-    /// In the order of [`Action::ALL`].
+    /// The next layer's functions, in the order of [`Action::ALL`].
     pub next_actions: Vec<vk::PFN_vkVoidFunction>,
     pub next_proc_addr: vk::PFN_vkGetDeviceProcAddr,
     pub set_loader_data: Option<vk::layer::PFN_vkSetDeviceLoaderData>,
@@ -55,11 +50,8 @@ pub struct Device {
     pub defers_timestamps: AtomicBool,
     /// Its modules may have non-semantic instructions.
     pub takes_markers: bool,
-    pub prober: Option<Prober>,
     pub objects: Objects,
-    pub pools: Pools,
     pub pins: Mutex<Pins>,
-    pub queues: Mutex<Vec<Arc<Queue>>>,
 }
 
 pub struct Queue {
@@ -68,15 +60,12 @@ pub struct Queue {
     pub device: Arc<Device>,
     pub family: u32,
     pub index: u32,
-    /// For a program that exits before another can be taken.
-    pub first_calibration: (Instant, Option<Calibration>),
-    /// A pass has run on it, and the device defers timestamps after that.
-    pub has_drawn: AtomicBool,
-    /// Ready for the next submission.
-    pub harvests: SegQueue<Harvest>,
+    pub attachments: Attachments,
 }
 
 impl Device {
+    /// The commands of the next layer down, or of the driver.
+    #[inline]
     pub fn next(&self) -> &vk::DeviceCommands {
         &self.gpu.commands
     }
@@ -85,6 +74,11 @@ impl Device {
     #[inline]
     pub fn next_action(&self, action: Action) -> vk::PFN_vkVoidFunction {
         *self.next_actions.get(action as usize)?
+    }
+
+    /// Puts a program's description in the trace, which must happen before any work runs it.
+    pub fn trace_program(&self, program: &Program) {
+        self.session.trace(|| Event::Program(Box::new(program.record(self.id))));
     }
 
     pub fn has_feature(&self, name: &str) -> bool {

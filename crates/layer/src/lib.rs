@@ -1,19 +1,33 @@
 //! The Vulkan layer.
 //!
-//! It never harms its host: it does not wait for the GPU inside a call that would not, does not
-//! write to the program's structures, takes no process-wide lock while commands are recorded, and
-//! lets no panic out. What it cannot do, it passes through, counts, and gives a reason for.
+//! It never harms its host: it does not wait for the GPU inside a call that would not, does not write to the
+//! program's structures, takes no process-wide lock while commands are recorded, and lets no panic out. What it
+//! cannot do, it passes through, counts, and gives a reason for.
 //!
-//! `hooks` turn raw pointers into values and call down. `tracking` is safe bookkeeping of the
-//! program's objects. `timing` writes timestamps and, on a thread of its own, turns them into the
-//! trace. `capture` saves one dispatch. `probing` measures inside the running shaders. `registry` lists
-//! Vulkan's commands and extensions, and `stack` keeps our deep calls off the program's stack.
+//! A module imports only from the rows below its own, which `tests/imports.rs` checks.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `hooks` | Turns the program's raw pointers into values, tells the modules below, and calls down |
+//! | `process` | Starts and ends the layer's work in a process, and gives each device its tools |
+//! | `timing`, `capture`, `probing` | The tools. Each plugs into the core, and none knows of another |
+//! | `recording` | The core. It records command buffers, submits them and collects their results |
+//! | `descriptions` | Owned copies of what pipelines and shader objects were made from |
+//! | `device` | What is known of each instance, device and queue |
+//! | `session` | The run's settings, its window of frames, and events on their way to the trace |
+//! | `tracking` | Safe bookkeeping of the program's objects |
+//! | `arrays`, `linux`, `registry`, `stack` | Vulkan's arrays and tables, the system, and spare stacks |
+//!
+//! `docs/architecture.md` follows one dispatch through them, and states the order of their locks.
 
+mod arrays;
 mod capture;
 mod device;
 mod hooks;
 mod linux;
 mod probing;
+mod process;
+mod recording;
 mod registry;
 mod session;
 mod stack;

@@ -1,33 +1,34 @@
 //! The first execution of the chosen dispatch, from its submission on.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use shaderprof_capture::{BoundState, Span};
 use shaderprof_gpu::{Access, Commands, linear_pitches};
 use shaderprof_launch::Event;
 
-use super::Capturer;
 use super::needs::{Need, Source};
+use super::requests::Request;
 use super::staging::Copies;
 use super::target::{NO_MEMORY, Recorded, Target};
 use crate::device::Device;
-use crate::timing::{Op, Patience, Recording};
+use crate::recording::{Op, Recording};
 use crate::tracking::Buffer;
 
-pub struct Job {
-    pub(super) capturer: &'static Capturer,
-    pub(super) recorded: Arc<Recorded>,
-    pub(super) state: BoundState,
-    pub(super) addressable: Vec<Arc<Buffer>>,
-    /// From right around the dispatch. `None` if there was no memory to put them aside.
-    pub(super) exact: Option<Arc<Copies>>,
-    /// From around its command buffer, for what was not known when that was recorded.
-    pub(super) late: Copies,
+pub(super) struct Job {
+    pub request: &'static Request,
+    pub recorded: Arc<Recorded>,
+    pub state: BoundState,
+    pub addressable: Vec<Arc<Buffer>>,
+    /// The copies from right around the dispatch. This is `None` if there was no memory to put them aside.
+    pub exact: Option<Arc<Copies>>,
+    /// The copies from around its command buffer, for what was not known when that was recorded.
+    pub late: Copies,
     /// The late copies that other work in the command buffer may have made wrong.
-    pub(super) doubtful: Vec<Span>,
-    pub(super) results: [Option<u32>; 2],
-    /// Of each image in an extracted module, whose `.buffers` entries are laid out by them.
-    pub(super) pitches: Vec<Option<(u64, u64)>>,
+    pub doubtful: Vec<Span>,
+    pub stamps: [Option<u32>; 2],
+    /// The row and depth pitch of each image in an extracted module, by which its `.buffers` file is laid out.
+    pub pitches: Vec<Option<(u64, u64)>>,
     must_duplicate: bool,
     _pins: Arc<()>,
 }
@@ -44,29 +45,20 @@ fn count_work(recording: &Recording) -> usize {
 impl Job {
     /// Called at each submission of a recording that holds the target. Gives a job for the first.
     pub fn start(device: &Device, recording: &Recording, target: &Target) -> Option<Self> {
-        let capturer = target.capturer;
-        if !capturer.claim() {
-            let unsaved = capturer.unsaved.lock().upgrade();
-            // The first execution has finished, or this one could not be submitted. This one would
-            // overwrite its copies, so they go to the file now.
-            if unsaved.zip(target.staged.as_ref().ok()).is_some_and(|(unsaved, (_, ours))| Arc::ptr_eq(&unsaved, ours))
-            {
-                device.session.collect(Patience::Capture);
+        let request = target.request;
+        if !request.claim() {
+            // The first execution has finished, or this one could not be submitted. This one would overwrite its
+            // copies, so they must be in the file first.
+            if target.staged.as_ref().is_ok_and(|(_, copies)| copies.await_saving.load(Ordering::Acquire)) {
+                device.session.pacing.await_urgent_round();
             }
             return None;
         }
-        capturer.tell(Event::Submitted);
-        Self::new(capturer, device, recording, target)
-            .map_err(|reason| capturer.fail(target.dispatch_id(), &reason))
-            .ok()
+        request.tell(Event::Submitted);
+        Self::new(device, recording, target).map_err(|reason| request.fail(target.dispatch_id, &reason)).ok()
     }
 
-    fn new(
-        capturer: &'static Capturer,
-        device: &Device,
-        recording: &Recording,
-        target: &Target,
-    ) -> Result<Self, String> {
+    fn new(device: &Device, recording: &Recording, target: &Target) -> Result<Self, String> {
         let (recorded, exact) = target.staged.clone()?;
         let mut pins = device.pins.lock();
         let sets = recorded.sets(device);
@@ -89,24 +81,23 @@ impl Job {
                 ));
             }
         }
-        if !recording.simultaneous {
-            *capturer.unsaved.lock() = Arc::downgrade(&exact);
-        }
         let instance = (&device.instance.next, device.instance.handle);
-        let images = capturer.imported.iter().flat_map(|imported| &imported.dispatch.images);
-        Ok(Self {
-            capturer,
+        let images = target.request.imported.iter().flat_map(|imported| &imported.dispatch.images);
+        let job = Self {
+            request: target.request,
             pitches: images.map(|image| linear_pitches(&instance, device.physical, &device.gpu, image)).collect(),
             addressable: recorded.addressable(device),
             recorded,
             state,
-            exact: Some(exact),
+            exact: Some(exact.clone()),
             doubtful: if count_work(recording) > 1 { late.iter().map(|need| need.span).collect() } else { Vec::new() },
             _pins: pins.pin(late.iter().flat_map(Need::keys)),
             late: Copies::new(&device.gpu, late).map_err(|_| NO_MEMORY)?,
-            results: target.results,
-            must_duplicate: recording.simultaneous,
-        })
+            stamps: target.stamps,
+            must_duplicate: recording.is_simultaneous,
+        };
+        exact.await_saving.store(!job.must_duplicate, Ordering::Release);
+        Ok(job)
     }
 
     pub fn record_before(&self, commands: Commands) {
@@ -124,7 +115,15 @@ impl Job {
 
     /// Gives up. The copies may still be written to, so they are never freed.
     pub fn fail(self, reason: &str) {
-        self.capturer.fail(self.recorded.dispatch.id, reason);
+        self.request.fail(self.recorded.dispatch.id, reason);
+        self.release_copies();
         std::mem::forget(self);
+    }
+
+    /// Lets the dispatch's command buffer be submitted again without waiting.
+    pub fn release_copies(&self) {
+        if let Some(exact) = &self.exact {
+            exact.await_saving.store(false, Ordering::Release);
+        }
     }
 }

@@ -1,191 +1,179 @@
-//! Saves a dispatch with what it read and wrote.
+//! The tool that saves a dispatch with what it read and wrote.
 //!
-//! When the chosen dispatch is recorded, copies of its resources are recorded around it. At its
-//! first submission the descriptors are final, and anything that the copies missed is copied around
-//! the whole command buffer. When that has run, the collector's thread writes the file.
+//! When the chosen dispatch is recorded, copies of its resources are recorded around it (`target`). At its first
+//! submit the descriptors are final, and anything that those copies missed is copied around the whole command buffer
+//! (`job`). When that has run, the collector's thread writes the file (`save`).
 
 mod job;
 mod needs;
-mod pins;
+mod requests;
 mod save;
 mod staging;
 mod target;
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
-use shaderprof_base::{DispatchId, ObjectId};
-use shaderprof_capture::vksp::{self, Imported};
-use shaderprof_launch::{CaptureFailure, Event, NamedCapture, Selection, Status, Task};
-use shaderprof_trace::{ShaderInfo, StageRecord};
+use rustc_hash::FxHashMap;
+use shaderprof_base::ObjectId;
+use shaderprof_gpu::Commands;
+use shaderprof_trace::{StageRecord, Writer};
 use vulkanalia::vk;
 
-pub use job::Job;
-pub use pins::Pins;
-pub use target::{Site, Target};
+use job::Job;
+pub use requests::Requests;
+use target::Target;
 
-use crate::session::say;
-use crate::tracking::{Program, StageInfo};
-use staging::Copies;
+use crate::device::{Device, Queue};
+use crate::recording::{
+    Encoder, ExecutedSecondary, Finished, GroupNeeds, Recording, RecordingObserver, Stamp, SubmissionObserver, Tool,
+    Work,
+};
+use crate::stack::on_own_stack;
+use crate::tracking::{Attachments, Program, StageInfo};
 
-/// All the captures of a run.
-pub struct Capturers(Vec<Capturer>);
+pub struct Capture {
+    requests: &'static Requests,
+    /// The shaders that are not compute shaders, by each object that may yet give them a name. A user who selects
+    /// one of them gets an error that says so.
+    other_stages: Mutex<FxHashMap<ObjectId, Vec<StageRecord>>>,
+}
 
-impl Capturers {
-    pub fn new(task: Task, status: Option<Status>) -> Self {
-        let Task::CaptureEach { folder, captures } = task else { return Self(vec![Capturer::new(task, status)]) };
-        let one = |(index, NamedCapture { selector, first_id, file_name })| {
-            let task =
-                Task::Capture { path: folder.join(file_name), selection: Selection::Shader { selector, nth: 0 } };
-            Capturer { first_id, ..Capturer::new(task, status.as_ref().map(|status| status.for_capture(index))) }
-        };
-        Self(captures.into_iter().enumerate().map(one).collect())
+impl Capture {
+    pub fn new(requests: &'static Requests) -> Self {
+        Self { requests, other_stages: Mutex::default() }
     }
+}
 
-    pub fn set_name(&self, id: ObjectId, name: String) {
-        for capturer in &self.0 {
-            capturer.names.lock().insert(id, name.clone());
-            capturer.other_stages.lock().get(&id).into_iter().flatten().for_each(|stage| capturer.check_stage(stage));
+impl Tool for Capture {
+    fn program_created(&self, device: &Device, program: &Program, stages: &[StageInfo]) {
+        if !self.requests.selects_by_shader() {
+            return;
         }
-    }
-
-    /// Called for each new pipeline or shader object, so that choosing a shader of another stage gets its own error.
-    pub fn note_stages(&self, program: ObjectId, stages: &[StageInfo]) {
         for info in stages.iter().filter(|info| info.stage != vk::ShaderStageFlags::COMPUTE) {
             let Some(stage) = info.known_stage() else { continue };
-            let stage = info.record_as(stage, vec![info.module.id, program]);
-            for capturer in self.0.iter().filter(|capturer| capturer.selector().is_some()) {
-                capturer.check_stage(&stage);
-                let mut awaiting = capturer.other_stages.lock();
-                stage.named_by.iter().for_each(|&id| awaiting.entry(ObjectId(id)).or_default().push(stage.clone()));
+            let named_by = [info.module.id, program.id];
+            let stage = info.record_as(stage, named_by.into());
+            for object in named_by {
+                self.other_stages.lock().entry(object).or_default().push(stage.clone());
+            }
+            self.requests.refuse_if_selected(&device.objects.shader_info(&stage));
+        }
+    }
+
+    fn object_named(&self, device: &Device, object: ObjectId, _: &str) {
+        let stages = self.other_stages.lock().get(&object).cloned();
+        for stage in stages.iter().flatten() {
+            self.requests.refuse_if_selected(&device.objects.shader_info(stage));
+        }
+    }
+
+    fn begin_recording(&self, _: &mut Encoder) -> Option<Box<dyn RecordingObserver>> {
+        Some(Box::new(Targets { requests: self.requests, list: Vec::new() }))
+    }
+
+    fn begin_submission(&self, _: &Queue, _: bool) -> Option<Box<dyn SubmissionObserver>> {
+        Some(Box::new(Jobs::default()))
+    }
+}
+
+/// The chosen dispatches in one command buffer. If there are any, this is attached to its recording.
+struct Targets {
+    requests: &'static Requests,
+    list: Vec<Target>,
+}
+
+fn targets_of(recording: &Recording) -> &[Target] {
+    recording.attachments.get::<Targets>().map_or(&[], |targets| &targets.list)
+}
+
+impl RecordingObserver for Targets {
+    fn before_work(&mut self, encoder: &mut Encoder, work: &Work, program: Option<&Arc<Program>>) {
+        let (Work::Dispatch { id, grid, arguments }, Some(program)) = (*work, program) else { return };
+        on_own_stack(|| {
+            if let Some(request) = self.requests.choosing(&encoder.device, id, program) {
+                self.list.push(Target::begin(request, encoder, id, program, grid, arguments));
+                encoder.time_next_work();
+            }
+        });
+    }
+
+    fn after_work(&mut self, encoder: &mut Encoder, work: &Work, _: Option<&Arc<Program>>, stamps: [Stamp; 2]) {
+        if let (Work::Dispatch { id, .. }, Some(target)) = (*work, self.list.last_mut())
+            && target.dispatch_id == id
+        {
+            target.end(encoder.commands(), stamps);
+        }
+    }
+
+    fn after_secondary(&mut self, encoder: &mut Encoder, secondary: &ExecutedSecondary) {
+        for target in targets_of(secondary.recording) {
+            // Only the first execution of a chosen dispatch is saved.
+            if !self.list.iter().any(|earlier| std::ptr::eq(earlier.request, target.request)) {
+                self.list.push(target.in_primary(encoder, secondary));
             }
         }
     }
 
-    /// Called once for each dispatch, in recording order. Every capturer counts it.
-    fn choosing(&self, dispatch_id: DispatchId, program: &Arc<Program>) -> Option<&Capturer> {
-        self.0
-            .iter()
-            .fold(None, |chosen, capturer| chosen.or(capturer.chooses(dispatch_id, program).then_some(capturer)))
-    }
-
-    pub fn report_counts(&self, dispatches: u64) {
-        self.0.iter().for_each(|capturer| capturer.report_counts(dispatches));
+    fn end(self: Box<Self>, attachments: &Attachments) {
+        if !self.list.is_empty() {
+            attachments.attach(*self);
+        }
     }
 }
 
-struct Capturer {
-    task: Task,
-    status: Option<Status>,
-    /// `None` if the module that names the dispatch cannot be read.
-    selection: Option<Selection>,
-    /// That module.
-    imported: Option<Imported>,
-    /// Earlier dispatches do not count.
-    first_id: DispatchId,
-    names: Mutex<FxHashMap<ObjectId, String>>,
-    /// The shaders that are not compute shaders, by each object that may yet give them a name.
-    other_stages: Mutex<FxHashMap<ObjectId, Vec<StageRecord>>>,
-    told_of_stage: AtomicBool,
-    seen: Mutex<FxHashSet<ObjectId>>,
-    matching: AtomicU64,
-    started: AtomicBool,
-    /// The copies that are yet to be written to the file.
-    unsaved: Mutex<Weak<Copies>>,
+/// The captures that one submission makes.
+#[derive(Default)]
+struct Jobs {
+    /// Each job has the index of its execution.
+    list: Vec<(Job, usize)>,
+    /// Where the jobs of the newest group start.
+    group_start: usize,
 }
 
-impl Capturer {
-    fn new(task: Task, status: Option<Status>) -> Self {
-        let (selection, imported) = match &task {
-            Task::Capture { selection, .. } => (Some(selection.clone()), None),
-            Task::CaptureEach { .. } => (None, None),
-            Task::ExtractBuffers { module, .. } => {
-                let imported = vksp::read_module(module, vksp::DEFAULT_TARGET_ENV).and_then(vksp::import);
-                let imported = imported.map_err(|error| say(&format!("{}: {error}", module.display()))).ok();
-                (imported.as_ref().map(|imported| Selection::Dispatch(imported.dispatch.id)), imported)
-            }
-        };
-        let (names, other_stages, told_of_stage, seen, matching, started, unsaved) = Default::default();
-        Self {
-            task,
-            status,
-            selection,
-            imported,
-            first_id: DispatchId(0),
-            names,
-            other_stages,
-            told_of_stage,
-            seen,
-            matching,
-            started,
-            unsaved,
+impl SubmissionObserver for Jobs {
+    fn needs_own_group(&self, recording: &Recording) -> bool {
+        !targets_of(recording).is_empty()
+    }
+
+    fn add_group(&mut self, queue: &Queue, group: &[&Arc<Recording>], first_execution: usize) -> GroupNeeds {
+        self.group_start = self.list.len();
+        for (recording, execution) in group.iter().zip(first_execution..) {
+            let started =
+                targets_of(recording).iter().filter_map(|target| Job::start(&queue.device, recording, target));
+            self.list.extend(started.map(|job| (job, execution)));
+        }
+        let has_jobs = self.list.len() > self.group_start;
+        GroupNeeds { commands_before: has_jobs, commands_after: has_jobs, timestamps: has_jobs }
+    }
+
+    fn record_before(&mut self, commands: Commands) {
+        for (job, _) in &self.list[self.group_start..] {
+            job.record_before(commands);
         }
     }
 
-    fn shader(&self, program: &Program) -> Option<ShaderInfo> {
-        let names = self.names.lock();
-        Some(program.stages.first()?.info(|id| names.get(&id).map(String::as_str)))
-    }
-
-    fn selector(&self) -> Option<&str> {
-        if let Some(Selection::Shader { selector, .. }) = &self.selection { Some(selector) } else { None }
-    }
-
-    fn check_stage(&self, stage: &StageRecord) {
-        let names = self.names.lock();
-        let shader = stage.info(|id| names.get(&id).map(String::as_str));
-        let is_selected = self.selector().is_some_and(|selector| shader.is_selected_by(selector));
-        if is_selected && !self.told_of_stage.swap(true, Relaxed) {
-            self.tell(Event::NotCompute { name: shader.name, stage: shader.stage });
+    fn record_after(&mut self, device: &Device, commands: Commands) {
+        for (job, _) in &mut self.list[self.group_start..] {
+            job.record_after(device, commands);
         }
     }
 
-    fn chooses(&self, dispatch_id: DispatchId, program: &Arc<Program>) -> bool {
-        let (selector, nth) = match &self.selection {
-            _ if dispatch_id < self.first_id => return false,
-            Some(Selection::Shader { selector, nth }) => (selector, *nth),
-            Some(Selection::Dispatch(id)) => return *id == dispatch_id,
-            None => return false,
-        };
-        let Some(shader) = self.shader(program) else { return false };
-        if self.seen.lock().insert(program.id) {
-            self.tell(Event::Shader(shader.name.clone()));
-        }
-        shader.is_selected_by(selector) && self.matching.fetch_add(1, Relaxed) == nth
-    }
-
-    /// True once, in one process.
-    fn claim(&self) -> bool {
-        !self.started.swap(true, Relaxed) && self.launcher().is_none_or(Status::claim_capture)
-    }
-
-    /// The launcher, if it is waiting for this capture.
-    fn launcher(&self) -> Option<&Status> {
-        self.status.as_ref().filter(|_| matches!(self.task, Task::Capture { .. }))
-    }
-
-    fn tell(&self, event: Event) {
-        match (self.launcher(), event) {
-            (Some(status), event) => status.send(&event),
-            (None, Event::CaptureFailed(failure)) => say(&failure.to_string()),
-            (None, _) => {}
+    fn give_up(&mut self, first_execution: usize, reason: &'static str) {
+        for (job, _) in self.list.extract_if(.., |(_, execution)| *execution >= first_execution) {
+            job.fail(reason);
         }
     }
 
-    fn fail(&self, dispatch_id: DispatchId, reason: &str) {
-        self.tell(Event::CaptureFailed(CaptureFailure::Refused { dispatch: dispatch_id, reason: reason.into() }));
+    fn is_essential(&self) -> bool {
+        !self.list.is_empty()
     }
 
-    fn report_counts(&self, dispatches: u64) {
-        self.tell(Event::Counted { dispatches, matching: self.matching.load(Relaxed) });
-        if let Some(imported) = self.imported.as_ref().filter(|_| dispatches > 0 && !self.started.swap(true, Relaxed)) {
-            self.fail(
-                imported.dispatch.id,
-                &format!("the program recorded {dispatches} dispatches, and did not run it"),
-            );
+    fn finished(&mut self, finished: &Finished, _: Option<&mut Writer>) {
+        for (job, execution) in &mut self.list {
+            let timestamps =
+                finished.executions.get(*execution).and_then(|run| run.timestamps(finished.timestamps).ok());
+            save::save(job, finished.queue, timestamps);
         }
     }
 }

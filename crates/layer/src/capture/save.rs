@@ -9,11 +9,11 @@ use shaderprof_capture::vksp::{self, Entry, Imported};
 use shaderprof_capture::{Contents, Dispatch, Error, Part, Side, Sources, Span, Stream, spcap};
 use shaderprof_launch::{Event, Task};
 
-use super::Job;
+use super::job::Job;
 use super::needs::plane_span;
 use super::staging::{Copies, Staging};
 use super::target::{ADDRESSABLE_BYTES, NO_MEMORY, address_table};
-use crate::device::Queue;
+use crate::device::{Device, Queue};
 
 const DOUBTFUL: &str = "A resource was bound or created after the dispatch was recorded, so it was copied before and \
                         after the whole command buffer. Other work in that buffer may have changed it.";
@@ -26,11 +26,11 @@ const SMALL_ADDRESS: u64 = 1 << 40;
 const SMALL_ADDRESSES: &str = "This driver's addresses are small numbers. Ordinary data may be mistaken for one and \
                                changed at replay, even if the outputs then match.";
 
-/// Finished copies, best first.
+/// Copies that the device has finished. Where both hold a byte, the first one has it more exactly.
 #[derive(Clone, Copy)]
-struct Finished<'a>([&'a Copies; 2]);
+struct FinishedCopies<'a>([&'a Copies; 2]);
 
-impl<'a> Finished<'a> {
+impl<'a> FinishedCopies<'a> {
     /// The bytes of a span, in pieces. What the dispatch cannot write is the same on both sides.
     fn pieces(self, mut span: Span, side: Side) -> io::Result<Vec<&'a [u8]>> {
         let outputs = self.0.iter().filter(|_| side == Side::Output).map(|copies| &copies.outputs);
@@ -38,7 +38,7 @@ impl<'a> Finished<'a> {
         let mut pieces = Vec::new();
         while span.size > 0 {
             let mut wanted = span;
-            // SAFETY: `Job::save` makes this only after the fence, while the device lives.
+            // SAFETY: `save` makes this only after the fence, while the device lives.
             let find =
                 |staging: &&'a Staging| unsafe { staging.bytes_at(wanted) }.map_err(|gap| wanted.size = gap).ok();
             let piece = stagings.iter().find_map(find).filter(|piece| !piece.is_empty());
@@ -54,13 +54,14 @@ impl<'a> Finished<'a> {
         for span in spans {
             pieces.extend(self.pieces(span, side)?);
         }
-        Ok(Box::new(Pieces(pieces)))
+        Ok(Box::new(Concatenated(pieces)))
     }
 }
 
-struct Pieces<'a>(VecDeque<&'a [u8]>);
+/// Reads slices of bytes one after another.
+struct Concatenated<'a>(VecDeque<&'a [u8]>);
 
-impl Read for Pieces<'_> {
+impl Read for Concatenated<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.0.front().is_some_and(|piece| piece.is_empty()) {
             self.0.pop_front();
@@ -73,7 +74,7 @@ struct Captured<'a> {
     dispatch: &'a Dispatch,
     sources: Sources,
     writable: BTreeSet<Part>,
-    copies: Finished<'a>,
+    copies: FinishedCopies<'a>,
 }
 
 impl Captured<'_> {
@@ -95,25 +96,25 @@ impl Contents for Captured<'_> {
     }
 }
 
-impl Job {
-    /// After the submission has finished. `results` are those of the target's command buffer.
-    pub fn save(&mut self, queue: &Queue, results: Option<&[u64]>) {
-        let ticks = self.results.map(|index| results?.get(index? as usize).copied().map(Ticks));
-        let gpu_ns = ticks[0].zip(ticks[1]).map(|(start, end)| queue.timestamp_format().elapsed_ns(start, end));
-        // With probes in, it is not the shader's own time.
-        match self.write(gpu_ns.filter(|_| self.recorded.program.probed.is_empty())) {
-            Ok(()) => self.capturer.tell(Event::Captured),
-            Err(error) => self.capturer.fail(self.recorded.dispatch.id, &error.to_string()),
-        }
-        *self.capturer.unsaved.lock() = Default::default();
+/// Writes the file of a job that has run. `timestamps` are those of its command buffer.
+pub(super) fn save(job: &mut Job, queue: &Queue, timestamps: Option<&[Ticks]>) {
+    let [start, end] = job.stamps.map(|index| timestamps?.get(index? as usize).copied());
+    let gpu_ns = start.zip(end).map(|(start, end)| queue.timestamp_format().elapsed_ns(start, end));
+    // With probes in, it is not the shader's own time.
+    match job.write(&queue.device, gpu_ns.filter(|_| !job.recorded.program.is_altered)) {
+        Ok(()) => job.request.tell(Event::Captured),
+        Err(error) => job.request.fail(job.recorded.dispatch.id, &error.to_string()),
     }
+    job.release_copies();
+}
 
-    fn write(&mut self, gpu_ns: Option<Nanoseconds>) -> Result<(), Error> {
+impl Job {
+    fn write(&mut self, device: &Device, gpu_ns: Option<Nanoseconds>) -> Result<(), Error> {
         let exact = self.exact.clone().ok_or_else(|| Error::Unusable(NO_MEMORY.into()))?;
-        let copies = Finished([&exact, &self.late]);
+        let copies = FinishedCopies([&exact, &self.late]);
         let mut dispatch = self.recorded.dispatch.clone();
-        dispatch.shader.name =
-            self.capturer.shader(&self.recorded.program).map(|shader| shader.name).unwrap_or_default();
+        let stage = self.recorded.program.stages.first();
+        dispatch.shader.name = stage.map(|stage| device.objects.shader_info(stage).name).unwrap_or_default();
         dispatch.origin.gpu_ns = gpu_ns;
         if let Some(arguments) = &self.recorded.arguments {
             let mut groups = [[0; 4]; 3];
@@ -139,13 +140,13 @@ impl Job {
         dispatch.check()?;
 
         let captured = Captured { writable: dispatch.writable_parts(), dispatch: &dispatch, sources, copies };
-        let (path, written) = match (&self.capturer.task, &self.capturer.imported) {
+        let (path, written) = match (&self.request.task, &self.request.imported) {
             (Task::Capture { path, .. }, _) => {
                 let mut told = 0;
                 let mut progress = |done: u64, total: u64| {
                     if done - told >= (8 << 20).max(total / 200) {
                         told = done;
-                        self.capturer.tell(Event::Progress { done, total });
+                        self.request.tell(Event::Progress { done, total });
                     }
                 };
                 (path, spcap::write(path, &dispatch, &captured, &mut progress))
@@ -163,7 +164,7 @@ impl Job {
         &self,
         dispatch: &Dispatch,
         sources: &Sources,
-        copies: Finished,
+        copies: FinishedCopies,
     ) -> Result<Vec<shaderprof_capture::Addressable>, Error> {
         let table = address_table(&self.addressable);
         let inline = dispatch.bindings.iter().map(|binding| &binding.inline_data[..]);

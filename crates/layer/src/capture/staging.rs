@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use shaderprof_capture::{Plane, Span};
 use shaderprof_gpu::{self as gpu, Access, Buffer, Commands, PLANE_ALIGNMENT, plane_copy, plane_range};
@@ -9,12 +10,13 @@ use vulkanalia::{VkResult, vk};
 
 use super::needs::{Need, Source};
 
-/// Pieces share blocks of about this size. Buffers are split at it, which keeps every allocation
+/// Slices share blocks of about this size. Buffers are split at it, which keeps every allocation
 /// under any device's limit.
 const BLOCK_BYTES: u64 = 256 << 20;
 
+/// A range of one resource, and where its copy is.
 #[derive(Clone)]
-struct Piece {
+struct Slice {
     need: Need,
     block: usize,
     offset: u64,
@@ -22,8 +24,8 @@ struct Piece {
 
 #[derive(Default)]
 pub struct Staging {
-    /// Sorted by span, without overlap.
-    pieces: Vec<Piece>,
+    /// These are sorted by span, and do not overlap.
+    slices: Vec<Slice>,
     blocks: Vec<Buffer>,
 }
 
@@ -32,40 +34,43 @@ pub struct Staging {
 pub struct Copies {
     pub inputs: Staging,
     pub outputs: Staging,
+    /// They have been submitted, and are not yet in the file.
+    pub await_saving: AtomicBool,
 }
 
 impl Copies {
     pub fn new(device: &Arc<gpu::Device>, needs: Vec<Need>) -> VkResult<Self> {
         let outputs = Staging::new(device, needs.iter().filter(|need| need.writable).cloned().collect())?;
-        Ok(Self { inputs: Staging::new(device, needs)?, outputs })
+        Ok(Self { inputs: Staging::new(device, needs)?, outputs, ..Self::default() })
     }
 
     /// Records a copy of the copies, which a later execution will not overwrite.
     pub fn duplicate(&self, device: &Arc<gpu::Device>, commands: Commands) -> VkResult<Self> {
-        let empty_twin = |staging: &Staging| {
+        let same_shape = |staging: &Staging| {
             let blocks =
                 staging.blocks.iter().map(|block| Buffer::staging(device, block.size)).collect::<VkResult<_>>()?;
-            VkResult::Ok(Staging { pieces: staging.pieces.clone(), blocks })
+            VkResult::Ok(Staging { slices: staging.slices.clone(), blocks })
         };
-        let twin = Self { inputs: empty_twin(&self.inputs)?, outputs: empty_twin(&self.outputs)? };
+        let duplicate =
+            Self { inputs: same_shape(&self.inputs)?, outputs: same_shape(&self.outputs)?, ..Self::default() };
         commands.barrier(Access::ALL, Access::ALL);
-        for (from, to) in [(&self.inputs, &twin.inputs), (&self.outputs, &twin.outputs)] {
+        for (from, to) in [(&self.inputs, &duplicate.inputs), (&self.outputs, &duplicate.outputs)] {
             for (from, to) in from.blocks.iter().zip(&to.blocks) {
                 commands.copy((from.handle(), 0), (to.handle(), 0), from.size);
             }
         }
         commands.barrier(Access::ALL, Access::ALL);
-        Ok(twin)
+        Ok(duplicate)
     }
 }
 
 impl Staging {
     fn new(device: &Arc<gpu::Device>, mut needs: Vec<Need>) -> VkResult<Self> {
         needs.sort_by_key(|need| need.span);
-        let mut pieces: Vec<Piece> = Vec::new();
+        let mut slices: Vec<Slice> = Vec::new();
         let mut sizes = vec![0u64];
         for mut need in needs {
-            let last = pieces.last().map(|piece| piece.need.span).filter(|last| last.memory == need.span.memory);
+            let last = slices.last().map(|slice| slice.need.span).filter(|last| last.memory == need.span.memory);
             let covered = last.map_or(0, |last| last.end().saturating_sub(need.span.offset));
             if covered >= need.span.size {
                 continue;
@@ -80,7 +85,7 @@ impl Staging {
                 let block = sizes.len() - 1;
                 let offset = sizes[block].next_multiple_of(PLANE_ALIGNMENT);
                 sizes[block] = offset + size;
-                pieces.push(Piece { need: Need { span: Span { size, ..need.span }, ..need.clone() }, block, offset });
+                slices.push(Slice { need: Need { span: Span { size, ..need.span }, ..need.clone() }, block, offset });
                 if size == need.span.size {
                     break;
                 }
@@ -88,11 +93,11 @@ impl Staging {
             }
         }
         let blocks = sizes.into_iter().filter(|&size| size > 0).map(|size| Buffer::staging(device, size));
-        Ok(Self { pieces, blocks: blocks.collect::<VkResult<_>>()? })
+        Ok(Self { slices, blocks: blocks.collect::<VkResult<_>>()? })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.pieces.is_empty()
+        self.slices.is_empty()
     }
 
     /// Records the copies, between full barriers. Images go back to the layouts that they were in.
@@ -101,10 +106,10 @@ impl Staging {
             return;
         }
         const FOR_COPY: vk::ImageLayout = vk::ImageLayout::TRANSFER_SRC_OPTIMAL;
-        // By layer, because depth and stencil are separate pieces that may change layout together.
+        // Layouts are changed layer by layer, because depth and stencil are separate slices that may change layout together.
         let mut layers = BTreeMap::new();
-        for piece in &self.pieces {
-            if let Source::Image { image, plane, layout, .. } = &piece.need.source
+        for slice in &self.slices {
+            if let Source::Image { image, plane, layout, .. } = &slice.need.source
                 && *layout != vk::ImageLayout::GENERAL
             {
                 for base_layer in plane.base_layer..plane.base_layer + plane.layers {
@@ -118,7 +123,7 @@ impl Staging {
             }
         }
         commands.transition(layers.values().map(|&(image, range, layout)| (image, range, [layout, FOR_COPY])));
-        for Piece { need, block, offset } in &self.pieces {
+        for Slice { need, block, offset } in &self.slices {
             let to = self.blocks[*block].handle();
             match &need.source {
                 Source::Buffer(buffer) => {
@@ -134,14 +139,14 @@ impl Staging {
         commands.transition(layers.values().map(|&(image, range, layout)| (image, range, [FOR_COPY, layout])));
     }
 
-    /// The piece that holds the first byte of `span`, or else how far it is to the next piece.
-    fn piece_at(&self, span: Span) -> Result<&Piece, u64> {
+    /// The slice that holds the first byte of `span`, or else how far it is to the next slice.
+    fn slice_at(&self, span: Span) -> Result<&Slice, u64> {
         let next = self
-            .pieces
-            .partition_point(|piece| (piece.need.span.memory, piece.need.span.end()) <= (span.memory, span.offset));
-        match self.pieces.get(next).filter(|piece| piece.need.span.memory == span.memory) {
-            Some(piece) if piece.need.span.offset <= span.offset => Ok(piece),
-            Some(piece) => Err((piece.need.span.offset - span.offset).min(span.size)),
+            .slices
+            .partition_point(|slice| (slice.need.span.memory, slice.need.span.end()) <= (span.memory, span.offset));
+        match self.slices.get(next).filter(|slice| slice.need.span.memory == span.memory) {
+            Some(slice) if slice.need.span.offset <= span.offset => Ok(slice),
+            Some(slice) => Err((slice.need.span.offset - span.offset).min(span.size)),
             None => Err(span.size),
         }
     }
@@ -149,8 +154,8 @@ impl Staging {
     pub fn covers(&self, span: Span) -> bool {
         let mut offset = span.offset;
         while offset < span.end() {
-            let Ok(piece) = self.piece_at(Span { offset, ..span }) else { return false };
-            offset = piece.need.span.end();
+            let Ok(slice) = self.slice_at(Span { offset, ..span }) else { return false };
+            offset = slice.need.span.end();
         }
         true
     }
@@ -160,11 +165,11 @@ impl Staging {
     /// # Safety
     /// The copies have finished, and the device lives.
     pub unsafe fn bytes_at(&self, span: Span) -> Result<&[u8], u64> {
-        let piece = self.piece_at(span)?;
-        let skipped = span.offset - piece.need.span.offset;
+        let slice = self.slice_at(span)?;
+        let skipped = span.offset - slice.need.span.offset;
         // SAFETY: the caller's promise.
         Ok(unsafe {
-            self.blocks[piece.block].bytes(piece.offset + skipped, span.size.min(piece.need.span.size - skipped))
+            self.blocks[slice.block].bytes(slice.offset + skipped, span.size.min(slice.need.span.size - skipped))
         })
     }
 }

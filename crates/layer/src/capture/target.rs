@@ -11,27 +11,20 @@ use shaderprof_launch::Event;
 use shaderprof_spirv::{Capability, Module, Resource};
 use vulkanalia::vk;
 
-use super::Capturer;
 use super::needs::{Need, Needs, Sets};
+use super::requests::Request;
 use super::staging::Copies;
 use crate::device::Device;
-use crate::timing::{Op, Recording};
+use crate::recording::{Arguments, Encoder, ExecutedSecondary, Op, Stamp};
 use crate::tracking::{Bindings, Buffer, Program, Set, SetSource};
 
-/// For buffers that an update after bind may yet name. Larger ones are copied at submission.
+/// This much is copied of buffers that an update after bind may yet name. Larger ones are copied at submission.
 const SPARE_BYTES: u64 = 256 << 20;
-/// For buffers that a pointer in another buffer may name.
+/// This much is copied of buffers that a pointer in another buffer may name.
 pub(super) const ADDRESSABLE_BYTES: u64 = 2 << 30;
 pub(super) const NO_MEMORY: &str = "the device has no mappable memory left for copies of its resources";
 
-/// Where a dispatch is being recorded.
-pub struct Site<'a> {
-    pub device: &'a Device,
-    pub family: u32,
-    pub protected: bool,
-    pub recording: &'a Recording,
-}
-
+/// A set that is bound. The contents behind a handle can still change until the submit.
 enum Bound {
     Handle(vk::DescriptorSet),
     Pushed(Arc<Set>),
@@ -39,7 +32,7 @@ enum Bound {
 
 /// What is fixed once the dispatch is recorded.
 pub(super) struct Recorded {
-    /// Without resources.
+    /// The dispatch without its resources, which are described once it is submitted.
     pub dispatch: Dispatch,
     pub program: Arc<Program>,
     pub arguments: Option<Need>,
@@ -51,70 +44,81 @@ pub(super) struct Recorded {
 }
 
 #[derive(Clone)]
-pub struct Target {
-    id: DispatchId,
-    pub(super) capturer: &'static Capturer,
-    /// Or why the dispatch cannot be captured, which is told when it is submitted.
-    pub(super) staged: Result<(Arc<Recorded>, Arc<Copies>), String>,
-    /// The positions of its timestamps among the recording's results.
-    pub(super) results: [Option<u32>; 2],
+pub(super) struct Target {
+    pub dispatch_id: DispatchId,
+    pub request: &'static Request,
+    /// The error says why the dispatch cannot be captured. The launcher hears it when the dispatch is submitted.
+    pub staged: Result<(Arc<Recorded>, Arc<Copies>), String>,
+    /// The positions of its start and its end among the recording's timestamps.
+    pub stamps: [Option<u32>; 2],
     _pins: Arc<()>,
 }
 
 impl Target {
-    /// If this is the chosen dispatch, records the copies of its inputs.
+    /// Records the copies of the dispatch's inputs.
     pub fn begin(
-        site: &Site,
-        commands: Commands,
-        id: DispatchId,
+        request: &'static Request,
+        encoder: &mut Encoder,
+        dispatch_id: DispatchId,
         program: &Arc<Program>,
         grid: Grid,
-        arguments: (vk::Buffer, u64),
-    ) -> Option<Self> {
-        let capturer = site.device.session.capturer.as_ref()?.choosing(id, program)?;
-        capturer.tell(Event::Recorded);
-        // Held, so that no other thread destroys a resource between our look at it and its pin.
-        let mut pins = site.device.pins.lock();
+        arguments: Arguments,
+    ) -> Self {
+        request.tell(Event::Recorded);
+        let device = encoder.device.clone();
+        // The lock keeps other threads from destroying a resource between our look at it and its pin.
+        let mut pins = device.pins.lock();
         let mut keys = Vec::new();
-        let staged = Recorded::new(site, id, program, grid, arguments).and_then(|recorded| {
-            let mut needs = recorded.needs(site.device, &recorded.sets(site.device));
+        let staged = Recorded::new(encoder, dispatch_id, program, grid, arguments).and_then(|recorded| {
+            let mut needs = recorded.needs(&device, &recorded.sets(&device));
             if needs.may_rebind_buffers {
-                let mut bindable = site.device.objects.buffers.collect(Arc::clone);
+                let mut bindable = device.objects.buffers.collect(Arc::clone);
                 bindable.retain(|buffer| buffer.bindable);
                 needs.list.extend(smallest(bindable, SPARE_BYTES));
             }
             keys.extend(needs.list.iter().flat_map(Need::keys));
-            let copies = Copies::new(&site.device.gpu, needs.list).map_err(|_| NO_MEMORY)?;
-            copies.inputs.record(commands);
+            let copies = Copies::new(&device.gpu, needs.list).map_err(|_| NO_MEMORY)?;
+            copies.inputs.record(encoder.commands());
             Ok((Arc::new(recorded), Arc::new(copies)))
         });
-        Some(Self { id, capturer, staged, results: [None; 2], _pins: pins.pin(keys) })
+        Self { dispatch_id, request, staged, stamps: [None; 2], _pins: pins.pin(keys) }
     }
 
-    /// Both serve one capture, of which only the first execution counts.
-    pub fn is_for_same_capture(&self, other: &Self) -> bool {
-        std::ptr::eq(self.capturer, other.capturer)
+    /// Records the copies of the dispatch's outputs.
+    pub fn end(&mut self, commands: Commands, stamps: [Stamp; 2]) {
+        self.stamps = stamps.map(Stamp::position);
+        if let Ok((_, copies)) = &self.staged {
+            copies.outputs.record(commands);
+        }
     }
 
-    pub fn dispatch_id(&self) -> DispatchId {
-        self.id
+    /// The target as it is in the command buffer that has just executed ours.
+    pub fn in_primary(&self, encoder: &mut Encoder, secondary: &ExecutedSecondary) -> Self {
+        let stamps = self.stamps.map(|stamp| Some(secondary.first_stamp? + stamp?));
+        let mut staged = self.staged.clone();
+        // The secondary buffer may run again and overwrite its copies, so this execution's are put aside.
+        if secondary.recording.is_simultaneous && secondary.can_add_commands {
+            let gpu = encoder.device.gpu.clone();
+            staged = staged.and_then(|(recorded, copies)| {
+                Ok((recorded, Arc::new(copies.duplicate(&gpu, encoder.commands()).map_err(|_| NO_MEMORY)?)))
+            });
+        }
+        Self { staged, stamps, ..self.clone() }
     }
+}
 
-    /// Records the copies of its outputs.
-    pub fn end(&mut self, commands: Commands, results: [Option<u32>; 2]) {
-        self.results = results;
-        self.staged.iter().for_each(|(_, copies)| copies.outputs.record(commands));
-    }
-
-    /// The target as a buffer that executes ours sees it. `keeper` puts this execution's copies aside.
-    pub fn nested(&self, device: &Device, first_result: Option<u32>, keeper: Option<Commands>) -> Self {
-        let results = self.results.map(|result| Some(first_result? + result?));
-        let staged = self.staged.clone().and_then(|(recorded, copies)| match keeper {
-            Some(commands) => Ok((recorded, Arc::new(copies.duplicate(&device.gpu, commands).map_err(|_| NO_MEMORY)?))),
-            None => Ok((recorded, copies)),
-        });
-        Self { staged, results, ..self.clone() }
-    }
+/// The copy that gives an indirect dispatch's size.
+fn arguments_need(device: &Device, arguments: Arguments) -> Result<Option<Need>, &'static str> {
+    const SIZE: u64 = size_of::<vk::DispatchIndirectCommand>() as u64;
+    let place = match arguments {
+        Arguments::Direct => return Ok(None),
+        Arguments::InBuffer(buffer, offset) => {
+            device.objects.buffers.get(buffer).filter(|buffer| buffer.is_copyable()).map(|buffer| (buffer, offset))
+        }
+        Arguments::AtAddress(address) => device.objects.buffer_at(address, SIZE),
+    };
+    let (buffer, offset) = place.ok_or("its indirect arguments are in a sparse or external buffer")?;
+    Ok(Some(Need::buffer(&buffer, offset, SIZE, false)))
 }
 
 /// Whole copies of the smallest of these buffers, up to a budget.
@@ -130,15 +134,15 @@ fn smallest(mut buffers: Vec<Arc<Buffer>>, budget: u64) -> Vec<Need> {
 
 impl Recorded {
     fn new(
-        site: &Site,
+        encoder: &Encoder,
         id: DispatchId,
         program: &Arc<Program>,
         grid: Grid,
-        arguments: (vk::Buffer, u64),
+        arguments: Arguments,
     ) -> Result<Self, String> {
-        let (device, recording) = (site.device, site.recording);
+        let (device, recording) = (&encoder.device, encoder.recording());
         let compute = program.compute.as_ref().ok_or("no compute shader is bound")?;
-        let protected = site.protected.then_some("its command buffer is protected");
+        let protected = encoder.destination.is_protected.then_some("its command buffer is protected");
         let grouped = device.is_group.then_some("it runs on a group of several GPUs");
         let unreadable = compute.refusal.filter(|_| !compute.has_unfollowed_descriptors);
         if let Some(reason) = unreadable.or(protected).or(grouped) {
@@ -177,20 +181,15 @@ impl Recorded {
         };
         push_constants.resize(pushed_bytes.next_multiple_of(4), 0);
 
-        let arguments = grid.indirect.then(|| {
-            let buffer = device.objects.buffers.get(arguments.0).filter(|buffer| buffer.is_copyable());
-            let buffer = buffer.ok_or("its indirect arguments are in a sparse or external buffer")?;
-            Ok::<_, &str>(Need::buffer(&buffer, arguments.1, size_of::<vk::DispatchIndirectCommand>() as u64, false))
-        });
         let (shader, origin) = (compute.shader.clone(), device.origin.clone());
         Ok(Self {
             dispatch: Dispatch { id, shader, origin, grid, push_constants, ..Dispatch::default() },
             program: program.clone(),
-            arguments: arguments.transpose()?,
+            arguments: arguments_need(device, arguments)?,
             addressing: module.uses_device_addresses().then_some(module),
             resources,
             sets,
-            can_copy_depth: device.family(site.family).queue_flags.contains(vk::QueueFlags::GRAPHICS),
+            can_copy_depth: device.family(encoder.destination.family).queue_flags.contains(vk::QueueFlags::GRAPHICS),
         })
     }
 

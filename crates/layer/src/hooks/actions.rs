@@ -5,11 +5,12 @@ use std::ffi::c_void;
 use shaderprof_trace::WorkKind;
 use vulkanalia::vk;
 
-use super::lookup::around_on_device;
+use super::hook::{Hook, Mode};
+use super::lookup::{around, working};
 use super::roles::{Role, role};
-use super::{Hook, Mode};
+use crate::device::Device;
+use crate::recording::{Recorder, Work};
 use crate::registry::{Action, with_actions};
-use crate::timing::Recorder;
 
 type Pointer = *const c_void;
 type Function = unsafe extern "system" fn();
@@ -23,7 +24,7 @@ macro_rules! forwarders {
                 Action::$name => {
                     type Command = unsafe extern "system" fn(vk::CommandBuffer, $($type),*) -> $result;
                     unsafe extern "system" fn $name(handle: vk::CommandBuffer, $($parameter: $type),*) -> $result {
-                        // SAFETY: valid usage, and the next layer's command has the registry's signature too.
+                        // SAFETY: the hooks' contract holds, and the next layer's command has the registry's signature too.
                         unsafe {
                             forward(handle, Action::$name, &|next| {
                                 std::mem::transmute::<Function, Command>(next)(handle, $($parameter),*)
@@ -48,20 +49,18 @@ pub fn hook(command: &str) -> Option<Hook> {
 }
 
 unsafe fn forward<R: Default>(handle: vk::CommandBuffer, action: Action, call: &dyn Fn(Function) -> R) -> R {
-    let role = role(action).unwrap_or(Role::Untimed);
-    let before = |recorder: &mut Recorder| match role {
-        Role::Draw | Role::Copy | Role::Build => recorder.start_work(),
-        Role::Untimed => recorder.untimed_work(action.untimed_reason()),
-        Role::Interruption => recorder.interrupt(),
-    };
-    let after = |recorder: &mut Recorder, ()| match role {
-        Role::Draw => recorder.finish_draw(),
-        Role::Copy => recorder.finish_command(WorkKind::Copy, action.name()),
-        Role::Build => recorder.finish_command(WorkKind::Build, action.name()),
-        Role::Untimed | Role::Interruption => {}
-    };
-    // SAFETY: valid usage.
+    let call = |device: &Device| device.next_action(action).map(call).unwrap_or_default();
+    let command = |kind| Work::Command { kind, name: action.name() };
+    // SAFETY: the hooks' contract holds.
     unsafe {
-        around_on_device(handle, before, |device| device.next_action(action).map(call).unwrap_or_default(), after)
+        match role(action).unwrap_or(Role::Untimed) {
+            Role::Draw => working(handle, |_| Work::Draw, call),
+            Role::Copy => working(handle, |_| command(WorkKind::Copy), call),
+            Role::Build => working(handle, |_| command(WorkKind::Build), call),
+            Role::Untimed => {
+                around(handle, |recorder| recorder.untimed_work(action.untimed_reason()), call, |_, ()| ())
+            }
+            Role::Interruption => around(handle, Recorder::interrupt, call, |_, ()| ()),
+        }
     }
 }

@@ -3,7 +3,8 @@
 use vulkanalia::prelude::v1_0::*;
 
 use super::lookup::noting;
-use super::slice;
+use crate::arrays::slice;
+use crate::recording::Recorder;
 
 /// Each entry ends with the images and new layouts of its barriers.
 macro_rules! barriers {
@@ -12,10 +13,18 @@ macro_rules! barriers {
             #[Always $command $pfn]
             fn $name(buffer: vk::CommandBuffer, $($argument: $type),*) {
                 let call = |next: &vk::DeviceCommands| (next.$name)(buffer, $($argument),*);
-                noting(buffer, |recorder| recorder.barrier($layouts), call);
+                noting(buffer, |recorder| note(recorder, $layouts), call);
             }
         )*}
     };
+}
+
+#[inline]
+fn note(recorder: &mut Recorder, layouts: impl Iterator<Item = (vk::Image, vk::ImageLayout)>) {
+    recorder.interrupt();
+    if recorder.device.session.captures() {
+        layouts.for_each(|(image, layout)| recorder.change_layout(image, layout));
+    }
 }
 
 fn layouts(barriers: &[vk::ImageMemoryBarrier]) -> impl Iterator<Item = (vk::Image, vk::ImageLayout)> {
@@ -23,7 +32,7 @@ fn layouts(barriers: &[vk::ImageMemoryBarrier]) -> impl Iterator<Item = (vk::Ima
 }
 
 unsafe fn layouts2(info: &vk::DependencyInfo) -> impl Iterator<Item = (vk::Image, vk::ImageLayout)> {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let barriers = unsafe { slice(info.image_memory_barriers, info.image_memory_barrier_count) };
     // Equal layouts leave it as it is, and need not be the image's.
     barriers

@@ -8,8 +8,8 @@ use vulkanalia::prelude::v1_0::*;
 
 use super::descriptors::{apply_template, apply_write};
 use super::lookup::noting;
-use super::slice;
-use crate::timing::Recorder;
+use crate::arrays::slice;
+use crate::recording::Recorder;
 
 const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
 
@@ -206,7 +206,7 @@ unsafe fn push_writes(
 ) {
     if for_compute {
         recorder.push_descriptors(layout, number, |device, set| {
-            // SAFETY: valid usage.
+            // SAFETY: the hooks' contract holds.
             writes.iter().for_each(|write| unsafe { apply_write(device, set, write) })
         });
     }
@@ -222,7 +222,7 @@ unsafe fn push_template(
     if let Some(template) =
         recorder.device.objects.templates.get(template).filter(|template| template.bind_point == COMPUTE)
     {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         recorder
             .push_descriptors(layout, number, |device, set| unsafe { apply_template(device, set, &template, data) });
     }

@@ -3,9 +3,9 @@
 use shaderprof_gpu::chain;
 use vulkanalia::prelude::v1_0::*;
 
-use super::lookup::{self, after, around, before, noting};
-use super::slice;
-use crate::timing::{Begin, Recorder};
+use super::lookup::{self, after, around, before, changing, noting};
+use crate::arrays::slice;
+use crate::recording::{Begin, CommandBuffer, Recorder};
 use crate::tracking::CommandPool;
 
 hooks! {
@@ -32,7 +32,7 @@ hooks! {
     fn destroy_command_pool(handle: vk::Device, pool: vk::CommandPool, allocator: *const vk::AllocationCallbacks) {
         before(
             handle,
-            |device| device.objects.command_pools.remove(pool).map(|pool| lookup::remove_recorders(pool.buffers)),
+            |device| device.objects.command_pools.remove(pool).map(|pool| lookup::remove_command_buffers(pool.buffers)),
             |next| (next.destroy_command_pool)(handle, pool, allocator),
         );
     }
@@ -51,7 +51,7 @@ hooks! {
                 device.objects.command_pools.edit((*info).command_pool, |pool| {
                     for &buffer in slice(buffers, (*info).command_buffer_count) {
                         pool.buffers.insert(buffer);
-                        lookup::add_recorder(buffer, Recorder::new(device.clone(), buffer, pool, is_secondary));
+                        lookup::add_command_buffer(buffer, CommandBuffer::new(device.clone(), buffer, pool, is_secondary));
                     }
                 });
             },
@@ -61,7 +61,7 @@ hooks! {
     #[Always vkFreeCommandBuffers PFN_vkFreeCommandBuffers]
     fn free_command_buffers(handle: vk::Device, pool: vk::CommandPool, count: u32, buffers: *const vk::CommandBuffer) {
         let forget = |pool: &mut CommandPool| {
-            lookup::remove_recorders(
+            lookup::remove_command_buffers(
                 slice(buffers, count).iter().copied().filter(|buffer| pool.buffers.remove(buffer)),
             );
         };
@@ -76,43 +76,47 @@ hooks! {
 
     #[Always vkBeginCommandBuffer PFN_vkBeginCommandBuffer]
     fn begin_command_buffer(buffer: vk::CommandBuffer, info: *const vk::CommandBufferBeginInfo) -> vk::Result {
-        noting(buffer, |recorder| begin(recorder, &*info), |next| (next.begin_command_buffer)(buffer, info))
+        changing(buffer, |ours| begin(ours, &*info), |next| (next.begin_command_buffer)(buffer, info))
     }
 
     #[Always vkEndCommandBuffer PFN_vkEndCommandBuffer]
     fn end_command_buffer(buffer: vk::CommandBuffer) -> vk::Result {
-        noting(buffer, Recorder::end, |next| (next.end_command_buffer)(buffer))
+        changing(buffer, CommandBuffer::end, |next| (next.end_command_buffer)(buffer))
     }
 
     #[Always vkCmdSetDeviceMask PFN_vkCmdSetDeviceMask]
     fn cmd_set_device_mask(buffer: vk::CommandBuffer, mask: u32) {
-        noting(buffer, Recorder::mask_devices, |next| (next.cmd_set_device_mask)(buffer, mask));
+        noting(buffer, Recorder::set_device_mask, |next| (next.cmd_set_device_mask)(buffer, mask));
     }
 
     #[Always vkCmdExecuteCommands PFN_vkCmdExecuteCommands]
     fn cmd_execute_commands(buffer: vk::CommandBuffer, count: u32, secondaries: *const vk::CommandBuffer) {
-        // One at a time, so that we can record between them.
+        // They are executed one at a time, so that we can record between them.
         for secondary in slice(secondaries, count) {
             around(
                 buffer,
-                |recorder| lookup::finished(*secondary).inspect(|recording| recorder.will_execute(recording)),
-                |next| (next.cmd_execute_commands)(buffer, 1, secondary),
-                |recorder, recording| recording.into_iter().for_each(|recording| recorder.executed(recording)),
+                |recorder| lookup::recording(*secondary).inspect(|recording| recorder.start_secondary(recording)),
+                |device| (device.next().cmd_execute_commands)(buffer, 1, secondary),
+                |recorder, recording| {
+                    if let Some(recording) = recording {
+                        recorder.finish_secondary(recording);
+                    }
+                },
             );
         }
     }
 }
 
-unsafe fn begin(recorder: &mut Recorder, info: &vk::CommandBufferBeginInfo) {
+unsafe fn begin(buffer: &mut CommandBuffer, info: &vk::CommandBufferBeginInfo) {
     // A primary buffer's inheritance pointer is ignored, and may be anything.
-    let continues = recorder.is_secondary && info.flags.contains(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE);
-    // SAFETY: valid usage.
+    let continues = buffer.is_secondary && info.flags.contains(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE);
+    // SAFETY: the hooks' contract holds.
     unsafe {
         let continues_pass = (if continues { info.inheritance_info.as_ref() } else { None }).map(|inherited| {
             let of_subpass = |pass: &std::sync::Arc<crate::tracking::RenderPass>| {
                 pass.view_masks.get(inherited.subpass as usize).copied()
             };
-            let view_mask = match recorder.device.objects.render_passes.with(inherited.render_pass, of_subpass) {
+            let view_mask = match buffer.device.objects.render_passes.with(inherited.render_pass, of_subpass) {
                 Some(view_mask) => view_mask,
                 None => {
                     chain::find::<vk::CommandBufferInheritanceRenderingInfo>(inherited.next).map(|info| info.view_mask)
@@ -120,8 +124,8 @@ unsafe fn begin(recorder: &mut Recorder, info: &vk::CommandBufferBeginInfo) {
             };
             view_mask.unwrap_or(0)
         });
-        recorder.begin(Begin {
-            simultaneous: info.flags.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE),
+        buffer.begin(&Begin {
+            is_simultaneous: info.flags.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE),
             continues_pass,
         });
     }

@@ -8,9 +8,11 @@ use shaderprof_capture::DescriptorKind;
 use shaderprof_gpu::chain;
 use vulkanalia::prelude::v1_0::*;
 
+use super::hook::Allocator;
 use super::lookup::{after, before};
-use super::{Allocator, slice};
+use crate::arrays::slice;
 use crate::device::Device;
+use crate::recording::ProfiledDevice;
 use crate::tracking::{BufferSlice, LayoutBinding, PipelineLayout, Set, SetLayout, Slot, Template, Update, Written};
 
 hooks! {
@@ -158,7 +160,7 @@ hooks! {
         copy_count: u32,
         copies: *const vk::CopyDescriptorSet,
     ) {
-        let track = |device: &Arc<Device>| {
+        let track = |device: &Arc<ProfiledDevice>| {
             for write in slice(writes, write_count) {
                 device.objects.sets.edit(write.dst_set, |set| apply_write(device, Arc::make_mut(set), write));
             }
@@ -205,7 +207,7 @@ hooks! {
         template: vk::DescriptorUpdateTemplate,
         data: *const c_void,
     ) {
-        let track = |device: &Arc<Device>| {
+        let track = |device: &Arc<ProfiledDevice>| {
             let template = device.objects.templates.get(template)?;
             device.objects.sets.edit(set, |set| apply_template(device, Arc::make_mut(set), &template, data))
         };
@@ -222,7 +224,7 @@ fn kind_of(raw: vk::DescriptorType) -> Option<DescriptorKind> {
 }
 
 unsafe fn set_layout(device: &Device, info: &vk::DescriptorSetLayoutCreateInfo) -> SetLayout {
-    // SAFETY: valid usage. The samplers' pointer is ignored, and may be anything, for other types.
+    // SAFETY: the hooks' contract holds. The samplers' pointer is ignored, and may be anything, for other types.
     unsafe {
         let flags = chain::find::<vk::DescriptorSetLayoutBindingFlagsCreateInfo>(info.next);
         let flags = flags.map_or(&[][..], |flags| slice(flags.binding_flags, flags.binding_count));
@@ -239,7 +241,7 @@ unsafe fn set_layout(device: &Device, info: &vk::DescriptorSetLayoutCreateInfo) 
             }
         };
         let bindings = slice(info.bindings, info.binding_count).iter().enumerate().map(describe).collect();
-        let mut layout = SetLayout::new(bindings, device.session.capturer.is_some());
+        let mut layout = SetLayout::new(bindings, device.session.captures());
         layout.in_descriptor_buffer = info.flags.contains(vk::DescriptorSetLayoutCreateFlags::DESCRIPTOR_BUFFER_EXT);
         layout
     }
@@ -261,7 +263,7 @@ pub fn pipeline_layout(
 unsafe fn read(device: &Device, raw: vk::DescriptorType, binding: &LayoutBinding, info: *const c_void) -> Written {
     let objects = &device.objects;
     let mut slot = Slot { kind: raw, ..Slot::default() };
-    // SAFETY: valid usage: the type says what `info` points to.
+    // SAFETY: the hooks' contract holds, and the type says what `info` points to.
     unsafe {
         match kind_of(raw) {
             None => {}
@@ -294,7 +296,7 @@ pub unsafe fn apply_write(device: &Device, set: &mut Set, write: &vk::WriteDescr
     let (first, stride): (*const c_void, usize) = match kind_of(write.descriptor_type) {
         None => (std::ptr::null(), 0),
         Some(DescriptorKind::InlineUniformBlock) => {
-            // SAFETY: valid usage.
+            // SAFETY: the hooks' contract holds.
             let Some(block) = (unsafe { chain::find::<vk::WriteDescriptorSetInlineUniformBlock>(write.next) }) else {
                 return;
             };
@@ -305,7 +307,7 @@ pub unsafe fn apply_write(device: &Device, set: &mut Set, write: &vk::WriteDescr
         Some(_) => (write.image_info.cast(), size_of::<vk::DescriptorImageInfo>()),
     };
     let update = Update { binding: write.dst_binding, element: write.dst_array_element, count: write.descriptor_count };
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     set.write(update, |index, binding| unsafe {
         read(device, write.descriptor_type, binding, first.wrapping_byte_add(index * stride))
     });
@@ -317,7 +319,7 @@ pub unsafe fn apply_template(device: &Device, set: &mut Set, template: &Template
         let update =
             Update { binding: entry.dst_binding, element: entry.dst_array_element, count: entry.descriptor_count };
         let info = |index: usize| data.wrapping_byte_add(entry.offset).wrapping_byte_add(index.wrapping_mul(stride));
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         set.write(update, |index, binding| unsafe { read(device, entry.descriptor_type, binding, info(index)) });
     }
 }

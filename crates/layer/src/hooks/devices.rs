@@ -12,34 +12,21 @@ use vulkanalia::prelude::v1_1::*;
 use vulkanalia::vk::DispatchableHandle;
 use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction};
 
-use super::lookup::{self, DEVICES, QUEUES};
-use super::{ALIAS_SUFFIXES, hooked, slice, text, written_hook};
-use crate::device::{Device, Instance};
+use super::hook::ALIAS_SUFFIXES;
+use super::lookup::{self, DEVICES, HookedInstance, QUEUES};
+use crate::arrays::{slice, text};
+use crate::device::Device;
 use crate::probing::{Abilities, Prober, Request};
+use crate::process::{Process, guard};
+use crate::recording::ProfiledDevice;
 use crate::registry::{self, Action};
-use crate::session::{Session, guard};
+use crate::session::{Event, Session};
 use crate::stack::on_own_stack;
-use crate::timing::{Event, Patience};
 
-pub const GET_DEVICE_PROC_ADDR: vk::PFN_vkGetDeviceProcAddr = get_device_proc_addr;
 const VULKAN_1_1: u32 = vk::make_version(1, 1, 0);
 pub const FAILED: vk::Result = vk::Result::ERROR_INITIALIZATION_FAILED;
 
 hooks! {
-    #[Always vkGetDeviceProcAddr PFN_vkGetDeviceProcAddr]
-    fn get_device_proc_addr(handle: vk::Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
-        let (device, command) = (lookup::device(handle)?, text(name));
-        let next = (device.next_proc_addr)(handle, name);
-        if next.is_some() && registry::is_unknown_command(&command) {
-            device.sees_all_work.store(false, Relaxed);
-        }
-        // Our hooks call these through the instance.
-        if command.contains("DebugUtils") && (device.instance.next_proc_addr)(device.instance.handle, name).is_none() {
-            return next;
-        }
-        hooked(device.session, &command, next)
-    }
-
     #[Always vkCreateDevice PFN_vkCreateDevice]
     fn create_device(
         physical: vk::PhysicalDevice,
@@ -98,7 +85,9 @@ hooks! {
     #[Always vkDestroyDevice PFN_vkDestroyDevice]
     fn destroy_device(handle: vk::Device, allocator: *const vk::AllocationCallbacks) {
         let Some(device) = lookup::device(handle) else { return };
-        guard(|| forget_device(&device));
+        if let Some(instance) = lookup::instance(device.instance.handle) {
+            guard(|| forget_device(instance.process, &device));
+        }
         device.gpu.destroy(allocator);
     }
 
@@ -110,7 +99,7 @@ hooks! {
         supported: *mut vk::Bool32,
     ) -> vk::Result {
         let Some(instance) = lookup::instance(physical) else { return FAILED };
-        instance.session.expect_presents();
+        instance.session.frames.expect_presents();
         (instance.next.get_physical_device_surface_support_khr)(physical, family, surface, supported)
     }
 
@@ -123,7 +112,7 @@ hooks! {
     ) -> vk::Result {
         let call = |next: &vk::DeviceCommands| (next.create_swapchain_khr)(handle, info, allocator, swapchain);
         lookup::after(handle, call, |device| {
-            device.session.expect_presents();
+            device.session.frames.expect_presents();
             device.expect_graphics();
         })
     }
@@ -145,7 +134,7 @@ pub fn note_unknown(session: &Session, api_version: u32, extensions: &[String]) 
 
 /// The loader's structure for `function`. Those of instances and devices start alike.
 pub unsafe fn loader_info<T: vk::InputChainStruct>(next: *const c_void, function: LayerFunction) -> Option<*mut T> {
-    // SAFETY: valid usage, and the loader's interface.
+    // SAFETY: the hooks' contract holds, and the loader's interface.
     unsafe {
         let nodes = input_chain(next).map(|node| std::ptr::from_ref(node.as_base_ref()));
         let mut infos =
@@ -162,7 +151,8 @@ unsafe fn load_commands(handle: vk::Device, next_proc_addr: vk::PFN_vkGetDeviceP
             // An alias exists only if its extension is enabled, while a core name can exist in a
             // version that the program did not ask for.
             let alias = |suffix| next_proc_addr(handle, CString::new(format!("{command}{suffix}")).ok()?.as_ptr());
-            let aliased = written_hook(&command).and_then(|_| ALIAS_SUFFIXES.iter().find_map(alias));
+            let is_core = !command.ends_with(|last: char| last.is_ascii_uppercase());
+            let aliased = if is_core { ALIAS_SUFFIXES.iter().find_map(alias) } else { None };
             let from_ext =
                 || next_proc_addr(handle, CString::new(command.strip_suffix("KHR")?.to_owned() + "EXT").ok()?.as_ptr());
             aliased.or_else(|| next_proc_addr(handle, name)).or_else(from_ext)
@@ -180,7 +170,7 @@ unsafe fn load_actions(handle: vk::Device, next_proc_addr: vk::PFN_vkGetDevicePr
 }
 
 unsafe fn track_device(
-    instance: Arc<Instance>,
+    instance: HookedInstance,
     physical: vk::PhysicalDevice,
     handle: vk::Device,
     info: &vk::DeviceCreateInfo,
@@ -190,8 +180,8 @@ unsafe fn track_device(
 ) {
     let session = instance.session;
     let queries = (&instance.next, instance.handle);
-    // SAFETY: valid usage; the device was just created from `info`.
-    let (key, device) = unsafe {
+    // SAFETY: the hooks' contract holds, and the device was just created from `info`.
+    let (key, device, prober) = unsafe {
         let properties = queries.get_physical_device_properties(physical);
         let subgroup_size = (instance.api_version.min(properties.api_version) >= VULKAN_1_1).then(|| {
             let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
@@ -218,7 +208,7 @@ unsafe fn track_device(
         let takes_markers = instance.api_version.min(properties.api_version) >= vk::make_version(1, 3, 0)
             || origin.extensions.iter().any(|name| name == "VK_KHR_shader_non_semantic_info");
         let has_unknown = note_unknown(session, instance.api_version.min(properties.api_version), &origin.extensions);
-        let mut device = Device {
+        let device = Device {
             id: session.new_id(),
             number: session.devices.fetch_add(1, Relaxed),
             session,
@@ -238,32 +228,25 @@ unsafe fn track_device(
             sees_all_work: (!has_unknown).into(),
             defers_timestamps: false.into(),
             takes_markers,
-            prober: None,
             objects: Default::default(),
-            pools: Default::default(),
             pins: Default::default(),
-            queues: Default::default(),
-            instance: instance.clone(),
+            instance: instance.base.clone(),
         };
-        device.prober = abilities.and_then(|abilities| Prober::new(&device, info, abilities));
-        (handle.dispatch_key(), device)
+        let prober = abilities.and_then(|abilities| Prober::new(&device, info, abilities));
+        (handle.dispatch_key(), device, prober)
     };
-    session.trace(|| Event::Device(device.id, device.origin.clone()));
-    session.renew_exit_hook();
-    DEVICES.insert(key, Arc::new(device));
+    session.trace(|| Event::Device(device.id, Box::new(device.origin.clone())));
+    DEVICES.insert(key, instance.process.add_device(Arc::new(device), prober));
 }
 
 /// Writes what is left of the device's work, and destroys our objects on it.
-pub unsafe fn forget_device(device: &Device) {
-    device.session.collect(Patience::Device(device.id));
-    lookup::remove_recorders(device.objects.command_pools.collect(|pool| pool.buffers.clone()).into_iter().flatten());
-    for queue in device.queues.lock().drain(..) {
+pub unsafe fn forget_device(process: &Process, device: &ProfiledDevice) {
+    let buffers = device.objects.command_pools.collect(|pool| pool.buffers.clone());
+    lookup::remove_command_buffers(buffers.into_iter().flatten());
+    for queue in device.queues() {
         QUEUES.remove(queue.handle);
-        while queue.harvests.pop().is_some() {}
     }
-    device.pools.clear();
-    device.prober.iter().for_each(Prober::release);
-    device.pins.lock().release();
+    process.remove_device(device);
     // SAFETY: the device has not been destroyed yet.
     DEVICES.remove(unsafe { device.gpu.handle.dispatch_key() });
 }

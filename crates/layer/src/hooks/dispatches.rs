@@ -6,10 +6,12 @@ use shaderprof_capture::Grid;
 use shaderprof_trace::WorkKind;
 use vulkanalia::prelude::v1_0::*;
 
-use super::lookup::{around, around_on_device, noting};
+use super::lookup::{noting, working};
 use crate::device::Device;
+use crate::recording::{Arguments, Recorder, Work};
 use crate::registry::Action;
-use crate::timing::Recorder;
+
+const INDIRECT: Grid = Grid { groups: [0; 3], base: [0; 3], indirect: true };
 
 type Region = *const vk::StridedDeviceAddressRegionKHR;
 
@@ -24,38 +26,15 @@ struct DispatchByAddress {
 #[allow(non_camel_case_types, reason = "it is named as the bindings would name it")]
 type PFN_vkCmdDispatchIndirect2KHR = unsafe extern "system" fn(vk::CommandBuffer, *const DispatchByAddress);
 
-/// The buffer and offset at an address. Only a capture needs them, and only a capture tracks buffers.
-fn arguments_at(device: &Device, address: vk::DeviceAddress) -> Option<(vk::Buffer, u64)> {
-    device.session.capturer.as_ref()?;
-    let places = device.objects.buffers.collect(|buffer| {
-        let offset = address.checked_sub(buffer.addressable()?.address)?;
-        let end = offset.saturating_add(size_of::<vk::DispatchIndirectCommand>() as u64);
-        (buffer.is_copyable() && end <= buffer.size).then_some((buffer.handle, offset))
-    });
-    places.into_iter().flatten().next()
-}
-
-#[inline]
-unsafe fn dispatch(
-    buffer: vk::CommandBuffer,
-    grid: Grid,
-    arguments: (vk::Buffer, u64),
-    call: impl FnOnce(&vk::DeviceCommands),
-) {
-    // SAFETY: valid usage.
-    unsafe {
-        around(
-            buffer,
-            |recorder| recorder.start_dispatch(grid, arguments),
-            call,
-            |recorder, id| recorder.finish_dispatch(id, grid),
-        )
-    }
+#[inline(always)]
+unsafe fn dispatch(buffer: vk::CommandBuffer, grid: Grid, arguments: Arguments, call: impl FnOnce(&Device)) {
+    // SAFETY: the hooks' contract holds.
+    unsafe { working(buffer, |recorder| Work::Dispatch { id: recorder.next_dispatch_id(), grid, arguments }, call) }
 }
 
 unsafe fn rays(buffer: vk::CommandBuffer, size: [u32; 3], call: impl FnOnce(&vk::DeviceCommands)) {
-    // SAFETY: valid usage.
-    unsafe { around(buffer, Recorder::start_work, call, |recorder, ()| recorder.finish_rays(size)) }
+    // SAFETY: the hooks' contract holds.
+    unsafe { working(buffer, |_| Work::Rays { size }, |device| call(device.next())) }
 }
 
 const GENERATED_EXT: &str =
@@ -64,7 +43,7 @@ const GENERATED_NV: &str =
     "vkCmdExecuteGeneratedCommandsNV runs device-generated commands, whose shaders the layer cannot see";
 
 fn generated(recorder: &mut Recorder, reason: &'static str) {
-    recorder.unbind_twins();
+    recorder.stop_substituting();
     recorder.untimed_work(reason);
 }
 
@@ -93,49 +72,42 @@ hooks! {
 
     #[Tracing vkCmdPreprocessGeneratedCommandsEXT PFN_vkCmdPreprocessGeneratedCommandsEXT]
     fn cmd_preprocess(buffer: vk::CommandBuffer, info: *const vk::GeneratedCommandsInfoEXT, state: vk::CommandBuffer) {
-        noting(state, Recorder::unbind_twins, |_| ());
-        around(
+        noting(state, Recorder::stop_substituting, |_| ());
+        working(
             buffer,
-            Recorder::start_work,
-            |next| (next.cmd_preprocess_generated_commands_ext)(buffer, info, state),
-            |recorder, ()| recorder.finish_command(WorkKind::Build, "vkCmdPreprocessGeneratedCommandsEXT"),
+            |_| Work::Command { kind: WorkKind::Build, name: "vkCmdPreprocessGeneratedCommandsEXT" },
+            |device| (device.next().cmd_preprocess_generated_commands_ext)(buffer, info, state),
         );
     }
 
     #[Always vkCmdDispatch PFN_vkCmdDispatch]
     fn cmd_dispatch(buffer: vk::CommandBuffer, x: u32, y: u32, z: u32) {
-        dispatch(buffer, Grid { groups: [x, y, z], ..Grid::default() }, Default::default(), |next| {
-            (next.cmd_dispatch)(buffer, x, y, z)
-        });
+        let grid = Grid { groups: [x, y, z], ..Grid::default() };
+        dispatch(buffer, grid, Arguments::Direct, |device| (device.next().cmd_dispatch)(buffer, x, y, z));
     }
 
     #[Always vkCmdDispatchBase PFN_vkCmdDispatchBase]
     fn cmd_dispatch_base(buffer: vk::CommandBuffer, base_x: u32, base_y: u32, base_z: u32, x: u32, y: u32, z: u32) {
         let grid = Grid { groups: [x, y, z], base: [base_x, base_y, base_z], indirect: false };
-        dispatch(buffer, grid, Default::default(), |next| {
-            (next.cmd_dispatch_base)(buffer, base_x, base_y, base_z, x, y, z)
+        dispatch(buffer, grid, Arguments::Direct, |device| {
+            (device.next().cmd_dispatch_base)(buffer, base_x, base_y, base_z, x, y, z)
         });
     }
 
     #[Always vkCmdDispatchIndirect PFN_vkCmdDispatchIndirect]
     fn cmd_dispatch_indirect(buffer: vk::CommandBuffer, arguments: vk::Buffer, offset: u64) {
-        let grid = Grid { indirect: true, ..Grid::default() };
-        dispatch(buffer, grid, (arguments, offset), |next| (next.cmd_dispatch_indirect)(buffer, arguments, offset));
+        dispatch(buffer, INDIRECT, Arguments::InBuffer(arguments, offset), |device| {
+            (device.next().cmd_dispatch_indirect)(buffer, arguments, offset)
+        });
     }
 
     #[Always vkCmdDispatchIndirect2KHR PFN_vkCmdDispatchIndirect2KHR]
     fn cmd_dispatch_by_address(buffer: vk::CommandBuffer, info: *const DispatchByAddress) {
-        let grid = Grid { indirect: true, ..Grid::default() };
-        let start = |recorder: &mut Recorder| {
-            let arguments = arguments_at(&recorder.device, (*info).address).unwrap_or_default();
-            recorder.start_dispatch(grid, arguments)
-        };
-        let call = |device: &Device| {
+        dispatch(buffer, INDIRECT, Arguments::AtAddress((*info).address), |device| {
             if let Some(next) = device.next_action(Action::vkCmdDispatchIndirect2KHR) {
                 std::mem::transmute::<unsafe extern "system" fn(), PFN_vkCmdDispatchIndirect2KHR>(next)(buffer, info);
             }
-        };
-        around_on_device(buffer, start, call, |recorder, id| recorder.finish_dispatch(id, grid));
+        });
     }
 
     #[Always vkCmdTraceRaysKHR PFN_vkCmdTraceRaysKHR]

@@ -1,6 +1,6 @@
 //! Instances, and the layer's place in their chain of layers.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 use std::sync::Arc;
 
 use vulkanalia::prelude::v1_0::*;
@@ -8,31 +8,19 @@ use vulkanalia::vk::DispatchableHandle;
 use vulkanalia::vk::layer::{LayerFunction, LayerInstanceCreateInfo};
 
 use super::devices::{FAILED, forget_device, loader_info, note_unknown};
-use super::lookup::{self, DEVICES, INSTANCES};
-use super::{find_hook, hooked, slice, text};
+use super::lookup::{self, DEVICES, HookedInstance, INSTANCES};
+use crate::arrays::{slice, text};
 use crate::device::Instance;
 use crate::probing;
-use crate::session::{Session, guard};
+use crate::process::{Process, guard};
 use crate::stack::on_own_stack;
 
-pub const GET_INSTANCE_PROC_ADDR: vk::PFN_vkGetInstanceProcAddr = get_instance_proc_addr;
 const VULKAN_1_1: u32 = vk::make_version(1, 1, 0);
 const VULKAN_1_2: u32 = vk::make_version(1, 2, 0);
 /// Calibration depends on this extension, which is part of Vulkan 1.1.
 const PROPERTIES_2: &CStr = c"VK_KHR_get_physical_device_properties2";
 
 hooks! {
-    #[Always vkGetInstanceProcAddr PFN_vkGetInstanceProcAddr]
-    fn get_instance_proc_addr(handle: vk::Instance, name: *const c_char) -> vk::PFN_vkVoidFunction {
-        let command = text(name);
-        if matches!(&*command, "vkCreateInstance" | "vkCreateDevice" | "vkGetInstanceProcAddr" | "vkGetDeviceProcAddr")
-        {
-            return find_hook(&command).map(|hook| hook.function);
-        }
-        let instance = lookup::instance(handle)?;
-        hooked(instance.session, &command, (instance.next_proc_addr)(handle, name))
-    }
-
     #[Always vkCreateInstance PFN_vkCreateInstance]
     fn create_instance(
         info: *const vk::InstanceCreateInfo,
@@ -72,19 +60,20 @@ hooks! {
             }
         };
         if result != vk::Result::SUCCESS {
-            guard(|| on_own_stack(|| Session::report_failed_instance(result)));
+            guard(|| on_own_stack(|| Process::report_failed_instance(result)));
             return result;
         }
         let handle = *handle;
         let track = || {
             let next = vk::InstanceCommands::load(|name| next_proc_addr(handle, name));
             let usable_version = if is_raised { VULKAN_1_2 } else { api_version };
-            let session = Session::acquire();
+            let process = Process::add_instance();
+            let session = process.session;
             // The version is only the highest that the program could use. Each device settles it.
             note_unknown(session, 0, &own.iter().map(|&name| text(name)).collect::<Vec<_>>());
             let instance =
                 Instance { session, handle, next, next_proc_addr, api_version, usable_version, can_calibrate };
-            INSTANCES.insert(handle.dispatch_key(), Arc::new(instance));
+            INSTANCES.insert(handle.dispatch_key(), HookedInstance { base: Arc::new(instance), process });
         };
         guard(|| on_own_stack(track)).map_or(FAILED, |()| result)
     }
@@ -95,9 +84,9 @@ hooks! {
         INSTANCES.remove(handle.dispatch_key());
         // A device that the program leaked is of no use once its driver is gone.
         let mut leaked = DEVICES.collect(Arc::clone);
-        leaked.retain(|device| Arc::ptr_eq(&device.instance, &instance));
-        guard(|| leaked.iter().for_each(|device| forget_device(device)));
-        guard(|| instance.session.release());
+        leaked.retain(|device| Arc::ptr_eq(&device.instance, &instance.base));
+        guard(|| leaked.iter().for_each(|device| forget_device(instance.process, device)));
+        guard(|| instance.process.remove_instance());
         (instance.next.destroy_instance)(handle, allocator);
     }
 }

@@ -2,13 +2,12 @@
 
 use std::ffi::c_char;
 
-use shaderprof_base::ObjectId;
 use vulkanalia::prelude::v1_0::*;
 
 use super::lookup::{self, QUEUES, before, noting};
-use super::text;
-use crate::device::Device;
-use crate::timing::Event;
+use crate::arrays::text;
+use crate::recording::ProfiledDevice;
+use crate::session::Event;
 
 hooks! {
     #[Always vkSetDebugUtilsObjectNameEXT PFN_vkSetDebugUtilsObjectNameEXT]
@@ -93,25 +92,25 @@ unsafe fn debug_utils<T: Default>(
     child: impl vk::DispatchableHandle,
     call: impl FnOnce(&vk::InstanceCommands) -> T,
 ) -> T {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     unsafe { lookup::device(child) }.map(|device| call(&device.instance.next)).unwrap_or_default()
 }
 
 unsafe fn label_name(name: *const c_char) -> std::sync::Arc<str> {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let name = unsafe { text(name) };
     if name.is_empty() { "(unnamed)".into() } else { name.into() }
 }
 
 fn queue_label(handle: vk::Queue, name: Option<std::sync::Arc<str>>) {
     if let Some(queue) = QUEUES.get(handle) {
-        queue.device.session.trace(|| Event::Label(queue.clone(), name));
+        queue.label(name);
     }
 }
 
-unsafe fn name_object(device: &Device, kind: vk::ObjectType, raw: u64, name: *const c_char) -> Option<()> {
+unsafe fn name_object(device: &ProfiledDevice, kind: vk::ObjectType, raw: u64, name: *const c_char) -> Option<()> {
     let objects = &device.objects;
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let name = || unsafe { text(name) };
     let id = match kind {
         vk::ObjectType::SHADER_MODULE => objects.modules.with(Handle::from_raw(raw), |module| module.id),
@@ -125,12 +124,6 @@ unsafe fn name_object(device: &Device, kind: vk::ObjectType, raw: u64, name: *co
         }
         _ => None,
     };
-    set_name(device, id?, name());
+    device.set_name(id?, name());
     Some(())
-}
-
-pub fn set_name(device: &Device, id: ObjectId, name: String) {
-    device.session.capturer.iter().for_each(|capturer| capturer.set_name(id, name.clone()));
-    device.prober.iter().for_each(|prober| prober.set_name(id, &name));
-    device.session.trace(|| Event::Name(id, name));
 }

@@ -6,9 +6,9 @@ use shaderprof_gpu::chain;
 use vulkanalia::prelude::v1_0::*;
 
 use super::lookup::{after, around, before, noting};
-use super::slice;
+use crate::arrays::slice;
 use crate::device::Device;
-use crate::timing::{PassBegin, Recorder};
+use crate::recording::{PassBegin, Recorder};
 use crate::tracking::RenderPass;
 
 hooks! {
@@ -92,8 +92,8 @@ hooks! {
     fn cmd_begin_rendering(buffer: vk::CommandBuffer, info: *const vk::RenderingInfo) {
         let begin = PassBegin {
             view_masks: vec![(*info).view_mask],
-            resuming: (*info).flags.contains(vk::RenderingFlags::RESUMING),
-            suspending: (*info).flags.contains(vk::RenderingFlags::SUSPENDING),
+            is_resuming: (*info).flags.contains(vk::RenderingFlags::RESUMING),
+            is_suspending: (*info).flags.contains(vk::RenderingFlags::SUSPENDING),
             ..PassBegin::default()
         };
         noting(
@@ -152,14 +152,14 @@ unsafe fn begin_render_pass(recorder: &mut Recorder, info: &vk::RenderPassBeginI
         ..PassBegin::default()
     };
     let begin = recorder.device.objects.render_passes.with(info.render_pass, describe).unwrap_or_default();
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     unsafe { begin_pass(recorder, begin, info.render_area, info.next) }
 }
 
 unsafe fn begin_pass(recorder: &mut Recorder, begin: PassBegin, area: vk::Rect2D, next: *const std::ffi::c_void) {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     if unsafe { chain::find::<vk::DeviceGroupRenderPassBeginInfo>(next) }.is_some() {
-        recorder.mask_devices();
+        recorder.set_device_mask();
     }
     let extent = [area.extent.width, area.extent.height];
     let far_corner = [extent[0].saturating_add_signed(area.offset.x), extent[1].saturating_add_signed(area.offset.y)];
@@ -167,6 +167,6 @@ unsafe fn begin_pass(recorder: &mut Recorder, begin: PassBegin, area: vk::Rect2D
 }
 
 unsafe fn end_pass(buffer: vk::CommandBuffer, call: impl FnOnce(&vk::DeviceCommands)) {
-    // SAFETY: valid usage.
-    unsafe { around(buffer, |_| (), call, |recorder, ()| recorder.end_pass()) }
+    // SAFETY: the hooks' contract holds.
+    unsafe { around(buffer, |_| (), |device| call(device.next()), |recorder, ()| recorder.end_pass()) }
 }

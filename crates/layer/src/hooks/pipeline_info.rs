@@ -5,13 +5,13 @@ use std::ffi::c_void;
 use shaderprof_gpu::chain::find;
 use vulkanalia::prelude::v1_0::*;
 
-use super::slice;
+use crate::arrays::slice;
 
 type Flags = vk::PipelineCreateFlags2;
 type Parts = vk::GraphicsPipelineLibraryFlagsEXT;
 type Stage = vk::PipelineShaderStageCreateInfo;
 
-/// Unsafe methods rely on valid usage. What a changed copy points to must outlive it.
+/// Unsafe methods rely on the hooks' contract. What a changed copy points to must outlive it.
 pub trait PipelineInfo: Copy {
     const TRACES_RAYS: bool = false;
 
@@ -24,7 +24,7 @@ pub trait PipelineInfo: Copy {
     fn set_stages(&mut self, stages: &[Stage]);
 
     unsafe fn flags(&self) -> Flags {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         let newer = unsafe { find::<vk::PipelineCreateFlags2CreateInfo>(self.next()) };
         newer.map_or(Flags::from_bits_truncate(self.old_flags().bits().into()), |newer| newer.flags)
     }
@@ -34,7 +34,7 @@ pub trait PipelineInfo: Copy {
     }
 
     unsafe fn library_info(&self) -> Option<&vk::PipelineLibraryCreateInfoKHR> {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe { find(self.next()) }
     }
 
@@ -42,7 +42,7 @@ pub trait PipelineInfo: Copy {
     fn set_library_info(&mut self, _: &vk::PipelineLibraryCreateInfoKHR) {}
 
     unsafe fn libraries(&self) -> &[vk::Pipeline] {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe { self.library_info().map_or(&[], |info| slice(info.libraries, info.library_count)) }
     }
 
@@ -53,7 +53,7 @@ pub trait PipelineInfo: Copy {
 
     /// Why no twin can be bound in its place, if so.
     unsafe fn refusal(&self) -> Option<&'static str> {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         let flags = unsafe { self.flags() };
         if flags.intersects(Flags::INDIRECT_BINDABLE_EXT | Flags::INDIRECT_BINDABLE_NV) {
             Some("its pipeline can be bound by device-generated commands")
@@ -99,7 +99,7 @@ impl PipelineInfo for vk::ComputePipelineCreateInfo {
 
 /// The parts of a pipeline that it describes itself. The state of any other is ignored, and may be anything.
 unsafe fn own_parts(info: &vk::GraphicsPipelineCreateInfo) -> Parts {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     unsafe {
         match find::<vk::GraphicsPipelineLibraryCreateInfoEXT>(info.next) {
             Some(parts) => parts.flags,
@@ -113,7 +113,7 @@ impl PipelineInfo for vk::GraphicsPipelineCreateInfo {
     common!();
 
     unsafe fn stages(&self) -> &[Stage] {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe {
             let has_shaders = own_parts(self).intersects(Parts::PRE_RASTERIZATION_SHADERS | Parts::FRAGMENT_SHADER);
             slice(self.stages, if has_shaders { self.stage_count } else { 0 })
@@ -126,7 +126,7 @@ impl PipelineInfo for vk::GraphicsPipelineCreateInfo {
 
     unsafe fn allows_early_tests(&self) -> bool {
         use vk::DynamicState as State;
-        // SAFETY: valid usage. Each pointer is followed only where the specification says that it is read.
+        // SAFETY: the hooks' contract holds. Each pointer is followed only where the specification says that it is read.
         unsafe {
             let parts = own_parts(self);
             let dynamic = self.dynamic_state.as_ref();
@@ -151,7 +151,7 @@ impl PipelineInfo for vk::RayTracingPipelineCreateInfoKHR {
     common!();
 
     unsafe fn stages(&self) -> &[Stage] {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe { slice(self.stages, self.stage_count) }
     }
 
@@ -160,7 +160,7 @@ impl PipelineInfo for vk::RayTracingPipelineCreateInfoKHR {
     }
 
     unsafe fn library_info(&self) -> Option<&vk::PipelineLibraryCreateInfoKHR> {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe { self.library_info.as_ref() }
     }
 
@@ -174,7 +174,7 @@ impl PipelineInfo for vk::RayTracingPipelineCreateInfoNV {
     common!();
 
     unsafe fn stages(&self) -> &[Stage] {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe { slice(self.stages, self.stage_count) }
     }
 

@@ -11,15 +11,18 @@ use shaderprof_spirv::source_file;
 use vulkanalia::prelude::v1_0::*;
 
 use super::descriptors::pipeline_layout;
+use super::hook::Allocator;
 use super::lookup::{before, with_device};
 use super::pipeline_info::PipelineInfo;
 use super::substitutes::{Kept, with_code, without_markers};
 use super::twins::{self, ShaderObject};
-use super::{Allocator, slice, text};
+use crate::arrays::{slice, text};
 use crate::device::Device;
-use crate::session::guard;
+use crate::probing::Twin;
+use crate::process::guard;
+use crate::recording::ProfiledDevice;
+use crate::session::Event;
 use crate::stack::on_own_stack;
-use crate::timing::Event;
 use crate::tracking::{HandleMap, Module, PipelineLayout, Program, StageInfo};
 
 hooks! {
@@ -138,7 +141,7 @@ hooks! {
             handle,
             |device| {
                 let program = device.objects.pipelines.remove(pipeline)?;
-                (device.next().destroy_pipeline)(handle, program.twin.as_ref()?.handle(), std::ptr::null());
+                (device.next().destroy_pipeline)(handle, Twin::of(&program)?.handle(), std::ptr::null());
                 Some(())
             },
             |next| (next.destroy_pipeline)(handle, pipeline, allocator),
@@ -181,7 +184,7 @@ hooks! {
             handle,
             |device| {
                 let program = device.objects.shaders.remove(shader)?;
-                (device.next().destroy_shader_ext)(handle, program.twin.as_ref()?.handle(), std::ptr::null());
+                (device.next().destroy_shader_ext)(handle, Twin::of(&program)?.handle(), std::ptr::null());
                 Some(())
             },
             |next| (next.destroy_shader_ext)(handle, shader, allocator),
@@ -191,14 +194,14 @@ hooks! {
 
 /// The program's pipelines are made as it asked, in its cache. Probes go into twins of them.
 unsafe fn create_pipelines<I: PipelineInfo>(
-    device: &Device,
+    device: &ProfiledDevice,
     name: &'static str,
     infos: &[I],
     (cache, allocator, pipelines): (vk::PipelineCache, Allocator, *mut vk::Pipeline),
     call: impl Fn(vk::PipelineCache, &[I], Allocator, *mut vk::Pipeline) -> vk::Result,
 ) -> vk::Result {
     let mut kept = Kept::default();
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     unsafe {
         let usable = guard(|| kept.pipelines_without_markers(device, infos)).flatten();
         let usable = usable.as_deref().unwrap_or(infos);
@@ -208,16 +211,18 @@ unsafe fn create_pipelines<I: PipelineInfo>(
         let track_all = || {
             for (&handle, (info, usable)) in made.filter(|(handle, _)| !handle.is_null()) {
                 let stages: Vec<StageInfo> = info.stages().iter().map(|info| stage(device, info)).collect();
-                let mut program = match (info.compute_layout(), &stages[..]) {
+                let program = match (info.compute_layout(), &stages[..]) {
                     (Some(layout), [stage]) => compute(device, info, layout, stage),
                     _ => {
                         let libraries = info.libraries().iter().filter_map(|&one| device.objects.pipelines.get(one));
                         Program::linked(device.session.new_id(), &stages, &libraries.collect::<Vec<_>>())
                     }
                 };
-                device.session.capturer.iter().for_each(|capturer| capturer.note_stages(program.id, &stages));
+                device.tools().for_each(|tool| tool.program_created(device, &program, &stages));
                 let create = |info: I, twin: &mut _| call(vk::PipelineCache::null(), &[info], std::ptr::null(), twin);
-                program.twin = twins::of_pipeline(device, usable, &stages, &program, create);
+                if let Some(twin) = twins::of_pipeline(device, usable, &stages, &program, create) {
+                    program.attachments.attach(twin);
+                }
                 track(device, &device.objects.pipelines, handle, program);
             }
         };
@@ -227,8 +232,8 @@ unsafe fn create_pipelines<I: PipelineInfo>(
 }
 
 fn track<H: Handle>(device: &Device, map: &HandleMap<H, Arc<Program>>, handle: H, program: Program) {
-    for program in [&program].into_iter().chain(program.twin.iter().map(|twin| &*twin.program)) {
-        device.session.trace(|| Event::Program(program.record(device.id)));
+    for program in [&program].into_iter().chain(Twin::of(&program).map(|twin| &*twin.program)) {
+        device.trace_program(program);
     }
     map.insert(handle, Arc::new(program));
 }
@@ -240,7 +245,7 @@ fn new_module(device: &Device, code: &[u8], is_spirv: bool) -> Arc<Module> {
         let bytes: Arc<[u8]> = code.into();
         module.number = session.modules.fetch_add(1, Relaxed);
         module.source_file = source_file(code);
-        if session.capturer.is_some() || device.prober.is_some() {
+        if session.captures() || session.probing().is_some() {
             module.bytes = bytes.clone();
         }
         session.trace(|| Event::Module { number: module.number, hash: module.hash, bytes });
@@ -254,7 +259,7 @@ unsafe fn shader(
     specialization: *const vk::SpecializationInfo,
     next: *const c_void,
 ) -> Shader {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     unsafe {
         let constants = specialization.as_ref().into_iter().flat_map(|info| {
             let data: &[u8] = slice(info.data.cast(), info.data_size);
@@ -275,7 +280,7 @@ unsafe fn shader(
 }
 
 unsafe fn robustness(next: *const c_void) -> Option<[i32; 4]> {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let info = unsafe { find::<vk::PipelineRobustnessCreateInfo>(next) }?;
     Some([
         info.storage_buffers.as_raw(),
@@ -285,8 +290,8 @@ unsafe fn robustness(next: *const c_void) -> Option<[i32; 4]> {
     ])
 }
 
-unsafe fn stage(device: &Device, info: &vk::PipelineShaderStageCreateInfo) -> StageInfo {
-    // SAFETY: valid usage.
+unsafe fn stage(device: &ProfiledDevice, info: &vk::PipelineShaderStageCreateInfo) -> StageInfo {
+    // SAFETY: the hooks' contract holds.
     unsafe {
         let module = device.objects.modules.get(info.module).unwrap_or_else(|| {
             let Some(inline) = find::<vk::ShaderModuleCreateInfo>(info.next) else {
@@ -299,7 +304,7 @@ unsafe fn stage(device: &Device, info: &vk::PipelineShaderStageCreateInfo) -> St
             };
             let module = new_module(device, slice(inline.code.cast(), inline.code_size), true);
             if let Some(name) = find::<vk::DebugUtilsObjectNameInfoEXT>(info.next) {
-                super::names::set_name(device, module.id, text(name.object_name));
+                device.set_name(module.id, text(name.object_name));
             }
             module
         });
@@ -320,7 +325,7 @@ fn compute_program(device: &Device, stage: &StageInfo, layout: &PipelineLayout, 
 }
 
 unsafe fn compute(device: &Device, info: &impl PipelineInfo, layout: vk::PipelineLayout, stage: &StageInfo) -> Program {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let (of_pipeline, flags) = unsafe { (robustness(info.next()), info.flags()) };
     let mut stage = stage.clone();
     stage.shader.robustness = stage.shader.robustness.or(of_pipeline);
@@ -329,11 +334,11 @@ unsafe fn compute(device: &Device, info: &impl PipelineInfo, layout: vk::Pipelin
 }
 
 unsafe fn shader_object(
-    device: &Device,
+    device: &ProfiledDevice,
     info: &vk::ShaderCreateInfoEXT,
     usable: vk::ShaderCreateInfoEXT,
 ) -> ShaderObject {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     unsafe {
         let shader = Shader {
             varying_subgroup_size: info.flags.contains(vk::ShaderCreateFlagsEXT::ALLOW_VARYING_SUBGROUP_SIZE),
@@ -351,7 +356,7 @@ unsafe fn shader_object(
             Program::linked(device.session.new_id(), std::slice::from_ref(&stage), &[])
         };
         let stages = std::slice::from_ref(&stage);
-        device.session.capturer.iter().for_each(|capturer| capturer.note_stages(program.id, stages));
+        device.tools().for_each(|tool| tool.program_created(device, &program, stages));
         ShaderObject { info: usable, stage, program }
     }
 }

@@ -4,14 +4,15 @@ use std::any::Any;
 use std::sync::Arc;
 
 use shaderprof_gpu::chain::{self, Replaced};
+use smallvec::SmallVec;
 use vulkanalia::prelude::v1_0::*;
 
 use super::lookup::{self, QUEUES, with_device};
-use super::slice;
-use crate::device::{Device, Queue};
-use crate::session::guard;
+use crate::arrays::slice;
+use crate::device::Device;
+use crate::process::{count_submit, guard};
+use crate::recording::{Placed, Planner, ProfiledDevice, ProfiledQueue, Submission, Submitted};
 use crate::stack::on_own_stack;
-use crate::timing::{Event, LOST, Placed, Planner, Submission};
 
 hooks! {
     #[Always vkGetDeviceQueue PFN_vkGetDeviceQueue]
@@ -48,27 +49,13 @@ hooks! {
     }
 }
 
-fn track_queue(device: Arc<Device>, handle: vk::Queue, family: u32, index: u32) {
-    let mut queues = device.queues.lock();
-    if !handle.is_null() && queues.iter().all(|queue| queue.handle != handle) {
-        let id = device.session.new_id();
-        let first_calibration = (std::time::Instant::now(), device.calibration());
-        let queue = Arc::new(Queue {
-            first_calibration,
-            has_drawn: false.into(),
-            id,
-            handle,
-            device: device.clone(),
-            family,
-            index,
-            harvests: Default::default(),
-        });
-        device.session.trace(|| Event::Queue(id, queue.track_name("")));
-        QUEUES.insert(handle, queue.clone());
-        queues.push(queue);
+fn track_queue(device: Arc<ProfiledDevice>, handle: vk::Queue, family: u32, index: u32) {
+    if !handle.is_null() {
+        device.add_queue(handle, family, index, |queue| QUEUES.insert(handle, queue));
     }
 }
 
+/// Runs a call of the program's, and shows it in the trace if it is in one of the chosen frames.
 fn in_slice(device: &Device, name: &'static str, call: impl FnOnce() -> vk::Result) -> vk::Result {
     if device.session.in_window() { device.session.cpu_slice(name, call) } else { call() }
 }
@@ -92,14 +79,14 @@ trait Batch: Copy {
 
 impl Batch for vk::SubmitInfo {
     unsafe fn buffers(&self) -> impl Iterator<Item = vk::CommandBuffer> {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe { slice(self.command_buffers, self.command_buffer_count) }.iter().copied()
     }
 
     unsafe fn with_buffers(&self, placed: &[Placed], storage: &mut Storage) -> Option<Self> {
         let command_buffers = keep(storage, placed.iter().map(|buffer| buffer.handle).collect());
         let mut batch = Self { command_buffers, command_buffer_count: placed.len() as u32, ..*self };
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe {
             if let Some(group) = chain::find::<vk::DeviceGroupSubmitInfo>(self.next) {
                 let masks = slice(group.command_buffer_device_masks, group.command_buffer_count);
@@ -118,14 +105,14 @@ impl Batch for vk::SubmitInfo {
 
 impl Batch for vk::SubmitInfo2 {
     unsafe fn buffers(&self) -> impl Iterator<Item = vk::CommandBuffer> {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe { slice(self.command_buffer_infos, self.command_buffer_info_count) }
             .iter()
             .map(|info| info.command_buffer)
     }
 
     unsafe fn with_buffers(&self, placed: &[Placed], storage: &mut Storage) -> Option<Self> {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         let own = unsafe { slice(self.command_buffer_infos, self.command_buffer_info_count) };
         let info = |buffer: &Placed| match own[buffer.origin] {
             original if original.command_buffer == buffer.handle => original,
@@ -151,60 +138,57 @@ unsafe fn submit<B: Batch>(
 ) -> vk::Result {
     let call = |device: &Device, batches: &[B], fence| {
         let first = batches.first().map_or(std::ptr::null(), |_| batches.as_ptr());
-        // SAFETY: valid usage; a rewritten batch's storage outlives the call.
+        // SAFETY: the hooks' contract holds, and a rewritten batch's storage outlives the call.
         unsafe { command(device.next())(handle, batches.len() as u32, first, fence) }
     };
     let Some(queue) = QUEUES.get(handle) else {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         return unsafe { with_device(handle, |device| call(device, batches, fence)) };
     };
     let (device, session) = (&*queue.device, queue.device.session);
 
-    guard(|| session.relieve_writer());
+    session.pacing.let_collector_catch_up();
     in_slice(device, name, || {
         let mut storage = Storage::new();
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         let mut plan = || unsafe { plan(&queue, batches, &mut storage) };
-        let only_times = session.capturer.is_none() && device.prober.is_none();
-        let Some((rewritten, mut submission)) = guard(|| if only_times { plan() } else { on_own_stack(plan) }) else {
+        let needs_deep_stack = session.captures() || session.probing().is_some();
+        let Some((rewritten, mut submission)) = guard(|| if needs_deep_stack { on_own_stack(plan) } else { plan() })
+        else {
             return call(device, batches, fence);
         };
-        // Ours comes first, so whenever the program has seen its work finish, so can we.
-        let ours = submission.harvest.as_ref().map(|harvest| *harvest.fence);
+        // Our fence comes first, so whenever the program has seen its work finish, so can we.
+        let ours = submission.fence();
         let submitted = call(device, rewritten.as_deref().unwrap_or(batches), ours.unwrap_or(fence));
         let needs_signal = submitted == vk::Result::SUCCESS && ours.is_some() && !fence.is_null();
         let result = if needs_signal { call(device, &[], fence) } else { submitted };
         guard(|| {
-            if result == vk::Result::ERROR_DEVICE_LOST {
-                session.stop(LOST);
-            }
-            if submitted != vk::Result::SUCCESS {
-                return submission.abandon("its submit failed");
-            }
+            queue.check(result);
             if rewritten.is_none() {
-                submission.abandon("the device masks of its submit could not be extended");
+                submission.give_up(0, "the device masks of its submit could not be extended");
             }
-            let has_work = submission.executions.iter().any(|execution| execution.recording.has_work);
-            if ours.is_some() || (session.traces() && !submission.executions.is_empty()) {
-                session.count_submit();
-                session.send(Event::Submitted(queue.clone(), submission));
-            }
-            if has_work {
-                session.submitted_work();
+            if queue.submitted(submission, submitted) {
+                count_submit();
             }
         });
         result
     })
 }
 
-unsafe fn plan<B: Batch>(queue: &Queue, batches: &[B], storage: &mut Storage) -> (Option<Vec<B>>, Box<Submission>) {
+/// Returns the batches with our command buffers in them, unless one of them could not be rewritten.
+unsafe fn plan<B: Batch>(
+    queue: &ProfiledQueue,
+    batches: &[B],
+    storage: &mut Storage,
+) -> (Option<SmallVec<[B; 2]>>, Box<Submission>) {
     let mut planner = Planner::new(queue);
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let rewrite = |batch: &B| unsafe {
-        let buffers: Vec<_> = batch.buffers().map(|buffer| (buffer, lookup::finished(buffer))).collect();
-        let placed = planner.batch(&buffers);
+        let buffers: SmallVec<[Submitted; 4]> =
+            batch.buffers().map(|buffer| (buffer, lookup::recording(buffer))).collect();
+        let placed = planner.add_batch(&buffers);
         if placed.len() == buffers.len() { Some(*batch) } else { batch.with_buffers(&placed, storage) }
     };
-    let rewritten: Vec<Option<B>> = batches.iter().map(rewrite).collect();
-    (rewritten.into_iter().collect(), Box::new(planner.finish()))
+    let rewritten: SmallVec<[Option<B>; 2]> = batches.iter().map(rewrite).collect();
+    (rewritten.into_iter().collect(), planner.finish())
 }

@@ -5,8 +5,9 @@ use std::ffi::c_void;
 use vulkanalia::prelude::v1_0::*;
 
 use super::lookup::{self, with_device};
-use crate::device::Device;
-use crate::session::guard;
+use crate::probing::{Probing, Twin};
+use crate::process::guard;
+use crate::recording::ProfiledDevice;
 
 hooks! {
     #[Probing vkGetRayTracingShaderGroupHandlesKHR PFN_vkGetRayTracingShaderGroupHandlesKHR]
@@ -24,12 +25,12 @@ hooks! {
     }
 }
 
-fn running(device: &Device, own: vk::Pipeline) -> vk::Pipeline {
+fn running(device: &ProfiledDevice, own: vk::Pipeline) -> vk::Pipeline {
     let twin = || {
         let program = device.objects.pipelines.get(own)?;
-        let twin = program.twin.as_ref()?;
+        let twin = Twin::of(&program)?;
         // The choice cannot wait, and some programs name a pipeline only after they have its handles.
-        if device.prober.as_ref()?.may_yet_select(program.id) {
+        if device.tool::<Probing>()?.0.may_yet_select(program.id) {
             twin.settle_in();
         }
         twin.stands_in(true).then(|| twin.handle())

@@ -6,11 +6,12 @@ use shaderprof_capture::{self as model, Memory};
 use shaderprof_gpu::chain::find;
 use vulkanalia::prelude::v1_0::*;
 
+use super::hook::Allocator;
 use super::lookup::{self, after, before, with_device};
 use super::usage::{self, Patched};
-use super::{Allocator, slice};
+use crate::arrays::slice;
 use crate::device::Device;
-use crate::session::guard;
+use crate::process::guard;
 use crate::tracking::{Allocation, Buffer, BufferSlice, Image, ImageView, Life, Sampler};
 
 hooks! {
@@ -230,7 +231,7 @@ hooks! {
 /// The program's allocation callbacks, which Vulkan lets us call from any of its commands.
 struct Callbacks(Option<vk::AllocationCallbacks>);
 
-// SAFETY: see above.
+// SAFETY: Vulkan lets the callbacks be called on any thread that runs one of its commands.
 unsafe impl Send for Callbacks {}
 
 impl Callbacks {
@@ -247,12 +248,12 @@ unsafe fn destroy<H: Copy + Send + 'static>(
     forget: impl FnOnce(&Device) -> Option<usize>,
     command: fn(&vk::DeviceCommands) -> unsafe extern "system" fn(vk::Device, H, Allocator),
 ) {
-    // SAFETY: valid usage. A postponed destruction runs before the device's own.
+    // SAFETY: the hooks' contract holds. A postponed destruction runs before the device's own.
     unsafe {
         let Some(device) = lookup::device(handle) else { return };
         let command = command(device.next());
         let postponed = guard(|| {
-            let pins = device.session.capturer.as_ref().map(|_| device.pins.lock());
+            let pins = device.session.captures().then(|| device.pins.lock());
             let key = forget(&device)?;
             let callbacks = Callbacks(allocator.as_ref().copied());
             Some(pins?.postpone(key, move || command(handle, resource, callbacks.pointer())))
@@ -277,12 +278,14 @@ fn bind_image(device: &Device, image: vk::Image, memory: vk::DeviceMemory) {
 
 unsafe fn describe_buffer(device: &Device, handle: vk::Buffer, patched: &Patched<vk::BufferCreateInfo>) -> Buffer {
     let info = &patched.info;
-    let refusal = match () {
-        () if info.flags.contains(vk::BufferCreateFlags::SPARSE_BINDING) => Some("a sparse buffer"),
-        () if info.flags.contains(vk::BufferCreateFlags::PROTECTED) => Some("a protected buffer"),
-        () => (!patched.is_copyable).then_some("a buffer without transfer usage"),
+    let refusal = if info.flags.contains(vk::BufferCreateFlags::SPARSE_BINDING) {
+        Some("a sparse buffer")
+    } else if info.flags.contains(vk::BufferCreateFlags::PROTECTED) {
+        Some("a protected buffer")
+    } else {
+        (!patched.is_copyable).then_some("a buffer without transfer usage")
     };
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let bindable = unsafe { usage::buffer_usage(info) }.intersects(usage::FOR_DESCRIPTORS);
     Buffer { life: Life::new(device.session.new_id()), handle, size: info.size, bindable, refusal, ..Buffer::default() }
 }
@@ -302,22 +305,25 @@ unsafe fn describe_image(device: &Device, handle: vk::Image, info: &vk::ImageCre
     if info.usage.intersects(vk::ImageUsageFlags::COLOR_ATTACHMENT | vk::ImageUsageFlags::DEPTH_STENCIL_ATTACHMENT) {
         device.expect_graphics();
     }
-    let unsupported = match () {
-        () if info.samples != vk::SampleCountFlags::_1 => Some("a multisampled image"),
-        () => (!description.has_known_format()).then_some("an image of a multi-planar or unknown format"),
+    let unsupported = if info.samples != vk::SampleCountFlags::_1 {
+        Some("a multisampled image")
+    } else {
+        (!description.has_known_format()).then_some("an image of a multi-planar or unknown format")
     };
-    let refusal = match () {
-        () if info.flags.contains(vk::ImageCreateFlags::SPARSE_BINDING) => Some("a sparse image"),
-        () if info.flags.contains(vk::ImageCreateFlags::PROTECTED) => Some("a protected image"),
-        () => (!is_copyable).then_some("an external image without transfer usage"),
+    let refusal = if info.flags.contains(vk::ImageCreateFlags::SPARSE_BINDING) {
+        Some("a sparse image")
+    } else if info.flags.contains(vk::ImageCreateFlags::PROTECTED) {
+        Some("a protected image")
+    } else {
+        (!is_copyable).then_some("an external image without transfer usage")
     };
-    // SAFETY: valid usage. A disjoint image has rules of its own for this query.
+    // SAFETY: the hooks' contract holds. A disjoint image has rules of its own for this query.
     unsafe {
         if unsupported.is_none() && !info.flags.contains(vk::ImageCreateFlags::DISJOINT) {
             description.memory_size = device.gpu.get_image_memory_requirements(handle).size;
         }
     }
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let stencil = unsafe { find::<vk::ImageStencilUsageCreateInfo>(info.next) };
     Image {
         life: Life::new(device.session.new_id()),
@@ -348,7 +354,7 @@ unsafe fn describe_view(device: &Device, info: &vk::ImageViewCreateInfo) -> Imag
         layers: remaining(range.layer_count, range.base_array_layer, layers),
         ..model::ImageView::default()
     };
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let unsupported = unsafe {
         let clamps = find::<vk::ImageViewMinLodCreateInfoEXT>(info.next).is_some_and(|clamp| clamp.min_lod != 0.0);
         (clamps || find::<vk::ImageViewSlicedCreateInfoEXT>(info.next).is_some())
@@ -359,7 +365,7 @@ unsafe fn describe_view(device: &Device, info: &vk::ImageViewCreateInfo) -> Imag
 
 unsafe fn describe_sampler(info: &vk::SamplerCreateInfo) -> Sampler {
     let is_custom = matches!(info.border_color, vk::BorderColor::FLOAT_CUSTOM_EXT | vk::BorderColor::INT_CUSTOM_EXT);
-    // SAFETY: valid usage; any bits are a valid `uint32` colour.
+    // SAFETY: the hooks' contract holds, and any bits are a valid `uint32` colour.
     unsafe {
         if find::<vk::SamplerYcbcrConversionInfo>(info.next).is_some() {
             return Err("a sampler with a YCbCr conversion");

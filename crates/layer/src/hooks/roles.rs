@@ -145,19 +145,3 @@ pub const fn role(action: Action) -> Option<Role> {
         _ => return None,
     })
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::hooks::written_hook;
-
-    #[test]
-    fn every_command_that_may_take_time_has_either_a_role_or_a_hook_of_its_own() {
-        let mut unclassified = Vec::new();
-        for &action in Action::ALL {
-            let names = std::iter::once(action.name()).chain(action.aliases().iter().copied());
-            unclassified.extend(names.filter(|name| written_hook(name).is_some() == role(action).is_some()));
-        }
-        assert!(unclassified.is_empty(), "give each of these exactly one of the two: {unclassified:?}");
-    }
-}

@@ -8,7 +8,7 @@ use shaderprof_spirv::{Module, Op, VKSP_SET_PREFIX};
 use vulkanalia::prelude::v1_0::*;
 
 use super::pipeline_info::PipelineInfo;
-use super::slice;
+use crate::arrays::slice;
 use crate::device::Device;
 
 const HEADER_WORDS: usize = 5;
@@ -38,7 +38,7 @@ pub fn with_code(info: vk::ShaderModuleCreateInfo, code: &[u32]) -> vk::ShaderMo
     vk::ShaderModuleCreateInfo { code: code.as_ptr(), code_size: size_of_val(code), ..info }
 }
 
-/// Keeps alive what the copies point to. Unsafe methods rely on valid usage.
+/// Keeps alive what the copies point to. Unsafe methods rely on the hooks' contract.
 #[derive(Default)]
 pub struct Kept(Vec<Box<dyn Any>>);
 
@@ -60,7 +60,7 @@ impl Kept {
         mut info: I,
         codes: Vec<Option<Vec<u32>>>,
     ) -> Option<I> {
-        // SAFETY: valid usage. A module may be destroyed once its pipeline is made.
+        // SAFETY: the hooks' contract holds. A module may be destroyed once its pipeline is made.
         unsafe {
             let mut stages = info.stages().to_vec();
             for (stage, code) in stages.iter_mut().zip(codes).filter_map(|(stage, code)| Some((stage, code?))) {
@@ -91,7 +91,7 @@ impl Kept {
         if device.takes_markers {
             return None;
         }
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe {
             let stripped = |stage: &vk::PipelineShaderStageCreateInfo| {
                 let inline = find::<vk::ShaderModuleCreateInfo>(stage.next).filter(|_| stage.module.is_null())?;
@@ -111,7 +111,7 @@ impl Kept {
     ) -> Option<Vec<vk::ShaderCreateInfoEXT>> {
         let usable = |&info: &vk::ShaderCreateInfoEXT| {
             let size = if info.code_type == vk::ShaderCodeTypeEXT::SPIRV { info.code_size } else { 0 };
-            // SAFETY: valid usage.
+            // SAFETY: the hooks' contract holds.
             let stripped = without_markers(device, unsafe { slice(info.code.cast(), size) });
             stripped.map_or(info, |code| self.shader_with(info, code))
         };

@@ -8,7 +8,8 @@ use vulkanalia::prelude::v1_0::*;
 use super::pipeline_info::PipelineInfo;
 use super::substitutes::Kept;
 use crate::device::Device;
-use crate::probing::{Prober, Subject, Twin};
+use crate::probing::{Prober, Probing, Subject, Twin, probed_shaders};
+use crate::recording::ProfiledDevice;
 use crate::tracking::{Program, StageInfo};
 
 type Flags = vk::PipelineCreateFlags2;
@@ -24,19 +25,19 @@ fn refuse(prober: &Prober, subjects: &[Arc<Subject>], reason: &str) {
 
 /// `stages` and `program` describe `info`.
 pub unsafe fn of_pipeline<I: PipelineInfo>(
-    device: &Device,
+    device: &ProfiledDevice,
     info: &I,
     stages: &[StageInfo],
     program: &Program,
     create: impl Fn(I, &mut vk::Pipeline) -> vk::Result,
 ) -> Option<Twin> {
-    let prober = device.prober.as_ref().filter(|_| device.session.traces())?;
-    // SAFETY: valid usage.
+    let prober = device.tool().map(|Probing(prober)| prober).filter(|_| device.session.traces())?;
+    // SAFETY: the hooks' contract holds.
     let (flags, refusal, libraries) = unsafe { (info.flags(), info.refusal(), info.libraries()) };
     let libraries: Vec<_> = libraries.iter().map(|&handle| (handle, device.objects.pipelines.get(handle))).collect();
-    let library_twins = || libraries.iter().map(|(_, library)| library.as_ref()?.twin.as_ref());
+    let library_twins = || libraries.iter().map(|(_, library)| Twin::of(library.as_ref()?));
     let own: Vec<_> = stages.iter().map(|stage| prober.candidate(stage, program)).collect();
-    let inherited = library_twins().flatten().flat_map(|twin| &twin.program.probed);
+    let inherited = library_twins().flatten().flat_map(|twin| probed_shaders(&twin.program));
     inherited
         .clone()
         .filter(|subject| subject.takes_pipeline_name())
@@ -45,7 +46,7 @@ pub unsafe fn of_pipeline<I: PipelineInfo>(
     // Beside a shader that is selected, those that only might be keep their full speed.
     let has_selected = own.iter().flatten().chain(inherited).any(|subject| subject.is_selected());
     let is_wanted = |subject: &Arc<Subject>| subject.is_selected() || !has_selected;
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let early_tests = own.iter().any(Option::is_some) && unsafe { info.allows_early_tests() };
     let mut probed = Vec::new();
     let mut code_of = |subject: Option<Arc<Subject>>| {
@@ -55,8 +56,8 @@ pub unsafe fn of_pipeline<I: PipelineInfo>(
     let codes: Vec<_> = own.into_iter().map(&mut code_of).collect();
     let mut linked = Vec::new();
     for (twin, &(handle, _)) in library_twins().zip(&libraries) {
-        let twin = twin.filter(|twin| twin.program.probed.iter().any(is_wanted));
-        probed.extend(twin.iter().flat_map(|twin| twin.program.probed.iter().cloned()));
+        let twin = twin.filter(|twin| probed_shaders(&twin.program).any(is_wanted));
+        probed.extend(twin.iter().flat_map(|twin| probed_shaders(&twin.program).cloned()));
         linked.push(twin.map_or(handle, Twin::handle));
     }
     probed.sort_by_key(|subject| subject.id);
@@ -69,7 +70,7 @@ pub unsafe fn of_pipeline<I: PipelineInfo>(
     let (mut kept, mut handle) = (Kept::default(), vk::Pipeline::null());
     let made = match refusal.or(shares_handles.then_some(SHARED_HANDLES)) {
         Some(reason) => Err(reason.to_owned()),
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         None => match unsafe { describe(device, &mut kept, info, codes, linked) }.map(|info| create(info, &mut handle))
         {
             Some(vk::Result::SUCCESS) => Ok(()),
@@ -78,8 +79,7 @@ pub unsafe fn of_pipeline<I: PipelineInfo>(
         },
     };
     made.inspect_err(|reason| refuse(prober, &probed, reason)).ok()?;
-    let program = program.with_probes(device.session.new_id(), probed.clone());
-    Some(Twin::new(handle.as_raw(), program, probed, I::TRACES_RAYS))
+    Some(Twin::new(handle.as_raw(), (device.session.new_id(), program), probed.clone(), probed, I::TRACES_RAYS))
 }
 
 /// The twin is always compiled afresh, and leaves nothing that the program can see.
@@ -94,7 +94,7 @@ unsafe fn describe<I: PipelineInfo>(
         | Flags::EARLY_RETURN_ON_FAILURE
         | Flags::DERIVATIVE
         | Flags::CAPTURE_DATA_KHR;
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     unsafe {
         let libraries = kept.keep(libraries).cast_const();
         let mut chain = Edited::new(own.next());
@@ -123,12 +123,12 @@ pub struct ShaderObject {
 }
 
 /// Gives twins to the objects of one call.
-pub unsafe fn of_shaders(device: &Device, objects: &mut [ShaderObject]) {
-    let Some(prober) = device.prober.as_ref().filter(|_| device.session.traces()) else { return };
+pub unsafe fn of_shaders(device: &ProfiledDevice, objects: &mut [ShaderObject]) {
+    let Some(prober) = device.tool().map(|Probing(prober)| prober).filter(|_| device.session.traces()) else { return };
     let is_linked = |object: &&mut ShaderObject| object.info.flags.contains(vk::ShaderCreateFlagsEXT::LINK_STAGE);
     let (linked, apart): (Vec<_>, Vec<_>) = objects.iter_mut().partition(is_linked);
     for group in apart.into_iter().map(|object| vec![object]).chain([linked]) {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         unsafe { of_group(device, prober, group) };
     }
 }
@@ -163,7 +163,13 @@ unsafe fn of_group(device: &Device, prober: &Prober, group: Vec<&mut ShaderObjec
         }
     }
     for ((object, subject), handle) in group.into_iter().zip(subjects).zip(handles) {
-        let program = object.program.with_probes(device.session.new_id(), Vec::from_iter(subject));
-        object.program.twin = Some(Twin::new(handle.as_raw(), program, probed.clone(), false));
+        let own = (device.session.new_id(), &object.program);
+        object.program.attachments.attach(Twin::new(
+            handle.as_raw(),
+            own,
+            Vec::from_iter(subject),
+            probed.clone(),
+            false,
+        ));
     }
 }

@@ -34,7 +34,7 @@ impl<T: Copy> Patched<T> {
         next: *const c_void,
         edit: impl FnOnce(&mut S),
     ) -> Option<*const c_void> {
-        // SAFETY: valid usage.
+        // SAFETY: the hooks' contract holds.
         let chain = Box::new(unsafe { Replaced::new(next, edit) }?);
         let head = chain.head();
         self.chain = Some(chain);
@@ -69,7 +69,7 @@ hooks! {
 }
 
 pub unsafe fn buffer_usage(info: &vk::BufferCreateInfo) -> BufferUsage {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let chained = unsafe { find::<vk::BufferUsageFlags2CreateInfo>(info.next) };
     chained.map_or(BufferUsage::from_bits_truncate(info.usage.bits().into()), |chained| chained.usage)
 }
@@ -78,9 +78,9 @@ pub unsafe fn buffer(device: &Device, info: &vk::BufferCreateInfo) -> Patched<vk
     const REACHABLE: BufferUsage =
         FOR_DESCRIPTORS.union(BufferUsage::INDIRECT_BUFFER).union(BufferUsage::SHADER_DEVICE_ADDRESS);
     let mut patched = Patched::new(info);
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     unsafe {
-        if device.session.capturer.is_some() && buffer_usage(info).intersects(REACHABLE) {
+        if device.session.captures() && buffer_usage(info).intersects(REACHABLE) {
             let edit = |chained: &mut vk::BufferUsageFlags2CreateInfo| chained.usage |= BufferUsage::TRANSFER_SRC;
             match patched.replace(info.next, edit) {
                 Some(next) => patched.info.next = next,
@@ -99,7 +99,7 @@ fn copyable(usage: ImageUsage) -> ImageUsage {
 
 /// The image's other user must create it alike, so its usage is not ours to change.
 unsafe fn is_shared(info: &vk::ImageCreateInfo) -> bool {
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     unsafe {
         find::<vk::ExternalMemoryImageCreateInfo>(info.next).is_some_and(|external| !external.handle_types.is_empty())
             || find::<vk::ImageSwapchainCreateInfoKHR>(info.next).is_some()
@@ -109,9 +109,9 @@ unsafe fn is_shared(info: &vk::ImageCreateInfo) -> bool {
 
 pub unsafe fn image(device: &Device, info: &vk::ImageCreateInfo) -> Patched<vk::ImageCreateInfo> {
     let mut patched = Patched::new(info);
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     unsafe {
-        if device.session.capturer.is_some() && !is_shared(info) {
+        if device.session.captures() && !is_shared(info) {
             patched.info.usage = copyable(info.usage);
             let edit =
                 |stencil: &mut vk::ImageStencilUsageCreateInfo| stencil.stencil_usage = copyable(stencil.stencil_usage);
@@ -125,9 +125,9 @@ pub unsafe fn image(device: &Device, info: &vk::ImageCreateInfo) -> Patched<vk::
 /// An imageless framebuffer states its views' exact usage, so views keep the usage that the program gave.
 pub unsafe fn image_view(device: &Device, info: &vk::ImageViewCreateInfo) -> Patched<vk::ImageViewCreateInfo> {
     let mut patched = Patched::new(info);
-    // SAFETY: valid usage.
+    // SAFETY: the hooks' contract holds.
     let inherits = unsafe { find::<vk::ImageViewUsageCreateInfo>(info.next) }.is_none();
-    if device.session.capturer.is_some()
+    if device.session.captures()
         && inherits
         && device.has_feature("imagelessFramebuffer")
         && let Some(image) = device.objects.images.get(info.image)

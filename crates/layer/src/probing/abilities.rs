@@ -8,6 +8,7 @@ use shaderprof_gpu::chain::{Edited, find};
 use shaderprof_gpu::features;
 use vulkanalia::prelude::v1_1::*;
 
+use crate::arrays::slice;
 use crate::device::Instance;
 use crate::tracking::STAGES;
 
@@ -57,7 +58,7 @@ pub struct Request {
 /// `info` is valid.
 pub(super) unsafe fn queue_infos(info: &vk::DeviceCreateInfo) -> &[vk::DeviceQueueCreateInfo] {
     // SAFETY: the caller's promise.
-    unsafe { crate::hooks::slice(info.queue_create_infos, info.queue_create_info_count) }
+    unsafe { slice(info.queue_create_infos, info.queue_create_info_count) }
 }
 
 impl Request {
@@ -75,7 +76,7 @@ impl Request {
         unsafe {
             let properties = queries.get_physical_device_properties(physical);
             let minor = vk::version_minor(instance.usable_version.min(properties.api_version));
-            let mut extensions = crate::hooks::slice(own.enabled_extension_names, own.enabled_extension_count).to_vec();
+            let mut extensions = slice(own.enabled_extension_names, own.enabled_extension_count).to_vec();
             let has = |extensions: &[*const c_char], name| extensions.iter().any(|&own| CStr::from_ptr(own) == name);
             let offered = queries.enumerate_device_extension_properties(physical, None).unwrap_or_default();
             let offers = |name: &CStr| offered.iter().any(|offer| offer.extension_name.as_cstr() == name);

@@ -12,6 +12,7 @@ mod maps;
 mod plan;
 mod results;
 mod subject;
+mod tool;
 mod uses;
 
 use std::sync::Arc;
@@ -22,17 +23,16 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shaderprof_analysis::ShaderClock;
 use shaderprof_base::{ObjectId, Stage};
-use shaderprof_launch::{Probing, Settings};
+use shaderprof_launch::{self as launch, Settings};
 use shaderprof_trace::{self as trace, Probed};
 use vulkanalia::vk;
 
 pub use abilities::{Abilities, Request};
-pub use subject::{Subject, Twin};
-pub use uses::{Reach, Runs, Uses};
+pub use subject::{Subject, Twin, probed_shaders};
+pub use tool::Probing;
 
 use crate::device::Device;
-use crate::session::Session;
-use crate::timing::Event;
+use crate::session::{Event, Session};
 use crate::tracking::{Program, StageInfo};
 use arena::{Arena, Piece};
 use results::Schedule;
@@ -70,7 +70,7 @@ struct Registry {
 /// The probes of one device.
 pub struct Prober {
     session: &'static Session,
-    wanted: &'static Probing,
+    wanted: &'static launch::Probing,
     /// Or why the device cannot run any.
     equipment: Result<Equipment, String>,
     awaits_names: bool,
@@ -202,7 +202,9 @@ impl Prober {
 
     /// Frees the probes' memory. The device is idle, and its last results have been written.
     pub fn release(&self) {
-        self.equipment.iter().for_each(|equipment| equipment.arena.release());
+        if let Ok(equipment) = &self.equipment {
+            equipment.arena.release();
+        }
     }
 }
 

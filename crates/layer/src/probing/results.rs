@@ -12,7 +12,8 @@ use shaderprof_trace::{Map, Probed, Writer};
 
 use super::maps::Filled;
 use super::plan::Plan;
-use super::{Equipment, Prober, Runs, Subject, is_stage};
+use super::uses::Runs;
+use super::{Equipment, Prober, Subject, is_stage};
 
 const FIRST_INTERVAL: Duration = Duration::from_millis(200);
 /// How many of the costliest maps the trace gets: of all shaders or a stage's, and of named ones.

@@ -68,9 +68,18 @@ impl Subject {
     }
 }
 
+/// What probing attaches to a twin's program.
+struct ProbedShaders(Vec<Arc<Subject>>);
+
+/// The shaders that have probes in a twin, or in a combination of shader objects.
+pub fn probed_shaders(program: &Program) -> impl Iterator<Item = &Arc<Subject>> + Clone {
+    let parts = std::iter::once(program).chain(program.parts.iter().map(Arc::as_ref));
+    parts.filter_map(|part| part.attachments.get::<ProbedShaders>()).flat_map(|probed| &probed.0)
+}
+
 /// A pipeline or shader object with probes. It lives as long as the program's own.
 pub struct Twin {
-    handle: u64,
+    pub(super) handle: u64,
     pub program: Arc<Program>,
     /// It is bound once any of these is selected.
     deciders: Vec<Arc<Subject>>,
@@ -79,8 +88,25 @@ pub struct Twin {
 }
 
 impl Twin {
-    pub fn new(handle: u64, program: Program, deciders: Vec<Arc<Subject>>, traces_rays: bool) -> Self {
+    /// `probed` are the shaders of `own` that have probes in the twin.
+    pub fn new(
+        handle: u64,
+        (id, own): (ObjectId, &Program),
+        probed: Vec<Arc<Subject>>,
+        deciders: Vec<Arc<Subject>>,
+        traces_rays: bool,
+    ) -> Self {
+        // A launch's time includes that of the shaders that it calls.
+        let has_probes = |stage: &trace::StageRecord| {
+            probed.iter().any(|subject| subject.is(stage) || stage.stage() == Stage::RayGeneration)
+        };
+        let program = own.with_probes(id, has_probes);
+        program.attachments.attach(ProbedShaders(probed));
         Self { handle, program: Arc::new(program), deciders, settled: traces_rays.then(OnceLock::new) }
+    }
+
+    pub fn of(program: &Program) -> Option<&Self> {
+        program.attachments.get()
     }
 
     pub fn handle<H: Handle<Repr = u64>>(&self) -> H {

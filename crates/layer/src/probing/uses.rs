@@ -8,7 +8,8 @@ use shaderprof_base::{ObjectId, Stage};
 use shaderprof_gpu::{Access, Commands};
 use vulkanalia::vk;
 
-use super::{Prober, Subject};
+use super::{Prober, Subject, probed_shaders};
+use crate::recording::Encoder;
 use crate::tracking::Program;
 
 const FROM_BASE: &str =
@@ -55,13 +56,18 @@ fn tell(commands: Commands, place: (vk::Buffer, u64), words: &[u32]) {
 }
 
 impl Uses {
-    /// Before a pass begins. True if commands were added.
-    pub fn begin_pass(&mut self, prober: &Prober, commands: Commands, extent: [u32; 2]) -> bool {
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+
+    /// Comes before a pass begins.
+    pub fn begin_pass(&mut self, prober: &Prober, encoder: &mut Encoder, extent: [u32; 2]) {
         let equipment = prober.equipment.as_ref().ok().filter(|_| prober.maps_fragments.load(Relaxed));
         self.in_untold_pass = equipment.is_none();
         self.list.push(Use::Pass { extent, is_told: equipment.is_some() });
-        let changed = equipment.filter(|_| self.told.replace(extent) != Some(extent));
-        changed.inspect(|equipment| tell(commands, equipment.pass_extent.place(0), &extent)).is_some()
+        if let Some(equipment) = equipment.filter(|_| self.told.replace(extent) != Some(extent)) {
+            tell(encoder.commands(), equipment.pass_extent.place(0), &extent);
+        }
     }
 
     pub fn run(&mut self, program: &Arc<Program>, reach: Reach) {
@@ -83,7 +89,7 @@ impl Uses {
         match &used {
             Use::Pass { is_told, .. } => self.in_untold_pass = !is_told,
             Use::Run { program, .. } => {
-                self.lacks_extent |= self.in_untold_pass && program.probed.iter().any(|subject| maps_pixels(subject));
+                self.lacks_extent |= self.in_untold_pass && probed_shaders(program).any(|subject| maps_pixels(subject));
             }
         }
         self.list.push(used);
@@ -110,8 +116,6 @@ pub(super) struct Ran {
 pub struct Runs {
     /// By shader and extent.
     pub(super) shaders: FxHashMap<(ObjectId, Option<[u32; 3]>), Ran>,
-    /// For each pass, whether it draws with probes.
-    pub passes: Vec<bool>,
 }
 
 /// Words to write before a group of command buffers that has probes.
@@ -144,14 +148,12 @@ impl Prober {
                 Use::Pass { extent, is_told } => {
                     pass = Some((extent, is_told));
                     drawn.clear();
-                    runs.passes.push(false);
                     continue;
                 }
             };
             has_probes = true;
-            for subject in program.probed.iter().filter(|_| in_window) {
+            for subject in probed_shaders(program).filter(|_| in_window) {
                 let is_drawn = subject.stage != Stage::Compute && !subject.stage.is_ray_tracing();
-                runs.passes.last_mut().into_iter().for_each(|is_probed| *is_probed |= is_drawn);
                 let mut extent = reach.size;
                 if let Some((sides @ [width, height], is_told)) = pass.filter(|_| maps_pixels(subject)) {
                     extent = Some([width, height, 1]);

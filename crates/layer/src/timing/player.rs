@@ -1,4 +1,4 @@
-//! Plays a finished submission's recordings against its results, into the trace.
+//! Walks a finished submission's recordings with its timestamps, and writes each piece of work to the trace.
 
 use std::sync::Arc;
 
@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 use shaderprof_base::{DispatchId, ObjectId, Ticks};
 use shaderprof_gpu::GpuClock;
 use shaderprof_trace::{DispatchState, LabelScope, SetReference, Timing, Work, WorkKind, Writer};
+use smallvec::SmallVec;
 
-use super::recording::{Op, Recording, Stamp};
-use super::submission::{CONTESTED, Submission};
+use crate::recording::{Finished, Op, Recording, Stamp};
 use crate::tracking::{Bindings, Set, SetSource};
 
 const UNSTAMPED: &str = "the command buffer was recorded without timestamps";
@@ -18,39 +18,55 @@ const DRAWS_IN_PASS: &str = "Some draws are timed only with their pass, because 
 /// The trace's hash of each set that was seen lately, by address. Holding the set keeps the address its own.
 pub type SetHashes = FxHashMap<usize, (Arc<Set>, u64)>;
 
+/// The descriptor sets that a recording binds, in the order of its handles. An unknown set is `None`.
+pub type SetContents = SmallVec<[Option<Arc<Set>>; 2]>;
+
+/// A timestamp, or the reason why there is none.
+type Reading = Result<Ticks, &'static str>;
+
 /// One execution of a primary or secondary recording.
 #[derive(Clone, Copy)]
 struct Scope<'a> {
     recording: &'a Recording,
-    results: Result<&'a [u64], &'static str>,
-    /// `None` if the trace has the state already.
+    timestamps: Result<&'a [Ticks], &'static str>,
+    /// This is `None` if the trace already has the state of its dispatches.
     sets: Option<&'a [Option<Arc<Set>>]>,
 }
 
+/// What is known of a pass only at its end, which can be in a later command buffer than its beginning.
+#[derive(Clone, Copy)]
+struct PassOutcome {
+    end: Reading,
+    has_altered_draws: bool,
+}
+
 impl<'a> Scope<'a> {
-    fn ticks(&self, stamp: Stamp) -> Result<Ticks, &'static str> {
-        let missing = self.recording.untimed.unwrap_or(UNSTAMPED);
-        self.results?.get(stamp.0 as usize).copied().map(Ticks).ok_or(missing)
+    fn ticks(&self, stamp: Stamp) -> Reading {
+        self.timestamps?.get(stamp.0 as usize).copied().ok_or(self.recording.untimed_reason.unwrap_or(UNSTAMPED))
     }
 
-    fn secondary(&self, recording: &'a Recording, first_result: Result<u32, &'static str>, first_set: u32) -> Self {
-        let results = self.results.and_then(|results| Ok(results.get(first_result? as usize..).unwrap_or(&[])));
-        Self { recording, results, sets: self.sets.and_then(|sets| sets.get(first_set as usize..)) }
+    fn secondary(&self, recording: &'a Recording, first_stamp: Result<u32, &'static str>, first_set: u32) -> Self {
+        let timestamps = self.timestamps.and_then(|all| Ok(all.get(first_stamp? as usize..).unwrap_or(&[])));
+        Self { recording, timestamps, sets: self.sets.and_then(|sets| sets.get(first_set as usize..)) }
     }
 
-    /// Each pass's end, in order. A pass can end in a later command buffer than it began in.
-    fn pass_ends(&self, ends: &mut Vec<Result<Ticks, &'static str>>) {
-        for op in self.recording.ends_suspended.iter().flat_map(|_| &self.recording.ops) {
-            match op {
-                Op::EndPass(stamp) => ends.push(self.ticks(*stamp)),
-                Op::Secondary { recording, first_result, first_set } => {
-                    self.secondary(recording, *first_result, *first_set).pass_ends(ends);
+    /// Adds the passes that begin here to those of the submission so far.
+    fn find_passes(&self, passes: &mut Vec<PassOutcome>) {
+        for op in &self.recording.ops {
+            match (op, passes.last_mut()) {
+                (Op::BeginPass { .. }, _) => passes.push(UNENDED_PASS),
+                (Op::EndPass(stamp), Some(pass)) => pass.end = self.ticks(*stamp),
+                (Op::Draws { is_altered: true, .. }, Some(pass)) => pass.has_altered_draws = true,
+                (Op::Secondary { recording, first_stamp, first_set }, _) => {
+                    self.secondary(recording, *first_stamp, *first_set).find_passes(passes);
                 }
                 _ => {}
             }
         }
     }
 }
+
+const UNENDED_PASS: PassOutcome = PassOutcome { end: Err("its pass was never ended"), has_altered_draws: false };
 
 pub struct Player<'a> {
     writer: &'a mut Writer,
@@ -59,46 +75,46 @@ pub struct Player<'a> {
     set_hashes: &'a mut SetHashes,
     /// Outside the chosen frames only labels are followed.
     in_window: bool,
-    pass_ends: std::vec::IntoIter<Result<Ticks, &'static str>>,
-    /// For each pass to come, whether it draws with probes.
-    probed_passes: std::slice::Iter<'a, bool>,
+    passes_to_come: std::vec::IntoIter<PassOutcome>,
     /// What a draw without timestamps of its own gets.
     draw_timing: Timing,
+    /// This is kept between dispatches only to reuse its memory.
     state: DispatchState,
 }
 
 impl<'a> Player<'a> {
+    /// `sets` has an entry for each execution.
     pub fn play(
         writer: &'a mut Writer,
-        queue: ObjectId,
         clock: &'a GpuClock,
         set_hashes: &'a mut SetHashes,
-        submission: &'a Submission,
-        results: &[u64],
+        finished: &Finished,
+        sets: &[Option<SetContents>],
+        in_window: bool,
     ) {
-        let scopes = submission.executions.iter().map(|execution| {
-            let recording = &*execution.recording;
-            let first = if recording.is_contested() { Err(CONTESTED) } else { execution.first_result };
-            let results = first.map(|first| results.get(first as usize..).unwrap_or(&[]));
-            Scope { recording, results, sets: execution.sets.as_deref() }
+        let scopes = finished.executions.iter().zip(sets).map(|(execution, sets)| Scope {
+            recording: &execution.recording,
+            timestamps: execution.timestamps(finished.timestamps),
+            sets: sets.as_deref(),
         });
-        let mut ends = Vec::new();
-        scopes.clone().for_each(|scope| scope.pass_ends(&mut ends));
+        let mut passes = Vec::new();
+        if scopes.clone().any(|scope| scope.recording.ends_suspended.is_some()) {
+            scopes.clone().for_each(|scope| scope.find_passes(&mut passes));
+        }
         let mut player = Self {
             writer,
-            queue,
+            queue: finished.queue.id,
             clock,
             set_hashes,
-            in_window: submission.in_window,
-            pass_ends: ends.into_iter(),
-            probed_passes: submission.probed.passes.iter(),
+            in_window,
+            passes_to_come: passes.into_iter(),
             draw_timing: Timing::Untimed(UNSTAMPED),
             state: DispatchState::default(),
         };
         scopes.for_each(|scope| player.scope(scope));
     }
 
-    fn timing(&self, start: Result<Ticks, &'static str>, end: Result<Ticks, &'static str>) -> Timing {
+    fn timing(&self, start: Reading, end: Reading) -> Timing {
         match (start, end) {
             (Ok(start), Ok(end)) => {
                 Timing::Span { start: self.clock.nanoseconds(start), end: self.clock.nanoseconds(end) }
@@ -119,13 +135,15 @@ impl<'a> Player<'a> {
                     self.writer.label(self.queue, LabelScope::Commands, name.clone());
                     continue;
                 }
-                Op::Secondary { ref recording, first_result, first_set } => {
-                    self.scope(scope.secondary(recording, first_result, first_set));
+                Op::Secondary { ref recording, first_stamp, first_set } => {
+                    self.scope(scope.secondary(recording, first_stamp, first_set));
                     continue;
                 }
                 _ if !self.in_window => continue,
                 Op::Bind(ref change) => {
-                    scope.sets.iter().for_each(|_| bindings.apply(change, &scope.recording.words));
+                    if scope.sets.is_some() {
+                        bindings.apply(change, &scope.recording.words);
+                    }
                     continue;
                 }
                 Op::Untimed(reason) => {
@@ -146,7 +164,7 @@ impl<'a> Player<'a> {
                     self.describe(scope, &bindings, id, base.take());
                     dispatch
                 }
-                Op::Draws { program, count, stamps } => {
+                Op::Draws { program, count, stamps, .. } => {
                     let timing = match span(stamps) {
                         timed @ Timing::Span { .. } => timed,
                         _ => self.draw_timing,
@@ -162,8 +180,8 @@ impl<'a> Player<'a> {
                     work(kind, self.writer.text_id(name), [0; 3], timing)
                 }
                 Op::BeginPass { render_pass, extent: [width, height], stamp } => {
-                    self.writer.mark_next_pass_probed(self.probed_passes.next() == Some(&true));
-                    let end = self.pass_ends.next().unwrap_or(Err("its pass was never ended"));
+                    let PassOutcome { end, has_altered_draws } = self.passes_to_come.next().unwrap_or(UNENDED_PASS);
+                    self.writer.mark_next_pass_probed(has_altered_draws);
                     let timing = self.timing(scope.ticks(stamp), end);
                     self.draw_timing = if let Timing::Untimed(_) = timing { timing } else { Timing::InPass };
                     work(WorkKind::Pass, render_pass, [width, height, 1], timing)
@@ -173,6 +191,7 @@ impl<'a> Player<'a> {
         }
     }
 
+    /// Writes the constants and descriptors of a dispatch, which `extract` needs.
     fn describe(&mut self, scope: Scope, bindings: &Bindings, dispatch_id: DispatchId, base: Option<[u32; 3]>) {
         let Some(sets) = scope.sets else { return };
         let state = &mut self.state;

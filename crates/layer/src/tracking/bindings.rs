@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Set;
+use super::descriptors::Set;
 
 #[derive(Clone, Debug)]
 pub enum SetSource {

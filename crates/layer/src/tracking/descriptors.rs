@@ -6,7 +6,7 @@ use std::sync::Arc;
 use shaderprof_capture::{self as model, Binding, BoundSet, BufferRange, Descriptor, DescriptorKind, Unresolved};
 use vulkanalia::vk;
 
-use super::{BufferSlice, ImageView, Sampler};
+use super::resources::{BufferSlice, ImageView, Sampler};
 
 /// A trace keeps this many elements of an array, so that a bindless set costs little to follow.
 const TRACED_ELEMENTS: u32 = 256;
@@ -285,7 +285,7 @@ fn describe_slot(element: u32, slot: &Slot, set: &mut BoundSet) -> Result<Descri
 mod tests {
     use shaderprof_base::ObjectId;
 
-    use super::super::{Buffer, Life};
+    use super::super::resources::{Buffer, Life};
     use super::*;
 
     fn set_of(counts: &[(u32, u32)], whole: bool) -> Set {

@@ -33,7 +33,7 @@ impl<K: Copy + Eq + Hash, V> HandleMap<K, V> {
 
     pub fn insert(&self, key: K, value: V) {
         match self.shard(key).write().entry(key) {
-            Entry::Occupied(mut entry) => drop(entry.insert((value, entry.get().1 + 1))),
+            Entry::Occupied(mut entry) => drop(entry.insert((value, entry.get().1.saturating_add(1)))),
             Entry::Vacant(entry) => drop(entry.insert((value, 1))),
         }
     }

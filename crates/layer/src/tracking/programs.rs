@@ -7,8 +7,8 @@ use shaderprof_capture::Shader;
 use shaderprof_trace::{self as trace, StageRecord};
 use vulkanalia::vk::ShaderStageFlags;
 
-use super::SetLayout;
-use crate::probing::{Subject, Twin};
+use super::attachments::Attachments;
+use super::descriptors::SetLayout;
 
 pub const STAGES: [(ShaderStageFlags, Stage); 14] = [
     (ShaderStageFlags::COMPUTE, Stage::Compute),
@@ -79,15 +79,17 @@ pub struct Compute {
     pub has_unfollowed_descriptors: bool,
 }
 
-/// A pipeline, a pipeline library or a shader object.
+/// A pipeline, a pipeline library, a shader object, or the shader objects that are bound together for a draw.
+#[derive(Default)]
 pub struct Program {
     pub id: ObjectId,
     pub stages: Vec<StageRecord>,
     pub compute: Option<Compute>,
-    /// Another object, with probes in, that can be bound in its place.
-    pub twin: Option<Twin>,
-    /// In a twin: its shaders that have probes.
-    pub probed: Vec<Arc<Subject>>,
+    /// A tool has changed its shaders, so its times are not those of the program's own.
+    pub is_altered: bool,
+    /// For a combination of shader objects, those objects.
+    pub parts: Vec<Arc<Program>>,
+    pub attachments: Attachments,
 }
 
 impl StageInfo {
@@ -130,8 +132,7 @@ impl Program {
             id,
             stages,
             compute: Some(Compute { shader, push_constant_bytes, refusal, has_unfollowed_descriptors }),
-            twin: None,
-            probed: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -141,19 +142,21 @@ impl Program {
         stages.extend(libraries.iter().flat_map(|library| library.stages.iter().cloned()));
         stages.iter_mut().for_each(|stage| stage.named_by.push(id.0));
         stages.sort_by_key(|stage| TIMED_STAGES.iter().position(|&timed| timed == stage.stage()));
-        let probed = libraries.iter().flat_map(|library| library.probed.iter().cloned()).collect();
-        Self { id, stages, compute: None, twin: None, probed }
+        Self { id, stages, ..Self::default() }
     }
 
-    /// The same shaders under the same names, with probes in some.
-    pub fn with_probes(&self, id: ObjectId, probed: Vec<Arc<Subject>>) -> Self {
-        // A launch's time includes that of the shaders that it calls.
-        let has_probes = |stage: &StageRecord| {
-            probed.iter().any(|subject| subject.is(stage) || stage.stage() == Stage::RayGeneration)
-        };
-        let stages =
-            self.stages.iter().map(|stage| StageRecord { probed: has_probes(stage), ..stage.clone() }).collect();
-        Self { id, stages, compute: self.compute.clone(), twin: None, probed }
+    /// The program of a draw with these shader objects.
+    pub fn combined(id: ObjectId, parts: Vec<Arc<Program>>) -> Self {
+        let linked = Self::linked(id, &[], &parts);
+        Self { is_altered: parts.iter().any(|part| part.is_altered), parts, ..linked }
+    }
+
+    /// The same shaders under the same names, with probes in those that `has_probes` picks.
+    pub fn with_probes(&self, id: ObjectId, has_probes: impl Fn(&StageRecord) -> bool) -> Self {
+        let mark = |stage: &StageRecord| StageRecord { probed: has_probes(stage), ..stage.clone() };
+        let stages: Vec<StageRecord> = self.stages.iter().map(mark).collect();
+        let is_altered = stages.iter().any(|stage| stage.probed);
+        Self { id, stages, compute: self.compute.clone(), is_altered, ..Self::default() }
     }
 
     pub fn record(&self, device: ObjectId) -> trace::Program {

@@ -104,7 +104,9 @@ impl Bench {
         };
         let runs: Vec<[Cost; 4]> = (0..REPEATS).map(repeat).collect();
 
-        println!("| ns a dispatch | Alone | Writes | Writes and reads | shaderprof | Over writing | Over reading too |");
+        println!(
+            "| ns a dispatch | Alone | Writes | Writes and reads | shaderprof | Over writing | Over reading too |"
+        );
         println!("|---|---|---|---|---|---|---|");
         let row = |name: &str, field: fn(&Cost) -> f64| {
             let [alone, writes, reads, ours] =
@@ -113,7 +115,9 @@ impl Bench {
                 let [low, ratio, high] = quartiles(runs.iter().map(|run| field(&run[3]) / field(&run[floor])));
                 format!("{ratio:.2}x ({low:.2} to {high:.2})")
             });
-            println!("| {name} | {alone:.0} | {writes:.0} | {reads:.0} | {ours:.0} | {over_writing} | {over_reading} |");
+            println!(
+                "| {name} | {alone:.0} | {writes:.0} | {reads:.0} | {ours:.0} | {over_writing} | {over_reading} |"
+            );
         };
         row("Application thread's CPU", |cost| cost.thread);
         row("  of which recording", |cost| cost.recording);
@@ -169,6 +173,10 @@ impl Bench {
         let (alone, floor) = (each(OwnTimestamps::None, false), each(OwnTimestamps::Written, false));
         let ours = each(OwnTimestamps::None, true);
         println!("\nPeak bytes for each of a further {KEPT_BUFFERS} live command buffers of one dispatch");
-        println!("Alone: {alone:.0}. Its own timestamps add {:.0}. shaderprof adds {:.0}.", floor - alone, ours - alone);
+        println!(
+            "Alone: {alone:.0}. Its own timestamps add {:.0}. shaderprof adds {:.0}.",
+            floor - alone,
+            ours - alone
+        );
     }
 }

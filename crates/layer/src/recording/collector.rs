@@ -1,0 +1,234 @@
+//! Takes events off the program's threads and finished submissions off the GPU, and appends them to the trace.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use shaderprof_base::{ObjectId, write_atomically};
+use shaderprof_trace::{LabelScope, Writer};
+
+use super::profiled::{ProfiledDevice, ProfiledQueue, Queued};
+use super::submission::{DEVICE_LOST, Submission};
+use super::tool::Finished;
+use crate::linux;
+use crate::session::{Event, Inbox, Session, say};
+
+const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
+/// How long a last round waits for submissions that are still running.
+const LAST_WAIT: Duration = Duration::from_secs(1);
+/// How long it waits for one without which the run would fail.
+const ESSENTIAL_WAIT: Duration = Duration::from_secs(60);
+
+/// The occasion for one round of collecting, which decides how long it waits for the GPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Round {
+    /// It takes what has finished, and waits for nothing.
+    Routine,
+    /// A submit cannot go on until the essential results have been dealt with. The program has seen them finish.
+    Urgent,
+    /// The program says that this device is idle. Nothing of it is kept.
+    DeviceDestroyed(ObjectId),
+    /// The process may end after this round. What is still running after a short wait is counted as untimed.
+    Exit,
+}
+
+pub struct Collector {
+    session: &'static Session,
+    new_devices: Inbox<Arc<ProfiledDevice>>,
+    /// The process may end without another call to us, so the trace is marked complete whenever nothing is pending.
+    may_end: AtomicBool,
+    /// This is held for a whole round. No submit takes it, and neither does any command of a command buffer.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    writer: Option<Writer>,
+    last_flush: Option<Instant>,
+    devices: Vec<Arc<ProfiledDevice>>,
+    queues: BTreeMap<ObjectId, PendingWork>,
+}
+
+/// One queue's unfinished work, in order.
+struct PendingWork {
+    queue: Arc<ProfiledQueue>,
+    items: VecDeque<Queued>,
+    /// These have been dealt with, but their fences have not been seen, so the GPU may still use their objects.
+    unconfirmed: Vec<Submission>,
+}
+
+impl Collector {
+    /// Opens the trace, if the run has one.
+    pub fn new(session: &'static Session) -> Self {
+        let writer = session.settings.tracing.as_ref().and_then(|tracing| {
+            let opened = Writer::open(&tracing.path, &linux::process_name(), tracing.max_bytes, tracing.replace);
+            opened.map_err(|error| stop_for(session, &error)).ok()
+        });
+        let state = Mutex::new(State { writer, ..State::default() });
+        Self { session, new_devices: Inbox::default(), may_end: false.into(), state }
+    }
+
+    pub fn add_device(&self, device: Arc<ProfiledDevice>) {
+        self.new_devices.push(device);
+    }
+
+    /// Notes that the program is using Vulkan again, after an [`Round::Exit`] that turned out not to be its end.
+    pub fn expect_more(&self) {
+        self.may_end.store(false, Relaxed);
+    }
+
+    pub fn collect(&self, round: Round) {
+        let session = self.session;
+        self.may_end.fetch_or(round == Round::Exit, Relaxed);
+        let state = &mut *self.state.lock();
+        // Once the run is over, the trace is being read, or its path belongs to another run.
+        if let Some(status) = session.status.as_ref().filter(|status| status.is_over()) {
+            state.writer = None;
+            session.stop("the shaderprof command that started this program has ended");
+            status.leave();
+        }
+
+        // Submissions are taken first, so that the events which describe their programs cannot be missed.
+        state.devices.extend(self.new_devices.take());
+        state.take_submissions();
+        for event in session.events.take() {
+            save_module(session, &event);
+            if let Some(writer) = &mut state.writer {
+                event.write_to(writer);
+            }
+        }
+        let started = Instant::now();
+        for pending in state.queues.values_mut() {
+            pending.advance(state.writer.as_mut(), round, started);
+        }
+        if let Some(writer) = &mut state.writer {
+            for device in &state.devices {
+                let is_last = is_last_for(device, round) || session.is_stopped();
+                device.tools().for_each(|tool| tool.end_round(writer, is_last));
+            }
+        }
+        if let Round::DeviceDestroyed(device) = round {
+            state.forget_device(device);
+        }
+        self.flush(state, round);
+    }
+
+    fn flush(&self, state: &mut State, round: Round) {
+        let session = self.session;
+        let is_due = state.last_flush.is_none_or(|last| last.elapsed() >= FLUSH_INTERVAL);
+        let Some(writer) = state.writer.as_mut().filter(|_| is_due || round != Round::Routine || session.is_stopped())
+        else {
+            return;
+        };
+        let is_drained = |pending: &PendingWork| pending.items.is_empty() && pending.queue.inbox.is_empty();
+        let is_idle = session.events.is_empty() && state.queues.values().all(is_drained);
+        if let Err(error) = writer.flush(is_idle && self.may_end.load(Relaxed) && !session.is_stopped()) {
+            stop_for(session, &error);
+        }
+        state.last_flush = Some(Instant::now());
+        state.writer.take_if(|_| session.is_stopped());
+    }
+}
+
+impl State {
+    fn take_submissions(&mut self) {
+        for queue in self.devices.iter().flat_map(|device| device.queues()) {
+            let new = || PendingWork { queue: queue.clone(), items: VecDeque::new(), unconfirmed: Vec::new() };
+            self.queues.entry(queue.id).or_insert_with(new).items.extend(queue.inbox.take());
+        }
+    }
+
+    fn forget_device(&mut self, device: ObjectId) {
+        self.devices.retain(|known| known.id != device);
+        self.queues.retain(|_, pending| {
+            let is_kept = pending.queue.device.id != device;
+            // Validation wants to see a fence before its command buffers are destroyed.
+            for submission in pending.unconfirmed.iter().filter(|_| !is_kept) {
+                let _ = submission.wait(Duration::from_millis(1), true);
+            }
+            is_kept
+        });
+    }
+}
+
+impl PendingWork {
+    /// Deals with the items in order, up to the first submission that does not finish in time.
+    fn advance(&mut self, mut writer: Option<&mut Writer>, round: Round, started: Instant) {
+        let (queue, session) = (&*self.queue, self.queue.device.session);
+        let is_last = is_last_for(&queue.device, round);
+        let may_call_vulkan = match round {
+            Round::DeviceDestroyed(_) if is_last => true,
+            // The fence may also follow later batches that have not run, so the timestamps are watched instead.
+            Round::Urgent => false,
+            _ => !session.is_exiting(),
+        };
+        let usual_wait = if is_last { LAST_WAIT } else { Duration::ZERO };
+        let is_essential = |item: &Queued| matches!(item, Queued::Submission(submission) if submission.is_essential());
+        let waits_long = matches!(round, Round::Urgent | Round::Exit) && self.items.iter().any(is_essential);
+        let mut deadline = started + if waits_long { ESSENTIAL_WAIT } else { usual_wait };
+
+        while let Some(item) = self.items.pop_front() {
+            let was_essential = is_essential(&item);
+            let mut submission = match item {
+                Queued::Submission(submission) => submission,
+                Queued::Label(name) => {
+                    if let Some(writer) = &mut writer {
+                        writer.label(queue.id, LabelScope::Queue, name);
+                    }
+                    continue;
+                }
+            };
+            let outcome = match submission.wait(deadline.saturating_duration_since(Instant::now()), may_call_vulkan) {
+                Ok(Some(timestamps)) => Ok(timestamps),
+                Ok(None) if is_last => Err("it had not finished when the program ended"),
+                Ok(None) => return self.items.push_front(Queued::Submission(submission)),
+                Err(_) => {
+                    session.stop(DEVICE_LOST);
+                    Err(DEVICE_LOST)
+                }
+            };
+            if let Err(reason) = outcome {
+                submission.give_up(0, reason);
+            }
+            let Submission { executions, observers, submitted_at, .. } = &mut *submission;
+            let timestamps = outcome.as_deref().unwrap_or(&[]);
+            let finished = Finished { queue, executions, timestamps, submitted_at: *submitted_at, may_call_vulkan };
+            for observer in observers {
+                observer.finished(&finished, writer.as_deref_mut());
+            }
+            if was_essential && !self.items.iter().any(is_essential) {
+                deadline = deadline.min(Instant::now() + usual_wait);
+            }
+            if outcome.is_err() || !may_call_vulkan {
+                self.unconfirmed.push(*submission);
+            // SAFETY: where it may call Vulkan, `wait` succeeds only when it has seen the fence signalled.
+            } else if let Some(objects) = unsafe { submission.recycle() } {
+                queue.spare_objects.push(objects);
+            }
+        }
+    }
+}
+
+/// Whether there may be no later round in which to collect the device's work.
+fn is_last_for(device: &ProfiledDevice, round: Round) -> bool {
+    round == Round::Exit || round == Round::DeviceDestroyed(device.id)
+}
+
+/// Writes a new module to the folder that `VKSP_SHADER_DIR` names, as vulkan-shader-profiler does.
+fn save_module(session: &Session, event: &Event) {
+    if let (Event::Module { number, bytes, .. }, Some(folder)) = (event, &session.settings.shader_folder) {
+        let path = folder.join(format!("vksp_s{number}.spv"));
+        if let Err(error) = write_atomically(&path, |file| file.write_all(bytes)) {
+            say(&format!("{}: {error}; check VKSP_SHADER_DIR", path.display()));
+        }
+    }
+}
+
+fn stop_for(session: &Session, error: &std::io::Error) {
+    let path = session.settings.tracing.as_ref().map(|tracing| tracing.path.clone()).unwrap_or_default();
+    session.stop(&format!("the trace {} cannot be written: {error}", path.display()));
+}

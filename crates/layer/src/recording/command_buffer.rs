@@ -1,0 +1,49 @@
+//! One of the program's command buffers. Between recordings it holds little, since a program can keep very many.
+
+use std::sync::Arc;
+
+use vulkanalia::vk;
+
+use super::contents::Recording;
+use super::encoder::{Destination, Encoder};
+use super::profiled::ProfiledDevice;
+use super::recorder::{Begin, Recorder};
+use crate::tracking::CommandPool;
+
+pub struct CommandBuffer {
+    pub device: Arc<ProfiledDevice>,
+    destination: Destination,
+    pub is_secondary: bool,
+    /// It has one from its beginning to its end.
+    pub recorder: Option<Box<Recorder>>,
+    /// The last complete recording.
+    pub recording: Option<Arc<Recording>>,
+}
+
+impl CommandBuffer {
+    /// # Safety
+    /// `handle` was allocated from `pool` on `device`. The result is changed only inside the hooks of commands that
+    /// the program records into it, when Vulkan has the program keep other threads away from it.
+    pub unsafe fn new(
+        device: Arc<ProfiledDevice>,
+        handle: vk::CommandBuffer,
+        pool: &CommandPool,
+        is_secondary: bool,
+    ) -> Self {
+        let destination = Destination { handle, family: pool.family, is_protected: pool.protected };
+        Self { device, destination, is_secondary, recorder: None, recording: None }
+    }
+
+    pub fn begin(&mut self, begin: &Begin) {
+        let (device, previous) = (&self.device, self.recording.take());
+        let (base, pools) = (device.base.clone(), device.pools.clone());
+        // SAFETY: `new` was given the promise that the encoder needs.
+        let encoder =
+            unsafe { Encoder::new(base, pools, self.destination, begin.is_simultaneous, previous.as_deref()) };
+        self.recorder = Some(Box::new(Recorder::new(device.clone(), encoder, begin)));
+    }
+
+    pub fn end(&mut self) {
+        self.recording = self.recorder.take().map(|recorder| Arc::new(recorder.end()));
+    }
+}

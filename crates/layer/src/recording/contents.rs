@@ -1,0 +1,125 @@
+//! What a recorded command buffer does, and one execution of it.
+
+use std::sync::Arc;
+
+use shaderprof_base::{DispatchId, ObjectId, Ticks};
+use shaderprof_trace::WorkKind;
+use vulkanalia::vk;
+
+use super::overlap::{OVERLAPS, QueryUse, QueryUsers};
+use super::timestamps::{Stamp, Timestamps};
+use crate::tracking::{Attachments, BindOp};
+
+/// One entry in the list of what a command buffer does. A pair of stamps is the start and the end of the work.
+pub enum Op {
+    Bind(BindOp),
+    /// The next dispatch starts at this workgroup.
+    BaseGroup([u32; 3]),
+    Dispatch {
+        program: ObjectId,
+        id: DispatchId,
+        groups: [u32; 3],
+        indirect: bool,
+        stamps: [Stamp; 2],
+    },
+    /// Consecutive draws with one program share an entry, unless they have timestamps.
+    Draws {
+        program: ObjectId,
+        /// A tool has changed the program's shaders.
+        is_altered: bool,
+        count: u32,
+        stamps: [Stamp; 2],
+    },
+    Rays {
+        program: ObjectId,
+        size: [u32; 3],
+        stamps: [Stamp; 2],
+    },
+    Command {
+        kind: WorkKind,
+        name: &'static str,
+        stamps: [Stamp; 2],
+    },
+    /// A suspended pass and its resumptions have one beginning and one end.
+    BeginPass {
+        render_pass: ObjectId,
+        extent: [u32; 2],
+        stamp: Stamp,
+    },
+    EndPass(Stamp),
+    /// Work that cannot be timed, with the reason.
+    Untimed(&'static str),
+    /// Begins a label with this name, or ends the innermost one.
+    Label(Option<Arc<str>>),
+    Secondary {
+        recording: Arc<Recording>,
+        /// Where its timestamps start among ours. The error says why it has none.
+        first_stamp: Result<u32, &'static str>,
+        /// Where its set handles start among ours.
+        first_set: u32,
+    },
+}
+
+#[derive(Default)]
+pub struct Recording {
+    pub ops: Vec<Op>,
+    /// The push constants and dynamic offsets that the ops refer to.
+    pub words: Vec<u32>,
+    /// The descriptor sets that the ops refer to.
+    pub set_handles: Vec<vk::DescriptorSet>,
+    /// Why some or all of its work has no timestamps.
+    pub untimed_reason: Option<&'static str>,
+    pub has_work: bool,
+    /// Draws were to be timed, and some of its own cannot be.
+    pub skips_draws: bool,
+    /// It may be pending more than once at a time.
+    pub is_simultaneous: bool,
+    /// Whether its last pass is left suspended, if it has a pass.
+    pub ends_suspended: Option<bool>,
+    /// It has a pass, or a barrier for an image. Barriers count only in a run that captures.
+    pub changes_layouts: bool,
+    pub attachments: Attachments,
+
+    pub(super) timestamps: Timestamps,
+    /// Its timestamps must not be read, because in a group of GPUs not every one may have written them.
+    pub(super) has_unreadable_timestamps: bool,
+    /// It has timestamps without the barrier that `Device::expect_graphics` calls for.
+    pub(super) assumes_no_graphics: bool,
+    /// It resumes a pass that an earlier command buffer suspended.
+    pub(super) starts_resumed: bool,
+    pub(super) query_users: QueryUsers,
+    /// The secondary buffers in it whose queries can be in use elsewhere, each listed once.
+    pub(super) shared_secondaries: Vec<Arc<Recording>>,
+}
+
+impl Recording {
+    /// Whether its queries can be in use by another execution while it runs.
+    pub(super) fn shares_queries(&self) -> bool {
+        self.is_simultaneous && self.timestamps.count > 0
+    }
+
+    /// The users of all its queries that can be in use by another execution, with those of its secondary buffers.
+    pub(super) fn shared_queries(&self) -> impl Iterator<Item = &QueryUsers> {
+        let own = self.shares_queries().then_some(&self.query_users);
+        own.into_iter().chain(self.shared_secondaries.iter().map(|secondary| &secondary.query_users))
+    }
+}
+
+/// One run of one primary command buffer.
+pub struct Execution {
+    pub recording: Arc<Recording>,
+    /// Where its timestamps start among the submission's. The error says why it has none.
+    pub(super) first_stamp: Result<u32, &'static str>,
+    pub(super) query_use: Option<Arc<QueryUse>>,
+}
+
+impl Execution {
+    /// Finds its timestamps among `all` those of its submission, so that a [`Stamp`] is an index into the result.
+    /// The error says why it has none.
+    pub fn timestamps<'a>(&self, all: &'a [Ticks]) -> Result<&'a [Ticks], &'static str> {
+        if self.query_use.as_ref().is_some_and(|used| used.overlaps()) {
+            return Err(OVERLAPS);
+        }
+        Ok(all.get(self.first_stamp? as usize..).unwrap_or(&[]))
+    }
+}

@@ -1,0 +1,37 @@
+//! The core of the layer. It records command buffers, submits them, and collects what they measured.
+//!
+//! It does not know what any of that is for. Each purpose is a [`Tool`], which the core consults at fixed points:
+//!
+//! 1. While the program records, a [`Recorder`] lists the commands in a [`Recording`]. A tool's
+//!    [`RecordingObserver`] sees each piece of work, and can add commands or ask for timestamps around it.
+//! 2. At a submit, a [`Planner`] puts command buffers of ours before and after the program's. A tool's
+//!    [`SubmissionObserver`] records into those.
+//! 3. On a thread of its own, the [`Collector`] waits for each submission, and gives the observers its results.
+
+mod bound;
+mod collector;
+mod command_buffer;
+mod contents;
+mod encoder;
+mod groups;
+mod overlap;
+mod planner;
+mod pools;
+mod profiled;
+mod recorder;
+mod submission;
+mod timestamps;
+mod tool;
+
+pub use collector::{Collector, Round};
+pub use command_buffer::CommandBuffer;
+pub use contents::{Op, Recording};
+pub use encoder::Encoder;
+pub use planner::{Placed, Planner, Submitted};
+pub use profiled::{ProfiledDevice, ProfiledQueue};
+pub use recorder::{Begin, PassBegin, Recorder};
+pub use submission::Submission;
+pub use timestamps::Stamp;
+pub use tool::{
+    Arguments, ExecutedSecondary, Finished, GroupNeeds, RecordingObserver, SubmissionObserver, Substitute, Tool, Work,
+};

@@ -1,0 +1,203 @@
+//! Adds our command buffers to a submit.
+//!
+//! The one before a group of the program's resets its queries, and the one after it copies their results to mapped
+//! memory. Each execution thus has results of its own, however often its command buffer is submitted.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use shaderprof_base::now_ns;
+use shaderprof_gpu::Access;
+use smallvec::SmallVec;
+use vulkanalia::{VkResult, vk};
+
+use super::contents::{Execution, Recording};
+use super::groups::{Member, groups};
+use super::overlap::{OVERLAPS, QueryUse};
+use super::profiled::ProfiledQueue;
+use super::submission::{Submission, SubmitObjects};
+use super::timestamps::{Place, Source, copy_timestamps};
+use super::tool::GroupNeeds;
+
+const OUT_OF_MEMORY: &str = "the device had no memory left for results";
+
+/// One of the program's command buffers, with its recording if the layer has one.
+pub type Submitted = (vk::CommandBuffer, Option<Arc<Recording>>);
+
+/// One command buffer of a rewritten batch.
+#[derive(Clone, Copy)]
+pub struct Placed {
+    pub handle: vk::CommandBuffer,
+    /// Its position in the program's batch. For a buffer of ours, that of the one whose device mask it follows.
+    pub origin: usize,
+    reads_results: bool,
+}
+
+impl Placed {
+    /// In a group of GPUs all reset their queries, and the first one's results are read.
+    pub fn device_mask(&self, original: u32) -> u32 {
+        if self.reads_results { original & original.wrapping_neg() } else { original }
+    }
+}
+
+/// Builds a [`Submission`], batch by batch.
+pub struct Planner<'a> {
+    queue: &'a ProfiledQueue,
+    submission: Box<Submission>,
+    timestamp_count: u32,
+    /// The copies of timestamps that must follow the newest group.
+    copies: SmallVec<[(Source, Place); 4]>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(queue: &'a ProfiledQueue) -> Self {
+        let in_window = queue.device.session.in_window();
+        let observers = queue.device.tools().filter_map(|tool| tool.begin_submission(queue, in_window)).collect();
+        let submission = Box::new(Submission { observers, ..Submission::default() });
+        Self { queue, submission, timestamp_count: 0, copies: SmallVec::new() }
+    }
+
+    /// Returns the batch with our command buffers in it.
+    pub fn add_batch(&mut self, buffers: &[Submitted]) -> SmallVec<[Placed; 4]> {
+        let member = |index: usize| {
+            let recording = buffers[index].1.as_deref();
+            let observers = &self.submission.observers;
+            // A simultaneous-use buffer may come again and use the same queries. In a group of GPUs, masks can differ.
+            let stands_alone = |recording: &Recording| {
+                recording.is_simultaneous || observers.iter().any(|observer| observer.needs_own_group(recording))
+            };
+            Member {
+                needs_own_group: self.queue.device.is_group || recording.is_some_and(stands_alone),
+                ends_suspended: recording.and_then(|recording| recording.ends_suspended),
+            }
+        };
+        let mut placed = SmallVec::new();
+        for group in groups(buffers.len(), member).collect::<SmallVec<[_; 2]>>() {
+            let recordings: SmallVec<[_; 4]> = buffers[group.clone()].iter().flat_map(|(_, ours)| ours).collect();
+            let [before, after] = self.add_group(&recordings);
+            placed.extend(before.map(|handle| Placed { handle, origin: group.start, reads_results: false }));
+            placed.extend(group.clone().map(|origin| Placed {
+                handle: buffers[origin].0,
+                origin,
+                reads_results: false,
+            }));
+            placed.extend(after.map(|handle| Placed { handle, origin: group.start, reads_results: true }));
+        }
+        placed
+    }
+
+    /// Returns our command buffers for before and after the group.
+    fn add_group(&mut self, group: &[&Arc<Recording>]) -> [Option<vk::CommandBuffer>; 2] {
+        let first_execution = self.submission.executions.len();
+        let observers = self.submission.observers.iter_mut();
+        let needs: SmallVec<[GroupNeeds; 4]> =
+            observers.map(|observer| observer.add_group(self.queue, group, first_execution)).collect();
+        let reads_timestamps = needs.iter().any(|needs| needs.timestamps);
+        self.copies.clear();
+        for (index, &recording) in group.iter().enumerate() {
+            let query_use = self.use_queries(recording);
+            let first_stamp = match &query_use {
+                Some(used) if used.overlaps() => Err(OVERLAPS),
+                _ => self.reserve_results(recording, &group[index + 1..], reads_timestamps),
+            };
+            if recording.ends_suspended.is_some() && self.queue.device.defers_timestamps.load(Relaxed) {
+                self.queue.has_drawn.store(true, Relaxed);
+            }
+            self.submission.executions.push(Execution { recording: recording.clone(), first_stamp, query_use });
+        }
+        match (self.record_before(group, &needs), self.record_after(&needs)) {
+            (Ok(before), Ok(after)) => [before, after],
+            (before, _) => {
+                self.submission.give_up(first_execution, OUT_OF_MEMORY);
+                [before.unwrap_or(None), None]
+            }
+        }
+    }
+
+    /// Returns where an execution's timestamps will start among the submission's. The error says why it has none.
+    fn reserve_results(
+        &mut self,
+        recording: &Arc<Recording>,
+        rest_of_group: &[&Arc<Recording>],
+        is_wanted: bool,
+    ) -> Result<u32, &'static str> {
+        if recording.assumes_no_graphics && self.queue.has_drawn.load(Relaxed) {
+            return Err(
+                "lavapipe delays timestamps after a pass, and this was recorded before there was any sign of one",
+            );
+        }
+        if recording.shares_queries() && rest_of_group.iter().any(|later| Arc::ptr_eq(later, recording)) {
+            return Err("the command buffer ran twice in one suspended pass");
+        }
+        if recording.has_unreadable_timestamps || !is_wanted {
+            return Err(recording.untimed_reason.unwrap_or("it ran outside the chosen frames"));
+        }
+        let sources = &recording.timestamps.sources;
+        let places = self.submission.pages.reserve(&self.queue.device.pools, sources).ok_or(OUT_OF_MEMORY)?;
+        self.copies.extend(sources.iter().copied().zip(places));
+        self.timestamp_count += recording.timestamps.count;
+        Ok(self.timestamp_count - recording.timestamps.count)
+    }
+
+    /// Announces an execution to the other users of its queries, if there can be any.
+    fn use_queries(&mut self, recording: &Recording) -> Option<Arc<QueryUse>> {
+        let mut shared = recording.shared_queries().peekable();
+        shared.peek()?;
+        let used =
+            QueryUse::new(self.queue.id, borrow_objects(self.queue, &mut self.submission.objects).ok()?.fence.clone());
+        shared.for_each(|users| users.add(&used));
+        Some(used)
+    }
+
+    fn record_before(
+        &mut self,
+        group: &[&Arc<Recording>],
+        needs: &[GroupNeeds],
+    ) -> VkResult<Option<vk::CommandBuffer>> {
+        let mut resets = group.iter().flat_map(|recording| &recording.timestamps.resets).peekable();
+        if resets.peek().is_none() && !needs.iter().any(|needs| needs.commands_before) {
+            return Ok(None);
+        }
+        let Submission { objects, observers, .. } = &mut *self.submission;
+        let recorded = borrow_objects(self.queue, objects)?.pool.record(|commands| {
+            resets.for_each(|used| commands.reset_queries(used.pool, used.first, used.count));
+            for (observer, _) in observers.iter_mut().zip(needs).filter(|(_, needs)| needs.commands_before) {
+                observer.record_before(commands);
+            }
+        });
+        recorded.map(Some)
+    }
+
+    fn record_after(&mut self, needs: &[GroupNeeds]) -> VkResult<Option<vk::CommandBuffer>> {
+        if self.copies.is_empty() && !needs.iter().any(|needs| needs.commands_after) {
+            return Ok(None);
+        }
+        let Submission { objects, observers, .. } = &mut *self.submission;
+        let recorded = borrow_objects(self.queue, objects)?.pool.record(|commands| {
+            for (observer, _) in observers.iter_mut().zip(needs).filter(|(_, needs)| needs.commands_after) {
+                observer.record_after(&self.queue.device, commands);
+            }
+            // The timestamps come last, so that their arrival says that everything has finished.
+            copy_timestamps(commands, self.copies.iter().copied());
+            commands.barrier(Access::COPY_WRITE, Access::HOST_READ);
+        });
+        recorded.map(Some)
+    }
+
+    /// Comes right before the submission goes to the driver.
+    pub fn finish(mut self) -> Box<Submission> {
+        self.submission.submitted_at = now_ns();
+        self.submission
+    }
+}
+
+/// A submission's objects, which it borrows from the queue when it first needs them.
+fn borrow_objects<'a>(
+    queue: &ProfiledQueue,
+    objects: &'a mut Option<SubmitObjects>,
+) -> VkResult<&'a mut SubmitObjects> {
+    match objects {
+        Some(objects) => Ok(objects),
+        none => Ok(none.insert(queue.spare_objects.pop().map_or_else(|| SubmitObjects::new(queue), Ok)?)),
+    }
+}

@@ -1,0 +1,149 @@
+//! Lends timestamp queries and result memory in small amounts. Borrowing takes no lock unless a pool must grow.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crossbeam_queue::SegQueue;
+use parking_lot::Mutex;
+use shaderprof_gpu::{self as gpu, Buffer, Owned};
+use vulkanalia::{VkResult, vk};
+
+/// Many command buffers hold only a few commands, and a program can keep 100,000 of them.
+pub const SMALL_CHUNK: u32 = 8;
+pub const LARGE_CHUNK: u32 = 128;
+/// A page holds a large chunk's results, so that no copy of queries has to be split.
+pub const PAGE_RESULTS: u32 = LARGE_CHUNK;
+/// What a result holds until the device copies it there.
+pub const UNWRITTEN: u64 = u64::MAX;
+const PAGE_BYTES: u64 = PAGE_RESULTS as u64 * 8;
+const QUERIES_PER_POOL: u32 = 4096;
+const PAGES_PER_BUFFER: u32 = 256;
+
+/// Consecutive queries of one pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Queries {
+    pub pool: vk::QueryPool,
+    pub first: u32,
+    pub count: u32,
+}
+
+/// Room for [`PAGE_RESULTS`] timestamps in mapped memory.
+#[derive(Clone)]
+pub struct Page {
+    pub buffer: Arc<Buffer>,
+    offset: u64,
+}
+
+impl Page {
+    /// The buffer and offset of a result.
+    pub fn place(&self, index: u32) -> (vk::Buffer, u64) {
+        (self.buffer.handle(), self.offset + u64::from(index) * 8)
+    }
+}
+
+/// An item that goes back to its free list when this is dropped.
+pub struct Lease<T: Clone> {
+    item: T,
+    free: Arc<SegQueue<T>>,
+}
+
+impl<T: Clone> Lease<T> {
+    /// Takes an item from the list. While the list is empty, `grow` adds to it.
+    pub fn take(free: &Arc<SegQueue<T>>, grow: impl Fn() -> VkResult<()>) -> Option<Self> {
+        loop {
+            match free.pop() {
+                Some(item) => return Some(Self { item, free: free.clone() }),
+                None => grow().ok()?,
+            }
+        }
+    }
+}
+
+impl<T: Clone> Deref for Lease<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.item
+    }
+}
+
+impl<T: Clone> Drop for Lease<T> {
+    fn drop(&mut self) {
+        self.free.push(self.item.clone());
+    }
+}
+
+pub struct Pools {
+    device: Arc<gpu::Device>,
+    query_pools: Mutex<Vec<Owned<vk::QueryPool>>>,
+    small_chunks: Arc<SegQueue<Queries>>,
+    large_chunks: Arc<SegQueue<Queries>>,
+    pages: Arc<SegQueue<Page>>,
+}
+
+impl Pools {
+    pub fn new(device: Arc<gpu::Device>) -> Self {
+        let (query_pools, small_chunks, large_chunks, pages) = Default::default();
+        Self { device, query_pools, small_chunks, large_chunks, pages }
+    }
+
+    /// A small chunk of queries if `wanted` fit in one, and otherwise a large one. `None` if memory has run out.
+    pub fn chunk(&self, wanted: u32) -> Option<Lease<Queries>> {
+        let (free, count) =
+            if wanted <= SMALL_CHUNK { (&self.small_chunks, SMALL_CHUNK) } else { (&self.large_chunks, LARGE_CHUNK) };
+        Lease::take(free, || {
+            let pool = Owned::timestamps(&self.device, QUERIES_PER_POOL)?;
+            for first in (0..QUERIES_PER_POOL).step_by(count as usize) {
+                free.push(Queries { pool: *pool, first, count });
+            }
+            self.query_pools.lock().push(pool);
+            Ok(())
+        })
+    }
+
+    /// A page whose results are all [`UNWRITTEN`]. `None` if memory has run out.
+    pub fn page(&self) -> Option<Lease<Page>> {
+        let page = Lease::take(&self.pages, || {
+            let buffer = Arc::new(Buffer::staging(&self.device, PAGE_BYTES * u64::from(PAGES_PER_BUFFER))?);
+            for index in 0..u64::from(PAGES_PER_BUFFER) {
+                self.pages.push(Page { buffer: buffer.clone(), offset: index * PAGE_BYTES });
+            }
+            Ok(())
+        })?;
+        // SAFETY: the lease makes the page ours alone, and the device lives because the program is using it.
+        unsafe { page.buffer.fill(page.offset, PAGE_BYTES, UNWRITTEN as u8) };
+        Some(page)
+    }
+
+    /// Destroys the queries and the memory, once every lease has been returned.
+    pub fn clear(&self) {
+        self.query_pools.lock().clear();
+        while self.pages.pop().is_some() {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_grows_only_while_all_its_items_are_lent() {
+        let (free, grown) = (Arc::new(SegQueue::new()), std::cell::Cell::new(0));
+        let take = || {
+            let grow = || {
+                free.push(grown.replace(grown.get() + 1));
+                Ok(())
+            };
+            Lease::take(&free, grow).unwrap()
+        };
+        let (first, second) = (take(), take());
+        drop(first);
+        assert_eq!((*take(), *second, grown.get()), (0, 1, 2));
+    }
+
+    #[test]
+    fn nothing_is_lent_when_the_list_cannot_grow() {
+        let free = Arc::new(SegQueue::<u32>::new());
+        assert!(Lease::take(&free, || Err(vk::ErrorCode::OUT_OF_DEVICE_MEMORY)).is_none());
+    }
+}

@@ -1,0 +1,292 @@
+//! The layer's side of one command buffer while the program records it. This is the hot path.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use shaderprof_base::{DispatchId, ObjectId};
+use vulkanalia::prelude::v1_0::*;
+
+use super::bound::BoundPrograms;
+use super::contents::{Op, Recording};
+use super::encoder::Encoder;
+use super::profiled::ProfiledDevice;
+use super::timestamps::Stamp;
+use super::tool::{ExecutedSecondary, RecordingObserver, Work};
+use crate::device::Device;
+use crate::tracking::{BindOp, Set, SetSource};
+
+/// How the program begins a command buffer.
+#[derive(Default)]
+pub struct Begin {
+    pub is_simultaneous: bool,
+    /// For a secondary buffer that continues a pass, the view mask of that pass.
+    pub continues_pass: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct PassBegin {
+    pub render_pass: ObjectId,
+    pub extent: [u32; 2],
+    /// The far corner of the render area, from the origin of the target.
+    pub far_corner: [u32; 2],
+    pub view_masks: Vec<u32>,
+    pub is_resuming: bool,
+    pub is_suspending: bool,
+}
+
+pub struct Recorder {
+    pub device: Arc<ProfiledDevice>,
+    encoder: Encoder,
+    observers: Vec<Box<dyn RecordingObserver>>,
+    programs: BoundPrograms,
+    /// The number and the contents of the set that was last pushed.
+    pushed: Option<(u32, Arc<Set>)>,
+    /// The number and the handle of the set that was last bound.
+    last_set: Option<(u32, vk::DescriptorSet)>,
+}
+
+impl Recorder {
+    pub(super) fn new(device: Arc<ProfiledDevice>, mut encoder: Encoder, begin: &Begin) -> Self {
+        let observers = device.tools().filter_map(|tool| tool.begin_recording(&mut encoder)).collect();
+        if let Some(view_mask) = begin.continues_pass {
+            device.expect_graphics();
+            encoder.enter_pass(vec![view_mask], false, true);
+        }
+        let programs = BoundPrograms::new(device.session.traces() && !encoder.destination.is_protected);
+        Self { device, encoder, observers, programs, pushed: None, last_set: None }
+    }
+
+    pub(super) fn end(self) -> Recording {
+        let mut recording = self.encoder.recording;
+        for observer in self.observers {
+            observer.end(&recording.attachments);
+        }
+        recording.ops.shrink_to_fit();
+        recording.words.shrink_to_fit();
+        recording
+    }
+
+    #[inline]
+    fn push(&mut self, op: Op) {
+        self.encoder.recording.ops.push(op);
+    }
+
+    /// Notes a command that may take time, but has no row of its own.
+    #[inline]
+    pub fn interrupt(&mut self) {
+        self.encoder.interrupt();
+    }
+
+    /// Notes a barrier that gives an image a new layout.
+    pub fn change_layout(&mut self, image: vk::Image, layout: vk::ImageLayout) {
+        self.encoder.recording.changes_layouts = true;
+        self.device.objects.images.with(image, |image| image.last_layout.store(layout.as_raw(), Relaxed));
+    }
+
+    pub fn set_device_mask(&mut self) {
+        self.encoder.set_device_mask();
+    }
+
+    /// Begins a label with this name, or ends the innermost one.
+    pub fn label(&mut self, name: Option<Arc<str>>) {
+        self.push(Op::Label(name));
+    }
+
+    /// Returns the pipeline that the driver is to get.
+    #[inline]
+    pub fn bind_pipeline(&mut self, bind_point: vk::PipelineBindPoint, pipeline: vk::Pipeline) -> vk::Pipeline {
+        self.programs.bind_pipeline(&self.device, bind_point, pipeline)
+    }
+
+    /// Returns the shader that the driver is to get.
+    pub fn bind_shader(&mut self, stage: vk::ShaderStageFlags, shader: vk::ShaderEXT) -> vk::ShaderEXT {
+        self.programs.bind_shader(&self.device, stage, shader)
+    }
+
+    /// Binds the program's own objects for the rest of the recording. Device-generated commands name the objects
+    /// that are bound, and the program knows only its own.
+    pub fn stop_substituting(&mut self) {
+        self.programs.stop_substituting(&self.device, self.encoder.commands());
+    }
+
+    #[inline]
+    pub fn bind_sets(
+        &mut self,
+        layout: vk::PipelineLayout,
+        first: u32,
+        sets: &[vk::DescriptorSet],
+        mut offsets: &[u32],
+    ) {
+        // Programs often bind what is bound already.
+        if let ([set], []) = (sets, offsets)
+            && self.last_set == Some((first, *set))
+        {
+            return;
+        }
+        let layout = if offsets.is_empty() { None } else { self.device.objects.pipeline_layouts.get(layout) };
+        for (number, &set) in (first..).zip(sets) {
+            let set_layout = layout.as_ref().and_then(|layout| layout.sets.get(number as usize)?.as_ref());
+            let count = set_layout.filter(|_| !set.is_null()).map_or(0, |layout| layout.dynamic_count);
+            let dynamic_offsets = self.add_words(offsets.split_off(..count).unwrap_or(&[]).iter().copied());
+            let source = SetSource::Bound(self.encoder.recording.set_handles.len() as u32);
+            self.encoder.recording.set_handles.push(set);
+            self.last_set = Some((number, set));
+            self.push(Op::Bind(BindOp::Set { number, source, dynamic_offsets }));
+        }
+    }
+
+    /// Pushed descriptors add to those that were pushed before with a layout of the same shape.
+    pub fn push_descriptors(&mut self, layout: vk::PipelineLayout, number: u32, write: impl FnOnce(&Device, &mut Set)) {
+        let layout = self.device.objects.pipeline_layouts.with(layout, |all| all.sets.get(number as usize)?.clone());
+        let Some(layout) = layout.flatten() else { return };
+        let mut set = match self.pushed.take() {
+            Some((previous, set)) if previous == number => Arc::unwrap_or_clone(set),
+            _ => Set::new(layout.clone(), 0),
+        };
+        self.last_set = None;
+        set.change_layout(layout);
+        write(&self.device, &mut set);
+        let source = SetSource::Pushed(self.pushed.insert((number, Arc::new(set))).1.clone());
+        self.push(Op::Bind(BindOp::Set { number, source, dynamic_offsets: 0..0 }));
+    }
+
+    #[inline]
+    pub fn push_constants(&mut self, offset: u32, bytes: &[u8]) {
+        let words = self.add_words(bytes.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word)));
+        self.push(Op::Bind(BindOp::PushConstants { offset, words }));
+    }
+
+    #[inline]
+    fn add_words(&mut self, words: impl Iterator<Item = u32>) -> Range<u32> {
+        let all = &mut self.encoder.recording.words;
+        let start = all.len() as u32;
+        all.extend(words);
+        start..all.len() as u32
+    }
+
+    #[inline]
+    pub fn next_dispatch_id(&self) -> DispatchId {
+        DispatchId(self.device.session.dispatches.fetch_add(1, Relaxed))
+    }
+
+    /// Comes before the command that does the work.
+    #[inline]
+    pub fn start_work(&mut self, work: &Work) -> Stamp {
+        if !self.observers.is_empty() {
+            self.tell_observers(work, None);
+        }
+        self.encoder.start_work()
+    }
+
+    /// Comes after the command that does the work.
+    #[inline(always)]
+    pub fn finish_work(&mut self, work: &Work) {
+        let stamps = self.encoder.finish_work();
+        if !self.observers.is_empty() {
+            self.tell_observers(work, Some(stamps));
+        }
+        match *work {
+            Work::Dispatch { id, grid, .. } => {
+                if grid.base != [0; 3] {
+                    self.push(Op::BaseGroup(grid.base));
+                }
+                let program = self.programs.compute.id;
+                self.push(Op::Dispatch { program, id, groups: grid.groups, indirect: grid.indirect, stamps });
+            }
+            Work::Draw => self.add_draw(stamps),
+            Work::Rays { size } => self.push(Op::Rays { program: self.programs.rays.id, size, stamps }),
+            Work::Command { kind, name } => self.push(Op::Command { kind, name, stamps }),
+            // A pass has `begin_pass` and `end_pass`, because other work lies inside it.
+            Work::Pass { .. } => {}
+        }
+    }
+
+    #[inline]
+    fn add_draw(&mut self, stamps: [Stamp; 2]) {
+        let bound = self.programs.graphics(&self.device);
+        match self.encoder.recording.ops.last_mut() {
+            Some(Op::Draws { program, count, stamps: [Stamp::NONE, _], .. })
+                if *program == bound.id && stamps[0] == Stamp::NONE =>
+            {
+                *count += 1;
+            }
+            _ => self.push(Op::Draws { program: bound.id, is_altered: bound.is_altered, count: 1, stamps }),
+        }
+    }
+
+    /// The work has been recorded if its stamps are given, and is about to be otherwise.
+    #[inline(never)]
+    fn tell_observers(&mut self, work: &Work, stamps: Option<[Stamp; 2]>) {
+        let program = self.programs.run_by(&self.device, work);
+        for observer in &mut self.observers {
+            match stamps {
+                Some(stamps) => observer.after_work(&mut self.encoder, work, program, stamps),
+                None => observer.before_work(&mut self.encoder, work, program),
+            }
+        }
+    }
+
+    /// Notes work that is only counted.
+    pub fn untimed_work(&mut self, reason: &'static str) {
+        self.interrupt();
+        self.encoder.recording.has_work = true;
+        self.push(Op::Untimed(reason));
+    }
+
+    /// Comes before the command that begins a pass. Nothing may stand between a suspension and its resumption.
+    pub fn begin_pass(&mut self, begin: PassBegin) {
+        self.device.expect_graphics();
+        if !begin.is_resuming {
+            let stamp = self.start_work(&Work::Pass { far_corner: begin.far_corner });
+            self.push(Op::BeginPass { render_pass: begin.render_pass, extent: begin.extent, stamp });
+        }
+        let recording = &mut self.encoder.recording;
+        (recording.has_work, recording.changes_layouts) = (true, true);
+        recording.starts_resumed |= begin.is_resuming && recording.ends_suspended.is_none();
+        let is_continued = begin.is_resuming && recording.starts_resumed;
+        self.encoder.enter_pass(begin.view_masks, begin.is_suspending, is_continued);
+    }
+
+    pub fn next_subpass(&mut self) {
+        self.encoder.next_subpass();
+    }
+
+    /// Comes after the command that ends a pass.
+    pub fn end_pass(&mut self) {
+        if let Some(stamp) = self.encoder.leave_pass() {
+            self.push(Op::EndPass(stamp));
+        }
+    }
+
+    /// Comes before the command that executes one secondary buffer.
+    pub fn start_secondary(&mut self, secondary: &Recording) {
+        self.encoder.reset_secondary(secondary);
+    }
+
+    /// Comes after the command that executes one secondary buffer.
+    pub fn finish_secondary(&mut self, secondary: Arc<Recording>) {
+        let first_stamp = self.encoder.include_timestamps(&secondary);
+        let can_add_commands = self.encoder.can_follow(&secondary);
+        let executed = ExecutedSecondary { recording: &secondary, first_stamp: first_stamp.ok(), can_add_commands };
+        for observer in &mut self.observers {
+            observer.after_secondary(&mut self.encoder, &executed);
+        }
+
+        let recording = &mut self.encoder.recording;
+        let own = Some(&secondary).filter(|secondary| secondary.shares_queries());
+        for shared in own.into_iter().chain(&secondary.shared_secondaries) {
+            if !recording.shared_secondaries.iter().any(|known| Arc::ptr_eq(known, shared)) {
+                recording.shared_secondaries.push(shared.clone());
+            }
+        }
+        recording.has_work |= secondary.has_work;
+        recording.assumes_no_graphics |= secondary.assumes_no_graphics;
+        recording.changes_layouts |= secondary.changes_layouts;
+        recording.starts_resumed |= secondary.starts_resumed && recording.ends_suspended.is_none();
+        recording.ends_suspended = secondary.ends_suspended.or(recording.ends_suspended);
+        let first_set = recording.set_handles.len() as u32;
+        recording.set_handles.extend(&secondary.set_handles);
+        self.push(Op::Secondary { recording: secondary, first_stamp, first_set });
+    }
+}

@@ -1,0 +1,140 @@
+//! One submit, from the moment that it goes to the driver until its results have been read.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use shaderprof_base::{Nanoseconds, Ticks};
+use shaderprof_gpu::{self as gpu, CommandPool, Owned};
+use smallvec::SmallVec;
+use vulkanalia::prelude::v1_0::*;
+
+use super::contents::Execution;
+use super::overlap::Completion;
+use super::pools::UNWRITTEN;
+use super::timestamps::ResultPages;
+use super::tool::SubmissionObserver;
+use crate::device::Queue;
+
+pub const DEVICE_LOST: &str = "the device was lost";
+
+/// The fence that follows a submission. A submit on another queue may look at it, to learn whether they overlap.
+pub struct Fence {
+    device: Arc<gpu::Device>,
+    handle: Owned<vk::Fence>,
+    /// Vulkan lets no other thread use a fence during the call that submits it.
+    is_submitted: AtomicBool,
+}
+
+impl Fence {
+    fn wait(&self, timeout: Duration) -> VkResult<bool> {
+        // SAFETY: the fence has been submitted, and is reset only once nothing else refers to it.
+        let status = unsafe {
+            match timeout {
+                Duration::ZERO => self.device.get_fence_status(*self.handle),
+                _ => self.device.wait_for_fences(&[*self.handle], true, Nanoseconds::from(timeout).0),
+            }
+        };
+        Ok(status? == vk::SuccessCode::SUCCESS)
+    }
+}
+
+impl Completion for Fence {
+    fn has_finished(&self) -> bool {
+        self.is_submitted.load(Ordering::Acquire) && self.wait(Duration::ZERO) == Ok(true)
+    }
+}
+
+/// The Vulkan objects of ours that one submission borrows until it has finished.
+pub struct SubmitObjects {
+    pub pool: CommandPool,
+    pub fence: Arc<Fence>,
+}
+
+impl SubmitObjects {
+    pub fn new(queue: &Queue) -> VkResult<Self> {
+        let device = &queue.device;
+        let fence =
+            Fence { device: device.gpu.clone(), handle: Owned::fence(&device.gpu)?, is_submitted: false.into() };
+        Ok(Self { pool: CommandPool::new(&device.gpu, queue.family, device.set_loader_data)?, fence: Arc::new(fence) })
+    }
+}
+
+#[derive(Default)]
+pub struct Submission {
+    pub(super) executions: SmallVec<[Execution; 1]>,
+    pub(super) observers: SmallVec<[Box<dyn SubmissionObserver>; 1]>,
+    pub(super) submitted_at: Nanoseconds,
+    /// A submission to which we add no commands has none.
+    pub(super) objects: Option<SubmitObjects>,
+    pub(super) pages: ResultPages,
+}
+
+impl Submission {
+    /// The fence that must be submitted with it, if it has commands of ours.
+    pub fn fence(&self) -> Option<vk::Fence> {
+        self.objects.as_ref().map(|objects| *objects.fence.handle)
+    }
+
+    pub(super) fn mark_submitted(&self) {
+        if let Some(objects) = &self.objects {
+            objects.fence.is_submitted.store(true, Ordering::Release);
+        }
+    }
+
+    /// About how much memory it holds, in recorded commands.
+    pub(super) fn weight(&self) -> usize {
+        const OF_A_SUBMIT: usize = 32;
+        let of_execution = |run: &Execution| run.recording.ops.len() + run.recording.timestamps.count as usize;
+        OF_A_SUBMIT + self.executions.iter().map(of_execution).sum::<usize>()
+    }
+
+    pub(super) fn is_essential(&self) -> bool {
+        self.observers.iter().any(|observer| observer.is_essential())
+    }
+
+    /// Gives up on the results of the executions from this one on.
+    pub fn give_up(&mut self, first_execution: usize, reason: &'static str) {
+        for execution in self.executions.iter_mut().skip(first_execution) {
+            execution.first_stamp = Err(reason);
+        }
+        for observer in &mut self.observers {
+            observer.give_up(first_execution, reason);
+        }
+    }
+
+    /// Returns its timestamps, if it finishes within the time. Without `may_call_vulkan`, it counts as finished
+    /// once they have all arrived in memory, since their copy is the last thing that it does.
+    pub(super) fn wait(&self, timeout: Duration, may_call_vulkan: bool) -> VkResult<Option<Vec<Ticks>>> {
+        // SAFETY: the collector is done with a device's submissions before the device is destroyed.
+        let read = || unsafe { self.pages.read() };
+        let Some(objects) = &self.objects else { return Ok(Some(Vec::new())) };
+        // Where there is no timestamp to watch, a result that the run depends on is worth the risk of a call.
+        if may_call_vulkan || (self.pages.is_empty() && self.is_essential()) {
+            return Ok(objects.fence.wait(timeout)?.then(read));
+        }
+        let deadline = Instant::now() + timeout;
+        loop {
+            let timestamps = Some(read()).filter(|timestamps| !timestamps.contains(&Ticks(UNWRITTEN)));
+            if timestamps.is_some() || Instant::now() >= deadline {
+                return Ok(timestamps);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    /// Makes its objects ready for another submission.
+    ///
+    /// # Safety
+    /// Its fence has been seen signalled.
+    pub(super) unsafe fn recycle(mut self) -> Option<SubmitObjects> {
+        self.executions.clear();
+        let mut objects = self.objects?;
+        // If a submit is looking at the fence at this moment, the objects are destroyed instead.
+        let fence = Arc::get_mut(&mut objects.fence)?;
+        *fence.is_submitted.get_mut() = false;
+        // SAFETY: nothing else refers to the fence, and it follows all the pool's command buffers.
+        unsafe { fence.device.reset_fences(&[*fence.handle]).and_then(|()| objects.pool.reset()) }.ok()?;
+        Some(objects)
+    }
+}

@@ -1,0 +1,158 @@
+//! The interfaces through which timing, capture and probing plug into the core.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Ticks};
+use shaderprof_capture::Grid;
+use shaderprof_gpu::Commands;
+use shaderprof_trace::{WorkKind, Writer};
+use vulkanalia::vk;
+
+use super::contents::{Execution, Recording};
+use super::encoder::Encoder;
+use super::timestamps::Stamp;
+use crate::device::{Device, Queue};
+use crate::tracking::{Attachments, Program, StageInfo};
+
+/// One purpose that the layer serves on one device. Its methods can be called from any of the program's threads.
+pub trait Tool: Any + Send + Sync {
+    fn queue_added(&self, _queue: &Queue) {}
+
+    /// The program has made a pipeline or a shader object from these stages.
+    fn program_created(&self, _device: &Device, _program: &Program, _stages: &[StageInfo]) {}
+
+    fn object_named(&self, _device: &Device, _object: ObjectId, _name: &str) {}
+
+    /// What to bind in place of a pipeline or shader object. It is asked once in each recording that binds it.
+    /// Without `is_allowed`, a tool answers only if the program's own object can no longer be used.
+    fn substitute(&self, _program: &Program, _is_allowed: bool) -> Option<Substitute> {
+        None
+    }
+
+    /// The program begins a command buffer. An observer costs a call for each piece of work in it.
+    fn begin_recording(&self, _encoder: &mut Encoder) -> Option<Box<dyn RecordingObserver>> {
+        None
+    }
+
+    /// The program is submitting. `in_window` says whether the submit is in one of the chosen frames.
+    fn begin_submission(&self, _queue: &Queue, _in_window: bool) -> Option<Box<dyn SubmissionObserver>> {
+        None
+    }
+
+    /// Called after each round of the collector. With `is_last`, there may be no later chance to write anything.
+    fn end_round(&self, _writer: &mut Writer, _is_last: bool) {}
+
+    /// The device is idle and is about to be destroyed, so the tool destroys its objects on it.
+    fn release(&self) {}
+}
+
+/// A pipeline or shader object of a tool's own, which must last as long as the one that it stands in for.
+pub struct Substitute {
+    pub handle: u64,
+    pub program: Arc<Program>,
+}
+
+/// A command, or a render pass, that gets a row in the report.
+#[derive(Clone, Copy)]
+pub enum Work {
+    Dispatch {
+        id: DispatchId,
+        grid: Grid,
+        arguments: Arguments,
+    },
+    Draw,
+    /// The size of an indirect launch is given as zeros.
+    Rays {
+        size: [u32; 3],
+    },
+    /// A copy or a build, which runs none of the program's shaders.
+    Command {
+        kind: WorkKind,
+        name: &'static str,
+    },
+    /// The corner of its render area is measured from the origin of the target.
+    Pass {
+        far_corner: [u32; 2],
+    },
+}
+
+/// Where a dispatch's size comes from.
+#[derive(Clone, Copy)]
+pub enum Arguments {
+    Direct,
+    InBuffer(vk::Buffer, u64),
+    AtAddress(vk::DeviceAddress),
+}
+
+/// A tool's view of one command buffer while it is recorded. `program` holds the shaders that the work runs.
+pub trait RecordingObserver: Send {
+    /// Commands that are added here come before the work's first timestamp.
+    fn before_work(&mut self, _encoder: &mut Encoder, _work: &Work, _program: Option<&Arc<Program>>) {}
+
+    /// Commands that are added here come after the work's last timestamp. This is not called for a pass.
+    fn after_work(&mut self, _: &mut Encoder, _work: &Work, _program: Option<&Arc<Program>>, _stamps: [Stamp; 2]) {}
+
+    fn after_secondary(&mut self, _encoder: &mut Encoder, _secondary: &ExecutedSecondary) {}
+
+    /// The recording is complete. What the tool needs at each submit goes in its attachments.
+    fn end(self: Box<Self>, _attachments: &Attachments) {}
+}
+
+/// A secondary command buffer that the one being recorded has just executed.
+pub struct ExecutedSecondary<'a> {
+    pub recording: &'a Recording,
+    /// Where its timestamps start among those of the buffer that executes it, if they can be read.
+    pub first_stamp: Option<u32>,
+    /// False inside a render pass and beside a suspended one, where Vulkan allows no copy.
+    pub can_add_commands: bool,
+}
+
+/// What a tool needs around one group of command buffers.
+#[derive(Clone, Copy, Default)]
+pub struct GroupNeeds {
+    pub commands_before: bool,
+    pub commands_after: bool,
+    /// The group's timestamps are to be read.
+    pub timestamps: bool,
+}
+
+/// A tool's view of one submit, from its planning on the program's thread to its end on the collector's.
+///
+/// The program's command buffers are taken in groups, and each group gets a buffer of ours on either side.
+pub trait SubmissionObserver: Send {
+    /// Whether the tool's commands must come right before and after this buffer.
+    fn needs_own_group(&self, _recording: &Recording) -> bool {
+        false
+    }
+
+    /// Announces the next group, whose first buffer will be the submission's execution number `first_execution`.
+    fn add_group(&mut self, queue: &Queue, group: &[&Arc<Recording>], first_execution: usize) -> GroupNeeds;
+
+    /// Records what must precede the newest group. It is called only if the tool asked for that.
+    fn record_before(&mut self, _commands: Commands) {}
+
+    /// Records what must follow the newest group. It is called only if the tool asked for that.
+    fn record_after(&mut self, _device: &Device, _commands: Commands) {}
+
+    /// The executions from this one on will have no results, and the tool's commands may or may not run.
+    fn give_up(&mut self, _first_execution: usize, _reason: &'static str) {}
+
+    /// Whether the run would fail without its results. The collector waits far longer for those.
+    fn is_essential(&self) -> bool {
+        false
+    }
+
+    /// The submission has run or was given up. There is a writer unless the run has no trace.
+    fn finished(&mut self, finished: &Finished, writer: Option<&mut Writer>);
+}
+
+pub struct Finished<'a> {
+    pub queue: &'a Queue,
+    pub executions: &'a [Execution],
+    /// The timestamps of all its executions, among which [`Execution::timestamps`] finds those of one.
+    pub timestamps: &'a [Ticks],
+    pub submitted_at: Nanoseconds,
+    /// False while the process exits, when a call to the layers below could crash it.
+    pub may_call_vulkan: bool,
+}

@@ -1,0 +1,51 @@
+//! Facts that a program's thread hands to the collector, which writes them to the trace.
+
+use std::sync::Arc;
+
+use shaderprof_base::{ModuleHash, Nanoseconds, ObjectId};
+use shaderprof_capture::Origin;
+use shaderprof_trace::{Probed, Program, Writer};
+
+pub enum Event {
+    Device(ObjectId, Box<Origin>),
+    /// A new queue, or a new name for one.
+    Queue(ObjectId, String),
+    Module {
+        number: u32,
+        hash: ModuleHash,
+        bytes: Arc<[u8]>,
+    },
+    Program(Box<Program>),
+    Name(ObjectId, String),
+    /// A warning for the report.
+    Note(String),
+    /// The reason why a shader has no probes.
+    NotProbed(ObjectId, Box<Probed>),
+    /// A call that one of the program's threads made.
+    Cpu {
+        thread: u32,
+        name: &'static str,
+        start: Nanoseconds,
+        end: Nanoseconds,
+    },
+    Frame {
+        number: u64,
+        at: Nanoseconds,
+    },
+}
+
+impl Event {
+    pub fn write_to(self, writer: &mut Writer) {
+        match self {
+            Self::Device(id, origin) => writer.add_device(id, &origin),
+            Self::Queue(id, name) => writer.add_queue(id, name),
+            Self::Module { hash, bytes, .. } => writer.add_module(hash, &bytes),
+            Self::Program(program) => writer.add_program(*program),
+            Self::Name(id, name) => writer.set_name(id, &name),
+            Self::Note(note) => writer.note(&note),
+            Self::NotProbed(id, refusal) => writer.add_probed(id, &refusal),
+            Self::Cpu { thread, name, start, end } => writer.cpu_slice(thread, name, start, end),
+            Self::Frame { number, at } => writer.frame(number, at),
+        }
+    }
+}

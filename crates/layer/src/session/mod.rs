@@ -1,0 +1,141 @@
+//! What every part of the layer shares within one process: the run's settings, counters, and the way to the trace.
+#![forbid(unsafe_code)]
+
+mod events;
+mod frames;
+mod inbox;
+mod pacing;
+
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use shaderprof_base::{ObjectId, now_ns, printable};
+use shaderprof_launch::{Probing, Settings, Status};
+
+pub use events::Event;
+use frames::Frames;
+pub use inbox::{Inbox, critical_section, is_in_critical_section};
+use pacing::Pacing;
+
+use crate::linux;
+
+pub const INTERNAL_ERROR: &str = "shaderprof hit an internal error; please report it";
+
+/// Prints one line on the program's standard error, which may be closed.
+pub fn say(message: &str) {
+    let _ = std::io::stderr().write_all(format!("shaderprof: {}\n", printable(message)).as_bytes());
+}
+
+#[derive(Default)]
+pub struct Session {
+    pub settings: Settings,
+    /// The file through which the launcher hears from us, if a launcher started the program.
+    pub status: Option<Status>,
+    pub frames: Frames,
+    pub events: Inbox<Event>,
+    pub pacing: Pacing,
+    /// How many devices, SPIR-V modules and dispatches the program has made. Each takes its number from these.
+    pub devices: AtomicU32,
+    pub modules: AtomicU32,
+    pub dispatches: AtomicU64,
+    last_id: AtomicU64,
+    is_stopped: AtomicBool,
+    is_exiting: AtomicBool,
+    has_reported_work: AtomicBool,
+}
+
+impl Session {
+    pub fn new(settings: Settings, status: Option<Status>) -> Self {
+        let frames = settings.tracing.as_ref().map(|tracing| Frames::new(tracing.skip, tracing.frames));
+        Self { frames: frames.unwrap_or_default(), settings, status, ..Self::default() }
+    }
+
+    pub fn new_id(&self) -> ObjectId {
+        ObjectId(self.last_id.fetch_add(1, Relaxed) + 1)
+    }
+
+    /// Whether the trace is being written, or will be once the skipped frames have passed.
+    pub fn traces(&self) -> bool {
+        !self.is_stopped() && !self.frames.is_past_window()
+    }
+
+    /// Whether what is submitted now goes in the trace.
+    pub fn in_window(&self) -> bool {
+        !self.is_stopped() && self.frames.is_in_window()
+    }
+
+    /// Whether the run is to save a dispatch with its data.
+    pub fn captures(&self) -> bool {
+        self.settings.task.is_some()
+    }
+
+    /// The probes that the run asks for, if it asks for any.
+    pub fn probing(&self) -> Option<&Probing> {
+        self.settings.tracing.as_ref().map(|tracing| &tracing.probing).filter(|probing| probing.is_on())
+    }
+
+    /// Sends an event to the trace. Without a trace, the event is not even made.
+    pub fn trace(&self, event: impl FnOnce() -> Event) {
+        if self.traces() {
+            self.events.push(event());
+            self.pacing.add_backlog(1);
+        }
+    }
+
+    /// Runs a call of the program's, and shows it on the thread's track in the trace.
+    pub fn cpu_slice<T>(&self, name: &'static str, call: impl FnOnce() -> T) -> T {
+        let start = now_ns();
+        let result = call();
+        self.trace(|| Event::Cpu { thread: linux::thread_id(), name, start, end: now_ns() });
+        result
+    }
+
+    pub fn presented(&self) {
+        if self.in_window() {
+            self.trace(|| Event::Frame { number: self.frames.current(), at: now_ns() });
+        }
+        self.frames.count_present();
+    }
+
+    /// Counts a submit that has work in it. The launcher hears of the first one that belongs to the run.
+    pub fn submitted_work(&self) {
+        if let Some(status) = &self.status
+            && !self.has_reported_work.load(Relaxed)
+            && (self.settings.tracing.is_none() || self.in_window())
+        {
+            self.has_reported_work.store(true, Relaxed);
+            status.send_worked();
+        }
+        self.frames.count_submit();
+    }
+
+    /// Ends the recording, with one message.
+    pub fn stop(&self, reason: &str) {
+        if !self.is_stopped.swap(true, Relaxed) {
+            say(&format!("recording stopped: {reason}. The program goes on."));
+            if let Some(status) = &self.status {
+                status.send_recording_stopped();
+            }
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Relaxed)
+    }
+
+    /// Runs work on a thread of the layer's own. If it panics, recording stops and the program goes on.
+    pub fn guard<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        catch_unwind(AssertUnwindSafe(work)).map_err(|_| self.stop(INTERNAL_ERROR)).ok()
+    }
+
+    pub fn begin_exit(&self) {
+        self.is_exiting.store(true, Relaxed);
+    }
+
+    /// Once this is true, the layers and the driver below may have destroyed their statics, and must be left alone.
+    pub fn is_exiting(&self) -> bool {
+        self.is_exiting.load(Relaxed)
+    }
+}

@@ -1,0 +1,69 @@
+//! Every tracked object of one device, by its handle.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use rustc_hash::{FxHashMap, FxHashSet};
+use shaderprof_base::ObjectId;
+use shaderprof_trace::{ShaderInfo, StageRecord};
+use vulkanalia::vk;
+
+use super::descriptors::{Set, SetLayout, Template};
+use super::handle_map::HandleMap;
+use super::programs::{Module, PipelineLayout, Program};
+use super::resources::{Allocation, Buffer, BufferSlice, Image, ImageView, Sampler};
+
+pub struct RenderPass {
+    pub id: ObjectId,
+    /// The view mask of each subpass. The list is empty without multiview.
+    pub view_masks: Vec<u32>,
+}
+
+pub struct CommandPool {
+    pub family: u32,
+    pub protected: bool,
+    pub buffers: FxHashSet<vk::CommandBuffer>,
+}
+
+#[derive(Default)]
+pub struct Objects {
+    pub allocations: HandleMap<vk::DeviceMemory, Arc<Allocation>>,
+    pub buffers: HandleMap<vk::Buffer, Arc<Buffer>>,
+    pub buffer_views: HandleMap<vk::BufferView, BufferSlice>,
+    pub images: HandleMap<vk::Image, Arc<Image>>,
+    pub image_views: HandleMap<vk::ImageView, Arc<ImageView>>,
+    pub samplers: HandleMap<vk::Sampler, Arc<Sampler>>,
+    pub set_layouts: HandleMap<vk::DescriptorSetLayout, Arc<SetLayout>>,
+    pub pipeline_layouts: HandleMap<vk::PipelineLayout, Arc<PipelineLayout>>,
+    pub templates: HandleMap<vk::DescriptorUpdateTemplate, Arc<Template>>,
+    /// A set is copied on write, so a submission keeps the contents that it ran with.
+    pub sets: HandleMap<vk::DescriptorSet, Arc<Set>>,
+    pub descriptor_pools: HandleMap<vk::DescriptorPool, FxHashSet<vk::DescriptorSet>>,
+    pub modules: HandleMap<vk::ShaderModule, Arc<Module>>,
+    pub pipelines: HandleMap<vk::Pipeline, Arc<Program>>,
+    pub shaders: HandleMap<vk::ShaderEXT, Arc<Program>>,
+    /// The id that the trace has for each combination of graphics shader objects that has been drawn with.
+    pub combinations: RwLock<FxHashMap<Vec<ObjectId>, ObjectId>>,
+    pub render_passes: HandleMap<vk::RenderPass, Arc<RenderPass>>,
+    pub command_pools: HandleMap<vk::CommandPool, CommandPool>,
+    /// Debug names, which are kept only in a run that may select a shader by one.
+    pub names: HandleMap<ObjectId, Arc<str>>,
+}
+
+impl Objects {
+    /// The shader as a user selects it, under the debug names that have been given so far.
+    pub fn shader_info(&self, stage: &StageRecord) -> ShaderInfo {
+        let named = |&id: &u64| Some((ObjectId(id), self.names.get(ObjectId(id))?));
+        let names: Vec<(ObjectId, Arc<str>)> = stage.named_by.iter().filter_map(named).collect();
+        stage.info(|id| names.iter().find(|(named, _)| *named == id).map(|(_, name)| &**name))
+    }
+
+    /// The buffer and offset of `size` bytes at a device address, if a buffer that can be copied holds them.
+    pub fn buffer_at(&self, address: vk::DeviceAddress, size: u64) -> Option<(Arc<Buffer>, u64)> {
+        let places = self.buffers.collect(|buffer| {
+            let offset = address.checked_sub(buffer.addressable()?.address)?;
+            (buffer.is_copyable() && offset.saturating_add(size) <= buffer.size).then(|| (buffer.clone(), offset))
+        });
+        places.into_iter().flatten().next()
+    }
+}
