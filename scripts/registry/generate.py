@@ -16,6 +16,7 @@ TABLES = {
     "capture/src/format_table.rs": formats.table,
     "gpu/src/feature_table.rs": features.feature_table,
     "gpu/src/size_table.rs": structures.size_table,
+    "layer/src/descriptions/table.rs": structures.layout_table,
     "layer/src/registry/table.rs": commands.table,
     "replay/src/capability_table.rs": features.capability_table,
 }

@@ -7,6 +7,8 @@ from rust import HEADER, unbroken, wrapped
 from vulkan_object.vulkan_object import Member, Struct, VulkanObject
 
 COPIED_DEEPLY = ["VkComputePipelineCreateInfo", "VkGraphicsPipelineCreateInfo", "VkShaderCreateInfoEXT"]
+# The registry marks most of the members that Vulkan may ignore. These are the others that a copy may leave out.
+ALSO_CONDITIONAL = {"basePipelineHandle", "pAttachments", "pPipelineBinaries"}
 
 
 def enumerant(registry: VulkanObject, enumeration: str, name: str | None) -> int:
@@ -82,6 +84,14 @@ def pointer_kind(layouts: Layouts, member: Member, siblings: dict[str, tuple[Mem
     return f"Array({pointee(layouts, member)}, {length(member, siblings)})"
 
 
+def conditionally(structure: Struct, member: Member, kind: str) -> str:
+    """Names a member that may hold anything when Vulkan ignores it, so that the layer can look up its rule."""
+    is_marked = member.pointer and member.noAutoValidity and member.name != "pNext"
+    if is_marked or member.name in ALSO_CONDITIONAL:
+        return f'Conditional("{structure.name}.{member.name}", &{kind})'
+    return kind
+
+
 def fields(layouts: Layouts, structure: Struct, start: int = 0) -> Iterator[tuple[int, str]]:
     """The offset and kind of each pointer and handle, with those of the structures that this one contains."""
     registry = layouts.registry
@@ -89,16 +99,16 @@ def fields(layouts: Layouts, structure: Struct, start: int = 0) -> Iterator[tupl
     for member, offset in siblings.values():
         inner = layouts.structures.get(member.type)
         if member.pointer:
-            yield offset, pointer_kind(layouts, member, siblings)
+            yield offset, conditionally(structure, member, pointer_kind(layouts, member, siblings))
         elif member.type in registry.handles:
-            yield offset, f"Handle({object_type(registry, member)})"
+            yield offset, conditionally(structure, member, f"Handle({object_type(registry, member)})")
         elif inner and member.selector:
             selector, selector_offset = siblings[member.selector]
             for choice in (choice for choice in inner.members if choice.type in layouts.structures):
                 for name in choice.selection:
                     condition = f"{selector_offset}, {enumerant(registry, selector.type, name)}"
                     chosen = fields(layouts, layouts.structures[choice.type], offset)
-                    yield from ((place, f"If({condition}, &{kind})") for place, kind in chosen)
+                    yield from ((place, f"Selected({condition}, &{kind})") for place, kind in chosen)
         elif inner:
             yield from fields(layouts, inner, offset)
 
@@ -108,15 +118,16 @@ def layout_table(registry: VulkanObject) -> str:
     structures = reachable(layouts)
     pointed_to = {member.type for structure in structures for member in structure.members if member.pointer}
 
-    def layout(structure: Struct) -> str:
-        listed = ", ".join(unbroken(f"({offset}, {kind})") for offset, kind in fields(layouts, structure))
-        return f"Layout::new({layouts.of_type(structure.name).size}, &[{listed}])"
+    def layout(structure: Struct, indent: str = "") -> str:
+        listed = [f"({offset}, {kind})" for offset, kind in fields(layouts, structure)]
+        lines = "".join(f"\n{indent}    {field}," for field in listed) + f"\n{indent}"
+        return f"Layout::new({layouts.of_type(structure.name).size}, &[{listed[0] if len(listed) == 1 else lines}])"
 
     named = [one for one in structures if one.name in {*pointed_to, *COPIED_DEEPLY} and any(fields(layouts, one))]
-    statics = "\n".join(wrapped(f"pub static {one.name}: Layout = {layout(one)};", 0, 4) for one in named)
+    statics = "\n".join(f"pub static {one.name}: Layout = {layout(one)};" for one in named)
     extending = [one for one in structures if any(one.name in other.extendedBy for other in structures)]
-    chained = sorted((structure_type(registry, one), one.name, layout(one)) for one in extending)
-    rows = "\n".join(wrapped(f"/* {name} */ ({s_type}, {text}),", 4, 4) for s_type, name, text in chained)
+    chained = sorted((structure_type(registry, one), one.name, layout(one, "    ")) for one in extending)
+    rows = "\n".join(f"    /* {name} */ ({s_type}, {text})," for s_type, name, text in chained)
     return f"""\
 {HEADER}#![allow(non_upper_case_globals, reason = "these are the structures' own names")]
 

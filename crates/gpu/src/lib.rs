@@ -20,4 +20,4 @@ pub use device::{Device, Owned, driver_traits};
 pub use images::{PLANE_ALIGNMENT, image_create_info, linear_pitches, plane_copy, plane_range};
 pub use memory::{Buffer, Placement};
 pub use physical::{PhysicalDevice, STAGES};
-pub use shader_clock::calibrate_shader_clock;
+pub use shader_clock::ClockMeter;

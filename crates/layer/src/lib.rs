@@ -22,6 +22,7 @@
 
 mod arrays;
 mod capture;
+mod descriptions;
 mod device;
 mod hooks;
 mod linux;

@@ -1,11 +1,11 @@
 //! All that the layer needs from the operating system.
 
 use std::io;
-use std::thread::JoinHandle;
+use std::thread::{Builder, JoinHandle};
 
 pub fn thread_id() -> u32 {
     thread_local! {
-        // SAFETY: no preconditions.
+        // SAFETY: the call takes no argument and cannot fail.
         static ID: u32 = unsafe { libc::gettid() } as u32;
     }
     ID.with(|id| *id)
@@ -26,20 +26,30 @@ pub fn kill_after(seconds: u64) {
     static STARTED: std::sync::Once = std::sync::Once::new();
     let wait_and_kill = move || {
         std::thread::sleep(std::time::Duration::from_secs(seconds));
-        // SAFETY: no preconditions.
+        // SAFETY: the signal ends the process, so no handler runs.
         unsafe { libc::raise(libc::SIGKILL) };
     };
     STARTED.call_once(|| drop(spawn(wait_and_kill)));
 }
 
-/// A thread that takes none of the program's signals.
+/// Starts a thread that takes none of the program's signals.
 pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    without_signals(|thread| thread.spawn(work))
+}
+
+/// Runs `work` on a thread that takes none of the program's signals, and waits for it.
+pub fn on_own_thread(work: impl FnOnce() + Send) -> io::Result<()> {
+    std::thread::scope(|scope| without_signals(|thread| thread.spawn_scoped(scope, work)).map(drop))
+}
+
+/// Lets `start` start a thread of the layer's, which inherits a mask of all signals.
+fn without_signals<T>(start: impl FnOnce(Builder) -> T) -> T {
     // SAFETY: the sets are plain data, and this thread's mask is put back.
     unsafe {
         let (mut all, mut before) = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let thread = std::thread::Builder::new().name("shaderprof".into()).spawn(work);
+        let thread = start(Builder::new().name("shaderprof".into()));
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         thread
     }

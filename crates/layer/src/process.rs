@@ -14,7 +14,7 @@ use vulkanalia::vk;
 use crate::capture::{Capture, Requests};
 use crate::device::Device;
 use crate::linux;
-use crate::probing::{Prober, Probing};
+use crate::probing::Probing;
 use crate::recording::{Collector, ProfiledDevice, Round, Tool};
 use crate::session::{INTERNAL_ERROR, Session, critical_section, is_in_critical_section, say};
 use crate::stack::on_own_stack;
@@ -108,13 +108,13 @@ impl Process {
     }
 
     /// Gives a new device the tools that the run asks for. A new tool is added here.
-    pub fn add_device(&'static self, device: Arc<Device>, prober: Option<Prober>) -> Arc<ProfiledDevice> {
+    pub fn add_device(&'static self, device: Arc<Device>, probing: Option<Probing>) -> Arc<ProfiledDevice> {
         let mut tools: Vec<Box<dyn Tool>> = Vec::new();
         if let Some(tracing) = &self.session.settings.tracing {
             tools.push(Box::new(Timing::new(tracing)));
         }
-        if let Some(prober) = prober {
-            tools.push(Box::new(Probing(Arc::new(prober))));
+        if let Some(probing) = probing {
+            tools.push(Box::new(probing));
         }
         if let Some(requests) = &self.capture_requests {
             tools.push(Box::new(Capture::new(requests)));

@@ -133,9 +133,7 @@ fn no_module_imports_one_beside_or_above_it() {
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let mut circles = modules_in_circles(&layer());
-    circles.retain(|module| !module.starts_with("probing"));
-    assert_eq!(circles, [""; 0]);
+    assert_eq!(modules_in_circles(&layer()), [""; 0]);
 }
 
 #[test]

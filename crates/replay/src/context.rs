@@ -112,7 +112,7 @@ impl Context {
         let _step = activity::step(Step::Preparing);
         let run = |record: &dyn Fn(Commands)| self.run(record).map(drop);
         // SAFETY: the scope is one that the adapter offers, and the queue computes and has timestamps.
-        unsafe { gpu::calibrate_shader_clock(self.device(), self.timestamps, (scope, wrap_wait), run) }
+        unsafe { gpu::ClockMeter::new(self.device(), scope)?.measure(self.timestamps, wrap_wait, run) }
     }
 
     /// Records, submits and waits. What it wrote is visible to later work and to the host.

@@ -14,6 +14,7 @@ use super::target::{NO_MEMORY, Recorded, Target};
 use crate::device::Device;
 use crate::recording::{Op, Recording};
 use crate::tracking::Buffer;
+use crate::tracking::Pin;
 
 pub(super) struct Job {
     pub request: &'static Request,
@@ -30,7 +31,7 @@ pub(super) struct Job {
     /// The row and depth pitch of each image in an extracted module, by which its `.buffers` file is laid out.
     pub pitches: Vec<Option<(u64, u64)>>,
     must_duplicate: bool,
-    _pins: Arc<()>,
+    _pin: Pin,
 }
 
 fn count_work(recording: &Recording) -> usize {
@@ -91,7 +92,7 @@ impl Job {
             state,
             exact: Some(exact.clone()),
             doubtful: if count_work(recording) > 1 { late.iter().map(|need| need.span).collect() } else { Vec::new() },
-            _pins: pins.pin(late.iter().flat_map(Need::keys)),
+            _pin: pins.pin(late.iter().flat_map(Need::keys)),
             late: Copies::new(&device.gpu, late).map_err(|_| NO_MEMORY)?,
             stamps: target.stamps,
             must_duplicate: recording.is_simultaneous,

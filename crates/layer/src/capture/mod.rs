@@ -26,11 +26,11 @@ use target::Target;
 
 use crate::device::{Device, Queue};
 use crate::recording::{
-    Encoder, ExecutedSecondary, Finished, GroupNeeds, Recording, RecordingObserver, Stamp, SubmissionObserver, Tool,
-    Work,
+    Created, Encoder, ExecutedSecondary, Finished, GroupNeeds, Recording, RecordingObserver, Stamp, SubmissionObserver,
+    Tool, Work,
 };
 use crate::stack::on_own_stack;
-use crate::tracking::{Attachments, Program, StageInfo};
+use crate::tracking::{Attachments, Program};
 
 pub struct Capture {
     requests: &'static Requests,
@@ -46,11 +46,11 @@ impl Capture {
 }
 
 impl Tool for Capture {
-    fn program_created(&self, device: &Device, program: &Program, stages: &[StageInfo]) {
+    fn programs_created(&self, device: &Device, created: &Created) {
         if !self.requests.selects_by_shader() {
             return;
         }
-        for info in stages.iter().filter(|info| info.stage != vk::ShaderStageFlags::COMPUTE) {
+        for (info, program) in created.stages().filter(|(info, _)| info.stage != vk::ShaderStageFlags::COMPUTE) {
             let Some(stage) = info.known_stage() else { continue };
             let named_by = [info.module.id, program.id];
             let stage = info.record_as(stage, named_by.into());

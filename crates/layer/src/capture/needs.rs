@@ -11,7 +11,7 @@ use shaderprof_capture::{self as model, Plane, Span, merge_spans};
 use shaderprof_spirv::Resource;
 use vulkanalia::vk;
 
-use crate::tracking::{Buffer, Image, LayoutBinding, Set};
+use crate::tracking::{Buffer, Image, LayoutBinding, ObjectKey, Set, key_of};
 
 const WRITTEN_BY_GPU: vk::ImageUsageFlags = vk::ImageUsageFlags::STORAGE
     .union(vk::ImageUsageFlags::COLOR_ATTACHMENT)
@@ -60,11 +60,12 @@ impl Need {
     }
 
     /// The keys of the resource and of its memory.
-    pub fn keys(&self) -> [usize; 2] {
-        match &self.source {
-            Source::Buffer(buffer) => [buffer.life.key, self.span.memory],
-            Source::Image { image, .. } => [image.life.key, image.bound.get().map_or(0, |memory| memory.life.key)],
-        }
+    pub fn keys(&self) -> impl Iterator<Item = ObjectKey> + use<> {
+        let (resource, allocation) = match &self.source {
+            Source::Buffer(buffer) => (key_of(buffer.handle), buffer.bound.get().map(|(allocation, _)| allocation)),
+            Source::Image { image, .. } => (key_of(image.handle), image.bound.get()),
+        };
+        [resource].into_iter().chain(allocation.map(|allocation| key_of(allocation.handle)))
     }
 }
 

@@ -16,7 +16,7 @@ use super::requests::Request;
 use super::staging::Copies;
 use crate::device::Device;
 use crate::recording::{Arguments, Encoder, ExecutedSecondary, Op, Stamp};
-use crate::tracking::{Bindings, Buffer, Program, Set, SetSource};
+use crate::tracking::{Bindings, Buffer, Pin, Program, Set, SetSource};
 
 /// This much is copied of buffers that an update after bind may yet name. Larger ones are copied at submission.
 const SPARE_BYTES: u64 = 256 << 20;
@@ -51,7 +51,7 @@ pub(super) struct Target {
     pub staged: Result<(Arc<Recorded>, Arc<Copies>), String>,
     /// The positions of its start and its end among the recording's timestamps.
     pub stamps: [Option<u32>; 2],
-    _pins: Arc<()>,
+    _pin: Arc<Pin>,
 }
 
 impl Target {
@@ -81,7 +81,7 @@ impl Target {
             copies.inputs.record(encoder.commands());
             Ok((Arc::new(recorded), Arc::new(copies)))
         });
-        Self { dispatch_id, request, staged, stamps: [None; 2], _pins: pins.pin(keys) }
+        Self { dispatch_id, request, staged, stamps: [None; 2], _pin: Arc::new(pins.pin(keys)) }
     }
 
     /// Records the copies of the dispatch's outputs.

@@ -113,16 +113,10 @@ unsafe fn begin(buffer: &mut CommandBuffer, info: &vk::CommandBufferBeginInfo) {
     // SAFETY: the hooks' contract holds.
     unsafe {
         let continues_pass = (if continues { info.inheritance_info.as_ref() } else { None }).map(|inherited| {
-            let of_subpass = |pass: &std::sync::Arc<crate::tracking::RenderPass>| {
-                pass.view_masks.get(inherited.subpass as usize).copied()
-            };
-            let view_mask = match buffer.device.objects.render_passes.with(inherited.render_pass, of_subpass) {
-                Some(view_mask) => view_mask,
-                None => {
-                    chain::find::<vk::CommandBufferInheritanceRenderingInfo>(inherited.next).map(|info| info.view_mask)
-                }
-            };
-            view_mask.unwrap_or(0)
+            let passes = &buffer.device.objects.render_passes;
+            let of_pass = passes.with(inherited.render_pass, |pass| pass.subpass(inherited.subpass).view_mask);
+            let dynamic = || chain::find::<vk::CommandBufferInheritanceRenderingInfo>(inherited.next);
+            of_pass.or_else(|| dynamic().map(|info| info.view_mask)).unwrap_or(0)
         });
         buffer.begin(&Begin {
             is_simultaneous: info.flags.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE),

@@ -8,6 +8,7 @@ use shaderprof_capture::DescriptorKind;
 use shaderprof_gpu::chain;
 use vulkanalia::prelude::v1_0::*;
 
+use super::destruction::destroy;
 use super::hook::Allocator;
 use super::lookup::{after, before};
 use crate::arrays::slice;
@@ -34,13 +35,8 @@ hooks! {
 
     #[Always vkDestroyDescriptorSetLayout PFN_vkDestroyDescriptorSetLayout]
     fn destroy_set_layout(handle: vk::Device, layout: vk::DescriptorSetLayout, allocator: Allocator) {
-        before(
-            handle,
-            |device| device.objects.set_layouts.remove(layout),
-            |next| {
-                (next.destroy_descriptor_set_layout)(handle, layout, allocator);
-            },
-        );
+        let arguments = (handle, layout, allocator);
+        destroy(arguments, |objects| objects.set_layouts.remove(layout), |next| next.destroy_descriptor_set_layout);
     }
 
     #[Always vkCreatePipelineLayout PFN_vkCreatePipelineLayout]
@@ -63,13 +59,8 @@ hooks! {
 
     #[Always vkDestroyPipelineLayout PFN_vkDestroyPipelineLayout]
     fn destroy_pipeline_layout(handle: vk::Device, layout: vk::PipelineLayout, allocator: Allocator) {
-        before(
-            handle,
-            |device| device.objects.pipeline_layouts.remove(layout),
-            |next| {
-                (next.destroy_pipeline_layout)(handle, layout, allocator);
-            },
-        );
+        let arguments = (handle, layout, allocator);
+        destroy(arguments, |objects| objects.pipeline_layouts.remove(layout), |next| next.destroy_pipeline_layout);
     }
 
     #[Always vkCreateDescriptorPool PFN_vkCreateDescriptorPool]
@@ -216,7 +207,9 @@ hooks! {
 }
 
 fn forget_sets(device: &Device, sets: impl IntoIterator<Item = vk::DescriptorSet>) {
-    sets.into_iter().for_each(|set| drop(device.objects.sets.remove(set)));
+    for set in sets {
+        device.objects.sets.remove(set);
+    }
 }
 
 fn kind_of(raw: vk::DescriptorType) -> Option<DescriptorKind> {

@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use shaderprof_analysis::Abilities;
 use shaderprof_base::TickPeriod;
 use shaderprof_capture::Origin;
 use shaderprof_gpu::{self as gpu, CalibrationExtension, chain, features};
@@ -16,7 +17,7 @@ use super::hook::ALIAS_SUFFIXES;
 use super::lookup::{self, DEVICES, HookedInstance, QUEUES};
 use crate::arrays::{slice, text};
 use crate::device::Device;
-use crate::probing::{Abilities, Prober, Request};
+use crate::probing::{DeviceRequest, Probing};
 use crate::process::{Process, guard};
 use crate::recording::ProfiledDevice;
 use crate::registry::{self, Action};
@@ -58,7 +59,7 @@ hooks! {
             enabled_extension_count: extensions.len() as u32,
             ..*info
         };
-        let request = || Request::new(&instance, physical, &extended).map(Box::new);
+        let request = || DeviceRequest::new(&instance, physical, &extended).map(Box::new);
         let request = guard(|| instance.session.probing().map(|_| on_own_stack(request)));
         let abilities = request.flatten().map(|request| {
             let request = request?;
@@ -181,7 +182,7 @@ unsafe fn track_device(
     let session = instance.session;
     let queries = (&instance.next, instance.handle);
     // SAFETY: the hooks' contract holds, and the device was just created from `info`.
-    let (key, device, prober) = unsafe {
+    let (key, device, probing) = unsafe {
         let properties = queries.get_physical_device_properties(physical);
         let subgroup_size = (instance.api_version.min(properties.api_version) >= VULKAN_1_1).then(|| {
             let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
@@ -232,11 +233,11 @@ unsafe fn track_device(
             pins: Default::default(),
             instance: instance.base.clone(),
         };
-        let prober = abilities.and_then(|abilities| Prober::new(&device, info, abilities));
-        (handle.dispatch_key(), device, prober)
+        let probing = abilities.and_then(|abilities| Probing::new(&device, info, abilities));
+        (handle.dispatch_key(), device, probing)
     };
     session.trace(|| Event::Device(device.id, Box::new(device.origin.clone())));
-    DEVICES.insert(key, instance.process.add_device(Arc::new(device), prober));
+    DEVICES.insert(key, instance.process.add_device(Arc::new(device), probing));
 }
 
 /// Writes what is left of the device's work, and destroys our objects on it.

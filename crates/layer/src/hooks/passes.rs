@@ -5,11 +5,12 @@ use std::sync::Arc;
 use shaderprof_gpu::chain;
 use vulkanalia::prelude::v1_0::*;
 
-use super::lookup::{after, around, before, noting};
+use super::destruction::destroy;
+use super::lookup::{after, around, noting};
 use crate::arrays::slice;
 use crate::device::Device;
 use crate::recording::{PassBegin, Recorder};
-use crate::tracking::RenderPass;
+use crate::tracking::{RenderPass, Subpass};
 
 hooks! {
     #[Always vkCreateRenderPass PFN_vkCreateRenderPass]
@@ -24,11 +25,16 @@ hooks! {
             |next| (next.create_render_pass)(handle, info, allocator, pass),
             |device| {
                 let multiview = chain::find::<vk::RenderPassMultiviewCreateInfo>((*info).next);
-                track(
-                    device,
-                    *pass,
-                    multiview.map(|info| slice(info.view_masks, info.subpass_count).to_vec()).unwrap_or_default(),
-                );
+                let view_masks = multiview.map_or(&[][..], |info| slice(info.view_masks, info.subpass_count));
+                let describe = |(index, subpass): (usize, &vk::SubpassDescription)| {
+                    let is_used = |reference: &vk::AttachmentReference| reference.attachment != vk::ATTACHMENT_UNUSED;
+                    Subpass {
+                        view_mask: view_masks.get(index).copied().unwrap_or(0),
+                        has_color: slice(subpass.color_attachments, subpass.color_attachment_count).iter().any(is_used),
+                        has_depth_stencil: subpass.depth_stencil_attachment.as_ref().is_some_and(is_used),
+                    }
+                };
+                track(device, *pass, slice((*info).subpasses, (*info).subpass_count).iter().enumerate().map(describe));
             },
         )
     }
@@ -44,22 +50,20 @@ hooks! {
             handle,
             |next| (next.create_render_pass2)(handle, info, allocator, pass),
             |device| {
-                track(
-                    device,
-                    *pass,
-                    slice((*info).subpasses, (*info).subpass_count).iter().map(|subpass| subpass.view_mask).collect(),
-                );
+                let is_used = |reference: &vk::AttachmentReference2| reference.attachment != vk::ATTACHMENT_UNUSED;
+                let describe = |subpass: &vk::SubpassDescription2| Subpass {
+                    view_mask: subpass.view_mask,
+                    has_color: slice(subpass.color_attachments, subpass.color_attachment_count).iter().any(is_used),
+                    has_depth_stencil: subpass.depth_stencil_attachment.as_ref().is_some_and(is_used),
+                };
+                track(device, *pass, slice((*info).subpasses, (*info).subpass_count).iter().map(describe));
             },
         )
     }
 
     #[Always vkDestroyRenderPass PFN_vkDestroyRenderPass]
     fn destroy_render_pass(handle: vk::Device, pass: vk::RenderPass, allocator: *const vk::AllocationCallbacks) {
-        before(
-            handle,
-            |device| device.objects.render_passes.remove(pass),
-            |next| (next.destroy_render_pass)(handle, pass, allocator),
-        );
+        destroy((handle, pass, allocator), |objects| objects.render_passes.remove(pass), |next| next.destroy_render_pass);
     }
 
     #[Always vkCmdBeginRenderPass PFN_vkCmdBeginRenderPass]
@@ -140,15 +144,16 @@ hooks! {
     }
 }
 
-fn track(device: &Device, pass: vk::RenderPass, view_masks: Vec<u32>) {
+fn track(device: &Device, pass: vk::RenderPass, subpasses: impl Iterator<Item = Subpass>) {
     device.expect_graphics();
-    device.objects.render_passes.insert(pass, Arc::new(RenderPass { id: device.session.new_id(), view_masks }));
+    let tracked = RenderPass { id: device.session.new_id(), subpasses: subpasses.collect() };
+    device.objects.render_passes.insert(pass, Arc::new(tracked));
 }
 
 unsafe fn begin_render_pass(recorder: &mut Recorder, info: &vk::RenderPassBeginInfo) {
     let describe = |pass: &Arc<RenderPass>| PassBegin {
         render_pass: pass.id,
-        view_masks: pass.view_masks.clone(),
+        view_masks: pass.subpasses.iter().map(|subpass| subpass.view_mask).collect(),
         ..PassBegin::default()
     };
     let begin = recorder.device.objects.render_passes.with(info.render_pass, describe).unwrap_or_default();

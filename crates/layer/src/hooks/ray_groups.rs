@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use vulkanalia::prelude::v1_0::*;
 
 use super::lookup::{self, with_device};
-use crate::probing::{Probing, Twin};
+use crate::probing::Probing;
 use crate::process::guard;
 use crate::recording::ProfiledDevice;
 
@@ -25,15 +25,8 @@ hooks! {
     }
 }
 
+/// The pipeline that runs when the program binds `own`.
 fn running(device: &ProfiledDevice, own: vk::Pipeline) -> vk::Pipeline {
-    let twin = || {
-        let program = device.objects.pipelines.get(own)?;
-        let twin = Twin::of(&program)?;
-        // The choice cannot wait, and some programs name a pipeline only after they have its handles.
-        if device.tool::<Probing>()?.0.may_yet_select(program.id) {
-            twin.settle_in();
-        }
-        twin.stands_in(true).then(|| twin.handle())
-    };
+    let twin = || device.tool::<Probing>()?.ray_twin(&*device.objects.pipelines.get(own)?);
     guard(twin).flatten().unwrap_or(own)
 }

@@ -6,13 +6,14 @@ use shaderprof_capture::{self as model, Memory};
 use shaderprof_gpu::chain::find;
 use vulkanalia::prelude::v1_0::*;
 
+use super::destruction::destroy;
 use super::hook::Allocator;
 use super::lookup::{self, after, before, with_device};
 use super::usage::{self, Patched};
 use crate::arrays::slice;
 use crate::device::Device;
 use crate::process::guard;
-use crate::tracking::{Allocation, Buffer, BufferSlice, Image, ImageView, Life, Sampler};
+use crate::tracking::{Allocation, Buffer, BufferSlice, Image, ImageView, Life, Objects, Sampler};
 
 hooks! {
     #[Always vkAllocateMemory PFN_vkAllocateMemory]
@@ -29,19 +30,17 @@ hooks! {
                 let type_index = (*info).memory_type_index;
                 let is_imported = find::<vk::ImportMemoryHostPointerInfoEXT>((*info).next).is_some();
                 let kind = Memory { properties: device.gpu.memory_properties(type_index).bits(), type_index };
-                device.objects.allocations.insert(
-                    *memory,
-                    Arc::new(Allocation { life: Life::new(device.session.new_id()), memory: kind, is_imported }),
-                );
+                let life = Life::new(device.session.new_id());
+                let allocation = Allocation { life, handle: *memory, memory: kind, is_imported };
+                device.objects.allocations.insert(*memory, Arc::new(allocation));
             },
         )
     }
 
     #[Always vkFreeMemory PFN_vkFreeMemory]
     fn free_memory(handle: vk::Device, memory: vk::DeviceMemory, allocator: Allocator) {
-        let forget =
-            |device: &Device| device.objects.allocations.remove(memory).map(|allocation| allocation.life.end());
-        destroy(handle, memory, allocator, forget, |next| next.free_memory);
+        let forget = |objects: &Objects| objects.allocations.remove(memory).map(|allocation| allocation.life.end());
+        destroy((handle, memory, allocator), forget, |next| next.free_memory);
     }
 
     #[Always vkCreateBuffer PFN_vkCreateBuffer]
@@ -63,8 +62,8 @@ hooks! {
 
     #[Always vkDestroyBuffer PFN_vkDestroyBuffer]
     fn destroy_buffer(handle: vk::Device, buffer: vk::Buffer, allocator: Allocator) {
-        let forget = |device: &Device| device.objects.buffers.remove(buffer).map(|buffer| buffer.life.end());
-        destroy(handle, buffer, allocator, forget, |next| next.destroy_buffer);
+        let forget = |objects: &Objects| objects.buffers.remove(buffer).map(|buffer| buffer.life.end());
+        destroy((handle, buffer, allocator), forget, |next| next.destroy_buffer);
     }
 
     #[Always vkBindBufferMemory PFN_vkBindBufferMemory]
@@ -152,8 +151,8 @@ hooks! {
 
     #[Always vkDestroyImage PFN_vkDestroyImage]
     fn destroy_image(handle: vk::Device, image: vk::Image, allocator: Allocator) {
-        let forget = |device: &Device| device.objects.images.remove(image).map(|image| image.life.end());
-        destroy(handle, image, allocator, forget, |next| next.destroy_image);
+        let forget = |objects: &Objects| objects.images.remove(image).map(|image| image.life.end());
+        destroy((handle, image, allocator), forget, |next| next.destroy_image);
     }
 
     #[Always vkBindImageMemory PFN_vkBindImageMemory]
@@ -225,42 +224,6 @@ hooks! {
             |device| device.objects.samplers.remove(sampler),
             |next| (next.destroy_sampler)(handle, sampler, allocator),
         );
-    }
-}
-
-/// The program's allocation callbacks, which Vulkan lets us call from any of its commands.
-struct Callbacks(Option<vk::AllocationCallbacks>);
-
-// SAFETY: Vulkan lets the callbacks be called on any thread that runs one of its commands.
-unsafe impl Send for Callbacks {}
-
-impl Callbacks {
-    fn pointer(&self) -> Allocator {
-        self.0.as_ref().map_or(std::ptr::null(), std::ptr::from_ref)
-    }
-}
-
-/// Destroys a resource, now or once a capture has finished with it. `forget` gives its key.
-unsafe fn destroy<H: Copy + Send + 'static>(
-    handle: vk::Device,
-    resource: H,
-    allocator: Allocator,
-    forget: impl FnOnce(&Device) -> Option<usize>,
-    command: fn(&vk::DeviceCommands) -> unsafe extern "system" fn(vk::Device, H, Allocator),
-) {
-    // SAFETY: the hooks' contract holds. A postponed destruction runs before the device's own.
-    unsafe {
-        let Some(device) = lookup::device(handle) else { return };
-        let command = command(device.next());
-        let postponed = guard(|| {
-            let pins = device.session.captures().then(|| device.pins.lock());
-            let key = forget(&device)?;
-            let callbacks = Callbacks(allocator.as_ref().copied());
-            Some(pins?.postpone(key, move || command(handle, resource, callbacks.pointer())))
-        });
-        if postponed.flatten() != Some(true) {
-            command(handle, resource, allocator);
-        }
     }
 }
 

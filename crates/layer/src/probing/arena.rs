@@ -1,4 +1,4 @@
-//! The memory that probes write. A device allows few allocations, so small pieces share one.
+//! The memory that probes write. A device allows few allocations, so small ranges share one.
 
 use std::sync::Arc;
 
@@ -8,12 +8,12 @@ use vulkanalia::vk;
 
 const LIMIT_MIB: u64 = 1024;
 const BLOCK_BYTES: u64 = 1 << 20;
-/// A cache line, so that the atomics of two shaders do not meet.
+/// Ranges start at a cache line, so that the atomics of two shaders do not meet.
 const ALIGNMENT: u64 = 128;
 
 /// Zeroed bytes that stay until the device goes.
 #[derive(Clone, Copy)]
-pub(super) struct Piece {
+pub struct ArenaRange {
     block: usize,
     offset: u64,
     pub address: u64,
@@ -21,7 +21,7 @@ pub(super) struct Piece {
     pub is_on_device: bool,
 }
 
-impl Piece {
+impl ArenaRange {
     /// The buffer and offset of a word.
     pub fn place(&self, word: u32) -> (vk::Buffer, u64) {
         (self.buffer, self.offset + u64::from(word) * 4)
@@ -32,11 +32,11 @@ impl Piece {
 struct Blocks {
     buffers: Vec<Arc<Buffer>>,
     /// What is left of the newest shared block.
-    rest: Option<Piece>,
+    rest: Option<ArenaRange>,
     bytes: u64,
 }
 
-pub(super) struct Arena {
+pub struct Arena {
     device: Arc<gpu::Device>,
     families: Vec<u32>,
     blocks: Mutex<Blocks>,
@@ -47,20 +47,20 @@ impl Arena {
         Self { device, families, blocks: Mutex::default() }
     }
 
-    pub fn allocate(&self, bytes: u64) -> Result<Piece, String> {
+    pub fn allocate(&self, bytes: u64) -> Result<ArenaRange, String> {
         let (bytes, mut blocks) = (bytes.next_multiple_of(ALIGNMENT), self.blocks.lock());
         if bytes > BLOCK_BYTES / 2 {
             return self.add_block(&mut blocks, bytes);
         }
-        let piece = match blocks.rest.filter(|rest| rest.offset + bytes <= BLOCK_BYTES) {
+        let range = match blocks.rest.filter(|rest| rest.offset + bytes <= BLOCK_BYTES) {
             Some(rest) => rest,
             None => self.add_block(&mut blocks, BLOCK_BYTES)?,
         };
-        blocks.rest = Some(Piece { offset: piece.offset + bytes, address: piece.address + bytes, ..piece });
-        Ok(piece)
+        blocks.rest = Some(ArenaRange { offset: range.offset + bytes, address: range.address + bytes, ..range });
+        Ok(range)
     }
 
-    fn add_block(&self, blocks: &mut Blocks, bytes: u64) -> Result<Piece, String> {
+    fn add_block(&self, blocks: &mut Blocks, bytes: u64) -> Result<ArenaRange, String> {
         if blocks.bytes + bytes > LIMIT_MIB << 20 {
             return Err(format!("probes have reached their limit of {LIMIT_MIB} MiB of memory"));
         }
@@ -69,30 +69,33 @@ impl Arena {
         let on_device = create(Placement::MappedOnDevice);
         let is_on_device = on_device.is_some();
         let buffer = on_device.or_else(|| create(Placement::Host)).ok_or("the device had no memory left for probes")?;
-        // SAFETY: the buffer is new.
+        // SAFETY: the buffer is new, so nothing else uses it.
         unsafe { buffer.fill(0, bytes, 0) };
         let (block, address) = (blocks.buffers.len(), buffer.address);
-        let piece = Piece { block, offset: 0, address, buffer: buffer.handle(), is_on_device };
+        let range = ArenaRange { block, offset: 0, address, buffer: buffer.handle(), is_on_device };
         blocks.buffers.push(Arc::new(buffer));
         blocks.bytes += bytes;
-        Ok(piece)
+        Ok(range)
     }
 
-    fn buffer(&self, piece: &Piece) -> Option<Arc<Buffer>> {
-        self.blocks.lock().buffers.get(piece.block).cloned()
+    fn buffer(&self, range: &ArenaRange) -> Option<Arc<Buffer>> {
+        self.blocks.lock().buffers.get(range.block).cloned()
     }
 
-    /// A copy of some of a piece's bytes, which shaders may be adding to.
-    pub fn read(&self, piece: &Piece, offset: u64, bytes: u64) -> Vec<u8> {
-        // SAFETY: the buffers are released before the device is destroyed.
-        self.buffer(piece).map(|buffer| unsafe { buffer.snapshot(piece.offset + offset, bytes) }).unwrap_or_default()
+    /// A copy of some of a range's bytes, which shaders may be adding to.
+    pub fn read(&self, range: &ArenaRange, offset: u64, bytes: u64) -> Vec<u8> {
+        // SAFETY: the buffers are released before the device is destroyed. The host writes a word only before it
+        // makes that word known to readers.
+        self.buffer(range).map(|buffer| unsafe { buffer.snapshot(range.offset + offset, bytes) }).unwrap_or_default()
     }
 
-    /// Writes words in the order given, each with its index in the piece.
-    pub fn write(&self, piece: &Piece, words: impl IntoIterator<Item = (u32, u32)>) {
-        let Some(buffer) = self.buffer(piece) else { return };
-        // SAFETY: the buffers are released before the device is destroyed, and pieces are aligned.
-        words.into_iter().for_each(|(index, word)| unsafe { buffer.poke(piece.place(index).1, word) });
+    /// Writes words in the order given, each with its index in the range.
+    pub fn write(&self, range: &ArenaRange, words: impl IntoIterator<Item = (u32, u32)>) {
+        let Some(buffer) = self.buffer(range) else { return };
+        for (index, word) in words {
+            // SAFETY: the buffers are released before the device is destroyed, and ranges are aligned.
+            unsafe { buffer.poke(range.place(index).1, word) };
+        }
     }
 
     pub fn release(&self) {

@@ -2,11 +2,11 @@
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use shaderprof_base::Stage;
+use shaderprof_base::{Stage, Ticks};
 use shaderprof_spirv::MapEntry;
 use shaderprof_trace::MAX_MAP_CELLS;
 
-use super::arena::{Arena, Piece};
+use super::arena::{Arena, ArenaRange};
 
 const CELL_BYTES: u64 = 8;
 /// The capacities that are kept free for an indirect dispatch or launch to claim.
@@ -15,17 +15,18 @@ const SPARE_RAYS: [u32; 2] = [1 << 21, 1 << 23];
 /// Device memory can be slow to read, so larger maps are ranked by some of their rows.
 const SAMPLED_CELLS: u64 = 1 << 18;
 
+#[derive(Clone)]
 struct Entry {
-    cells: Piece,
+    cells: ArenaRange,
     capacity: u32,
-    /// `None` for a spare, until a shader is seen to have claimed it.
+    /// It is `None` for a spare, until a shader is seen to have claimed it.
     extent: Option<[u32; 3]>,
-    /// For a fragment shader: the finished passes that drew with it.
+    /// For a fragment shader, this counts the finished render passes that drew with it.
     passes: u64,
 }
 
-pub(super) struct Directory {
-    words: Piece,
+pub struct Directory {
+    words: ArenaRange,
     stage: Stage,
     entries: Mutex<Vec<Entry>>,
     /// A shader takes workgroup ids modulo the extent, so a dispatch with a base starts at this cell.
@@ -34,8 +35,8 @@ pub(super) struct Directory {
 
 /// A map that has been drawn in.
 #[derive(Clone, Copy)]
-pub(super) struct Filled {
-    pub cells: Piece,
+pub struct FilledMap {
+    pub cells: ArenaRange,
     pub size: [u32; 2],
     pub executions: u64,
     /// The clock readings whose cost was taken out of an average cell in one execution. Only dispatches count them.
@@ -62,20 +63,23 @@ impl Directory {
         std::array::from_fn(|index| bytes.as_chunks().0.get(index).copied().map_or(0, u32::from_le_bytes))
     }
 
-    fn see_claims(&self, arena: &Arena, entries: &mut [Entry]) {
-        for (entry, index) in entries.iter_mut().zip(0..).filter(|(entry, _)| entry.extent.is_none()) {
+    /// The extent of the entry with this index, if it has one or a shader has claimed it for one.
+    fn extent_of(&self, arena: &Arena, entry: &Entry, index: u32) -> Option<[u32; 3]> {
+        entry.extent.or_else(|| {
             let words = self.read(arena, index * MapEntry::WORDS);
             let extent = [0, 1, 2].map(|axis| words[(MapEntry::EXTENT + axis) as usize]);
             let fits = u64::from(extent[0]) * u64::from(extent[1]) <= entry.capacity.into();
-            entry.extent = (fits && !extent.contains(&0)).then_some(extent);
-        }
+            (fits && !extent.contains(&0)).then_some(extent)
+        })
     }
 
-    /// Before work of this extent is submitted, or of one that only the device knows.
+    /// Makes sure of a map for work that is about to be submitted. It has no `extent` if only the device knows it.
     pub fn provide(&self, arena: &Arena, extent: Option<[u32; 3]>) -> Result<(), String> {
         let mut entries = self.entries.lock();
         let Some(extent @ [width, height, _]) = extent else {
-            self.see_claims(arena, &mut entries);
+            for (entry, index) in entries.iter_mut().zip(0..) {
+                entry.extent = self.extent_of(arena, entry, index);
+            }
             let spares = if self.stage == Stage::Compute { &SPARE_WORKGROUPS[..] } else { &SPARE_RAYS };
             for &capacity in spares {
                 if !entries.iter().any(|entry| entry.extent.is_none() && entry.capacity == capacity) {
@@ -114,7 +118,7 @@ impl Directory {
         Ok(())
     }
 
-    /// False if the dispatch's cells do not line up with those of earlier ones of its extent.
+    /// Returns false if the dispatch's cells do not line up with those of earlier ones of its extent.
     pub fn start_at(&self, extent: [u32; 3], base: [u32; 2]) -> bool {
         let first = [0, 1].map(|axis| base[axis] % extent[axis].max(1));
         let is_mapped = || self.entries.lock().iter().any(|entry| entry.extent == Some(extent));
@@ -122,20 +126,21 @@ impl Directory {
     }
 
     pub fn count_passes(&self, extent: [u32; 3], passes: u64) {
-        let mut entries = self.entries.lock();
-        entries.iter_mut().filter(|entry| entry.extent == Some(extent)).for_each(|entry| entry.passes += passes);
+        for entry in self.entries.lock().iter_mut().filter(|entry| entry.extent == Some(extent)) {
+            entry.passes += passes;
+        }
     }
 
-    /// The dispatches and launches that found no map.
+    /// Counts the dispatches and launches that found no map.
     pub fn missed(&self, arena: &Arena) -> u32 {
         self.read(arena, MapEntry::MISSED)[0]
     }
 
-    pub fn filled(&self, arena: &Arena) -> Vec<Filled> {
-        let mut entries = self.entries.lock();
-        self.see_claims(arena, &mut entries);
+    pub fn filled(&self, arena: &Arena) -> Vec<FilledMap> {
+        // A submit takes this lock, so it is not held while the results are read.
+        let entries = self.entries.lock().clone();
         let filled = |(entry, index): (&Entry, u32)| {
-            let extent @ [width, height, _] = entry.extent?;
+            let extent @ [width, height, _] = self.extent_of(arena, entry, index)?;
             let first_cell = self.first_cells.lock().get(&extent).copied().unwrap_or_default();
             let words = self.read(arena, index * MapEntry::WORDS);
             let word = |index: u32| u64::from(words[index as usize]);
@@ -143,13 +148,13 @@ impl Directory {
             let readings = word(MapEntry::READINGS) | word(MapEntry::READINGS + 1) << 32;
             let readings_per_cell = readings as f64 / (executions as f64 * f64::from(width) * f64::from(height));
             let (cells, size) = (entry.cells, [width, height]);
-            (executions > 0).then_some(Filled { cells, size, executions, readings_per_cell, first_cell })
+            (executions > 0).then_some(FilledMap { cells, size, executions, readings_per_cell, first_cell })
         };
         entries.iter().zip(0..).filter_map(filled).collect()
     }
 }
 
-impl Filled {
+impl FilledMap {
     fn row(&self, arena: &Arena, y: u32) -> impl Iterator<Item = u64> + use<> {
         let row_bytes = u64::from(self.size[0]) * CELL_BYTES;
         let [left, top] = self.first_cell;
@@ -160,16 +165,16 @@ impl Filled {
         (0..self.size[0] as usize).map(move |x| bytes.as_chunks().0.get(x).copied().map_or(0, u64::from_le_bytes))
     }
 
-    /// The ticks of all cells in all executions; for a large map, an estimate.
-    pub fn total(&self, arena: &Arena) -> f64 {
+    /// The ticks of all cells in all executions. For a large map this is an estimate.
+    pub fn total(&self, arena: &Arena) -> Ticks<f64> {
         let [width, height] = self.size;
         let step = ((u64::from(width) * u64::from(height) / SAMPLED_CELLS) | 1) as usize;
         let rows = (0..height).step_by(step);
         let sum: f64 = rows.clone().flat_map(|y| self.row(arena, y)).map(|ticks| ticks as f64).sum();
-        sum * f64::from(height) / rows.len() as f64
+        Ticks(sum * f64::from(height) / rows.len() as f64)
     }
 
-    /// Row by row, averaged over the executions.
+    /// Each cell's ticks, row by row, averaged over the executions.
     pub fn ticks(&self, arena: &Arena) -> Vec<f32> {
         let sums = (0..self.size[1]).flat_map(|y| self.row(arena, y));
         sums.map(|sum| (sum as f64 / self.executions as f64) as f32).collect()

@@ -1,122 +1,170 @@
 //! Plugs probing into the layer's core.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use shaderprof_analysis::Abilities;
 use shaderprof_base::ObjectId;
-use shaderprof_gpu::{Access, Commands};
+use shaderprof_launch::Settings;
 use shaderprof_trace::Writer;
+use vulkanalia::vk::{self, Handle};
 
-use super::Prober;
-use super::subject::Twin;
-use super::uses::{Prologue, Reach, Runs, Uses};
+use super::observers::{ProbedRecording, ProbedSubmission};
+use super::resources::ProbeResources;
+use super::results::Results;
+use super::selection::Selection;
+use super::shader::ProbedShader;
+use super::twins::{Member, Original};
 use crate::device::{Device, Queue};
-use crate::recording::{
-    Encoder, ExecutedSecondary, Finished, GroupNeeds, Recording, RecordingObserver, Stamp, SubmissionObserver,
-    Substitute, Tool, Work,
-};
-use crate::tracking::{Attachments, Program};
+use crate::linux;
+use crate::recording::{Created, Encoder, RecordingObserver, SubmissionObserver, Substitute, Tool};
+use crate::stack::on_own_stack;
+use crate::tracking::Program;
 
-/// The tool that puts probes into the running program's shaders.
-pub struct Probing(pub Arc<Prober>);
+/// Whether the run asks for probes. An instance must know that before there is a session to ask.
+pub fn is_wanted() -> bool {
+    let tracing = Settings::from_environment().ok().and_then(|settings| settings.tracing);
+    tracing.is_some_and(|tracing| tracing.probing.is_on())
+}
+
+/// The probes of one device.
+pub struct Probing {
+    /// What probes may use on this device. The error says why it cannot run them.
+    resources: Result<Arc<ProbeResources>, String>,
+    selection: Selection,
+    /// By the id of a shader that is not selected yet, the originals that will need a twin if it is.
+    waiting: Mutex<FxHashMap<ObjectId, Vec<Weak<Original>>>>,
+    results: Arc<Results>,
+}
+
+impl Probing {
+    /// Returns `None` if the run asks for no probes. The error in `abilities` says why the device cannot run them.
+    ///
+    /// # Safety
+    /// The device was just created from `info`, with the `abilities` turned on, and the program does not have it yet.
+    pub unsafe fn new(
+        device: &Device,
+        info: &vk::DeviceCreateInfo,
+        abilities: Result<Abilities, String>,
+    ) -> Option<Self> {
+        let session = device.session;
+        let selectors = &session.probing()?.selectors;
+        if let Some(seconds) = session.settings.tracing.as_ref()?.kill_after_s {
+            linux::kill_after(seconds);
+        }
+        // SAFETY: the caller makes the same promise.
+        let resources = abilities.and_then(|abilities| unsafe { ProbeResources::new(device, info, abilities) });
+        Some(Self {
+            resources: resources.map(Arc::new),
+            selection: Selection::new(session, selectors),
+            waiting: Mutex::default(),
+            results: Arc::new(Results::new(selectors)),
+        })
+    }
+
+    fn resources(&self) -> Result<&ProbeResources, &str> {
+        self.resources.as_deref().map_err(String::as_str)
+    }
+
+    /// The twin whose shader groups the program must be given for a ray-tracing pipeline, if that twin is to run.
+    pub fn ray_twin(&self, program: &Program) -> Option<vk::Pipeline> {
+        let member: &Member = program.attachments.get()?;
+        // The choice cannot wait, and some programs name a pipeline only after they have its handles.
+        if self.selection.may_yet_select(program.id) {
+            member.settle_on_twin();
+        }
+        member.substitute(true).map(|twin| Handle::from_raw(twin.handle))
+    }
+
+    fn await_selection(&self, original: &Arc<Original>) {
+        let mut waiting = self.waiting.lock();
+        for shader in original.all_shaders().iter().filter(|shader| !shader.is_selected()) {
+            let originals = waiting.entry(shader.id).or_default();
+            // A program can create and destroy pipelines with one shader without end.
+            if originals.len() == originals.capacity() {
+                originals.retain(|original| original.strong_count() > 0);
+            }
+            originals.push(Arc::downgrade(original));
+        }
+    }
+
+    /// Gives twins to the older objects that have one of these shaders, if that is now selected. The program's call
+    /// waits for them, so that none of their executions is missed and no compiler is running when it exits.
+    fn make_late_twins(&self, device: &Device, shaders: &[Arc<ProbedShader>]) {
+        let selected = shaders.iter().filter(|shader| shader.is_selected());
+        let originals = selected.clone().filter_map(|shader| self.waiting.lock().remove(&shader.id)).flatten();
+        let originals: Vec<Arc<Original>> = originals.filter_map(|original| original.upgrade()).collect();
+        if originals.is_empty() || !device.session.traces() {
+            return;
+        }
+        let make_twins = || {
+            for original in &originals {
+                original.update_later(device, self.resources());
+            }
+        };
+        let started = linux::on_own_thread(|| {
+            device.session.guard(|| on_own_stack(make_twins));
+        });
+        if let Err(error) = started {
+            for shader in selected {
+                shader.refuse(&format!("no thread could be started to compile its probes ({error})"));
+            }
+        }
+    }
+}
 
 impl Tool for Probing {
-    fn object_named(&self, _: &Device, object: ObjectId, name: &str) {
-        self.0.set_name(object, name);
+    fn needs_descriptions(&self) -> bool {
+        self.selection.awaits_names
+    }
+
+    fn programs_created(&self, device: &Device, created: &Created) {
+        if !device.session.traces() {
+            return;
+        }
+        let shaders = created.stages().map(|(stage, program)| self.selection.add(stage, program)).collect();
+        let Some(original) = Original::attach(device, created, shaders) else { return };
+        for (shader, pipeline) in original.linked_shaders().iter().zip(created.programs.iter().cycle()) {
+            self.selection.add_linked(shader, pipeline.id);
+        }
+        // This comes first, so that a name which another thread gives meanwhile is missed by neither step.
+        self.await_selection(&original);
+        original.update(device, self.resources(), Ok(created.recipe));
+        self.make_late_twins(device, &original.all_shaders());
+    }
+
+    fn program_destroyed(&self, program: &Program, destroy: &dyn Fn(u64)) {
+        if let Some(member) = program.attachments.get::<Member>() {
+            member.twin_handles().into_iter().for_each(destroy);
+        }
+    }
+
+    fn object_named(&self, device: &Device, object: ObjectId, name: &str) {
+        self.make_late_twins(device, &self.selection.set_name(object, name));
     }
 
     fn substitute(&self, program: &Program, is_allowed: bool) -> Option<Substitute> {
-        let twin = Twin::of(program).filter(|twin| twin.stands_in(is_allowed))?;
-        Some(Substitute { handle: twin.handle, program: twin.program.clone() })
+        program.attachments.get::<Member>()?.substitute(is_allowed)
     }
 
     fn begin_recording(&self, _: &mut Encoder) -> Option<Box<dyn RecordingObserver>> {
-        Some(Box::new(ProbedRecording { prober: self.0.clone(), uses: Uses::default() }))
+        Some(Box::new(ProbedRecording::new(self.resources.as_ref().ok()?.clone())))
     }
 
     fn begin_submission(&self, _: &Queue, in_window: bool) -> Option<Box<dyn SubmissionObserver>> {
-        let (runs, prologue) = Default::default();
-        Some(Box::new(ProbedSubmission { prober: self.0.clone(), in_window, runs, prologue }))
+        Some(Box::new(ProbedSubmission::new(self.resources.as_ref().ok()?.clone(), self.results.clone(), in_window)))
     }
 
     fn end_round(&self, writer: &mut Writer, is_last: bool) {
-        self.0.write_results(writer, is_last);
+        if let Ok(resources) = &self.resources {
+            self.results.write_if_due(resources, &self.selection, writer, is_last);
+        }
     }
 
     fn release(&self) {
-        self.0.release();
-    }
-}
-
-struct ProbedRecording {
-    prober: Arc<Prober>,
-    uses: Uses,
-}
-
-impl RecordingObserver for ProbedRecording {
-    fn before_work(&mut self, encoder: &mut Encoder, work: &Work, _: Option<&Arc<Program>>) {
-        if let Work::Pass { far_corner } = *work
-            && !encoder.destination.is_protected
-        {
-            self.uses.begin_pass(&self.prober, encoder, far_corner);
+        if let Ok(resources) = &self.resources {
+            resources.release();
         }
-    }
-
-    fn after_work(&mut self, _: &mut Encoder, work: &Work, program: Option<&Arc<Program>>, _: [Stamp; 2]) {
-        let Some(program) = program.filter(|program| program.is_altered) else { return };
-        let reach = match *work {
-            Work::Dispatch { grid, .. } => {
-                Reach { size: (!grid.indirect).then_some(grid.groups), base: [grid.base[0], grid.base[1]] }
-            }
-            Work::Rays { size } => Reach { size: (size != [0; 3]).then_some(size), base: [0; 2] },
-            _ => Reach::default(),
-        };
-        self.uses.run(program, reach);
-    }
-
-    fn after_secondary(&mut self, _: &mut Encoder, secondary: &ExecutedSecondary) {
-        if let Some(uses) = secondary.recording.attachments.get() {
-            self.uses.execute(uses);
-        }
-    }
-
-    fn end(self: Box<Self>, attachments: &Attachments) {
-        if !self.uses.is_empty() {
-            attachments.attach(self.uses);
-        }
-    }
-}
-
-struct ProbedSubmission {
-    prober: Arc<Prober>,
-    in_window: bool,
-    runs: Runs,
-    /// What must precede the newest group.
-    prologue: Prologue,
-}
-
-impl SubmissionObserver for ProbedSubmission {
-    fn needs_own_group(&self, recording: &Recording) -> bool {
-        recording.attachments.get().is_some_and(Uses::lacks_extent)
-    }
-
-    fn add_group(&mut self, _: &Queue, group: &[&Arc<Recording>], _: usize) -> GroupNeeds {
-        let uses = group.iter().filter_map(|recording| recording.attachments.get());
-        let Some(prologue) = self.prober.prepare(uses, self.in_window, &mut self.runs) else {
-            return GroupNeeds::default();
-        };
-        self.prologue = prologue;
-        GroupNeeds { commands_before: self.prologue.has_commands(), commands_after: true, timestamps: false }
-    }
-
-    fn record_before(&mut self, commands: Commands) {
-        self.prologue.record(commands);
-    }
-
-    fn record_after(&mut self, _: &Device, commands: Commands) {
-        commands.barrier(Access::ALL, Access::HOST_READ);
-    }
-
-    fn finished(&mut self, _: &Finished, _: Option<&mut Writer>) {
-        self.prober.finished(&self.runs);
     }
 }

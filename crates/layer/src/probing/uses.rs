@@ -8,8 +8,11 @@ use shaderprof_base::{ObjectId, Stage};
 use shaderprof_gpu::{Access, Commands};
 use vulkanalia::vk;
 
-use super::{Prober, Subject, probed_shaders};
+use super::resources::ProbeResources;
+use super::shader::ProbedShader;
+use super::twins::probed_shaders;
 use crate::recording::Encoder;
+use crate::session::Session;
 use crate::tracking::Program;
 
 const FROM_BASE: &str =
@@ -18,7 +21,7 @@ const MIXED_BASES: &str = "Its dispatches' bases are not a whole dispatch apart,
 
 /// The workgroups or rays of a command. A draw and an indirect command have no size.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Reach {
+pub struct Grid {
     pub size: Option<[u32; 3]>,
     pub base: [u32; 2],
 }
@@ -32,12 +35,12 @@ enum Use {
     },
     Run {
         program: Arc<Program>,
-        reach: Reach,
+        grid: Grid,
         count: u32,
     },
 }
 
-/// In the order of execution, with those of secondary buffers.
+/// A command buffer's passes and probed work in the order of execution, with those of its secondary buffers.
 #[derive(Default)]
 pub struct Uses {
     list: Vec<Use>,
@@ -60,28 +63,29 @@ impl Uses {
         self.list.is_empty()
     }
 
-    /// Comes before a pass begins.
-    pub fn begin_pass(&mut self, prober: &Prober, encoder: &mut Encoder, extent: [u32; 2]) {
-        let equipment = prober.equipment.as_ref().ok().filter(|_| prober.maps_fragments.load(Relaxed));
-        self.in_untold_pass = equipment.is_none();
-        self.list.push(Use::Pass { extent, is_told: equipment.is_some() });
-        if let Some(equipment) = equipment.filter(|_| self.told.replace(extent) != Some(extent)) {
-            tell(encoder.commands(), equipment.pass_extent.place(0), &extent);
+    /// Comes before the command that begins a render pass.
+    pub fn begin_pass(&mut self, resources: &ProbeResources, encoder: &mut Encoder, extent: [u32; 2]) {
+        let is_told = resources.maps_fragments.load(Relaxed);
+        self.push(Use::Pass { extent, is_told });
+        if is_told && self.told.replace(extent) != Some(extent) {
+            tell(encoder.commands(), resources.pass_extent.place(0), &extent);
         }
     }
 
-    pub fn run(&mut self, program: &Arc<Program>, reach: Reach) {
+    pub fn run(&mut self, program: &Arc<Program>, grid: Grid) {
         match self.list.last_mut() {
-            Some(Use::Run { program: last, reach: same, count }) if last.id == program.id && *same == reach => {
+            Some(Use::Run { program: last, grid: same, count }) if last.id == program.id && *same == grid => {
                 *count += 1
             }
-            _ => self.push(Use::Run { program: program.clone(), reach, count: 1 }),
+            _ => self.push(Use::Run { program: program.clone(), grid, count: 1 }),
         }
     }
 
-    /// After a secondary buffer was executed.
+    /// Adds the uses of a secondary buffer that has been executed.
     pub fn execute(&mut self, secondary: &Self) {
-        secondary.list.iter().cloned().for_each(|used| self.push(used));
+        for used in &secondary.list {
+            self.push(used.clone());
+        }
         self.told = secondary.told.or(self.told);
     }
 
@@ -89,34 +93,27 @@ impl Uses {
         match &used {
             Use::Pass { is_told, .. } => self.in_untold_pass = !is_told,
             Use::Run { program, .. } => {
-                self.lacks_extent |= self.in_untold_pass && probed_shaders(program).any(|subject| maps_pixels(subject));
+                self.lacks_extent |= self.in_untold_pass && probed_shaders(program).any(|shader| shader.maps_pixels());
             }
         }
         self.list.push(used);
     }
 
-    /// A mapped fragment shader was made in the middle of one of its passes, so its submit must tell the extent.
+    /// Whether a mapped fragment shader was made in the middle of one of its passes, so its submit must tell the extent.
     pub fn lacks_extent(&self) -> bool {
         self.lacks_extent
     }
 }
 
-fn maps_pixels(subject: &Subject) -> bool {
-    subject.stage == Stage::Fragment && subject.directory().is_some()
-}
-
-pub(super) struct Ran {
-    pub subject: Arc<Subject>,
+/// How often one submission runs one shader at one extent.
+pub struct ShaderRuns {
+    pub shader: Arc<ProbedShader>,
     pub commands: u64,
     pub passes: u64,
 }
 
-/// What one submission of the chosen frames runs with probes in.
-#[derive(Default)]
-pub struct Runs {
-    /// By shader and extent.
-    pub(super) shaders: FxHashMap<(ObjectId, Option<[u32; 3]>), Ran>,
-}
+/// What one submission of the chosen frames runs with probes in, by the shader's id and the extent.
+pub type SubmittedRuns = FxHashMap<(ObjectId, Option<[u32; 3]>), ShaderRuns>;
 
 /// Words to write before a group of command buffers that has probes.
 #[derive(Default)]
@@ -128,23 +125,24 @@ impl Prologue {
     }
 
     pub fn record(&self, commands: Commands) {
-        self.0.iter().for_each(|(place, words)| tell(commands, *place, words));
+        for (place, words) in &self.0 {
+            tell(commands, *place, words);
+        }
     }
-}
 
-impl Prober {
-    /// Gives maps to a group of command buffers that is being submitted. `None` if it runs no probes.
-    pub fn prepare<'a>(
-        &self,
+    /// Gives maps to a group of command buffers that is being submitted, and adds what it runs to `runs`. Returns
+    /// `None` if it runs no probes.
+    pub fn for_group<'a>(
+        resources: &ProbeResources,
+        session: &Session,
         group: impl Iterator<Item = &'a Uses>,
         in_window: bool,
-        runs: &mut Runs,
-    ) -> Option<Prologue> {
-        let equipment = self.equipment.as_ref().ok()?;
+        runs: &mut SubmittedRuns,
+    ) -> Option<Self> {
         let (mut has_probes, mut pass, mut untold, mut drawn) = (false, None, None, FxHashSet::default());
         for used in group.flat_map(|uses| &uses.list) {
-            let (program, reach, count) = match *used {
-                Use::Run { ref program, reach, count } => (program, reach, count),
+            let (program, grid, count) = match *used {
+                Use::Run { ref program, grid, count } => (program, grid, count),
                 Use::Pass { extent, is_told } => {
                     pass = Some((extent, is_told));
                     drawn.clear();
@@ -152,38 +150,38 @@ impl Prober {
                 }
             };
             has_probes = true;
-            for subject in probed_shaders(program).filter(|_| in_window) {
-                let is_drawn = subject.stage != Stage::Compute && !subject.stage.is_ray_tracing();
-                let mut extent = reach.size;
-                if let Some((sides @ [width, height], is_told)) = pass.filter(|_| maps_pixels(subject)) {
+            for shader in probed_shaders(program).filter(|_| in_window) {
+                let is_drawn = shader.stage != Stage::Compute && !shader.stage.is_ray_tracing();
+                let mut extent = grid.size;
+                if let Some((sides @ [width, height], is_told)) = pass.filter(|_| shader.maps_pixels()) {
                     extent = Some([width, height, 1]);
                     untold = untold.or((!is_told).then_some(sides));
                 }
-                let ran = runs.shaders.entry((subject.id, extent)).or_insert_with(|| {
-                    let directory = subject.directory().filter(|_| extent.is_some() || !is_drawn);
-                    if let Some(Err(reason)) = directory.map(|directory| directory.provide(&equipment.arena, extent)) {
-                        subject.note(format!(
+                let run = runs.entry((shader.id, extent)).or_insert_with(|| {
+                    let directory = shader.directory().filter(|_| extent.is_some() || !is_drawn);
+                    if let Some(Err(reason)) = directory.map(|directory| directory.provide(&resources.arena, extent)) {
+                        shader.note(format!(
                             "Some of its sizes have no map: {reason}. --shader, --skip and --frames leave more room."
                         ));
                     }
-                    Ran { subject: subject.clone(), commands: 0, passes: 0 }
+                    ShaderRuns { shader: shader.clone(), commands: 0, passes: 0 }
                 });
-                if let Some((directory, size)) = subject.directory().zip(reach.size) {
-                    if !directory.start_at(size, reach.base) {
-                        subject.note(MIXED_BASES);
-                    } else if reach.base != [0; 2] {
-                        subject.note(FROM_BASE);
+                if let Some((directory, size)) = shader.directory().zip(grid.size) {
+                    if !directory.start_at(size, grid.base) {
+                        shader.note(MIXED_BASES);
+                    } else if grid.base != [0; 2] {
+                        shader.note(FROM_BASE);
                     }
                 }
-                ran.commands += u64::from(count);
-                ran.passes += u64::from(is_drawn && drawn.insert(subject.id));
+                run.commands += u64::from(count);
+                run.passes += u64::from(is_drawn && drawn.insert(shader.id));
             }
         }
-        let mut prologue = has_probes.then(Prologue::default)?;
-        prologue.0.extend(untold.map(|extent| (equipment.pass_extent.place(0), extent.into())));
+        let mut prologue = has_probes.then(Self::default)?;
+        prologue.0.extend(untold.map(|extent| (resources.pass_extent.place(0), extent.into())));
         // Earlier frames may still be running, so the gate moves on the device and not here.
-        let step = if in_window { 1 } else { 2 * u32::from(!self.session.traces()) };
-        let gate = equipment.gate.filter(|_| self.gate_steps.fetch_max(step, Relaxed) < step);
+        let step = if in_window { 1 } else { 2 * u32::from(!session.traces()) };
+        let gate = resources.gate.filter(|_| resources.gate_steps.fetch_max(step, Relaxed) < step);
         prologue.0.extend(gate.map(|gate| (gate.place(step - 1), vec![1])));
         Some(prologue)
     }

@@ -33,5 +33,6 @@ pub use recorder::{Begin, PassBegin, Recorder};
 pub use submission::Submission;
 pub use timestamps::Stamp;
 pub use tool::{
-    Arguments, ExecutedSecondary, Finished, GroupNeeds, RecordingObserver, SubmissionObserver, Substitute, Tool, Work,
+    Arguments, Created, ExecutedSecondary, Finished, GroupNeeds, RecordingObserver, SubmissionObserver, Substitute,
+    Tool, Work,
 };

@@ -46,6 +46,10 @@ impl ProfiledDevice {
         self.tools().find_map(|tool| (tool as &dyn Any).downcast_ref())
     }
 
+    pub fn keeps_descriptions(&self) -> bool {
+        self.tools().any(|tool| tool.needs_descriptions())
+    }
+
     /// Gives an object a debug name.
     pub fn set_name(&self, object: ObjectId, name: String) {
         if self.session.captures() {
@@ -85,10 +89,13 @@ impl ProfiledDevice {
             while queue.spare_objects.pop().is_some() {}
         }
         self.pools.clear();
+        let postponed = self.pins.lock().take_all();
+        for destruction in postponed {
+            destruction();
+        }
         for tool in self.tools() {
             tool.release();
         }
-        self.pins.lock().release();
     }
 }
 

@@ -12,6 +12,7 @@ use vulkanalia::vk;
 use super::contents::{Execution, Recording};
 use super::encoder::Encoder;
 use super::timestamps::Stamp;
+use crate::descriptions::Recipe;
 use crate::device::{Device, Queue};
 use crate::tracking::{Attachments, Program, StageInfo};
 
@@ -19,8 +20,15 @@ use crate::tracking::{Attachments, Program, StageInfo};
 pub trait Tool: Any + Send + Sync {
     fn queue_added(&self, _queue: &Queue) {}
 
-    /// The program has made a pipeline or a shader object from these stages.
-    fn program_created(&self, _device: &Device, _program: &Program, _stages: &[StageInfo]) {}
+    /// Whether it may make variants of pipelines and shader objects after their creation. They then get descriptions.
+    fn needs_descriptions(&self) -> bool {
+        false
+    }
+
+    fn programs_created(&self, _device: &Device, _created: &Created) {}
+
+    /// A pipeline or a shader object is about to be destroyed, so the tool passes each of its substitutes to `destroy`.
+    fn program_destroyed(&self, _program: &Program, _destroy: &dyn Fn(u64)) {}
 
     fn object_named(&self, _device: &Device, _object: ObjectId, _name: &str) {}
 
@@ -47,7 +55,23 @@ pub trait Tool: Any + Send + Sync {
     fn release(&self) {}
 }
 
+/// A new pipeline, a new shader object, or new shader objects that are linked together.
+pub struct Created<'a> {
+    pub programs: &'a [Program],
+    /// The stages of the one program, or the one stage of each program.
+    pub stages: &'a [StageInfo],
+    pub recipe: &'a dyn Recipe,
+}
+
+impl Created<'_> {
+    /// Each stage with the program that it is in.
+    pub fn stages(&self) -> impl Iterator<Item = (&StageInfo, &Program)> {
+        self.stages.iter().zip(self.programs.iter().cycle())
+    }
+}
+
 /// A pipeline or shader object of a tool's own, which must last as long as the one that it stands in for.
+#[derive(Clone)]
 pub struct Substitute {
     pub handle: u64,
     pub program: Arc<Program>,

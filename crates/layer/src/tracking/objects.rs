@@ -15,8 +15,21 @@ use super::resources::{Allocation, Buffer, BufferSlice, Image, ImageView, Sample
 
 pub struct RenderPass {
     pub id: ObjectId,
-    /// The view mask of each subpass. The list is empty without multiview.
-    pub view_masks: Vec<u32>,
+    pub subpasses: Vec<Subpass>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Subpass {
+    /// It is 0 without multiview.
+    pub view_mask: u32,
+    pub has_color: bool,
+    pub has_depth_stencil: bool,
+}
+
+impl RenderPass {
+    pub fn subpass(&self, index: u32) -> Subpass {
+        self.subpasses.get(index as usize).copied().unwrap_or_default()
+    }
 }
 
 pub struct CommandPool {

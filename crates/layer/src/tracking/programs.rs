@@ -4,28 +4,12 @@ use std::sync::Arc;
 
 use shaderprof_base::{ModuleHash, ObjectId, ShaderHash, Stage};
 use shaderprof_capture::Shader;
+use shaderprof_gpu::STAGES;
 use shaderprof_trace::{self as trace, StageRecord};
 use vulkanalia::vk::ShaderStageFlags;
 
 use super::attachments::Attachments;
 use super::descriptors::SetLayout;
-
-pub const STAGES: [(ShaderStageFlags, Stage); 14] = [
-    (ShaderStageFlags::COMPUTE, Stage::Compute),
-    (ShaderStageFlags::VERTEX, Stage::Vertex),
-    (ShaderStageFlags::TESSELLATION_CONTROL, Stage::TessellationControl),
-    (ShaderStageFlags::TESSELLATION_EVALUATION, Stage::TessellationEvaluation),
-    (ShaderStageFlags::GEOMETRY, Stage::Geometry),
-    (ShaderStageFlags::FRAGMENT, Stage::Fragment),
-    (ShaderStageFlags::TASK_EXT, Stage::Task),
-    (ShaderStageFlags::MESH_EXT, Stage::Mesh),
-    (ShaderStageFlags::RAYGEN_KHR, Stage::RayGeneration),
-    (ShaderStageFlags::INTERSECTION_KHR, Stage::Intersection),
-    (ShaderStageFlags::ANY_HIT_KHR, Stage::AnyHit),
-    (ShaderStageFlags::CLOSEST_HIT_KHR, Stage::ClosestHit),
-    (ShaderStageFlags::MISS_KHR, Stage::Miss),
-    (ShaderStageFlags::CALLABLE_KHR, Stage::Callable),
-];
 
 /// The stages that a program lists, in order: a draw's time is most often its fragment shader's.
 /// Hit and miss shaders are left out, since a timestamp cannot say which of them ran.

@@ -20,10 +20,8 @@ impl Life {
         Self { key: id.0 as usize, destroyed: AtomicBool::new(false) }
     }
 
-    /// Returns the key.
-    pub fn end(&self) -> usize {
+    pub fn end(&self) {
         self.destroyed.store(true, Ordering::Relaxed);
-        self.key
     }
 
     fn lasts(&self) -> bool {
@@ -34,6 +32,7 @@ impl Life {
 #[derive(Debug)]
 pub struct Allocation {
     pub life: Life,
+    pub handle: vk::DeviceMemory,
     pub memory: Memory,
     /// The program's own memory, which it can unmap whatever we hold on to.
     pub is_imported: bool,

@@ -1,4 +1,4 @@
-//! Copies of the program's descriptions with other code in them: without markers, or with probes.
+//! Copies of the program's create infos with other code in them: without markers, or with probes.
 
 use std::any::Any;
 
@@ -38,7 +38,7 @@ pub fn with_code(info: vk::ShaderModuleCreateInfo, code: &[u32]) -> vk::ShaderMo
     vk::ShaderModuleCreateInfo { code: code.as_ptr(), code_size: size_of_val(code), ..info }
 }
 
-/// Keeps alive what the copies point to. Unsafe methods rely on the hooks' contract.
+/// Keeps alive what the copies point to. Unsafe methods need create infos that are valid for Vulkan.
 #[derive(Default)]
 pub struct Kept(Vec<Box<dyn Any>>);
 
@@ -53,14 +53,14 @@ impl Kept {
         vk::ShaderCreateInfoEXT { code_size: size_of_val(&code[..]), code: self.keep(code).cast(), ..info }
     }
 
-    /// A copy in which each stage that is given code has that. `None` if it cannot be made.
+    /// Returns a copy in which each stage that is given code has that code, or `None` if no copy can be made.
     pub unsafe fn pipeline_with<I: PipelineInfo>(
         &mut self,
         device: &Device,
         mut info: I,
         codes: Vec<Option<Vec<u32>>>,
     ) -> Option<I> {
-        // SAFETY: the hooks' contract holds. A module may be destroyed once its pipeline is made.
+        // SAFETY: the create info is valid. A module may be destroyed once its pipeline is made.
         unsafe {
             let mut stages = info.stages().to_vec();
             for (stage, code) in stages.iter_mut().zip(codes).filter_map(|(stage, code)| Some((stage, code?))) {
@@ -82,7 +82,7 @@ impl Kept {
         Some(info)
     }
 
-    /// `None` if they can stay as they are. Only code that is given without a module can still have markers.
+    /// Returns `None` if the create infos can stay as they are. Only code that is given without a module can still have markers.
     pub unsafe fn pipelines_without_markers<I: PipelineInfo>(
         &mut self,
         device: &Device,
@@ -91,7 +91,7 @@ impl Kept {
         if device.takes_markers {
             return None;
         }
-        // SAFETY: the hooks' contract holds.
+        // SAFETY: the create infos are valid.
         unsafe {
             let stripped = |stage: &vk::PipelineShaderStageCreateInfo| {
                 let inline = find::<vk::ShaderModuleCreateInfo>(stage.next).filter(|_| stage.module.is_null())?;
@@ -103,7 +103,7 @@ impl Kept {
         }
     }
 
-    /// `None` if they can stay as they are.
+    /// Returns `None` if the create infos can stay as they are.
     pub unsafe fn shaders_without_markers(
         &mut self,
         device: &Device,
@@ -111,7 +111,7 @@ impl Kept {
     ) -> Option<Vec<vk::ShaderCreateInfoEXT>> {
         let usable = |&info: &vk::ShaderCreateInfoEXT| {
             let size = if info.code_type == vk::ShaderCodeTypeEXT::SPIRV { info.code_size } else { 0 };
-            // SAFETY: the hooks' contract holds.
+            // SAFETY: the create infos are valid.
             let stripped = without_markers(device, unsafe { slice(info.code.cast(), size) });
             stripped.map_or(info, |code| self.shader_with(info, code))
         };

@@ -1,0 +1,160 @@
+//! Makes a variant of a pipeline or of shader objects: the same objects again, with other code in some stages.
+
+use shaderprof_gpu::chain::Edited;
+use vulkanalia::prelude::v1_0::*;
+
+use super::pipeline_info::PipelineInfo;
+use super::substitutes::Kept;
+use crate::device::Device;
+
+type Flags = vk::PipelineCreateFlags2;
+
+/// For each stage, the code that it is to have, or `None` if it keeps its own.
+pub type Codes = Vec<Option<Vec<u32>>>;
+
+const NOT_COPIED: &str = "its pipeline's description could not be copied";
+const SHARED_HANDLES: &str =
+    "it is in a ray-tracing library, and the program uses VK_EXT_pipeline_library_group_handles";
+const GENERATED_RAYS: &str = "it traces rays, and the program uses VK_EXT_device_generated_commands";
+
+/// What one pipeline, or one set of shader objects that are linked together, is made from.
+pub trait Recipe {
+    fn traces_rays(&self) -> bool {
+        false
+    }
+
+    /// The pipeline libraries that it links.
+    fn libraries(&self) -> &[vk::Pipeline] {
+        &[]
+    }
+
+    /// Whether its fixed state is known not to mind that depth is tested before the fragment shader.
+    fn allows_early_tests(&self) -> bool {
+        false
+    }
+
+    /// Returns the handle of the new pipeline, or of each new shader object. The error says why there is none.
+    ///
+    /// # Safety
+    /// Each code can take its stage's place, and each of the `libraries` that of one in [`Self::libraries`].
+    unsafe fn create_variant(
+        &self,
+        device: &Device,
+        codes: Codes,
+        libraries: Vec<vk::Pipeline>,
+    ) -> Result<Vec<u64>, String>;
+}
+
+/// Create infos that are valid for Vulkan, and whose objects live as long as they are borrowed.
+pub struct Valid<'a, T: ?Sized>(&'a T);
+
+impl<'a, T: ?Sized> Valid<'a, T> {
+    /// # Safety
+    /// The create infos are as the type's description says.
+    pub unsafe fn new(infos: &'a T) -> Self {
+        Self(infos)
+    }
+}
+
+impl<I: PipelineInfo> Recipe for Valid<'_, I> {
+    fn traces_rays(&self) -> bool {
+        I::TRACES_RAYS
+    }
+
+    fn libraries(&self) -> &[vk::Pipeline] {
+        // SAFETY: the create info is valid.
+        unsafe { self.0.libraries() }
+    }
+
+    fn allows_early_tests(&self) -> bool {
+        // SAFETY: the create info is valid.
+        unsafe { self.0.allows_early_tests() }
+    }
+
+    unsafe fn create_variant(
+        &self,
+        device: &Device,
+        codes: Codes,
+        libraries: Vec<vk::Pipeline>,
+    ) -> Result<Vec<u64>, String> {
+        if let Some(reason) = self.refusal(device) {
+            return Err(reason.to_owned());
+        }
+        let (mut kept, mut handle) = (Kept::default(), vk::Pipeline::null());
+        // SAFETY: the create info is valid, and the caller promises that the changes keep it so.
+        let result = unsafe {
+            let info = self.standing_alone(&mut kept, libraries).ok_or(NOT_COPIED)?;
+            let info = kept.pipeline_with(device, info, codes).ok_or(NOT_COPIED)?;
+            I::create(device, vk::PipelineCache::null(), &[info], std::ptr::null(), &mut handle)
+        };
+        match result {
+            vk::Result::SUCCESS => Ok(vec![handle.as_raw()]),
+            error => Err(format!("the driver refused its pipeline with probes in ({error:?})")),
+        }
+    }
+}
+
+impl<I: PipelineInfo> Valid<'_, I> {
+    /// Why no variant could be bound in the pipeline's place, if so.
+    fn refusal(&self, device: &Device) -> Option<&'static str> {
+        // SAFETY: the create info is valid.
+        let (flags, own_refusal) = unsafe { (self.0.flags(), self.0.refusal()) };
+        let enables = |extension| I::TRACES_RAYS && device.origin.extensions.iter().any(|name| name == extension);
+        let shares_handles = flags.contains(Flags::LIBRARY_KHR) && enables("VK_EXT_pipeline_library_group_handles");
+        own_refusal
+            .or(enables("VK_EXT_device_generated_commands").then_some(GENERATED_RAYS))
+            .or(shares_handles.then_some(SHARED_HANDLES))
+    }
+
+    /// A create info with these libraries, which is always compiled afresh and writes nothing that the program sees.
+    fn standing_alone(&self, kept: &mut Kept, libraries: Vec<vk::Pipeline>) -> Option<I> {
+        let unwanted = Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED
+            | Flags::EARLY_RETURN_ON_FAILURE
+            | Flags::DERIVATIVE
+            | Flags::CAPTURE_DATA_KHR;
+        let libraries = kept.keep(libraries).cast_const();
+        // SAFETY: the create info is valid, and so is its chain.
+        let (mut chain, library_info) = unsafe { (Edited::new(self.0.next()), self.0.library_info()) };
+        chain.change(|info: &mut vk::PipelineCreateFlags2CreateInfo| info.flags &= !unwanted)?;
+        chain.change(|info: &mut vk::PipelineBinaryInfoKHR| info.binary_count = 0)?;
+        chain.change(|info: &mut vk::PipelineLibraryCreateInfoKHR| info.libraries = libraries)?;
+        chain.change(|info: &mut vk::PipelineCreationFeedbackCreateInfo| {
+            let for_stages = info.pipeline_stage_creation_feedback_count as usize;
+            info.pipeline_creation_feedback = kept.keep(vec![Default::default()]);
+            info.pipeline_stage_creation_feedbacks = kept.keep(vec![Default::default(); for_stages]);
+        })?;
+        let flags = self.0.old_flags() & !vk::PipelineCreateFlags::from_bits_truncate(unwanted.bits() as u32);
+        let mut info = self.0.without_base(chain.head(), flags);
+        kept.keep(vec![chain]);
+        if let Some(&linked) = library_info {
+            info.set_library_info(kept.keep(vec![vk::PipelineLibraryCreateInfoKHR { libraries, ..linked }]));
+        }
+        Some(info)
+    }
+}
+
+/// Alpha to coverage is dynamic state for shader objects, so they never allow early tests.
+impl Recipe for Valid<'_, [vk::ShaderCreateInfoEXT]> {
+    unsafe fn create_variant(&self, device: &Device, codes: Codes, _: Vec<vk::Pipeline>) -> Result<Vec<u64>, String> {
+        if self.0.iter().any(|info| info.flags.contains(vk::ShaderCreateFlagsEXT::INDIRECT_BINDABLE)) {
+            return Err("it can be bound by device-generated commands".into());
+        }
+        let mut kept = Kept::default();
+        let with_code = |(&info, code): (_, Option<_>)| code.map_or(info, |code| kept.shader_with(info, code));
+        let infos: Vec<_> = self.0.iter().zip(codes).map(with_code).collect();
+        let (next, gpu, mut handles) = (device.next(), device.gpu.handle, vec![vk::ShaderEXT::null(); infos.len()]);
+        // SAFETY: the create infos are valid, and the caller promises that the code keeps them so.
+        unsafe {
+            let count = infos.len() as u32;
+            match (next.create_shaders_ext)(gpu, count, infos.as_ptr(), std::ptr::null(), handles.as_mut_ptr()) {
+                vk::Result::SUCCESS => Ok(handles.into_iter().map(Handle::as_raw).collect()),
+                error => {
+                    for handle in handles {
+                        (next.destroy_shader_ext)(gpu, handle, std::ptr::null());
+                    }
+                    Err(format!("the driver refused it with probes in ({error:?})"))
+                }
+            }
+        }
+    }
+}

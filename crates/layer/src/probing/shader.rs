@@ -1,0 +1,127 @@
+//! A shader that is probed, or that a debug name may yet select for probing.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use shaderprof_base::{ObjectId, Stage};
+use shaderprof_spirv::Probes;
+use shaderprof_trace::{Probed, StageRecord};
+
+use super::maps::Directory;
+use super::plan::Plan;
+use super::resources::ProbeResources;
+use crate::session::{Event, Session};
+use crate::tracking::Module;
+
+const HIDDEN_FRAGMENTS: &str = "Fragments that the depth or stencil test hides may count, because those tests \
+                                cannot safely be put before this shader.";
+
+/// One shader on one device, whatever pipelines it is in.
+pub struct ProbedShader {
+    session: &'static Session,
+    pub id: ObjectId,
+    pub stage: Stage,
+    pub record: StageRecord,
+    module: Arc<Module>,
+    is_selected: AtomicBool,
+    /// The plan is `None` if there is nothing to measure in the shader, or no way to.
+    plan: OnceLock<Option<Plan>>,
+    /// This is locked only to be read or updated, and never across a call to the driver or a read of results.
+    pub state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    refusals: BTreeSet<String>,
+    pub notes: BTreeSet<String>,
+    /// How many commands have finished with its probes in.
+    pub executions: u64,
+    /// It has run since its results were last written.
+    pub has_news: bool,
+    /// The cost of its costliest map, when that was last read.
+    pub map_cost: f64,
+}
+
+impl ProbedShader {
+    pub fn new(session: &'static Session, stage: Stage, record: StageRecord, module: Arc<Module>) -> Self {
+        let (is_selected, plan, state) = Default::default();
+        Self { session, id: session.new_id(), stage, record, module, is_selected, plan, state }
+    }
+
+    pub fn is(&self, stage: &StageRecord) -> bool {
+        self.record.hash == stage.hash && self.stage == stage.stage()
+    }
+
+    pub fn is_selected(&self) -> bool {
+        self.is_selected.load(Relaxed)
+    }
+
+    pub fn select(&self) {
+        let state = self.state.lock();
+        if !self.is_selected.swap(true, Relaxed) {
+            for reason in &state.refusals {
+                self.trace_refusal(reason);
+            }
+        }
+    }
+
+    /// Notes why the shader lacks some or all of its probes. The trace gets each reason once, if it is ever selected.
+    pub fn refuse(&self, reason: &str) {
+        let mut state = self.state.lock();
+        if state.refusals.insert(reason.to_owned()) && self.is_selected() {
+            self.trace_refusal(reason);
+        }
+    }
+
+    fn trace_refusal(&self, reason: &str) {
+        let refusal = Probed { shader: self.record.clone(), refusal: Some(reason.to_owned()), ..Probed::default() };
+        self.session.trace(|| Event::NotProbed(self.session.new_id(), Box::new(refusal)));
+    }
+
+    pub fn note(&self, note: impl Into<String>) {
+        self.state.lock().notes.insert(note.into());
+    }
+
+    /// Plans its probes, unless that has been done. Returns whether it has any.
+    pub fn make_plan(&self, resources: Result<&ProbeResources, &str>) -> bool {
+        let plan = self.plan.get_or_init(|| {
+            let shader = (&*self.module, self.stage, &*self.record.entry_point);
+            let planned = Plan::new(self.session.probing()?, resources, shader, |reason| self.refuse(reason));
+            planned.map_err(|reason| self.refuse(&reason)).ok()?
+        });
+        if let Ok(resources) = resources
+            && self.maps_pixels()
+        {
+            resources.maps_fragments.store(true, Relaxed);
+        }
+        plan.is_some()
+    }
+
+    pub fn plan(&self) -> Option<&Plan> {
+        self.plan.get()?.as_ref()
+    }
+
+    pub fn directory(&self) -> Option<&Directory> {
+        self.plan()?.map.as_ref().map(|(_, directory)| directory)
+    }
+
+    pub fn maps_pixels(&self) -> bool {
+        self.stage == Stage::Fragment && self.directory().is_some()
+    }
+
+    /// The shader's code with its probes in. `early_tests` says that its pipeline allows those to be forced.
+    pub fn probed_code(&self, early_tests: bool) -> Option<Vec<u32>> {
+        let plan = self.plan()?;
+        let rewritten = plan.structure().and_then(|structure| {
+            let tests_first = || structure.declares_early_tests() || (early_tests && structure.allows_early_tests());
+            if self.stage == Stage::Fragment && !tests_first() {
+                self.note(HIDDEN_FRAGMENTS);
+            }
+            structure.with_probes(&Probes { early_tests, ..plan.probes.clone() }, plan.sums.address)
+        });
+        rewritten.map(|module| module.to_words()).map_err(|error| self.refuse(&error.to_string())).ok()
+    }
+}

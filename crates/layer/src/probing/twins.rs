@@ -1,0 +1,216 @@
+//! Twins: pipelines and shader objects with probes in, which are bound in place of the program's own.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use shaderprof_base::Stage;
+use shaderprof_trace::StageRecord;
+use vulkanalia::prelude::v1_0::*;
+
+use super::resources::ProbeResources;
+use super::shader::ProbedShader;
+use crate::descriptions::{Description, Recipe};
+use crate::device::Device;
+use crate::recording::{Created, Substitute};
+use crate::tracking::Program;
+
+type Shaders = Vec<Arc<ProbedShader>>;
+
+/// Attached to a twin's program: the shaders that have probes in it.
+struct WithProbes(Shaders);
+
+/// The shaders that have probes in a twin, or in a combination of shader objects.
+pub fn probed_shaders(program: &Program) -> impl Iterator<Item = &Arc<ProbedShader>> + Clone {
+    let parts = std::iter::once(program).chain(program.parts.iter().map(Arc::as_ref));
+    parts.filter_map(|part| part.attachments.get::<WithProbes>()).flat_map(|probed| &probed.0)
+}
+
+/// A pipeline, or shader objects that are linked together, with the twins that have been made of them.
+pub struct Original {
+    /// A copy of each object's program, since the programs themselves own this value.
+    programs: Vec<Program>,
+    /// The shader of each of its own stages, where that is selected or may yet be.
+    shaders: Vec<Option<Arc<ProbedShader>>>,
+    libraries: Vec<(vk::Pipeline, Option<Arc<Original>>)>,
+    description: Option<Arc<Description>>,
+    /// Whether a ray-tracing pipeline's twin is the one that runs. The program keeps the group handles of one or the
+    /// other, so this never changes once it is known.
+    runs_ray_twin: Option<OnceLock<bool>>,
+    /// The shaders for which a twin was last tried. This is held while one is made, so that none is made twice.
+    tried: Mutex<Shaders>,
+    /// The newest twin is the one that is bound. Older ones may still be in command buffers.
+    twins: Mutex<Vec<Twin>>,
+}
+
+struct Twin {
+    probed: Shaders,
+    /// One for each of the original's objects.
+    objects: Vec<Substitute>,
+}
+
+/// Attached to one of the program's objects: its original, and its position among that one's objects.
+pub struct Member {
+    pub original: Arc<Original>,
+    index: usize,
+}
+
+impl Original {
+    /// Attaches a new original to its programs. Returns `None` if it can never have a twin.
+    pub fn attach(device: &Device, created: &Created, shaders: Vec<Option<Arc<ProbedShader>>>) -> Option<Arc<Self>> {
+        let original_of = |library: &Arc<Program>| Some(library.attachments.get::<Member>()?.original.clone());
+        let library = |&handle| (handle, device.objects.pipelines.with(handle, original_of).flatten());
+        let libraries: Vec<_> = created.recipe.libraries().iter().map(library).collect();
+        if shaders.iter().all(Option::is_none) && libraries.iter().all(|(_, original)| original.is_none()) {
+            return None;
+        }
+        let original = Arc::new(Self {
+            programs: created.programs.iter().map(|program| program.with_probes(program.id, |_| false)).collect(),
+            shaders,
+            libraries,
+            description: Description::of(created.programs.first()?).cloned(),
+            runs_ray_twin: created.recipe.traces_rays().then(OnceLock::new),
+            tried: Mutex::default(),
+            twins: Mutex::default(),
+        });
+        for (index, program) in created.programs.iter().enumerate() {
+            program.attachments.attach(Member { original: original.clone(), index });
+        }
+        Some(original)
+    }
+
+    pub fn linked_shaders(&self) -> Shaders {
+        self.libraries.iter().flat_map(|(_, library)| library).flat_map(|library| library.all_shaders()).collect()
+    }
+
+    pub fn all_shaders(&self) -> Shaders {
+        distinct(self.shaders.iter().flatten().cloned().chain(self.linked_shaders()).collect())
+    }
+
+    /// The shaders that should have probes now.
+    fn wanted_shaders(&self, resources: Result<&ProbeResources, &str>) -> Shaders {
+        let mut shaders = self.all_shaders();
+        let traces_rays = self.runs_ray_twin.is_some();
+        shaders.retain(|shader| (traces_rays || shader.is_selected()) && shader.make_plan(resources));
+        // A ray-tracing pipeline can get no later twin. While none of its shaders is selected, all get probes in case.
+        if shaders.iter().any(|shader| shader.is_selected()) {
+            shaders.retain(|shader| shader.is_selected());
+        }
+        shaders
+    }
+
+    /// Makes a twin from the description, if more of its shaders have been selected since the last one.
+    pub fn update_later(&self, device: &Device, resources: Result<&ProbeResources, &str>) {
+        if let Some(description) = &self.description {
+            description.with_recipe(|recipe| {
+                let recipe = recipe.map_err(|cause| {
+                    format!(
+                        "it was named only after it was created with {cause}, so it could not be created again with \
+                         probes; select it by its hash instead"
+                    )
+                });
+                self.update(device, resources, recipe);
+            });
+        }
+    }
+
+    /// Makes a twin, if more of its shaders have been selected since the last one. A shader that gets none is told why.
+    pub fn update(
+        &self,
+        device: &Device,
+        resources: Result<&ProbeResources, &str>,
+        recipe: Result<&dyn Recipe, String>,
+    ) {
+        let mut tried = self.tried.lock();
+        let wanted = self.wanted_shaders(resources);
+        let new: Shaders = wanted.iter().filter(|shader| !contains(&tried, shader)).cloned().collect();
+        if new.is_empty() {
+            return;
+        }
+        match recipe.and_then(|recipe| self.make_twin(device, resources, recipe, &wanted)) {
+            Ok(twin) => self.twins.lock().extend(twin),
+            Err(reason) => new.iter().for_each(|shader| shader.refuse(&reason)),
+        }
+        *tried = wanted;
+    }
+
+    /// Returns `None` if none of the `wanted` shaders can take its probes.
+    fn make_twin(
+        &self,
+        device: &Device,
+        resources: Result<&ProbeResources, &str>,
+        recipe: &dyn Recipe,
+        wanted: &Shaders,
+    ) -> Result<Option<Twin>, String> {
+        let (early_tests, mut probed) = (recipe.allows_early_tests(), Vec::new());
+        let code_of = |shader: &Option<Arc<ProbedShader>>| {
+            let shader = shader.as_ref().filter(|shader| contains(wanted, shader))?;
+            shader.probed_code(early_tests).inspect(|_| probed.push(shader.clone()))
+        };
+        let codes = self.shaders.iter().map(code_of).collect();
+        let mut link = |library: &Self| {
+            library.update_later(device, resources);
+            let twins = library.twins.lock();
+            let twin = twins.last().filter(|twin| twin.probed.iter().any(|shader| contains(wanted, shader)))?;
+            probed.extend(twin.probed.iter().cloned());
+            Some(Handle::from_raw(twin.objects.first()?.handle))
+        };
+        let libraries =
+            self.libraries.iter().map(|(own, library)| library.as_deref().and_then(&mut link).unwrap_or(*own));
+        let (libraries, probed) = (libraries.collect(), distinct(probed));
+        if probed.is_empty() {
+            return Ok(None);
+        }
+        // SAFETY: probes change no shader's interface, and a library's twin lives as long as the library does.
+        let handles = unsafe { recipe.create_variant(device, codes, libraries) }?;
+        let object = |(handle, own): (u64, &Program)| {
+            let is_in_object = |shader: &&Arc<ProbedShader>| {
+                self.programs.len() == 1 || own.stages.iter().any(|stage| shader.is(stage))
+            };
+            let probed: Shaders = probed.iter().filter(is_in_object).cloned().collect();
+            // A launch's time includes that of the shaders that it calls.
+            let has_probes = |stage: &StageRecord| {
+                probed.iter().any(|shader| shader.is(stage) || stage.stage() == Stage::RayGeneration)
+            };
+            let program = own.with_probes(device.session.new_id(), has_probes);
+            program.attachments.attach(WithProbes(probed));
+            device.trace_program(&program);
+            Substitute { handle, program: Arc::new(program) }
+        };
+        let objects = handles.into_iter().zip(&self.programs).map(object).collect();
+        Ok(Some(Twin { probed, objects }))
+    }
+}
+
+impl Member {
+    /// The twin to use in this object's place, if any. Without `is_allowed`, only a settled ray-tracing twin is used.
+    pub fn substitute(&self, is_allowed: bool) -> Option<Substitute> {
+        let twins = self.original.twins.lock();
+        let twin = twins.last()?;
+        let is_wanted = || is_allowed && twin.probed.iter().any(|shader| shader.is_selected());
+        let runs = self.original.runs_ray_twin.as_ref().map_or_else(is_wanted, |choice| *choice.get_or_init(is_wanted));
+        twin.objects.get(self.index).filter(|_| runs).cloned()
+    }
+
+    /// Makes a ray-tracing pipeline's twin the one that runs, unless that is settled already.
+    pub fn settle_on_twin(&self) {
+        if let Some(choice) = &self.original.runs_ray_twin {
+            choice.get_or_init(|| true);
+        }
+    }
+
+    /// The handles of all this object's twins.
+    pub fn twin_handles(&self) -> Vec<u64> {
+        self.original.twins.lock().iter().filter_map(|twin| Some(twin.objects.get(self.index)?.handle)).collect()
+    }
+}
+
+fn contains(shaders: &Shaders, shader: &ProbedShader) -> bool {
+    shaders.binary_search_by_key(&shader.id, |other| other.id).is_ok()
+}
+
+/// Sorts shaders by their ids, as [`contains`] needs them, and lists each once.
+fn distinct(mut shaders: Shaders) -> Shaders {
+    shaders.sort_by_key(|shader| shader.id);
+    shaders.dedup_by_key(|shader| shader.id);
+    shaders
+}
