@@ -31,7 +31,7 @@ impl CalibrationExtension {
                 instance.0.get_physical_device_calibrateable_time_domains_khr,
             ),
         ];
-        // SAFETY: the caller's promise.
+        // SAFETY: the physical device belongs to the instance.
         let offered = unsafe { instance.enumerate_device_extension_properties(physical, None) }.ok()?;
         let is_offered = |name: &CStr| offered.iter().any(|offer| offer.extension_name.as_cstr() == name);
         let usable = choices.into_iter().filter(|(extension, _)| is_offered(extension.name));

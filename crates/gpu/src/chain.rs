@@ -13,7 +13,7 @@ use crate::size_table::SIZES;
 /// # Safety
 /// `next` is null or a valid chain that lives for `'a`.
 pub unsafe fn find<'a, T: InputChainStruct>(next: *const c_void) -> Option<&'a T> {
-    // SAFETY: the caller's promise; a structure with `T`'s type is a `T`.
+    // SAFETY: the chain is valid for `'a`, and a structure with `T`'s type is a `T`.
     unsafe {
         let found = input_chain(next).find(|node| node.as_base_ref().s_type == T::TYPE)?;
         std::ptr::from_ref(found.as_base_ref()).cast::<T>().as_ref()
@@ -48,12 +48,12 @@ impl<T: InputChainStruct + Copy> Replaced<T> {
     /// # Safety
     /// `next` is null or a valid chain that outlives the result.
     pub unsafe fn new(next: *const c_void, edit: impl FnOnce(&mut T)) -> Option<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the chain is valid for longer than this call.
         let (mut replacement, nodes) = unsafe { (Box::new(*find::<T>(next)?), input_chain(next)) };
         edit(&mut replacement);
         let mut copies = Vec::new();
         for node in nodes {
-            // SAFETY: the caller's promise.
+            // SAFETY: each node of a valid chain begins with its type and its link.
             let base = unsafe { node.as_base_ref() };
             if base.s_type == T::TYPE {
                 break;
@@ -128,7 +128,7 @@ impl Edited {
 /// # Safety
 /// `node` is the start of a whole structure of its type.
 unsafe fn copy_of(node: *const vk::BaseInStructure) -> Option<Storage> {
-    // SAFETY: the caller's promise.
+    // SAFETY: a whole structure begins with its type.
     let Some(size) = size_of_type(unsafe { (*node).s_type }) else { return copy_of_unknown_size(node) };
     let mut copy = vec![MaybeUninit::zeroed(); size.div_ceil(8)];
     // SAFETY: the structure has this size, and the copy has at least as many bytes.

@@ -56,7 +56,7 @@ impl CommandPool {
     /// None of the pool's command buffers is pending.
     pub unsafe fn reset(&mut self) -> VkResult<()> {
         self.used = 0;
-        // SAFETY: the caller's promise.
+        // SAFETY: no buffer of the pool is pending, and `&mut self` keeps other threads away from it.
         unsafe { self.pool.device.reset_command_pool(*self.pool, Default::default()) }
     }
 }

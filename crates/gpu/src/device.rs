@@ -35,7 +35,7 @@ impl Device {
     /// The device is idle, and nothing uses it or its objects afterwards.
     pub unsafe fn destroy(&self, allocator: *const vk::AllocationCallbacks) {
         self.destroyed.store(true, Ordering::Release);
-        // SAFETY: the caller's promise.
+        // SAFETY: the device is idle, and the flag keeps our objects from using it later.
         unsafe { (self.commands.destroy_device)(self.handle, allocator) }
     }
 }
@@ -60,7 +60,7 @@ macro_rules! destroyed_by {
     ($($handle:ident => $command:ident,)*) => {$(
         impl Destroy for vk::$handle {
             unsafe fn destroy(self, device: &Device) {
-                // SAFETY: the caller's promise.
+                // SAFETY: the object belongs to this device, and nothing uses it any more.
                 unsafe { device.$command(self, None) }
             }
         }
@@ -146,7 +146,7 @@ impl Owned<vk::Pipeline> {
     pub unsafe fn compute(device: &Arc<Device>, words: &[u32], layout: vk::PipelineLayout) -> VkResult<Self> {
         let code = vk::ShaderModuleCreateInfo::builder().code(words).code_size(size_of_val(words));
         let stage = vk::PipelineShaderStageCreateInfo::builder().stage(vk::ShaderStageFlags::COMPUTE).name(b"main\0");
-        // SAFETY: the caller's promise.
+        // SAFETY: the module is valid on this device and fits the layout.
         unsafe {
             let module = Owned::new(device, device.create_shader_module(&code, None)?);
             let info = vk::ComputePipelineCreateInfo::builder().stage(stage.module(*module)).layout(layout);

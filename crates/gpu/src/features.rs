@@ -32,7 +32,7 @@ impl Structure {
 /// # Safety
 /// `first` points to one `VkBool32` for each of the `features`.
 unsafe fn names_of(first: *const vk::Bool32, features: &[&str]) -> Vec<String> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `first` points to as many values as there are features.
     let values = unsafe { std::slice::from_raw_parts(first, features.len()) };
     let enabled = features.iter().zip(values).filter(|&(name, &value)| value != 0 && !name.is_empty());
     enabled.map(|(&name, _)| name.into()).collect()
@@ -44,7 +44,7 @@ unsafe fn names_of(first: *const vk::Bool32, features: &[&str]) -> Vec<String> {
 /// `core` is null or valid, and `next` is null or a valid chain.
 pub unsafe fn enabled(core: *const vk::PhysicalDeviceFeatures, next: *const c_void) -> Names {
     let mut names = Names::new();
-    // SAFETY: the caller's promise; a structure's type says which features it has.
+    // SAFETY: both pointers are null or valid, and a structure's type says which features it has.
     unsafe {
         if let Some(core) = core.as_ref().or(find::<vk::PhysicalDeviceFeatures2>(next).map(|all| &all.features)) {
             names.extend(names_of(std::ptr::from_ref(core).cast(), CORE));

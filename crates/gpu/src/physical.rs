@@ -44,7 +44,7 @@ impl PhysicalDevice {
         physical: vk::PhysicalDevice,
         instance_minor: u32,
     ) -> VkResult<Self> {
-        // SAFETY: the caller's promise. The commands of Vulkan 1.1 are called only if both sides have that version.
+        // SAFETY: the device is the instance's. The commands of Vulkan 1.1 are called only if both sides have that version.
         unsafe {
             let properties = instance.get_physical_device_properties(physical);
             let minor = vk::version_minor(properties.api_version).min(instance_minor);

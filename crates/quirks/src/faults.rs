@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use vulkanalia::vk;
 
@@ -22,7 +22,13 @@ const ADDRESS_CAPABILITY: [u32; 2] = [2 << 16 | 17, 5347];
 static POISONED: AtomicBool = AtomicBool::new(false);
 
 pub fn hook(name: &str) -> Option<*const ()> {
-    let faults = [Quirk::CrashCompiling, Quirk::HangCompiling, Quirk::CrashRunning, Quirk::HangRunning];
+    let faults = [
+        Quirk::CrashCompiling,
+        Quirk::CrashCompilingOnProgramThreads,
+        Quirk::HangCompiling,
+        Quirk::CrashRunning,
+        Quirk::HangRunning,
+    ];
     let faulty = hooks! { name;
         "CreateShaderModule" => create_module,
         "CmdDispatchBase" => dispatch_base,
@@ -51,6 +57,9 @@ unsafe extern "system" fn create_module(
     let has_probes = words.windows(2).any(|pair| pair == ADDRESS_CAPABILITY);
     if is_poisoned && (has_probes || env::var_os(PROBES_ONLY_VARIABLE).is_none()) {
         fail(Quirk::CrashCompiling, Quirk::HangCompiling);
+        if fs::read_to_string("/proc/thread-self/comm").unwrap() != "shaderprof\n" {
+            fail(Quirk::CrashCompilingOnProgramThreads, Quirk::HangCompiling);
+        }
         POISONED.store(true, Relaxed);
     }
     (device_of(device).next.create_shader_module)(device, info, allocator, created)

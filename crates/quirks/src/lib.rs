@@ -25,6 +25,7 @@ mod queues;
 mod quirk;
 mod shader_clock;
 mod shaders;
+mod stall;
 mod submit;
 mod tiler;
 mod words;

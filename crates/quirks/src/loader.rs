@@ -9,7 +9,9 @@ use parking_lot::{Mutex, RwLock};
 use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceCreateInfo};
 use vulkanalia::vk::{self, Handle};
 
-use crate::{Quirk, clock, counting_clock, faults, memory, queries, queues, shader_clock, shaders, submit, tiler};
+use crate::{
+    Quirk, clock, counting_clock, faults, memory, queries, queues, shader_clock, shaders, stall, submit, tiler,
+};
 
 /// Matches a command's name, without `vk` and without a suffix, to its hook.
 macro_rules! hooks {
@@ -96,6 +98,7 @@ unsafe fn hook_over(name: *const c_char, next: vk::PFN_vkVoidFunction) -> vk::PF
     // The first area that wants a command gets it.
     let areas = [
         tiler::hook,
+        stall::hook,
         counting_clock::hook,
         faults::hook,
         memory::hook,

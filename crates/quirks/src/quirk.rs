@@ -39,6 +39,8 @@ pub enum Quirk {
     UnmappableMemory,
     /// `vkSetEvent` loses the device.
     LostDevice,
+    /// Until `vkSetEvent`, a wait for a fence times out at once, or never returns if it has no limit.
+    StalledQueue,
     /// Timestamps inside a render pass object are taken after all of its draws, as on a tiling GPU.
     DeferredDraws,
     /// The device has [`UNKNOWN_EXTENSION`], and a `vkCmdCuLaunchKernelNVX` that does nothing.
@@ -63,6 +65,8 @@ pub enum Quirk {
     FewAllocations,
     /// The process aborts when it is given a [poisoned](crate::POISON_VARIABLE) module.
     CrashCompiling,
+    /// As [`Self::CrashCompiling`], except on the threads that shaderprof starts.
+    CrashCompilingOnProgramThreads,
     /// The call that is given a poisoned module never returns.
     HangCompiling,
     /// The process aborts at a replay's first dispatch after a poisoned module.

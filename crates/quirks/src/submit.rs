@@ -109,7 +109,7 @@ unsafe extern "system" fn fence_status(handle: vk::Device, fence: vk::Fence) -> 
     })
 }
 
-unsafe extern "system" fn wait_for_fences(
+pub unsafe extern "system" fn wait_for_fences(
     handle: vk::Device,
     count: u32,
     fences: *const vk::Fence,

@@ -74,11 +74,11 @@ impl Job {
         let mut late = needs.list;
         late.retain(|need| !exact.inputs.covers(need.span) || (need.writable && !exact.outputs.covers(need.span)));
         for need in late.iter().filter(|_| recording.changes_layouts) {
-            if let Source::Image { through, .. } = need.source {
+            if let Source::Image { bound_as, .. } = need.source {
                 return Err(format!(
                     "set {} binding {} got its image by an update after bind, and its command buffer has image \
                      barriers or passes, so the layout is not known; write it before recording the dispatch",
-                    through.set, through.binding
+                    bound_as.set, bound_as.binding
                 ));
             }
         }

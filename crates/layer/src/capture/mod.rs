@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shaderprof_base::ObjectId;
 use shaderprof_gpu::Commands;
-use shaderprof_trace::{StageRecord, Writer};
+use shaderprof_trace::{ShaderInfo, StageRecord, Writer};
 use vulkanalia::vk;
 
 use job::Job;
@@ -69,7 +69,7 @@ impl Tool for Capture {
     }
 
     fn begin_recording(&self, _: &mut Encoder) -> Option<Box<dyn RecordingObserver>> {
-        Some(Box::new(Targets { requests: self.requests, list: Vec::new() }))
+        Some(Box::new(Targets { requests: self.requests, list: Vec::new(), shaders: KnownShaders::default() }))
     }
 
     fn begin_submission(&self, _: &Queue, _: bool) -> Option<Box<dyn SubmissionObserver>> {
@@ -81,6 +81,25 @@ impl Tool for Capture {
 struct Targets {
     requests: &'static Requests,
     list: Vec<Target>,
+    shaders: KnownShaders,
+}
+
+/// The shaders of one recording under their present names. Looking a name up takes a lock, so it is not done for
+/// each dispatch.
+#[derive(Default)]
+struct KnownShaders {
+    by_program: FxHashMap<ObjectId, ShaderInfo>,
+    names_given: u64,
+}
+
+impl KnownShaders {
+    fn of(&mut self, device: &Device, program: &Program) -> Option<&ShaderInfo> {
+        let (stage, names_given) = (program.stages.first()?, device.objects.names_given());
+        if std::mem::replace(&mut self.names_given, names_given) != names_given {
+            self.by_program.clear();
+        }
+        Some(self.by_program.entry(program.id).or_insert_with(|| device.objects.shader_info(stage)))
+    }
 }
 
 fn targets_of(recording: &Recording) -> &[Target] {
@@ -90,12 +109,11 @@ fn targets_of(recording: &Recording) -> &[Target] {
 impl RecordingObserver for Targets {
     fn before_work(&mut self, encoder: &mut Encoder, work: &Work, program: Option<&Arc<Program>>) {
         let (Work::Dispatch { id, grid, arguments }, Some(program)) = (*work, program) else { return };
-        on_own_stack(|| {
-            if let Some(request) = self.requests.choosing(&encoder.device, id, program) {
-                self.list.push(Target::begin(request, encoder, id, program, grid, arguments));
-                encoder.time_next_work();
-            }
-        });
+        let shader = self.requests.selects_by_shader().then(|| self.shaders.of(&encoder.device, program)).flatten();
+        if let Some(request) = self.requests.choosing(id, program, shader) {
+            on_own_stack(|| self.list.push(Target::begin(request, encoder, id, program, grid, arguments)));
+            encoder.time_next_work();
+        }
     }
 
     fn after_work(&mut self, encoder: &mut Encoder, work: &Work, _: Option<&Arc<Program>>, stamps: [Stamp; 2]) {

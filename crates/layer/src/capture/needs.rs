@@ -23,9 +23,17 @@ pub type Sets = BTreeMap<u32, (Arc<Set>, Vec<u32>)>;
 #[derive(Clone)]
 pub enum Source {
     Buffer(Arc<Buffer>),
-    Image { image: Arc<Image>, plane: Plane, layout: vk::ImageLayout, through: Resource, in_doubt: bool },
+    Image {
+        image: Arc<Image>,
+        plane: Plane,
+        /// The layout that its descriptor states.
+        layout: vk::ImageLayout,
+        bound_as: Resource,
+        is_layout_in_doubt: bool,
+    },
 }
 
+/// One range of a buffer, or one plane of an image, that must be copied before the dispatch.
 #[derive(Clone)]
 pub struct Need {
     pub span: Span,
@@ -34,6 +42,7 @@ pub struct Need {
     pub writable: bool,
 }
 
+/// The addresses that stand for a plane of an image.
 pub fn plane_span(key: usize, image: &model::Image, plane: &Plane) -> Span {
     /// Room for any one aspect of any one level.
     const LEVEL_BITS: u32 = 48;
@@ -72,14 +81,14 @@ impl Need {
 #[derive(Default)]
 pub struct Needs {
     pub list: Vec<Need>,
-    /// Why the first binding that cannot be copied cannot.
+    /// Why the dispatch cannot be captured. It names the first binding that cannot be copied.
     pub refusal: Option<String>,
-    /// A binding of buffers may still be written after this.
+    /// The program may still point one of the bindings at another buffer, until the submit.
     pub may_rebind_buffers: bool,
 }
 
 impl Needs {
-    /// What the shader's bindings cover at present.
+    /// Lists what the shader's bindings cover at present.
     pub fn of(resources: &[Resource], sets: &Sets, can_copy_depth: bool) -> Self {
         let mut needs = Self::default();
         for resource in resources {
@@ -102,14 +111,14 @@ impl Needs {
         let is_general = |need: &&Need| matches!(need.source, Source::Image { layout: vk::ImageLayout::GENERAL, .. });
         let general = merge_spans(self.list.iter().filter(is_general).map(|need| need.span).collect());
         self.list.retain_mut(|need| {
-            let Source::Image { layout, through, in_doubt, .. } = &mut need.source else { return true };
+            let Source::Image { layout, bound_as, is_layout_in_doubt, .. } = &mut need.source else { return true };
             if need.span.find_in(&general).is_some() {
                 *layout = vk::ImageLayout::GENERAL;
-            } else if *in_doubt {
+            } else if *is_layout_in_doubt {
                 self.refusal.get_or_insert(format!(
                     "set {} binding {} is a partly bound array with an attachment or storage image that may \
                      not be in its descriptor's layout, which cannot be captured yet",
-                    through.set, through.binding
+                    bound_as.set, bound_as.binding
                 ));
                 return false;
             }
@@ -151,13 +160,19 @@ impl Needs {
                 return Err(what);
             }
             // An element that the shader does not read may be in any layout, and these images change theirs.
-            let in_doubt = binding.flags.contains(vk::DescriptorBindingFlags::PARTIALLY_BOUND)
+            let is_layout_in_doubt = binding.flags.contains(vk::DescriptorBindingFlags::PARTIALLY_BOUND)
                 && binding.count > 1
                 && image.description.usage & WRITTEN_BY_GPU.bits() != 0
                 && image.last_layout.load(Ordering::Relaxed) != layout.as_raw();
             self.list.extend(image.description.planes_of(&view.description).map(|plane| Need {
                 span: plane_span(image.life.key, &image.description, &plane),
-                source: Source::Image { image: image.clone(), plane, layout: *layout, through: resource, in_doubt },
+                source: Source::Image {
+                    image: image.clone(),
+                    plane,
+                    layout: *layout,
+                    bound_as: resource,
+                    is_layout_in_doubt,
+                },
                 writable,
             }));
         }

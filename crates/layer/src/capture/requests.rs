@@ -8,8 +8,8 @@ use shaderprof_capture::vksp::{self, Imported};
 use shaderprof_launch::{CaptureFailure, Event, NamedCapture, Selection, Status, Task};
 use shaderprof_trace::ShaderInfo;
 
-use crate::device::Device;
 use crate::session::say;
+use crate::stack::on_own_stack;
 use crate::tracking::Program;
 
 /// All the captures that one process is asked for. They count dispatches across its devices.
@@ -44,13 +44,16 @@ impl Requests {
     }
 
     /// The request that chooses this dispatch. It is called once for each dispatch, since requests count them.
-    pub(super) fn choosing(&self, device: &Device, dispatch_id: DispatchId, program: &Program) -> Option<&Request> {
-        let stage = program.stages.first().filter(|_| self.selects_by_shader());
-        let shader = stage.map(|stage| device.objects.shader_info(stage));
+    pub(super) fn choosing(
+        &self,
+        dispatch_id: DispatchId,
+        program: &Program,
+        shader: Option<&ShaderInfo>,
+    ) -> Option<&Request> {
         let announced = program.attachments.get_or_attach(|| Announced(self.0.iter().map(|_| false.into()).collect()));
         let mut chosen = None;
         for (request, is_announced) in self.0.iter().zip(&announced.0) {
-            if request.chooses(dispatch_id, shader.as_ref(), is_announced) {
+            if request.chooses(dispatch_id, shader, is_announced) {
                 chosen = chosen.or(Some(request));
             }
         }
@@ -104,8 +107,8 @@ impl Request {
             _ if dispatch_id < self.first_id => false,
             (Some(Selection::Dispatch(id)), _) => *id == dispatch_id,
             (Some(Selection::Shader { selector, nth }), Some(shader)) => {
-                if !is_announced.swap(true, Relaxed) {
-                    self.tell(Event::Shader(shader.name.clone()));
+                if !is_announced.load(Relaxed) && !is_announced.swap(true, Relaxed) {
+                    on_own_stack(|| self.tell(Event::Shader(shader.name.clone())));
                 }
                 shader.is_selected_by(selector) && self.matching.fetch_add(1, Relaxed) == *nth
             }

@@ -167,7 +167,7 @@ impl Staging {
     pub unsafe fn bytes_at(&self, span: Span) -> Result<&[u8], u64> {
         let slice = self.slice_at(span)?;
         let skipped = span.offset - slice.need.span.offset;
-        // SAFETY: the caller's promise.
+        // SAFETY: the device lives, and it has finished writing these bytes.
         Ok(unsafe {
             self.blocks[slice.block].bytes(slice.offset + skipped, span.size.min(slice.need.span.size - skipped))
         })

@@ -13,17 +13,19 @@ macro_rules! barriers {
             #[Always $command $pfn]
             fn $name(buffer: vk::CommandBuffer, $($argument: $type),*) {
                 let call = |next: &vk::DeviceCommands| (next.$name)(buffer, $($argument),*);
-                noting(buffer, |recorder| note(recorder, $layouts), call);
+                noting(buffer, |recorder| note_barrier(recorder, $layouts), call);
             }
         )*}
     };
 }
 
 #[inline]
-fn note(recorder: &mut Recorder, layouts: impl Iterator<Item = (vk::Image, vk::ImageLayout)>) {
+fn note_barrier(recorder: &mut Recorder, layouts: impl Iterator<Item = (vk::Image, vk::ImageLayout)>) {
     recorder.interrupt();
     if recorder.device.session.captures() {
-        layouts.for_each(|(image, layout)| recorder.change_layout(image, layout));
+        for (image, layout) in layouts {
+            recorder.change_layout(image, layout);
+        }
     }
 }
 
@@ -31,10 +33,10 @@ fn layouts(barriers: &[vk::ImageMemoryBarrier]) -> impl Iterator<Item = (vk::Ima
     barriers.iter().map(|barrier| (barrier.image, barrier.new_layout))
 }
 
-unsafe fn layouts2(info: &vk::DependencyInfo) -> impl Iterator<Item = (vk::Image, vk::ImageLayout)> {
+unsafe fn layouts_in_dependency(info: &vk::DependencyInfo) -> impl Iterator<Item = (vk::Image, vk::ImageLayout)> {
     // SAFETY: the hooks' contract holds.
     let barriers = unsafe { slice(info.image_memory_barriers, info.image_memory_barrier_count) };
-    // Equal layouts leave it as it is, and need not be the image's.
+    // A barrier whose two layouts are equal changes nothing, and they need not be the layout that the image has.
     barriers
         .iter()
         .filter(|barrier| barrier.old_layout != barrier.new_layout)
@@ -43,18 +45,21 @@ unsafe fn layouts2(info: &vk::DependencyInfo) -> impl Iterator<Item = (vk::Image
 
 barriers! {
     vkCmdPipelineBarrier PFN_vkCmdPipelineBarrier cmd_pipeline_barrier(
-        a: vk::PipelineStageFlags, b: vk::PipelineStageFlags, c: vk::DependencyFlags, d: u32,
-        e: *const vk::MemoryBarrier, f: u32, g: *const vk::BufferMemoryBarrier, images: u32,
-        h: *const vk::ImageMemoryBarrier
-    ) => layouts(slice(h, images));
+        source: vk::PipelineStageFlags, destination: vk::PipelineStageFlags, flags: vk::DependencyFlags,
+        memory_count: u32, memory: *const vk::MemoryBarrier,
+        buffer_count: u32, buffers: *const vk::BufferMemoryBarrier,
+        image_count: u32, images: *const vk::ImageMemoryBarrier
+    ) => layouts(slice(images, image_count));
     vkCmdPipelineBarrier2 PFN_vkCmdPipelineBarrier2 cmd_pipeline_barrier2(info: *const vk::DependencyInfo)
-        => layouts2(&*info);
+        => layouts_in_dependency(&*info);
     vkCmdWaitEvents PFN_vkCmdWaitEvents cmd_wait_events(
-        a: u32, b: *const vk::Event, c: vk::PipelineStageFlags, d: vk::PipelineStageFlags, e: u32,
-        f: *const vk::MemoryBarrier, g: u32, h: *const vk::BufferMemoryBarrier, images: u32,
-        i: *const vk::ImageMemoryBarrier
-    ) => layouts(slice(i, images));
+        event_count: u32, events: *const vk::Event,
+        source: vk::PipelineStageFlags, destination: vk::PipelineStageFlags,
+        memory_count: u32, memory: *const vk::MemoryBarrier,
+        buffer_count: u32, buffers: *const vk::BufferMemoryBarrier,
+        image_count: u32, images: *const vk::ImageMemoryBarrier
+    ) => layouts(slice(images, image_count));
     vkCmdWaitEvents2 PFN_vkCmdWaitEvents2
-        cmd_wait_events2(count: u32, a: *const vk::Event, infos: *const vk::DependencyInfo)
-        => slice(infos, count).iter().flat_map(|info| layouts2(info));
+        cmd_wait_events2(count: u32, events: *const vk::Event, infos: *const vk::DependencyInfo)
+        => slice(infos, count).iter().flat_map(|info| layouts_in_dependency(info));
 }

@@ -9,7 +9,9 @@ use vulkanalia::prelude::v1_0::*;
 use super::descriptors::{apply_template, apply_write};
 use super::lookup::noting;
 use crate::arrays::slice;
+use crate::device::Device;
 use crate::recording::Recorder;
+use crate::tracking::Set;
 
 const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
 
@@ -206,8 +208,10 @@ unsafe fn push_writes(
 ) {
     if for_compute {
         recorder.push_descriptors(layout, number, |device, set| {
-            // SAFETY: the hooks' contract holds.
-            writes.iter().for_each(|write| unsafe { apply_write(device, set, write) })
+            for write in writes {
+                // SAFETY: the hooks' contract holds.
+                unsafe { apply_write(device, set, write) }
+            }
         });
     }
 }
@@ -223,7 +227,7 @@ unsafe fn push_template(
         recorder.device.objects.templates.get(template).filter(|template| template.bind_point == COMPUTE)
     {
         // SAFETY: the hooks' contract holds.
-        recorder
-            .push_descriptors(layout, number, |device, set| unsafe { apply_template(device, set, &template, data) });
+        let write = |device: &Device, set: &mut Set| unsafe { apply_template(device, set, &template, data) };
+        recorder.push_descriptors(layout, number, write);
     }
 }

@@ -155,7 +155,9 @@ hooks! {
             for write in slice(writes, write_count) {
                 device.objects.sets.edit(write.dst_set, |set| apply_write(device, Arc::make_mut(set), write));
             }
-            slice(copies, copy_count).iter().for_each(|copy| apply_copy(device, copy));
+            for copy in slice(copies, copy_count) {
+                apply_copy(device, copy);
+            }
         };
         before(handle, track, |next| (next.update_descriptor_sets)(handle, write_count, writes, copy_count, copies));
     }

@@ -145,22 +145,25 @@ hooks! {
     fn cmd_trace_rays_nv(
         buffer: vk::CommandBuffer,
         raygen: vk::Buffer,
-        a: u64,
+        raygen_offset: u64,
         miss: vk::Buffer,
-        b: u64,
-        c: u64,
+        miss_offset: u64,
+        miss_stride: u64,
         hit: vk::Buffer,
-        d: u64,
-        e: u64,
+        hit_offset: u64,
+        hit_stride: u64,
         callable: vk::Buffer,
-        f: u64,
-        g: u64,
+        callable_offset: u64,
+        callable_stride: u64,
         x: u32,
         y: u32,
         z: u32,
     ) {
         rays(buffer, [x, y, z], |next| {
-            (next.cmd_trace_rays_nv)(buffer, raygen, a, miss, b, c, hit, d, e, callable, f, g, x, y, z)
+            (next.cmd_trace_rays_nv)(
+                buffer, raygen, raygen_offset, miss, miss_offset, miss_stride, hit, hit_offset, hit_stride,
+                callable, callable_offset, callable_stride, x, y, z,
+            )
         });
     }
 }

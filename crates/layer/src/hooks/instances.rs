@@ -85,7 +85,9 @@ hooks! {
         // A device that the program leaked is of no use once its driver is gone.
         let mut leaked = DEVICES.collect(Arc::clone);
         leaked.retain(|device| Arc::ptr_eq(&device.instance, &instance.base));
-        guard(|| leaked.iter().for_each(|device| forget_device(instance.process, device)));
+        for device in &leaked {
+            guard(|| forget_device(instance.process, device));
+        }
         guard(|| instance.process.remove_instance());
         (instance.next.destroy_instance)(handle, allocator);
     }

@@ -69,11 +69,11 @@ fn keep<T: 'static>(storage: &mut Storage, items: Vec<T>) -> *const T {
     pointer
 }
 
-/// `VkSubmitInfo` and `VkSubmitInfo2`.
+/// One batch of a submit, which is a `VkSubmitInfo` or a `VkSubmitInfo2`.
 trait Batch: Copy {
     unsafe fn buffers(&self) -> impl Iterator<Item = vk::CommandBuffer>;
 
-    /// A copy that runs `placed`; `None` if its chain cannot be copied.
+    /// Returns a copy of the batch that runs the `placed` buffers, or `None` if its chain cannot be copied.
     unsafe fn with_buffers(&self, placed: &[Placed], storage: &mut Storage) -> Option<Self>;
 }
 

@@ -81,9 +81,9 @@ hooks! {
             handle,
             |next| (next.bind_buffer_memory2)(handle, count, infos),
             |device| {
-                slice(infos, count)
-                    .iter()
-                    .for_each(|info| bind_buffer(device, info.buffer, info.memory, info.memory_offset));
+                for info in slice(infos, count) {
+                    bind_buffer(device, info.buffer, info.memory, info.memory_offset);
+                }
             },
         )
     }
@@ -170,7 +170,9 @@ hooks! {
             handle,
             |next| (next.bind_image_memory2)(handle, count, infos),
             |device| {
-                slice(infos, count).iter().for_each(|info| bind_image(device, info.image, info.memory));
+                for info in slice(infos, count) {
+                    bind_image(device, info.image, info.memory);
+                }
             },
         )
     }

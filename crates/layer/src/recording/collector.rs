@@ -108,7 +108,9 @@ impl Collector {
         if let Some(writer) = &mut state.writer {
             for device in &state.devices {
                 let is_last = is_last_for(device, round) || session.is_stopped();
-                device.tools().for_each(|tool| tool.end_round(writer, is_last));
+                for tool in device.tools() {
+                    tool.end_round(writer, is_last);
+                }
             }
         }
         if let Round::DeviceDestroyed(device) = round {

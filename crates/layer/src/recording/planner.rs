@@ -145,7 +145,9 @@ impl<'a> Planner<'a> {
         shared.peek()?;
         let used =
             QueryUse::new(self.queue.id, borrow_objects(self.queue, &mut self.submission.objects).ok()?.fence.clone());
-        shared.for_each(|users| users.add(&used));
+        for users in shared {
+            users.add(&used);
+        }
         Some(used)
     }
 
@@ -160,7 +162,9 @@ impl<'a> Planner<'a> {
         }
         let Submission { objects, observers, .. } = &mut *self.submission;
         let recorded = borrow_objects(self.queue, objects)?.pool.record(|commands| {
-            resets.for_each(|used| commands.reset_queries(used.pool, used.first, used.count));
+            for used in resets {
+                commands.reset_queries(used.pool, used.first, used.count);
+            }
             for (observer, _) in observers.iter_mut().zip(needs).filter(|(_, needs)| needs.commands_before) {
                 observer.record_before(commands);
             }

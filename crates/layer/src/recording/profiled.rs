@@ -53,7 +53,7 @@ impl ProfiledDevice {
     /// Gives an object a debug name.
     pub fn set_name(&self, object: ObjectId, name: String) {
         if self.session.captures() {
-            self.objects.names.insert(object, name.as_str().into());
+            self.objects.set_name(object, &name);
         }
         for tool in self.tools() {
             tool.object_named(self, object, &name);

@@ -99,7 +99,9 @@ impl<'a> Player<'a> {
         });
         let mut passes = Vec::new();
         if scopes.clone().any(|scope| scope.recording.ends_suspended.is_some()) {
-            scopes.clone().for_each(|scope| scope.find_passes(&mut passes));
+            for scope in scopes.clone() {
+                scope.find_passes(&mut passes);
+            }
         }
         let mut player = Self {
             writer,
@@ -111,7 +113,9 @@ impl<'a> Player<'a> {
             draw_timing: Timing::Untimed(UNSTAMPED),
             state: DispatchState::default(),
         };
-        scopes.for_each(|scope| player.scope(scope));
+        for scope in scopes {
+            player.play_scope(scope);
+        }
     }
 
     fn timing(&self, start: Reading, end: Reading) -> Timing {
@@ -123,7 +127,7 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn scope(&mut self, scope: Scope) {
+    fn play_scope(&mut self, scope: Scope) {
         let mut bindings = Bindings::default();
         let mut base = None;
         for op in &scope.recording.ops {
@@ -136,7 +140,7 @@ impl<'a> Player<'a> {
                     continue;
                 }
                 Op::Secondary { ref recording, first_stamp, first_set } => {
-                    self.scope(scope.secondary(recording, first_stamp, first_set));
+                    self.play_scope(scope.secondary(recording, first_stamp, first_set));
                     continue;
                 }
                 _ if !self.in_window => continue,

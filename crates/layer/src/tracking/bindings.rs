@@ -1,5 +1,6 @@
-//! What is bound for compute at a point of a command buffer. Recording only appends changes; they
-//! are applied later, by whoever needs the state.
+//! What is bound for compute at a point of a command buffer.
+//!
+//! Recording only lists the changes. They are applied later, by the tool that needs the state.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ pub enum SetSource {
     Pushed(Arc<Set>),
 }
 
-/// Ranges are of the recording's words.
+/// One change to what is bound. Its ranges are positions in the recording's list of words.
 #[derive(Clone, Debug)]
 pub enum BindOp {
     Set { number: u32, source: SetSource, dynamic_offsets: Range<u32> },
@@ -22,7 +23,7 @@ pub enum BindOp {
 
 #[derive(Clone, Debug, Default)]
 pub struct Bindings {
-    /// By set number.
+    /// The source and the dynamic offsets of each set, by its number.
     sets: Vec<Option<(SetSource, Range<u32>)>>,
     pub push_constants: Vec<u8>,
 }
@@ -54,5 +55,28 @@ impl Bindings {
             let (source, offsets) = bound.as_ref()?;
             Some((number, source, slice(words, offsets)))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn push_constants_overwrite_only_their_own_bytes() {
+        let (mut bindings, words) = (Bindings::default(), [1, 2, 3, 4]);
+        bindings.apply(&BindOp::PushConstants { offset: 4, words: 0..3 }, &words);
+        bindings.apply(&BindOp::PushConstants { offset: 8, words: 3..4 }, &words);
+        assert_eq!(bindings.push_constants, [0_u32, 1, 4, 3].map(u32::to_ne_bytes).concat());
+    }
+
+    #[test]
+    fn each_set_number_keeps_its_latest_set_and_offsets() {
+        let (mut bindings, words) = (Bindings::default(), [256, 512]);
+        for (index, number, dynamic_offsets) in [(0, 2, 0..1), (1, 0, 0..0), (2, 2, 1..2)] {
+            bindings.apply(&BindOp::Set { number, source: SetSource::Bound(index), dynamic_offsets }, &words);
+        }
+        let sets: Vec<_> = bindings.sets(&words).collect();
+        assert!(matches!(sets[..], [(0, SetSource::Bound(1), []), (2, SetSource::Bound(2), [512])]), "{sets:?}");
     }
 }

@@ -40,27 +40,28 @@ pub struct SetLayout {
     bindings: Vec<LayoutBinding>,
     pub dynamic_count: usize,
     pub in_descriptor_buffer: bool,
-    /// Follow every element of every binding, as a capture needs.
-    whole: bool,
+    /// Every element of every binding is tracked, as a capture needs. A trace needs less.
+    follows_everything: bool,
 }
 
 impl SetLayout {
-    pub fn new(mut bindings: Vec<LayoutBinding>, whole: bool) -> Self {
+    pub fn new(mut bindings: Vec<LayoutBinding>, follows_everything: bool) -> Self {
         bindings.retain(|binding| binding.count > 0);
         bindings.sort_unstable_by_key(|binding| binding.number);
         let dynamic_count = bindings.iter().filter(|binding| binding.is_dynamic()).map(|b| b.count as usize).sum();
-        Self { bindings, dynamic_count, in_descriptor_buffer: false, whole }
+        Self { bindings, dynamic_count, in_descriptor_buffer: false, follows_everything }
     }
 
+    /// Whether the sets of this layout are tracked at all.
     pub fn is_followed(&self) -> bool {
-        self.whole || self.bindings.iter().any(LayoutBinding::is_for_compute)
+        self.follows_everything || self.bindings.iter().any(LayoutBinding::is_for_compute)
     }
 
     pub fn binding(&self, number: u32) -> Option<&LayoutBinding> {
         self.bindings.binary_search_by_key(&number, |binding| binding.number).ok().map(|index| &self.bindings[index])
     }
 
-    /// The elements from one on, running over into the following bindings.
+    /// Lists the elements of a binding from `first` on. As in Vulkan's updates, they run over into the following bindings.
     fn elements(&self, number: u32, first: u32) -> impl Iterator<Item = (&LayoutBinding, u32)> {
         let start = self.bindings.partition_point(|binding| binding.number < number);
         let with_skip = self.bindings[start..].iter().scan(first, |skip, binding| {
@@ -72,7 +73,7 @@ impl SetLayout {
     }
 
     fn follows(&self, binding: &LayoutBinding, element: u32) -> bool {
-        self.whole || (binding.is_for_compute() && (element < TRACED_ELEMENTS || binding.is_inline()))
+        self.follows_everything || (binding.is_for_compute() && (element < TRACED_ELEMENTS || binding.is_inline()))
     }
 }
 
@@ -92,10 +93,12 @@ impl Slot {
     }
 }
 
+/// What an update writes to one element.
 pub enum Written {
     Slot(Slot),
-    /// Of an inline uniform block.
+    /// The elements of an inline uniform block are bytes.
     Byte(u8),
+    /// A descriptor that the layer cannot follow. It replaces what was there.
     Unknown,
 }
 
@@ -116,7 +119,7 @@ pub struct Template {
 pub struct Set {
     pub layout: Arc<SetLayout>,
     variable_count: u32,
-    /// By binding and element.
+    /// The descriptors, by their binding and element.
     slots: BTreeMap<(u32, u32), Slot>,
     inline: BTreeMap<u32, Vec<u8>>,
 }
@@ -165,7 +168,7 @@ impl Set {
         self.layout.elements(from.binding, from.element).take(from.count as usize).map(read).collect()
     }
 
-    /// An element with its immutable sampler, which needs no write when it stands alone.
+    /// Returns an element with its immutable sampler. A binding of such samplers alone is complete without any write.
     fn slot(&self, binding: &LayoutBinding, element: u32) -> Option<Slot> {
         let written = self.slots.get(&(binding.number, element)).cloned();
         let Some(sampler) = binding.immutable_samplers.get(element as usize) else { return written };
@@ -202,8 +205,8 @@ impl Set {
         binding.is_dynamic().then(|| before.map(|other| other.count as usize).sum::<usize>() + element as usize)
     }
 
-    /// With `only_alive`, descriptors of destroyed resources count as unwritten. A trace is written
-    /// after the work has run, when its resources may rightly be gone.
+    /// Describes the set as a capture does. With `only_alive`, descriptors of destroyed resources count as unwritten.
+    /// A trace is written after the work has run, when its resources may rightly be gone.
     pub fn describe(&self, only_alive: bool) -> BoundSet {
         let mut set = BoundSet::default();
         for binding in &self.layout.bindings {

@@ -8,7 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 const SHARDS: usize = 16;
 
-/// A cache line of its own. The number counts objects: a driver may give equal ones one handle.
+/// Each shard has a cache line of its own. Beside each value is a count of objects, since a driver may give equal
+/// objects one handle.
 #[repr(align(64))]
 struct Shard<K, V>(RwLock<FxHashMap<K, (V, u32)>>);
 
@@ -38,7 +39,7 @@ impl<K: Copy + Eq + Hash, V> HandleMap<K, V> {
         }
     }
 
-    /// The value, if this was the last object with the handle.
+    /// Forgets one object. Returns the value if that was the last object with the handle.
     pub fn remove(&self, key: K) -> Option<V> {
         let mut shard = self.shard(key).write();
         let Entry::Occupied(mut entry) = shard.entry(key) else { return None };
@@ -61,11 +62,38 @@ impl<K: Copy + Eq + Hash, V> HandleMap<K, V> {
         self.with(key, V::clone)
     }
 
+    /// Applies `pick` to every value, in no particular order.
     pub fn collect<T>(&self, mut pick: impl FnMut(&V) -> T) -> Vec<T> {
         let mut picked = Vec::new();
         for shard in &self.0 {
             picked.extend(shard.0.read().values().map(|(value, _)| pick(value)));
         }
         picked
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handle_that_two_objects_share_lasts_until_both_are_destroyed() {
+        let map = HandleMap::new();
+        map.insert(7, "first");
+        map.insert(7, "second");
+        assert_eq!((map.remove(7), map.get(7)), (None, Some("second")));
+        assert_eq!((map.remove(7), map.get(7), map.remove(7)), (Some("second"), None, None));
+    }
+
+    #[test]
+    fn values_are_found_in_every_shard() {
+        let map = HandleMap::new();
+        for key in 0..1000_u64 {
+            map.insert(key, key);
+            map.edit(key, |value| *value *= 2);
+        }
+        let mut values = map.collect(|&value| value);
+        values.sort_unstable();
+        assert!(values.into_iter().eq((0..2000).step_by(2)));
     }
 }

@@ -1,6 +1,7 @@
 //! Every tracked object of one device, by its handle.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -60,10 +61,21 @@ pub struct Objects {
     pub render_passes: HandleMap<vk::RenderPass, Arc<RenderPass>>,
     pub command_pools: HandleMap<vk::CommandPool, CommandPool>,
     /// Debug names, which are kept only in a run that may select a shader by one.
-    pub names: HandleMap<ObjectId, Arc<str>>,
+    names: HandleMap<ObjectId, Arc<str>>,
+    names_given: AtomicU64,
 }
 
 impl Objects {
+    pub fn set_name(&self, object: ObjectId, name: &str) {
+        self.names.insert(object, name.into());
+        self.names_given.fetch_add(1, Ordering::Release);
+    }
+
+    /// While this count stays the same, so does every [`Self::shader_info`].
+    pub fn names_given(&self) -> u64 {
+        self.names_given.load(Ordering::Acquire)
+    }
+
     /// The shader as a user selects it, under the debug names that have been given so far.
     pub fn shader_info(&self, stage: &StageRecord) -> ShaderInfo {
         let named = |&id: &u64| Some((ObjectId(id), self.names.get(ObjectId(id))?));

@@ -31,7 +31,7 @@ pub struct Module {
     pub number: u32,
     pub hash: ModuleHash,
     pub source_file: Option<String>,
-    /// Kept only for capturing and probing.
+    /// The code. It is empty unless the run captures or probes.
     pub bytes: Arc<[u8]>,
     /// False if the program gave a driver's binary or an identifier.
     pub is_spirv: bool,
@@ -40,7 +40,7 @@ pub struct Module {
 #[derive(Debug, Default)]
 pub struct PipelineLayout {
     pub sets: Vec<Option<Arc<SetLayout>>>,
-    /// The end of the compute stage's range.
+    /// Where the push constants of the compute stage end.
     pub push_constant_bytes: u32,
 }
 
@@ -49,7 +49,7 @@ pub struct PipelineLayout {
 pub struct StageInfo {
     pub stage: ShaderStageFlags,
     pub module: Arc<Module>,
-    /// Without a name, a hash or the module.
+    /// Its entry point and specialization. The name, the hash and the code are not filled in.
     pub shader: Shader,
 }
 
@@ -81,7 +81,7 @@ impl StageInfo {
         ShaderHash::of(self.module.hash, &self.shader.entry_point, &self.shader.specialization)
     }
 
-    /// `None` for a stage that is newer than this layer.
+    /// Returns `None` for a stage that is newer than this layer.
     pub fn known_stage(&self) -> Option<Stage> {
         STAGES.iter().find(|(flag, _)| *flag == self.stage).map(|&(_, stage)| stage)
     }
@@ -105,7 +105,7 @@ impl StageInfo {
 }
 
 impl Program {
-    /// One module often serves many compute pipelines, so the pipeline's name comes first.
+    /// A compute program. One module often serves many pipelines, so the pipeline's debug name is preferred to its.
     pub fn compute(id: ObjectId, stage: &StageInfo, push_constant_bytes: u32, refusal: Option<&'static str>) -> Self {
         let stages = Vec::from_iter(stage.record(vec![id, stage.module.id]));
         let no_spirv = "its shader was made from a driver's binary or an identifier, so there is no SPIR-V";
@@ -124,7 +124,9 @@ impl Program {
     pub fn linked(id: ObjectId, own: &[StageInfo], libraries: &[Arc<Program>]) -> Self {
         let mut stages: Vec<StageRecord> = own.iter().filter_map(|stage| stage.record(vec![stage.module.id])).collect();
         stages.extend(libraries.iter().flat_map(|library| library.stages.iter().cloned()));
-        stages.iter_mut().for_each(|stage| stage.named_by.push(id.0));
+        for stage in &mut stages {
+            stage.named_by.push(id.0);
+        }
         stages.sort_by_key(|stage| TIMED_STAGES.iter().position(|&timed| timed == stage.stage()));
         Self { id, stages, ..Self::default() }
     }
@@ -143,6 +145,7 @@ impl Program {
         Self { id, stages, compute: self.compute.clone(), is_altered, ..Self::default() }
     }
 
+    /// Describes the program for the trace.
     pub fn record(&self, device: ObjectId) -> trace::Program {
         let mut record =
             trace::Program { id: self.id.0, device: device.0, stages: self.stages.clone(), ..Default::default() };
@@ -157,8 +160,45 @@ impl Program {
         record
     }
 
-    /// What stands for several ray generation shaders. The binding table, in the GPU's memory, picks among them.
+    /// The one row of the report for all its ray generation shaders, if it has several.
     pub fn shared_row(&self) -> Option<StageRecord> {
         StageRecord::of_several_raygen(&self.stages)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stage(stage: ShaderStageFlags, module_id: u64, is_spirv: bool) -> StageInfo {
+        let module = Arc::new(Module { id: ObjectId(module_id), is_spirv, ..Module::default() });
+        StageInfo { stage, module, shader: Shader::default() }
+    }
+
+    #[test]
+    fn a_linked_pipeline_lists_its_fragment_shader_first_and_can_name_the_shaders_of_its_libraries() {
+        let library = Arc::new(Program::linked(ObjectId(10), &[stage(ShaderStageFlags::FRAGMENT, 1, true)], &[]));
+        let linked = Program::linked(ObjectId(20), &[stage(ShaderStageFlags::VERTEX, 2, true)], &[library]);
+        let stages: Vec<_> = linked.stages.iter().map(|stage| (stage.stage(), stage.named_by.clone())).collect();
+        assert_eq!(stages, [(Stage::Fragment, vec![1, 10, 20]), (Stage::Vertex, vec![2, 20])]);
+    }
+
+    #[test]
+    fn several_ray_generation_shaders_share_a_row_and_hit_shaders_have_none() {
+        let [raygen, hit] =
+            [ShaderStageFlags::RAYGEN_KHR, ShaderStageFlags::CLOSEST_HIT_KHR].map(|s| stage(s, 1, true));
+        let one = Program::linked(ObjectId(10), &[raygen.clone(), hit], &[]);
+        let two = Program::linked(ObjectId(20), &[raygen.clone(), raygen], &[]);
+        assert_eq!([&one, &two].map(|program| program.shared_row().is_some()), [false, true]);
+        assert_eq!([one, two].map(|program| program.record(ObjectId(0)).stages.len()), [1, 1]);
+    }
+
+    #[test]
+    fn a_compute_shader_without_spirv_cannot_be_captured() {
+        let is_refused = |is_spirv| {
+            let program = Program::compute(ObjectId(10), &stage(ShaderStageFlags::COMPUTE, 1, is_spirv), 0, None);
+            program.record(ObjectId(0)).refusal.is_some()
+        };
+        assert_eq!([true, false].map(is_refused), [false, true]);
     }
 }

@@ -7,10 +7,10 @@ use shaderprof_base::ObjectId;
 use shaderprof_capture::{self as model, Addressable, Memory, Span};
 use vulkanalia::vk;
 
-/// A resource's identity. Descriptors can outlive what they name.
+/// Identifies a resource and says whether it still exists, since a descriptor can outlive what it names.
 #[derive(Debug, Default)]
 pub struct Life {
-    /// Unique in the process.
+    /// No other resource of the process has this key.
     pub key: usize,
     destroyed: AtomicBool,
 }
@@ -34,7 +34,7 @@ pub struct Allocation {
     pub life: Life,
     pub handle: vk::DeviceMemory,
     pub memory: Memory,
-    /// The program's own memory, which it can unmap whatever we hold on to.
+    /// It is host memory of the program's, which can be unmapped even while we keep the allocation alive.
     pub is_imported: bool,
 }
 
@@ -47,8 +47,9 @@ pub struct Buffer {
     pub bindable: bool,
     /// Why it cannot be copied, if so.
     pub refusal: Option<&'static str>,
+    /// Its memory, and its offset in that.
     pub bound: OnceLock<(Arc<Allocation>, u64)>,
-    /// 0 until the program asks for it.
+    /// Its device address, which is 0 until the program asks for it.
     pub address: AtomicU64,
 }
 
@@ -61,12 +62,12 @@ impl Buffer {
         self.is_alive() && self.refusal.is_none() && self.bound.get().is_some()
     }
 
-    /// It can be copied in case the dispatch turns out to reach it.
+    /// Whether it is safe to copy although no descriptor names it, in case the dispatch turns out to reach it.
     pub fn is_copyable_unasked(&self) -> bool {
         self.is_copyable() && self.bound.get().is_some_and(|(allocation, _)| !allocation.is_imported)
     }
 
-    /// A sparse buffer counts as an allocation of its own.
+    /// Where a range of the buffer lies in its allocation. A sparse buffer counts as an allocation of its own.
     pub fn span(&self, offset: u64, size: u64) -> Span {
         match self.bound.get() {
             Some((allocation, start)) => {
@@ -132,7 +133,7 @@ impl Image {
 
 #[derive(Debug)]
 pub struct ImageView {
-    /// `None` for an image that the program did not create, such as a swapchain's.
+    /// This is `None` for an image that the program did not create, such as a swapchain's.
     pub image: Option<Arc<Image>>,
     pub description: model::ImageView,
     pub unsupported: Option<&'static str>,
@@ -140,3 +141,30 @@ pub struct ImageView {
 
 /// A sampler, or why it cannot be described.
 pub type Sampler = Result<model::Sampler, &'static str>;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn buffer(size: u64) -> Buffer {
+        Buffer { life: Life::new(ObjectId(1)), size, ..Buffer::default() }
+    }
+
+    #[test]
+    fn a_buffer_lies_in_its_allocation_and_dies_with_it() {
+        let (life, handle, memory) = (Life::new(ObjectId(2)), Default::default(), Default::default());
+        let (allocation, buffer) = (Arc::new(Allocation { life, handle, memory, is_imported: false }), buffer(64));
+        assert!(!buffer.is_copyable());
+        buffer.bound.set((allocation.clone(), 1024)).unwrap();
+        assert_eq!((buffer.is_copyable(), buffer.span(16, 8)), (true, Span { memory: 2, offset: 1040, size: 8 }));
+        allocation.life.end();
+        assert!(!buffer.is_alive());
+    }
+
+    #[test]
+    fn a_slice_ends_with_its_buffer_and_a_view_with_its_last_whole_texel() {
+        let size = |offset, format| BufferSlice::new(Arc::new(buffer(100)), offset, vk::WHOLE_SIZE, format).size;
+        let four_floats = Some(vk::Format::R32G32B32A32_SFLOAT.as_raw());
+        assert_eq!([size(16, None), size(16, four_floats), size(200, None)], [84, 80, 0]);
+    }
+}

@@ -5,9 +5,11 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failure in a test's helper is a failed test")]
 
+mod calibration;
 mod compute;
 mod early_ends;
 mod fragments;
+mod late_twins;
 mod pipelines;
 mod programs;
 mod rays;
