@@ -11,6 +11,8 @@ pub struct CommandPool {
     pool: Owned<vk::CommandPool>,
     buffers: Vec<vk::CommandBuffer>,
     used: usize,
+    /// The first unused buffer has been begun already.
+    is_prepared: bool,
     /// A layer's command buffers must be introduced to the loader.
     set_loader_data: Option<vk::layer::PFN_vkSetDeviceLoaderData>,
 }
@@ -25,37 +27,51 @@ impl CommandPool {
         let info = vk::CommandPoolCreateInfo { flags, queue_family_index, ..Default::default() };
         // SAFETY: the create info has no pointers, and the pool is new.
         let pool = unsafe { Owned::new(device, device.create_command_pool(&info, None)?) };
-        Ok(Self { pool, buffers: Vec::new(), used: 0, set_loader_data })
+        Ok(Self { pool, buffers: Vec::new(), used: 0, is_prepared: false, set_loader_data })
     }
 
-    /// Records a command buffer for one submission.
-    pub fn record(&mut self, record: impl FnOnce(Commands)) -> VkResult<vk::CommandBuffer> {
+    /// Begins the next command buffer ahead of [`Self::record`], whose thread then has less to do.
+    pub fn prepare(&mut self) -> VkResult<vk::CommandBuffer> {
         let device = &*self.pool.device;
-        let allocate =
-            vk::CommandBufferAllocateInfo { command_pool: *self.pool, command_buffer_count: 1, ..Default::default() };
-        let begin =
-            vk::CommandBufferBeginInfo { flags: vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT, ..Default::default() };
-        // SAFETY: `&mut self` excludes other users of the pool, and the buffer is new or was reset.
+        // SAFETY: `&mut self` excludes other users of the pool, and an unused buffer is new or was reset.
         unsafe {
             if self.used == self.buffers.len() {
-                for buffer in device.allocate_command_buffers(&allocate)? {
-                    self.set_loader_data.map(|set| set(device.handle, buffer.as_raw() as *mut _));
+                let info = vk::CommandBufferAllocateInfo::builder().command_pool(*self.pool).command_buffer_count(1);
+                for buffer in device.allocate_command_buffers(&info)? {
+                    if let Some(set_loader_data) = self.set_loader_data {
+                        set_loader_data(device.handle, buffer.as_raw() as *mut _);
+                    }
                     self.buffers.push(buffer);
                 }
             }
             let buffer = *self.buffers.get(self.used).ok_or(vk::ErrorCode::UNKNOWN)?;
-            self.used += 1;
-            device.begin_command_buffer(buffer, &begin)?;
-            record(Commands::new(device, buffer));
-            device.end_command_buffer(buffer)?;
+            if !self.is_prepared {
+                let info = vk::CommandBufferBeginInfo::builder().flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+                // A buffer that fails to begin cannot be tried again before the pool is reset.
+                device.begin_command_buffer(buffer, &info).inspect_err(|_| self.used += 1)?;
+                self.is_prepared = true;
+            }
             Ok(buffer)
         }
+    }
+
+    /// Records a command buffer for one submission.
+    pub fn record(&mut self, record: impl FnOnce(Commands)) -> VkResult<vk::CommandBuffer> {
+        let buffer = self.prepare()?;
+        (self.used, self.is_prepared) = (self.used + 1, false);
+        let device = &*self.pool.device;
+        // SAFETY: `&mut self` excludes other users of the pool, and the buffer has been begun.
+        unsafe {
+            record(Commands::new(device, buffer));
+            device.end_command_buffer(buffer)?;
+        }
+        Ok(buffer)
     }
 
     /// # Safety
     /// None of the pool's command buffers is pending.
     pub unsafe fn reset(&mut self) -> VkResult<()> {
-        self.used = 0;
+        (self.used, self.is_prepared) = (0, false);
         // SAFETY: no buffer of the pool is pending, and `&mut self` keeps other threads away from it.
         unsafe { self.pool.device.reset_command_pool(*self.pool, Default::default()) }
     }

@@ -21,7 +21,7 @@ use crate::track::Track;
 use crate::{Catalog, DispatchState, LabelScope, Outcome, Probed, Program, WorkKind};
 
 /// A batch is appended when it reaches this size, which bounds the memory of writer and reader.
-const BATCH_BYTES: usize = 1 << 20;
+const BATCH_BYTES: usize = 1 << 18;
 /// The most bytes that a row of the columns takes.
 const ROW_BYTES: usize = 56;
 /// After this many descriptor sets the writer forgets them all, and writes each again when it next appears.

@@ -6,9 +6,8 @@ use shaderprof_trace::WorkKind;
 use vulkanalia::vk;
 
 use super::hook::{Hook, Mode};
-use super::lookup::{around, working};
+use super::lookup::{Below, around, working};
 use super::roles::{Role, role};
-use crate::device::Device;
 use crate::recording::{Recorder, Work};
 use crate::registry::{Action, with_actions};
 
@@ -49,14 +48,14 @@ pub fn hook(command: &str) -> Option<Hook> {
 }
 
 unsafe fn forward<R: Default>(handle: vk::CommandBuffer, action: Action, call: &dyn Fn(Function) -> R) -> R {
-    let call = |device: &Device| device.next_action(action).map(call).unwrap_or_default();
+    let call = |below: Below| below.device.next_action(action).map(call).unwrap_or_default();
     let command = |kind| Work::Command { kind, name: action.name() };
     // SAFETY: the hooks' contract holds.
     unsafe {
         match role(action).unwrap_or(Role::Untimed) {
-            Role::Draw => working(handle, |_| Work::Draw, call),
-            Role::Copy => working(handle, |_| command(WorkKind::Copy), call),
-            Role::Build => working(handle, |_| command(WorkKind::Build), call),
+            Role::Draw => working(handle, || Work::Draw, call),
+            Role::Copy => working(handle, || command(WorkKind::Copy), call),
+            Role::Build => working(handle, || command(WorkKind::Build), call),
             Role::Untimed => {
                 around(handle, |recorder| recorder.untimed_work(action.untimed_reason()), call, |_, ()| ())
             }

@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use vulkanalia::prelude::v1_0::*;
 
 use super::descriptors::{apply_template, apply_write};
-use super::lookup::noting;
+use super::lookup::{noting, peek};
 use crate::arrays::slice;
 use crate::device::Device;
 use crate::recording::Recorder;
@@ -22,12 +22,12 @@ fn has_compute(stages: vk::ShaderStageFlags) -> bool {
 hooks! {
     #[Always vkCmdBindPipeline PFN_vkCmdBindPipeline]
     fn cmd_bind_pipeline(buffer: vk::CommandBuffer, point: vk::PipelineBindPoint, pipeline: vk::Pipeline) {
-        let bound = Cell::new(pipeline);
-        noting(
-            buffer,
-            |recorder| bound.set(recorder.bind_pipeline(point, pipeline)),
-            |next| (next.cmd_bind_pipeline)(buffer, point, bound.get()),
-        );
+        if let Some(recorder) = peek(buffer)
+            && let Some(bound) = recorder.repeated_pipeline(point, pipeline)
+        {
+            return (recorder.gpu().commands.cmd_bind_pipeline)(buffer, point, bound);
+        }
+        bind_pipeline(buffer, point, pipeline);
     }
 
     #[Always vkCmdBindShadersEXT PFN_vkCmdBindShadersEXT]
@@ -64,14 +64,13 @@ hooks! {
         offset_count: u32,
         offsets: *const u32,
     ) {
-        let note = |recorder: &mut Recorder| {
-            if point == COMPUTE {
-                recorder.bind_sets(layout, first, slice(sets, count), slice(offsets, offset_count));
+        let bind = match peek(buffer) {
+            Some(recorder) if point != COMPUTE || (count, offset_count) == (1, 0) && recorder.repeats_set(first, *sets) => {
+                recorder.gpu().commands.cmd_bind_descriptor_sets
             }
+            _ => bind_sets,
         };
-        noting(buffer, note, |next| {
-            (next.cmd_bind_descriptor_sets)(buffer, point, layout, first, count, sets, offset_count, offsets)
-        });
+        bind(buffer, point, layout, first, count, sets, offset_count, offsets);
     }
 
     #[Always vkCmdBindDescriptorSets2 PFN_vkCmdBindDescriptorSets2]
@@ -189,6 +188,42 @@ hooks! {
                 (next.cmd_push_descriptor_set_with_template2)(buffer, info);
             },
         );
+    }
+}
+
+#[inline(never)]
+unsafe extern "system" fn bind_pipeline(
+    buffer: vk::CommandBuffer,
+    point: vk::PipelineBindPoint,
+    pipeline: vk::Pipeline,
+) {
+    let bound = Cell::new(pipeline);
+    let note = |recorder: &mut Recorder| bound.set(recorder.bind_pipeline(point, pipeline));
+    // SAFETY: the hooks' contract holds.
+    unsafe { noting(buffer, note, |next| (next.cmd_bind_pipeline)(buffer, point, bound.get())) }
+}
+
+#[inline(never)]
+unsafe extern "system" fn bind_sets(
+    buffer: vk::CommandBuffer,
+    point: vk::PipelineBindPoint,
+    layout: vk::PipelineLayout,
+    first: u32,
+    count: u32,
+    sets: *const vk::DescriptorSet,
+    offset_count: u32,
+    offsets: *const u32,
+) {
+    // SAFETY: the hooks' contract holds.
+    unsafe {
+        let note = |recorder: &mut Recorder| {
+            if point == COMPUTE {
+                recorder.bind_sets(layout, first, slice(sets, count), slice(offsets, offset_count));
+            }
+        };
+        noting(buffer, note, |next| {
+            (next.cmd_bind_descriptor_sets)(buffer, point, layout, first, count, sets, offset_count, offsets)
+        });
     }
 }
 

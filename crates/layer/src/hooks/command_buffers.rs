@@ -96,7 +96,7 @@ hooks! {
             around(
                 buffer,
                 |recorder| lookup::recording(*secondary).inspect(|recording| recorder.start_secondary(recording)),
-                |device| (device.next().cmd_execute_commands)(buffer, 1, secondary),
+                |below| (below.next().cmd_execute_commands)(buffer, 1, secondary),
                 |recorder, recording| {
                     if let Some(recording) = recording {
                         recorder.finish_secondary(recording);

@@ -6,8 +6,7 @@ use shaderprof_capture::Grid;
 use shaderprof_trace::WorkKind;
 use vulkanalia::prelude::v1_0::*;
 
-use super::lookup::{noting, working};
-use crate::device::Device;
+use super::lookup::{Below, around, noting, working};
 use crate::recording::{Arguments, Recorder, Work};
 use crate::registry::Action;
 
@@ -27,14 +26,20 @@ struct DispatchByAddress {
 type PFN_vkCmdDispatchIndirect2KHR = unsafe extern "system" fn(vk::CommandBuffer, *const DispatchByAddress);
 
 #[inline(always)]
-unsafe fn dispatch(buffer: vk::CommandBuffer, grid: Grid, arguments: Arguments, call: impl FnOnce(&Device)) {
+unsafe fn dispatch(buffer: vk::CommandBuffer, grid: Grid, arguments: Arguments, call: impl FnOnce(Below)) {
+    let work = |id| move || Work::Dispatch { id, grid, arguments };
+    let start = |recorder: &mut Recorder| {
+        let id = recorder.next_dispatch_id();
+        recorder.start_work(work(id));
+        id
+    };
     // SAFETY: the hooks' contract holds.
-    unsafe { working(buffer, |recorder| Work::Dispatch { id: recorder.next_dispatch_id(), grid, arguments }, call) }
+    unsafe { around(buffer, start, call, |recorder, id| recorder.finish_work(work(id))) }
 }
 
 unsafe fn rays(buffer: vk::CommandBuffer, size: [u32; 3], call: impl FnOnce(&vk::DeviceCommands)) {
     // SAFETY: the hooks' contract holds.
-    unsafe { working(buffer, |_| Work::Rays { size }, |device| call(device.next())) }
+    unsafe { working(buffer, || Work::Rays { size }, |below| call(below.next())) }
 }
 
 const GENERATED_EXT: &str =
@@ -75,36 +80,36 @@ hooks! {
         noting(state, Recorder::stop_substituting, |_| ());
         working(
             buffer,
-            |_| Work::Command { kind: WorkKind::Build, name: "vkCmdPreprocessGeneratedCommandsEXT" },
-            |device| (device.next().cmd_preprocess_generated_commands_ext)(buffer, info, state),
+            || Work::Command { kind: WorkKind::Build, name: "vkCmdPreprocessGeneratedCommandsEXT" },
+            |below| (below.next().cmd_preprocess_generated_commands_ext)(buffer, info, state),
         );
     }
 
     #[Always vkCmdDispatch PFN_vkCmdDispatch]
     fn cmd_dispatch(buffer: vk::CommandBuffer, x: u32, y: u32, z: u32) {
         let grid = Grid { groups: [x, y, z], ..Grid::default() };
-        dispatch(buffer, grid, Arguments::Direct, |device| (device.next().cmd_dispatch)(buffer, x, y, z));
+        dispatch(buffer, grid, Arguments::Direct, |below| (below.next().cmd_dispatch)(buffer, x, y, z));
     }
 
     #[Always vkCmdDispatchBase PFN_vkCmdDispatchBase]
     fn cmd_dispatch_base(buffer: vk::CommandBuffer, base_x: u32, base_y: u32, base_z: u32, x: u32, y: u32, z: u32) {
         let grid = Grid { groups: [x, y, z], base: [base_x, base_y, base_z], indirect: false };
-        dispatch(buffer, grid, Arguments::Direct, |device| {
-            (device.next().cmd_dispatch_base)(buffer, base_x, base_y, base_z, x, y, z)
+        dispatch(buffer, grid, Arguments::Direct, |below| {
+            (below.next().cmd_dispatch_base)(buffer, base_x, base_y, base_z, x, y, z)
         });
     }
 
     #[Always vkCmdDispatchIndirect PFN_vkCmdDispatchIndirect]
     fn cmd_dispatch_indirect(buffer: vk::CommandBuffer, arguments: vk::Buffer, offset: u64) {
-        dispatch(buffer, INDIRECT, Arguments::InBuffer(arguments, offset), |device| {
-            (device.next().cmd_dispatch_indirect)(buffer, arguments, offset)
+        dispatch(buffer, INDIRECT, Arguments::InBuffer(arguments, offset), |below| {
+            (below.next().cmd_dispatch_indirect)(buffer, arguments, offset)
         });
     }
 
     #[Always vkCmdDispatchIndirect2KHR PFN_vkCmdDispatchIndirect2KHR]
     fn cmd_dispatch_by_address(buffer: vk::CommandBuffer, info: *const DispatchByAddress) {
-        dispatch(buffer, INDIRECT, Arguments::AtAddress((*info).address), |device| {
-            if let Some(next) = device.next_action(Action::vkCmdDispatchIndirect2KHR) {
+        dispatch(buffer, INDIRECT, Arguments::AtAddress((*info).address), |below| {
+            if let Some(next) = below.device.next_action(Action::vkCmdDispatchIndirect2KHR) {
                 std::mem::transmute::<unsafe extern "system" fn(), PFN_vkCmdDispatchIndirect2KHR>(next)(buffer, info);
             }
         });

@@ -1,13 +1,14 @@
 //! Finds our state for a dispatchable handle, and gives hooks their common shapes.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::UnsafeCell;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use shaderprof_gpu as gpu;
 use vulkanalia::prelude::v1_0::*;
 use vulkanalia::vk::DispatchableHandle;
 
+use super::open_buffers::OpenBuffers;
 use crate::device::{Device, Instance};
 use crate::process::{Process, guard};
 use crate::recording::{CommandBuffer, ProfiledDevice, ProfiledQueue, Recorder, Recording, Work};
@@ -38,14 +39,8 @@ pub static INSTANCES: HandleMap<usize, HookedInstance> = HandleMap::new();
 pub static DEVICES: HandleMap<usize, Arc<ProfiledDevice>> = HandleMap::new();
 pub static QUEUES: HandleMap<vk::Queue, Arc<ProfiledQueue>> = HandleMap::new();
 static COMMAND_BUFFERS: HandleMap<vk::CommandBuffer, Box<Slot>> = HandleMap::new();
-/// This rises whenever a command buffer is freed, since its handle may then be used again.
-static EPOCH: AtomicU64 = AtomicU64::new(1);
-
-thread_local! {
-    /// The handle that this thread last looked up, the epoch at that time, and what it found. A thread records one
-    /// command buffer for a while, so most commands need no lock and no hash.
-    static LAST: Cell<(usize, u64, *mut CommandBuffer)> = const { Cell::new((0, 0, std::ptr::null_mut())) };
-}
+/// The recorders of the command buffers that are being recorded. Each is removed before it is dropped.
+static RECORDERS: OpenBuffers<Recorder> = OpenBuffers::new();
 
 pub unsafe fn instance(child: impl DispatchableHandle) -> Option<HookedInstance> {
     // SAFETY: the hooks' contract holds.
@@ -96,12 +91,13 @@ pub unsafe fn before<T: Default, U>(
 }
 
 pub fn add_command_buffer(handle: vk::CommandBuffer, buffer: CommandBuffer) {
+    RECORDERS.remove(handle.as_raw());
     COMMAND_BUFFERS.insert(handle, Box::new(Slot(UnsafeCell::new(buffer))));
 }
 
 pub fn remove_command_buffers(handles: impl IntoIterator<Item = vk::CommandBuffer>) {
-    EPOCH.fetch_add(1, Ordering::Relaxed);
     for handle in handles {
+        RECORDERS.remove(handle.as_raw());
         COMMAND_BUFFERS.remove(handle);
     }
 }
@@ -112,19 +108,28 @@ pub unsafe fn recording(handle: vk::CommandBuffer) -> Option<Arc<Recording>> {
     COMMAND_BUFFERS.with(handle, |slot| unsafe { (*slot.0.get()).recording.clone() }).flatten()
 }
 
-#[inline]
 unsafe fn command_buffer<'a>(handle: vk::CommandBuffer) -> Option<&'a mut CommandBuffer> {
-    #[cold]
-    fn find(handle: vk::CommandBuffer, epoch: u64) -> Option<*mut CommandBuffer> {
-        COMMAND_BUFFERS.with(handle, |slot| slot.0.get()).inspect(|&found| LAST.set((handle.as_raw(), epoch, found)))
-    }
-    let epoch = EPOCH.load(Ordering::Relaxed);
-    let buffer = match LAST.get() {
-        (last, seen, buffer) if (last, seen) == (handle.as_raw(), epoch) => buffer,
-        _ => find(handle, epoch)?,
-    };
     // SAFETY: the box stays until the buffer is freed, and the hooks' contract keeps other threads away from it.
-    unsafe { buffer.as_mut() }
+    unsafe { COMMAND_BUFFERS.with(handle, |slot| slot.0.get())?.as_mut() }
+}
+
+#[inline(always)]
+unsafe fn recorder<'a>(handle: vk::CommandBuffer) -> Option<&'a mut Recorder> {
+    #[cold]
+    unsafe fn from_map<'a>(handle: vk::CommandBuffer) -> Option<&'a mut Recorder> {
+        // SAFETY: the hooks' contract holds.
+        unsafe { command_buffer(handle) }?.recorder.as_deref_mut()
+    }
+    // SAFETY: a listed recorder is alive, and the hooks' contract keeps other threads away from it.
+    unsafe { RECORDERS.get(handle.as_raw()).map_or_else(|| from_map(handle), |recorder| recorder.as_mut()) }
+}
+
+/// The recorder, if it can be found without a call. A hook that has nothing to note then needs no stack frame, which
+/// for a repeated bind is most of its cost.
+#[inline(always)]
+pub unsafe fn peek<'a>(handle: vk::CommandBuffer) -> Option<&'a Recorder> {
+    // SAFETY: a listed recorder is alive, and the hooks' contract keeps other threads away from it.
+    unsafe { RECORDERS.get(handle.as_raw())?.as_ref() }
 }
 
 /// The shape of the hooks that begin and end a command buffer.
@@ -136,8 +141,35 @@ pub unsafe fn changing(
     // SAFETY: the hooks' contract holds.
     unsafe {
         let Some(buffer) = command_buffer(handle) else { return with_device(handle, |device| call(device.next())) };
+        RECORDERS.remove(handle.as_raw());
         guard(|| change(buffer));
+        if let Some(recorder) = buffer.recorder.as_deref_mut() {
+            RECORDERS.insert(handle.as_raw(), recorder);
+        }
         call(buffer.device.next())
+    }
+}
+
+/// The way to the layers below, for a command that is being recorded.
+#[derive(Clone, Copy)]
+pub struct Below<'a> {
+    pub device: &'a Device,
+    /// The device has this too, but at the end of a longer chain of pointers.
+    gpu: &'a gpu::Device,
+}
+
+impl<'a> Below<'a> {
+    #[cold]
+    #[inline(never)]
+    unsafe fn without_recorder(handle: vk::CommandBuffer) -> Option<Self> {
+        // SAFETY: by the hooks' contract the device outlives the hook, and until its end the map of devices owns it.
+        let device = unsafe { &*Arc::as_ptr(&device(handle)?.base) };
+        Some(Self { device, gpu: &device.gpu })
+    }
+
+    #[inline(always)]
+    pub fn next(self) -> &'a vk::DeviceCommands {
+        &self.gpu.commands
     }
 }
 
@@ -146,25 +178,23 @@ pub unsafe fn changing(
 pub unsafe fn around<T, R: Default>(
     handle: vk::CommandBuffer,
     before: impl FnOnce(&mut Recorder) -> T,
-    call: impl FnOnce(&Device) -> R,
+    call: impl FnOnce(Below) -> R,
     after: impl FnOnce(&mut Recorder, T),
 ) -> R {
     // SAFETY: the hooks' contract holds.
-    let Some(recorder) = (unsafe { command_buffer(handle) }).and_then(|buffer| buffer.recorder.as_deref_mut()) else {
+    let mut recorder = unsafe { recorder(handle) };
+    let started = recorder.as_mut().and_then(|recorder| guard(|| before(recorder)));
+    let below = match &recorder {
+        Some(recorder) => Some(Below { device: &recorder.device, gpu: recorder.gpu() }),
         // SAFETY: the hooks' contract holds.
-        return unsafe { passing_through(handle, call) };
+        None => unsafe { Below::without_recorder(handle) },
     };
-    let started = guard(|| before(recorder));
-    let result = call(&recorder.device);
-    guard(|| started.map(|started| after(recorder, started)));
+    // With only this one call, the closure is inlined, and the hook's arguments stay in registers.
+    let Some(result) = below.map(call) else { return R::default() };
+    if let (Some(recorder), Some(started)) = (recorder, started) {
+        guard(|| after(recorder, started));
+    }
     result
-}
-
-/// Calls down for a command buffer that we have no recorder for.
-#[cold]
-unsafe fn passing_through<R: Default>(handle: vk::CommandBuffer, call: impl FnOnce(&Device) -> R) -> R {
-    // SAFETY: the hooks' contract holds.
-    unsafe { device(handle) }.map(|device| call(&device)).unwrap_or_default()
 }
 
 /// The shape of a hook on a command that only changes what we track.
@@ -175,21 +205,16 @@ pub unsafe fn noting<R: Default>(
     call: impl FnOnce(&vk::DeviceCommands) -> R,
 ) -> R {
     // SAFETY: the hooks' contract holds.
-    unsafe { around(handle, note, |device| call(device.next()), |_, ()| ()) }
+    unsafe { around(handle, note, |below| call(below.next()), |_, ()| ()) }
 }
 
 /// The shape of a hook on a command that gets a row in the report.
 #[inline(always)]
 pub unsafe fn working<R: Default>(
     handle: vk::CommandBuffer,
-    describe: impl FnOnce(&Recorder) -> Work,
-    call: impl FnOnce(&Device) -> R,
+    work: impl Fn() -> Work,
+    call: impl FnOnce(Below) -> R,
 ) -> R {
-    let start = |recorder: &mut Recorder| {
-        let work = describe(recorder);
-        recorder.start_work(&work);
-        work
-    };
     // SAFETY: the hooks' contract holds.
-    unsafe { around(handle, start, call, |recorder, work| recorder.finish_work(&work)) }
+    unsafe { around(handle, |recorder| recorder.start_work(&work), call, |recorder, _| recorder.finish_work(&work)) }
 }

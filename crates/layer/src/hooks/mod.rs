@@ -27,6 +27,7 @@ mod entry;
 mod instances;
 mod lookup;
 mod names;
+mod open_buffers;
 mod passes;
 mod pipelines;
 mod queues;

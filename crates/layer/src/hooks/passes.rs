@@ -173,5 +173,5 @@ unsafe fn begin_pass(recorder: &mut Recorder, begin: PassBegin, area: vk::Rect2D
 
 unsafe fn end_pass(buffer: vk::CommandBuffer, call: impl FnOnce(&vk::DeviceCommands)) {
     // SAFETY: the hooks' contract holds.
-    unsafe { around(buffer, |_| (), |device| call(device.next()), |recorder, ()| recorder.end_pass()) }
+    unsafe { around(buffer, |_| (), |below| call(below.next()), |recorder, ()| recorder.end_pass()) }
 }

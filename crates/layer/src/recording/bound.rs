@@ -31,7 +31,8 @@ pub struct BoundPrograms {
     graphics_shaders: FxHashMap<vk::ShaderStageFlags, ObjectId>,
     /// A bound object cannot be destroyed during the recording, so its handle keeps its meaning.
     by_handle: FxHashMap<Key, Bound>,
-    last: Option<(Key, Bound)>,
+    /// The last bind, if that was of a pipeline, with what the driver got. Programs often repeat it.
+    pub last_pipeline: Option<(vk::PipelineBindPoint, vk::Pipeline, vk::Pipeline)>,
     programs: FxHashMap<ObjectId, Arc<Program>>,
     may_substitute: bool,
     /// The program's own objects, wherever others are bound in their place.
@@ -44,7 +45,6 @@ impl BoundPrograms {
         Self { may_substitute, ..Self::default() }
     }
 
-    #[inline]
     pub fn bind_pipeline(
         &mut self,
         device: &ProfiledDevice,
@@ -69,7 +69,7 @@ impl BoundPrograms {
             self.replaced_pipelines.retain(|&(other, _)| other != point);
             self.replaced_pipelines.extend(is_replaced.then_some((point, own)));
         }
-        Handle::from_raw(bound.handle)
+        self.last_pipeline.insert((point, own, Handle::from_raw(bound.handle))).2
     }
 
     pub fn bind_shader(
@@ -79,6 +79,7 @@ impl BoundPrograms {
         own: vk::ShaderEXT,
     ) -> vk::ShaderEXT {
         let bound = self.resolve(device, own, || device.objects.shaders.get(own));
+        self.last_pipeline = None;
         if stage == vk::ShaderStageFlags::COMPUTE {
             self.compute = bound;
         } else {
@@ -95,7 +96,7 @@ impl BoundPrograms {
     pub fn stop_substituting(&mut self, device: &ProfiledDevice, commands: Commands) {
         if std::mem::take(&mut self.may_substitute) {
             self.by_handle.clear();
-            self.last = None;
+            self.last_pipeline = None;
         }
         for (point, own) in std::mem::take(&mut self.replaced_pipelines) {
             // SAFETY: the program has bound this pipeline at this point of this command buffer itself.
@@ -108,7 +109,6 @@ impl BoundPrograms {
         }
     }
 
-    #[inline]
     fn resolve<H: Handle<Repr = u64>>(
         &mut self,
         device: &ProfiledDevice,
@@ -116,22 +116,14 @@ impl BoundPrograms {
         find: impl Fn() -> Option<Arc<Program>>,
     ) -> Bound {
         let key = (H::TYPE, own.as_raw());
-        match self.last {
-            Some((last, bound)) if last == key => bound,
-            _ => self.resolve_another(device, key, &find),
-        }
-    }
-
-    fn resolve_another(&mut self, device: &ProfiledDevice, key: Key, find: &dyn Fn() -> Option<Arc<Program>>) -> Bound {
-        let bound = *self.by_handle.entry(key).or_insert_with(|| {
+        *self.by_handle.entry(key).or_insert_with(|| {
             let Some(own) = find() else { return Bound { handle: key.1, ..Bound::default() } };
             let substitute = device.tools().find_map(|tool| tool.substitute(&own, self.may_substitute));
             let Substitute { handle, program } = substitute.unwrap_or(Substitute { handle: key.1, program: own });
             let bound = Bound { id: program.id, is_altered: program.is_altered, handle };
             self.programs.insert(bound.id, program);
             bound
-        });
-        self.last.insert((key, bound)).1
+        })
     }
 
     #[inline]

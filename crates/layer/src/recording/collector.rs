@@ -207,9 +207,9 @@ impl PendingWork {
             }
             if outcome.is_err() || !may_call_vulkan {
                 self.unconfirmed.push(*submission);
-            // SAFETY: where it may call Vulkan, `wait` succeeds only when it has seen the fence signalled.
-            } else if let Some(objects) = unsafe { submission.recycle() } {
-                queue.spare_objects.push(objects);
+            } else {
+                // SAFETY: where it may call Vulkan, `wait` succeeds only when it has seen the fence signalled.
+                unsafe { queue.recycle(submission) };
             }
         }
     }

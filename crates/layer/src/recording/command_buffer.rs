@@ -35,11 +35,15 @@ impl CommandBuffer {
     }
 
     pub fn begin(&mut self, begin: &Begin) {
-        let (device, previous) = (&self.device, self.recording.take());
+        let device = &self.device;
+        let previous_size = self.recording.as_deref().map(Recording::size).unwrap_or_default();
+        if let Some(previous) = self.recording.take() {
+            device.spare_lists.reclaim(previous);
+        }
+        let recording = Recording { is_simultaneous: begin.is_simultaneous, ..device.spare_lists.new_recording() };
         let (base, pools) = (device.base.clone(), device.pools.clone());
         // SAFETY: `new` was given the promise that the encoder needs.
-        let encoder =
-            unsafe { Encoder::new(base, pools, self.destination, begin.is_simultaneous, previous.as_deref()) };
+        let encoder = unsafe { Encoder::new(base, pools, self.destination, recording, previous_size) };
         self.recorder = Some(Box::new(Recorder::new(device.clone(), encoder, begin)));
     }
 

@@ -92,7 +92,19 @@ pub struct Recording {
     pub(super) shared_secondaries: Vec<Arc<Recording>>,
 }
 
+/// How much a recording holds. A command buffer's next recording is usually much like its last.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Size {
+    pub ops: usize,
+    pub words: usize,
+    pub timestamps: u32,
+}
+
 impl Recording {
+    pub(super) fn size(&self) -> Size {
+        Size { ops: self.ops.len(), words: self.words.len(), timestamps: self.timestamps.count }
+    }
+
     /// Whether its queries can be in use by another execution while it runs.
     pub(super) fn shares_queries(&self) -> bool {
         self.is_simultaneous && self.timestamps.count > 0

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use shaderprof_gpu::{Access, Commands};
+use shaderprof_gpu::{self as gpu, Access, Commands};
 use vulkanalia::vk;
 
-use super::contents::Recording;
+use super::contents::{Recording, Size};
 use super::pools::Pools;
 use super::timestamps::Stamp;
 use crate::device::Device;
@@ -31,6 +31,8 @@ struct Pass {
 
 pub struct Encoder {
     pub device: Arc<Device>,
+    /// The device has this too, but each pointer that the hot path follows costs time.
+    pub(super) gpu: Arc<gpu::Device>,
     pub destination: Destination,
     pub(super) recording: Recording,
     pools: Arc<Pools>,
@@ -89,22 +91,20 @@ impl Encoder {
         device: Arc<Device>,
         pools: Arc<Pools>,
         destination: Destination,
-        is_simultaneous: bool,
-        previous: Option<&Recording>,
+        mut recording: Recording,
+        expected: Size,
     ) -> Self {
         let protected = destination.is_protected.then_some("the command buffer is protected");
-        let untimed_reason = protected.or(device.untimed_reason(destination.family));
-        let mut recording = Recording { untimed_reason, is_simultaneous, ..Recording::default() };
-        if let Some(previous) = previous {
-            recording.ops.reserve_exact(previous.ops.len());
-            recording.words.reserve_exact(previous.words.len());
-        }
+        recording.untimed_reason = protected.or(device.untimed_reason(destination.family));
+        recording.ops.reserve_exact(expected.ops);
+        recording.words.reserve_exact(expected.words);
         Self {
+            gpu: device.gpu.clone(),
             device,
             destination,
             recording,
             pools,
-            expected_timestamps: previous.map_or(0, |previous| previous.timestamps.count),
+            expected_timestamps: expected.timestamps,
             times_all_work: false,
             times_next_work: false,
             times_draws: false,
@@ -117,7 +117,7 @@ impl Encoder {
     #[inline]
     fn own_commands(&self) -> Commands<'_> {
         // SAFETY: `new` was promised the command buffer. The objects that we name live as long as the recording.
-        unsafe { Commands::new(&self.device.gpu, self.destination.handle) }
+        unsafe { Commands::new(&self.gpu, self.destination.handle) }
     }
 
     /// Notes a command that may take time, so that the next work cannot start at the last timestamp.
@@ -139,7 +139,7 @@ impl Encoder {
     }
 
     /// Takes the start of a piece of work. That is the end of the last one, if nothing came between them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_work(&mut self) -> Stamp {
         self.recording.has_work = true;
         self.start = if !self.will_time_work() {
@@ -154,7 +154,7 @@ impl Encoder {
     }
 
     /// Returns the start and the end of the work, or neither.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish_work(&mut self) -> [Stamp; 2] {
         let start = std::mem::replace(&mut self.start, Stamp::NONE);
         self.interrupt();
@@ -165,7 +165,7 @@ impl Encoder {
     }
 
     /// Takes the time between the commands before it and those after it.
-    #[inline]
+    #[inline(always)]
     fn take_time(&mut self) -> Stamp {
         self.fresh_stamp = self.write_timestamp();
         if !self.device.defers_timestamps.load(Relaxed) {
@@ -177,6 +177,7 @@ impl Encoder {
     }
 
     /// Makes a driver that defers timestamps take the last one now.
+    #[inline(never)]
     fn flush_timestamp(&mut self) {
         if self.pass.is_none() {
             self.own_commands().barrier(Access::NONE, Access::NONE);
@@ -187,7 +188,7 @@ impl Encoder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_timestamp(&mut self) -> Stamp {
         let view_mask = self.pass.as_ref().and_then(|pass| pass.view_masks.last());
         let views = view_mask.map_or(1, |mask| mask.count_ones().max(1));
@@ -204,9 +205,15 @@ impl Encoder {
             self.stop_timing(OUT_OF_MEMORY);
             return None;
         };
-        // The buffer can run again before a submission has the chance to reset its queries.
-        if self.recording.is_simultaneous && self.pass.is_none() {
+        let Recording { is_simultaneous, starts_resumed, .. } = self.recording;
+        // Before the first timestamp a reset is charged to no work, and it saves each submit a command buffer.
+        let resets_itself = taken == 0 && self.pass.is_none() && !starts_resumed && !is_simultaneous;
+        // A simultaneous-use buffer can run again before a submission has the chance to reset its queries.
+        if resets_itself || (is_simultaneous && self.pass.is_none()) {
             self.own_commands().reset_queries(chunk.pool, chunk.first, chunk.count);
+        }
+        if !resets_itself {
+            self.recording.timestamps.resets.push(*chunk);
         }
         self.recording.timestamps.add_chunk(chunk);
         self.recording.timestamps.next(views)

@@ -19,6 +19,7 @@ mod planner;
 mod pools;
 mod profiled;
 mod recorder;
+mod spares;
 mod submission;
 mod timestamps;
 mod tool;

@@ -1,7 +1,7 @@
 //! Adds our command buffers to a submit.
 //!
-//! The one before a group of the program's resets its queries, and the one after it copies their results to mapped
-//! memory. Each execution thus has results of its own, however often its command buffer is submitted.
+//! The one before a group of the program's resets the queries that those do not reset themselves. The one after it copies
+//! their results to mapped memory. Each execution thus has results of its own, however often its command buffer is submitted.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +15,7 @@ use super::contents::{Execution, Recording};
 use super::groups::{Member, groups};
 use super::overlap::{OVERLAPS, QueryUse};
 use super::profiled::ProfiledQueue;
-use super::submission::{Submission, SubmitObjects};
+use super::submission::Submission;
 use super::timestamps::{Place, Source, copy_timestamps};
 use super::tool::GroupNeeds;
 
@@ -52,8 +52,8 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn new(queue: &'a ProfiledQueue) -> Self {
         let in_window = queue.device.session.in_window();
-        let observers = queue.device.tools().filter_map(|tool| tool.begin_submission(queue, in_window)).collect();
-        let submission = Box::new(Submission { observers, ..Submission::default() });
+        let mut submission = queue.spare_submissions.pop().unwrap_or_default();
+        submission.observers.extend(queue.device.tools().filter_map(|tool| tool.begin_submission(queue, in_window)));
         Self { queue, submission, timestamp_count: 0, copies: SmallVec::new() }
     }
 
@@ -143,8 +143,7 @@ impl<'a> Planner<'a> {
     fn use_queries(&mut self, recording: &Recording) -> Option<Arc<QueryUse>> {
         let mut shared = recording.shared_queries().peekable();
         shared.peek()?;
-        let used =
-            QueryUse::new(self.queue.id, borrow_objects(self.queue, &mut self.submission.objects).ok()?.fence.clone());
+        let used = QueryUse::new(self.queue.id, self.submission.ensure_objects(self.queue).ok()?.0.fence.clone());
         for users in shared {
             users.add(&used);
         }
@@ -160,8 +159,8 @@ impl<'a> Planner<'a> {
         if resets.peek().is_none() && !needs.iter().any(|needs| needs.commands_before) {
             return Ok(None);
         }
-        let Submission { objects, observers, .. } = &mut *self.submission;
-        let recorded = borrow_objects(self.queue, objects)?.pool.record(|commands| {
+        let (objects, observers) = self.submission.ensure_objects(self.queue)?;
+        let recorded = objects.pool.record(|commands| {
             for used in resets {
                 commands.reset_queries(used.pool, used.first, used.count);
             }
@@ -176,8 +175,8 @@ impl<'a> Planner<'a> {
         if self.copies.is_empty() && !needs.iter().any(|needs| needs.commands_after) {
             return Ok(None);
         }
-        let Submission { objects, observers, .. } = &mut *self.submission;
-        let recorded = borrow_objects(self.queue, objects)?.pool.record(|commands| {
+        let (objects, observers) = self.submission.ensure_objects(self.queue)?;
+        let recorded = objects.pool.record(|commands| {
             for (observer, _) in observers.iter_mut().zip(needs).filter(|(_, needs)| needs.commands_after) {
                 observer.record_after(&self.queue.device, commands);
             }
@@ -192,16 +191,5 @@ impl<'a> Planner<'a> {
     pub fn finish(mut self) -> Box<Submission> {
         self.submission.submitted_at = now_ns();
         self.submission
-    }
-}
-
-/// A submission's objects, which it borrows from the queue when it first needs them.
-fn borrow_objects<'a>(
-    queue: &ProfiledQueue,
-    objects: &'a mut Option<SubmitObjects>,
-) -> VkResult<&'a mut SubmitObjects> {
-    match objects {
-        Some(objects) => Ok(objects),
-        none => Ok(none.insert(queue.spare_objects.pop().map_or_else(|| SubmitObjects::new(queue), Ok)?)),
     }
 }

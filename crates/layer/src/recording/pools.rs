@@ -20,7 +20,7 @@ const QUERIES_PER_POOL: u32 = 4096;
 const PAGES_PER_BUFFER: u32 = 256;
 
 /// Consecutive queries of one pool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Queries {
     pub pool: vk::QueryPool,
     pub first: u32,
@@ -38,6 +38,15 @@ impl Page {
     /// The buffer and offset of a result.
     pub fn place(&self, index: u32) -> (vk::Buffer, u64) {
         (self.buffer.handle(), self.offset + u64::from(index) * 8)
+    }
+
+    /// Makes all its results [`UNWRITTEN`].
+    ///
+    /// # Safety
+    /// The device has not been destroyed, and nothing else is using the page.
+    pub unsafe fn erase(&self) {
+        // SAFETY: the page lies in the buffer, and the caller promises the rest.
+        unsafe { self.buffer.fill(self.offset, PAGE_BYTES, UNWRITTEN as u8) };
     }
 }
 
@@ -111,7 +120,7 @@ impl Pools {
             Ok(())
         })?;
         // SAFETY: the lease makes the page ours alone, and the device lives because the program is using it.
-        unsafe { page.buffer.fill(page.offset, PAGE_BYTES, UNWRITTEN as u8) };
+        unsafe { page.erase() };
         Some(page)
     }
 

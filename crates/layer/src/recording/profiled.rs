@@ -11,7 +11,8 @@ use shaderprof_base::ObjectId;
 use vulkanalia::vk;
 
 use super::pools::Pools;
-use super::submission::{DEVICE_LOST, Submission, SubmitObjects};
+use super::spares::SpareLists;
+use super::submission::{DEVICE_LOST, Submission};
 use super::tool::Tool;
 use crate::device::{Device, Queue};
 use crate::session::{Event, Inbox};
@@ -20,6 +21,7 @@ pub struct ProfiledDevice {
     pub base: Arc<Device>,
     tools: Vec<Box<dyn Tool>>,
     pub(super) pools: Arc<Pools>,
+    pub(super) spare_lists: SpareLists,
     queues: Mutex<Vec<Arc<ProfiledQueue>>>,
 }
 
@@ -34,7 +36,13 @@ impl Deref for ProfiledDevice {
 
 impl ProfiledDevice {
     pub fn new(base: Arc<Device>, tools: Vec<Box<dyn Tool>>) -> Self {
-        Self { pools: Arc::new(Pools::new(base.gpu.clone())), base, tools, queues: Mutex::default() }
+        Self {
+            pools: Arc::new(Pools::new(base.gpu.clone())),
+            base,
+            tools,
+            spare_lists: SpareLists::default(),
+            queues: Mutex::default(),
+        }
     }
 
     pub fn tools(&self) -> impl Iterator<Item = &dyn Tool> {
@@ -73,8 +81,8 @@ impl ProfiledDevice {
             tool.queue_added(&base);
         }
         self.session.trace(|| Event::Queue(id, base.track_name("")));
-        let (has_drawn, spare_objects, inbox) = Default::default();
-        let queue = Arc::new(ProfiledQueue { base, device: self.clone(), has_drawn, spare_objects, inbox });
+        let (has_drawn, spare_submissions, inbox) = Default::default();
+        let queue = Arc::new(ProfiledQueue { base, device: self.clone(), has_drawn, spare_submissions, inbox });
         queues.push(queue.clone());
         added(queue);
     }
@@ -86,7 +94,7 @@ impl ProfiledDevice {
     /// Destroys our objects on the device, once its recordings have gone and its submissions have been collected.
     pub fn release(&self) {
         for queue in self.queues.lock().drain(..) {
-            while queue.spare_objects.pop().is_some() {}
+            while queue.spare_submissions.pop().is_some() {}
         }
         self.pools.clear();
         let postponed = self.pins.lock().take_all();
@@ -111,7 +119,7 @@ pub struct ProfiledQueue {
     pub device: Arc<ProfiledDevice>,
     /// A pass has run on it, on a device that defers timestamps after that.
     pub(super) has_drawn: AtomicBool,
-    pub(super) spare_objects: SegQueue<SubmitObjects>,
+    pub(super) spare_submissions: SegQueue<Box<Submission>>,
     pub(super) inbox: Inbox<Queued>,
 }
 
@@ -146,11 +154,25 @@ impl ProfiledQueue {
             let weight = submission.weight();
             self.inbox.push(Queued::Submission(submission));
             session.pacing.add_backlog(weight);
+        } else {
+            // SAFETY: it has no fence, and the program is using the device.
+            unsafe { self.recycle(submission) };
         }
         if has_work {
             session.submitted_work();
         }
         is_wanted
+    }
+
+    /// Keeps a submission's objects and memory for a later one.
+    ///
+    /// # Safety
+    /// As for [`Submission::recycle`].
+    pub(super) unsafe fn recycle(&self, submission: Box<Submission>) {
+        // SAFETY: the caller promises that the device lives and has finished with it.
+        if let Some(spare) = unsafe { submission.recycle(&self.device.spare_lists) } {
+            self.spare_submissions.push(spare);
+        }
     }
 
     /// Stops the recording if a call on the queue has found the device lost.

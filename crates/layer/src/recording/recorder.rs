@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use shaderprof_base::{DispatchId, ObjectId};
+use shaderprof_gpu as gpu;
 use vulkanalia::prelude::v1_0::*;
 
 use super::bound::BoundPrograms;
@@ -37,6 +39,7 @@ pub struct PassBegin {
 
 pub struct Recorder {
     pub device: Arc<ProfiledDevice>,
+    dispatch_counter: &'static AtomicU64,
     encoder: Encoder,
     observers: Vec<Box<dyn RecordingObserver>>,
     programs: BoundPrograms,
@@ -54,22 +57,36 @@ impl Recorder {
             encoder.enter_pass(vec![view_mask], false, true);
         }
         let programs = BoundPrograms::new(device.session.traces() && !encoder.destination.is_protected);
-        Self { device, encoder, observers, programs, pushed: None, last_set: None }
+        let dispatch_counter = &device.session.dispatches;
+        Self { device, dispatch_counter, encoder, observers, programs, pushed: None, last_set: None }
     }
 
     pub(super) fn end(self) -> Recording {
         let mut recording = self.encoder.recording;
+        recording.timestamps.end_run();
         for observer in self.observers {
             observer.end(&recording.attachments);
         }
         recording.ops.shrink_to_fit();
         recording.words.shrink_to_fit();
+        recording.set_handles.shrink_to_fit();
         recording
     }
 
     #[inline]
+    pub fn gpu(&self) -> &gpu::Device {
+        &self.encoder.gpu
+    }
+
     fn push(&mut self, op: Op) {
         self.encoder.recording.ops.push(op);
+    }
+
+    /// Builds an op in its place in the list. Copying one that was just built stalls the processor, which for the most
+    /// frequent commands would cost more than all else that is done for them.
+    #[inline(always)]
+    fn push_in_place(&mut self, build: impl FnOnce() -> Op) {
+        self.encoder.recording.ops.extend(std::iter::once_with(build));
     }
 
     /// Notes a command that may take time, but has no row of its own.
@@ -93,8 +110,13 @@ impl Recorder {
         self.push(Op::Label(name));
     }
 
-    /// Returns the pipeline that the driver is to get.
+    /// The pipeline that the driver is to get, if the bind repeats the last one and so changes nothing.
     #[inline]
+    pub fn repeated_pipeline(&self, point: vk::PipelineBindPoint, pipeline: vk::Pipeline) -> Option<vk::Pipeline> {
+        self.programs.last_pipeline.filter(|last| (last.0, last.1) == (point, pipeline)).map(|(.., bound)| bound)
+    }
+
+    /// Returns the pipeline that the driver is to get.
     pub fn bind_pipeline(&mut self, bind_point: vk::PipelineBindPoint, pipeline: vk::Pipeline) -> vk::Pipeline {
         self.programs.bind_pipeline(&self.device, bind_point, pipeline)
     }
@@ -110,7 +132,12 @@ impl Recorder {
         self.programs.stop_substituting(&self.device, self.encoder.commands());
     }
 
+    /// Whether this set is the last one that was bound, and under this number. Programs often bind what is bound already.
     #[inline]
+    pub fn repeats_set(&self, number: u32, set: vk::DescriptorSet) -> bool {
+        self.last_set == Some((number, set))
+    }
+
     pub fn bind_sets(
         &mut self,
         layout: vk::PipelineLayout,
@@ -118,12 +145,6 @@ impl Recorder {
         sets: &[vk::DescriptorSet],
         mut offsets: &[u32],
     ) {
-        // Programs often bind what is bound already.
-        if let ([set], []) = (sets, offsets)
-            && self.last_set == Some((first, *set))
-        {
-            return;
-        }
         let layout = if offsets.is_empty() { None } else { self.device.objects.pipeline_layouts.get(layout) };
         for (number, &set) in (first..).zip(sets) {
             let set_layout = layout.as_ref().and_then(|layout| layout.sets.get(number as usize)?.as_ref());
@@ -132,7 +153,7 @@ impl Recorder {
             let source = SetSource::Bound(self.encoder.recording.set_handles.len() as u32);
             self.encoder.recording.set_handles.push(set);
             self.last_set = Some((number, set));
-            self.push(Op::Bind(BindOp::Set { number, source, dynamic_offsets }));
+            self.push_in_place(|| Op::Bind(BindOp::Set { number, source, dynamic_offsets }));
         }
     }
 
@@ -154,7 +175,7 @@ impl Recorder {
     #[inline]
     pub fn push_constants(&mut self, offset: u32, bytes: &[u8]) {
         let words = self.add_words(bytes.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word)));
-        self.push(Op::Bind(BindOp::PushConstants { offset, words }));
+        self.push_in_place(|| Op::Bind(BindOp::PushConstants { offset, words }));
     }
 
     #[inline]
@@ -167,32 +188,38 @@ impl Recorder {
 
     #[inline]
     pub fn next_dispatch_id(&self) -> DispatchId {
-        DispatchId(self.device.session.dispatches.fetch_add(1, Relaxed))
+        DispatchId(self.dispatch_counter.fetch_add(1, Relaxed))
     }
 
-    /// Comes before the command that does the work.
-    #[inline]
-    pub fn start_work(&mut self, work: &Work) -> Stamp {
+    /// Comes before the command that does the work. That is given as a function, so that it is built only if a tool looks.
+    #[inline(always)]
+    pub fn start_work(&mut self, work: impl Fn() -> Work) -> Stamp {
         if !self.observers.is_empty() {
-            self.tell_observers(work, None);
+            self.tell_observers(&work(), None);
         }
         self.encoder.start_work()
     }
 
     /// Comes after the command that does the work.
     #[inline(always)]
-    pub fn finish_work(&mut self, work: &Work) {
+    pub fn finish_work(&mut self, work: impl Fn() -> Work) {
         let stamps = self.encoder.finish_work();
         if !self.observers.is_empty() {
-            self.tell_observers(work, Some(stamps));
+            self.tell_observers(&work(), Some(stamps));
         }
-        match *work {
+        match work() {
             Work::Dispatch { id, grid, .. } => {
                 if grid.base != [0; 3] {
                     self.push(Op::BaseGroup(grid.base));
                 }
                 let program = self.programs.compute.id;
-                self.push(Op::Dispatch { program, id, groups: grid.groups, indirect: grid.indirect, stamps });
+                self.push_in_place(|| Op::Dispatch {
+                    program,
+                    id,
+                    groups: grid.groups,
+                    indirect: grid.indirect,
+                    stamps,
+                });
             }
             Work::Draw => self.add_draw(stamps),
             Work::Rays { size } => self.push(Op::Rays { program: self.programs.rays.id, size, stamps }),
@@ -211,7 +238,7 @@ impl Recorder {
             {
                 *count += 1;
             }
-            _ => self.push(Op::Draws { program: bound.id, is_altered: bound.is_altered, count: 1, stamps }),
+            _ => self.push_in_place(|| Op::Draws { program: bound.id, is_altered: bound.is_altered, count: 1, stamps }),
         }
     }
 
@@ -238,7 +265,7 @@ impl Recorder {
     pub fn begin_pass(&mut self, begin: PassBegin) {
         self.device.expect_graphics();
         if !begin.is_resuming {
-            let stamp = self.start_work(&Work::Pass { far_corner: begin.far_corner });
+            let stamp = self.start_work(|| Work::Pass { far_corner: begin.far_corner });
             self.push(Op::BeginPass { render_pass: begin.render_pass, extent: begin.extent, stamp });
         }
         let recording = &mut self.encoder.recording;

@@ -12,6 +12,7 @@ use vulkanalia::prelude::v1_0::*;
 use super::contents::Execution;
 use super::overlap::Completion;
 use super::pools::UNWRITTEN;
+use super::spares::SpareLists;
 use super::timestamps::ResultPages;
 use super::tool::SubmissionObserver;
 use crate::device::Queue;
@@ -60,13 +61,17 @@ impl SubmitObjects {
     }
 }
 
+type Observers = SmallVec<[Box<dyn SubmissionObserver>; 1]>;
+
 #[derive(Default)]
 pub struct Submission {
     pub(super) executions: SmallVec<[Execution; 1]>,
-    pub(super) observers: SmallVec<[Box<dyn SubmissionObserver>; 1]>,
+    pub(super) observers: Observers,
     pub(super) submitted_at: Nanoseconds,
     /// A submission to which we add no commands has none.
     pub(super) objects: Option<SubmitObjects>,
+    /// Those of an earlier submit, until this one needs them.
+    spare_objects: Option<SubmitObjects>,
     pub(super) pages: ResultPages,
 }
 
@@ -74,6 +79,15 @@ impl Submission {
     /// The fence that must be submitted with it, if it has commands of ours.
     pub fn fence(&self) -> Option<vk::Fence> {
         self.objects.as_ref().map(|objects| *objects.fence.handle)
+    }
+
+    /// Gives it objects, unless it has them already.
+    pub(super) fn ensure_objects(&mut self, queue: &Queue) -> VkResult<(&mut SubmitObjects, &mut Observers)> {
+        let objects = match &mut self.objects {
+            Some(objects) => objects,
+            none => none.insert(self.spare_objects.take().map_or_else(|| SubmitObjects::new(queue), Ok)?),
+        };
+        Ok((objects, &mut self.observers))
     }
 
     pub(super) fn mark_submitted(&self) {
@@ -123,18 +137,25 @@ impl Submission {
         }
     }
 
-    /// Makes its objects ready for another submission.
+    /// Empties it, so that another submit can use its objects and its memory. Returns `None` if it cannot be reused.
     ///
     /// # Safety
-    /// Its fence has been seen signalled.
-    pub(super) unsafe fn recycle(mut self) -> Option<SubmitObjects> {
-        self.executions.clear();
-        let mut objects = self.objects?;
+    /// Its fence, if it has one, has been seen signalled, and the device has not been destroyed.
+    pub(super) unsafe fn recycle(mut self: Box<Self>, spare_lists: &SpareLists) -> Option<Box<Self>> {
+        for execution in self.executions.drain(..) {
+            spare_lists.reclaim(execution.recording);
+        }
+        self.observers.clear();
+        // SAFETY: the caller promises the device, which has finished with the pages.
+        unsafe { self.pages.clear() };
+        let Some(mut objects) = self.objects.take() else { return Some(self) };
         // If a submit is looking at the fence at this moment, the objects are destroyed instead.
         let fence = Arc::get_mut(&mut objects.fence)?;
         *fence.is_submitted.get_mut() = false;
         // SAFETY: nothing else refers to the fence, and it follows all the pool's command buffers.
         unsafe { fence.device.reset_fences(&[*fence.handle]).and_then(|()| objects.pool.reset()) }.ok()?;
-        Some(objects)
+        objects.pool.prepare().ok()?;
+        self.spare_objects = Some(objects);
+        Some(self)
     }
 }

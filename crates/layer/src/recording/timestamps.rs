@@ -46,41 +46,47 @@ impl Source {
 /// The timestamps of one recording, with those of the secondary buffers that it executes.
 #[derive(Default)]
 pub struct Timestamps {
-    /// The queries that must be reset before each execution.
+    /// The queries that must be reset before each execution, other than those that the buffer resets itself.
     pub resets: SmallVec<[Queries; 1]>,
-    /// Where to copy the timestamps from, in the order of their stamps.
+    /// Where to copy the timestamps from, in the order of their stamps. It is complete after [`Self::end_run`].
     pub sources: SmallVec<[Source; 1]>,
     pub count: u32,
+    /// How many of the timestamps `sources` covers. The others are in the queries right before `unused`.
+    listed: u32,
     chunks: SmallVec<[Lease<Queries>; 1]>,
-    /// The entry of `resets` that is the used part of the newest chunk.
-    newest: u32,
+    /// What is left of the newest chunk.
+    unused: Queries,
     saved: Option<Box<ResultPages>>,
 }
 
 impl Timestamps {
     pub fn add_chunk(&mut self, chunk: Lease<Queries>) {
-        self.newest = self.resets.len() as u32;
-        self.resets.push(Queries { count: 0, ..*chunk });
+        self.end_run();
+        self.unused = *chunk;
         self.chunks.push(chunk);
     }
 
     /// Gives out the next stamp, with the pool and the query to write it to. `None` if another chunk is needed.
     ///
     /// In a multiview pass a timestamp takes a query for each view, and the first of them has the time.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, views: u32) -> Option<(Stamp, vk::QueryPool, u32)> {
-        let capacity = self.chunks.last()?.count;
-        let used = self.resets.get_mut(self.newest as usize).filter(|used| used.count + views <= capacity)?;
-        let (pool, query, starts_chunk) = (used.pool, used.first + used.count, used.count == 0);
-        used.count += views;
-        match self.sources.last_mut() {
-            Some(Source::Queries(last)) if !starts_chunk && (last.pool, last.first + last.count) == (pool, query) => {
-                last.count += 1
-            }
-            _ => self.sources.push(Source::Queries(Queries { pool, first: query, count: 1 })),
+        let (stamp, Queries { pool, first, count }) = (Stamp(self.count), self.unused);
+        self.unused.count = count.checked_sub(views)?;
+        (self.count, self.unused.first) = (stamp.0 + 1, first + 1);
+        if views > 1 {
+            self.end_run();
+            self.unused.first = first + views;
         }
-        self.count += 1;
-        Some((Stamp(self.count - 1), pool, query))
+        Some((stamp, pool, first))
+    }
+
+    /// Adds the latest run of consecutive queries to `sources`. Doing that for each one would slow the hot path.
+    pub fn end_run(&mut self) {
+        let count = self.count - std::mem::replace(&mut self.listed, self.count);
+        if count > 0 {
+            self.sources.push(Source::Queries(Queries { first: self.unused.first - count, count, ..self.unused }));
+        }
     }
 
     /// Takes on a secondary buffer's queries, to be reset and copied along with ours. Returns their first position.
@@ -99,11 +105,13 @@ impl Timestamps {
     }
 
     fn append(&mut self, sources: impl Iterator<Item = Source>) -> u32 {
+        self.end_run();
         let first = self.count;
         for source in sources {
             self.count += source.count();
             self.sources.push(source);
         }
+        self.listed = self.count;
         first
     }
 }
@@ -124,6 +132,7 @@ impl ResultPages {
         for source in sources {
             let (page, first) = match self.placed.last() {
                 Some(&(page, first, count)) if first + count + source.count() <= PAGE_RESULTS => (page, first + count),
+                None if !self.leases.is_empty() => (0, 0),
                 _ => {
                     let Some(page) = pools.page() else {
                         self.placed.truncate(before);
@@ -137,6 +146,19 @@ impl ResultPages {
             places.push(self.leases[page as usize].place(first));
         }
         Some(places)
+    }
+
+    /// Forgets its results, and keeps one page for the next ones.
+    ///
+    /// # Safety
+    /// The device has not been destroyed, and it has finished with the pages.
+    pub unsafe fn clear(&mut self) {
+        self.leases.truncate(1);
+        if let Some(page) = self.leases.first().filter(|_| !self.placed.is_empty()) {
+            // SAFETY: the caller promises the device, and the lease keeps others away.
+            unsafe { page.erase() };
+        }
+        self.placed.clear();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -206,17 +228,17 @@ mod tests {
         assert_eq!([(); 3].map(|()| next(&mut timestamps, 1)), [Some((0, 8)), Some((1, 9)), None]);
         add_chunk(&mut timestamps, 10, 2);
         assert_eq!(next(&mut timestamps, 1), Some((2, 10)));
+        timestamps.end_run();
         assert_eq!(timestamps.sources[..], [queries(8, 2), queries(10, 1)].map(Source::Queries));
-        assert_eq!(timestamps.resets[..], [queries(8, 2), queries(10, 1)]);
     }
 
     #[test]
-    fn in_a_multiview_pass_all_views_are_reset_and_the_first_is_copied() {
+    fn in_a_multiview_pass_each_view_takes_a_query_and_the_first_is_copied() {
         let mut timestamps = Timestamps::default();
         add_chunk(&mut timestamps, 0, 8);
         assert_eq!([(); 3].map(|()| next(&mut timestamps, 3)), [Some((0, 0)), Some((1, 3)), None]);
+        timestamps.end_run();
         assert_eq!(timestamps.sources[..], [queries(0, 1), queries(3, 1)].map(Source::Queries));
-        assert_eq!(timestamps.resets[..], [queries(0, 6)]);
     }
 
     #[test]
@@ -225,9 +247,12 @@ mod tests {
         add_chunk(&mut primary, 0, 8);
         add_chunk(&mut secondary, 16, 8);
         assert_eq!([next(&mut primary, 1), next(&mut secondary, 1)], [Some((0, 0)), Some((0, 16))]);
+        secondary.end_run();
+        secondary.resets.push(queries(16, 8));
         assert_eq!(primary.include(&secondary), 1);
         assert_eq!(next(&mut primary, 1), Some((2, 1)));
+        primary.end_run();
         assert_eq!(primary.sources[..], [queries(0, 1), queries(16, 1), queries(1, 1)].map(Source::Queries));
-        assert_eq!(primary.resets[..], [queries(0, 2), queries(16, 1)]);
+        assert_eq!(primary.resets[..], [queries(16, 8)]);
     }
 }

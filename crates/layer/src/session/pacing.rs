@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 /// Backlogs are counted in recorded commands. The collector is woken early at this one.
-const WAKE_BACKLOG: usize = 1 << 13;
+const WAKE_BACKLOG: usize = 1 << 11;
 /// At this backlog a submit lets the collector catch up first, which bounds the layer's memory.
 const MAX_BACKLOG: usize = 1 << 15;
 /// A collector that takes nothing for this long is stuck, perhaps on a dead disk. The program then goes on.
