@@ -10,7 +10,7 @@ use super::pipeline_info::PipelineInfo;
 use super::recipe::{Recipe, Valid};
 use super::table;
 use crate::device::Device;
-use crate::tracking::{Pin, Program};
+use crate::tracking::{Pin, Program, key_of};
 
 /// The types of object whose destruction the hooks postpone while it is pinned.
 const KEPT_ALIVE: [vk::ObjectType; 5] = [
@@ -94,7 +94,11 @@ impl Description {
             if let Some(&(kind, _)) = objects.iter().find(|(kind, _)| !KEPT_ALIVE.contains(kind)) {
                 return Err(Uncopyable::Object(kind));
             }
-            let pin = device.pins.lock().pin(objects.iter().copied());
+            // A pipeline can be made only while the set layouts in its layout exist too.
+            let layouts = objects.iter().filter(|(kind, _)| *kind == vk::ObjectType::PIPELINE_LAYOUT);
+            let layouts = layouts.filter_map(|&(_, raw)| device.objects.pipeline_layouts.get(Handle::from_raw(raw)));
+            let set_layouts: Vec<_> = layouts.flat_map(|layout| layout.set_handles.clone()).map(key_of).collect();
+            let pin = device.pins.lock().pin(objects.iter().copied().chain(set_layouts));
             Ok((copy, pin))
         };
         Arc::new(Self { contents: Mutex::new(Some(copy.and_then(with_pin))) })

@@ -250,6 +250,7 @@ pub fn pipeline_layout(
     let for_compute = ranges.iter().filter(|range| range.stage_flags.contains(vk::ShaderStageFlags::COMPUTE));
     PipelineLayout {
         sets: sets.iter().map(|&layout| device.objects.set_layouts.get(layout)).collect(),
+        set_handles: sets.to_vec(),
         push_constant_bytes: for_compute.map(|range| range.offset.saturating_add(range.size)).max().unwrap_or(0),
     }
 }

@@ -6,7 +6,7 @@ use shaderprof_base::{ModuleHash, ObjectId, ShaderHash, Stage};
 use shaderprof_capture::Shader;
 use shaderprof_gpu::STAGES;
 use shaderprof_trace::{self as trace, StageRecord};
-use vulkanalia::vk::ShaderStageFlags;
+use vulkanalia::vk::{self, ShaderStageFlags};
 
 use super::attachments::Attachments;
 use super::descriptors::SetLayout;
@@ -40,6 +40,7 @@ pub struct Module {
 #[derive(Debug, Default)]
 pub struct PipelineLayout {
     pub sets: Vec<Option<Arc<SetLayout>>>,
+    pub set_handles: Vec<vk::DescriptorSetLayout>,
     /// Where the push constants of the compute stage end.
     pub push_constant_bytes: u32,
 }

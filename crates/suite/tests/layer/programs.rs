@@ -74,6 +74,10 @@ fn read_only_chains_with_unknown_structures() {
                 ..Default::default()
             });
             execute_batches(gpu, validated!(std::slice::from_raw_parts(batch, 1)));
+            // lavapipe can signal the fence before the semaphore.
+            let semaphores = [semaphore];
+            let signalled = vk::SemaphoreWaitInfo::builder().semaphores(&semaphores).values(&[7]);
+            validated!(gpu.wait_semaphores(&signalled, u64::MAX)).unwrap();
             assert_eq!(validated!(gpu.get_semaphore_counter_value(semaphore)), Ok(7));
             planted.output();
         },
