@@ -132,6 +132,24 @@ mod tests {
     }
 
     #[test]
+    fn a_clock_is_watched_until_it_wraps() {
+        // A clock of 20 bits, of which the measuring runs see 18. Each later look finds it just past its next bit.
+        let watch = |wrap_wait| {
+            let (mut has_measured, mut later) = (false, [1 << 18, 1 << 19, 5].into_iter());
+            let run = |rounds: u32| {
+                has_measured |= rounds > FIRST_ROUNDS;
+                let last = if has_measured && rounds == 1 { later.next().unwrap() } else { 1 << 17 };
+                let (readings, ticks) = (u64::from(rounds) * 4, rounds * 100);
+                let sample = ClockSample { readings, ticks, last, low_bits: last | 1, ..ClockSample::read(&[]) };
+                Ok::<_, Infallible>((sample, Nanoseconds(2 * u64::from(ticks))))
+            };
+            let clock = ShaderClock::calibrate(Scope::Subgroup, wrap_wait, run).unwrap().unwrap();
+            (clock.bits, clock.wraps)
+        };
+        assert_eq!([Duration::ZERO, Duration::from_secs(3600)].map(watch), [(18, false), (20, true)]);
+    }
+
+    #[test]
     fn runs_that_never_agree_leave_only_the_rate_unknown() {
         assert_eq!(calibrate(|number| number * 1_000_000), ShaderClock { ns_per_tick: None, ..calibrate(|_| 0) });
     }

@@ -104,7 +104,7 @@ pub struct Element {
     #[serde(rename = "type")]
     pub scalar: Option<String>,
     /// Whether it is a real number, so that a tolerance applies to it.
-    pub is_real: bool,
+    pub is_float: bool,
     /// The values are text, because JSON has neither NaN nor 64-bit integers.
     pub old: String,
     pub new: String,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
 use shaderprof_workflows::DriverTimeout;
-use shaderprof_workflows::program::Program;
+use shaderprof_workflows::program::ProgramCommand;
 use shaderprof_workflows::record::TraceOptions;
 
 #[derive(Args)]
@@ -17,7 +17,7 @@ pub struct ProgramWords {
     command: Vec<OsString>,
 }
 
-impl From<ProgramWords> for Program {
+impl From<ProgramWords> for ProgramCommand {
     fn from(words: ProgramWords) -> Self {
         Self { command: words.command }
     }

@@ -2,7 +2,7 @@
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
-use shaderprof_workflows::progress::{Bar, Level, Partial, Progress, Step};
+use shaderprof_workflows::progress::{Bar, Level, Partial, Phase, Progress};
 
 use crate::terminal::{say, say_written, show_summary};
 
@@ -15,13 +15,13 @@ pub struct TerminalProgress {
 }
 
 impl Progress for TerminalProgress {
-    fn step(&self, step: Step) {
-        say(match step {
-            Step::Recording => "[1/3] recording the program".into(),
-            Step::RunningAgain { captures, probes } => format!(
+    fn phase(&self, phase: Phase) {
+        say(match phase {
+            Phase::Recording => "[1/3] recording the program".into(),
+            Phase::RunningAgain { captures, probes } => format!(
                 "[2/3] running it again, to capture {captures} and probe {probes} of its shaders; let it run as before"
             ),
-            Step::Analysing { shader } => format!("[3/3] analysing {}", shaderprof_base::printable(&shader)),
+            Phase::Analysing { shader } => format!("[3/3] analysing {}", shaderprof_base::printable(&shader)),
         });
     }
 

@@ -12,7 +12,7 @@ pub struct CalibrationExtension {
 }
 
 impl CalibrationExtension {
-    /// `None` unless the device calibrates against `CLOCK_MONOTONIC`. An extension that `is_enabled` is preferred.
+    /// Returns `None` unless the device calibrates against `CLOCK_MONOTONIC`. An extension that `is_enabled` is preferred.
     ///
     /// # Safety
     /// `physical` belongs to the instance.

@@ -56,11 +56,15 @@ impl CommandPool {
     }
 
     /// Records a command buffer for one submission.
-    pub fn record(&mut self, record: impl FnOnce(Commands)) -> VkResult<vk::CommandBuffer> {
+    ///
+    /// # Safety
+    /// `record` names only objects of this device, which live until the buffer has run.
+    pub unsafe fn record(&mut self, record: impl FnOnce(Commands)) -> VkResult<vk::CommandBuffer> {
         let buffer = self.prepare()?;
         (self.used, self.is_prepared) = (self.used + 1, false);
         let device = &*self.pool.device;
-        // SAFETY: `&mut self` excludes other users of the pool, and the buffer has been begun.
+        // SAFETY: `&mut self` excludes other users of the pool, the buffer has been begun, and the caller promises the
+        // objects.
         unsafe {
             record(Commands::new(device, buffer));
             device.end_command_buffer(buffer)?;
@@ -91,7 +95,7 @@ impl Access {
 }
 
 /// A command buffer that is being recorded. Its methods take handles on trust, like the Vulkan calls that they make,
-/// so the only way to get one is the unsafe [`Self::new`].
+/// so every value comes from the unsafe [`Self::new`], whose caller answers for all that is recorded with it.
 #[derive(Clone, Copy)]
 pub struct Commands<'a> {
     device: &'a Device,

@@ -16,7 +16,7 @@ pub enum Placement {
     Host,
     /// Mapped, and in the device's own memory.
     MappedOnDevice,
-    /// As near as the device offers to these properties.
+    /// In the memory type whose properties are nearest to these.
     Like(Flags),
 }
 

@@ -1,8 +1,7 @@
 //! The Vulkan layer.
 //!
-//! It never harms its host: it does not wait for the GPU inside a call that would not, does not write to the
-//! program's structures, takes no process-wide lock while commands are recorded, and lets no panic out. What it
-//! cannot do, it passes through, counts, and gives a reason for.
+//! It never harms its host: it does not write to the program's structures, takes no process-wide lock for each
+//! recorded command, and lets no panic out. What it cannot do, it passes through, counts, and gives a reason for.
 //!
 //! A module imports only from the rows below its own, which `tests/imports.rs` checks.
 //!
@@ -18,7 +17,8 @@
 //! | `tracking` | Safe bookkeeping of the program's objects |
 //! | `arrays`, `linux`, `registry`, `stack` | Vulkan's arrays and tables, the system, and spare stacks |
 //!
-//! `docs/architecture.md` follows one dispatch through them, and states the order of their locks.
+//! `docs/architecture.md` follows one dispatch through them, and states the order of their locks and the few cases
+//! in which the program's threads wait.
 
 mod arrays;
 mod capture;

@@ -119,11 +119,13 @@ impl Context {
     pub fn run(&self, record: impl FnOnce(Commands)) -> Result<HostTimes> {
         let _step = activity::submit();
         let mut pool = self.pool.borrow_mut();
-        let buffers = [pool.record(|commands| {
+        let record = |commands: Commands| {
             commands.barrier(gpu::Access::ALL, gpu::Access::ALL);
             record(commands);
             commands.barrier(gpu::Access::ALL, gpu::Access::HOST_READ);
-        })?];
+        };
+        // SAFETY: `record` borrows the objects that it names, and the buffer has run when this function returns.
+        let buffers = [unsafe { pool.record(record) }?];
         let started = Instant::now();
         // SAFETY: only this thread uses the queue, and the pool is reset once that is idle.
         unsafe {

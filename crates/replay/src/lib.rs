@@ -23,7 +23,7 @@ pub use context::{Context, HostTimes};
 pub use pipeline::Statistic;
 pub use probing::{Answers, MAX_MAP_CELLS, Questions};
 pub use replayer::{Options, Replayer};
-pub use verify::Verdict;
+pub use verify::Verification;
 
 use vulkanalia::vk;
 

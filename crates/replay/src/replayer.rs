@@ -14,7 +14,7 @@ use crate::descriptors::Descriptors;
 use crate::requirements::Requirements;
 use crate::resources::{DEVICE_LOCAL, Resources, allocate};
 use crate::verify::Comparison;
-use crate::{Adapter, Context, HostTimes, Result, Statistic, Verdict, pipeline};
+use crate::{Adapter, Context, HostTimes, Result, Statistic, Verification, pipeline};
 
 /// Runs share a submit so that the GPU stays clocked up, but only for about this long, so as not to trip a watchdog.
 const BATCH_NS: Nanoseconds = Nanoseconds(50_000_000);
@@ -233,16 +233,16 @@ impl<'a> Replayer<'a> {
 
     /// Compares what the last run left with the stored outputs. After a mismatch it runs the dispatch again, to tell a
     /// wrong replay from a shader whose output varies.
-    pub fn verify(&self, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<Verdict> {
-        let Some(first) = self.compare(contents, progress)? else { return Ok(Verdict::NothingStored) };
-        let Some(difference) = first.difference else { return Ok(Verdict::Identical) };
+    pub fn verify(&self, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<Verification> {
+        let Some(first) = self.compare(contents, progress)? else { return Ok(Verification::NothingStored) };
+        let Some(difference) = first.difference else { return Ok(Verification::Identical) };
         for _ in 0..VARIATION_RUNS {
             self.run_once(*self.pipeline, |_| ())?;
             if self.compare(contents, &|_| ())?.is_some_and(|again| again.digest.digest() != first.digest.digest()) {
-                return Ok(Verdict::Varies(difference));
+                return Ok(Verification::Varies(difference));
             }
         }
-        Ok(Verdict::Differs(difference))
+        Ok(Verification::Differs(difference))
     }
 
     fn compare(&self, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<Option<Comparison>> {

@@ -10,7 +10,7 @@ const CHUNK_BYTES: u64 = 1 << 20;
 
 /// Whether a replay's outputs are the program's.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum Verification {
     /// The capture has no outputs to compare with.
     NothingStored,
     Identical,

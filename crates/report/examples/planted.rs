@@ -85,11 +85,11 @@ fn analyses() -> Vec<Analysis> {
         listings: vec![listing(ListingKind::Glsl, 20_000), listing(ListingKind::Source, 3)],
         ..Inside::default()
     };
-    let hash = format!("{:016x}", FIRST_PROGRAM << 48);
+    let hash = shaderprof_base::ShaderHash((FIRST_PROGRAM << 48).to_be_bytes());
     let heatmap = Heatmap {
         shortest_ticks: Ticks(0.0),
         shader: MARKUP.into(),
-        hash: hash.clone(),
+        hash,
         cell: Cell::Pixel,
         width: 1920,
         height: 1080,
@@ -98,7 +98,7 @@ fn analyses() -> Vec<Analysis> {
         executions: 1,
     };
     let named = |hash| Analysis { hash, name: MARKUP.into(), stage: Stage::Compute, ..Analysis::default() };
-    let refused = Analysis { notes: vec![format!("It cannot be captured: {MARKUP}")], ..named("0".repeat(16)) };
+    let refused = Analysis { notes: vec![format!("It cannot be captured: {MARKUP}")], ..named(Default::default()) };
     vec![Analysis { inside, heatmap: Some(heatmap), capture: Some(MARKUP.into()), ..named(hash) }, refused]
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
-use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Stage};
+use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, ShaderHash, Stage};
 use shaderprof_capture::Dispatch;
 use shaderprof_trace::{self as trace, Outcome};
 
@@ -19,7 +19,7 @@ const TYPICAL: u64 = 2;
 #[derive(Clone, Debug)]
 pub struct Costly {
     pub name: String,
-    pub hash: String,
+    pub hash: ShaderHash,
     pub stage: Stage,
     /// See [`trace::ShaderInfo::several_raygen`].
     pub several_raygen: bool,
@@ -80,7 +80,7 @@ impl Summary {
         let mut dispatches = typical_dispatches(path, &rows)?;
         let costly = |row: &ShaderRow| Costly {
             name: row.name.clone(),
-            hash: row.hash.clone(),
+            hash: row.hash,
             stage: row.stage,
             several_raygen: row.several_raygen,
             calls: row.figures.calls,
@@ -109,7 +109,7 @@ struct Candidate {
 fn typical_dispatches(
     path: &Path,
     rows: &[&ShaderRow],
-) -> Result<BTreeMap<String, Result<TypicalDispatch, String>>, trace::Error> {
+) -> Result<BTreeMap<ShaderHash, Result<TypicalDispatch, String>>, trace::Error> {
     let mut ran = BTreeSet::<(usize, ObjectId)>::new();
     let processes = trace::read(path, |execution| {
         if execution.kind.is_dispatch() {
@@ -117,7 +117,7 @@ fn typical_dispatches(
         }
     })?;
     let row_of = |(process, program): (usize, ObjectId)| {
-        let hash = processes[process].catalog.shaders(program).first()?.hash.to_string();
+        let hash = processes[process].catalog.shaders(program).first()?.hash;
         Some(((process, program), rows.iter().position(|row| row.hash == hash)?))
     };
     let programs: FxHashMap<(usize, ObjectId), usize> = ran.into_iter().filter_map(row_of).collect();
@@ -153,7 +153,7 @@ fn typical_dispatches(
             (_, Some(reason)) => Err(reason.to_owned()),
             (extracted, None) => Ok(TypicalDispatch { id, description: extracted.ok().map(|(dispatch, _)| dispatch) }),
         };
-        Some((row.hash.clone(), choice))
+        Some((row.hash, choice))
     };
     Ok(rows.iter().zip(best).filter_map(choice).collect())
 }

@@ -93,7 +93,7 @@ impl From<ProbedShader> for Analysis {
     fn from(probed: ProbedShader) -> Self {
         let ProbeFields { not_probed, probe_notes, .. } = probed.fields();
         Self {
-            hash: probed.shader.hash.to_string(),
+            hash: probed.shader.hash,
             name: probed.shader.name,
             stage: probed.shader.stage,
             inside: probed.inside.unwrap_or_default(),
@@ -201,7 +201,7 @@ impl Merged {
         let shader = self.shader;
         let heatmap = self.maps.into_iter().max_by(|left, right| left.cost.total_cmp(&right.cost)).map(|map| Heatmap {
             shader: shader.name.clone(),
-            hash: shader.hash.to_string(),
+            hash: shader.hash,
             cell: match shader.stage {
                 Stage::Fragment => Cell::Pixel,
                 Stage::RayGeneration => Cell::Ray,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use shaderprof_base::{Difference, DispatchId, Nanoseconds, printable};
+use shaderprof_base::{Difference, DispatchId, Nanoseconds, ShaderHash, printable};
 
 use crate::format::{counted, groups, percent, scaled, time, write_notes};
 use crate::heatmap::HeatmapSummary;
@@ -52,7 +52,7 @@ pub struct ReplayReport {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ShaderId {
     pub name: String,
-    pub hash: String,
+    pub hash: ShaderHash,
     pub entry_point: String,
 }
 

@@ -10,7 +10,7 @@ use crate::obstacles::configuration;
 use crate::progress::{Level, Progress};
 use crate::record::TraceOptions;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Options {
     pub trace: TraceOptions,
     /// Put heatmaps in the trace.

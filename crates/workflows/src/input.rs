@@ -148,7 +148,7 @@ pub fn resource_bytes(dispatch: &Dispatch) -> u64 {
 /// How reports name the shader of a dispatch.
 pub fn shader_id(dispatch: &Dispatch) -> ShaderId {
     let shader = &dispatch.shader;
-    ShaderId { name: shader.name.clone(), hash: shader.hash.to_string(), entry_point: shader.entry_point.clone() }
+    ShaderId { name: shader.name.clone(), hash: shader.hash, entry_point: shader.entry_point.clone() }
 }
 
 pub enum Validity {

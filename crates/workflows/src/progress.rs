@@ -11,7 +11,7 @@ use shaderprof_report::Summary;
 /// The text that it is given may hold names from the user's program, and is not yet safe for a terminal.
 pub trait Progress: Sync {
     /// A step of a long workflow begins.
-    fn step(&self, _step: Step) {}
+    fn phase(&self, _phase: Phase) {}
 
     /// A message for the user that does not end the workflow.
     fn note(&self, _level: Level, _text: &str) {}
@@ -29,7 +29,7 @@ pub struct Silent;
 impl Progress for Silent {}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Phase {
     /// The program runs for the first time, and all of its work is timed.
     Recording,
     /// The program runs again, so that this many shaders are captured and this many are probed in place.

@@ -7,20 +7,20 @@ use shaderprof_launch::{Probing, Tracing};
 use shaderprof_report::Summary;
 use shaderprof_report::heatmap::HeatmapSummary;
 
-use crate::program::{Outcome, Program};
+use crate::program::{Outcome, ProgramCommand};
 use crate::progress::Progress;
 use crate::{outputs, probes, recording};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Options {
-    pub program: Program,
+    pub program: ProgramCommand,
     pub trace: TraceOptions,
     /// Where to draw the costliest shader's heatmap. Its values go beside it.
     pub heatmap: Option<PathBuf>,
 }
 
 /// What goes into a trace.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct TraceOptions {
     pub output: PathBuf,
     /// Time each draw, and not only each render pass.

@@ -11,7 +11,7 @@ use shaderprof_report::Summary;
 use crate::errors::InFile;
 use crate::files;
 use crate::obstacles::NoWork;
-use crate::program::{Finished, Program};
+use crate::program::{Finished, ProgramCommand};
 use crate::progress::{Level, Progress};
 
 /// An earlier file at the trace's path, which is moved aside and comes back unless it is discarded.
@@ -49,7 +49,7 @@ impl Drop for EarlierTrace<'_> {
 
 /// Gives how the program ended, and what [`read_back`] found. Errors call the trace `named`, as the user did.
 pub fn record(
-    program: &Program,
+    program: &ProgramCommand,
     tracing: &Tracing,
     named: &Path,
     progress: &dyn Progress,

@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use shaderprof_capture::{BoundState, Span};
 use shaderprof_gpu::{Access, Commands, linear_pitches};
 use shaderprof_launch::Event;
 
-use super::needs::{Need, Source};
+use super::needs::{CopiedObject, Need};
 use super::requests::Request;
 use super::staging::Copies;
 use super::target::{NO_MEMORY, Recorded, Target};
 use crate::device::Device;
-use crate::recording::{Op, Recording};
-use crate::tracking::Buffer;
-use crate::tracking::Pin;
+use crate::recording::{ESSENTIAL_WAIT, Op, Recording};
+use crate::tracking::{Buffer, Pin};
 
 pub(super) struct Job {
     pub request: &'static Request,
@@ -50,9 +50,10 @@ impl Job {
         if !request.claim() {
             // The first execution has finished, or this one could not be submitted. This one would overwrite its
             // copies, so they must be in the file first.
-            if target.staged.as_ref().is_ok_and(|(_, copies)| copies.await_saving.load(Ordering::Acquire)) {
-                device.session.pacing.await_urgent_round();
-            }
+            let is_unsaved =
+                || target.staged.as_ref().is_ok_and(|(_, copies)| copies.await_saving.load(Ordering::Acquire));
+            let started = Instant::now();
+            while is_unsaved() && started.elapsed() < ESSENTIAL_WAIT && device.session.pacing.await_urgent_round() {}
             return None;
         }
         request.tell(Event::Submitted);
@@ -74,7 +75,7 @@ impl Job {
         let mut late = needs.list;
         late.retain(|need| !exact.inputs.covers(need.span) || (need.writable && !exact.outputs.covers(need.span)));
         for need in late.iter().filter(|_| recording.changes_layouts) {
-            if let Source::Image { bound_as, .. } = need.source {
+            if let CopiedObject::Image { bound_as, .. } = need.source {
                 return Err(format!(
                     "set {} binding {} got its image by an update after bind, and its command buffer has image \
                      barriers or passes, so the layout is not known; write it before recording the dispatch",

@@ -21,7 +21,7 @@ const WRITTEN_BY_GPU: vk::ImageUsageFlags = vk::ImageUsageFlags::STORAGE
 pub type Sets = BTreeMap<u32, (Arc<Set>, Vec<u32>)>;
 
 #[derive(Clone)]
-pub enum Source {
+pub enum CopiedObject {
     Buffer(Arc<Buffer>),
     Image {
         image: Arc<Image>,
@@ -37,7 +37,7 @@ pub enum Source {
 #[derive(Clone)]
 pub struct Need {
     pub span: Span,
-    pub source: Source,
+    pub source: CopiedObject,
     /// The dispatch may write it, so it is copied afterwards too.
     pub writable: bool,
 }
@@ -54,12 +54,12 @@ pub fn plane_span(key: usize, image: &model::Image, plane: &Plane) -> Span {
 impl Need {
     pub fn buffer(buffer: &Arc<Buffer>, offset: u64, size: u64, writable: bool) -> Self {
         let size = size.min(buffer.size.saturating_sub(offset));
-        Self { span: buffer.span(offset, size), source: Source::Buffer(buffer.clone()), writable }
+        Self { span: buffer.span(offset, size), source: CopiedObject::Buffer(buffer.clone()), writable }
     }
 
     /// Leaves out the first `bytes`, which for an image are whole layers.
     pub fn skip(&mut self, bytes: u64) {
-        if let Source::Image { plane, .. } = &mut self.source {
+        if let CopiedObject::Image { plane, .. } = &mut self.source {
             let layers = (bytes / (self.span.size / u64::from(plane.layers))) as u32;
             plane.base_layer += layers;
             plane.layers -= layers;
@@ -71,8 +71,10 @@ impl Need {
     /// The keys of the resource and of its memory.
     pub fn keys(&self) -> impl Iterator<Item = ObjectKey> + use<> {
         let (resource, allocation) = match &self.source {
-            Source::Buffer(buffer) => (key_of(buffer.handle), buffer.bound.get().map(|(allocation, _)| allocation)),
-            Source::Image { image, .. } => (key_of(image.handle), image.bound.get()),
+            CopiedObject::Buffer(buffer) => {
+                (key_of(buffer.handle), buffer.bound.get().map(|(allocation, _)| allocation))
+            }
+            CopiedObject::Image { image, .. } => (key_of(image.handle), image.bound.get()),
         };
         [resource].into_iter().chain(allocation.map(|allocation| key_of(allocation.handle)))
     }
@@ -108,10 +110,13 @@ impl Needs {
     /// Copying an image means changing its layout, unless that is general. A wrong guess would
     /// corrupt it for the program, so an image in doubt is left out, and the capture refused.
     fn settle_layouts(&mut self) {
-        let is_general = |need: &&Need| matches!(need.source, Source::Image { layout: vk::ImageLayout::GENERAL, .. });
+        let is_general =
+            |need: &&Need| matches!(need.source, CopiedObject::Image { layout: vk::ImageLayout::GENERAL, .. });
         let general = merge_spans(self.list.iter().filter(is_general).map(|need| need.span).collect());
         self.list.retain_mut(|need| {
-            let Source::Image { layout, bound_as, is_layout_in_doubt, .. } = &mut need.source else { return true };
+            let CopiedObject::Image { layout, bound_as, is_layout_in_doubt, .. } = &mut need.source else {
+                return true;
+            };
             if need.span.find_in(&general).is_some() {
                 *layout = vk::ImageLayout::GENERAL;
             } else if *is_layout_in_doubt {
@@ -166,7 +171,7 @@ impl Needs {
                 && image.last_layout.load(Ordering::Relaxed) != layout.as_raw();
             self.list.extend(image.description.planes_of(&view.description).map(|plane| Need {
                 span: plane_span(image.life.key, &image.description, &plane),
-                source: Source::Image {
+                source: CopiedObject::Image {
                     image: image.clone(),
                     plane,
                     layout: *layout,

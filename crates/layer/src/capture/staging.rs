@@ -8,7 +8,7 @@ use shaderprof_capture::{Plane, Span};
 use shaderprof_gpu::{self as gpu, Access, Buffer, Commands, PLANE_ALIGNMENT, plane_copy, plane_range};
 use vulkanalia::{VkResult, vk};
 
-use super::needs::{Need, Source};
+use super::needs::{CopiedObject, Need};
 
 /// Slices share blocks of about this size. Buffers are split at it, which keeps every allocation
 /// under any device's limit.
@@ -77,8 +77,11 @@ impl Staging {
             }
             need.skip(covered);
             loop {
-                let size =
-                    if let Source::Buffer(_) = need.source { need.span.size.min(BLOCK_BYTES) } else { need.span.size };
+                let size = if let CopiedObject::Buffer(_) = need.source {
+                    need.span.size.min(BLOCK_BYTES)
+                } else {
+                    need.span.size
+                };
                 if sizes.last().is_some_and(|&used| used > 0 && used + size > BLOCK_BYTES) {
                     sizes.push(0);
                 }
@@ -109,7 +112,7 @@ impl Staging {
         // Layouts are changed layer by layer, because depth and stencil are separate slices that may change layout together.
         let mut layers = BTreeMap::new();
         for slice in &self.slices {
-            if let Source::Image { image, plane, layout, .. } = &slice.need.source
+            if let CopiedObject::Image { image, plane, layout, .. } = &slice.need.source
                 && *layout != vk::ImageLayout::GENERAL
             {
                 for base_layer in plane.base_layer..plane.base_layer + plane.layers {
@@ -126,11 +129,11 @@ impl Staging {
         for Slice { need, block, offset } in &self.slices {
             let to = self.blocks[*block].handle();
             match &need.source {
-                Source::Buffer(buffer) => {
+                CopiedObject::Buffer(buffer) => {
                     let from = need.span.offset - buffer.span(0, 0).offset;
                     commands.copy((buffer.handle, from), (to, *offset), need.span.size);
                 }
-                Source::Image { image, plane, layout, .. } => {
+                CopiedObject::Image { image, plane, layout, .. } => {
                     let layout = if *layout == vk::ImageLayout::GENERAL { *layout } else { FOR_COPY };
                     commands.copy_from_image(image.handle, layout, to, plane_copy(&image.description, plane, *offset));
                 }

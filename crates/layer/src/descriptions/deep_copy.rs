@@ -18,6 +18,8 @@ pub enum Uncopyable {
     OpaqueData,
     /// An object of a type that the layer cannot keep alive.
     Object(vk::ObjectType),
+    /// Its objects may use an allocator that ends when the program destroys them.
+    OwnAllocator,
 }
 
 impl fmt::Display for Uncopyable {
@@ -27,6 +29,9 @@ impl fmt::Display for Uncopyable {
                 write!(formatter, "a structure that shaderprof does not know (sType {s_type})")
             }
             Self::UnknownRule(member) => write!(formatter, "{member}, which shaderprof cannot copy"),
+            Self::OwnAllocator => {
+                write!(formatter, "objects that may have allocation callbacks other than the device's")
+            }
             Self::OpaqueData => write!(formatter, "data whose size only the driver knows"),
             Self::Object(kind) => write!(formatter, "an object that shaderprof cannot keep alive ({kind:?})"),
         }
@@ -91,7 +96,15 @@ impl Copier<'_> {
                 Field::Conditional(name, field) => match (self.rules)(name) {
                     Some(true) => return self.deepen_field(structure, offset, field),
                     None if !(*place).is_null() => return Err(Uncopyable::UnknownRule(name)),
-                    _ => std::ptr::null(),
+                    _ => {
+                        // Drivers are known to walk these arrays even where Vulkan lets a program leave them out.
+                        if let Field::Array(_, Length::Count(count)) = *field
+                            && (name.ends_with(".pStages") || name.contains(".pColorAttachment"))
+                        {
+                            *structure.add(count).cast::<u32>() = 0;
+                        }
+                        std::ptr::null()
+                    }
                 },
                 Field::Output => std::ptr::null(),
                 _ if (*place).is_null() => return Ok(()),

@@ -56,6 +56,7 @@ impl Description {
                 let pipelines = &device.objects.pipelines;
                 state.discards |=
                     info.libraries().iter().any(|&library| pipelines.with(library, discards) == Some(true));
+                state.has_coherent_blending = device.has_feature("advancedBlendCoherentOperations");
                 if state.discards {
                     program.attachments.attach(Discards);
                 }
@@ -94,7 +95,10 @@ impl Description {
             if let Some(&(kind, _)) = objects.iter().find(|(kind, _)| !KEPT_ALIVE.contains(kind)) {
                 return Err(Uncopyable::Object(kind));
             }
-            // A pipeline can be made only while the set layouts in its layout exist too.
+            if !device.objects.allocators.allow_postponing() {
+                return Err(Uncopyable::OwnAllocator);
+            }
+            // The validation layer refuses a pipeline whose layout has lost one of its set layouts.
             let layouts = objects.iter().filter(|(kind, _)| *kind == vk::ObjectType::PIPELINE_LAYOUT);
             let layouts = layouts.filter_map(|&(_, raw)| device.objects.pipeline_layouts.get(Handle::from_raw(raw)));
             let set_layouts: Vec<_> = layouts.flat_map(|layout| layout.set_handles.clone()).map(key_of).collect();

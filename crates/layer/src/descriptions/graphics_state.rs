@@ -16,6 +16,8 @@ pub struct GraphicsState<'a> {
     pub stages: &'a [vk::PipelineShaderStageCreateInfo],
     /// Primitives are always discarded before they are rasterized.
     pub discards: bool,
+    /// The device has `advancedBlendCoherentOperations` on.
+    pub has_coherent_blending: bool,
 }
 
 impl<'a> GraphicsState<'a> {
@@ -35,7 +37,7 @@ impl<'a> GraphicsState<'a> {
             let discards = parts.contains(Parts::PRE_RASTERIZATION_SHADERS)
                 && !dynamic.contains(&Dynamic::RASTERIZER_DISCARD_ENABLE)
                 && info.rasterization_state.as_ref().is_some_and(|state| state.rasterizer_discard_enable != 0);
-            Self { info, parts, dynamic, stages, discards }
+            Self { info, parts, dynamic, stages, discards, has_coherent_blending: false }
         }
     }
 
@@ -104,7 +106,10 @@ impl<'a> GraphicsState<'a> {
             (_, "pViewports") => self.is_static(&[Dynamic::VIEWPORT, Dynamic::VIEWPORT_WITH_COUNT]),
             (_, "pScissors") => self.is_static(&[Dynamic::SCISSOR, Dynamic::SCISSOR_WITH_COUNT]),
             (_, "pSampleMask") => self.is_static(&[Dynamic::SAMPLE_MASK_EXT]),
-            (_, "pAttachments") => blend_states.iter().any(|state| !self.dynamic.contains(state)),
+            (_, "pAttachments") => {
+                blend_states.iter().any(|state| !self.dynamic.contains(state))
+                    || (self.has_coherent_blending && self.is_static(&[Dynamic::COLOR_BLEND_ADVANCED_EXT]))
+            }
             (_, "pColorAttachmentFormats" | "pColorAttachmentSamples" | "pColorAttachmentLocations") => {
                 self.lists_formats()
             }

@@ -1,6 +1,6 @@
 //! The terms in which the generated table says where a structure has pointers and handles.
 
-/// A structure's size in bytes, and the offset of each member that a copy of those bytes does not settle.
+/// A structure's size in bytes, and the offset of each member that is a pointer or a handle.
 pub struct Layout {
     pub size: usize,
     pub fields: &'static [(usize, Field)],

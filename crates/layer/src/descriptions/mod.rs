@@ -7,13 +7,13 @@ mod deep_copy;
 mod description;
 mod graphics_state;
 mod layout;
+mod other_code;
 mod pipeline_info;
 mod recipe;
-mod substitutes;
 #[rustfmt::skip]
 mod table;
 
 pub use description::Description;
+pub use other_code::{Temporaries, with_code, without_markers};
 pub use pipeline_info::PipelineInfo;
 pub use recipe::{Recipe, Valid};
-pub use substitutes::{Kept, with_code, without_markers};

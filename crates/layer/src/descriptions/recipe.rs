@@ -3,8 +3,8 @@
 use shaderprof_gpu::chain::Edited;
 use vulkanalia::prelude::v1_0::*;
 
+use super::other_code::Temporaries;
 use super::pipeline_info::PipelineInfo;
-use super::substitutes::Kept;
 use crate::device::Device;
 
 type Flags = vk::PipelineCreateFlags2;
@@ -80,11 +80,11 @@ impl<I: PipelineInfo> Recipe for Valid<'_, I> {
         if let Some(reason) = self.refusal(device) {
             return Err(reason.to_owned());
         }
-        let (mut kept, mut handle) = (Kept::default(), vk::Pipeline::null());
+        let (mut temporaries, mut handle) = (Temporaries::default(), vk::Pipeline::null());
         // SAFETY: the create info is valid, and the caller promises that the changes keep it so.
         let result = unsafe {
-            let info = self.standing_alone(&mut kept, libraries).ok_or(NOT_COPIED)?;
-            let info = kept.pipeline_with(device, info, codes).ok_or(NOT_COPIED)?;
+            let info = self.standing_alone(&mut temporaries, libraries).ok_or(NOT_COPIED)?;
+            let info = temporaries.pipeline_with(device, info, codes).ok_or(NOT_COPIED)?;
             I::create(device, vk::PipelineCache::null(), &[info], std::ptr::null(), &mut handle)
         };
         match result {
@@ -107,12 +107,12 @@ impl<I: PipelineInfo> Valid<'_, I> {
     }
 
     /// A create info with these libraries, which is always compiled afresh and writes nothing that the program sees.
-    fn standing_alone(&self, kept: &mut Kept, libraries: Vec<vk::Pipeline>) -> Option<I> {
+    fn standing_alone(&self, temporaries: &mut Temporaries, libraries: Vec<vk::Pipeline>) -> Option<I> {
         let unwanted = Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED
             | Flags::EARLY_RETURN_ON_FAILURE
             | Flags::DERIVATIVE
             | Flags::CAPTURE_DATA_KHR;
-        let libraries = kept.keep(libraries).cast_const();
+        let libraries = temporaries.keep(libraries).cast_const();
         // SAFETY: the create info is valid, and so is its chain.
         let (mut chain, library_info) = unsafe { (Edited::new(self.0.next()), self.0.library_info()) };
         chain.change(|info: &mut vk::PipelineCreateFlags2CreateInfo| info.flags &= !unwanted)?;
@@ -120,14 +120,14 @@ impl<I: PipelineInfo> Valid<'_, I> {
         chain.change(|info: &mut vk::PipelineLibraryCreateInfoKHR| info.libraries = libraries)?;
         chain.change(|info: &mut vk::PipelineCreationFeedbackCreateInfo| {
             let for_stages = info.pipeline_stage_creation_feedback_count as usize;
-            info.pipeline_creation_feedback = kept.keep(vec![Default::default()]);
-            info.pipeline_stage_creation_feedbacks = kept.keep(vec![Default::default(); for_stages]);
+            info.pipeline_creation_feedback = temporaries.keep(vec![Default::default()]);
+            info.pipeline_stage_creation_feedbacks = temporaries.keep(vec![Default::default(); for_stages]);
         })?;
         let flags = self.0.old_flags() & !vk::PipelineCreateFlags::from_bits_truncate(unwanted.bits() as u32);
         let mut info = self.0.without_base(chain.head(), flags);
-        kept.keep(vec![chain]);
+        temporaries.keep(vec![chain]);
         if let Some(&linked) = library_info {
-            info.set_library_info(kept.keep(vec![vk::PipelineLibraryCreateInfoKHR { libraries, ..linked }]));
+            info.set_library_info(temporaries.keep(vec![vk::PipelineLibraryCreateInfoKHR { libraries, ..linked }]));
         }
         Some(info)
     }
@@ -139,8 +139,8 @@ impl Recipe for Valid<'_, [vk::ShaderCreateInfoEXT]> {
         if self.0.iter().any(|info| info.flags.contains(vk::ShaderCreateFlagsEXT::INDIRECT_BINDABLE)) {
             return Err("it can be bound by device-generated commands".into());
         }
-        let mut kept = Kept::default();
-        let with_code = |(&info, code): (_, Option<_>)| code.map_or(info, |code| kept.shader_with(info, code));
+        let mut temporaries = Temporaries::default();
+        let with_code = |(&info, code): (_, Option<_>)| code.map_or(info, |code| temporaries.shader_with(info, code));
         let infos: Vec<_> = self.0.iter().zip(codes).map(with_code).collect();
         let (next, gpu, mut handles) = (device.next(), device.gpu.handle, vec![vk::ShaderEXT::null(); infos.len()]);
         // SAFETY: the create infos are valid, and the caller promises that the code keeps them so.

@@ -64,10 +64,9 @@ hooks! {
         offset_count: u32,
         offsets: *const u32,
     ) {
+        let is_repeat = |recorder: &Recorder| count == 1 && offset_count == 0 && recorder.repeats_set(first, *sets);
         let bind = match peek(buffer) {
-            Some(recorder) if point != COMPUTE || (count, offset_count) == (1, 0) && recorder.repeats_set(first, *sets) => {
-                recorder.gpu().commands.cmd_bind_descriptor_sets
-            }
+            Some(recorder) if point != COMPUTE || is_repeat(recorder) => recorder.gpu().commands.cmd_bind_descriptor_sets,
             _ => bind_sets,
         };
         bind(buffer, point, layout, first, count, sets, offset_count, offsets);

@@ -28,6 +28,7 @@ hooks! {
             handle,
             |next| (next.create_descriptor_set_layout)(handle, info, allocator, layout),
             |device| {
+                device.objects.allocators.note_object(allocator.as_ref());
                 device.objects.set_layouts.insert(*layout, Arc::new(set_layout(device, &*info)));
             },
         )
@@ -52,6 +53,7 @@ hooks! {
             |device| {
                 let sets = slice((*info).set_layouts, (*info).set_layout_count);
                 let ranges = slice((*info).push_constant_ranges, (*info).push_constant_range_count);
+                device.objects.allocators.note_object(allocator.as_ref());
                 device.objects.pipeline_layouts.insert(*layout, Arc::new(pipeline_layout(device, sets, ranges)));
             },
         )

@@ -17,7 +17,7 @@ type Command<H> = fn(&vk::DeviceCommands) -> unsafe extern "system" fn(vk::Devic
 /// A copy of the program's allocation callbacks.
 struct Callbacks(Option<vk::AllocationCallbacks>);
 
-// SAFETY: Vulkan lets any of the program's calls use the callbacks, and a destruction runs only inside such a call.
+// SAFETY: these are only copied between threads, and are called inside one of the program's calls on the same device.
 unsafe impl Send for Callbacks {}
 
 impl Callbacks {

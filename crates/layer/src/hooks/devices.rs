@@ -80,7 +80,9 @@ hooks! {
         let calibrate = calibration.map(|extension| extension.command);
         let next_proc_addr = next.next_get_device_proc_addr;
         let track = || track_device(instance, physical, *handle, &*info, next_proc_addr, calibrate, abilities);
-        guard(|| on_own_stack(track)).map_or(FAILED, |()| result)
+        let Some(device) = guard(|| on_own_stack(track)).and_then(|()| lookup::device(*handle)) else { return FAILED };
+        device.objects.allocators.note_device(allocator.as_ref());
+        result
     }
 
     #[Always vkDestroyDevice PFN_vkDestroyDevice]

@@ -29,16 +29,16 @@ impl Deref for HookedInstance {
     }
 }
 
-struct Slot(UnsafeCell<CommandBuffer>);
+struct CommandBufferCell(UnsafeCell<CommandBuffer>);
 
 // SAFETY: a command buffer is changed only while it is recorded, when the hooks' contract keeps other threads away.
-unsafe impl Sync for Slot {}
+unsafe impl Sync for CommandBufferCell {}
 
 /// Instances and devices are keyed by the loader's dispatch table, which their children share.
 pub static INSTANCES: HandleMap<usize, HookedInstance> = HandleMap::new();
 pub static DEVICES: HandleMap<usize, Arc<ProfiledDevice>> = HandleMap::new();
 pub static QUEUES: HandleMap<vk::Queue, Arc<ProfiledQueue>> = HandleMap::new();
-static COMMAND_BUFFERS: HandleMap<vk::CommandBuffer, Box<Slot>> = HandleMap::new();
+static COMMAND_BUFFERS: HandleMap<vk::CommandBuffer, Box<CommandBufferCell>> = HandleMap::new();
 /// The recorders of the command buffers that are being recorded. Each is removed before it is dropped.
 static RECORDERS: OpenBuffers<Recorder> = OpenBuffers::new();
 
@@ -92,7 +92,7 @@ pub unsafe fn before<T: Default, U>(
 
 pub fn add_command_buffer(handle: vk::CommandBuffer, buffer: CommandBuffer) {
     RECORDERS.remove(handle.as_raw());
-    COMMAND_BUFFERS.insert(handle, Box::new(Slot(UnsafeCell::new(buffer))));
+    COMMAND_BUFFERS.insert(handle, Box::new(CommandBufferCell(UnsafeCell::new(buffer))));
 }
 
 pub fn remove_command_buffers(handles: impl IntoIterator<Item = vk::CommandBuffer>) {

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use vulkanalia::prelude::v1_0::*;
 
-use super::lookup::{self, QUEUES, before, noting};
+use super::lookup::{self, QUEUES, around, before, noting};
 use crate::arrays::text;
 use crate::recording::ProfiledDevice;
 use crate::session::Event;
@@ -32,21 +32,21 @@ hooks! {
 
     #[Tracing vkCmdBeginDebugUtilsLabelEXT PFN_vkCmdBeginDebugUtilsLabelEXT]
     fn cmd_begin_label(buffer: vk::CommandBuffer, label: *const vk::DebugUtilsLabelEXT) {
-        noting(
+        around(
             buffer,
             |recorder| recorder.label(Some(label_name((*label).label_name))),
-            |_| {
-                debug_utils(buffer, |next| (next.cmd_begin_debug_utils_label_ext)(buffer, label));
-            },
+            |below| (below.device.instance.next.cmd_begin_debug_utils_label_ext)(buffer, label),
+            |_, ()| (),
         );
     }
 
     #[Tracing vkCmdEndDebugUtilsLabelEXT PFN_vkCmdEndDebugUtilsLabelEXT]
     fn cmd_end_label(buffer: vk::CommandBuffer) {
-        noting(
+        around(
             buffer,
             |recorder| recorder.label(None),
-            |_| debug_utils(buffer, |next| (next.cmd_end_debug_utils_label_ext)(buffer)),
+            |below| (below.device.instance.next.cmd_end_debug_utils_label_ext)(buffer),
+            |_, ()| (),
         );
     }
 

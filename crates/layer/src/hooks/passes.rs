@@ -34,6 +34,7 @@ hooks! {
                         has_depth_stencil: subpass.depth_stencil_attachment.as_ref().is_some_and(is_used),
                     }
                 };
+                device.objects.allocators.note_object(allocator.as_ref());
                 track(device, *pass, slice((*info).subpasses, (*info).subpass_count).iter().enumerate().map(describe));
             },
         )
@@ -56,6 +57,7 @@ hooks! {
                     has_color: slice(subpass.color_attachments, subpass.color_attachment_count).iter().any(is_used),
                     has_depth_stencil: subpass.depth_stencil_attachment.as_ref().is_some_and(is_used),
                 };
+                device.objects.allocators.note_object(allocator.as_ref());
                 track(device, *pass, slice((*info).subpasses, (*info).subpass_count).iter().map(describe));
             },
         )

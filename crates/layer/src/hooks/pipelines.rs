@@ -9,7 +9,7 @@ use super::hook::Allocator;
 use super::lookup::with_device;
 use super::stages::{new_module, read_pipeline, read_shader_object};
 use crate::arrays::slice;
-use crate::descriptions::{Description, Kept, PipelineInfo, Valid, with_code, without_markers};
+use crate::descriptions::{Description, PipelineInfo, Temporaries, Valid, with_code, without_markers};
 use crate::process::guard;
 use crate::recording::{Created, ProfiledDevice};
 use crate::stack::on_own_stack;
@@ -29,6 +29,7 @@ hooks! {
             let call = || (device.next().create_shader_module)(handle, &usable, allocator, module);
             let result = device.session.cpu_slice("vkCreateShaderModule", call);
             if result == vk::Result::SUCCESS {
+                device.objects.allocators.note_object(allocator.as_ref());
                 guard(|| device.objects.modules.insert(*module, new_module(device, code, true)));
             }
             result
@@ -107,8 +108,8 @@ hooks! {
         shaders: *mut vk::ShaderEXT,
     ) -> vk::Result {
         with_device(handle, |device| {
-            let (infos, mut kept) = (slice(infos, count), Kept::default());
-            let usable = guard(|| kept.shaders_without_markers(device, infos)).flatten();
+            let (infos, mut temporaries) = (slice(infos, count), Temporaries::default());
+            let usable = guard(|| temporaries.shaders_without_markers(device, infos)).flatten();
             let usable = usable.as_deref().unwrap_or(infos);
             let call = || (device.next().create_shaders_ext)(handle, count, usable.as_ptr(), allocator, shaders);
             let result = device.session.cpu_slice("vkCreateShadersEXT", call);
@@ -136,10 +137,11 @@ unsafe fn create_pipelines<I: PipelineInfo>(
     // SAFETY: the hooks' contract holds.
     unsafe {
         with_device(handle, |device| {
-            let mut kept = Kept::default();
-            let usable = guard(|| kept.pipelines_without_markers(device, infos)).flatten();
+            let mut temporaries = Temporaries::default();
+            let usable = guard(|| temporaries.pipelines_without_markers(device, infos)).flatten();
             let usable = usable.as_deref().unwrap_or(infos);
             let result = device.session.cpu_slice(command, || I::create(device, cache, usable, allocator, pipelines));
+            device.objects.allocators.note_object(allocator.as_ref());
             guard(|| on_own_stack(|| track_pipelines(device, slice(pipelines, infos.len()), infos, usable)));
             result
         })
@@ -157,7 +159,7 @@ unsafe fn track_pipelines<I: PipelineInfo>(
         // SAFETY: the hooks' contract holds, and the call that created the pipeline has not returned yet.
         let (program, stages, recipe) = unsafe {
             let (program, stages) = read_pipeline(device, &infos[index]);
-            if device.keeps_descriptions() {
+            if device.keeps_descriptions() && device.session.traces() {
                 Description::attach_to_pipeline(device, &program, &usable[index]);
             }
             (program, stages, Valid::new(&usable[index]))
@@ -184,7 +186,7 @@ unsafe fn track_shaders(
         let usable: Vec<_> = indices.iter().map(|&index| usable[index]).collect();
         // SAFETY: the hooks' contract holds, and the call that created the shaders has not returned yet.
         let recipe = unsafe {
-            if device.keeps_descriptions() {
+            if device.keeps_descriptions() && device.session.traces() {
                 Description::attach_to_shaders(device, &programs, &usable);
             }
             Valid::new(&usable[..])

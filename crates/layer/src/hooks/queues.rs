@@ -12,6 +12,7 @@ use crate::arrays::slice;
 use crate::device::Device;
 use crate::process::{count_submit, guard};
 use crate::recording::{Placed, Planner, ProfiledDevice, ProfiledQueue, Submission, Submitted};
+use crate::session::critical_section;
 use crate::stack::on_own_stack;
 
 hooks! {
@@ -51,7 +52,8 @@ hooks! {
 
 fn track_queue(device: Arc<ProfiledDevice>, handle: vk::Queue, family: u32, index: u32) {
     if !handle.is_null() {
-        device.add_queue(handle, family, index, |queue| QUEUES.insert(handle, queue));
+        // The exit handler takes the lock on the list of queues.
+        critical_section(|| device.add_queue(handle, family, index, |queue| QUEUES.insert(handle, queue)));
     }
 }
 
@@ -163,7 +165,7 @@ unsafe fn submit<B: Batch>(
         let needs_signal = submitted == vk::Result::SUCCESS && ours.is_some() && !fence.is_null();
         let result = if needs_signal { call(device, &[], fence) } else { submitted };
         guard(|| {
-            queue.check(result);
+            queue.stop_if_device_lost(result);
             if rewritten.is_none() {
                 submission.give_up(0, "the device masks of its submit could not be extended");
             }

@@ -15,7 +15,7 @@ use crate::session::Event;
 /// process can keep the GPU busy, and `vkCreateDevice` must still return.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
-pub struct Calibration {
+pub struct MeasuredClocks {
     /// The clocks that run. One that could not be measured is here too, without its rate.
     pub clocks: Vec<ShaderClock>,
     /// A run that outlasted the wait. The GPU may use its objects at any later time.
@@ -29,7 +29,7 @@ struct ClockRun {
     fence: Owned<vk::Fence>,
 }
 
-impl Calibration {
+impl MeasuredClocks {
     /// # Safety
     /// The device was just created with these queues and clocks, and the program does not have it yet.
     pub unsafe fn run(device: &Device, queues: &[vk::DeviceQueueCreateInfo], scopes: &[Scope]) -> Self {

@@ -7,7 +7,7 @@ use shaderprof_trace::Writer;
 
 use super::resources::ProbeResources;
 use super::results::Results;
-use super::uses::{Grid, Prologue, SubmittedRuns, Uses};
+use super::uses::{Prologue, RunSize, SubmittedRuns, Uses};
 use crate::device::{Device, Queue};
 use crate::recording::{
     Encoder, ExecutedSecondary, Finished, GroupNeeds, Recording, RecordingObserver, Stamp, SubmissionObserver, Work,
@@ -38,10 +38,10 @@ impl RecordingObserver for ProbedRecording {
         let Some(program) = program.filter(|program| program.is_altered) else { return };
         let launched = match *work {
             Work::Dispatch { grid, .. } => {
-                Grid { size: (!grid.indirect).then_some(grid.groups), base: [grid.base[0], grid.base[1]] }
+                RunSize { size: (!grid.indirect).then_some(grid.groups), base: [grid.base[0], grid.base[1]] }
             }
-            Work::Rays { size } => Grid { size: (size != [0; 3]).then_some(size), base: [0; 2] },
-            _ => Grid::default(),
+            Work::Rays { size } => RunSize { size: (size != [0; 3]).then_some(size), base: [0; 2] },
+            _ => RunSize::default(),
         };
         self.uses.run(program, launched);
     }

@@ -6,13 +6,13 @@ use shaderprof_analysis::{Abilities, ShaderClock};
 use vulkanalia::vk;
 
 use super::arena::{Arena, ArenaRange};
-use super::calibration::Calibration;
+use super::calibration::MeasuredClocks;
 use crate::arrays::slice;
 use crate::device::Device;
 
 pub struct ProbeResources {
     pub abilities: Abilities,
-    calibration: Calibration,
+    calibration: MeasuredClocks,
     pub arena: Arena,
     /// Two words: the width and the height of the render pass that is running.
     pub pass_extent: ArenaRange,
@@ -42,7 +42,7 @@ impl ProbeResources {
             gate: has_window.then(|| arena.allocate(8)).transpose()?,
             pass_extent: arena.allocate(8)?,
             // SAFETY: the caller makes the same promise.
-            calibration: unsafe { Calibration::run(device, queues, &abilities.clocks) },
+            calibration: unsafe { MeasuredClocks::run(device, queues, &abilities.clocks) },
             abilities,
             arena,
             maps_fragments: false.into(),

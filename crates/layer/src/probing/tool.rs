@@ -15,7 +15,7 @@ use super::resources::ProbeResources;
 use super::results::Results;
 use super::selection::Selection;
 use super::shader::ProbedShader;
-use super::twins::{Member, Original};
+use super::twins::{Original, PartOfOriginal};
 use crate::device::{Device, Queue};
 use crate::linux;
 use crate::recording::{Created, Encoder, RecordingObserver, SubmissionObserver, Substitute, Tool};
@@ -69,15 +69,15 @@ impl Probing {
 
     /// The twin whose shader groups the program must be given for a ray-tracing pipeline, if that twin is to run.
     pub fn ray_twin(&self, program: &Program) -> Option<vk::Pipeline> {
-        let member: &Member = program.attachments.get()?;
+        let part: &PartOfOriginal = program.attachments.get()?;
         // The choice cannot wait, and some programs name a pipeline only after they have its handles.
         if self.selection.may_yet_select(program.id) {
-            member.settle_on_twin();
+            part.settle_on_twin();
         }
-        member.substitute(true).map(|twin| Handle::from_raw(twin.handle))
+        part.substitute(true).map(|twin| Handle::from_raw(twin.handle))
     }
 
-    fn await_selection(&self, original: &Arc<Original>) {
+    fn list_as_waiting(&self, original: &Arc<Original>) {
         let mut waiting = self.waiting.lock();
         for shader in original.all_shaders().iter().filter(|shader| !shader.is_selected()) {
             let originals = waiting.entry(shader.id).or_default();
@@ -92,31 +92,33 @@ impl Probing {
     /// Gives twins to the older objects that have one of these shaders, if that is now selected. The program's call
     /// waits for them, so that none of their executions is missed and no compiler is running when it exits.
     fn make_late_twins(&self, device: &Device, shaders: &[Arc<ProbedShader>]) {
-        let selected = shaders.iter().filter(|shader| shader.is_selected());
-        let originals = selected.clone().filter_map(|shader| self.waiting.lock().remove(&shader.id)).flatten();
+        let selected: Vec<_> = shaders.iter().filter(|shader| shader.is_selected()).collect();
+        // They stay listed until their twins exist, so that another thread which gives the same name waits too.
+        let originals = selected.iter().filter_map(|shader| self.waiting.lock().get(&shader.id).cloned()).flatten();
         let originals: Vec<Arc<Original>> = originals.filter_map(|original| original.upgrade()).collect();
         if originals.is_empty() || !device.session.traces() {
             return;
         }
         let make_twins = || {
             for original in &originals {
-                original.update_later(device, self.resources());
+                original.update_from_description(device, self.resources());
             }
         };
-        let started = linux::on_own_thread(|| {
+        let make_twins = || {
             device.session.guard(|| on_own_stack(make_twins));
-        });
-        if let Err(error) = started {
-            for shader in selected {
-                shader.refuse(&format!("no thread could be started to compile its probes ({error})"));
-            }
+        };
+        if device.objects.allocators.device_has_callbacks() || linux::on_own_thread(make_twins).is_err() {
+            make_twins();
+        }
+        for shader in selected {
+            self.waiting.lock().remove(&shader.id);
         }
     }
 }
 
 impl Tool for Probing {
     fn needs_descriptions(&self) -> bool {
-        self.selection.awaits_names
+        self.selection.awaits_names && self.resources.is_ok()
     }
 
     fn programs_created(&self, device: &Device, created: &Created) {
@@ -129,14 +131,14 @@ impl Tool for Probing {
             self.selection.add_linked(shader, pipeline.id);
         }
         // This comes first, so that a name which another thread gives meanwhile is missed by neither step.
-        self.await_selection(&original);
+        self.list_as_waiting(&original);
         original.update(device, self.resources(), Ok(created.recipe));
         self.make_late_twins(device, &original.all_shaders());
     }
 
     fn program_destroyed(&self, program: &Program, destroy: &dyn Fn(u64)) {
-        if let Some(member) = program.attachments.get::<Member>() {
-            member.twin_handles().into_iter().for_each(destroy);
+        if let Some(part) = program.attachments.get::<PartOfOriginal>() {
+            part.twin_handles().into_iter().for_each(destroy);
         }
     }
 
@@ -145,7 +147,7 @@ impl Tool for Probing {
     }
 
     fn substitute(&self, program: &Program, is_allowed: bool) -> Option<Substitute> {
-        program.attachments.get::<Member>()?.substitute(is_allowed)
+        program.attachments.get::<PartOfOriginal>()?.substitute(is_allowed)
     }
 
     fn begin_recording(&self, _: &mut Encoder) -> Option<Box<dyn RecordingObserver>> {

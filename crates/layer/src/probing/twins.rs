@@ -49,7 +49,7 @@ struct Twin {
 }
 
 /// Attached to one of the program's objects: its original, and its position among that one's objects.
-pub struct Member {
+pub struct PartOfOriginal {
     pub original: Arc<Original>,
     index: usize,
 }
@@ -57,7 +57,7 @@ pub struct Member {
 impl Original {
     /// Attaches a new original to its programs. Returns `None` if it can never have a twin.
     pub fn attach(device: &Device, created: &Created, shaders: Vec<Option<Arc<ProbedShader>>>) -> Option<Arc<Self>> {
-        let original_of = |library: &Arc<Program>| Some(library.attachments.get::<Member>()?.original.clone());
+        let original_of = |library: &Arc<Program>| Some(library.attachments.get::<PartOfOriginal>()?.original.clone());
         let library = |&handle| (handle, device.objects.pipelines.with(handle, original_of).flatten());
         let libraries: Vec<_> = created.recipe.libraries().iter().map(library).collect();
         if shaders.iter().all(Option::is_none) && libraries.iter().all(|(_, original)| original.is_none()) {
@@ -73,7 +73,7 @@ impl Original {
             twins: Mutex::default(),
         });
         for (index, program) in created.programs.iter().enumerate() {
-            program.attachments.attach(Member { original: original.clone(), index });
+            program.attachments.attach(PartOfOriginal { original: original.clone(), index });
         }
         Some(original)
     }
@@ -91,7 +91,7 @@ impl Original {
         let mut shaders = self.all_shaders();
         let traces_rays = self.runs_ray_twin.is_some();
         shaders.retain(|shader| (traces_rays || shader.is_selected()) && shader.make_plan(resources));
-        // A ray-tracing pipeline can get no later twin. While none of its shaders is selected, all get probes in case.
+        // A ray-tracing pipeline can get no later twin. So until one of its shaders is selected, they all get probes.
         if shaders.iter().any(|shader| shader.is_selected()) {
             shaders.retain(|shader| shader.is_selected());
         }
@@ -99,8 +99,10 @@ impl Original {
     }
 
     /// Makes a twin from the description, if more of its shaders have been selected since the last one.
-    pub fn update_later(&self, device: &Device, resources: Result<&ProbeResources, &str>) {
-        if let Some(description) = &self.description {
+    pub fn update_from_description(&self, device: &Device, resources: Result<&ProbeResources, &str>) {
+        if let Err(reason) = resources {
+            self.update(device, resources, Err(reason.to_owned()));
+        } else if let Some(description) = &self.description {
             description.with_recipe(|recipe| {
                 let recipe = recipe.map_err(|cause| {
                     format!(
@@ -148,7 +150,7 @@ impl Original {
         };
         let codes = self.shaders.iter().map(code_of).collect();
         let mut link = |library: &Self| {
-            library.update_later(device, resources);
+            library.update_from_description(device, resources);
             let twins = library.twins.lock();
             let twin = twins.last().filter(|twin| twin.probed.iter().any(|shader| contains(wanted, shader)))?;
             probed.extend(twin.probed.iter().cloned());
@@ -181,7 +183,7 @@ impl Original {
     }
 }
 
-impl Member {
+impl PartOfOriginal {
     /// The twin to use in this object's place, if any. Without `is_allowed`, only a settled ray-tracing twin is used.
     pub fn substitute(&self, is_allowed: bool) -> Option<Substitute> {
         let twins = self.original.twins.lock();

@@ -21,7 +21,7 @@ const MIXED_BASES: &str = "Its dispatches' bases are not a whole dispatch apart,
 
 /// The workgroups or rays of a command. A draw and an indirect command have no size.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Grid {
+pub struct RunSize {
     pub size: Option<[u32; 3]>,
     pub base: [u32; 2],
 }
@@ -35,7 +35,7 @@ enum Use {
     },
     Run {
         program: Arc<Program>,
-        grid: Grid,
+        grid: RunSize,
         count: u32,
     },
 }
@@ -72,7 +72,7 @@ impl Uses {
         }
     }
 
-    pub fn run(&mut self, program: &Arc<Program>, grid: Grid) {
+    pub fn run(&mut self, program: &Arc<Program>, grid: RunSize) {
         match self.list.last_mut() {
             Some(Use::Run { program: last, grid: same, count }) if last.id == program.id && *same == grid => {
                 *count += 1

@@ -21,14 +21,14 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
 /// How long a last round waits for submissions that are still running.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 /// How long it waits for one without which the run would fail.
-const ESSENTIAL_WAIT: Duration = Duration::from_secs(60);
+pub const ESSENTIAL_WAIT: Duration = Duration::from_secs(60);
 
 /// The occasion for one round of collecting, which decides how long it waits for the GPU.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Round {
     /// It takes what has finished, and waits for nothing.
     Routine,
-    /// A submit cannot go on until the essential results have been dealt with. The program has seen them finish.
+    /// A submit is waiting for results that the program has seen finish. It asks again until they have been dealt with.
     Urgent,
     /// The program says that this device is idle. Nothing of it is kept.
     DeviceDestroyed(ObjectId),
@@ -170,7 +170,7 @@ impl PendingWork {
         };
         let usual_wait = if is_last { LAST_WAIT } else { Duration::ZERO };
         let is_essential = |item: &Queued| matches!(item, Queued::Submission(submission) if submission.is_essential());
-        let waits_long = matches!(round, Round::Urgent | Round::Exit) && self.items.iter().any(is_essential);
+        let waits_long = round == Round::Exit && self.items.iter().any(is_essential);
         let mut deadline = started + if waits_long { ESSENTIAL_WAIT } else { usual_wait };
 
         while let Some(item) = self.items.pop_front() {

@@ -116,7 +116,8 @@ impl Encoder {
 
     #[inline]
     fn own_commands(&self) -> Commands<'_> {
-        // SAFETY: `new` was promised the command buffer. The objects that we name live as long as the recording.
+        // SAFETY: `new` was promised the command buffer. Our queries live as long as the recording, and a tool
+        // pins or owns what it names in the recording's attachments.
         unsafe { Commands::new(&self.gpu, self.destination.handle) }
     }
 
@@ -176,13 +177,12 @@ impl Encoder {
         self.fresh_stamp
     }
 
-    /// Makes a driver that defers timestamps take the last one now.
+    /// Makes a driver that defers timestamps take the last one now. A barrier does that. A pass allows none, but there a
+    /// second timestamp flushes too. The driver takes that one tile by tile along with the next draw, and it is never read.
     #[inline(never)]
     fn flush_timestamp(&mut self) {
         if self.pass.is_none() {
             self.own_commands().barrier(Access::NONE, Access::NONE);
-        // A pass allows no such barrier, but a second timestamp flushes too. The driver takes that one tile by tile
-        // along with the next draw, and it is never read.
         } else if self.write_timestamp() == Stamp::NONE {
             self.interrupt();
         }

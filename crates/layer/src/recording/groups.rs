@@ -4,21 +4,21 @@ use std::ops::Range;
 
 /// What grouping needs to know of one command buffer.
 #[derive(Clone, Copy, Default)]
-pub struct Member {
+pub struct Placement {
     pub needs_own_group: bool,
     /// Whether its last render pass is left suspended, if it has a pass.
     pub ends_suspended: Option<bool>,
 }
 
-/// Makes groups as large as their members allow. Nothing may stand between a pass's suspension and its resumption,
+/// Makes groups as large as their buffers allow. Nothing may stand between a pass's suspension and its resumption,
 /// so a group never ends there.
-pub fn groups(count: usize, member: impl Fn(usize) -> Member) -> impl Iterator<Item = Range<usize>> {
+pub fn groups(count: usize, placement: impl Fn(usize) -> Placement) -> impl Iterator<Item = Range<usize>> {
     let (mut start, mut is_suspended) = (0, false);
     (0..count).filter_map(move |index| {
-        let this = member(index);
+        let this = placement(index);
         is_suspended = this.ends_suspended.unwrap_or(is_suspended);
         let is_last = index + 1 == count;
-        let ends = is_last || (!is_suspended && (this.needs_own_group || member(index + 1).needs_own_group));
+        let ends = is_last || (!is_suspended && (this.needs_own_group || placement(index + 1).needs_own_group));
         ends.then(|| std::mem::replace(&mut start, index + 1)..index + 1)
     })
 }
@@ -29,16 +29,16 @@ mod tests {
 
     /// Each letter is a buffer that is plain, suspends a pass, or ends one. A capital needs its own group.
     fn grouped(letters: &str) -> Vec<&str> {
-        let member = |index: usize| {
+        let placement = |index: usize| {
             let letter = letters.as_bytes()[index];
             let ends_suspended = match letter.to_ascii_lowercase() {
                 b's' => Some(true),
                 b'e' => Some(false),
                 _ => None,
             };
-            Member { needs_own_group: letter.is_ascii_uppercase(), ends_suspended }
+            Placement { needs_own_group: letter.is_ascii_uppercase(), ends_suspended }
         };
-        groups(letters.len(), member).map(|group| &letters[group]).collect()
+        groups(letters.len(), placement).map(|group| &letters[group]).collect()
     }
 
     #[test]

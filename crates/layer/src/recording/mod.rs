@@ -24,7 +24,7 @@ mod submission;
 mod timestamps;
 mod tool;
 
-pub use collector::{Collector, Round};
+pub use collector::{Collector, ESSENTIAL_WAIT, Round};
 pub use command_buffer::CommandBuffer;
 pub use contents::{Op, Recording};
 pub use encoder::Encoder;

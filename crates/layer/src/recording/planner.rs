@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use shaderprof_base::now_ns;
-use shaderprof_gpu::Access;
+use shaderprof_gpu::{Access, Commands};
 use smallvec::SmallVec;
 use vulkanalia::{VkResult, vk};
 
 use super::contents::{Execution, Recording};
-use super::groups::{Member, groups};
+use super::groups::{Placement, groups};
 use super::overlap::{OVERLAPS, QueryUse};
 use super::profiled::ProfiledQueue;
 use super::submission::Submission;
@@ -59,20 +59,20 @@ impl<'a> Planner<'a> {
 
     /// Returns the batch with our command buffers in it.
     pub fn add_batch(&mut self, buffers: &[Submitted]) -> SmallVec<[Placed; 4]> {
-        let member = |index: usize| {
+        let placement = |index: usize| {
             let recording = buffers[index].1.as_deref();
             let observers = &self.submission.observers;
             // A simultaneous-use buffer may come again and use the same queries. In a group of GPUs, masks can differ.
             let stands_alone = |recording: &Recording| {
                 recording.is_simultaneous || observers.iter().any(|observer| observer.needs_own_group(recording))
             };
-            Member {
+            Placement {
                 needs_own_group: self.queue.device.is_group || recording.is_some_and(stands_alone),
                 ends_suspended: recording.and_then(|recording| recording.ends_suspended),
             }
         };
         let mut placed = SmallVec::new();
-        for group in groups(buffers.len(), member).collect::<SmallVec<[_; 2]>>() {
+        for group in groups(buffers.len(), placement).collect::<SmallVec<[_; 2]>>() {
             let recordings: SmallVec<[_; 4]> = buffers[group.clone()].iter().flat_map(|(_, ours)| ours).collect();
             let [before, after] = self.add_group(&recordings);
             placed.extend(before.map(|handle| Placed { handle, origin: group.start, reads_results: false }));
@@ -160,15 +160,16 @@ impl<'a> Planner<'a> {
             return Ok(None);
         }
         let (objects, observers) = self.submission.ensure_objects(self.queue)?;
-        let recorded = objects.pool.record(|commands| {
+        let record = |commands: Commands| {
             for used in resets {
                 commands.reset_queries(used.pool, used.first, used.count);
             }
             for (observer, _) in observers.iter_mut().zip(needs).filter(|(_, needs)| needs.commands_before) {
                 observer.record_before(commands);
             }
-        });
-        recorded.map(Some)
+        };
+        // SAFETY: the submission owns the recordings, pages and observers whose objects are named, until it has run.
+        unsafe { objects.pool.record(record) }.map(Some)
     }
 
     fn record_after(&mut self, needs: &[GroupNeeds]) -> VkResult<Option<vk::CommandBuffer>> {
@@ -176,15 +177,16 @@ impl<'a> Planner<'a> {
             return Ok(None);
         }
         let (objects, observers) = self.submission.ensure_objects(self.queue)?;
-        let recorded = objects.pool.record(|commands| {
+        let record = |commands: Commands| {
             for (observer, _) in observers.iter_mut().zip(needs).filter(|(_, needs)| needs.commands_after) {
                 observer.record_after(&self.queue.device, commands);
             }
             // The timestamps come last, so that their arrival says that everything has finished.
             copy_timestamps(commands, self.copies.iter().copied());
             commands.barrier(Access::COPY_WRITE, Access::HOST_READ);
-        });
-        recorded.map(Some)
+        };
+        // SAFETY: the submission owns the recordings, pages and observers whose objects are named, until it has run.
+        unsafe { objects.pool.record(record) }.map(Some)
     }
 
     /// Comes right before the submission goes to the driver.

@@ -176,7 +176,7 @@ impl ProfiledQueue {
     }
 
     /// Stops the recording if a call on the queue has found the device lost.
-    pub fn check(&self, result: vk::Result) {
+    pub fn stop_if_device_lost(&self, result: vk::Result) {
         if result == vk::Result::ERROR_DEVICE_LOST {
             self.device.session.stop(DEVICE_LOST);
         }

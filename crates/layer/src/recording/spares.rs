@@ -11,7 +11,7 @@ use vulkanalia::vk;
 use super::contents::{Op, Recording};
 
 const MAX_SPARES: usize = 64;
-/// Beside recording this much, an allocation does not count.
+/// Larger lists are freed, since allocating them takes far less time than filling them.
 const MAX_KEPT_BYTES: usize = 64 << 10;
 
 type Lists = (Vec<Op>, Vec<u32>, Vec<vk::DescriptorSet>);

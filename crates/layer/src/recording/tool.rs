@@ -48,7 +48,7 @@ pub trait Tool: Any + Send + Sync {
         None
     }
 
-    /// Called after each round of the collector. With `is_last`, there may be no later chance to write anything.
+    /// Called after each round of the collector, while there is a trace. With `is_last`, there may be no later chance to write anything.
     fn end_round(&self, _writer: &mut Writer, _is_last: bool) {}
 
     /// The device is idle and is about to be destroyed, so the tool destroys its objects on it.

@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 const WAKE_BACKLOG: usize = 1 << 11;
 /// At this backlog a submit lets the collector catch up first, which bounds the layer's memory.
 const MAX_BACKLOG: usize = 1 << 15;
-/// A collector that takes nothing for this long is stuck, perhaps on a dead disk. The program then goes on.
+/// A collector that takes nothing for this long is stuck, perhaps on a dead disk. The program then goes on, and the
+/// backlog grows until the collector does.
 const LONGEST_CATCH_UP: Duration = Duration::from_secs(5);
 const RECHECK_INTERVAL: Duration = Duration::from_micros(500);
 
@@ -58,12 +59,17 @@ impl Pacing {
         }
     }
 
-    /// Waits until the collector has dealt with the results that a tool cannot afford to lose.
-    pub fn await_urgent_round(&self) {
+    /// Has the collector look for results that a tool cannot afford to lose, and waits for that round to end.
+    /// Returns false if there is no collector.
+    pub fn await_urgent_round(&self) -> bool {
         let request = self.urgent_rounds_requested.fetch_add(1, SeqCst) + 1;
-        while self.urgent_rounds_served.load(SeqCst) < request && self.wake() {
+        while self.urgent_rounds_served.load(SeqCst) < request {
+            if !self.wake() {
+                return false;
+            }
             std::thread::sleep(RECHECK_INTERVAL);
         }
+        true
     }
 
     /// Runs one round of the collector's thread. `round` is told whether a thread of the program is waiting for it.
@@ -112,7 +118,7 @@ mod tests {
 
     #[test]
     fn each_request_gets_one_urgent_round() {
-        let rounds = rounds_during(|pacing| (0..3).for_each(|_| pacing.await_urgent_round()));
+        let rounds = rounds_during(|pacing| assert!((0..3).all(|_| pacing.await_urgent_round())));
         assert_eq!(rounds.iter().filter(|&&is_urgent| is_urgent).count(), 3);
     }
 
@@ -121,7 +127,6 @@ mod tests {
         let pacing = Pacing::default();
         pacing.add_backlog(MAX_BACKLOG);
         pacing.let_collector_catch_up();
-        pacing.await_urgent_round();
-        assert!(!pacing.is_stuck.load(Relaxed));
+        assert!(!pacing.await_urgent_round() && !pacing.is_stuck.load(Relaxed));
     }
 }

@@ -1,6 +1,7 @@
 //! The program's objects, as far as the tools need to know them. Nothing here calls Vulkan.
 #![forbid(unsafe_code)]
 
+mod allocators;
 mod attachments;
 mod bindings;
 mod descriptors;

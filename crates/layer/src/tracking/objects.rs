@@ -9,6 +9,7 @@ use shaderprof_base::ObjectId;
 use shaderprof_trace::{ShaderInfo, StageRecord};
 use vulkanalia::vk;
 
+use super::allocators::Allocators;
 use super::descriptors::{Set, SetLayout, Template};
 use super::handle_map::HandleMap;
 use super::programs::{Module, PipelineLayout, Program};
@@ -41,6 +42,7 @@ pub struct CommandPool {
 
 #[derive(Default)]
 pub struct Objects {
+    pub allocators: Allocators,
     pub allocations: HandleMap<vk::DeviceMemory, Arc<Allocation>>,
     pub buffers: HandleMap<vk::Buffer, Arc<Buffer>>,
     pub buffer_views: HandleMap<vk::BufferView, BufferSlice>,

@@ -110,7 +110,7 @@ impl MismatchFinder {
                 ),
                 offset: offset - within,
                 scalar: typed.map(|_| scalar.to_string()),
-                is_real: scalar.integer(0).is_none(),
+                is_float: scalar.integer(0).is_none(),
                 old: text(bits[0]),
                 new: text(bits[1]),
                 distance,

@@ -23,7 +23,7 @@ fn describe_element(Element { binding, offset, scalar, old, new, .. }: &Element)
 
 /// Whether a difference is small enough to come from rounding.
 fn looks_rounded(element: &Element) -> bool {
-    element.is_real && element.old.parse::<f64>().is_ok_and(|old| element.distance <= 0.01 * old.abs().max(1.0))
+    element.is_float && element.old.parse::<f64>().is_ok_and(|old| element.distance <= 0.01 * old.abs().max(1.0))
 }
 
 fn interval(Ratio { low, high, .. }: Ratio) -> String {
@@ -65,7 +65,7 @@ impl Baseline {
                 "Outputs are compared bit for bit. To allow for rounding, give a --tolerance such as 1e-5.",
             ),
             (
-                self.tolerance.is_some() && wrong().any(|found| !found.first.is_real),
+                self.tolerance.is_some() && wrong().any(|found| !found.first.is_float),
                 "The tolerance does not apply to integers or to data of unknown type. If these are floats, say so with --as.",
             ),
             (

@@ -14,7 +14,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use shaderprof_base::{TickPeriod, Ticks, printable, write_atomically};
+use shaderprof_base::{ShaderHash, TickPeriod, Ticks, printable, write_atomically};
 
 pub use area::HotArea;
 pub use summary::HeatmapSummary;
@@ -50,7 +50,7 @@ impl Cell {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Heatmap {
     pub shader: String,
-    pub hash: String,
+    pub hash: ShaderHash,
     pub cell: Cell,
     pub width: u32,
     pub height: u32,

@@ -37,7 +37,7 @@ pub(super) fn draw(map: &Heatmap) -> Canvas {
     let height = legend[1] + 2 * LINE + BAR[1] + 2 * MARK + MARGIN;
     let mut canvas = Canvas::new(left + width + 2 * MARGIN, height, BACKGROUND);
 
-    let hash = fitted(&map.hash, 32);
+    let hash = map.hash.to_string();
     let name = fitted(&map.shader, width / LETTER - hash.chars().count() - 2);
     canvas.text([left, MARGIN], &name, BRIGHT);
     canvas.text([left + (name.chars().count() + 2) * LETTER, MARGIN], &hash, DIM);

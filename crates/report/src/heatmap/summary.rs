@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use shaderprof_base::{TickPeriod, Ticks, printable};
+use shaderprof_base::{ShaderHash, TickPeriod, Ticks, printable};
 
 use super::levels::Levels;
 use super::scale::amount;
@@ -20,7 +20,7 @@ const COLD_RATIO: f64 = 100.0;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeatmapSummary {
     pub shader: String,
-    pub hash: String,
+    pub hash: ShaderHash,
     pub cell: Cell,
     pub width: u32,
     pub height: u32,
@@ -60,7 +60,7 @@ impl HeatmapSummary {
         let width = map.width.max(1) as usize;
         Self {
             shader: map.shader.clone(),
-            hash: map.hash.clone(),
+            hash: map.hash,
             cell: map.cell,
             width: map.width,
             height: map.height,

@@ -14,7 +14,7 @@ use super::*;
 fn noisy(width: u32, height: u32) -> Heatmap {
     let mut random = fastrand::Rng::with_seed(1);
     let ticks = (0..width * height).map(|_| 900.0 + 200.0 * random.f32()).collect();
-    let (shader, hash) = ("blur.comp".into(), "0123456789abcdef".into());
+    let (shader, hash) = ("blur.comp".into(), shaderprof_base::ShaderHash(0x0123_4567_89ab_cdef_u64.to_be_bytes()));
     Heatmap {
         shader,
         hash,

@@ -3,7 +3,7 @@
 use std::io;
 
 use serde_json::{Value, json};
-use shaderprof_base::Stage;
+use shaderprof_base::{ShaderHash, Stage};
 
 use super::{map, packing};
 use crate::heatmap::Heatmap;
@@ -15,7 +15,7 @@ const PLAIN_LINES: usize = 500;
 /// One shader in the page's section "Inside the shaders".
 #[derive(Debug, Default)]
 pub struct Analysis {
-    pub hash: String,
+    pub hash: ShaderHash,
     pub name: String,
     pub stage: Stage,
     /// The shader's replay. Without one, it was profiled in the running program, or not at all.

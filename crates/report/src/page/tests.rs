@@ -176,7 +176,7 @@ fn the_timeline_is_merged_only_to_fit_the_page() {
 fn a_large_noisy_heatmap_is_small() {
     let mut random = fastrand::Rng::with_seed(1);
     let ticks = (0..1920 * 1080).map(|_| f32::from(random.u16(1..=5000))).collect();
-    let (shader, hash, cell) = (String::new(), String::new(), Cell::Pixel);
+    let (shader, hash, cell) = (String::new(), Default::default(), Cell::Pixel);
     let heatmap = Heatmap {
         shader,
         hash,

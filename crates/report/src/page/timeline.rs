@@ -52,7 +52,7 @@ enum BarKind {
 
 /// What a bar shows. Many bars share one description.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-struct Description {
+struct BarDescription {
     kind: BarKind,
     name: String,
     hashes: Vec<String>,
@@ -65,14 +65,14 @@ pub struct Timeline<'a> {
     work: Bars<(Queue, Row)>,
     labels: Bars<(Queue, Row)>,
     /// Each description, with the index by which bars refer to it.
-    descriptions: FxHashMap<Description, usize>,
+    descriptions: FxHashMap<BarDescription, usize>,
     /// The index of the description of work that was seen before. Describing it again would take far longer.
     remembered: FxHashMap<(usize, WorkKind, ObjectId, LabelId, [u32; 3]), usize>,
     /// Whether some labels are too deep to be drawn.
     deeper_labels: bool,
 }
 
-impl Description {
+impl BarDescription {
     fn named(kind: BarKind, name: &str) -> Self {
         Self { kind, name: name.into(), hashes: Vec::new(), size: None }
     }
@@ -120,13 +120,13 @@ impl<'a> Timeline<'a> {
         match content {
             SliceContent::Label { depth: LABEL_TRACKS.., .. } => self.deeper_labels = true,
             SliceContent::Label { name, depth } => {
-                let description = self.index_of(Description::named(BarKind::Label, name));
+                let description = self.index_of(BarDescription::named(BarKind::Label, name));
                 self.labels.add(((process, queue), Row::Labels(depth)), bar(description));
             }
             SliceContent::Work { kind, object: id, label, size } => {
                 let key = (process, kind, id, if kind == WorkKind::Pass { label } else { LabelId::NONE }, size);
                 let description = self.remembered.get(&key).copied().unwrap_or_else(|| {
-                    let description = self.index_of(Description::of_work(catalog, kind, id, label, size));
+                    let description = self.index_of(BarDescription::of_work(catalog, kind, id, label, size));
                     if self.remembered.len() < MOST_REMEMBERED {
                         self.remembered.insert(key, description);
                     }
@@ -138,14 +138,14 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    fn index_of(&mut self, mut description: Description) -> usize {
+    fn index_of(&mut self, mut description: BarDescription) -> usize {
         let next = self.descriptions.len();
         if next >= MOST_DESCRIPTIONS && !self.descriptions.contains_key(&description) {
             description.size = None;
             if description.kind == BarKind::Label
                 || (next >= 2 * MOST_DESCRIPTIONS && !self.descriptions.contains_key(&description))
             {
-                description = Description::named(description.kind, "(too many to name)");
+                description = BarDescription::named(description.kind, "(too many to name)");
             }
         }
         *self.descriptions.entry(description).or_insert(next)
@@ -169,7 +169,7 @@ impl<'a> Timeline<'a> {
     /// get only a small part of that room.
     pub fn into_json(mut self, room: usize) -> io::Result<Value> {
         let omitted_queues = self.drop_idle_queues();
-        let mut descriptions: Vec<(Description, usize)> = self.descriptions.drain().collect();
+        let mut descriptions: Vec<(BarDescription, usize)> = self.descriptions.drain().collect();
         descriptions.sort_unstable_by_key(|&(_, index)| index);
         let descriptions: Value = descriptions.into_iter().map(|(description, _)| json!(description)).collect();
         let room = room.saturating_sub(descriptions.to_string().len()).max(room / 4);

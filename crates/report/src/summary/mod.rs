@@ -61,7 +61,7 @@ pub(crate) struct ProcessRow {
 #[derive(Debug, Serialize)]
 pub(crate) struct ShaderRow {
     pub name: String,
-    pub hash: String,
+    pub hash: ShaderHash,
     pub stage: Stage,
     /// See [`ShaderInfo::several_raygen`].
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -102,7 +102,7 @@ impl Summary {
     pub fn shaders(&self) -> impl Iterator<Item = ShaderInfo> {
         self.shaders.iter().map(|row| ShaderInfo {
             name: row.name.clone(),
-            hash: ShaderHash(u64::from_str_radix(&row.hash, 16).unwrap_or(0).to_be_bytes()),
+            hash: row.hash,
             stage: row.stage,
             several_raygen: row.several_raygen,
         })
@@ -128,7 +128,7 @@ impl Summary {
     }
 
     /// The hash of the compute shader with the most time.
-    pub fn costliest_compute_shader(&self) -> Option<&str> {
-        self.shaders.iter().find(|shader| shader.stage == Stage::Compute).map(|shader| shader.hash.as_str())
+    pub fn costliest_compute_shader(&self) -> Option<ShaderHash> {
+        self.shaders.iter().find(|shader| shader.stage == Stage::Compute).map(|shader| shader.hash)
     }
 }

@@ -237,3 +237,15 @@ fn a_short_map_that_does_not_say_what_its_clock_can_measure_gets_a_warning() {
     };
     assert_eq!([(0.0, 1.0), (0.0, 800.0), (60.0, 100.0)].map(is_warned), [true, false, false]);
 }
+
+#[test]
+fn a_debug_name_does_not_hide_that_a_row_is_of_several_raygen_shaders() {
+    let mut trace = Trace::new();
+    let raygen = |hash| StageRecord { stage_name: "raygen".into(), hash, named_by: vec![10], ..StageRecord::default() };
+    let stages = Vec::from_iter(StageRecord::of_several_raygen(&[raygen(1), raygen(2)]));
+    trace.writer.add_program(Program { id: 10, stages, ..Program::default() });
+    trace.writer.set_name(ObjectId(10), "shadows");
+    trace.add(WorkKind::Rays, 10, [1; 3], 1000);
+    let row = &serde_json::to_value(trace.summary()).unwrap()["shaders"][0];
+    assert_eq!((&row["name"], &row["several_raygen"]), (&json!("shadows"), &json!(true)));
+}

@@ -111,7 +111,7 @@ impl Text<'_> {
             let [calls, total, share, median, p95] = cells(&shader.figures);
             table.row([
                 if shader.probes.probed { format!("{} *", shader.name) } else { shader.name.clone() },
-                shader.hash[..HASH_DIGITS].into(),
+                format!("{:.HASH_DIGITS$}", shader.hash),
                 shader.stage.to_string(),
                 size,
                 calls,

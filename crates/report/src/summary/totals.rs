@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
-use shaderprof_base::{DriverTraits, LabelId, Nanoseconds, ObjectId, Stage};
+use shaderprof_base::{DriverTraits, LabelId, Nanoseconds, ObjectId, ShaderHash, Stage};
 use shaderprof_trace::{self as trace, Catalog, Execution, Process, WorkKind};
 
 use super::{NamedRow, ProcessRow, ShaderRow, SizeRow, Summary, UntimedRow};
@@ -44,7 +44,7 @@ struct ShaderTally {
 }
 
 /// The tally of each shader, by its hash and stage.
-type ShaderTallies = BTreeMap<(String, Stage), ShaderTally>;
+type ShaderTallies = BTreeMap<(ShaderHash, Stage), ShaderTally>;
 
 impl Summary {
     pub fn of_trace(path: &Path) -> Result<Self, trace::Error> {
@@ -123,11 +123,11 @@ impl Summary {
     }
 
     fn add_probed(&mut self, mut shaders: Vec<ProbedShader>) {
-        let key = |row: &ShaderRow| (row.hash.clone(), row.stage);
+        let key = |row: &ShaderRow| (row.hash, row.stage);
         let rows: FxHashMap<_, usize> = self.shaders.iter().map(key).zip(0..).collect();
         for probed in &mut shaders {
-            let (hash, stage) = (probed.shader.hash.to_string(), probed.shader.stage);
-            if let Some(&index) = rows.get(&(hash.clone(), stage)) {
+            let (hash, stage) = (probed.shader.hash, probed.shader.stage);
+            if let Some(&index) = rows.get(&(hash, stage)) {
                 // A shader can have another name in each of its pipelines, so the row's name is used everywhere.
                 let row = &mut self.shaders[index];
                 probed.shader.name.clone_from(&row.name);
@@ -176,7 +176,7 @@ fn add_to_shaders(shaders: &mut ShaderTallies, catalog: &Catalog, group: &Group,
             all: Tally::default(),
             sizes: BTreeMap::new(),
         };
-        let shader = shaders.entry((shader.hash.to_string(), shader.stage)).or_insert_with(new);
+        let shader = shaders.entry((shader.hash, shader.stage)).or_insert_with(new);
         shader.all.merge(tally);
         shader.is_probed |= is_probed;
         if group.kind != WorkKind::Draw {

@@ -43,13 +43,16 @@ fn the_gate_fails_on_a_slowdown_even_in_a_shader_with_no_name() {
 }
 
 #[test]
-fn two_recordings_of_tiny_shaders_pass() {
+fn a_tiny_slowdown_is_within_a_software_drivers_noise() {
     plain().with_counting_clock().run(frames, |program| {
-        for trace in ["old", "new"] {
-            record(program, trace, "a:1 b:2");
-        }
+        // The added steps take some tens of microseconds, which on a GPU would count.
+        record(program, "old", "a:1 b:2");
+        record(program, "new", "a:1 b:60");
         let found = program.shaderprof(&["diff", "old", "new", "--fail-above", "0", "--json"]).succeeded().json();
         assert!(found["regression"] == false && found["shaders"][1]["new"]["calls"] == 12, "{found}");
+        let slowed = found["shaders"].as_array().unwrap().iter().find(|pair| pair["name"] == "b").unwrap();
+        let [old, new] = ["old", "new"].map(|side| slowed[side]["gpu_ns"].as_u64().unwrap() / 12);
+        assert!(new > old + 4_000, "{found}");
         assert_fails(program.shaderprof(&["diff", "old", "absent"]), &["absent", "give a trace"]);
     });
 }

@@ -44,7 +44,7 @@ fn a_mismatch_has_its_first_and_its_largest_difference() {
             let found = with_edits(program, &edit, &[]);
             let element = |offset, old, new, distance| {
                 json!({
-                    "binding": "0.1", "offset": offset, "type": "float32", "is_real": true,
+                    "binding": "0.1", "offset": offset, "type": "float32", "is_float": true,
                     "old": old, "new": new, "distance": distance,
                 })
             };

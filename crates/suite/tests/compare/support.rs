@@ -79,7 +79,7 @@ pub fn write_module(program: &Program, name: &str, shader: &Shader) {
     fs::write(program.path(name), shader.words.iter().flat_map(|word| word.to_ne_bytes()).collect::<Vec<_>>()).unwrap();
 }
 
-/// With the least timing that gives an interval.
+/// Compares with the fewest timed runs that give an interval.
 pub fn compare(program: &Program, flags: &[&str]) -> Outcome {
     program.shaderprof(&[&["compare", CAPTURE, "--time-limit", "0"], flags].concat())
 }

@@ -12,7 +12,7 @@ pub const ROUND: u64 = 3;
 
 /// Functions that every script has.
 ///
-/// `in_time` runs a launcher whose program starts late. It tries again if the launcher failed only after its five
+/// `in_time` runs a launcher whose program starts late. It tries a few more times if the launcher failed only after its five
 /// seconds of grace, which on a busy machine the program can miss.
 ///
 /// `watched` runs a launcher, and keeps its program alive until the launcher must have seen it, however busy the
@@ -20,7 +20,14 @@ pub const ROUND: u64 = 3;
 const PRELUDE: &str = r#"
     wait_for() { for _ in {1..10000}; do [ -e "$1" ] && return; sleep 0.02; done; return 1; }
     fails() { if "$@"; then echo "this succeeded: $*" >&2; return 1; fi; }
-    in_time() { until { local started=$SECONDS; "$@"; }; do [ $((SECONDS - started)) -ge 5 ]; done; }
+    in_time() {
+        for _ in {1..8}; do
+            local started=$SECONDS
+            if "$@"; then return; fi
+            [ $((SECONDS - started)) -ge 5 ] || return
+        done
+        return 1
+    }
     sleeps() { sed -n 's/^voluntary_ctxt_switches:\s*//p' "/proc/$1/status"; }
     watched() {
         rm -f lingering seen

@@ -1,13 +1,16 @@
 //! Shaders that a debug name selects after their creation, so that their twins are made from descriptions.
 
-use std::ptr;
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::Barrier;
+use std::{ptr, thread};
 
 use shaderprof_suite::parts::{
     Canvas, RECENT_VALIDATION, Shape, library, library_setup, rendering_setup, set_name, shader_object,
 };
 use shaderprof_suite::prelude::*;
 use shaderprof_suite::{POISON_VARIABLE, PROBES_ONLY_VARIABLE};
-use vk::{ExtShaderObjectExtensionDeviceCommands, ShaderStageFlags as Stage};
+use vk::{ExtShaderObjectExtensionDeviceCommands, ShaderStageFlags as Stage, SystemAllocationScope as Scope};
 
 use crate::support::checks::{Expected, assert_work};
 use crate::support::glsl::MARKED;
@@ -180,6 +183,80 @@ fn a_late_twin_is_compiled_off_the_programs_threads() {
             // A stage selects at creation, and then the twin is compiled in the program's own call.
             let early = program.command_under(&["record", "-o", Recording::FILE, "--zones", "--shader", "compute"]);
             assert!(!program.run(early).status.success());
+        },
+    );
+}
+
+/// Whichever thread names its pipeline second must wait for the twin that the first is compiling.
+#[test]
+fn two_threads_give_one_shader_its_name_at_once() {
+    with_names(Setup::vulkan(1, 2)).on_one_driver().probe(
+        |gpu| {
+            let (grid, together) = (Grid::new(gpu), Barrier::new(2));
+            let name_and_record = |pipeline| {
+                let cmd = gpu.command_buffer(gpu.command_pool(0), vk::CommandBufferLevel::PRIMARY);
+                together.wait();
+                name_late(gpu, pipeline);
+                gpu.record_into(cmd, &vk::CommandBufferBeginInfo::builder(), |cmd| grid.dispatch(cmd, pipeline))
+            };
+            let pipelines = [(); 2].map(|()| grid.pipeline(&hot_kernel()));
+            let buffers = thread::scope(|scope| {
+                let threads = pipelines.map(|pipeline| scope.spawn(move || name_and_record(pipeline)));
+                threads.map(|thread| thread.join().unwrap())
+            });
+            gpu.wait(gpu.submit_to(gpu.queue, &buffers));
+            grid.output();
+        },
+        finds_late(grids(2)),
+    );
+}
+
+/// The arena is made unreadable once the module has been destroyed, so any later use of the module would crash.
+#[test]
+fn a_module_in_an_allocator_of_its_own_is_not_kept() {
+    const ARENA_BYTES: usize = 16 << 20;
+    struct Arena(*mut u8, Cell<usize>);
+    extern "system" fn allocate(arena: *mut c_void, size: usize, align: usize, _: Scope) -> *mut c_void {
+        // SAFETY: the arena outlives the module, and one module needs far less than all of it.
+        unsafe {
+            let Arena(start, used) = &*arena.cast();
+            let offset = used.get().next_multiple_of(align);
+            used.set(offset + size);
+            start.add(offset).cast()
+        }
+    }
+    extern "system" fn reallocate(_: *mut c_void, _: *mut c_void, _: usize, _: usize, _: Scope) -> *mut c_void {
+        ptr::null_mut()
+    }
+    extern "system" fn free(_: *mut c_void, _: *mut c_void) {}
+
+    with_names(Setup::vulkan(1, 2)).on_one_driver().probe_with_real_clock(
+        |gpu| {
+            let (grid, shader) = (Grid::new(gpu), hot_kernel());
+            let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+            // SAFETY: the mapping is new.
+            let arena =
+                Arena(unsafe { libc::mmap(ptr::null_mut(), ARENA_BYTES, access, flags, -1, 0) }.cast(), 0.into());
+            let callbacks = vk::AllocationCallbacks {
+                user_data: ptr::from_ref(&arena).cast_mut().cast(),
+                allocation: Some(allocate),
+                reallocation: Some(reallocate),
+                free: Some(free),
+                ..Default::default()
+            };
+            let module = validated!(gpu.create_shader_module(&shader.module_info(), Some(&callbacks))).unwrap();
+            let pipeline = gpu.compute_pipeline_of(grid.layout, &shader.stage_info(module));
+            validated!(gpu.destroy_shader_module(module, Some(&callbacks)));
+            // SAFETY: nothing that was allocated in the arena is left.
+            unsafe { libc::mprotect(arena.0.cast(), ARENA_BYTES, libc::PROT_NONE) };
+
+            name_late(gpu, pipeline);
+            grid.run(pipeline);
+            grid.output();
+        },
+        |program| {
+            let outcome = program.under(&[&["record", "-o", Recording::FILE], &SELECT[..]].concat()).exited_with(1);
+            assert!(outcome.stderr.contains("allocation callbacks"), "{outcome}");
         },
     );
 }

@@ -15,7 +15,7 @@ use shaderprof_launch::{Event, RunState, Settings, Task};
 
 use crate::errors::InFile;
 use crate::input;
-use crate::program::{Finished, Outcome, Program};
+use crate::program::{Finished, Outcome, ProgramCommand};
 use crate::progress::{BarGuard, Level, Progress};
 use crate::worker::DriverTimeout;
 pub(crate) use events::expect_capture;
@@ -24,7 +24,7 @@ pub(crate) use trial::TrialJob;
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub program: Program,
+    pub program: ProgramCommand,
     pub selection: Selection,
     pub output: PathBuf,
     /// This limits the trial replay of the new capture.

@@ -22,9 +22,9 @@ const MAX_FILES: usize = 10_000;
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
 /// A file's inode, size and time of change. It is `None` where there is no file yet.
-type Stamp = Option<(u64, u64, SystemTime)>;
+type FileVersion = Option<(u64, u64, SystemTime)>;
 
-fn stamp(path: &Path) -> Stamp {
+fn version(path: &Path) -> FileVersion {
     let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
     Some((file.ino(), file.len(), file.modified().ok()?))
 }
@@ -45,31 +45,31 @@ pub fn watch(
 
     let folders = compilers::include_path(shader);
     loop {
-        // The stamps are taken first, so that a save during the run is not missed.
-        let mut stamps = sources(&shader.path, &folders);
+        // The versions are taken first, so that a save during the run is not missed.
+        let mut versions = sources(&shader.path, &folders);
         receive(edited(options, shader, progress))?;
         progress.note(Level::Info, &format!("watching {}; Ctrl-C ends", shader.path.display()));
-        while !refresh(&mut stamps) {}
+        while !refresh(&mut versions) {}
         // A save can take several steps.
-        while refresh(&mut stamps) {}
+        while refresh(&mut versions) {}
     }
 }
 
 /// Waits a moment, and says whether any file has changed.
-fn refresh(stamps: &mut BTreeMap<PathBuf, Stamp>) -> bool {
+fn refresh(versions: &mut BTreeMap<PathBuf, FileVersion>) -> bool {
     thread::sleep(POLL);
-    let changed = stamps.iter_mut().map(|(path, known)| std::mem::replace(known, stamp(path)) != *known);
+    let changed = versions.iter_mut().map(|(path, known)| std::mem::replace(known, version(path)) != *known);
     changed.filter(|&changed| changed).count() > 0
 }
 
 /// The shader, and every place where something that it includes may be. The compiler is not asked, because it does
 /// not say when the source has an error.
-fn sources(shader: &Path, folders: &[PathBuf]) -> BTreeMap<PathBuf, Stamp> {
-    let mut stamps = BTreeMap::new();
+fn sources(shader: &Path, folders: &[PathBuf]) -> BTreeMap<PathBuf, FileVersion> {
+    let mut versions = BTreeMap::new();
     let mut pending = vec![shader.to_owned()];
-    while let Some(path) = pending.pop().filter(|_| stamps.len() < MAX_FILES) {
-        let found = stamp(&path);
-        if stamps.insert(path.clone(), found).is_some() || found.is_none_or(|(_, size, _)| size > MAX_SOURCE_BYTES) {
+    while let Some(path) = pending.pop().filter(|_| versions.len() < MAX_FILES) {
+        let found = version(&path);
+        if versions.insert(path.clone(), found).is_some() || found.is_none_or(|(_, size, _)| size > MAX_SOURCE_BYTES) {
             continue;
         }
         let own_folder = path.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned()));
@@ -77,7 +77,7 @@ fn sources(shader: &Path, folders: &[PathBuf]) -> BTreeMap<PathBuf, Stamp> {
             pending.extend(own_folder.iter().chain(folders).map(|folder| folder.join(&name)));
         }
     }
-    stamps
+    versions
 }
 
 /// The files that a line of GLSL or Slang may name.

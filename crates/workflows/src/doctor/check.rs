@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Verdict {
+pub enum CheckResult {
     #[serde(rename = "pass")]
     Passed,
     #[serde(rename = "fail")]
@@ -17,7 +17,7 @@ pub enum Verdict {
 #[derive(Debug, Serialize)]
 pub struct Check {
     pub name: &'static str,
-    pub outcome: Verdict,
+    pub outcome: CheckResult,
     pub detail: String,
     pub attempts: u32,
     /// What was measured. Each check has fields of its own.
@@ -30,11 +30,11 @@ pub struct Check {
 impl Check {
     /// The result of a first attempt, which the verification then gives its name.
     pub(super) fn judged(passes: bool, detail: String, figures: Value) -> Self {
-        let outcome = if passes { Verdict::Passed } else { Verdict::Failed };
+        let outcome = if passes { CheckResult::Passed } else { CheckResult::Failed };
         Self { name: "", outcome, detail, attempts: 1, figures, first_figures: None }
     }
 
     pub(super) fn limit(detail: String) -> Self {
-        Self { outcome: Verdict::Limit, ..Self::judged(true, detail, Value::Null) }
+        Self { outcome: CheckResult::Limit, ..Self::judged(true, detail, Value::Null) }
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use shaderprof_launch::{Settings, Tracing};
 use shaderprof_replay::Vulkan;
 
-use crate::program::Program;
+use crate::program::ProgramCommand;
 use crate::progress::Progress;
 
 const NOWHERE: &str = "/dev/null";
@@ -21,5 +21,5 @@ pub fn try_layer(progress: &dyn Progress) -> Result<()> {
     let command = vec![std::env::current_exe()?.into(), "doctor".into(), "--only-create-instance".into()];
     let tracing = Tracing { path: NOWHERE.into(), ..Tracing::default() };
     let settings = Settings { tracing: Some(tracing), ..Settings::default() };
-    Program { command }.run_again(settings, File::create(NOWHERE)?, progress)?.expect_layer()
+    ProgramCommand { command }.run_again(settings, File::create(NOWHERE)?, progress)?.expect_layer()
 }

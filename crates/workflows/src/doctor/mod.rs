@@ -16,7 +16,7 @@ use shaderprof_replay::Vulkan;
 use crate::layer::Layer;
 use crate::obstacles;
 use crate::progress::Progress;
-pub use check::{Check, Verdict};
+pub use check::{Check, CheckResult};
 pub use devices::{Ability, Device};
 pub use findings::{Findings, Tool};
 pub use loading::create_instance;

@@ -5,7 +5,7 @@ use std::fmt;
 use shaderprof_analysis::{Scope, ShaderClock};
 use shaderprof_base::{TickPeriod, Ticks, printable};
 
-use super::check::{Check, Verdict};
+use super::check::{Check, CheckResult};
 use super::devices::{Ability, Device};
 use super::findings::{Findings, Tool};
 use super::verify::Verification;
@@ -69,9 +69,9 @@ impl fmt::Display for Verification {
         writeln!(formatter, "\nVerification of device {}", self.device)?;
         for Check { name, outcome, detail, attempts, .. } in &self.checks {
             let word = match outcome {
-                Verdict::Passed => "pass",
-                Verdict::Failed => "FAIL",
-                Verdict::Limit => "limit",
+                CheckResult::Passed => "pass",
+                CheckResult::Failed => "FAIL",
+                CheckResult::Limit => "limit",
             };
             let again = if *attempts > 1 { format!(" (attempt {attempts})") } else { String::new() };
             writeln!(formatter, "  {word:<5}  {name:<18}  {}{again}", printable(detail))?;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use shaderprof_replay::Adapter;
 
 use super::accuracy;
-use super::check::{Check, Verdict};
+use super::check::{Check, CheckResult};
 use super::layer_checks::LayerChecks;
 use super::planted::{BARRIERS, CONCENTRATED, DIVERGENT, MIXED};
 use crate::progress::{BarGuard, Progress};
@@ -62,7 +62,7 @@ pub fn run(adapter: &Adapter, progress: &dyn Progress) -> Result<Verification> {
     }
     for attempts in 2..=ATTEMPTS {
         for (check, planned) in checks.iter_mut().zip(&planned) {
-            if check.outcome == Verdict::Failed && started.elapsed() < TIME_FOR_REPEATS {
+            if check.outcome == CheckResult::Failed && started.elapsed() < TIME_FOR_REPEATS {
                 let first_figures = check.first_figures.take().or(Some(check.figures.take()));
                 *check = Check { first_figures, ..attempt(planned, attempts) };
             }
@@ -73,6 +73,6 @@ pub fn run(adapter: &Adapter, progress: &dyn Progress) -> Result<Verification> {
             "the device lacks a shader clock: counts are exact, shares are estimates, and there are no heatmaps";
         checks.insert(0, Check { name: "shader clock", ..Check::limit(detail.into()) });
     }
-    let passed = checks.iter().all(|check| check.outcome != Verdict::Failed);
+    let passed = checks.iter().all(|check| check.outcome != CheckResult::Failed);
     Ok(Verification { device: adapter.index, passed, seconds: started.elapsed().as_secs_f64(), checks })
 }

@@ -12,13 +12,13 @@ use shaderprof_report::{Costly, ListingKind, ReplayReport};
 use super::folder::file_stem;
 use super::options::Options;
 use super::rerun::Sample;
-use crate::progress::{Level, Progress, Step};
+use crate::progress::{Level, Phase, Progress};
 use crate::replay;
 
 pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Progress) -> Analysis {
-    progress.step(Step::Analysing { shader: shader.name.clone() });
+    progress.phase(Phase::Analysing { shader: shader.name.clone() });
     let mut analysis =
-        Analysis { hash: shader.hash.clone(), name: shader.name.clone(), stage: shader.stage, ..Analysis::default() };
+        Analysis { hash: shader.hash, name: shader.name.clone(), stage: shader.stage, ..Analysis::default() };
     if let Some(Err(reason)) = &shader.dispatch {
         analysis.notes.push(format!("It cannot be captured: {reason}."));
     }

@@ -10,7 +10,7 @@ use shaderprof_capture::FileKind;
 use shaderprof_report::Costly;
 
 use crate::outputs::Outputs;
-use crate::program::Program;
+use crate::program::ProgramCommand;
 
 /// Every kind of file that we write shows whose it is within this many bytes.
 const HEAD_BYTES: u64 = 1024;
@@ -30,8 +30,9 @@ const PROBED_TRACE: &str = "probed.pftrace";
 pub fn file_stem(shader: &Costly) -> String {
     let safe = |character: char| if character.is_ascii_alphanumeric() { character } else { '_' };
     let bare = shader.name.split('.').next().filter(|bare| !bare.is_empty()).unwrap_or(&shader.name);
-    let (name, hash): (String, _) = (bare.chars().take(NAME_CHARACTERS).map(safe).collect(), &shader.hash[..8]);
-    if name.ends_with(hash) { name } else { format!("{name}-{hash}") }
+    let (name, hash): (String, _) =
+        (bare.chars().take(NAME_CHARACTERS).map(safe).collect(), format!("{:.8}", shader.hash));
+    if name.ends_with(&hash) { name } else { format!("{name}-{hash}") }
 }
 
 /// Other commands are refused the folder's files until this is dropped.
@@ -46,7 +47,7 @@ pub struct Folder {
 
 impl Folder {
     /// Makes the folder, and claims the files that every profile writes.
-    pub fn claim(path: &Path, program: &Program) -> Result<Self> {
+    pub fn claim(path: &Path, program: &ProgramCommand) -> Result<Self> {
         fs::create_dir_all(path)
             .with_context(|| format!("{}: the folder cannot be made; choose another with -o", path.display()))?;
         let mut folder = Self { path: path.to_owned(), outputs: program.outputs(), was_ours: false, probed_traces: 1 };

@@ -19,7 +19,7 @@ use shaderprof_report::page::{Analysis, Page};
 
 use crate::errors::InFile;
 use crate::program::{Finished, Outcome};
-use crate::progress::{Partial, Progress, Step};
+use crate::progress::{Partial, Phase, Progress};
 use crate::{outputs, recording, report};
 use folder::{Folder, JSON, PAGE, TRACE};
 pub use options::Options;
@@ -46,7 +46,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<
     let mut folder = Folder::claim(&options.folder, &options.program)?;
     let (trace, skip, frames) = (options.folder.join(TRACE), options.skip, options.frames);
     let tracing = Tracing { path: outputs::writable(&trace)?, draws: true, skip, frames, ..Tracing::default() };
-    progress.step(Step::Recording);
+    progress.phase(Phase::Recording);
     let started = Instant::now();
     let (finished, summary) = recording::record(&options.program, &tracing, &trace, progress)?;
     let duration = started.elapsed();

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::program::Program;
+use crate::program::ProgramCommand;
 use crate::worker::DriverTimeout;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Options {
-    pub program: Program,
+    pub program: ProgramCommand,
     /// The folder for the page, the trace and the captures. It is made if it is missing.
     pub folder: PathBuf,
     /// How many of the costliest shaders to analyse.

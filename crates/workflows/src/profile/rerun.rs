@@ -215,7 +215,7 @@ impl Rerunner<'_> {
 fn selectors(shaders: &[&Costly]) -> Vec<String> {
     // A pipeline with several ray generation shaders is timed as one, under a hash that none of them has.
     let selector =
-        |shader: &&Costly| if shader.several_raygen { shader.stage.to_string() } else { shader.hash.clone() };
+        |shader: &&Costly| if shader.several_raygen { shader.stage.to_string() } else { shader.hash.to_string() };
     let mut selectors: Vec<String> = shaders.iter().map(selector).collect();
     if shaders.iter().any(|shader| shader.stage == Stage::RayGeneration) {
         selectors.extend(Stage::KNOWN.iter().filter(|stage| stage.is_called_by_rays()).map(Stage::to_string));
@@ -225,7 +225,7 @@ fn selectors(shaders: &[&Costly]) -> Vec<String> {
 
 fn named_capture(shader: &Costly, method: Method) -> Option<NamedCapture> {
     let (selector, first_id) = match method {
-        Method::Capture(id) => (shader.hash.clone(), id),
+        Method::Capture(id) => (shader.hash.to_string(), id),
         Method::CaptureById(id) => (shader.stage.to_string(), id),
         Method::Probe => return None,
     };
@@ -266,7 +266,7 @@ fn is_of_shader(capture: &Path, shader: &Costly) -> bool {
 fn judge_probes(shader: &Costly, read_back: &Result<Option<Summary>>) -> Result<Attempt, String> {
     let summary = read_back.as_ref().map_err(in_one_line)?.as_ref().ok_or("the recording stopped")?;
     let is_selected = |probed: &&ProbedShader| {
-        probed.shader.stage == shader.stage && (shader.several_raygen || probed.shader.hash.to_string() == shader.hash)
+        probed.shader.stage == shader.stage && (shader.several_raygen || probed.shader.hash == shader.hash)
     };
     let probed = summary.probed().iter().find(is_selected).ok_or(DID_NOT_RUN)?;
     if probed.executions > 0 {
@@ -280,7 +280,30 @@ fn judge_probes(shader: &Costly, read_back: &Result<Option<Summary>>) -> Result<
 
 #[cfg(test)]
 mod tests {
+    use shaderprof_base::ShaderHash;
+
     use super::*;
+
+    #[test]
+    fn several_raygen_shaders_are_selected_by_stage_whatever_their_pipeline_is_called() {
+        let first_selector = |name: &str, several_raygen| {
+            let shader = Costly {
+                name: name.into(),
+                hash: ShaderHash([0xab; 8]),
+                stage: Stage::RayGeneration,
+                several_raygen,
+                calls: 1,
+                gpu_ns: None,
+                share: None,
+                is_estimate: false,
+                owns_its_time: true,
+                dispatch: None,
+            };
+            selectors(&[&shader]).remove(0)
+        };
+        assert_eq!(first_selector("shadows", true), "raygen");
+        assert_eq!(first_selector("one of 2 raygen shaders", false), "abababababababab");
+    }
 
     #[test]
     fn probes_are_blamed_only_for_an_ending_that_is_worse_than_the_first() {

@@ -10,7 +10,7 @@ use shaderprof_report::{Costly, ProbedShader};
 
 use super::folder::Folder;
 use super::rerun::{Attempt, Method, Rerunner, Sample};
-use crate::progress::{Level, Step};
+use crate::progress::{Level, Phase};
 
 pub struct Samples {
     /// One sample for each shader, in the same order.
@@ -41,7 +41,7 @@ pub fn collect(rerunner: &Rerunner, folder: &mut Folder, shaders: &mut [Costly])
             continue;
         }
         let probes = plan.iter().filter(|(_, method)| *method == Method::Probe).count();
-        progress.step(Step::RunningAgain { captures: plan.len() - probes, probes });
+        progress.phase(Phase::RunningAgain { captures: plan.len() - probes, probes });
         let requests: Vec<_> = plan.iter().map(|&(index, method)| (&shaders[index], method)).collect();
         let Some(rerun) = rerunner.run(&requests, &folder.next_probed_trace()?)? else { break };
         if samples.called_by_rays.is_empty() {

@@ -29,7 +29,7 @@ use waiting::Waiter;
 
 /// The user's program.
 #[derive(Clone, Debug, Default)]
-pub struct Program {
+pub struct ProgramCommand {
     /// The executable, followed by its arguments.
     pub command: Vec<OsString>,
 }
@@ -77,7 +77,7 @@ pub(crate) struct Finished {
 /// Where standard input was before the first run, if it is a file.
 static INPUT_START: LazyLock<Option<u64>> = LazyLock::new(|| rustix::fs::tell(std::io::stdin()).ok());
 
-impl Program {
+impl ProgramCommand {
     /// The command as it would be typed in a shell.
     pub fn typed(&self) -> String {
         self.command.iter().map(|word| typed_word(&word.to_string_lossy())).collect::<Vec<_>>().join(" ")

@@ -122,7 +122,7 @@ impl Inspection {
 
         let heatmap = answers.map.map(|map| Heatmap {
             shader: report.shader.name.clone(),
-            hash: report.shader.hash.clone(),
+            hash: report.shader.hash,
             cell: Cell::Workgroup,
             width: report.groups[0],
             height: report.groups[1],

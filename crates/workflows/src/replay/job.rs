@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use shaderprof_base::Nanoseconds;
 use shaderprof_capture::vksp::DEFAULT_TARGET_ENV;
 use shaderprof_capture::{Contents, Side};
-use shaderprof_replay::{Replayer, Verdict, Vulkan, activity};
+use shaderprof_replay::{Replayer, Verification, Vulkan, activity};
 use shaderprof_report::heatmap::Heatmap;
 use shaderprof_report::{Durations, ReplayReport, SCHEMA, Statistic, VkspTimes};
 
@@ -185,10 +185,10 @@ fn verify_outputs(
     let stored =
         dispatch.parts().filter(|&part| contents.open(part, Side::Output).is_ok_and(|stream| stream.is_some()));
     let bytes = stored.map(|part| dispatch.size_of(part)).sum();
-    let verdict = with_byte_bar(progress, "checking", bytes, |advance| replayer.verify(contents, advance))?;
-    report.verified = (verdict != Verdict::NothingStored).then_some(verdict == Verdict::Identical);
-    report.varies = matches!(verdict, Verdict::Varies(_));
-    if let Verdict::Differs(found) | Verdict::Varies(found) = verdict {
+    let verification = with_byte_bar(progress, "checking", bytes, |advance| replayer.verify(contents, advance))?;
+    report.verified = (verification != Verification::NothingStored).then_some(verification == Verification::Identical);
+    report.varies = matches!(verification, Verification::Varies(_));
+    if let Verification::Differs(found) | Verification::Varies(found) = verification {
         report.difference = Some(found);
         if dispatch.origin.device != report.device {
             report.notes.push(format!(

@@ -24,7 +24,7 @@ export class TimelinePainter {
   /** @type {Uint8Array} For each description, an index into the inks. */
   inks = new Uint8Array();
 
-  /** @param {HTMLCanvasElement} canvas @param {Track[]} tracks @param {Description[]} descriptions */
+  /** @param {HTMLCanvasElement} canvas @param {Track[]} tracks @param {BarDescription[]} descriptions */
   constructor(canvas, tracks, descriptions) {
     this.canvas = canvas;
     this.tracks = tracks;

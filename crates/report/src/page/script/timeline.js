@@ -26,7 +26,7 @@ class TimelineView {
   range = element("span", "range");
   legend = element("div", "legend");
 
-  /** @param {Track[]} tracks @param {Description[]} descriptions @param {ShaderSelection} shaders */
+  /** @param {Track[]} tracks @param {BarDescription[]} descriptions @param {ShaderSelection} shaders */
   constructor(tracks, descriptions, shaders) {
     this.tracks = tracks;
     this.descriptions = descriptions;
@@ -55,7 +55,7 @@ class TimelineView {
 
   recolour() {
     const { shaders } = this;
-    const ink = (/** @type {Description} */ { kind, name, hashes }) => {
+    const ink = (/** @type {BarDescription} */ { kind, name, hashes }) => {
       if (kind === "label") return LABEL_INK;
       if (!shaders.selected) return kind === "pass" ? shaders.passColour(name) : shaders.colour(hashes);
       if (!hashes.includes(shaders.selected)) return FADED_INK;

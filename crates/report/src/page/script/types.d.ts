@@ -163,7 +163,7 @@ interface Analysis {
 }
 
 /** What a bar of the timeline shows. Many bars share one description. */
-interface Description {
+interface BarDescription {
   kind: string;
   name: string;
   hashes: string[];
@@ -180,7 +180,7 @@ interface PackedBars {
 }
 
 interface Timeline {
-  descriptions: Description[];
+  descriptions: BarDescription[];
   tracks: { queue: string; row: "labels" | "work" | "draws"; bars: PackedBars }[];
   /** The length of the buckets into which bars were merged, or 0 if none were. */
   bucket_ns: number;

@@ -210,6 +210,10 @@ impl Bench<'_> {
             assert_near(row, "share", planted, COUNTED_TOLERANCE);
         } else if !self.has_clock {
             assert_near(row, "estimated_share", planted, ESTIMATED_TOLERANCE);
+        } else if self.program.driver_kind() == shaderprof_suite::DriverKind::Other {
+            skip(
+                "a share was not checked, since this driver's clock is real; `shaderprof doctor --verify` checks shares",
+            );
         }
     }
 }

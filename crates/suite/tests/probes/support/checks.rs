@@ -73,7 +73,7 @@ pub struct Expected {
     pub shader: &'static str,
     pub size: [u32; 2],
     pub place: Rect,
-    /// Of the zones `whole` and `hot`.
+    /// How often the zones `whole` and `hot` are entered.
     pub entries: [u64; 2],
 }
 

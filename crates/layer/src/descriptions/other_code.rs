@@ -40,9 +40,9 @@ pub fn with_code(info: vk::ShaderModuleCreateInfo, code: &[u32]) -> vk::ShaderMo
 
 /// Keeps alive what the copies point to. Unsafe methods need create infos that are valid for Vulkan.
 #[derive(Default)]
-pub struct Kept(Vec<Box<dyn Any>>);
+pub struct Temporaries(Vec<Box<dyn Any>>);
 
-impl Kept {
+impl Temporaries {
     pub fn keep<T: 'static>(&mut self, mut items: Vec<T>) -> *mut T {
         let pointer = items.as_mut_ptr();
         self.0.push(Box::new(items));
