@@ -74,11 +74,12 @@ fn a_sandbox_that_hides_too_much_is_named() {
 #[test]
 fn a_full_temporary_folder_and_an_unusable_cache_lose_no_run() {
     with_namespaces(|program| {
+        // Mesa maps the index of its own cache, which on a full disk can end the program with `SIGBUS`.
         for cache in ["size=4k", "noexec", "ro"] {
             let script = format!(
                 "mount -t tmpfs -o size=4k none tmp; head -c 4096 /dev/zero >tmp/filler
                 mount -t tmpfs -o {cache} none cache
-                export XDG_CACHE_HOME=$PWD/cache XDG_RUNTIME_DIR=$PWD/run
+                export XDG_CACHE_HOME=$PWD/cache XDG_RUNTIME_DIR=$PWD/run MESA_SHADER_CACHE_DISABLE=true
                 TMPDIR=$PWD/tmp shaderprof record -o t -- env -u TMPDIR ./app"
             );
             fs::write(program.path("inside"), script).unwrap();
