@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 use shaderprof_base::{LabelId, ObjectId, ShaderHash, Stage, shader_name};
 
-use crate::records::{Label, Program, StageRecord};
+use crate::records::{Label, Program, StageRecord, Target};
+use crate::{Attachment, TargetId};
 
 /// Labels that are nested deeper than this are not shown. Their work counts for the labels around them.
 pub(crate) const MAX_LABEL_DEPTH: usize = 64;
@@ -25,6 +26,7 @@ pub struct Catalog {
     pub(crate) programs: FxHashMap<ObjectId, Program>,
     pub(crate) names: FxHashMap<ObjectId, String>,
     pub(crate) labels: Vec<Label>,
+    pub(crate) targets: Vec<Target>,
 }
 
 impl ShaderInfo {
@@ -90,6 +92,20 @@ impl Catalog {
                 vec![ShaderInfo { name: "unknown shader".into(), ..ShaderInfo::default() }]
             }
         }
+    }
+
+    /// Every program that the trace describes, in no particular order.
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        self.programs.values()
+    }
+
+    pub fn program(&self, id: ObjectId) -> Option<&Program> {
+        self.programs.get(&id)
+    }
+
+    /// What a pass drew to. The list is empty if that is not known.
+    pub fn attachments(&self, TargetId(id): TargetId) -> &[Attachment] {
+        id.checked_sub(1).and_then(|index| self.targets.get(index as usize)).map_or(&[], |target| &target.attachments)
     }
 
     /// The stages of a program that run with probes in them.

@@ -110,8 +110,6 @@ impl OpenPass {
 
 #[cfg(test)]
 mod tests {
-    use shaderprof_base::{DispatchId, LabelId, ObjectId};
-
     use super::*;
     use crate::Outcome::InPass;
 
@@ -129,17 +127,7 @@ mod tests {
         let mut visit = |seen: &Execution| draws.extend((seen.kind == WorkKind::Draw).then_some(seen.outcome));
         let mut check = DrawCheck::new(&mut visit);
         for &(process, kind, outcome) in executions {
-            let size = [0; 3];
-            check.add(&Execution {
-                process,
-                kind,
-                object: ObjectId(1),
-                label: LabelId::NONE,
-                dispatch_id: DispatchId(0),
-                size,
-                count: 1,
-                outcome,
-            });
+            check.add(&Execution { process, kind, count: 1, outcome, ..Execution::default() });
         }
         check.finish();
         draws

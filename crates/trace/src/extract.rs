@@ -115,7 +115,7 @@ fn search_states(
 ) -> Result<(), Error> {
     let mut done = false;
     trace.batches(|process, batch| {
-        done = done || (process == execution.process && visit(decode(&batch.states, STATES_DISPATCHES)?)?);
+        done = done || (process == execution.process && visit(decode(&batch.states, &[STATES_DISPATCHES])?)?);
         Ok(())
     })
 }

@@ -7,8 +7,10 @@
 
 use shaderprof_base::{DispatchId, Nanoseconds};
 
+mod activity;
 mod append;
 mod catalog;
+mod columns;
 mod draws;
 mod extract;
 mod framing;
@@ -21,6 +23,7 @@ mod timeline;
 mod track;
 mod write;
 
+pub use activity::{Attachment, Call, CallKind, DrawCounts, Submit, TargetId};
 pub use append::{active_writer, drop_torn_packet};
 pub use catalog::{Catalog, ShaderInfo};
 pub use extract::extract;
@@ -32,8 +35,9 @@ pub use track::LabelScope;
 pub use write::{Timing, Work, Writer};
 
 /// What an execution did. Traces hold these numbers, so they must not change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkKind {
+    #[default]
     Dispatch = 0,
     IndirectDispatch = 1,
     Draw = 2,
@@ -60,9 +64,10 @@ impl WorkKind {
 }
 
 /// What is known of an execution's time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Outcome {
     /// It could not be timed. Its process counts such executions by reason.
+    #[default]
     Untimed,
     /// A draw that was timed only as part of its pass.
     InPass,

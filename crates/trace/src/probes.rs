@@ -136,7 +136,7 @@ pub fn read_probed(path: &Path, processes: &[Process]) -> Result<Vec<(usize, Pro
     let mut budget = budget_for(&trace);
     let read = |((process, _), packet): ((usize, u64), framing::Packet)| {
         let payload = packet.read(&trace.file, MAX_RECORD_BYTES)?;
-        let probed = Probed::from_record(decode_bounded(&payload[HEADER_BYTES..], 0)?)?;
+        let probed = Probed::from_record(decode_bounded(&payload[HEADER_BYTES..], &[])?)?;
         let cells = probed.map.as_ref().map_or(0, |map| map.ticks.len());
         spend(&mut budget, cells * 4 + probed.measurement.as_ref().map_or(0, Vec::len))?;
         Ok((process, probed))

@@ -7,13 +7,14 @@ use std::path::Path;
 
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
-use shaderprof_base::{DispatchId, LabelId, ObjectId};
+use shaderprof_base::{DispatchId, LabelId, Nanoseconds, ObjectId};
 use shaderprof_capture::{FileKind, Origin};
 
+use crate::columns::visit_executions;
 use crate::draws::DrawCheck;
 use crate::framing::{self, Packet, inflate};
 use crate::records::{self, Batch, Facts, MAX_BATCH_BYTES};
-use crate::{Catalog, Error, Outcome, WorkKind};
+use crate::{Call, Catalog, DrawCounts, Error, Outcome, Submit, TargetId, WorkKind};
 
 /// What a trace says about one profiled process, apart from its executions.
 #[derive(Clone, Debug, Default)]
@@ -30,12 +31,17 @@ pub struct Process {
     /// How many executions of shaders were not timed, for each reason.
     pub untimed: BTreeMap<String, u64>,
     pub notes: BTreeSet<String>,
+    /// The calls of all its threads, roughly in the order of their ends. An older trace has none.
+    pub calls: Vec<Call>,
+    /// How many barriers its submits executed.
+    pub barriers: u64,
+    latest_submit: Option<Submit>,
     /// For each timed pass in order, whether its draws have estimates in place of their own times.
     pub(crate) is_pass_estimated: Vec<bool>,
 }
 
 /// One run of a command on the GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Execution {
     /// The index of its process in the result of [`read`].
     pub process: usize,
@@ -51,6 +57,13 @@ pub struct Execution {
     /// How many commands it stands for. Draws that were not timed alone share one execution.
     pub count: u32,
     pub outcome: Outcome,
+    /// When it began, on the clock of [`shaderprof_base::now_ns`], if it was timed. An older trace does not say.
+    pub start: Option<Nanoseconds>,
+    /// The submit that ran it. An older trace does not say.
+    pub submit: Option<Submit>,
+    pub draw_counts: DrawCounts,
+    /// For a pass, its attachments.
+    pub target: TargetId,
 }
 
 /// Passes each execution to `visit`, in each process's order of submission, and returns the processes.
@@ -84,13 +97,13 @@ fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
 }
 
 /// Inflates a message, and decodes it as [`decode_bounded`] does.
-pub(crate) fn decode<M: Message + Default>(deflated: &[u8], nested: u32) -> Result<M, Error> {
+pub(crate) fn decode<M: Message + Default>(deflated: &[u8], nested: &[u32]) -> Result<M, Error> {
     decode_bounded(&inflate(deflated, MAX_BATCH_BYTES)?, nested)
 }
 
-/// Decodes a message that has at most `MAX_FIELDS` fields. The fields inside the field numbered `nested` count too.
-pub(crate) fn decode_bounded<M: Message + Default>(bytes: &[u8], nested: u32) -> Result<M, Error> {
-    let count = |(number, payload)| 1 + if number == nested { fields(payload).count() } else { 0 };
+/// Decodes a message that has at most `MAX_FIELDS` fields. Those inside the fields numbered `nested` count too.
+pub(crate) fn decode_bounded<M: Message + Default>(bytes: &[u8], nested: &[u32]) -> Result<M, Error> {
+    let count = |(number, payload)| 1 + if nested.contains(&number) { fields(payload).count() } else { 0 };
     if fields(bytes).map(count).sum::<usize>() > MAX_FIELDS {
         return Err(Error::Damaged(format!("a batch has more than the limit of {MAX_FIELDS} records")));
     }
@@ -147,46 +160,21 @@ impl TraceFile {
         let mut budget = CATALOG_BYTES.saturating_add(self.length.saturating_mul(CATALOG_RATIO));
         let mut check = DrawCheck::new(visit);
         self.batches(|index, batch| {
-            let facts: Facts = decode(&batch.facts, records::FACTS_PROGRAMS)?;
+            let facts: Facts = decode(&batch.facts, records::FACTS_LISTS)?;
             budget = budget.checked_sub(facts.kept_bytes()).ok_or_else(|| {
                 Error::Damaged(format!("its names and programs inflate to over {CATALOG_RATIO} times its size"))
             })?;
-            visit_executions(index, &facts, &mut |execution| check.add(execution))?;
             processes.resize_with(processes.len().max(index + 1), Process::default);
-            processes[index].key = batch.process_key;
-            processes[index].add(facts)
+            let (process, columns) = (&mut processes[index], (&facts.executions, &facts.submits));
+            process.key = batch.process_key;
+            visit_executions(index, columns, &mut process.latest_submit, &mut |execution| check.add(execution))?;
+            process.add(facts)
         })?;
         for (process, shared_out) in check.finish() {
             processes[process].is_pass_estimated = shared_out;
         }
         if processes.is_empty() { Err(Error::Cut(self.length)) } else { Ok(processes) }
     }
-}
-
-fn visit_executions(process: usize, facts: &Facts, visit: &mut dyn FnMut(&Execution)) -> Result<(), Error> {
-    let columns = &facts.executions;
-    let rows = columns.kinds.len();
-    let sizes = columns.sizes.as_chunks::<3>().0;
-    let lengths = [columns.objects.len(), columns.labels.len(), columns.dispatch_ids.len()];
-    if lengths != [rows; 3] || [sizes.len(), columns.counts.len(), columns.outcomes.len()] != [rows; 3] {
-        return Err(Error::Damaged("the columns of a batch differ in length".into()));
-    }
-    let mut dispatch_id = 0u64;
-    for (row, &size) in sizes.iter().enumerate() {
-        dispatch_id = dispatch_id.wrapping_add_signed(columns.dispatch_ids[row]);
-        let kind = WorkKind::ALL.get(columns.kinds[row] as usize);
-        visit(&Execution {
-            process,
-            kind: *kind.ok_or_else(|| Error::Damaged("an execution is of no known kind".into()))?,
-            object: ObjectId(columns.objects[row]),
-            label: LabelId(columns.labels[row]),
-            dispatch_id: DispatchId(dispatch_id),
-            size,
-            count: columns.counts[row],
-            outcome: Outcome::decode(columns.outcomes[row]),
-        });
-    }
-    Ok(())
 }
 
 impl Process {
@@ -208,6 +196,9 @@ impl Process {
         self.catalog.programs.extend(facts.programs.into_iter().map(|program| (ObjectId(program.id), program)));
         self.catalog.names.extend(facts.names.into_iter().map(|name| (ObjectId(name.number), name.text)));
         self.catalog.labels.extend(facts.labels);
+        self.catalog.targets.extend(facts.targets);
+        self.calls.extend(facts.calls.rows()?);
+        self.barriers = facts.submits.barriers.iter().fold(self.barriers, |total, &count| total.saturating_add(count));
         for untimed in facts.untimed {
             let count = self.untimed.entry(untimed.text).or_default();
             *count = count.saturating_add(untimed.number);

@@ -6,7 +6,7 @@
 use prost::Message;
 use shaderprof_base::Nanoseconds;
 
-use crate::Outcome;
+use crate::{Attachment, Outcome};
 
 pub(crate) const VERSION: u64 = 1;
 /// The most that a batch's facts or states may inflate to. Writers flush far below it.
@@ -53,10 +53,16 @@ pub(crate) struct Facts {
     pub notes: Vec<String>,
     #[prost(uint64, tag = "10")]
     pub frames: u64,
+    #[prost(message, required, tag = "11")]
+    pub submits: SubmitColumns,
+    #[prost(message, required, tag = "12")]
+    pub calls: CallColumns,
+    #[prost(message, repeated, tag = "13")]
+    pub targets: Vec<Target>,
 }
 
-/// The field number of [`Facts::programs`].
-pub(crate) const FACTS_PROGRAMS: u32 = 4;
+/// The field numbers of [`Facts::programs`] and [`Facts::targets`], whose entries are lists themselves.
+pub(crate) const FACTS_LISTS: &[u32] = &[4, 13];
 
 impl Facts {
     /// Roughly how much memory a reader needs to keep these facts.
@@ -67,7 +73,9 @@ impl Facts {
         let texts = texts.chain(self.process.iter().map(|process| &process.name)).map(String::len);
         let programs =
             self.programs.iter().map(|program| 2 * program.encoded_len() + program.stages.len() * ENTRY_BYTES);
-        texts.chain(programs).map(|bytes| (bytes + ENTRY_BYTES) as u64).sum()
+        let targets = self.targets.iter().map(|target| target.encoded_len() + target.attachments.len() * ENTRY_BYTES);
+        let calls = self.calls.kinds.len() * size_of::<crate::Call>();
+        texts.chain(programs).chain(targets).chain([calls]).map(|bytes| (bytes + ENTRY_BYTES) as u64).sum()
     }
 }
 
@@ -97,6 +105,13 @@ pub(crate) struct Label {
     pub name: String,
 }
 
+/// The attachments of a pass. Its id is its position among the process's targets, counted from 1.
+#[derive(Clone, Message)]
+pub(crate) struct Target {
+    #[prost(message, repeated, tag = "1")]
+    pub attachments: Vec<Attachment>,
+}
+
 /// The shaders that one command runs: a pipeline, or a combination of shader objects.
 #[derive(Clone, Message)]
 pub struct Program {
@@ -114,6 +129,9 @@ pub struct Program {
     /// Why the program's dispatches cannot be extracted, if they cannot.
     #[prost(string, optional, tag = "6")]
     pub refusal: Option<String>,
+    /// The frame in which the program created this pipeline or shader object. What the layer made itself has none.
+    #[prost(uint64, optional, tag = "7")]
+    pub created_in_frame: Option<u64>,
 }
 
 /// One shader of a program.
@@ -206,6 +224,46 @@ pub(crate) struct Columns {
     /// Each row's time, as [`Outcome::encode`] writes it.
     #[prost(uint64, repeated, tag = "7")]
     pub outcomes: Vec<u64>,
+
+    // Older traces lack the remaining columns.
+    /// For each timed row, its start on the CPU's clock less the end of the timed row before it.
+    #[prost(sint64, repeated, tag = "8")]
+    pub gaps: Vec<i64>,
+    /// For each draw, three values as [`crate::DrawCounts::encode`] writes them.
+    #[prost(uint64, repeated, tag = "9")]
+    pub draw_counts: Vec<u64>,
+    /// For each pass, the id of its target.
+    #[prost(uint32, repeated, tag = "10")]
+    pub targets: Vec<u32>,
+}
+
+/// A table of [`crate::Submit`]s. Each signed value is stored as its difference from that of the row before.
+#[derive(Clone, Message)]
+pub(crate) struct SubmitColumns {
+    /// How many of the batch's executions come before each submit.
+    #[prost(sint64, repeated, tag = "1")]
+    pub first_rows: Vec<i64>,
+    #[prost(sint64, repeated, tag = "2")]
+    pub frames: Vec<i64>,
+    #[prost(sint64, repeated, tag = "3")]
+    pub times: Vec<i64>,
+    #[prost(uint64, repeated, tag = "4")]
+    pub barriers: Vec<u64>,
+}
+
+/// A table of [`crate::Call`]s. Each signed value is stored as its difference from that of the row before.
+#[derive(Clone, Message)]
+pub(crate) struct CallColumns {
+    #[prost(uint32, repeated, tag = "1")]
+    pub kinds: Vec<u32>,
+    #[prost(sint64, repeated, tag = "2")]
+    pub frames: Vec<i64>,
+    #[prost(sint64, repeated, tag = "3")]
+    pub starts: Vec<i64>,
+    #[prost(uint64, repeated, tag = "4")]
+    pub durations: Vec<u64>,
+    #[prost(uint32, repeated, tag = "5")]
+    pub created: Vec<u32>,
 }
 
 impl Outcome {

@@ -15,7 +15,7 @@ use crate::catalog::MAX_LABEL_DEPTH;
 use crate::framing::{self, inflate};
 use crate::perfetto::{InternedData, SLICE_BEGIN, SLICE_END, TrackDescriptor};
 use crate::read::{TraceFile, decode};
-use crate::records::{Columns, FACTS_PROGRAMS, Facts, MAX_BATCH_BYTES};
+use crate::records::{Columns, FACTS_LISTS, Facts, MAX_BATCH_BYTES};
 use crate::timeline::Category;
 use crate::{Error, Outcome, Process, WorkKind};
 
@@ -112,7 +112,7 @@ pub fn slices(
             return Ok(());
         };
         let packets = inflate(&timeline.read(&trace.file, 2 * MAX_BATCH_BYTES)?, MAX_BATCH_BYTES)?;
-        let facts: Facts = decode(&batch.facts, FACTS_PROGRAMS)?;
+        let facts: Facts = decode(&batch.facts, FACTS_LISTS)?;
         reader.add(process, &packets, &facts.executions, &mut visit)
     })?;
     Ok(reader.queue_names)

@@ -15,15 +15,19 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::append::Appender;
 use crate::framing::{self, deflate, put_packet};
 use crate::perfetto::{ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
-use crate::records::{self, Batch, Facts, Label, ProcessRecord, STATES_DISPATCHES, STATES_SETS, Text};
+use crate::records::{self, Batch, Facts, Label, ProcessRecord, STATES_DISPATCHES, STATES_SETS, Target, Text};
 use crate::timeline::{self, Category, Key, Timeline};
 use crate::track::Track;
-use crate::{Catalog, DispatchState, LabelScope, Outcome, Probed, Program, WorkKind};
+use crate::{
+    Attachment, Call, Catalog, DispatchState, DrawCounts, LabelScope, Outcome, Probed, Program, Submit, WorkKind,
+};
 
 /// A batch is appended when it reaches this size, which bounds the memory of writer and reader.
 const BATCH_BYTES: usize = 1 << 18;
 /// The most bytes that a row of the columns takes.
-const ROW_BYTES: usize = 56;
+const ROW_BYTES: usize = 66;
+/// The most bytes that a draw's counts take, or a row in the table of submits or of calls.
+const EXTRA_BYTES: usize = 40;
 /// After this many descriptor sets the writer forgets them all, and writes each again when it next appears.
 const REMEMBERED_SETS: usize = 1 << 15;
 /// The ids of fixed texts start here, far above those of the program's objects.
@@ -62,6 +66,23 @@ struct SliceTexts {
     entry_point: timeline::Text,
 }
 
+/// The latest value of each column that holds differences. Each batch starts again from zeros.
+#[derive(Default)]
+struct Latest {
+    dispatch_id: u64,
+    work_end: u64,
+    submit_row: u64,
+    submit_frame: u64,
+    submit_time: u64,
+    call_frame: u64,
+    call_start: u64,
+}
+
+/// Makes `value` the latest, and returns its difference from the one before.
+fn step(latest: &mut u64, value: u64) -> i64 {
+    value.wrapping_sub(std::mem::replace(latest, value)) as i64
+}
+
 fn with_probe_mark(slice_name: String, is_probed: bool) -> String {
     if is_probed { slice_name + " (with probes)" } else { slice_name }
 }
@@ -77,6 +98,7 @@ pub struct Writer {
     catalog: Catalog,
     label_ids: FxHashMap<(u32, Arc<str>), u32>,
     text_ids: FxHashMap<&'static str, ObjectId>,
+    target_ids: FxHashMap<Vec<Attachment>, u32>,
     known_modules: FxHashSet<ModuleHash>,
     known_sets: FxHashSet<u64>,
     known_notes: FxHashSet<String>,
@@ -84,13 +106,15 @@ pub struct Writer {
     tracks: FxHashMap<ObjectId, Track>,
     was_complete: bool,
     next_pass_is_probed: bool,
+    next_pass_target: u32,
+    next_draw_counts: DrawCounts,
 
     // The remaining fields hold the batch that is being gathered.
     modules: Vec<(ModuleHash, Vec<u8>)>,
     facts: Facts,
     /// An upper bound on the size of `modules` and `facts`.
     pending_bytes: usize,
-    last_dispatch_id: u64,
+    latest: Latest,
     states: Vec<u8>,
     timeline: Timeline,
     slice_texts: FxHashMap<ObjectId, SliceTexts>,
@@ -109,6 +133,7 @@ impl Writer {
             catalog: Catalog::default(),
             label_ids: FxHashMap::default(),
             text_ids: FxHashMap::default(),
+            target_ids: FxHashMap::default(),
             known_modules: FxHashSet::default(),
             known_sets: FxHashSet::default(),
             known_notes: FxHashSet::default(),
@@ -116,10 +141,12 @@ impl Writer {
             tracks: FxHashMap::default(),
             was_complete: false,
             next_pass_is_probed: false,
+            next_pass_target: 0,
+            next_draw_counts: DrawCounts::default(),
             modules: Vec::new(),
             facts: Facts { process: Some(ProcessRecord { pid, name: name.to_owned() }), ..Facts::default() },
             pending_bytes: name.len() + 1,
-            last_dispatch_id: 0,
+            latest: Latest::default(),
             states: Vec::new(),
             // Perfetto keeps sequence 1 for itself.
             timeline: Timeline::new(pid + 2),
@@ -178,6 +205,22 @@ impl Writer {
         self.next_pass_is_probed = is_probed;
     }
 
+    /// Says what the pass that is added next draws to.
+    pub fn set_next_pass_attachments(&mut self, attachments: &[Attachment]) {
+        self.next_pass_target = self.target_ids.get(attachments).copied().unwrap_or_else(|| {
+            let (target, id) = (Target { attachments: attachments.to_vec() }, self.target_ids.len() as u32 + 1);
+            self.make_room(target.encoded_len());
+            self.facts.targets.push(target);
+            self.target_ids.insert(attachments.to_vec(), id);
+            id
+        });
+    }
+
+    /// Says what the device counted in the draw that is added next.
+    pub fn set_next_draw_counts(&mut self, counts: DrawCounts) {
+        self.next_draw_counts = counts;
+    }
+
     pub fn set_name(&mut self, id: ObjectId, name: &str) {
         self.make_room(name.len());
         self.facts.names.push(Text { number: id.0, text: name.to_owned() });
@@ -223,9 +266,26 @@ impl Writer {
         encode(STATES_DISPATCHES, state, &mut self.states);
     }
 
-    /// Adds a slice to the track of the thread `tid`, for a call such as a submit or a wait.
-    pub fn cpu_slice(&mut self, tid: u32, name: &str, start: Nanoseconds, end: Nanoseconds) {
-        self.make_room(0);
+    /// Says that the executions which are added next are those of this submit.
+    pub fn begin_submit(&mut self, Submit { frame, at, barriers }: Submit) {
+        self.make_room(EXTRA_BYTES);
+        let (columns, latest) = (&mut self.facts.submits, &mut self.latest);
+        columns.first_rows.push(step(&mut latest.submit_row, self.facts.executions.kinds.len() as u64));
+        columns.frames.push(step(&mut latest.submit_frame, frame));
+        columns.times.push(step(&mut latest.submit_time, at.0));
+        columns.barriers.push(barriers);
+    }
+
+    /// Adds a call of the Vulkan command `name`, with a slice on the track of the thread `tid`.
+    pub fn call(&mut self, tid: u32, name: &str, Call { kind, frame, start, end, created }: Call) {
+        self.make_room(EXTRA_BYTES);
+        let (columns, latest) = (&mut self.facts.calls, &mut self.latest);
+        columns.kinds.push(kind as u32);
+        columns.frames.push(step(&mut latest.call_frame, frame));
+        columns.starts.push(step(&mut latest.call_start, start.0));
+        columns.durations.push((end - start).0);
+        columns.created.push(created);
+
         let uuid = self.uuid(u64::from(tid) * 2 + 1);
         if self.threads.insert(tid) {
             let thread = Some(ThreadDescriptor { pid: self.pid, tid });
@@ -261,7 +321,7 @@ impl Writer {
 
     /// Adds an execution, and returns what it was charged. A pass stays open until [`Self::end_pass`].
     pub fn work(&mut self, queue: ObjectId, work: &Work) -> Outcome {
-        self.make_room(ROW_BYTES);
+        self.make_room(ROW_BYTES + if work.kind == WorkKind::Draw { EXTRA_BYTES } else { 0 });
         let label = self.label_id(queue);
         let outcome = match work.timing {
             Timing::Span { start, end } => self.slice(queue, work, label, start, end),
@@ -275,16 +335,20 @@ impl Writer {
                 Outcome::Untimed
             }
         };
-        let id = if work.kind.is_dispatch() { work.dispatch_id.0 } else { self.last_dispatch_id };
+        let id = if work.kind.is_dispatch() { work.dispatch_id.0 } else { self.latest.dispatch_id };
         let columns = &mut self.facts.executions;
         columns.kinds.push(work.kind as u32);
         columns.objects.push(work.object.0);
         columns.labels.push(label);
-        columns.dispatch_ids.push(id.wrapping_sub(self.last_dispatch_id) as i64);
+        columns.dispatch_ids.push(step(&mut self.latest.dispatch_id, id));
         columns.sizes.extend(work.size);
         columns.counts.push(work.count);
         columns.outcomes.push(outcome.encode());
-        self.last_dispatch_id = id;
+        match work.kind {
+            WorkKind::Draw => columns.draw_counts.extend(std::mem::take(&mut self.next_draw_counts).encode()),
+            WorkKind::Pass => columns.targets.push(std::mem::take(&mut self.next_pass_target)),
+            _ => {}
+        }
         outcome
     }
 
@@ -336,6 +400,8 @@ impl Writer {
         };
         let Some(track) = self.tracks.get_mut(&queue) else { return Outcome::Untimed };
         let (at, duration) = track.place(&mut self.timeline, start, end);
+        self.facts.executions.gaps.push(step(&mut self.latest.work_end, at.0));
+        self.latest.work_end = (at + duration).0;
         if let Some(texts) = self.slice_texts.get(&work.object).filter(|_| work.kind.is_dispatch()) {
             if work.kind == WorkKind::Dispatch {
                 for (key, count) in [Key::GroupCountX, Key::GroupCountY, Key::GroupCountZ].into_iter().zip(work.size) {
@@ -394,7 +460,7 @@ impl Writer {
         if self.failure.is_none() {
             self.failure = self.append(&facts).err();
         }
-        (self.was_complete, self.pending_bytes, self.last_dispatch_id) = (complete, 0, 0);
+        (self.was_complete, self.pending_bytes, self.latest) = (complete, 0, Latest::default());
         self.modules.clear();
         self.states.clear();
         self.timeline.clear();

@@ -44,7 +44,10 @@ impl Event {
             Self::Name(id, name) => writer.set_name(id, &name),
             Self::Note(note) => writer.note(&note),
             Self::NotProbed(id, refusal) => writer.add_probed(id, &refusal),
-            Self::Cpu { thread, name, start, end } => writer.cpu_slice(thread, name, start, end),
+            Self::Cpu { thread, name, start, end } => {
+                let kind = shaderprof_trace::CallKind::Submit;
+                writer.call(thread, name, shaderprof_trace::Call { kind, frame: 0, start, end, created: 0 });
+            }
             Self::Frame { number, at } => writer.frame(number, at),
         }
     }

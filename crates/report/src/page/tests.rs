@@ -6,7 +6,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 use shaderprof_base::{DispatchId, DriverTraits, Nanoseconds, ObjectId, Ticks};
 use shaderprof_capture::Origin;
-use shaderprof_trace::{LabelScope, Program, SliceContent, StageRecord, Timing, Work, WorkKind, Writer};
+use shaderprof_trace::{
+    Call, CallKind, LabelScope, Program, SliceContent, StageRecord, Timing, Work, WorkKind, Writer,
+};
 use tempfile::TempDir;
 
 use super::bars::{Bar, Bars};
@@ -62,7 +64,8 @@ fn slices_keep_their_starts_and_contents_across_batches_and_processes() {
     first.work(QUEUE, &dispatch(10, 100, 130));
     first.work(QUEUE, &Work { timing: Timing::Untimed("no reason"), ..dispatch(10, 0, 0) });
     first.label(QUEUE, LabelScope::Commands, Some("step".into()));
-    first.cpu_slice(7, "submit", Nanoseconds(90), Nanoseconds(95));
+    let (start, end) = (Nanoseconds(90), Nanoseconds(95));
+    first.call(7, "submit", Call { kind: CallKind::Submit, frame: 0, start, end, created: 0 });
     first.work(QUEUE, &dispatch(11, 200, 210));
     first.flush(false).unwrap();
     second.work(QUEUE, &dispatch(11, 150, 400));
