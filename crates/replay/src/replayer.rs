@@ -14,7 +14,7 @@ use crate::descriptors::Descriptors;
 use crate::requirements::Requirements;
 use crate::resources::{DEVICE_LOCAL, Resources, allocate};
 use crate::verify::Comparison;
-use crate::{Adapter, Context, HostTimes, Result, Statistic, Verification, pipeline};
+use crate::{Adapter, Context, HostTimes, Result, Statistic, Verification, pipeline, variants};
 
 /// Runs share a submit so that the GPU stays clocked up, but only for about this long, so as not to trip a watchdog.
 const BATCH_NS: Nanoseconds = Nanoseconds(50_000_000);
@@ -154,6 +154,21 @@ impl<'a> Replayer<'a> {
     /// Runs the unmodified shader, and gives each run's time on the GPU.
     pub fn time(&self, runs: u32) -> Result<Vec<Nanoseconds>> {
         self.time_batches(runs as usize, |_| (*self.pipeline, self.dispatch.grid))
+    }
+
+    /// Runs a shader that does nothing on the same workgroups, and gives each run's time on the GPU. The list is empty
+    /// if the size of a workgroup is not known. The runs put the inputs back, so check the outputs first.
+    pub fn time_empty_launches(&self, runs: u32) -> Result<Vec<Nanoseconds>> {
+        let shader = &self.dispatch.shader;
+        let Some(local_size) = variants::local_size(shader)? else { return Ok(Vec::new()) };
+        let empty = self.pipeline_for(&Module::doing_nothing(&shader.entry_point, local_size))?;
+        // Some drivers compile a shader when it first runs.
+        self.run_once(*empty, |_| ())?;
+        // The next batch of the real shader must not be sized by these runs, or it could trip a watchdog.
+        let real_ns = self.last_ns.get();
+        let times = self.time_batches(runs as usize, |_| (*empty, self.dispatch.grid));
+        self.last_ns.set(real_ns);
+        times
     }
 
     pub(crate) fn time_each(&self, launches: &[Launch]) -> Result<Vec<Nanoseconds>> {

@@ -10,6 +10,11 @@ use crate::heatmap::HeatmapSummary;
 use crate::table::Table;
 use crate::{Inside, Spread};
 
+/// A replay is far from the program if one of their times is more than this many times the other.
+const FAR_RATIO: u64 = 2;
+/// Merely launching a dispatch can vary by this much, so a smaller difference says nothing about the shader.
+const LAUNCH_NOISE: Nanoseconds = Nanoseconds(50_000);
+
 /// Its fields are the JSON of `replay`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ReplayReport {
@@ -24,6 +29,8 @@ pub struct ReplayReport {
     pub gpu_ns: Option<Spread>,
     /// The time of the captured execution inside the program, as the layer measured it.
     pub program_gpu_ns: Option<Nanoseconds>,
+    /// The median time of an empty shader on the same workgroups. It is measured with the cost of lines.
+    pub launch_ns: Option<Nanoseconds>,
     /// Whether the outputs are bit for bit the program's, or `None` if they were not checked.
     pub verified: Option<bool>,
     /// Whether the shader's own output differs from run to run.
@@ -77,6 +84,31 @@ impl ReplayReport {
     /// Whether the outputs differ from the program's, although the shader gives the same ones in every run.
     pub fn has_wrong_outputs(&self) -> bool {
         self.verified == Some(false) && !self.varies
+    }
+
+    /// Whether the median differs so much from a time in the program that the replay may not stand for it.
+    pub fn is_far_from(&self, program_ns: Nanoseconds) -> bool {
+        let Some(Spread { median, .. }) = self.gpu_ns else { return false };
+        let (shorter, longer) = (median.min(program_ns), median.max(program_ns));
+        longer > shorter * FAR_RATIO && longer - shorter > LAUNCH_NOISE.max(self.launch_ns.unwrap_or_default())
+    }
+
+    /// A warning, if the median is far from the time of the captured execution.
+    pub fn note_if_far_from_program(&self) -> Option<String> {
+        let program_ns = self.program_gpu_ns.filter(|&program_ns| self.is_far_from(program_ns))?;
+        let median = self.gpu_ns?.median;
+        let causes = if median < program_ns {
+            "There it may have been a first use that compiled the shader, met a busy machine or cold caches, or \
+             overlapped other work. Capture a later dispatch, or try --cold."
+        } else {
+            "This machine may be busy, the device or its caches may be slower here, or in the program some of its time \
+             may have overlapped other work. Replay it again on an idle machine."
+        };
+        Some(format!(
+            "The replay took {}, far from the {} that this dispatch took in the program. {causes}",
+            time(median),
+            time(program_ns)
+        ))
     }
 
     fn write_vksp_rows(&self, formatter: &mut fmt::Formatter, times: &VkspTimes) -> fmt::Result {
@@ -158,6 +190,9 @@ impl fmt::Display for ReplayReport {
                 writeln!(formatter, "spread   min {min}, p5 {p5}, p95 {p95}, max {max}")?;
             }
         }
+        if let Some(nanoseconds) = self.launch_ns {
+            writeln!(formatter, "launch   {} for an empty shader on the same workgroups", time(nanoseconds))?;
+        }
         if let Some(nanoseconds) = self.program_gpu_ns {
             writeln!(
                 formatter,
@@ -195,5 +230,35 @@ impl fmt::Display for ReplayReport {
             writeln!(formatter)?;
         }
         write_notes(formatter, &self.notes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Durations;
+
+    fn replay(median_us: u64, program_us: u64, launch_us: Option<u64>) -> ReplayReport {
+        let from_us = |microseconds| Nanoseconds(microseconds * 1000);
+        ReplayReport {
+            gpu_ns: Durations::from_iter([from_us(median_us)]).spread(),
+            program_gpu_ns: Some(from_us(program_us)),
+            launch_ns: launch_us.map(from_us),
+            ..ReplayReport::default()
+        }
+    }
+
+    #[test]
+    fn a_replay_is_far_beyond_twice_the_time_and_the_noise_of_a_launch() {
+        let note =
+            |median_us, program_us, launch_us| replay(median_us, program_us, launch_us).note_if_far_from_program();
+        assert!(note(51, 8700, None).is_some_and(|note| note.contains("8.70 ms") && note.contains("first use")));
+        assert!(note(2100, 1000, Some(40)).is_some_and(|note| note.contains("idle machine")));
+        for (median_us, program_us, launch_us) in
+            [(1000, 2000, None), (2000, 1000, None), (5, 40, None), (250, 100, Some(200))]
+        {
+            assert_eq!(note(median_us, program_us, launch_us), None);
+        }
+        assert!(!ReplayReport::default().is_far_from(Nanoseconds(u64::MAX)));
     }
 }

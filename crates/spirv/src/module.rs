@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, MemoryModel, Op};
+use spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, FunctionControl, MemoryModel, Op};
 
 use crate::{Error, decoration_groups};
 
@@ -190,12 +190,30 @@ impl Module {
 
     /// A compute shader of one invocation, and the id for its function `main`, which is still to be written.
     pub(crate) fn empty_compute() -> (Self, Id) {
+        Self::compute_without_code("main", [1; 3])
+    }
+
+    /// A compute shader whose invocations return at once.
+    pub fn doing_nothing(entry_point: &str, local_size: [u32; 3]) -> Self {
+        let (mut module, main) = Self::compute_without_code(entry_point, local_size);
+        let void = module.void_type();
+        let (signature, label) = (module.declare(Op::TypeFunction, &[void]), module.new_id());
+        module.code = vec![
+            Instruction::with_result(Op::Function, void, main, &[FunctionControl::NONE.bits(), signature]),
+            Instruction::new(Op::Label, &[label]),
+            Instruction::new(Op::Return, &[]),
+            Instruction::new(Op::FunctionEnd, &[]),
+        ];
+        module
+    }
+
+    fn compute_without_code(entry_point: &str, [x, y, z]: [u32; 3]) -> (Self, Id) {
         const MAIN: Id = 1;
         let globals = vec![
             Instruction::new(Op::Capability, &[Capability::Shader as u32]),
             Instruction::new(Op::MemoryModel, &[AddressingModel::Logical as u32, MemoryModel::GLSL450 as u32]),
-            Instruction::with_string(Op::EntryPoint, &[ExecutionModel::GLCompute as u32, MAIN], "main"),
-            Instruction::new(Op::ExecutionMode, &[MAIN, ExecutionMode::LocalSize as u32, 1, 1, 1]),
+            Instruction::with_string(Op::EntryPoint, &[ExecutionModel::GLCompute as u32, MAIN], entry_point),
+            Instruction::new(Op::ExecutionMode, &[MAIN, ExecutionMode::LocalSize as u32, x, y, z]),
         ];
         let (code, declared) = Default::default();
         (Self { version: Version(1, 0), generator: 0, bound: MAIN + 1, globals, code, declared }, MAIN)

@@ -27,6 +27,19 @@ fn its_own_time_stands_beside_the_time_in_the_program() {
 }
 
 #[test]
+fn the_cost_of_lines_comes_with_that_of_an_empty_launch() {
+    plain().run(one_dispatch, |program| {
+        capture(program, FIRST_DISPATCH);
+        assert!(try_replay(program, &["--json"]).succeeded().json()["launch_ns"].is_null());
+        let document = try_replay(program, &["--lines", "--json", "-o", RESULT]).succeeded().json();
+        assert!(document["verified"] == true && nanoseconds(&document["launch_ns"]) > 0.0, "{document}");
+        assert_same_bytes(&take_dump(program, CAPTURE, RESULT), &program.output);
+        let text = try_replay(program, &["--lines"]).succeeded();
+        assert!(text.stdout.contains("for an empty shader"), "{text}");
+    });
+}
+
+#[test]
 fn cold_runs_give_the_same_bytes() {
     for case in [plain(), plain().quirk(Quirk::UnmappableMemory).on_one_driver()] {
         case.run(one_dispatch, |program| {

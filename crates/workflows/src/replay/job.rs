@@ -25,6 +25,8 @@ const WARMUPS: u32 = 3;
 const RUNS: u32 = 20;
 const MIN_RUNS: u32 = 3;
 const TIME_BUDGET: Duration = Duration::from_secs(3);
+/// The cost of a launch is the median of this many runs of an empty shader.
+const EMPTY_LAUNCHES: u32 = 7;
 
 /// How much to measure inside the shader.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -105,6 +107,11 @@ impl Job for ReplayJob {
         let mut heatmap = None;
         if report.runs > 0 {
             verify_outputs(&replayer, &input, contents, &mut report, progress).in_file(path)?;
+            if options.lines {
+                let _shader = activity::about("an empty shader");
+                let launches = replayer.time_empty_launches(EMPTY_LAUNCHES).in_file(path)?;
+                report.launch_ns = Durations::from_iter(launches).spread().map(|spread| spread.median);
+            }
             if let Some(structure) = &structure {
                 // Every probed run must see the same inputs, and a module's have been written over.
                 if !restore {

@@ -33,7 +33,9 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Replayed> {
     const NO_MAP: &str =
         "there is no heatmap, because nothing was run, or the shader clock stands still or cannot count this long";
     let _outputs = claim_outputs(options)?;
-    let (report, heatmap) = run_in_worker(options, Depth::AsAsked, progress)?;
+    let (mut report, heatmap) = run_in_worker(options, Depth::AsAsked, progress)?;
+    // `analyse` leaves this to its caller, which knows the shader's usual time and not just that of one execution.
+    report.notes.extend(report.note_if_far_from_program());
     let save = |path: &PathBuf| Ok(heatmap.context(NO_MAP).in_file(path)?.save(path)?);
     Ok(Replayed { report, heatmap: options.heatmap.as_ref().map_or(Ok(()), save) })
 }
