@@ -77,8 +77,10 @@ impl Device {
     }
 
     /// Puts a program's description in the trace, which must happen before any work runs it.
-    pub fn trace_program(&self, program: &Program) {
-        self.session.trace(|| Event::Program(Box::new(program.record(self.id))));
+    /// Only what the program itself has created to run has a frame.
+    pub fn trace_program(&self, program: &Program, created_in_frame: Option<u64>) {
+        let record = || shaderprof_trace::Program { created_in_frame, ..program.record(self.id) };
+        self.session.trace(|| Event::Program(Box::new(record())));
     }
 
     pub fn has_feature(&self, name: &str) -> bool {

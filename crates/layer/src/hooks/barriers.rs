@@ -1,4 +1,4 @@
-//! Barriers. Their time must not be charged to the next dispatch, and a capture needs the layouts that they set.
+//! Barriers. They are counted, their time must not be charged to the next dispatch, and a capture needs the layouts that they set.
 
 use vulkanalia::prelude::v1_0::*;
 
@@ -21,7 +21,7 @@ macro_rules! barriers {
 
 #[inline]
 fn note_barrier(recorder: &mut Recorder, layouts: impl Iterator<Item = (vk::Image, vk::ImageLayout)>) {
-    recorder.interrupt();
+    recorder.barrier();
     if recorder.device.session.captures() {
         for (image, layout) in layouts {
             recorder.change_layout(image, layout);

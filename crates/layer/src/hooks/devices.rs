@@ -93,32 +93,6 @@ hooks! {
         }
         device.gpu.destroy(allocator);
     }
-
-    #[Tracing vkGetPhysicalDeviceSurfaceSupportKHR PFN_vkGetPhysicalDeviceSurfaceSupportKHR]
-    fn get_surface_support(
-        physical: vk::PhysicalDevice,
-        family: u32,
-        surface: vk::SurfaceKHR,
-        supported: *mut vk::Bool32,
-    ) -> vk::Result {
-        let Some(instance) = lookup::instance(physical) else { return FAILED };
-        instance.session.frames.expect_presents();
-        (instance.next.get_physical_device_surface_support_khr)(physical, family, surface, supported)
-    }
-
-    #[Tracing vkCreateSwapchainKHR PFN_vkCreateSwapchainKHR]
-    fn create_swapchain(
-        handle: vk::Device,
-        info: *const vk::SwapchainCreateInfoKHR,
-        allocator: *const vk::AllocationCallbacks,
-        swapchain: *mut vk::SwapchainKHR,
-    ) -> vk::Result {
-        let call = |next: &vk::DeviceCommands| (next.create_swapchain_khr)(handle, info, allocator, swapchain);
-        lookup::after(handle, call, |device| {
-            device.session.frames.expect_presents();
-            device.expect_graphics();
-        })
-    }
 }
 
 /// Notes in the trace what the program uses that is newer than our registry. Returns whether there is any.

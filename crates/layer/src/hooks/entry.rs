@@ -8,7 +8,7 @@ use vulkanalia::prelude::v1_0::*;
 use super::hook::{ALIAS_SUFFIXES, Hook};
 use super::{
     actions, barriers, binding, command_buffers, descriptors, devices, dispatches, instances, lookup, names, passes,
-    pipelines, queues, ray_groups, resources, usage,
+    pipelines, queues, ray_groups, resources, swapchains, usage, waits,
 };
 use crate::arrays::text;
 use crate::registry;
@@ -62,7 +62,9 @@ fn written_hook(command: &str) -> Option<&'static Hook> {
         queues::HOOKS,
         ray_groups::HOOKS,
         resources::HOOKS,
+        swapchains::HOOKS,
         usage::HOOKS,
+        waits::HOOKS,
     ];
     let named = |command: &str| AREAS.iter().copied().flatten().find(|hook| hook.command == command);
     named(command).or_else(|| named(ALIAS_SUFFIXES.iter().find_map(|suffix| command.strip_suffix(suffix))?))

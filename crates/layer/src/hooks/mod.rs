@@ -35,4 +35,6 @@ mod ray_groups;
 mod resources;
 mod roles;
 mod stages;
+mod swapchains;
 mod usage;
+mod waits;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use shaderprof_trace::CallKind;
 use vulkanalia::prelude::v1_0::*;
 
 use super::destruction::{destroy, destroy_program};
@@ -26,8 +27,10 @@ hooks! {
             let code = slice((*info).code.cast(), (*info).code_size);
             let stripped = guard(|| without_markers(device, code)).flatten();
             let usable = stripped.as_ref().map_or(*info, |code| with_code(*info, code));
-            let call = || (device.next().create_shader_module)(handle, &usable, allocator, module);
-            let result = device.session.cpu_slice("vkCreateShaderModule", call);
+            let session = device.session;
+            let begun = session.begin_call("vkCreateShaderModule", CallKind::CreateModule, session.frames.current());
+            let result = (device.next().create_shader_module)(handle, &usable, allocator, module);
+            guard(|| session.end_call(begun));
             if result == vk::Result::SUCCESS {
                 device.objects.allocators.note_object(allocator.as_ref());
                 guard(|| device.objects.modules.insert(*module, new_module(device, code, true)));
@@ -111,9 +114,12 @@ hooks! {
             let (infos, mut temporaries) = (slice(infos, count), Temporaries::default());
             let usable = guard(|| temporaries.shaders_without_markers(device, infos)).flatten();
             let usable = usable.as_deref().unwrap_or(infos);
-            let call = || (device.next().create_shaders_ext)(handle, count, usable.as_ptr(), allocator, shaders);
-            let result = device.session.cpu_slice("vkCreateShadersEXT", call);
-            guard(|| on_own_stack(|| track_shaders(device, slice(shaders, count), infos, usable)));
+            let frame = device.session.frames.current();
+            let begun = device.session.begin_call("vkCreateShadersEXT", CallKind::CreatePipelines, frame);
+            let result = (device.next().create_shaders_ext)(handle, count, usable.as_ptr(), allocator, shaders);
+            let handles = slice(shaders, count);
+            guard(|| device.session.end_creation(begun, count_created(handles)));
+            guard(|| on_own_stack(|| track_shaders(device, frame, handles, infos, usable)));
             result
         })
     }
@@ -140,31 +146,42 @@ unsafe fn create_pipelines<I: PipelineInfo>(
             let mut temporaries = Temporaries::default();
             let usable = guard(|| temporaries.pipelines_without_markers(device, infos)).flatten();
             let usable = usable.as_deref().unwrap_or(infos);
-            let result = device.session.cpu_slice(command, || I::create(device, cache, usable, allocator, pipelines));
+            let frame = device.session.frames.current();
+            let begun = device.session.begin_call(command, CallKind::CreatePipelines, frame);
+            let result = I::create(device, cache, usable, allocator, pipelines);
+            let handles = slice(pipelines, infos.len());
+            guard(|| device.session.end_creation(begun, count_created(handles)));
             device.objects.allocators.note_object(allocator.as_ref());
-            guard(|| on_own_stack(|| track_pipelines(device, slice(pipelines, infos.len()), infos, usable)));
+            guard(|| on_own_stack(|| track_pipelines(device, frame, handles, infos, usable)));
             result
         })
     }
 }
 
+fn count_created(handles: &[impl Handle]) -> usize {
+    handles.iter().filter(|handle| !handle.is_null()).count()
+}
+
 /// `infos` are the program's, and `usable` are those that the driver got. A handle is null if the call failed for it.
 unsafe fn track_pipelines<I: PipelineInfo>(
     device: &ProfiledDevice,
+    frame: u64,
     handles: &[vk::Pipeline],
     infos: &[I],
     usable: &[I],
 ) {
     for (index, &handle) in handles.iter().enumerate().filter(|(_, handle)| !handle.is_null()) {
         // SAFETY: the hooks' contract holds, and the call that created the pipeline has not returned yet.
-        let (program, stages, recipe) = unsafe {
+        let (program, stages, recipe, flags) = unsafe {
             let (program, stages) = read_pipeline(device, &infos[index]);
             if device.keeps_descriptions() && device.session.traces() {
                 Description::attach_to_pipeline(device, &program, &usable[index]);
             }
-            (program, stages, Valid::new(&usable[index]))
+            (program, stages, Valid::new(&usable[index]), infos[index].flags())
         };
-        announce(device, &Created { programs: std::slice::from_ref(&program), stages: &stages, recipe: &recipe });
+        let created = Created { programs: std::slice::from_ref(&program), stages: &stages, recipe: &recipe };
+        let is_library = flags.contains(vk::PipelineCreateFlags2::LIBRARY_KHR);
+        announce(device, &created, (!is_library).then_some(frame));
         device.objects.pipelines.insert(handle, Arc::new(program));
     }
 }
@@ -172,6 +189,7 @@ unsafe fn track_pipelines<I: PipelineInfo>(
 /// As [`track_pipelines`]. Linked shaders can only be made and bound together, so they are announced together.
 unsafe fn track_shaders(
     device: &ProfiledDevice,
+    frame: u64,
     handles: &[vk::ShaderEXT],
     infos: &[vk::ShaderCreateInfoEXT],
     usable: &[vk::ShaderCreateInfoEXT],
@@ -191,16 +209,16 @@ unsafe fn track_shaders(
             }
             Valid::new(&usable[..])
         };
-        announce(device, &Created { programs: &programs, stages: &stages, recipe: &recipe });
+        announce(device, &Created { programs: &programs, stages: &stages, recipe: &recipe }, Some(frame));
         for (index, program) in indices.into_iter().zip(programs) {
             device.objects.shaders.insert(handles[index], Arc::new(program));
         }
     }
 }
 
-fn announce(device: &ProfiledDevice, created: &Created) {
+fn announce(device: &ProfiledDevice, created: &Created, frame: Option<u64>) {
     for program in created.programs {
-        device.trace_program(program);
+        device.trace_program(program, frame);
     }
     for tool in device.tools() {
         tool.programs_created(device, created);

@@ -1,9 +1,10 @@
-//! Queues, submits and presents.
+//! Queues and submits.
 
 use std::any::Any;
 use std::sync::Arc;
 
 use shaderprof_gpu::chain::{self, Replaced};
+use shaderprof_trace::CallKind;
 use smallvec::SmallVec;
 use vulkanalia::prelude::v1_0::*;
 
@@ -39,15 +40,6 @@ hooks! {
     fn queue_submit2(queue: vk::Queue, count: u32, batches: *const vk::SubmitInfo2, fence: vk::Fence) -> vk::Result {
         submit(queue, "vkQueueSubmit2", slice(batches, count), fence, |next| next.queue_submit2)
     }
-
-    #[Tracing vkQueuePresentKHR PFN_vkQueuePresentKHR]
-    fn queue_present(queue: vk::Queue, info: *const vk::PresentInfoKHR) -> vk::Result {
-        with_device(queue, |device| {
-            let result = in_slice(device, "vkQueuePresentKHR", || (device.next().queue_present_khr)(queue, info));
-            guard(|| device.session.presented());
-            result
-        })
-    }
 }
 
 fn track_queue(device: Arc<ProfiledDevice>, handle: vk::Queue, family: u32, index: u32) {
@@ -55,11 +47,6 @@ fn track_queue(device: Arc<ProfiledDevice>, handle: vk::Queue, family: u32, inde
         // The exit handler takes the lock on the list of queues.
         critical_section(|| device.add_queue(handle, family, index, |queue| QUEUES.insert(handle, queue)));
     }
-}
-
-/// Runs a call of the program's, and shows it in the trace if it is in one of the chosen frames.
-fn in_slice(device: &Device, name: &'static str, call: impl FnOnce() -> vk::Result) -> vk::Result {
-    if device.session.in_window() { device.session.cpu_slice(name, call) } else { call() }
 }
 
 /// Keeps alive what a rewritten batch points to.
@@ -150,40 +137,41 @@ unsafe fn submit<B: Batch>(
     let (device, session) = (&*queue.device, queue.device.session);
 
     session.pacing.let_collector_catch_up();
-    in_slice(device, name, || {
-        let mut storage = Storage::new();
-        // SAFETY: the hooks' contract holds.
-        let mut plan = || unsafe { plan(&queue, batches, &mut storage) };
-        let needs_deep_stack = session.captures() || session.probing().is_some();
-        let Some((rewritten, mut submission)) = guard(|| if needs_deep_stack { on_own_stack(plan) } else { plan() })
-        else {
-            return call(device, batches, fence);
-        };
-        // Our fence comes first, so whenever the program has seen its work finish, so can we.
-        let ours = submission.fence();
-        let submitted = call(device, rewritten.as_deref().unwrap_or(batches), ours.unwrap_or(fence));
-        let needs_signal = submitted == vk::Result::SUCCESS && ours.is_some() && !fence.is_null();
-        let result = if needs_signal { call(device, &[], fence) } else { submitted };
-        guard(|| {
-            queue.stop_if_device_lost(result);
-            if rewritten.is_none() {
-                submission.give_up(0, "the device masks of its submit could not be extended");
-            }
-            if queue.submitted(submission, submitted) {
-                count_submit();
-            }
-        });
-        result
-    })
+    let frame = session.frames.current();
+    let begun = session.begin_call(name, CallKind::Submit, frame);
+    let mut storage = Storage::new();
+    // SAFETY: the hooks' contract holds.
+    let mut plan = || unsafe { plan(&queue, frame, batches, &mut storage) };
+    let needs_deep_stack = session.captures() || session.probing().is_some();
+    let Some((rewritten, mut submission)) = guard(|| if needs_deep_stack { on_own_stack(plan) } else { plan() }) else {
+        return call(device, batches, fence);
+    };
+    // Our fence comes first, so whenever the program has seen its work finish, so can we.
+    let ours = submission.fence();
+    let submitted = call(device, rewritten.as_deref().unwrap_or(batches), ours.unwrap_or(fence));
+    let needs_signal = submitted == vk::Result::SUCCESS && ours.is_some() && !fence.is_null();
+    let result = if needs_signal { call(device, &[], fence) } else { submitted };
+    guard(|| {
+        queue.stop_if_device_lost(result);
+        if rewritten.is_none() {
+            submission.give_up(0, "the device masks of its submit could not be extended");
+        }
+        if queue.submitted(submission, submitted) {
+            count_submit();
+        }
+        session.end_call(begun);
+    });
+    result
 }
 
 /// Returns the batches with our command buffers in them, unless one of them could not be rewritten.
 unsafe fn plan<B: Batch>(
     queue: &ProfiledQueue,
+    frame: u64,
     batches: &[B],
     storage: &mut Storage,
 ) -> (Option<SmallVec<[B; 2]>>, Box<Submission>) {
-    let mut planner = Planner::new(queue);
+    let mut planner = Planner::new(queue, frame);
     // SAFETY: the hooks' contract holds.
     let rewrite = |batch: &B| unsafe {
         let buffers: SmallVec<[Submitted; 4]> =

@@ -175,7 +175,7 @@ impl Original {
             };
             let program = own.with_probes(device.session.new_id(), has_probes);
             program.attachments.attach(WithProbes(probed));
-            device.trace_program(&program);
+            device.trace_program(&program, None);
             Substitute { handle, program: Arc::new(program) }
         };
         let objects = handles.into_iter().zip(&self.programs).map(object).collect();

@@ -150,7 +150,7 @@ impl BoundPrograms {
         let id = known.unwrap_or_else(|| {
             *device.objects.combinations.write().entry(ids).or_insert_with(|| {
                 let program = Program::combined(device.session.new_id(), shaders.clone());
-                device.trace_program(&program);
+                device.trace_program(&program, None);
                 program.id
             })
         });

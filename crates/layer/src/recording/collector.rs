@@ -196,9 +196,9 @@ impl PendingWork {
             if let Err(reason) = outcome {
                 submission.give_up(0, reason);
             }
-            let Submission { executions, observers, submitted_at, .. } = &mut *submission;
+            let Submission { ref executions, ref mut observers, frame, submitted_at, .. } = *submission;
             let timestamps = outcome.as_deref().unwrap_or(&[]);
-            let finished = Finished { queue, executions, timestamps, submitted_at: *submitted_at, may_call_vulkan };
+            let finished = Finished { queue, executions, timestamps, frame, submitted_at, may_call_vulkan };
             for observer in observers {
                 observer.finished(&finished, writer.as_deref_mut());
             }

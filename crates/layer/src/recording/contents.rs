@@ -70,6 +70,8 @@ pub struct Recording {
     /// Why some or all of its work has no timestamps.
     pub untimed_reason: Option<&'static str>,
     pub has_work: bool,
+    /// How many of the program's barriers and waits for events it has, with those of its secondary buffers.
+    pub barriers: u64,
     /// Draws were to be timed, and some of its own cannot be.
     pub skips_draws: bool,
     /// It may be pending more than once at a time.

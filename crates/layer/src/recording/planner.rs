@@ -50,9 +50,10 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(queue: &'a ProfiledQueue) -> Self {
-        let in_window = queue.device.session.in_window();
+    pub fn new(queue: &'a ProfiledQueue, frame: u64) -> Self {
+        let in_window = queue.device.session.is_chosen(frame);
         let mut submission = queue.spare_submissions.pop().unwrap_or_default();
+        submission.frame = frame;
         submission.observers.extend(queue.device.tools().filter_map(|tool| tool.begin_submission(queue, in_window)));
         Self { queue, submission, timestamp_count: 0, copies: SmallVec::new() }
     }

@@ -95,6 +95,13 @@ impl Recorder {
         self.encoder.interrupt();
     }
 
+    /// Notes a barrier, or a wait for events.
+    #[inline]
+    pub fn barrier(&mut self) {
+        self.encoder.recording.barriers += 1;
+        self.interrupt();
+    }
+
     /// Notes a barrier that gives an image a new layout.
     pub fn change_layout(&mut self, image: vk::Image, layout: vk::ImageLayout) {
         self.encoder.recording.changes_layouts = true;
@@ -308,6 +315,7 @@ impl Recorder {
             }
         }
         recording.has_work |= secondary.has_work;
+        recording.barriers += secondary.barriers;
         recording.assumes_no_graphics |= secondary.assumes_no_graphics;
         recording.changes_layouts |= secondary.changes_layouts;
         recording.starts_resumed |= secondary.starts_resumed && recording.ends_suspended.is_none();

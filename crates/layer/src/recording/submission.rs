@@ -67,6 +67,7 @@ type Observers = SmallVec<[Box<dyn SubmissionObserver>; 1]>;
 pub struct Submission {
     pub(super) executions: SmallVec<[Execution; 1]>,
     pub(super) observers: Observers,
+    pub(super) frame: u64,
     pub(super) submitted_at: Nanoseconds,
     /// A submission to which we add no commands has none.
     pub(super) objects: Option<SubmitObjects>,

@@ -176,6 +176,8 @@ pub struct Finished<'a> {
     pub executions: &'a [Execution],
     /// The timestamps of all its executions, among which [`Execution::timestamps`] finds those of one.
     pub timestamps: &'a [Ticks],
+    /// The frame in which the program submitted it.
+    pub frame: u64,
     pub submitted_at: Nanoseconds,
     /// False while the process exits, when a call to the layers below could crash it.
     pub may_call_vulkan: bool,

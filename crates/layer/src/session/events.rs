@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use shaderprof_base::{ModuleHash, Nanoseconds, ObjectId};
 use shaderprof_capture::Origin;
-use shaderprof_trace::{Probed, Program, Writer};
+use shaderprof_trace::{Call, Probed, Program, Writer};
 
 pub enum Event {
     Device(ObjectId, Box<Origin>),
@@ -22,11 +22,10 @@ pub enum Event {
     /// The reason why a shader has no probes.
     NotProbed(ObjectId, Box<Probed>),
     /// A call that one of the program's threads made.
-    Cpu {
+    Call {
         thread: u32,
         name: &'static str,
-        start: Nanoseconds,
-        end: Nanoseconds,
+        call: Call,
     },
     Frame {
         number: u64,
@@ -44,10 +43,7 @@ impl Event {
             Self::Name(id, name) => writer.set_name(id, &name),
             Self::Note(note) => writer.note(&note),
             Self::NotProbed(id, refusal) => writer.add_probed(id, &refusal),
-            Self::Cpu { thread, name, start, end } => {
-                let kind = shaderprof_trace::CallKind::Submit;
-                writer.call(thread, name, shaderprof_trace::Call { kind, frame: 0, start, end, created: 0 });
-            }
+            Self::Call { thread, name, call } => writer.call(thread, name, call),
             Self::Frame { number, at } => writer.frame(number, at),
         }
     }

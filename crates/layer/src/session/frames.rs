@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 pub struct Frames {
     window: Range<u64>,
     current: AtomicU64,
+    submits: AtomicU64,
     end_at_presents: AtomicBool,
 }
 
@@ -21,8 +22,13 @@ impl Frames {
         self.current.load(Relaxed)
     }
 
-    pub fn is_in_window(&self) -> bool {
-        self.window.contains(&self.current())
+    /// A number that changes with each submit of work.
+    pub fn submits(&self) -> u64 {
+        self.submits.load(Relaxed)
+    }
+
+    pub fn is_in_window(&self, frame: u64) -> bool {
+        self.window.contains(&frame)
     }
 
     pub fn is_past_window(&self) -> bool {
@@ -40,6 +46,8 @@ impl Frames {
 
     /// Without a surface, each submit of work ends a frame.
     pub fn count_submit(&self) {
+        // The number changes even if two threads race, and an atomic addition would cost more.
+        self.submits.store(self.submits() + 1, Relaxed);
         if !self.end_at_presents.load(Relaxed) {
             self.current.fetch_add(1, Relaxed);
         }
@@ -54,7 +62,7 @@ mod tests {
     fn the_window_opens_after_the_skipped_frames_and_then_closes() {
         let frames = Frames::new(1, Some(2));
         let states = [(); 4].map(|()| {
-            let state = (frames.is_in_window(), frames.is_past_window());
+            let state = (frames.is_in_window(frames.current()), frames.is_past_window());
             frames.count_submit();
             state
         });
@@ -67,6 +75,6 @@ mod tests {
         frames.expect_presents();
         frames.count_submit();
         frames.count_present();
-        assert_eq!((frames.current(), frames.is_in_window()), (1, true));
+        assert_eq!((frames.current(), frames.is_in_window(frames.current())), (1, true));
     }
 }

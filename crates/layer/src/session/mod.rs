@@ -1,6 +1,7 @@
 //! What every part of the layer shares within one process: the run's settings, counters, and the way to the trace.
 #![forbid(unsafe_code)]
 
+mod calls;
 mod events;
 mod frames;
 mod inbox;
@@ -18,8 +19,6 @@ pub use events::Event;
 use frames::Frames;
 pub use inbox::{Inbox, critical_section, is_in_critical_section};
 use pacing::Pacing;
-
-use crate::linux;
 
 pub const INTERNAL_ERROR: &str = "shaderprof hit an internal error; please report it";
 
@@ -63,7 +62,12 @@ impl Session {
 
     /// Whether what is submitted now goes in the trace.
     pub fn in_window(&self) -> bool {
-        !self.is_stopped() && self.frames.is_in_window()
+        self.is_chosen(self.frames.current())
+    }
+
+    /// Whether what is submitted in this frame goes in the trace.
+    pub fn is_chosen(&self, frame: u64) -> bool {
+        !self.is_stopped() && self.frames.is_in_window(frame)
     }
 
     /// Whether the run is to save a dispatch with its data.
@@ -79,17 +83,13 @@ impl Session {
     /// Sends an event to the trace. Without a trace, the event is not even made.
     pub fn trace(&self, event: impl FnOnce() -> Event) {
         if self.traces() {
-            self.events.push(event());
-            self.pacing.add_backlog(1);
+            self.send(event());
         }
     }
 
-    /// Runs a call of the program's, and shows it on the thread's track in the trace.
-    pub fn cpu_slice<T>(&self, name: &'static str, call: impl FnOnce() -> T) -> T {
-        let start = now_ns();
-        let result = call();
-        self.trace(|| Event::Cpu { thread: linux::thread_id(), name, start, end: now_ns() });
-        result
+    fn send(&self, event: Event) {
+        self.events.push(event);
+        self.pacing.add_backlog(1);
     }
 
     pub fn presented(&self) {

@@ -31,7 +31,7 @@ impl QueueClock {
 
     /// Tells the trace where a submission lies on the CPU's clock. Returns the clock that converts its timestamps.
     pub fn align(&mut self, finished: &Finished, writer: &mut Writer) -> &GpuClock {
-        let Finished { queue, executions, timestamps, submitted_at, may_call_vulkan } = *finished;
+        let Finished { queue, executions, timestamps, submitted_at, may_call_vulkan, .. } = *finished;
         let is_usable = executions.iter().any(|execution| execution.timestamps(timestamps).is_ok());
         let (Some(&first), Some(&last), true) = (timestamps.first(), timestamps.last(), is_usable) else {
             return &self.clock;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use shaderprof_gpu::Access;
 use shaderprof_launch::Tracing;
-use shaderprof_trace::Writer;
+use shaderprof_trace::{Submit, Writer};
 use smallvec::SmallVec;
 
 use clock::QueueClock;
@@ -99,6 +99,10 @@ impl SubmissionObserver for TimedSubmission {
         let (Some(writer), Some(timeline)) = (writer, finished.queue.attachments.get::<Timeline>()) else { return };
         let mut clock = timeline.clock.lock();
         let clock = clock.align(finished, writer);
+        if self.in_window && !finished.executions.is_empty() {
+            let barriers = finished.executions.iter().map(|execution| execution.recording.barriers).sum();
+            writer.begin_submit(Submit { frame: finished.frame, at: finished.submitted_at, barriers });
+        }
         Player::play(writer, clock, &mut timeline.set_hashes.lock(), finished, &self.sets, self.in_window);
     }
 }

@@ -61,6 +61,7 @@ pub struct Objects {
     /// The id that the trace has for each combination of graphics shader objects that has been drawn with.
     pub combinations: RwLock<FxHashMap<Vec<ObjectId>, ObjectId>>,
     pub render_passes: HandleMap<vk::RenderPass, Arc<RenderPass>>,
+    pub present_modes: HandleMap<vk::SwapchainKHR, vk::PresentModeKHR>,
     pub command_pools: HandleMap<vk::CommandPool, CommandPool>,
     /// Debug names, which are kept only in a run that may select a shader by one.
     names: HandleMap<ObjectId, Arc<str>>,

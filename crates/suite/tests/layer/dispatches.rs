@@ -40,7 +40,9 @@ fn slices_carry_ids_and_follow_their_cpu_calls() {
         let count = |name| calls.iter().filter(|call| call.name == name).count();
         let names = ["vkCreateShaderModule", "vkCreateComputePipelines", "vkQueueSubmit"];
         assert_eq!(names.map(count), [2, 2, 1]);
-        assert!(calls.iter().all(|call| call.ts <= dispatches[0].ts), "{slices:#?}");
+        let mut earlier = calls.iter().filter(|call| names.contains(&call.name.as_str()));
+        assert!(earlier.all(|call| call.ts <= dispatches[0].ts), "{slices:#?}");
+        assert_eq!(count("vkWaitForFences"), 1);
     });
 }
 

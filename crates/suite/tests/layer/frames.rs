@@ -1,6 +1,7 @@
 //! Presents as frame marks, and the window that `--skip` and `--frames` choose.
 
 use shaderprof_suite::prelude::*;
+use shaderprof_trace::CallKind;
 use vk::{
     ExtHeadlessSurfaceExtensionInstanceCommands, KhrSurfaceExtensionInstanceCommands,
     KhrSwapchainExtensionDeviceCommands,
@@ -9,6 +10,7 @@ use vk::{
 use crate::support::canvas::AREA;
 use crate::support::planted::Planted;
 use crate::support::timeline::{of_category, sound_slices};
+use crate::support::trace::Trace;
 use crate::support::{binary_semaphore, execute_batches};
 
 const FRAMES: u32 = 6;
@@ -113,6 +115,10 @@ fn presents_mark_and_count_frames() {
             let window = program.record(&["--skip", "2", "--frames", "3"]);
             assert_eq!(frames_seen(&window), [3, 3, 4, 4, 5, 5]);
             assert_eq!(window.report.frames, 3);
+            let trace = Trace::of(&window);
+            assert_eq!(trace.frames_of(CallKind::SyncedPresent), [1, 2, 3, 4], "frame 2 starts where frame 1 ends");
+            assert_eq!(trace.frames_of(CallKind::Acquire), [2, 3, 4]);
+            assert_eq!(trace.frames_of(CallKind::Submit), [2, 2, 3, 3, 4, 4]);
         },
     );
 }

@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failure in a test's helper is a failed test")]
 
 mod aliases;
+mod calls;
 mod devices;
 mod dispatches;
 mod draws;

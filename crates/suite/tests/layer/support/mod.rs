@@ -3,6 +3,7 @@
 pub mod canvas;
 pub mod planted;
 pub mod timeline;
+pub mod trace;
 
 pub use shaderprof_suite::parts::{churn, churning_shader, record_secondary, record_secondary_as};
 use shaderprof_suite::prelude::*;

@@ -1,0 +1,116 @@
+//! The program's calls on the CPU, which tell a report what the GPU's idle time follows.
+
+use std::cell::Cell;
+
+use shaderprof_base::{Nanoseconds, now_ns};
+use shaderprof_trace::{Call, CallKind};
+
+use super::{Event, Session};
+use crate::linux;
+
+/// A wait of this length is always recorded, since a thread can make only a thousand of them in a second.
+const LONG_WAIT: Nanoseconds = Nanoseconds(1_000_000);
+/// How many shorter waits of one kind a thread records between two submits.
+const MAX_SHORT_WAITS: u8 = 16;
+
+/// A call that has begun, and is not in the trace yet.
+#[must_use]
+pub struct BegunCall {
+    name: &'static str,
+    call: Call,
+}
+
+impl BegunCall {
+    fn ended(self) -> Self {
+        Self { call: Call { end: now_ns(), ..self.call }, ..self }
+    }
+}
+
+/// Keeps a thread that spins on a call from flooding the trace.
+#[derive(Clone, Copy)]
+struct ShortWaits {
+    /// The count of the process's submits to which the other field belongs.
+    submits: u64,
+    /// How many waits, readbacks and acquisitions have been recorded.
+    recorded: [u8; 3],
+}
+
+impl ShortWaits {
+    const NONE: Self = Self { submits: 0, recorded: [0; 3] };
+
+    /// Counts a short wait, and returns whether it is to be recorded.
+    fn admit(&mut self, kind: CallKind, submits: u64) -> bool {
+        if self.submits != submits {
+            *self = Self { submits, ..Self::NONE };
+        }
+        let recorded = match kind {
+            CallKind::Readback => &mut self.recorded[1],
+            CallKind::Acquire => &mut self.recorded[2],
+            _ => &mut self.recorded[0],
+        };
+        *recorded = recorded.saturating_add(1);
+        *recorded <= MAX_SHORT_WAITS
+    }
+}
+
+thread_local! {
+    static SHORT_WAITS: Cell<ShortWaits> = const { Cell::new(ShortWaits::NONE) };
+}
+
+impl Session {
+    /// Begins a call if the trace has the calls of this frame.
+    pub fn begin_call(&self, name: &'static str, kind: CallKind, frame: u64) -> Option<BegunCall> {
+        let is_wanted = match kind {
+            // What is created before the window opens may be used in it.
+            CallKind::CreateModule | CallKind::CreatePipelines => self.traces(),
+            // The window's first frame starts where the present before it ends.
+            CallKind::Present | CallKind::SyncedPresent => self.is_chosen(frame) || self.is_chosen(frame + 1),
+            CallKind::Submit | CallKind::Wait | CallKind::Readback | CallKind::Acquire => self.is_chosen(frame),
+        };
+        let start = is_wanted.then(now_ns)?;
+        Some(BegunCall { name, call: Call { kind, frame, start, end: start, created: 0 } })
+    }
+
+    pub fn end_call(&self, begun: Option<BegunCall>) {
+        self.end_creation(begun, 0);
+    }
+
+    /// Ends a call that has made this many pipelines or shader objects.
+    pub fn end_creation(&self, begun: Option<BegunCall>, created: usize) {
+        if let Some(BegunCall { name, call }) = begun.map(BegunCall::ended) {
+            self.send_call(name, Call { created: created as u32, ..call });
+        }
+    }
+
+    /// Ends a call that a program may spin on. `has_succeeded` says whether it found what it was waiting for.
+    pub fn end_wait(&self, begun: Option<BegunCall>, has_succeeded: bool) {
+        let Some(BegunCall { name, call }) = begun.map(BegunCall::ended) else { return };
+        let admit = || {
+            let mut short_waits = SHORT_WAITS.get();
+            let is_admitted = short_waits.admit(call.kind, self.frames.submits());
+            SHORT_WAITS.set(short_waits);
+            is_admitted
+        };
+        if call.end - call.start >= LONG_WAIT || (has_succeeded && admit()) {
+            self.send_call(name, call);
+        }
+    }
+
+    /// The call may have closed the window, so this does not ask whether the trace is still being written.
+    fn send_call(&self, name: &'static str, call: Call) {
+        self.send(Event::Call { thread: linux::thread_id(), name, call });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spin_uses_up_the_short_waits_of_its_own_kind_until_the_next_submit() {
+        let mut waits = ShortWaits::NONE;
+        assert_eq!((0..1000).filter(|_| waits.admit(CallKind::Wait, 1)).count(), usize::from(MAX_SHORT_WAITS));
+        assert!(waits.admit(CallKind::Readback, 1) && !waits.admit(CallKind::Wait, 1));
+        assert!(waits.admit(CallKind::Wait, 2));
+    }
+}
