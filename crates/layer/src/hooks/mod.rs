@@ -36,5 +36,6 @@ mod resources;
 mod roles;
 mod stages;
 mod swapchains;
+mod targets;
 mod usage;
 mod waits;

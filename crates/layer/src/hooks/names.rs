@@ -117,6 +117,14 @@ unsafe fn name_object(device: &ProfiledDevice, kind: vk::ObjectType, raw: u64, n
         vk::ObjectType::PIPELINE => objects.pipelines.with(Handle::from_raw(raw), |program| program.id),
         vk::ObjectType::SHADER_EXT => objects.shaders.with(Handle::from_raw(raw), |program| program.id),
         vk::ObjectType::RENDER_PASS => objects.render_passes.with(Handle::from_raw(raw), |pass| pass.id),
+        vk::ObjectType::IMAGE => {
+            objects.images.get(Handle::from_raw(raw))?.target.as_ref()?.name.set(&name());
+            None
+        }
+        vk::ObjectType::IMAGE_VIEW => {
+            objects.image_views.get(Handle::from_raw(raw))?.name.set(&name());
+            None
+        }
         vk::ObjectType::QUEUE => {
             let queue = QUEUES.get(Handle::from_raw(raw as usize))?;
             device.session.trace(|| Event::Queue(queue.id, queue.track_name(&name())));

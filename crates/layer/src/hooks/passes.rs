@@ -7,6 +7,7 @@ use vulkanalia::prelude::v1_0::*;
 
 use super::destruction::destroy;
 use super::lookup::{after, around, noting};
+use super::targets;
 use crate::arrays::slice;
 use crate::device::Device;
 use crate::recording::{PassBegin, Recorder};
@@ -35,7 +36,8 @@ hooks! {
                     }
                 };
                 device.objects.allocators.note_object(allocator.as_ref());
-                track(device, *pass, slice((*info).subpasses, (*info).subpass_count).iter().enumerate().map(describe));
+                let subpasses = slice((*info).subpasses, (*info).subpass_count);
+                track(device, *pass, subpasses.iter().enumerate().map(describe), targets::written_by(subpasses));
             },
         )
     }
@@ -58,7 +60,8 @@ hooks! {
                     has_depth_stencil: subpass.depth_stencil_attachment.as_ref().is_some_and(is_used),
                 };
                 device.objects.allocators.note_object(allocator.as_ref());
-                track(device, *pass, slice((*info).subpasses, (*info).subpass_count).iter().map(describe));
+                let subpasses = slice((*info).subpasses, (*info).subpass_count);
+                track(device, *pass, subpasses.iter().map(describe), targets::written_by2(subpasses));
             },
         )
     }
@@ -96,19 +99,7 @@ hooks! {
 
     #[Always vkCmdBeginRendering PFN_vkCmdBeginRendering]
     fn cmd_begin_rendering(buffer: vk::CommandBuffer, info: *const vk::RenderingInfo) {
-        let begin = PassBegin {
-            view_masks: vec![(*info).view_mask],
-            is_resuming: (*info).flags.contains(vk::RenderingFlags::RESUMING),
-            is_suspending: (*info).flags.contains(vk::RenderingFlags::SUSPENDING),
-            ..PassBegin::default()
-        };
-        noting(
-            buffer,
-            |recorder| begin_pass(recorder, begin, (*info).render_area, (*info).next),
-            |next| {
-                (next.cmd_begin_rendering)(buffer, info);
-            },
-        );
+        noting(buffer, |recorder| begin_rendering(recorder, &*info), |next| (next.cmd_begin_rendering)(buffer, info));
     }
 
     #[Always vkCmdNextSubpass PFN_vkCmdNextSubpass]
@@ -146,19 +137,40 @@ hooks! {
     }
 }
 
-fn track(device: &Device, pass: vk::RenderPass, subpasses: impl Iterator<Item = Subpass>) {
+fn track(
+    device: &Device,
+    pass: vk::RenderPass,
+    subpasses: impl Iterator<Item = Subpass>,
+    written_attachments: Vec<u32>,
+) {
     device.expect_graphics();
-    let tracked = RenderPass { id: device.session.new_id(), subpasses: subpasses.collect() };
+    let tracked = RenderPass { id: device.session.new_id(), subpasses: subpasses.collect(), written_attachments };
     device.objects.render_passes.insert(pass, Arc::new(tracked));
 }
 
 unsafe fn begin_render_pass(recorder: &mut Recorder, info: &vk::RenderPassBeginInfo) {
-    let describe = |pass: &Arc<RenderPass>| PassBegin {
+    let device = &recorder.device;
+    let describe = |pass: Arc<RenderPass>| PassBegin {
         render_pass: pass.id,
+        // SAFETY: the hooks' contract holds.
+        attachments: unsafe { targets::of_render_pass(device, &pass, info) },
         view_masks: pass.subpasses.iter().map(|subpass| subpass.view_mask).collect(),
         ..PassBegin::default()
     };
-    let begin = recorder.device.objects.render_passes.with(info.render_pass, describe).unwrap_or_default();
+    let begin = device.objects.render_passes.get(info.render_pass).map(describe).unwrap_or_default();
+    // SAFETY: the hooks' contract holds.
+    unsafe { begin_pass(recorder, begin, info.render_area, info.next) }
+}
+
+unsafe fn begin_rendering(recorder: &mut Recorder, info: &vk::RenderingInfo) {
+    let begin = PassBegin {
+        // SAFETY: the hooks' contract holds.
+        attachments: unsafe { targets::of_rendering(&recorder.device, info) },
+        view_masks: vec![info.view_mask],
+        is_resuming: info.flags.contains(vk::RenderingFlags::RESUMING),
+        is_suspending: info.flags.contains(vk::RenderingFlags::SUSPENDING),
+        ..PassBegin::default()
+    };
     // SAFETY: the hooks' contract holds.
     unsafe { begin_pass(recorder, begin, info.render_area, info.next) }
 }

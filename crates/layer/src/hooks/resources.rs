@@ -13,7 +13,9 @@ use super::usage::{self, Patched};
 use crate::arrays::slice;
 use crate::device::Device;
 use crate::process::guard;
-use crate::tracking::{Allocation, Buffer, BufferSlice, Image, ImageView, Life, Objects, Sampler};
+use crate::tracking::{
+    Allocation, Buffer, BufferSlice, DebugName, Image, ImageView, Life, Objects, Sampler, TargetImage,
+};
 
 hooks! {
     #[Always vkAllocateMemory PFN_vkAllocateMemory]
@@ -151,8 +153,7 @@ hooks! {
 
     #[Always vkDestroyImage PFN_vkDestroyImage]
     fn destroy_image(handle: vk::Device, image: vk::Image, allocator: Allocator) {
-        let forget = |objects: &Objects| objects.images.remove(image).map(|image| image.life.end());
-        destroy((handle, image, allocator), forget, |next| next.destroy_image);
+        destroy((handle, image, allocator), |objects| objects.remove_image(image), |next| next.destroy_image);
     }
 
     #[Always vkBindImageMemory PFN_vkBindImageMemory]
@@ -267,9 +268,6 @@ unsafe fn describe_image(device: &Device, handle: vk::Image, info: &vk::ImageCre
         usage: info.usage.bits(),
         ..model::Image::default()
     };
-    if info.usage.intersects(vk::ImageUsageFlags::COLOR_ATTACHMENT | vk::ImageUsageFlags::DEPTH_STENCIL_ATTACHMENT) {
-        device.expect_graphics();
-    }
     let unsupported = if info.samples != vk::SampleCountFlags::_1 {
         Some("a multisampled image")
     } else {
@@ -289,7 +287,21 @@ unsafe fn describe_image(device: &Device, handle: vk::Image, info: &vk::ImageCre
         }
     }
     // SAFETY: the hooks' contract holds.
-    let stencil = unsafe { find::<vk::ImageStencilUsageCreateInfo>(info.next) };
+    let (stencil, swapchain) = unsafe {
+        (find::<vk::ImageStencilUsageCreateInfo>(info.next), find::<vk::ImageSwapchainCreateInfoKHR>(info.next))
+    };
+    let stencil_usage = stencil.map_or(info.usage, |stencil| stencil.stencil_usage);
+    let can_be_drawn_to = (info.usage | stencil_usage)
+        .intersects(vk::ImageUsageFlags::COLOR_ATTACHMENT | vk::ImageUsageFlags::DEPTH_STENCIL_ATTACHMENT);
+    if can_be_drawn_to {
+        device.expect_graphics();
+    }
+    let is_presented = swapchain.is_some_and(|info| !info.swapchain.is_null());
+    let target = (can_be_drawn_to && !is_presented).then(|| TargetImage {
+        samples: info.samples.bits(),
+        number: device.objects.image_numbers.take((description.format, description.extent)),
+        name: DebugName::default(),
+    });
     Image {
         life: Life::new(device.session.new_id()),
         handle,
@@ -298,8 +310,9 @@ unsafe fn describe_image(device: &Device, handle: vk::Image, info: &vk::ImageCre
         refusal,
         last_layout: info.initial_layout.as_raw().into(),
         has_separate_layouts: device.has_feature("separateDepthStencilLayouts"),
-        stencil_usage: stencil.map_or(info.usage, |stencil| stencil.stencil_usage),
+        stencil_usage,
         bound: OnceLock::new(),
+        target,
     }
 }
 
@@ -325,7 +338,7 @@ unsafe fn describe_view(device: &Device, info: &vk::ImageViewCreateInfo) -> Imag
         (clamps || find::<vk::ImageViewSlicedCreateInfoEXT>(info.next).is_some())
             .then_some("a sliced view, or one with a minimum LOD")
     };
-    ImageView { image, description, unsupported }
+    ImageView { image, description, unsupported, name: DebugName::default() }
 }
 
 unsafe fn describe_sampler(info: &vk::SamplerCreateInfo) -> Sampler {

@@ -8,7 +8,7 @@ use vulkanalia::vk;
 
 use super::overlap::{OVERLAPS, QueryUse, QueryUsers};
 use super::timestamps::{Stamp, Timestamps};
-use crate::tracking::{Attachments, BindOp};
+use crate::tracking::{Attachments, BindOp, PassAttachment};
 
 /// One entry in the list of what a command buffer does. A pair of stamps is the start and the end of the work.
 pub enum Op {
@@ -43,6 +43,7 @@ pub enum Op {
     /// A suspended pass and its resumptions have one beginning and one end.
     BeginPass {
         render_pass: ObjectId,
+        attachments: Box<[PassAttachment]>,
         extent: [u32; 2],
         stamp: Stamp,
     },
@@ -59,6 +60,9 @@ pub enum Op {
         first_set: u32,
     },
 }
+
+// Every recorded command pays for the largest op.
+const _: () = assert!(size_of::<Op>() <= 40);
 
 #[derive(Default)]
 pub struct Recording {

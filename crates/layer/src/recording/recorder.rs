@@ -16,7 +16,7 @@ use super::profiled::ProfiledDevice;
 use super::timestamps::Stamp;
 use super::tool::{ExecutedSecondary, RecordingObserver, Work};
 use crate::device::Device;
-use crate::tracking::{BindOp, Set, SetSource};
+use crate::tracking::{BindOp, PassAttachment, Set, SetSource};
 
 /// How the program begins a command buffer.
 #[derive(Default)]
@@ -29,6 +29,7 @@ pub struct Begin {
 #[derive(Default)]
 pub struct PassBegin {
     pub render_pass: ObjectId,
+    pub attachments: Box<[PassAttachment]>,
     pub extent: [u32; 2],
     /// The far corner of the render area, from the origin of the target.
     pub far_corner: [u32; 2],
@@ -273,7 +274,8 @@ impl Recorder {
         self.device.expect_graphics();
         if !begin.is_resuming {
             let stamp = self.start_work(|| Work::Pass { far_corner: begin.far_corner });
-            self.push(Op::BeginPass { render_pass: begin.render_pass, extent: begin.extent, stamp });
+            let PassBegin { render_pass, attachments, extent, .. } = begin;
+            self.push(Op::BeginPass { render_pass, attachments, extent, stamp });
         }
         let recording = &mut self.encoder.recording;
         (recording.has_work, recording.changes_layouts) = (true, true);

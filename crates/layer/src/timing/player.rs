@@ -9,7 +9,7 @@ use shaderprof_trace::{DispatchState, LabelScope, SetReference, Timing, Work, Wo
 use smallvec::SmallVec;
 
 use crate::recording::{Finished, Op, Recording, Stamp};
-use crate::tracking::{Bindings, Set, SetSource};
+use crate::tracking::{Bindings, PassAttachment, Set, SetSource};
 
 const UNSTAMPED: &str = "the command buffer was recorded without timestamps";
 const DRAWS_IN_PASS: &str = "Some draws are timed only with their pass, because their simultaneous-use command buffer \
@@ -183,9 +183,13 @@ impl<'a> Player<'a> {
                     let timing = span(stamps);
                     work(kind, self.writer.text_id(name), [0; 3], timing)
                 }
-                Op::BeginPass { render_pass, extent: [width, height], stamp } => {
+                Op::BeginPass { render_pass, ref attachments, extent: [width, height], stamp } => {
                     let PassOutcome { end, has_altered_draws } = self.passes_to_come.next().unwrap_or(UNENDED_PASS);
                     self.writer.mark_next_pass_probed(has_altered_draws);
+                    if !attachments.is_empty() {
+                        let attachments: Vec<_> = attachments.iter().map(PassAttachment::record).collect();
+                        self.writer.set_next_pass_attachments(&attachments);
+                    }
                     let timing = self.timing(scope.ticks(stamp), end);
                     self.draw_timing = if let Timing::Untimed(_) = timing { timing } else { Timing::InPass };
                     work(WorkKind::Pass, render_pass, [width, height, 1], timing)

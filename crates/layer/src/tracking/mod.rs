@@ -10,6 +10,7 @@ mod objects;
 mod pins;
 mod programs;
 mod resources;
+mod targets;
 
 pub use attachments::Attachments;
 pub use bindings::{BindOp, Bindings, SetSource};
@@ -19,3 +20,4 @@ pub use objects::{CommandPool, Objects, RenderPass, Subpass};
 pub use pins::{Destruction, ObjectKey, Pin, Pins, key_of};
 pub use programs::{Module, PipelineLayout, Program, StageInfo};
 pub use resources::{Allocation, Buffer, BufferSlice, Image, ImageView, Life, Sampler};
+pub use targets::{DebugName, PassAttachment, TargetImage};

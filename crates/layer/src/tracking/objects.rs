@@ -14,10 +14,13 @@ use super::descriptors::{Set, SetLayout, Template};
 use super::handle_map::HandleMap;
 use super::programs::{Module, PipelineLayout, Program};
 use super::resources::{Allocation, Buffer, BufferSlice, Image, ImageView, Sampler};
+use super::targets::ImageNumbers;
 
 pub struct RenderPass {
     pub id: ObjectId,
     pub subpasses: Vec<Subpass>,
+    /// The indices of the attachments that it draws or resolves to.
+    pub written_attachments: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,6 +50,7 @@ pub struct Objects {
     pub buffers: HandleMap<vk::Buffer, Arc<Buffer>>,
     pub buffer_views: HandleMap<vk::BufferView, BufferSlice>,
     pub images: HandleMap<vk::Image, Arc<Image>>,
+    pub image_numbers: ImageNumbers,
     pub image_views: HandleMap<vk::ImageView, Arc<ImageView>>,
     pub samplers: HandleMap<vk::Sampler, Arc<Sampler>>,
     pub set_layouts: HandleMap<vk::DescriptorSetLayout, Arc<SetLayout>>,
@@ -61,6 +65,8 @@ pub struct Objects {
     /// The id that the trace has for each combination of graphics shader objects that has been drawn with.
     pub combinations: RwLock<FxHashMap<Vec<ObjectId>, ObjectId>>,
     pub render_passes: HandleMap<vk::RenderPass, Arc<RenderPass>>,
+    /// The views of each framebuffer that is not imageless.
+    pub framebuffers: HandleMap<vk::Framebuffer, Arc<[vk::ImageView]>>,
     pub present_modes: HandleMap<vk::SwapchainKHR, vk::PresentModeKHR>,
     pub command_pools: HandleMap<vk::CommandPool, CommandPool>,
     /// Debug names, which are kept only in a run that may select a shader by one.
@@ -69,6 +75,14 @@ pub struct Objects {
 }
 
 impl Objects {
+    pub fn remove_image(&self, handle: vk::Image) {
+        let Some(image) = self.images.remove(handle) else { return };
+        image.life.end();
+        if let Some(target) = &image.target {
+            self.image_numbers.give_back((image.description.format, image.description.extent), target.number);
+        }
+    }
+
     pub fn set_name(&self, object: ObjectId, name: &str) {
         self.names.insert(object, name.into());
         self.names_given.fetch_add(1, Ordering::Release);

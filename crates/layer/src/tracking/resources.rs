@@ -7,6 +7,8 @@ use shaderprof_base::ObjectId;
 use shaderprof_capture::{self as model, Addressable, Memory, Span};
 use vulkanalia::vk;
 
+use super::targets::{DebugName, PassAttachment, TargetImage};
+
 /// Identifies a resource and says whether it still exists, since a descriptor can outlive what it names.
 #[derive(Debug, Default)]
 pub struct Life {
@@ -123,6 +125,8 @@ pub struct Image {
     /// What the program gave as its stencil aspect's usage.
     pub stencil_usage: vk::ImageUsageFlags,
     pub bound: OnceLock<Arc<Allocation>>,
+    /// This is `None` if no pass can draw to it, or if it stands for a swapchain's image.
+    pub target: Option<TargetImage>,
 }
 
 impl Image {
@@ -137,6 +141,20 @@ pub struct ImageView {
     pub image: Option<Arc<Image>>,
     pub description: model::ImageView,
     pub unsupported: Option<&'static str>,
+    pub name: DebugName,
+}
+
+impl ImageView {
+    /// Describes a view that a pass draws to. A swapchain's images count as one, so their names are left out.
+    pub fn as_attachment(&self) -> PassAttachment {
+        let target = self.image.as_ref().and_then(|image| image.target.as_ref());
+        PassAttachment {
+            format: vk::Format::from_raw(self.description.format),
+            samples: target.map_or(1, |target| target.samples),
+            name: target.and_then(|target| self.name.get().or_else(|| target.name.get())),
+            number: target.map(|target| target.number),
+        }
+    }
 }
 
 /// A sampler, or why it cannot be described.

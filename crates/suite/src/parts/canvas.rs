@@ -48,7 +48,7 @@ pub struct Canvas<'a> {
     /// The area that passes and pipelines draw in.
     pub area: vk::Rect2D,
     pub image: Image,
-    view: vk::ImageView,
+    pub view: vk::ImageView,
     depth: Option<vk::ImageView>,
     /// The mask of the views, which is 0 without multiview.
     view_mask: u32,

@@ -1,5 +1,8 @@
 //! Presents as frame marks, and the window that `--skip` and `--frames` choose.
 
+use std::ffi::CString;
+
+use shaderprof_suite::parts::set_name;
 use shaderprof_suite::prelude::*;
 use shaderprof_trace::CallKind;
 use vk::{
@@ -7,7 +10,7 @@ use vk::{
     KhrSwapchainExtensionDeviceCommands,
 };
 
-use crate::support::canvas::AREA;
+use crate::support::canvas::{AREA, rendering_setup};
 use crate::support::planted::Planted;
 use crate::support::timeline::{of_category, sound_slices};
 use crate::support::trace::Trace;
@@ -22,6 +25,13 @@ fn frames_seen(recording: &Recording) -> Vec<u32> {
     rows.map(|row| row.groups.unwrap()[0]).collect()
 }
 
+fn with_window(setup: Setup) -> Setup {
+    setup
+        .instance_extension(vk::KHR_SURFACE_EXTENSION)
+        .instance_extension(vk::EXT_HEADLESS_SURFACE_EXTENSION)
+        .extension(vk::KHR_SWAPCHAIN_EXTENSION)
+}
+
 struct Window<'a> {
     gpu: &'a Gpu,
     surface: vk::SurfaceKHR,
@@ -30,7 +40,7 @@ struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    fn new(gpu: &'a Gpu) -> Self {
+    fn new(gpu: &'a Gpu, mode: vk::PresentModeKHR) -> Self {
         let (instance, physical) = (&gpu.instance, gpu.physical);
         let headless = vk::HeadlessSurfaceCreateInfoEXT::default();
         let surface = validated!(instance.create_headless_surface_ext(&headless, None)).unwrap();
@@ -47,7 +57,7 @@ impl<'a> Window<'a> {
             .image_usage(vk::ImageUsageFlags::COLOR_ATTACHMENT)
             .pre_transform(limits.current_transform)
             .composite_alpha(vk::CompositeAlphaFlagsKHR::OPAQUE)
-            .present_mode(vk::PresentModeKHR::FIFO);
+            .present_mode(mode);
         let swapchain = validated!(gpu.create_swapchain_khr(&info, None)).unwrap();
         let range =
             vk::ImageSubresourceRange::builder().aspect_mask(vk::ImageAspectFlags::COLOR).level_count(1).layer_count(1);
@@ -56,15 +66,15 @@ impl<'a> Window<'a> {
         Self { gpu, surface, swapchain, images: handles.into_iter().map(image).collect() }
     }
 
-    /// Submits `work` together with an image's change of layout, and presents the image.
-    fn present(&self, work: vk::CommandBuffer) {
+    /// Submits what `record` gives for the next image together with its change of layout, and presents it.
+    fn present(&self, record: impl FnOnce(&Image) -> vk::CommandBuffer) {
         let gpu = self.gpu;
         let [acquired, ready] = [(); 2].map(|()| [binary_semaphore(gpu)]);
         let next = validated!(gpu.acquire_next_image_khr(self.swapchain, u64::MAX, acquired[0], vk::Fence::null()));
         let (swapchains, indices) = ([self.swapchain], [next.unwrap().0]);
         let (from, to) = (vk::ImageLayout::UNDEFINED, vk::ImageLayout::PRESENT_SRC_KHR);
         let image = &self.images[indices[0] as usize];
-        let buffers = [work, gpu.record(|cmd| gpu.transition(cmd, image, from, to))];
+        let buffers = [record(image), gpu.record(|cmd| gpu.transition(cmd, image, from, to))];
         let batch = vk::SubmitInfo::builder()
             .wait_semaphores(&acquired)
             .wait_dst_stage_mask(&[vk::PipelineStageFlags::ALL_COMMANDS])
@@ -87,17 +97,13 @@ impl Drop for Window<'_> {
 
 #[test]
 fn presents_mark_and_count_frames() {
-    let setup = Setup::vulkan(1, 1)
-        .instance_extension(vk::KHR_SURFACE_EXTENSION)
-        .instance_extension(vk::EXT_HEADLESS_SURFACE_EXTENSION)
-        .extension(vk::KHR_SWAPCHAIN_EXTENSION);
-    Case::new(setup).must_run_on(RECENT_SOFTWARE).run(
+    Case::new(with_window(Setup::vulkan(1, 1))).must_run_on(RECENT_SOFTWARE).run(
         |gpu| {
-            let (planted, window) = (Planted::new(gpu), Window::new(gpu));
+            let (planted, window) = (Planted::new(gpu), Window::new(gpu, vk::PresentModeKHR::FIFO));
             for frame in 1..=FRAMES {
                 let work = gpu.record(|cmd| planted.dispatch(cmd, planted.light, frame));
                 gpu.execute(&[work]);
-                window.present(work);
+                window.present(|_| work);
             }
             planted.output();
         },
@@ -119,6 +125,38 @@ fn presents_mark_and_count_frames() {
             assert_eq!(trace.frames_of(CallKind::SyncedPresent), [1, 2, 3, 4], "frame 2 starts where frame 1 ends");
             assert_eq!(trace.frames_of(CallKind::Acquire), [2, 3, 4]);
             assert_eq!(trace.frames_of(CallKind::Submit), [2, 2, 3, 3, 4, 4]);
+        },
+    );
+}
+
+#[test]
+fn a_swapchains_images_are_one_target_and_mailbox_presents_are_not_synced() {
+    let setup = with_window(rendering_setup()).instance_extension(vk::EXT_DEBUG_UTILS_EXTENSION);
+    Case::new(setup).must_run_on(RECENT_SOFTWARE).run(
+        |gpu| {
+            let (window, layout) = (Window::new(gpu, vk::PresentModeKHR::MAILBOX), vk::ImageLayout::GENERAL);
+            for frame in 0..FRAMES {
+                window.present(|image| {
+                    let view = gpu.view(image, vk::ImageViewType::_2D);
+                    set_name(gpu, view, Some(&CString::new(format!("view {frame}")).unwrap()));
+                    let colors = [vk::RenderingAttachmentInfo::builder().image_view(view).image_layout(layout)];
+                    let info = vk::RenderingInfo::builder().render_area(AREA).layer_count(1).color_attachments(&colors);
+                    gpu.record(|cmd| {
+                        gpu.transition(cmd, image, vk::ImageLayout::UNDEFINED, layout);
+                        validated!(gpu.cmd_begin_rendering(cmd, &info));
+                        validated!(gpu.cmd_end_rendering(cmd));
+                    })
+                });
+            }
+            output(b"presented");
+        },
+        |program| {
+            let trace = Trace::of(&program.record(&[]));
+            let mut targets = trace.targets();
+            targets.dedup();
+            assert!(matches!(&targets.concat()[..], [only] if only.ends_with(" x1 presented")), "{targets:?}");
+            assert!(!targets[0][0].contains("view"), "{targets:?}");
+            assert_eq!(trace.frames_of(CallKind::Present), [0, 1, 2, 3, 4, 5]);
         },
     );
 }

@@ -24,4 +24,5 @@ mod shaders;
 mod stack;
 mod submitting;
 mod support;
+mod targets;
 mod transfers;

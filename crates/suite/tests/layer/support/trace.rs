@@ -1,7 +1,7 @@
 //! A trace's own records, for what a report only sums up.
 
 use shaderprof_suite::prelude::*;
-use shaderprof_trace::{CallKind, Execution, Process, WorkKind};
+use shaderprof_trace::{Attachment, CallKind, Execution, Process, WorkKind};
 
 /// The trace of a program that has one process.
 pub struct Trace {
@@ -19,6 +19,16 @@ impl Trace {
 
     pub fn of_kind(&self, kind: WorkKind) -> impl Iterator<Item = &Execution> {
         self.executions.iter().filter(move |execution| execution.kind == kind)
+    }
+
+    /// The attachments of each pass, each in the form `name FORMAT xSAMPLES #number`.
+    pub fn targets(&self) -> Vec<Vec<String>> {
+        let describe = |Attachment { format, samples, name, is_presented, number }: &Attachment| {
+            let image = if *is_presented { "presented".into() } else { format!("#{number}") };
+            format!("{name} {format} x{samples} {image}").trim_start().to_owned()
+        };
+        let of_pass = |pass: &Execution| self.process.catalog.attachments(pass.target).iter().map(describe).collect();
+        self.of_kind(WorkKind::Pass).map(of_pass).collect()
     }
 
     /// The frame of each call of this kind.
