@@ -210,10 +210,26 @@ impl<'a> Commands<'a> {
         unsafe { self.device.cmd_write_timestamp(self.handle, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, query) }
     }
 
+    pub fn begin_query(self, pool: vk::QueryPool, query: u32) {
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
+        unsafe { self.device.cmd_begin_query(self.handle, pool, query, vk::QueryControlFlags::empty()) }
+    }
+
+    pub fn end_query(self, pool: vk::QueryPool, query: u32) {
+        // SAFETY: the caller of `new` promised a recording buffer and live objects.
+        unsafe { self.device.cmd_end_query(self.handle, pool, query) }
+    }
+
     /// Copies 64-bit results. It waits for them, so every query must have been written.
     pub fn copy_queries(self, pool: vk::QueryPool, first: u32, count: u32, to: (vk::Buffer, u64)) {
+        self.copy_wide_queries(pool, first, count, 1, to);
+    }
+
+    /// As [`Self::copy_queries`], for queries that have this many `results` each.
+    pub fn copy_wide_queries(self, pool: vk::QueryPool, first: u32, count: u32, results: u32, to: (vk::Buffer, u64)) {
+        let stride = u64::from(results) * 8;
         let flags = vk::QueryResultFlags::_64 | vk::QueryResultFlags::WAIT;
         // SAFETY: the caller of `new` promised a recording buffer and live objects.
-        unsafe { self.device.cmd_copy_query_pool_results(self.handle, pool, first, count, to.0, to.1, 8, flags) }
+        unsafe { self.device.cmd_copy_query_pool_results(self.handle, pool, first, count, to.0, to.1, stride, flags) }
     }
 }

@@ -162,6 +162,18 @@ impl Owned<vk::QueryPool> {
         // SAFETY: the create info is complete.
         unsafe { Ok(Self::new(device, device.create_query_pool(&info, None)?)) }
     }
+
+    /// The device must have `pipelineStatisticsQuery` on.
+    pub fn statistics(
+        device: &Arc<Device>,
+        pipeline_statistics: vk::QueryPipelineStatisticFlags,
+        query_count: u32,
+    ) -> VkResult<Self> {
+        let query_type = vk::QueryType::PIPELINE_STATISTICS;
+        let info = vk::QueryPoolCreateInfo { query_type, query_count, pipeline_statistics, ..Default::default() };
+        // SAFETY: the create info is complete.
+        unsafe { Ok(Self::new(device, device.create_query_pool(&info, None)?)) }
+    }
 }
 
 /// The traits of the driver behind a physical device.

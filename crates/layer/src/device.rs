@@ -50,6 +50,8 @@ pub struct Device {
     pub defers_timestamps: AtomicBool,
     /// Its modules may have non-semantic instructions.
     pub takes_markers: bool,
+    /// Draws are to be counted, and it has `pipelineStatisticsQuery`. The origin has only the program's own features.
+    pub has_statistics: bool,
     pub objects: Objects,
     pub pins: Mutex<Pins>,
 }

@@ -188,6 +188,10 @@ unsafe extern "system" fn create_device(
     let next_instance_address = (*link.layer_info).next_get_instance_proc_addr;
     link.layer_info = (*link.layer_info).next;
 
+    let asks_for_statistics = info.enabled_features.as_ref().is_some_and(|core| core.pipeline_statistics_query != 0);
+    if asks_for_statistics && Quirk::RefusedStatistics.is_on() {
+        return vk::Result::ERROR_INITIALIZATION_FAILED;
+    }
     let only_queue = vk::DeviceQueueCreateInfo { queue_count: 1, queue_priorities: &1.0, ..Default::default() };
     if Quirk::SeveralQueues.is_on() {
         info.queue_create_info_count = 1;

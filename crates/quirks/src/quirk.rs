@@ -61,6 +61,8 @@ pub enum Quirk {
     NoDeviceClock,
     /// `VK_KHR_shader_clock` is hidden, and a module that reads either clock ends the process.
     NoShaderClock,
+    /// `pipelineStatisticsQuery` is offered, but a device that asks for it in `pEnabledFeatures` is refused.
+    RefusedStatistics,
     /// A device allows 99 allocations in all its life, freed or not.
     FewAllocations,
     /// The process aborts when it is given a [poisoned](crate::POISON_VARIABLE) module.

@@ -189,8 +189,10 @@ impl SubmissionObserver for Jobs {
 
     fn finished(&mut self, finished: &Finished, _: Option<&mut Writer>) {
         for (job, execution) in &mut self.list {
-            let timestamps =
-                finished.executions.get(*execution).and_then(|run| run.timestamps(finished.timestamps).ok());
+            let timestamps = finished
+                .executions
+                .get(*execution)
+                .and_then(|run| Some(run.results(finished.results).ok()?.timestamps));
             save::save(job, finished.queue, timestamps);
         }
     }

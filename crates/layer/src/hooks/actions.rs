@@ -43,7 +43,7 @@ with_actions!(forwarders);
 /// The hook for a command that may take time, and has none of its own.
 pub fn hook(command: &str) -> Option<Hook> {
     let action = Action::named(command)?;
-    let mode = if role(action) == Some(Role::Draw) { Mode::Tracing } else { Mode::Always };
+    let mode = if matches!(role(action), Some(Role::Draw | Role::MeshDraw)) { Mode::Tracing } else { Mode::Always };
     Some(Hook { command: action.name(), mode, function: forwarder(action) })
 }
 
@@ -53,7 +53,8 @@ unsafe fn forward<R: Default>(handle: vk::CommandBuffer, action: Action, call: &
     // SAFETY: the hooks' contract holds.
     unsafe {
         match role(action).unwrap_or(Role::Untimed) {
-            Role::Draw => working(handle, || Work::Draw, call),
+            Role::Draw => working(handle, || Work::Draw { has_vertices: true }, call),
+            Role::MeshDraw => working(handle, || Work::Draw { has_vertices: false }, call),
             Role::Copy => working(handle, || command(WorkKind::Copy), call),
             Role::Build => working(handle, || command(WorkKind::Build), call),
             Role::Untimed => {

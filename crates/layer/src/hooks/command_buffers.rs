@@ -108,11 +108,12 @@ hooks! {
 }
 
 unsafe fn begin(buffer: &mut CommandBuffer, info: &vk::CommandBufferBeginInfo) {
-    // A primary buffer's inheritance pointer is ignored, and may be anything.
-    let continues = buffer.is_secondary && info.flags.contains(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE);
+    let continues = info.flags.contains(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE);
     // SAFETY: the hooks' contract holds.
     unsafe {
-        let continues_pass = (if continues { info.inheritance_info.as_ref() } else { None }).map(|inherited| {
+        // A primary buffer's inheritance pointer is ignored, and may be anything.
+        let inherited = if buffer.is_secondary { info.inheritance_info.as_ref() } else { None };
+        let continues_pass = inherited.filter(|_| continues).map(|inherited| {
             let passes = &buffer.device.objects.render_passes;
             let of_pass = passes.with(inherited.render_pass, |pass| pass.subpass(inherited.subpass).view_mask);
             let dynamic = || chain::find::<vk::CommandBufferInheritanceRenderingInfo>(inherited.next);
@@ -121,6 +122,7 @@ unsafe fn begin(buffer: &mut CommandBuffer, info: &vk::CommandBufferBeginInfo) {
         buffer.begin(&Begin {
             is_simultaneous: info.flags.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE),
             continues_pass,
+            inherits_statistics: inherited.is_some_and(|inherited| !inherited.pipeline_statistics.is_empty()),
         });
     }
 }

@@ -4,7 +4,6 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use shaderprof_analysis::Abilities;
 use shaderprof_base::TickPeriod;
 use shaderprof_capture::Origin;
 use shaderprof_gpu::{self as gpu, CalibrationExtension, chain, features};
@@ -13,11 +12,12 @@ use vulkanalia::prelude::v1_1::*;
 use vulkanalia::vk::DispatchableHandle;
 use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction};
 
+use super::device_features::{Granted, create_with_features};
 use super::hook::ALIAS_SUFFIXES;
 use super::lookup::{self, DEVICES, HookedInstance, QUEUES};
 use crate::arrays::{slice, text};
 use crate::device::Device;
-use crate::probing::{DeviceRequest, Probing};
+use crate::probing::Probing;
 use crate::process::{Process, guard};
 use crate::recording::ProfiledDevice;
 use crate::registry::{self, Action};
@@ -59,30 +59,22 @@ hooks! {
             enabled_extension_count: extensions.len() as u32,
             ..*info
         };
-        let request = || DeviceRequest::new(&instance, physical, &extended).map(Box::new);
-        let request = guard(|| instance.session.probing().map(|_| on_own_stack(request)));
-        let abilities = request.flatten().map(|request| {
-            let request = request?;
-            match create(physical, &request.info(), allocator, handle) {
-                vk::Result::SUCCESS => Ok(request.abilities),
-                error => Err(format!("the driver refused a device with the features that probes need ({error:?})")),
-            }
-        });
-        let result = if matches!(abilities, Some(Ok(_))) {
-            vk::Result::SUCCESS
-        } else {
+        let attempt = |info: &vk::DeviceCreateInfo| {
+            let result = create(physical, info, allocator, handle);
+            // Each layer below has moved the link on, and another attempt must start with the first of them again.
             (*link).payload.layer_info = next.next;
-            create(physical, &extended, allocator, handle)
+            result
         };
-        if result != vk::Result::SUCCESS {
-            return result;
-        }
+        let granted = match create_with_features(&instance, physical, &extended, attempt) {
+            Ok(granted) => granted,
+            Err(error) => return error,
+        };
         let calibrate = calibration.map(|extension| extension.command);
         let next_proc_addr = next.next_get_device_proc_addr;
-        let track = || track_device(instance, physical, *handle, &*info, next_proc_addr, calibrate, abilities);
+        let track = || track_device(instance, physical, *handle, &*info, next_proc_addr, calibrate, granted);
         let Some(device) = guard(|| on_own_stack(track)).and_then(|()| lookup::device(*handle)) else { return FAILED };
         device.objects.allocators.note_device(allocator.as_ref());
-        result
+        vk::Result::SUCCESS
     }
 
     #[Always vkDestroyDevice PFN_vkDestroyDevice]
@@ -153,7 +145,7 @@ unsafe fn track_device(
     info: &vk::DeviceCreateInfo,
     next_proc_addr: vk::PFN_vkGetDeviceProcAddr,
     calibrate: Option<&CStr>,
-    abilities: Option<Result<Abilities, String>>,
+    Granted { has_statistics, abilities }: Granted,
 ) {
     let session = instance.session;
     let queries = (&instance.next, instance.handle);
@@ -205,6 +197,7 @@ unsafe fn track_device(
             sees_all_work: (!has_unknown).into(),
             defers_timestamps: false.into(),
             takes_markers,
+            has_statistics,
             objects: Default::default(),
             pins: Default::default(),
             instance: instance.base.clone(),

@@ -8,7 +8,7 @@ use vulkanalia::prelude::v1_0::*;
 use super::hook::{ALIAS_SUFFIXES, Hook};
 use super::{
     actions, barriers, binding, command_buffers, descriptors, devices, dispatches, instances, lookup, names, passes,
-    pipelines, queues, ray_groups, resources, swapchains, targets, usage, waits,
+    pipelines, queries, queues, ray_groups, resources, swapchains, targets, usage, waits,
 };
 use crate::arrays::text;
 use crate::registry;
@@ -59,6 +59,7 @@ fn written_hook(command: &str) -> Option<&'static Hook> {
         names::HOOKS,
         passes::HOOKS,
         pipelines::HOOKS,
+        queries::HOOKS,
         queues::HOOKS,
         ray_groups::HOOKS,
         resources::HOOKS,

@@ -6,6 +6,8 @@ use crate::registry::Action;
 pub enum Role {
     /// Charged to the bound graphics shaders. An indirect or multi-draw command counts as one.
     Draw,
+    /// A draw whose shaders make its geometry. Vulkan forbids counting vertices and primitives around it.
+    MeshDraw,
     /// Timed under the command's name.
     Copy,
     /// Timed under the command's name.
@@ -24,8 +26,6 @@ pub const fn role(action: Action) -> Option<Role> {
     use Action::*;
     Some(match action {
         vkCmdDraw
-        | vkCmdDrawClusterHUAWEI
-        | vkCmdDrawClusterIndirectHUAWEI
         | vkCmdDrawIndexed
         | vkCmdDrawIndexedIndirect
         | vkCmdDrawIndexedIndirect2KHR
@@ -37,6 +37,10 @@ pub const fn role(action: Action) -> Option<Role> {
         | vkCmdDrawIndirectByteCountEXT
         | vkCmdDrawIndirectCount
         | vkCmdDrawIndirectCount2KHR
+        | vkCmdDrawMultiEXT
+        | vkCmdDrawMultiIndexedEXT => Role::Draw,
+        vkCmdDrawClusterHUAWEI
+        | vkCmdDrawClusterIndirectHUAWEI
         | vkCmdDrawMeshTasksEXT
         | vkCmdDrawMeshTasksIndirect2EXT
         | vkCmdDrawMeshTasksIndirectCount2EXT
@@ -44,9 +48,7 @@ pub const fn role(action: Action) -> Option<Role> {
         | vkCmdDrawMeshTasksIndirectCountNV
         | vkCmdDrawMeshTasksIndirectEXT
         | vkCmdDrawMeshTasksIndirectNV
-        | vkCmdDrawMeshTasksNV
-        | vkCmdDrawMultiEXT
-        | vkCmdDrawMultiIndexedEXT => Role::Draw,
+        | vkCmdDrawMeshTasksNV => Role::MeshDraw,
         vkCmdBlitImage
         | vkCmdBlitImage2
         | vkCmdClearColorImage
@@ -109,8 +111,6 @@ pub const fn role(action: Action) -> Option<Role> {
         | vkCmdBeginCustomResolveEXT
         | vkCmdBeginGpaSampleAMD
         | vkCmdBeginGpaSessionAMD
-        | vkCmdBeginQuery
-        | vkCmdBeginQueryIndexedEXT
         | vkCmdBeginShaderInstrumentationARM
         | vkCmdBeginVideoCodingKHR
         | vkCmdClearAttachments
@@ -121,8 +121,6 @@ pub const fn role(action: Action) -> Option<Role> {
         | vkCmdEndConditionalRenderingEXT
         | vkCmdEndGpaSampleAMD
         | vkCmdEndGpaSessionAMD
-        | vkCmdEndQuery
-        | vkCmdEndQueryIndexedEXT
         | vkCmdEndShaderInstrumentationARM
         | vkCmdEndVideoCodingKHR
         | vkCmdResetEvent

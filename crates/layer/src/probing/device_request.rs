@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char};
 
 use shaderprof_analysis::{Abilities, Scope};
-use shaderprof_gpu::chain::{Edited, find};
-use shaderprof_gpu::{PhysicalDevice, features};
+use shaderprof_gpu::chain::find;
+use shaderprof_gpu::{EditedDeviceInfo, PhysicalDevice, features};
 use vulkanalia::prelude::v1_1::*;
 
 use crate::arrays::slice;
@@ -16,11 +16,8 @@ const CLOCK: &CStr = c"VK_KHR_shader_clock";
 
 /// The program's request for a device, with more turned on.
 pub struct DeviceRequest {
-    own: vk::DeviceCreateInfo,
-    chain: Edited,
+    edited: EditedDeviceInfo,
     extensions: Vec<*const c_char>,
-    /// The features of Vulkan 1.0, unless the chain has them.
-    core: Option<vk::PhysicalDeviceFeatures>,
     pub abilities: Abilities,
 }
 
@@ -63,8 +60,7 @@ impl DeviceRequest {
             for (name, is_needed) in [(ADDRESSES, offered.minor < 2), (CLOCK, !abilities.clocks.is_empty())] {
                 extensions.extend((is_needed && !has(&extensions, name)).then_some(name.as_ptr()));
             }
-            let core = Some(own.enabled_features.as_ref().copied().unwrap_or_default());
-            let mut request = Self { own: *own, chain: Edited::new(own.next), extensions, core, abilities };
+            let mut request = Self { edited: EditedDeviceInfo::new(own), extensions, abilities };
             request.enable(has_model).ok_or("the program's list of device features could not be copied")?;
             Ok(request)
         }
@@ -72,18 +68,12 @@ impl DeviceRequest {
 
     /// Each feature goes into the structure that the program has for it, since no feature may be in two.
     fn enable(&mut self, has_model: bool) -> Option<()> {
-        let (chain, Abilities { has_fragment_stores, has_vertex_stores, clocks, .. }) =
-            (&mut self.chain, &self.abilities);
-        let add_stores = |core: &mut vk::PhysicalDeviceFeatures| {
+        let Abilities { has_fragment_stores, has_vertex_stores, clocks, .. } = &self.abilities;
+        self.edited.change_core(|core| {
             core.fragment_stores_and_atomics |= vk::Bool32::from(*has_fragment_stores);
             core.vertex_pipeline_stores_and_atomics |= vk::Bool32::from(*has_vertex_stores);
-        };
-        if chain.change(|all: &mut vk::PhysicalDeviceFeatures2| add_stores(&mut all.features))? {
-            self.core = None;
-        }
-        if let Some(core) = &mut self.core {
-            add_stores(core);
-        }
+        })?;
+        let chain = &mut self.edited.chain;
         // With the Vulkan memory model on, a module of the older model has device scope only through a feature.
         let has_summary = chain.change(|features: &mut vk::PhysicalDeviceVulkan12Features| {
             features.buffer_device_address = vk::TRUE;
@@ -109,11 +99,9 @@ impl DeviceRequest {
     /// The create info to give the driver. It points into the request.
     pub fn info(&self) -> vk::DeviceCreateInfo {
         vk::DeviceCreateInfo {
-            next: self.chain.head(),
             enabled_extension_names: self.extensions.as_ptr(),
             enabled_extension_count: self.extensions.len() as u32,
-            enabled_features: self.core.as_ref().map_or(std::ptr::null(), std::ptr::from_ref),
-            ..self.own
+            ..self.edited.info()
         }
     }
 }

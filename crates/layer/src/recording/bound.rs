@@ -162,10 +162,10 @@ impl BoundPrograms {
         let id = match work {
             Work::Dispatch { .. } => self.compute.id,
             Work::Rays { .. } => self.rays.id,
-            Work::Draw => self.graphics(device).id,
+            Work::Draw { .. } => self.graphics(device).id,
             Work::Command { .. } | Work::Pass { .. } => return None,
         };
-        if matches!(work, Work::Draw) && !self.graphics_shaders.is_empty() && !self.programs.contains_key(&id) {
+        if matches!(work, Work::Draw { .. }) && !self.graphics_shaders.is_empty() && !self.programs.contains_key(&id) {
             self.programs.insert(id, Arc::new(Program::combined(id, self.bound_shaders())));
         }
         self.programs.get(&id)

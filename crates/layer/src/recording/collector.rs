@@ -12,6 +12,7 @@ use shaderprof_base::{ObjectId, write_atomically};
 use shaderprof_trace::{LabelScope, Writer};
 
 use super::profiled::{ProfiledDevice, ProfiledQueue, Queued};
+use super::results::ReadResults;
 use super::submission::{DEVICE_LOST, Submission};
 use super::tool::Finished;
 use crate::linux;
@@ -185,7 +186,7 @@ impl PendingWork {
                 }
             };
             let outcome = match submission.wait(deadline.saturating_duration_since(Instant::now()), may_call_vulkan) {
-                Ok(Some(timestamps)) => Ok(timestamps),
+                Ok(Some(results)) => Ok(results),
                 Ok(None) if is_last => Err("it had not finished when the program ended"),
                 Ok(None) => return self.items.push_front(Queued::Submission(submission)),
                 Err(_) => {
@@ -197,8 +198,8 @@ impl PendingWork {
                 submission.give_up(0, reason);
             }
             let Submission { ref executions, ref mut observers, frame, submitted_at, .. } = *submission;
-            let timestamps = outcome.as_deref().unwrap_or(&[]);
-            let finished = Finished { queue, executions, timestamps, frame, submitted_at, may_call_vulkan };
+            let results = outcome.as_ref().map(ReadResults::all).unwrap_or_default();
+            let finished = Finished { queue, executions, results, frame, submitted_at, may_call_vulkan };
             for observer in observers {
                 observer.finished(&finished, writer.as_deref_mut());
             }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use shaderprof_base::{DispatchId, ObjectId, Ticks};
+use shaderprof_base::{DispatchId, ObjectId};
 use shaderprof_trace::WorkKind;
 use vulkanalia::vk;
 
+use super::counting::Counts;
 use super::overlap::{OVERLAPS, QueryUse, QueryUsers};
-use super::timestamps::{Stamp, Timestamps};
+use super::queries::{RecordedQueries, Stamp};
+use super::results::{Position, Results};
 use crate::tracking::{Attachments, BindOp, PassAttachment};
 
 /// One entry in the list of what a command buffer does. A pair of stamps is the start and the end of the work.
@@ -29,6 +31,7 @@ pub enum Op {
         is_altered: bool,
         count: u32,
         stamps: [Stamp; 2],
+        counts: Counts,
     },
     Rays {
         program: ObjectId,
@@ -54,8 +57,8 @@ pub enum Op {
     Label(Option<Arc<str>>),
     Secondary {
         recording: Arc<Recording>,
-        /// Where its timestamps start among ours. The error says why it has none.
-        first_stamp: Result<u32, &'static str>,
+        /// Where its results start among ours. The error says why it has none.
+        first_result: Result<Position, &'static str>,
         /// Where its set handles start among ours.
         first_set: u32,
     },
@@ -86,7 +89,7 @@ pub struct Recording {
     pub changes_layouts: bool,
     pub attachments: Attachments,
 
-    pub(super) timestamps: Timestamps,
+    pub(super) queries: RecordedQueries,
     /// Its timestamps must not be read, because in a group of GPUs not every one may have written them.
     pub(super) has_unreadable_timestamps: bool,
     /// It has timestamps without the barrier that `Device::expect_graphics` calls for.
@@ -108,12 +111,12 @@ pub(super) struct Size {
 
 impl Recording {
     pub(super) fn size(&self) -> Size {
-        Size { ops: self.ops.len(), words: self.words.len(), timestamps: self.timestamps.count }
+        Size { ops: self.ops.len(), words: self.words.len(), timestamps: self.queries.taken.timestamps }
     }
 
     /// Whether its queries can be in use by another execution while it runs.
     pub(super) fn shares_queries(&self) -> bool {
-        self.is_simultaneous && self.timestamps.count > 0
+        self.is_simultaneous && self.queries.taken.timestamps > 0
     }
 
     /// The users of all its queries that can be in use by another execution, with those of its secondary buffers.
@@ -126,18 +129,18 @@ impl Recording {
 /// One run of one primary command buffer.
 pub struct Execution {
     pub recording: Arc<Recording>,
-    /// Where its timestamps start among the submission's. The error says why it has none.
-    pub(super) first_stamp: Result<u32, &'static str>,
+    /// Where its results start among the submission's. The error says why it has none.
+    pub(super) first_result: Result<Position, &'static str>,
     pub(super) query_use: Option<Arc<QueryUse>>,
 }
 
 impl Execution {
-    /// Finds its timestamps among `all` those of its submission, so that a [`Stamp`] is an index into the result.
+    /// Finds its results among `all` those of its submission, so that a [`Stamp`] is an index into their timestamps.
     /// The error says why it has none.
-    pub fn timestamps<'a>(&self, all: &'a [Ticks]) -> Result<&'a [Ticks], &'static str> {
+    pub fn results<'a>(&self, all: Results<'a>) -> Result<Results<'a>, &'static str> {
         if self.query_use.as_ref().is_some_and(|used| used.overlaps()) {
             return Err(OVERLAPS);
         }
-        Ok(all.get(self.first_stamp? as usize..).unwrap_or(&[]))
+        Ok(all.starting_at(self.first_result?))
     }
 }

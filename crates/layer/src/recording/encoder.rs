@@ -7,8 +7,9 @@ use shaderprof_gpu::{self as gpu, Access, Commands};
 use vulkanalia::vk;
 
 use super::contents::{Recording, Size};
-use super::pools::Pools;
-use super::timestamps::Stamp;
+use super::pools::{Pools, QueryKind};
+use super::queries::Stamp;
+use super::results::Position;
 use crate::device::Device;
 
 const OUT_OF_MEMORY: &str = "the device had no memory left for timestamps";
@@ -35,12 +36,12 @@ pub struct Encoder {
     pub(super) gpu: Arc<gpu::Device>,
     pub destination: Destination,
     pub(super) recording: Recording,
-    pools: Arc<Pools>,
+    pub(super) pools: Arc<Pools>,
     /// How many timestamps the command buffer had when it was last recorded.
     expected_timestamps: u32,
     times_all_work: bool,
     times_next_work: bool,
-    times_draws: bool,
+    pub(super) times_draws: bool,
     pass: Option<Pass>,
     /// The latest timestamp, as long as nothing that takes time has followed it.
     fresh_stamp: Stamp,
@@ -65,7 +66,7 @@ impl Encoder {
         self.own_commands()
     }
 
-    /// Puts timestamps around all work from here on. With `draws`, that includes each draw inside a pass.
+    /// Puts timestamps around all work from here on. With `draws`, each draw inside a pass is timed and counted.
     pub fn time_all_work(&mut self, draws: bool) {
         (self.times_all_work, self.times_draws) = (self.recording.untimed_reason.is_none(), draws);
     }
@@ -115,7 +116,7 @@ impl Encoder {
     }
 
     #[inline]
-    fn own_commands(&self) -> Commands<'_> {
+    pub(super) fn own_commands(&self) -> Commands<'_> {
         // SAFETY: `new` was promised the command buffer. Our queries live as long as the recording, and a tool
         // pins or owns what it names in the recording's attachments.
         unsafe { Commands::new(&self.gpu, self.destination.handle) }
@@ -188,11 +189,17 @@ impl Encoder {
         }
     }
 
+    /// How many queries a command that names one takes here.
+    #[inline(always)]
+    pub(super) fn views(&self) -> u32 {
+        let view_mask = self.pass.as_ref().and_then(|pass| pass.view_masks.last());
+        view_mask.map_or(1, |mask| mask.count_ones().max(1))
+    }
+
     #[inline(always)]
     fn write_timestamp(&mut self) -> Stamp {
-        let view_mask = self.pass.as_ref().and_then(|pass| pass.view_masks.last());
-        let views = view_mask.map_or(1, |mask| mask.count_ones().max(1));
-        let next = self.recording.timestamps.next(views).or_else(|| self.next_in_new_chunk(views));
+        let views = self.views();
+        let next = self.recording.queries.next_timestamp(views).or_else(|| self.next_in_new_chunk(views));
         let Some((stamp, pool, query)) = next else { return Stamp::NONE };
         self.own_commands().timestamp(pool, query);
         stamp
@@ -200,8 +207,8 @@ impl Encoder {
 
     #[cold]
     fn next_in_new_chunk(&mut self, views: u32) -> Option<(Stamp, vk::QueryPool, u32)> {
-        let taken = self.recording.timestamps.count;
-        let Some(chunk) = self.pools.chunk((taken + views).max(self.expected_timestamps)) else {
+        let taken = self.recording.queries.taken.timestamps;
+        let Some(chunk) = self.pools.chunk(QueryKind::Timestamp, (taken + views).max(self.expected_timestamps)) else {
             self.stop_timing(OUT_OF_MEMORY);
             return None;
         };
@@ -213,16 +220,17 @@ impl Encoder {
             self.own_commands().reset_queries(chunk.pool, chunk.first, chunk.count);
         }
         if !resets_itself {
-            self.recording.timestamps.resets.push(*chunk);
+            self.recording.queries.resets.push(*chunk);
         }
-        self.recording.timestamps.add_chunk(chunk);
-        self.recording.timestamps.next(views)
+        self.recording.queries.add_timestamp_chunk(chunk);
+        self.recording.queries.next_timestamp(views)
     }
 
-    /// `is_continued` says that the pass began in another command buffer.
+    /// `is_continued` says that this is a secondary buffer, and that its primary has begun the pass.
     pub(super) fn enter_pass(&mut self, mut view_masks: Vec<u32>, is_suspending: bool, is_continued: bool) {
-        // Such a buffer can run twice in one pass, where its queries cannot be reset.
-        let times_draws = self.times_draws && !(self.recording.is_simultaneous && is_continued);
+        // Such a buffer can run twice with no place between its runs where its queries could be reset.
+        let starts_in_pass = is_continued || self.recording.starts_resumed;
+        let times_draws = self.times_draws && !(self.recording.is_simultaneous && starts_in_pass);
         self.recording.skips_draws |= self.times_draws && !times_draws;
         view_masks.reverse();
         self.pass = Some(Pass { view_masks, is_suspending, times_draws });
@@ -253,27 +261,27 @@ impl Encoder {
     pub(super) fn reset_secondary(&mut self, secondary: &Recording) {
         // Its draws took their queries inside a pass, where it could not reset them itself.
         if secondary.is_simultaneous && self.pass.is_none() && !secondary.starts_resumed {
-            for used in &secondary.timestamps.resets {
+            for used in &secondary.queries.resets {
                 self.own_commands().reset_queries(used.pool, used.first, used.count);
             }
         }
     }
 
-    /// Comes after the command that executes a secondary buffer. Returns where its timestamps start among ours.
+    /// Comes after the command that executes a secondary buffer. Returns where its results start among ours.
     /// The error says why it has none.
-    pub(super) fn include_timestamps(&mut self, secondary: &Recording) -> Result<u32, &'static str> {
+    pub(super) fn include_results(&mut self, secondary: &Recording) -> Result<Position, &'static str> {
         self.interrupt();
         if secondary.has_unreadable_timestamps {
             if !secondary.is_simultaneous {
-                self.recording.timestamps.resets.extend_from_slice(&secondary.timestamps.resets);
+                self.recording.queries.resets.extend_from_slice(&secondary.queries.resets);
             }
             Err(secondary.untimed_reason.unwrap_or(OUT_OF_MEMORY))
         } else if !secondary.shares_queries() {
-            Ok(self.recording.timestamps.include(&secondary.timestamps))
+            Ok(self.recording.queries.include(&secondary.queries))
         } else if self.can_follow(secondary) {
-            let mut timestamps = std::mem::take(&mut self.recording.timestamps);
-            let first = timestamps.save(&secondary.timestamps, &self.pools, self.own_commands());
-            self.recording.timestamps = timestamps;
+            let mut queries = std::mem::take(&mut self.recording.queries);
+            let first = queries.save(&secondary.queries, &self.pools, self.own_commands());
+            self.recording.queries = queries;
             first.ok_or(OUT_OF_MEMORY)
         } else {
             Err("a simultaneous-use secondary command buffer suspends or resumes a pass")

@@ -12,27 +12,31 @@ mod bound;
 mod collector;
 mod command_buffer;
 mod contents;
+mod counting;
 mod encoder;
 mod groups;
 mod overlap;
 mod planner;
 mod pools;
 mod profiled;
+mod queries;
 mod recorder;
+mod results;
 mod spares;
 mod submission;
-mod timestamps;
 mod tool;
 
 pub use collector::{Collector, ESSENTIAL_WAIT, Round};
 pub use command_buffer::CommandBuffer;
 pub use contents::{Op, Recording};
+pub use counting::Counts;
 pub use encoder::Encoder;
 pub use planner::{Placed, Planner, Submitted};
 pub use profiled::{ProfiledDevice, ProfiledQueue};
+pub use queries::Stamp;
 pub use recorder::{Begin, PassBegin, Recorder};
+pub use results::{Position, Results};
 pub use submission::Submission;
-pub use timestamps::Stamp;
 pub use tool::{
     Arguments, Created, ExecutedSecondary, Finished, GroupNeeds, RecordingObserver, SubmissionObserver, Substitute,
     Tool, Work,

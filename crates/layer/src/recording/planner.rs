@@ -15,8 +15,8 @@ use super::contents::{Execution, Recording};
 use super::groups::{Placement, groups};
 use super::overlap::{OVERLAPS, QueryUse};
 use super::profiled::ProfiledQueue;
+use super::results::{Place, Position, Source, copy_results};
 use super::submission::Submission;
-use super::timestamps::{Place, Source, copy_timestamps};
 use super::tool::GroupNeeds;
 
 const OUT_OF_MEMORY: &str = "the device had no memory left for results";
@@ -44,8 +44,9 @@ impl Placed {
 pub struct Planner<'a> {
     queue: &'a ProfiledQueue,
     submission: Box<Submission>,
-    timestamp_count: u32,
-    /// The copies of timestamps that must follow the newest group.
+    /// Where the next execution's results will start.
+    next_result: Position,
+    /// The copies of results that must follow the newest group.
     copies: SmallVec<[(Source, Place); 4]>,
 }
 
@@ -55,7 +56,7 @@ impl<'a> Planner<'a> {
         let mut submission = queue.spare_submissions.pop().unwrap_or_default();
         submission.frame = frame;
         submission.observers.extend(queue.device.tools().filter_map(|tool| tool.begin_submission(queue, in_window)));
-        Self { queue, submission, timestamp_count: 0, copies: SmallVec::new() }
+        Self { queue, submission, next_result: Position::default(), copies: SmallVec::new() }
     }
 
     /// Returns the batch with our command buffers in it.
@@ -97,14 +98,14 @@ impl<'a> Planner<'a> {
         self.copies.clear();
         for (index, &recording) in group.iter().enumerate() {
             let query_use = self.use_queries(recording);
-            let first_stamp = match &query_use {
+            let first_result = match &query_use {
                 Some(used) if used.overlaps() => Err(OVERLAPS),
                 _ => self.reserve_results(recording, &group[index + 1..], reads_timestamps),
             };
             if recording.ends_suspended.is_some() && self.queue.device.defers_timestamps.load(Relaxed) {
                 self.queue.has_drawn.store(true, Relaxed);
             }
-            self.submission.executions.push(Execution { recording: recording.clone(), first_stamp, query_use });
+            self.submission.executions.push(Execution { recording: recording.clone(), first_result, query_use });
         }
         match (self.record_before(group, &needs), self.record_after(&needs)) {
             (Ok(before), Ok(after)) => [before, after],
@@ -115,13 +116,13 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Returns where an execution's timestamps will start among the submission's. The error says why it has none.
+    /// Returns where an execution's results will start among the submission's. The error says why it has none.
     fn reserve_results(
         &mut self,
         recording: &Arc<Recording>,
         rest_of_group: &[&Arc<Recording>],
         is_wanted: bool,
-    ) -> Result<u32, &'static str> {
+    ) -> Result<Position, &'static str> {
         if recording.assumes_no_graphics && self.queue.has_drawn.load(Relaxed) {
             return Err(
                 "lavapipe delays timestamps after a pass, and this was recorded before there was any sign of one",
@@ -133,11 +134,10 @@ impl<'a> Planner<'a> {
         if recording.has_unreadable_timestamps || !is_wanted {
             return Err(recording.untimed_reason.unwrap_or("it ran outside the chosen frames"));
         }
-        let sources = &recording.timestamps.sources;
+        let sources = &recording.queries.sources;
         let places = self.submission.pages.reserve(&self.queue.device.pools, sources).ok_or(OUT_OF_MEMORY)?;
         self.copies.extend(sources.iter().copied().zip(places));
-        self.timestamp_count += recording.timestamps.count;
-        Ok(self.timestamp_count - recording.timestamps.count)
+        Ok(self.next_result.advance(sources))
     }
 
     /// Announces an execution to the other users of its queries, if there can be any.
@@ -156,7 +156,7 @@ impl<'a> Planner<'a> {
         group: &[&Arc<Recording>],
         needs: &[GroupNeeds],
     ) -> VkResult<Option<vk::CommandBuffer>> {
-        let mut resets = group.iter().flat_map(|recording| &recording.timestamps.resets).peekable();
+        let mut resets = group.iter().flat_map(|recording| &recording.queries.resets).peekable();
         if resets.peek().is_none() && !needs.iter().any(|needs| needs.commands_before) {
             return Ok(None);
         }
@@ -182,8 +182,8 @@ impl<'a> Planner<'a> {
             for (observer, _) in observers.iter_mut().zip(needs).filter(|(_, needs)| needs.commands_after) {
                 observer.record_after(&self.queue.device, commands);
             }
-            // The timestamps come last, so that their arrival says that everything has finished.
-            copy_timestamps(commands, self.copies.iter().copied());
+            // The results come last, so that their arrival says that everything has finished.
+            copy_results(commands, self.copies.iter().copied());
             commands.barrier(Access::COPY_WRITE, Access::HOST_READ);
         };
         // SAFETY: the submission owns the recordings, pages and observers whose objects are named, until it has run.

@@ -1,4 +1,4 @@
-//! Lends timestamp queries and result memory in small amounts. Borrowing takes no lock unless a pool must grow.
+//! Lends queries and result memory in small amounts. Borrowing takes no lock unless a pool must grow.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -9,15 +9,45 @@ use shaderprof_gpu::{self as gpu, Buffer, Owned};
 use vulkanalia::{VkResult, vk};
 
 /// Many command buffers hold only a few commands, and a program can keep 100,000 of them.
-pub const SMALL_CHUNK: u32 = 8;
-pub const LARGE_CHUNK: u32 = 128;
+const SMALL_CHUNK: u32 = 8;
 /// A page holds a large chunk's results, so that no copy of queries has to be split.
-pub const PAGE_RESULTS: u32 = LARGE_CHUNK;
+pub const PAGE_RESULTS: u32 = 128;
 /// What a result holds until the device copies it there.
 pub const UNWRITTEN: u64 = u64::MAX;
 const PAGE_BYTES: u64 = PAGE_RESULTS as u64 * 8;
 const QUERIES_PER_POOL: u32 = 4096;
 const PAGES_PER_BUFFER: u32 = 256;
+
+/// What the queries of a pool measure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueryKind {
+    Timestamp,
+    /// A draw's primitives, vertices and fragments.
+    AllCounts,
+    FragmentCount,
+}
+
+impl QueryKind {
+    /// How many results one query has.
+    pub fn results(self) -> u32 {
+        if self == Self::AllCounts { 3 } else { 1 }
+    }
+
+    /// A large chunk has a query for each of the 32 views that a pass can have, and its results fit in a page.
+    fn large_chunk(self) -> u32 {
+        if self == Self::Timestamp { PAGE_RESULTS } else { 32 }
+    }
+
+    fn new_pool(self, device: &Arc<gpu::Device>) -> VkResult<Owned<vk::QueryPool>> {
+        use vk::QueryPipelineStatisticFlags as Flags;
+        let geometry = match self {
+            Self::Timestamp => return Owned::timestamps(device, QUERIES_PER_POOL),
+            Self::AllCounts => Flags::INPUT_ASSEMBLY_PRIMITIVES | Flags::VERTEX_SHADER_INVOCATIONS,
+            Self::FragmentCount => Flags::empty(),
+        };
+        Owned::statistics(device, geometry | Flags::FRAGMENT_SHADER_INVOCATIONS, QUERIES_PER_POOL)
+    }
+}
 
 /// Consecutive queries of one pool.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,7 +57,7 @@ pub struct Queries {
     pub count: u32,
 }
 
-/// Room for [`PAGE_RESULTS`] timestamps in mapped memory.
+/// Room for [`PAGE_RESULTS`] results in mapped memory.
 #[derive(Clone)]
 pub struct Page {
     pub buffer: Arc<Buffer>,
@@ -85,23 +115,23 @@ impl<T: Clone> Drop for Lease<T> {
 pub struct Pools {
     device: Arc<gpu::Device>,
     query_pools: Mutex<Vec<Owned<vk::QueryPool>>>,
-    small_chunks: Arc<SegQueue<Queries>>,
-    large_chunks: Arc<SegQueue<Queries>>,
+    /// The small and the large chunks that are free, for each kind of query.
+    chunks: [[Arc<SegQueue<Queries>>; 2]; 3],
     pages: Arc<SegQueue<Page>>,
 }
 
 impl Pools {
     pub fn new(device: Arc<gpu::Device>) -> Self {
-        let (query_pools, small_chunks, large_chunks, pages) = Default::default();
-        Self { device, query_pools, small_chunks, large_chunks, pages }
+        let (query_pools, chunks, pages) = Default::default();
+        Self { device, query_pools, chunks, pages }
     }
 
     /// A small chunk of queries if `wanted` fit in one, and otherwise a large one. `None` if memory has run out.
-    pub fn chunk(&self, wanted: u32) -> Option<Lease<Queries>> {
-        let (free, count) =
-            if wanted <= SMALL_CHUNK { (&self.small_chunks, SMALL_CHUNK) } else { (&self.large_chunks, LARGE_CHUNK) };
+    pub fn chunk(&self, kind: QueryKind, wanted: u32) -> Option<Lease<Queries>> {
+        let [small, large] = &self.chunks[kind as usize];
+        let (free, count) = if wanted <= SMALL_CHUNK { (small, SMALL_CHUNK) } else { (large, kind.large_chunk()) };
         Lease::take(free, || {
-            let pool = Owned::timestamps(&self.device, QUERIES_PER_POOL)?;
+            let pool = kind.new_pool(&self.device)?;
             for first in (0..QUERIES_PER_POOL).step_by(count as usize) {
                 free.push(Queries { pool: *pool, first, count });
             }

@@ -11,9 +11,10 @@ use vulkanalia::prelude::v1_0::*;
 
 use super::bound::BoundPrograms;
 use super::contents::{Op, Recording};
+use super::counting::{Counts, DrawCounter};
 use super::encoder::Encoder;
 use super::profiled::ProfiledDevice;
-use super::timestamps::Stamp;
+use super::queries::Stamp;
 use super::tool::{ExecutedSecondary, RecordingObserver, Work};
 use crate::device::Device;
 use crate::tracking::{BindOp, PassAttachment, Set, SetSource};
@@ -24,6 +25,8 @@ pub struct Begin {
     pub is_simultaneous: bool,
     /// For a secondary buffer that continues a pass, the view mask of that pass.
     pub continues_pass: Option<u32>,
+    /// It is a secondary buffer that may run inside a pipeline statistics query of the program's.
+    pub inherits_statistics: bool,
 }
 
 #[derive(Default)]
@@ -42,6 +45,7 @@ pub struct Recorder {
     pub device: Arc<ProfiledDevice>,
     dispatch_counter: &'static AtomicU64,
     encoder: Encoder,
+    counter: DrawCounter,
     observers: Vec<Box<dyn RecordingObserver>>,
     programs: BoundPrograms,
     /// The number and the contents of the set that was last pushed.
@@ -59,12 +63,13 @@ impl Recorder {
         }
         let programs = BoundPrograms::new(device.session.traces() && !encoder.destination.is_protected);
         let dispatch_counter = &device.session.dispatches;
-        Self { device, dispatch_counter, encoder, observers, programs, pushed: None, last_set: None }
+        let counter = DrawCounter::new(begin.inherits_statistics);
+        Self { device, dispatch_counter, encoder, counter, observers, programs, pushed: None, last_set: None }
     }
 
     pub(super) fn end(self) -> Recording {
         let mut recording = self.encoder.recording;
-        recording.timestamps.end_run();
+        recording.queries.end_run();
         for observer in self.observers {
             observer.end(&recording.attachments);
         }
@@ -107,6 +112,19 @@ impl Recorder {
     pub fn change_layout(&mut self, image: vk::Image, layout: vk::ImageLayout) {
         self.encoder.recording.changes_layouts = true;
         self.device.objects.images.with(image, |image| image.last_layout.store(layout.as_raw(), Relaxed));
+    }
+
+    /// Notes that the program begins a query of its own.
+    pub fn begin_query(&mut self, pool: vk::QueryPool) {
+        self.interrupt();
+        if self.device.has_statistics && self.device.objects.statistics_pools.get(pool).is_some() {
+            self.counter.program_begins_query(pool);
+        }
+    }
+
+    pub fn end_query(&mut self, pool: vk::QueryPool) {
+        self.interrupt();
+        self.counter.program_ends_query(pool);
     }
 
     pub fn set_device_mask(&mut self) {
@@ -205,12 +223,21 @@ impl Recorder {
         if !self.observers.is_empty() {
             self.tell_observers(&work(), None);
         }
-        self.encoder.start_work()
+        let stamp = self.encoder.start_work();
+        if let Work::Draw { has_vertices } = work()
+            && self.encoder.times_draws
+            && stamp != Stamp::NONE
+        {
+            self.counter.start(&mut self.encoder, has_vertices);
+        }
+        stamp
     }
 
     /// Comes after the command that does the work.
     #[inline(always)]
     pub fn finish_work(&mut self, work: impl Fn() -> Work) {
+        let is_counted = matches!(work(), Work::Draw { .. }) && self.encoder.times_draws;
+        let counts = if is_counted { self.counter.finish(&self.encoder) } else { Counts::NotWanted };
         let stamps = self.encoder.finish_work();
         if !self.observers.is_empty() {
             self.tell_observers(&work(), Some(stamps));
@@ -229,7 +256,7 @@ impl Recorder {
                     stamps,
                 });
             }
-            Work::Draw => self.add_draw(stamps),
+            Work::Draw { .. } => self.add_draw(stamps, counts),
             Work::Rays { size } => self.push(Op::Rays { program: self.programs.rays.id, size, stamps }),
             Work::Command { kind, name } => self.push(Op::Command { kind, name, stamps }),
             // A pass has `begin_pass` and `end_pass`, because other work lies inside it.
@@ -238,7 +265,7 @@ impl Recorder {
     }
 
     #[inline]
-    fn add_draw(&mut self, stamps: [Stamp; 2]) {
+    fn add_draw(&mut self, stamps: [Stamp; 2], counts: Counts) {
         let bound = self.programs.graphics(&self.device);
         match self.encoder.recording.ops.last_mut() {
             Some(Op::Draws { program, count, stamps: [Stamp::NONE, _], .. })
@@ -246,7 +273,13 @@ impl Recorder {
             {
                 *count += 1;
             }
-            _ => self.push_in_place(|| Op::Draws { program: bound.id, is_altered: bound.is_altered, count: 1, stamps }),
+            _ => self.push_in_place(|| Op::Draws {
+                program: bound.id,
+                is_altered: bound.is_altered,
+                count: 1,
+                stamps,
+                counts,
+            }),
         }
     }
 
@@ -280,8 +313,7 @@ impl Recorder {
         let recording = &mut self.encoder.recording;
         (recording.has_work, recording.changes_layouts) = (true, true);
         recording.starts_resumed |= begin.is_resuming && recording.ends_suspended.is_none();
-        let is_continued = begin.is_resuming && recording.starts_resumed;
-        self.encoder.enter_pass(begin.view_masks, begin.is_suspending, is_continued);
+        self.encoder.enter_pass(begin.view_masks, begin.is_suspending, false);
     }
 
     pub fn next_subpass(&mut self) {
@@ -302,9 +334,10 @@ impl Recorder {
 
     /// Comes after the command that executes one secondary buffer.
     pub fn finish_secondary(&mut self, secondary: Arc<Recording>) {
-        let first_stamp = self.encoder.include_timestamps(&secondary);
+        let first_result = self.encoder.include_results(&secondary);
+        let first_stamp = first_result.ok().map(|first| first.timestamps);
         let can_add_commands = self.encoder.can_follow(&secondary);
-        let executed = ExecutedSecondary { recording: &secondary, first_stamp: first_stamp.ok(), can_add_commands };
+        let executed = ExecutedSecondary { recording: &secondary, first_stamp, can_add_commands };
         for observer in &mut self.observers {
             observer.after_secondary(&mut self.encoder, &executed);
         }
@@ -324,6 +357,6 @@ impl Recorder {
         recording.ends_suspended = secondary.ends_suspended.or(recording.ends_suspended);
         let first_set = recording.set_handles.len() as u32;
         recording.set_handles.extend(&secondary.set_handles);
-        self.push(Op::Secondary { recording: secondary, first_stamp, first_set });
+        self.push(Op::Secondary { recording: secondary, first_result, first_set });
     }
 }

@@ -4,16 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use shaderprof_base::{Nanoseconds, Ticks};
+use shaderprof_base::Nanoseconds;
 use shaderprof_gpu::{self as gpu, CommandPool, Owned};
 use smallvec::SmallVec;
 use vulkanalia::prelude::v1_0::*;
 
 use super::contents::Execution;
 use super::overlap::Completion;
-use super::pools::UNWRITTEN;
+use super::results::{ReadResults, ResultPages};
 use super::spares::SpareLists;
-use super::timestamps::ResultPages;
 use super::tool::SubmissionObserver;
 use crate::device::Queue;
 
@@ -100,7 +99,7 @@ impl Submission {
     /// About how much memory it holds, in recorded commands.
     pub(super) fn weight(&self) -> usize {
         const OF_A_SUBMIT: usize = 32;
-        let of_execution = |run: &Execution| run.recording.ops.len() + run.recording.timestamps.count as usize;
+        let of_execution = |run: &Execution| run.recording.ops.len() + run.recording.queries.taken.timestamps as usize;
         OF_A_SUBMIT + self.executions.iter().map(of_execution).sum::<usize>()
     }
 
@@ -111,28 +110,28 @@ impl Submission {
     /// Gives up on the results of the executions from this one on.
     pub fn give_up(&mut self, first_execution: usize, reason: &'static str) {
         for execution in self.executions.iter_mut().skip(first_execution) {
-            execution.first_stamp = Err(reason);
+            execution.first_result = Err(reason);
         }
         for observer in &mut self.observers {
             observer.give_up(first_execution, reason);
         }
     }
 
-    /// Returns its timestamps, if it finishes within the time. Without `may_call_vulkan`, it counts as finished
+    /// Returns its results, if it finishes within the time. Without `may_call_vulkan`, it counts as finished
     /// once they have all arrived in memory, since their copy is the last thing that it does.
-    pub(super) fn wait(&self, timeout: Duration, may_call_vulkan: bool) -> VkResult<Option<Vec<Ticks>>> {
+    pub(super) fn wait(&self, timeout: Duration, may_call_vulkan: bool) -> VkResult<Option<ReadResults>> {
         // SAFETY: the collector is done with a device's submissions before the device is destroyed.
         let read = || unsafe { self.pages.read() };
-        let Some(objects) = &self.objects else { return Ok(Some(Vec::new())) };
+        let Some(objects) = &self.objects else { return Ok(Some(ReadResults::default())) };
         // Where there is no timestamp to watch, a result that the run depends on is worth the risk of a call.
         if may_call_vulkan || (self.pages.is_empty() && self.is_essential()) {
             return Ok(objects.fence.wait(timeout)?.then(read));
         }
         let deadline = Instant::now() + timeout;
         loop {
-            let timestamps = Some(read()).filter(|timestamps| !timestamps.contains(&Ticks(UNWRITTEN)));
-            if timestamps.is_some() || Instant::now() >= deadline {
-                return Ok(timestamps);
+            let results = Some(read()).filter(ReadResults::have_arrived);
+            if results.is_some() || Instant::now() >= deadline {
+                return Ok(results);
             }
             std::thread::sleep(Duration::from_millis(1));
         }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Ticks};
+use shaderprof_base::{DispatchId, Nanoseconds, ObjectId};
 use shaderprof_capture::Grid;
 use shaderprof_gpu::Commands;
 use shaderprof_trace::{WorkKind, Writer};
@@ -11,7 +11,8 @@ use vulkanalia::vk;
 
 use super::contents::{Execution, Recording};
 use super::encoder::Encoder;
-use super::timestamps::Stamp;
+use super::queries::Stamp;
+use super::results::Results;
 use crate::descriptions::Recipe;
 use crate::device::{Device, Queue};
 use crate::tracking::{Attachments, Program, StageInfo};
@@ -85,7 +86,10 @@ pub enum Work {
         grid: Grid,
         arguments: Arguments,
     },
-    Draw,
+    /// A draw with mesh shaders has no vertices.
+    Draw {
+        has_vertices: bool,
+    },
     /// The size of an indirect launch is given as zeros.
     Rays {
         size: [u32; 3],
@@ -137,7 +141,7 @@ pub struct ExecutedSecondary<'a> {
 pub struct GroupNeeds {
     pub commands_before: bool,
     pub commands_after: bool,
-    /// The group's timestamps are to be read.
+    /// The group's timestamps are to be read, and with them the counts of its draws.
     pub timestamps: bool,
 }
 
@@ -174,8 +178,8 @@ pub trait SubmissionObserver: Send {
 pub struct Finished<'a> {
     pub queue: &'a Queue,
     pub executions: &'a [Execution],
-    /// The timestamps of all its executions, among which [`Execution::timestamps`] finds those of one.
-    pub timestamps: &'a [Ticks],
+    /// The results of all its executions, among which [`Execution::results`] finds those of one.
+    pub results: Results<'a>,
     /// The frame in which the program submitted it.
     pub frame: u64,
     pub submitted_at: Nanoseconds,

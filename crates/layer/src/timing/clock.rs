@@ -31,9 +31,10 @@ impl QueueClock {
 
     /// Tells the trace where a submission lies on the CPU's clock. Returns the clock that converts its timestamps.
     pub fn align(&mut self, finished: &Finished, writer: &mut Writer) -> &GpuClock {
-        let Finished { queue, executions, timestamps, submitted_at, may_call_vulkan, .. } = *finished;
-        let is_usable = executions.iter().any(|execution| execution.timestamps(timestamps).is_ok());
-        let (Some(&first), Some(&last), true) = (timestamps.first(), timestamps.last(), is_usable) else {
+        let Finished { queue, executions, results, submitted_at, may_call_vulkan, .. } = *finished;
+        let is_usable = executions.iter().any(|execution| execution.results(results).is_ok());
+        let (Some(&first), Some(&last), true) = (results.timestamps.first(), results.timestamps.last(), is_usable)
+        else {
             return &self.clock;
         };
         if may_call_vulkan && (self.calibration.is_none() || self.calibrated_at.elapsed() > CALIBRATION_INTERVAL) {

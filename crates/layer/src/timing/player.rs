@@ -8,7 +8,7 @@ use shaderprof_gpu::GpuClock;
 use shaderprof_trace::{DispatchState, LabelScope, SetReference, Timing, Work, WorkKind, Writer};
 use smallvec::SmallVec;
 
-use crate::recording::{Finished, Op, Recording, Stamp};
+use crate::recording::{Counts, Finished, Op, Position, Recording, Results, Stamp};
 use crate::tracking::{Bindings, PassAttachment, Set, SetSource};
 
 const UNSTAMPED: &str = "the command buffer was recorded without timestamps";
@@ -28,7 +28,7 @@ type Reading = Result<Ticks, &'static str>;
 #[derive(Clone, Copy)]
 struct Scope<'a> {
     recording: &'a Recording,
-    timestamps: Result<&'a [Ticks], &'static str>,
+    results: Result<Results<'a>, &'static str>,
     /// This is `None` if the trace already has the state of its dispatches.
     sets: Option<&'a [Option<Arc<Set>>]>,
 }
@@ -42,12 +42,21 @@ struct PassOutcome {
 
 impl<'a> Scope<'a> {
     fn ticks(&self, stamp: Stamp) -> Reading {
-        self.timestamps?.get(stamp.0 as usize).copied().ok_or(self.recording.untimed_reason.unwrap_or(UNSTAMPED))
+        self.results?
+            .timestamps
+            .get(stamp.0 as usize)
+            .copied()
+            .ok_or(self.recording.untimed_reason.unwrap_or(UNSTAMPED))
     }
 
-    fn secondary(&self, recording: &'a Recording, first_stamp: Result<u32, &'static str>, first_set: u32) -> Self {
-        let timestamps = self.timestamps.and_then(|all| Ok(all.get(first_stamp? as usize..).unwrap_or(&[])));
-        Self { recording, timestamps, sets: self.sets.and_then(|sets| sets.get(first_set as usize..)) }
+    fn secondary(
+        &self,
+        recording: &'a Recording,
+        first_result: Result<Position, &'static str>,
+        first_set: u32,
+    ) -> Self {
+        let results = self.results.and_then(|all| Ok(all.starting_at(first_result?)));
+        Self { recording, results, sets: self.sets.and_then(|sets| sets.get(first_set as usize..)) }
     }
 
     /// Adds the passes that begin here to those of the submission so far.
@@ -57,8 +66,8 @@ impl<'a> Scope<'a> {
                 (Op::BeginPass { .. }, _) => passes.push(UNENDED_PASS),
                 (Op::EndPass(stamp), Some(pass)) => pass.end = self.ticks(*stamp),
                 (Op::Draws { is_altered: true, .. }, Some(pass)) => pass.has_altered_draws = true,
-                (Op::Secondary { recording, first_stamp, first_set }, _) => {
-                    self.secondary(recording, *first_stamp, *first_set).find_passes(passes);
+                (Op::Secondary { recording, first_result, first_set }, _) => {
+                    self.secondary(recording, *first_result, *first_set).find_passes(passes);
                 }
                 _ => {}
             }
@@ -94,7 +103,7 @@ impl<'a> Player<'a> {
     ) {
         let scopes = finished.executions.iter().zip(sets).map(|(execution, sets)| Scope {
             recording: &execution.recording,
-            timestamps: execution.timestamps(finished.timestamps),
+            results: execution.results(finished.results),
             sets: sets.as_deref(),
         });
         let mut passes = Vec::new();
@@ -139,8 +148,8 @@ impl<'a> Player<'a> {
                     self.writer.label(self.queue, LabelScope::Commands, name.clone());
                     continue;
                 }
-                Op::Secondary { ref recording, first_stamp, first_set } => {
-                    self.play_scope(scope.secondary(recording, first_stamp, first_set));
+                Op::Secondary { ref recording, first_result, first_set } => {
+                    self.play_scope(scope.secondary(recording, first_result, first_set));
                     continue;
                 }
                 _ if !self.in_window => continue,
@@ -168,13 +177,18 @@ impl<'a> Player<'a> {
                     self.describe(scope, &bindings, id, base.take());
                     dispatch
                 }
-                Op::Draws { program, count, stamps, .. } => {
+                Op::Draws { program, count, stamps, counts, .. } => {
                     let timing = match span(stamps) {
                         timed @ Timing::Span { .. } => timed,
                         _ => self.draw_timing,
                     };
                     if scope.recording.skips_draws {
                         self.writer.note(DRAWS_IN_PASS);
+                    }
+                    if let Counts::Missing(reason) = counts {
+                        self.writer.note(reason.note());
+                    } else if let Some(counts) = scope.results.ok().and_then(|results| counts.read(results.counts)) {
+                        self.writer.set_next_draw_counts(counts);
                     }
                     Work { count, ..work(WorkKind::Draw, program, [0; 3], timing) }
                 }

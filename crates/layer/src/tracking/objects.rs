@@ -67,6 +67,7 @@ pub struct Objects {
     pub render_passes: HandleMap<vk::RenderPass, Arc<RenderPass>>,
     /// The views of each framebuffer that is not imageless.
     pub framebuffers: HandleMap<vk::Framebuffer, Arc<[vk::ImageView]>>,
+    pub statistics_pools: HandleMap<vk::QueryPool, ()>,
     pub present_modes: HandleMap<vk::SwapchainKHR, vk::PresentModeKHR>,
     pub command_pools: HandleMap<vk::CommandPool, CommandPool>,
     /// Debug names, which are kept only in a run that may select a shader by one.

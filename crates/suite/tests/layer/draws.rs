@@ -4,9 +4,13 @@ use std::ptr;
 
 use shaderprof_suite::parts::Shape;
 use shaderprof_suite::prelude::*;
+use shaderprof_trace::{DrawCounts, WorkKind};
 use vk::{ExtMeshShaderExtensionDeviceCommands, ExtTransformFeedbackExtensionDeviceCommands};
 
-use crate::support::canvas::{CORNER, Canvas, HEAVY_PAINT_STEPS, Rounds, assert_timed_by_draw, vertex_shader};
+use crate::support::canvas::{
+    CORNER, Canvas, HEAVY_PAINT_STEPS, Rounds, assert_timed_by_draw, covering_fragments, vertex_shader,
+};
+use crate::support::trace::Trace;
 
 /// The stride of an indirect command, which is enough for every kind.
 const STRIDE: u32 = 20;
@@ -33,7 +37,16 @@ fn draw_rounds(gpu: &Gpu, geometry: &[Shader], kinds: &[&dyn Fn(vk::CommandBuffe
 /// The check for `rounds` rounds whose other shaders are `geometry`, as names and stages.
 fn records_draws(rounds: u64, geometry: &[(&str, &str)]) -> impl Fn(&Program) {
     move |program| {
-        let report = program.record(&["--draws"]).report;
+        let recording = program.record(&["--draws"]);
+        if program.driver_kind().is_lavapipe() {
+            let has_vertices = geometry == VERTEX;
+            let (vertices, primitives) = (has_vertices.then_some(3), has_vertices.then_some(1));
+            let fragments = Some(covering_fragments(program));
+            for draw in Trace::of(&recording).of_kind(WorkKind::Draw) {
+                assert_eq!(draw.draw_counts, DrawCounts { vertices, primitives, fragments });
+            }
+        }
+        let report = recording.report;
         assert_timed_by_draw(&report, 1, rounds);
         let fragments = ["heavy_paint", "light_paint"].map(|name| report.shader(name).gpu_ns);
         for (name, stage) in geometry {

@@ -7,6 +7,7 @@
 
 mod aliases;
 mod calls;
+mod counts;
 mod devices;
 mod dispatches;
 mod draws;

@@ -1,12 +1,19 @@
 //! A heavy and a light fragment shader, and rounds of draws with them.
 
-use shaderprof_suite::Report;
 pub use shaderprof_suite::parts::{AREA, CORNER, Canvas, rendering_setup, vertex_shader};
 use shaderprof_suite::prelude::*;
+use shaderprof_suite::{DriverKind, Report};
 
 use super::{LEAST_STEP_NS, churn, round_of};
 
 pub const HEAVY_PAINT_STEPS: u32 = 20_000;
+
+/// The fragments that the driver counts for a triangle that covers [`AREA`].
+pub fn covering_fragments(program: &Program) -> u64 {
+    let side = u64::from(AREA.extent.width);
+    // Old lavapipe clips it into two triangles, and counts the blocks of 4x4 pixels along their common edge for both.
+    side * side + if program.driver_kind() == DriverKind::OldLavapipe { side * 4 } else { 0 }
+}
 
 /// The heavy shader and the light one.
 pub fn fragment_shaders() -> [Shader; 2] {
