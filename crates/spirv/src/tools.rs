@@ -3,14 +3,48 @@
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
+/// SPIRV-Tools has only these messages to show that it refuses what is newer than itself.
+const SIGNS_OF_AGE: [&str; 3] =
+    ["Invalid capability operand", "Invalid execution mode operand", "Invalid extended instruction import"];
+const HOW_TO_UPGRADE: &str = "a current one, such as the Vulkan SDK's, first on PATH";
+
 #[derive(Debug, thiserror::Error)]
 pub enum ToolError {
-    #[error("{0} is not installed; get it with `sudo apt-get install spirv-tools`, or use a binary .spv file")]
+    #[error("{0} is not installed; get it with `sudo apt-get install {package}`, or use a binary .spv file", package = package_of(.0))]
     Missing(&'static str),
     #[error("{0} could not be run: {1}")]
     Io(&'static str, io::Error),
+    #[error("{0} is older than a feature that the module uses; put {HOW_TO_UPGRADE}, or use a binary .spv file")]
+    TooOld(&'static str),
     #[error("{0} says: {1}")]
     Rejected(&'static str, String),
+}
+
+fn package_of(tool: &str) -> &str {
+    if tool == "spirv-cross" { tool } else { "spirv-tools" }
+}
+
+impl ToolError {
+    /// A note that says what is missing, why, and what to do. `consequence` is a clause such as "There is no GLSL".
+    ///
+    /// The tool's own message is left out, because it speaks of a module's words, which the user never wrote.
+    pub fn note(&self, consequence: &str) -> String {
+        let cause_and_remedy = match self {
+            Self::Missing(tool) => {
+                format!("{tool} is not installed. Get it with `sudo apt-get install {}`", package_of(tool))
+            }
+            Self::Io(tool, error) => {
+                format!("{tool} could not be run ({}). Check the one on PATH with `{tool} --help`", error.kind())
+            }
+            Self::TooOld(tool) => {
+                format!("the installed {tool} is older than a feature that this shader uses. Put {HOW_TO_UPGRADE}")
+            }
+            Self::Rejected(tool, _) => {
+                format!("the installed {tool} cannot read this shader. It may help to put {HOW_TO_UPGRADE}")
+            }
+        };
+        format!("{consequence}, because {cause_and_remedy}.")
+    }
 }
 
 fn run(tool: &'static str, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, ToolError> {
@@ -26,7 +60,12 @@ fn run(tool: &'static str, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, 
     });
     match output {
         Ok(output) if output.status.success() => Ok(output.stdout),
-        Ok(output) => Err(ToolError::Rejected(tool, String::from_utf8_lossy(&output.stderr).trim().to_owned())),
+        Ok(output) => {
+            let message = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+            // The assembler reads text that the user may have edited, so its message is the useful one.
+            let is_too_old = tool != "spirv-as" && SIGNS_OF_AGE.iter().any(|sign| message.contains(sign));
+            Err(if is_too_old { ToolError::TooOld(tool) } else { ToolError::Rejected(tool, message) })
+        }
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err(ToolError::Missing(tool)),
         Err(error) => Err(ToolError::Io(tool, error)),
     }

@@ -89,12 +89,13 @@ impl Input {
             ));
         }
         match validate(&mut module) {
-            Validity::Valid | Validity::NoValidator => {}
-            Validity::TooNew(note) => self.notes.push(note),
+            Validity::Valid | Validity::Unchecked(ToolError::Missing(_)) => {}
+            Validity::Unchecked(error) => self.notes.push(error.note("The shader was not validated")),
             // A driver has already run it, in the program.
-            Validity::Invalid(complaint) if was_captured => {
-                let first_line = complaint.lines().next().unwrap_or_default();
-                progress.note(Level::Warning, &format!("the program's module is not valid. {first_line}"));
+            Validity::Invalid(_) if was_captured => {
+                let warning = "spirv-val finds that the program's module is not valid, so a driver may run it wrongly. \
+                               Run the program under the Vulkan validation layer to see which rule it breaks";
+                progress.note(Level::Warning, warning);
             }
             Validity::Invalid(complaint) => {
                 bail!(Advised::new(
@@ -153,28 +154,19 @@ pub fn shader_id(dispatch: &Dispatch) -> ShaderId {
 
 pub enum Validity {
     Valid,
-    NoValidator,
-    /// The validator does not know all that the module uses. This is the note for the user.
-    TooNew(String),
+    /// The validator is missing, cannot be run, or does not know all that the module uses.
+    Unchecked(ToolError),
     /// This is the validator's complaint.
     Invalid(String),
 }
 
 /// Validates a module, after removing from it what does not affect running, and what an older validator may not know.
 pub fn validate(module: &mut Module) -> Validity {
-    /// The validator has only these messages to show that it refuses what is newer than itself.
-    const TOO_NEW: [&str; 3] =
-        ["Invalid capability operand", "Invalid execution mode operand", "Invalid extended instruction import"];
     module.strip_non_semantic();
     module.remove_if(|instruction| instruction.is(Op::Source) || instruction.is(Op::SourceContinued));
-    let complaint = match tools::validate(&module.to_bytes()) {
-        Ok(()) => return Validity::Valid,
-        Err(error @ ToolError::Rejected(..)) => error.to_string(),
-        Err(_) => return Validity::NoValidator,
-    };
-    if !TOO_NEW.iter().any(|sign| complaint.contains(sign)) {
-        return Validity::Invalid(complaint);
+    match tools::validate(&module.to_bytes()) {
+        Ok(()) => Validity::Valid,
+        Err(error @ ToolError::Rejected(..)) => Validity::Invalid(error.to_string()),
+        Err(error) => Validity::Unchecked(error),
     }
-    let first_line = complaint.lines().next().unwrap_or_default();
-    Validity::TooNew(format!("The module is newer than the validator, so it was not checked. {first_line}"))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use shaderprof_spirv::Structure;
-use shaderprof_spirv::tools::{self, ToolError};
+use shaderprof_spirv::tools;
 
 use super::sources::line_directive;
 
@@ -34,8 +34,7 @@ pub(super) fn disassembly(structure: &Structure) -> (Text, Option<String>) {
             (Text { lines, by_position }, None)
         }
         Err(error) => {
-            let cause = error.to_string().lines().next().unwrap_or_default().to_owned();
-            let note = format!("The disassembly is rough. A current SPIRV-Tools gives a better one: {cause}");
+            let note = error.note("The disassembly is only a rough one");
             (Text { lines: structure.rough_disassembly(), by_position }, Some(note))
         }
     }
@@ -43,11 +42,8 @@ pub(super) fn disassembly(structure: &Structure) -> (Text, Option<String>) {
 
 /// Decompiles the module with SPIRV-Cross. The error is a note for the report.
 pub(super) fn glsl(structure: &Structure) -> Result<Text, String> {
-    match tools::decompile(&structure.bare_module(true).to_bytes()) {
-        Ok(text) => Ok(follow_directives(&text)),
-        Err(ToolError::Missing(_)) => Err("For readable GLSL too, run `sudo apt-get install spirv-cross`.".into()),
-        Err(error) => Err(format!("There is no GLSL. {}", error.to_string().lines().next().unwrap_or_default())),
-    }
+    let text = tools::decompile(&structure.bare_module(true).to_bytes());
+    text.map(|text| follow_directives(&text)).map_err(|error| error.note("The shader is not shown as GLSL"))
 }
 
 /// Whether a statement only declares a variable or renames a value, as those that stand for phis do.

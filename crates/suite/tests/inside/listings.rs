@@ -1,6 +1,7 @@
 //! Where `--lines` finds source, and what it shows without any.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::support::*;
@@ -122,6 +123,41 @@ fn without_debug_information_the_disassembly_is_annotated() {
         }
         assert_eq!(multiplications("glsl", " * "), [3000 * N, 1000 * N]);
         assert!(text.stdout.contains("void main()"), "{text}");
+    });
+}
+
+#[test]
+fn a_tool_that_fails_is_explained_and_not_quoted() {
+    const RAW: &str = "error: 8: Invalid capability operand: 6022";
+    on_one_driver(|bench| {
+        bench.capture(&compiled(bench, Path::new(""), &["-g0"]));
+        let with_tools = bench.program.with_variable("PATH", bench.program.path("tools"));
+        let notes = || {
+            let replay = with_tools.shaderprof(&["replay", CAPTURE, "--lines", "--json"]).succeeded();
+            assert!(!replay.to_string().contains("6022") && !replay.to_string().contains("threw"), "{replay}");
+            replay.json()["notes"].to_string()
+        };
+        let expect = |notes: String, sentences: &[&str]| {
+            assert!(sentences.iter().all(|sentence| notes.contains(sentence)), "{notes}");
+        };
+        expect(notes(), &["not shown as GLSL, because spirv-cross is not installed", "install spirv-tools"]);
+
+        let tools = [("spirv-val", RAW), ("spirv-dis", RAW), ("spirv-cross", "SPIRV-Cross threw an exception")];
+        for (tool, message) in tools {
+            bench.write(&format!("tools/{tool}"), format!("#!/bin/sh\necho '{message}' >&2\nexit 1\n"));
+        }
+        expect(notes(), &["not validated, because spirv-val could not be run (permission denied)"]);
+
+        for (tool, _) in tools {
+            fs::set_permissions(bench.program.path(&format!("tools/{tool}")), Permissions::from_mode(0o755)).unwrap();
+        }
+        let sentences = [
+            "not validated, because the installed spirv-val is older than a feature",
+            "a rough one, because the installed spirv-dis is older than a feature",
+            "not shown as GLSL, because the installed spirv-cross cannot read this shader",
+            "first on PATH.",
+        ];
+        expect(notes(), &sentences);
     });
 }
 

@@ -62,8 +62,7 @@ fn variant(session: &Session, edited: &EditedShader, notes: &mut Vec<String>) ->
     let mut new = compilers::build(edited, old.version)?;
     match input::validate(&mut new) {
         Validity::Valid => {}
-        Validity::NoValidator => notes.push("The new shader was not validated, as spirv-val is not installed.".into()),
-        Validity::TooNew(note) => notes.push(note),
+        Validity::Unchecked(error) => notes.push(error.note("The new shader was not validated")),
         Validity::Invalid(complaint) => {
             bail!("it is not valid SPIR-V, and could crash the driver; correct it. {complaint}")
         }
