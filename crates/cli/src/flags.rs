@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
+use shaderprof_report::heatmap::ScaleTop;
 use shaderprof_workflows::DriverTimeout;
 use shaderprof_workflows::program::ProgramCommand;
 use shaderprof_workflows::record::TraceOptions;
@@ -39,6 +40,14 @@ impl From<TimeoutFlag> for DriverTimeout {
             Some(limit) => Self::After(limit),
         }
     }
+}
+
+#[derive(Args)]
+pub struct ScaleFlag {
+    /// What gets the heatmap's brightest colour: auto, which leaves outliers out; max; a multiple of the median, such as
+    /// 4x; or a time, such as 20us
+    #[arg(long, value_name = "TOP", default_value = "auto", requires = "heatmap")]
+    pub heatmap_top: ScaleTop,
 }
 
 // A command that has these flags must also have a `--heatmap` in the group `probes`.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Error, Result, anyhow};
 use shaderprof_base::printable;
-use shaderprof_report::heatmap::Heatmap;
+use shaderprof_report::heatmap::{Heatmap, ScaleTop};
 use shaderprof_report::{ProbedShader, Summary};
 
 /// An error lists at most this many shaders or reasons.
@@ -15,10 +15,15 @@ fn chosen<'a>(summary: &'a Summary, selector: Option<&'a str>) -> impl Iterator<
 }
 
 /// Writes the costliest map, of the shaders that `selector` selects.
-pub fn save_heatmap<'a>(summary: &'a Summary, selector: Option<&'a str>, path: &Path) -> Result<&'a Heatmap> {
+pub fn save_heatmap<'a>(
+    summary: &'a Summary,
+    selector: Option<&'a str>,
+    path: &Path,
+    top: ScaleTop,
+) -> Result<&'a Heatmap> {
     let found = chosen(summary, selector).find_map(|shader| shader.heatmap.as_ref());
     let heatmap = found.ok_or_else(|| explain(summary, selector, "there is no heatmap"))?;
-    heatmap.save(path)?;
+    heatmap.save(path, top)?;
     Ok(heatmap)
 }
 

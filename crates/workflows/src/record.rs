@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use shaderprof_launch::{Probing, Tracing};
 use shaderprof_report::Summary;
-use shaderprof_report::heatmap::HeatmapSummary;
+use shaderprof_report::heatmap::{HeatmapSummary, ScaleTop};
 
 use crate::program::{Outcome, ProgramCommand};
 use crate::progress::Progress;
@@ -17,6 +17,7 @@ pub struct Options {
     pub trace: TraceOptions,
     /// Where to draw the costliest shader's heatmap. Its values go beside it.
     pub heatmap: Option<PathBuf>,
+    pub heatmap_top: ScaleTop,
 }
 
 /// What goes into a trace.
@@ -59,7 +60,7 @@ pub struct Recorded {
 /// The result is `None` if the layer stopped before it wrote any work. It has then said why on the program's
 /// standard error.
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<Recorded>>> {
-    let Options { program, trace, heatmap } = options;
+    let Options { program, trace, heatmap, heatmap_top } = options;
     let tracing = trace.tracing(heatmap.is_some())?;
     let mut outputs = program.outputs();
     outputs.claim(&trace.output)?;
@@ -67,16 +68,16 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<
     let (finished, summary) = recording::record(program, &tracing, &trace.output, progress)?;
     let selector = trace.shader.as_deref();
     let with_probes = |summary: Summary| Recorded {
-        heatmap: heatmap.as_ref().map(|picture| draw_heatmap(&summary, selector, picture)).transpose(),
+        heatmap: heatmap.as_ref().map(|picture| draw_heatmap(&summary, selector, picture, *heatmap_top)).transpose(),
         zones: if trace.zones { probes::expect_zones(&summary, selector) } else { Ok(()) },
         summary,
     };
     Ok(Outcome { exit: finished.exit, result: summary.map(|summary| summary.map(with_probes)) })
 }
 
-fn draw_heatmap(summary: &Summary, selector: Option<&str>, picture: &Path) -> Result<HeatmapSummary> {
+fn draw_heatmap(summary: &Summary, selector: Option<&str>, picture: &Path, top: ScaleTop) -> Result<HeatmapSummary> {
     // The layer has already applied the selector, to names that the shader may since have lost. Here it only serves to
     // explain why there is no map.
     let selector = selector.filter(|_| summary.probed().iter().all(|shader| shader.heatmap.is_none()));
-    Ok(probes::save_heatmap(summary, selector, picture)?.summary())
+    Ok(probes::save_heatmap(summary, selector, picture, top)?.summary())
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 use shaderprof_base::write_atomically;
-use shaderprof_report::heatmap::Heatmap;
+use shaderprof_report::heatmap::{Heatmap, ScaleTop};
 use shaderprof_report::page::{Analysis, Page};
 use shaderprof_report::{DispatchList, Summary};
 
@@ -27,6 +27,7 @@ pub struct Options {
     pub html: Option<PathBuf>,
     /// Where to draw the costliest heatmap. Its values go beside it.
     pub heatmap: Option<PathBuf>,
+    pub heatmap_top: ScaleTop,
     /// Draw the heatmap of the shader with this name, this stage, or a hash that starts so.
     pub shader: Option<String>,
     /// Where to look for source that a probed shader does not embed.
@@ -54,7 +55,7 @@ pub fn run<'a>(options: &'a Options, progress: &dyn Progress) -> Result<Report<'
     let summary =
         Summary::with_sources(trace, &files::source_folders(&options.source_folders, trace)).in_file(trace)?;
     if let Some(picture) = &options.heatmap {
-        probes::save_heatmap(&summary, options.shader.as_deref(), picture).in_file(trace)?;
+        probes::save_heatmap(&summary, options.shader.as_deref(), picture, options.heatmap_top).in_file(trace)?;
         progress.partial(Partial::Files(&[picture, &Heatmap::npy_path(picture)]));
     }
     if let Some(path) = &options.html {

@@ -8,7 +8,7 @@ use shaderprof_workflows::Progress;
 use shaderprof_workflows::record::{self, Options, Recorded};
 use shaderprof_workflows::shell::typed_path;
 
-use crate::flags::{ProgramWords, TraceFlags};
+use crate::flags::{ProgramWords, ScaleFlag, TraceFlags};
 use crate::terminal::{exit_as_program, say, say_written, show, show_summary};
 
 #[derive(Args)]
@@ -19,11 +19,13 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE.png", group = "probes")]
     heatmap: Option<PathBuf>,
     #[command(flatten)]
+    scale: ScaleFlag,
+    #[command(flatten)]
     program: ProgramWords,
 }
 
-pub fn run(Arguments { trace, heatmap, program }: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
-    let options = Options { program: program.into(), trace: trace.into(), heatmap };
+pub fn run(Arguments { trace, heatmap, scale, program }: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
+    let options = Options { program: program.into(), trace: trace.into(), heatmap, heatmap_top: scale.heatmap_top };
     let outcome = record::run(&options, progress)?;
     Ok(exit_as_program(outcome, |recorded| recorded.map_or(Ok(()), |recorded| describe(&options, recorded))))
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use shaderprof_workflows::Progress;
 use shaderprof_workflows::replay::{self, BindingName, DEFAULT_TARGET_ENV, Options, Replayed};
 
-use crate::flags::TimeoutFlag;
+use crate::flags::{ScaleFlag, TimeoutFlag};
 use crate::terminal::print_text_or_json;
 
 const MAX_RUNS: i64 = 10_000_000;
@@ -43,6 +43,8 @@ pub struct Arguments {
     /// Draw each workgroup's time; the raw values go to FILE.npy
     #[arg(long, value_name = "FILE.png")]
     heatmap: Option<PathBuf>,
+    #[command(flatten)]
+    scale: ScaleFlag,
     /// Do not measure the shader's zones and counters
     #[arg(short = 'c', long)]
     no_counters: bool,
@@ -79,6 +81,7 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         lines: arguments.lines,
         source_folders: arguments.source_dir,
         heatmap: arguments.heatmap,
+        heatmap_top: arguments.scale.heatmap_top,
         cold: arguments.cold,
         device: arguments.device,
         timeout: arguments.timeout.into(),

@@ -7,6 +7,7 @@ use clap::Args;
 use shaderprof_workflows::Progress;
 use shaderprof_workflows::report::{self, Options};
 
+use crate::flags::ScaleFlag;
 use crate::terminal::{print, print_json};
 
 #[derive(Args)]
@@ -24,6 +25,8 @@ pub struct Arguments {
     /// Draw the costliest heatmap of a trace that was recorded with --heatmap; the values go to FILE.npy
     #[arg(long, value_name = "FILE.png")]
     heatmap: Option<PathBuf>,
+    #[command(flatten)]
+    scale: ScaleFlag,
     /// Draw this shader's heatmap: a name, a stage, or the start of a hash
     #[arg(long, value_name = "SEL", requires = "heatmap")]
     shader: Option<String>,
@@ -36,8 +39,16 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
-    let Arguments { trace, dispatches, json, html, heatmap, shader, full, source_dir } = arguments;
-    let options = Options { trace, list_dispatches: dispatches, html, heatmap, shader, source_folders: source_dir };
+    let Arguments { trace, dispatches, json, html, heatmap, scale, shader, full, source_dir } = arguments;
+    let options = Options {
+        trace,
+        list_dispatches: dispatches,
+        html,
+        heatmap,
+        heatmap_top: scale.heatmap_top,
+        shader,
+        source_folders: source_dir,
+    };
     let report = report::run(&options, progress)?;
     if json {
         print_json(&report)?;

@@ -13,6 +13,11 @@ use super::{Heatmap, is_touched};
 const LEAST_RATIO: f64 = 1.2;
 /// An area inside one that covers most of the map must be this many times slower.
 const LEAST_INNER_RATIO: f64 = 1.5;
+/// Cold caches slow the first workgroup, or the first of each row, of a shader whose work is even. So an area that is under
+/// `SMALL_SHARE` of the map must be this many times slower, and more so if it is a single cell.
+const LEAST_SMALL_RATIO: f64 = 1.5;
+const LEAST_SINGLE_RATIO: f64 = 3.0;
+const SMALL_SHARE: f64 = 0.05;
 /// One pre-empted subgroup covers no more cells than this. Such a speck counts as an area only if it is at least
 /// `SPECK_SHARE` of the map.
 const SPECK_CELLS: f64 = 64.0;
@@ -36,7 +41,10 @@ pub struct HotArea {
 type Edges = [usize; 4];
 
 /// A summed-area table, which gives the sums over any rectangle in constant time.
-struct Sums {
+struct Sums<'a> {
+    map: &'a Heatmap,
+    /// A cell's weight is the square root of its ticks divided by these.
+    median: f64,
     /// For each corner, the weight and the number of the touched cells above it and to its left.
     corners: Vec<(f64, f64)>,
     width: usize,
@@ -61,8 +69,7 @@ pub(super) fn hottest(map: &Heatmap, levels: &Levels) -> Option<HotArea> {
         edges = sums.search(LEAST_INNER_RATIO).filter(|&inner| sums.within(inner).1 > SPECK_CELLS).unwrap_or(edges);
     }
     let [left, top, right, bottom] = edges;
-    let inside = (top..bottom).flat_map(|y| &map.ticks[y * sums.width..][left..right]);
-    let ticks: f64 = inside.filter(|&&ticks| is_touched(ticks)).map(|&ticks| f64::from(ticks)).sum();
+    let ticks: f64 = sums.ticks_within(edges).sum();
     Some(HotArea {
         x: left as u32,
         y: top as u32,
@@ -73,10 +80,10 @@ pub(super) fn hottest(map: &Heatmap, levels: &Levels) -> Option<HotArea> {
     })
 }
 
-impl Sums {
-    fn new(map: &Heatmap, levels: &Levels, floor: f64) -> Self {
+impl<'a> Sums<'a> {
+    fn new(map: &'a Heatmap, levels: &Levels, floor: f64) -> Self {
         let (width, height) = (map.width as usize, map.height as usize);
-        let cap = levels.high.max(4.0 * levels.median);
+        let cap = levels.highest_usual().max(4.0 * levels.median);
         let mut corners = Vec::with_capacity((width + 1) * (height + 1));
         corners.resize(width + 1, (0.0, 0.0));
         let mut squares = 0.0;
@@ -95,7 +102,7 @@ impl Sums {
             }
         }
         let (weight, cells) = corners[corners.len() - 1];
-        Self { corners, width, height, weight, cells, squares }
+        Self { map, median: levels.median, corners, width, height, weight, cells, squares }
     }
 
     fn search(&self, least_ratio: f64) -> Option<Edges> {
@@ -103,7 +110,7 @@ impl Sums {
         let tiles = sizes(self.width).flat_map(|width| sizes(self.height).map(move |height| (width, height)));
         let seeds = tiles.filter_map(|(width, height)| self.best_tile(width, height));
         let best = self.best(seeds.map(|seed| self.fit(seed)))?;
-        self.stands_out(best, least_ratio).then(|| self.tighten(best))
+        (self.stands_out(best, least_ratio) && self.is_denser_than_specks(best)).then(|| self.tighten(best))
     }
 
     /// The sum of the weights' squared distances from their mean.
@@ -116,6 +123,12 @@ impl Sums {
         let at = |x, y| self.corners[y * (self.width + 1) + x];
         let (whole, beside, above, both) = (at(right, bottom), at(left, bottom), at(right, top), at(left, top));
         (whole.0 - beside.0 - above.0 + both.0, whole.1 - beside.1 - above.1 + both.1)
+    }
+
+    /// The ticks of each touched cell in a rectangle.
+    fn ticks_within(&self, [left, top, right, bottom]: Edges) -> impl Iterator<Item = f64> {
+        let cells = (top..bottom).flat_map(move |y| &self.map.ticks[y * self.width..][left..right]);
+        cells.filter(|&&ticks| is_touched(ticks)).map(|&ticks| f64::from(ticks))
     }
 
     /// How much of the map's variation the rectangle explains. It is 0 unless the rectangle is hotter than the rest.
@@ -178,6 +191,25 @@ impl Sums {
         let noise = (self.variation() - score) / self.cells;
         // The best of many rectangles in pure noise scores about twice the logarithm of their number.
         let beyond_chance = score > noise * 4.0 * self.cells.ln();
-        ratio >= least_ratio && beyond_chance && (cells > SPECK_CELLS || cells >= SPECK_SHARE * self.cells)
+        let least_small_ratio = if cells > 1.0 { LEAST_SMALL_RATIO } else { LEAST_SINGLE_RATIO };
+        let is_slow = ratio >= least_ratio && (cells >= SMALL_SHARE * self.cells || ratio >= least_small_ratio);
+        is_slow && beyond_chance && (cells > SPECK_CELLS || cells >= SPECK_SHARE * self.cells)
+    }
+
+    /// Whether a rectangle has more slow cells than the specks in the rest of the map could gather by chance. Specks are
+    /// rare and large, so they pass the test in `stands_out`, which is for noise that is everywhere and small.
+    fn is_denser_than_specks(&self, edges: Edges) -> bool {
+        let (weight, cells) = self.within(edges);
+        let other_cells = self.cells - cells;
+        let least_slow = (weight / cells).midpoint((self.weight - weight) / other_cells).powi(2) * self.median;
+        let slow_within = |edges| self.ticks_within(edges).filter(|&ticks| ticks > least_slow).count() as f64;
+        let slow = slow_within(edges);
+        let (inside, outside) = (slow / cells, (slow_within([0, 0, self.width, self.height]) - slow) / other_cells);
+        // By Chernoff's bound, the logarithm of that chance is at most minus the number of trials times this divergence.
+        let term = |share: f64, expected: f64| if share > 0.0 { share * (share / expected).ln() } else { 0.0 };
+        let divergence = term(inside, outside) + term(1.0 - inside, 1.0 - outside);
+        let speck_cells = self.map.cell.speck().iter().product::<usize>() as f64;
+        // There are fewer rectangles than the square of the number of places for a speck.
+        inside > outside && cells / speck_cells * divergence > 2.0 * (self.cells / speck_cells).ln()
     }
 }

@@ -32,6 +32,17 @@ impl Canvas {
         }
     }
 
+    /// Draws a line of some thickness around a rectangle, outside it.
+    pub fn frame(&mut self, [left, top]: [usize; 2], [width, height]: [usize; 2], thickness: usize, colour: Rgb) {
+        let (outer_left, outer_top) = (left.saturating_sub(thickness), top.saturating_sub(thickness));
+        for y in [outer_top, top + height] {
+            self.fill([outer_left, y], [width + 2 * thickness, thickness], colour);
+        }
+        for x in [outer_left, left + width] {
+            self.fill([x, top], [thickness, height], colour);
+        }
+    }
+
     pub fn text(&mut self, [left, top]: [usize; 2], text: &str, colour: Rgb) {
         for (index, glyph) in text.chars().filter_map(|letter| get_raster(letter, WEIGHT, SIZE)).enumerate() {
             for (y, row) in (top..self.height).zip(glyph.rows()) {

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::is_touched;
+use super::{HotArea, is_touched};
 
 /// A small grid is enlarged to fit in this many pixels.
 const ROOM: [usize; 2] = [1280, 720];
@@ -44,6 +44,11 @@ impl Axis {
         (0..self.cells).step_by(step)
     }
 
+    /// The dots that hold any of some cells.
+    fn dots_of(self, cells: Range<usize>) -> Range<usize> {
+        cells.start / self.cells_per_dot..cells.end.div_ceil(self.cells_per_dot)
+    }
+
     fn cells_of(self, dot: usize) -> Range<usize> {
         dot * self.cells_per_dot..((dot + 1) * self.cells_per_dot).min(self.cells)
     }
@@ -81,6 +86,26 @@ impl Layout {
             Axis { cells, cells_per_dot, pixels_per_dot: enlarge.max(stretch) }
         };
         Self { x: axis(columns), y: axis(rows), wrapped }
+    }
+
+    /// The columns and rows of the dots that cover an area. That is one rectangle, or in a wrapped grid up to three: the
+    /// end of a row, whole rows, and the start of a row.
+    pub fn rectangles(&self, area: &HotArea) -> Vec<[Range<usize>; 2]> {
+        let [x, y, width, height] = [area.x, area.y, area.width, area.height].map(|value| value as usize);
+        let in_dots = |[columns, rows]: [Range<usize>; 2]| [self.x.dots_of(columns), self.y.dots_of(rows)];
+        if !self.wrapped {
+            return vec![in_dots([x..x + width, y..y + height])];
+        }
+        let (row_length, mut rectangles) = (self.x.cells, Vec::new());
+        let (mut next, end) = (x + y, x + y + width * height);
+        while next < end {
+            let (column, row) = (next % row_length, next / row_length);
+            let columns = (end - next).min(row_length - column);
+            let rows = if columns == row_length { (end - next) / row_length } else { 1 };
+            rectangles.push(in_dots([column..column + columns, row..row + rows]));
+            next += columns * rows;
+        }
+        rectangles
     }
 
     pub fn dot(&self, ticks: &[f32], column: usize, row: usize) -> Dot {

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use shaderprof_base::{ShaderHash, TickPeriod, Ticks, printable, write_atomically};
 
 pub use area::HotArea;
+pub use scale::ScaleTop;
 pub use summary::HeatmapSummary;
 
 /// What one cell of a heatmap stands for.
@@ -34,6 +35,15 @@ impl Cell {
             Self::Pixel => "pixel",
             Self::Ray => "ray launch",
             Self::Workgroup => "workgroup",
+        }
+    }
+
+    /// The width and height of the speck that one pre-empted thread leaves on a software driver.
+    fn speck(self) -> [usize; 2] {
+        match self {
+            Self::Pixel => [4, 2],
+            Self::Ray => [8, 1],
+            Self::Workgroup => [1, 1],
         }
     }
 
@@ -68,9 +78,14 @@ fn is_touched(ticks: f32) -> bool {
 }
 
 impl Heatmap {
-    pub fn write_png(&self, output: impl Write) -> io::Result<()> {
+    pub fn write_png(&self, output: impl Write, top: ScaleTop) -> io::Result<()> {
         self.check_size()?;
-        picture::draw(self).write_png(output)
+        if matches!(top, ScaleTop::Time(_)) && scale::usable(self.ns_per_tick).is_none() {
+            let message = "the rate of the shader clock is not known, so the top of the scale cannot be a time; give a \
+                           multiple of the median, such as 4x";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        picture::draw(self, top).write_png(output)
     }
 
     /// Writes the ticks in version 1.0 of NumPy's format, as float32 of the shape (height, width).
@@ -102,11 +117,11 @@ impl Heatmap {
 
     /// Writes the picture and the raw values. Neither replaces an earlier file until both are written.
     /// An error names its file.
-    pub fn save(&self, png_path: &Path) -> io::Result<()> {
+    pub fn save(&self, png_path: &Path, top: ScaleTop) -> io::Result<()> {
         let npy_path = Self::npy_path(png_path);
         let mut failed = png_path;
         let saved = write_atomically(png_path, |png| {
-            self.write_png(&mut *png)?;
+            self.write_png(&mut *png, top)?;
             png.flush()?;
             write_atomically(&npy_path, |npy| self.write_npy(npy)).inspect_err(|_| failed = &npy_path)
         });

@@ -2,12 +2,13 @@
 
 use shaderprof_base::Ticks;
 
-use super::Heatmap;
 use super::canvas::{Canvas, LETTER, LINE, fitted};
 use super::layout::{Dot, Layout};
 use super::levels::Levels;
-use super::scale::{Rgb, Scale, UNTOUCHED, amount};
+use super::scale::{OUTLINE, Rgb, Scale, ScaleTop, UNTOUCHED, amount};
 use super::summary::extent;
+use super::{Heatmap, HotArea, is_touched};
+use crate::format::counted;
 
 const BACKGROUND: Rgb = [30, 33, 38];
 const BRIGHT: Rgb = [245, 245, 245];
@@ -17,6 +18,8 @@ const MARGIN: usize = 20;
 const MARK: usize = 6;
 /// The width and height of the legend's bar of colours.
 const BAR: [usize; 2] = [576, 16];
+/// The thickness of the line around the hottest area.
+const OUTLINE_PIXELS: usize = 2;
 /// A picture is at least this wide, to fit the legend and every line of the heading but the name.
 const LEAST_WIDTH: usize = 84 * LETTER;
 
@@ -29,12 +32,12 @@ pub(super) struct Picture {
     row_labels: Vec<(usize, String)>,
 }
 
-pub(super) fn draw(map: &Heatmap) -> Canvas {
+pub(super) fn draw(map: &Heatmap, scale_top: ScaleTop) -> Canvas {
     let picture = Picture::new(map);
     let [left, top] = picture.origin;
     let width = picture.layout.x.pixels().max(LEAST_WIDTH);
     let legend = [left, top + picture.layout.y.pixels() + MARGIN];
-    let height = legend[1] + 2 * LINE + BAR[1] + 2 * MARK + MARGIN;
+    let height = legend[1] + 3 * LINE + BAR[1] + 3 * MARK + MARGIN;
     let mut canvas = Canvas::new(left + width + 2 * MARGIN, height, BACKGROUND);
 
     let hash = map.hash.to_string();
@@ -45,9 +48,14 @@ pub(super) fn draw(map: &Heatmap) -> Canvas {
         canvas.text([left, MARGIN + (line + 1) * LINE], caption, DIM);
     }
     let levels = Levels::of(map);
+    let scale = levels.map(|levels| Scale::new(&levels, scale_top, map.ns_per_tick));
+    let hottest = map.summary().hottest;
     picture.draw_axes(&mut canvas);
-    picture.draw_dots(&mut canvas, &map.ticks, levels.as_ref().map(Scale::new));
-    draw_legend(&mut canvas, legend, map, levels);
+    picture.draw_dots(&mut canvas, &map.ticks, scale);
+    if let Some(area) = &hottest {
+        picture.draw_outline(&mut canvas, area);
+    }
+    draw_legend(&mut canvas, legend, map, levels.zip(scale), hottest.is_some());
     canvas
 }
 
@@ -105,23 +113,45 @@ impl Picture {
             }
         }
     }
+
+    fn draw_outline(&self, canvas: &mut Canvas, area: &HotArea) {
+        let ([left, top], Layout { x, y, .. }) = (self.origin, self.layout);
+        // A dark edge sets the line off against the brightest colours.
+        for (thickness, colour) in [(OUTLINE_PIXELS + 1, BACKGROUND), (OUTLINE_PIXELS, OUTLINE)] {
+            for [columns, rows] in self.layout.rectangles(area) {
+                let corner = [left + columns.start * x.pixels_per_dot, top + rows.start * y.pixels_per_dot];
+                let size = [columns.len() * x.pixels_per_dot, rows.len() * y.pixels_per_dot];
+                canvas.frame(corner, size, thickness, colour);
+            }
+        }
+    }
 }
 
-fn draw_legend(canvas: &mut Canvas, [left, top]: [usize; 2], map: &Heatmap, levels: Option<Levels>) {
+fn draw_legend(
+    canvas: &mut Canvas,
+    [left, top]: [usize; 2],
+    map: &Heatmap,
+    scale: Option<(Levels, Scale)>,
+    has_outline: bool,
+) {
     let bar_top = top + LINE + MARK;
-    let swatch = if levels.is_some() { left + BAR[0] + 6 * LETTER } else { left };
+    let swatch = if scale.is_some() { left + BAR[0] + 6 * LETTER } else { left };
     canvas.fill([swatch, bar_top], [BAR[1]; 2], UNTOUCHED);
     canvas.text([swatch + BAR[1] + LETTER, bar_top + BAR[1] / 2 - LINE / 2], "untouched", DIM);
-    let Some(levels) = levels else {
+    let labels_top = bar_top + BAR[1] + MARK;
+    if has_outline {
+        let corner = [swatch + OUTLINE_PIXELS, labels_top + (LINE - BAR[1]) / 2 + OUTLINE_PIXELS];
+        canvas.frame(corner, [BAR[1] - 2 * OUTLINE_PIXELS; 2], OUTLINE_PIXELS, OUTLINE);
+        canvas.text([swatch + BAR[1] + LETTER, labels_top], "hottest area", DIM);
+    }
+    let Some((levels, scale)) = scale else {
         return canvas.text([left, top], &format!("No {} was touched", map.cell.name()), BRIGHT);
     };
-    let scale = Scale::new(&levels);
     let amount = |ticks| amount(Ticks(ticks), map.ns_per_tick);
-    let clipped = if scale.clipped { " (above the scale)" } else { "" };
     let (cell, shortest) = (map.cell.name(), amount(levels.shortest));
     let title = match [levels.median, levels.slowest].map(|level| levels.measured(level).map(amount)) {
-        [Some(median), Some(slowest)] => format!("Time per {cell}: median {median}, slowest {slowest}{clipped}"),
-        [None, Some(slowest)] => format!("Most are too short to map (under {shortest}); slowest {slowest}{clipped}"),
+        [Some(median), Some(slowest)] => format!("Time per {cell}: median {median}, slowest {slowest}"),
+        [None, Some(slowest)] => format!("Most are too short to map (under {shortest}); slowest {slowest}"),
         [_, None] => format!("Too short to map: every {cell} takes under {shortest}"),
     };
     canvas.text([left, top], &title, BRIGHT);
@@ -131,9 +161,17 @@ fn draw_legend(canvas: &mut Canvas, [left, top]: [usize; 2], map: &Heatmap, leve
     }
     for quarter in 0..=4 {
         let label = if quarter == 0 { "0".into() } else { amount(scale.top * quarter as f64 / 4.0) };
-        let more = if quarter == 4 && scale.clipped { " or more" } else { "" };
         let x = left + last * quarter / 4;
         canvas.fill([x, bar_top + BAR[1]], [1, MARK], DIM);
-        canvas.text([x - label.len() * LETTER / 2, bar_top + BAR[1] + MARK], &format!("{label}{more}"), DIM);
+        canvas.text([x.saturating_sub(label.len() * LETTER / 2), labels_top], &label, DIM);
     }
+    if let Some(sentence) = clipping_sentence(map, scale) {
+        canvas.text([left, labels_top + LINE + MARK], &sentence, DIM);
+    }
+}
+
+pub(super) fn clipping_sentence(map: &Heatmap, scale: Scale) -> Option<String> {
+    let clipped = map.ticks.iter().filter(|&&ticks| is_touched(ticks) && f64::from(ticks) > scale.top).count();
+    let cells = counted(clipped as u64, map.cell.name(), map.cell.plural());
+    (clipped > 0).then(|| format!("Values above the top are clipped ({cells}); see --heatmap-top"))
 }

@@ -6,8 +6,8 @@ use shaderprof_base::{TickPeriod, Ticks};
 
 use super::canvas::fitted;
 use super::levels::Levels;
-use super::picture::Picture;
-use super::scale::{Rgb, Scale, UNTOUCHED, amount};
+use super::picture::{Picture, clipping_sentence};
+use super::scale::{OUTLINE, Rgb, Scale, UNTOUCHED, amount};
 use super::*;
 
 /// A map with about 1000 ticks in each cell, give or take 10%.
@@ -36,6 +36,23 @@ fn plant(map: &mut Heatmap, [x, y, width, height]: [u32; 4], factor: f32) {
     }
 }
 
+/// Makes a share of the map's subgroups or workgroups 30 to 130 times slower than usual, as a busy machine does.
+fn pre_empt(map: &mut Heatmap, share: f32, seed: u64) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let [width, height] = map.cell.speck().map(|side| side as u32);
+    for y in (0..map.height).step_by(height as usize) {
+        for x in (0..map.width).step_by(width as usize) {
+            if random.f32() < share {
+                plant(map, [x, y, width, height], 30.0 + 100.0 * random.f32());
+            }
+        }
+    }
+}
+
+fn scale(map: &Heatmap, top: &str) -> Scale {
+    Scale::new(&Levels::of(map).unwrap(), top.parse().unwrap(), map.ns_per_tick)
+}
+
 fn hottest(map: &Heatmap) -> Option<[u32; 4]> {
     map.summary().hottest.map(|area| [area.x, area.y, area.width, area.height])
 }
@@ -48,8 +65,12 @@ struct Decoded {
 
 impl Decoded {
     fn new(map: &Heatmap) -> Self {
+        Self::with_top(map, ScaleTop::Automatic)
+    }
+
+    fn with_top(map: &Heatmap, top: ScaleTop) -> Self {
         let mut file = Vec::new();
-        map.write_png(&mut file).unwrap();
+        map.write_png(&mut file, top).unwrap();
         let mut reader = png::Decoder::new(Cursor::new(file)).read_info().unwrap();
         let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
         let frame = reader.next_frame(&mut bytes).unwrap();
@@ -61,6 +82,22 @@ impl Decoded {
         let x = self.picture.origin[0] + (across * self.picture.layout.x.pixels() as f64) as usize;
         let y = self.picture.origin[1] + (down * self.picture.layout.y.pixels() as f64) as usize;
         self.bytes[(y * self.size[0] + x) * 3..][..3].try_into().unwrap()
+    }
+
+    /// The left, top, right and bottom of the outline's inside, in dots.
+    fn outlined(&self) -> Option<[usize; 4]> {
+        let Picture { origin: [left, top], layout, .. } = self.picture;
+        let above_legend = self.bytes.chunks(3).take((top + layout.y.pixels() + 4) * self.size[0]).enumerate();
+        let drawn: Vec<usize> = above_legend.filter(|(_, pixel)| *pixel == OUTLINE).map(|(index, _)| index).collect();
+        let (columns, rows) =
+            (drawn.iter().map(|index| index % self.size[0]), drawn.iter().map(|index| index / self.size[0]));
+        let (across, down) = (layout.x.pixels_per_dot, layout.y.pixels_per_dot);
+        Some([
+            (columns.clone().min()? + 2 - left) / across,
+            (rows.clone().min()? + 2 - top) / down,
+            (columns.max()? - 1 - left) / across,
+            (rows.max()? - 1 - top) / down,
+        ])
     }
 
     fn lightness(&self, across: f64, down: f64) -> f64 {
@@ -153,13 +190,88 @@ fn an_even_map_is_called_even_and_looks_it() {
     assert!(
         (0..100).all(|x| (picture.lightness(f64::from(x) / 100.0, 0.9) - picture.lightness(0.5, 0.5)).abs() < 25.0)
     );
-    assert!(Scale::new(&Levels::of(&map).unwrap()).clipped);
-    assert!(!Scale::new(&Levels::of(&noisy(8, 8)).unwrap()).clipped);
+    assert_eq!(picture.outlined(), None);
 
     for ticks in map.ticks.iter_mut().step_by(7) {
         *ticks *= 5.0;
     }
     assert!(map.summary().to_string().ends_with("are scattered\n"));
+}
+
+#[test]
+fn cold_caches_at_the_start_make_no_area() {
+    for (width, height, cold, factor) in [(128, 1, [0, 0, 1, 1], 2.0), (64, 64, [0, 0, 1, 64], 1.3)] {
+        let mut map = noisy(width, height);
+        plant(&mut map, cold, factor);
+        assert!(map.summary().even);
+    }
+}
+
+#[test]
+fn specks_neither_set_the_scale_nor_make_an_area() {
+    for (cell, width, height) in
+        [(Cell::Pixel, 160, 96), (Cell::Ray, 160, 96), (Cell::Workgroup, 64, 64), (Cell::Workgroup, 512, 1)]
+    {
+        for (share, seed) in [0.02, 0.05, 0.2].into_iter().flat_map(|share| (0..3).map(move |seed| (share, seed))) {
+            let mut map = Heatmap { cell, ..noisy(width, height) };
+            pre_empt(&mut map, share, seed);
+            assert!((1900.0..2200.0).contains(&scale(&map, "auto").top), "{cell:?} {share} {seed}");
+            assert_eq!(hottest(&map), None, "{cell:?} {share} {seed}");
+        }
+    }
+}
+
+#[test]
+fn among_specks_the_scale_reaches_the_slow_part_of_the_map() {
+    let mut map = Heatmap { cell: Cell::Pixel, ..noisy(320, 180) };
+    plant(&mut map, [0, 40, 320, 30], 6.0);
+    pre_empt(&mut map, 0.05, 1);
+    assert!((6000.0..9000.0).contains(&scale(&map, "auto").top));
+    assert_eq!(Decoded::new(&map).outlined(), Some([0, 40, 320, 70]));
+}
+
+#[test]
+fn a_small_hot_area_stands_out_among_specks_and_is_outlined() {
+    for (cell, size, [x, y, width, height], factor) in [
+        (Cell::Pixel, [320, 180], [200, 20, 16, 12], 4.0),
+        (Cell::Pixel, [320, 180], [0, 0, 24, 20], 200.0),
+        (Cell::Workgroup, [64, 64], [59, 30, 5, 5], 4.0),
+    ] {
+        let mut map = Heatmap { cell, ..noisy(size[0], size[1]) };
+        pre_empt(&mut map, 0.03, 1);
+        plant(&mut map, [x, y, width, height], factor);
+        let picture = Decoded::new(&map);
+        assert_eq!(picture.outlined(), Some([x, y, x + width, y + height].map(|edge| edge as usize)));
+        let (across, down) = (f64::from(x + 2) / f64::from(size[0]), f64::from(y + 2) / f64::from(size[1]));
+        assert!(picture.lightness(across, down) > picture.lightness(0.5, 0.9) + 80.0);
+    }
+}
+
+#[test]
+fn an_area_of_a_wrapped_line_is_outlined_row_by_row() {
+    let rectangles = |x, width| {
+        let area = HotArea { x, y: 0, width, height: 1, share: 0.0, cell_share: 0.0 };
+        layout::Layout::new(1000, 1).rectangles(&area)
+    };
+    assert_eq!(rectangles(35, 4), [[3..7, 1..2]]);
+    assert_eq!(rectangles(64, 64), [[0..32, 2..4]]);
+    assert_eq!(rectangles(30, 70), [[30..32, 0..1], [0..32, 1..3], [0..4, 3..4]]);
+}
+
+#[test]
+fn the_top_of_the_scale_can_be_chosen_and_the_legend_says_what_it_clips() {
+    let mut map = Heatmap { ticks: vec![1000.0; 400], ..noisy(20, 20) };
+    map.ticks[0] = 50_000.0;
+    let tops = ["auto", "max", "4x", "2.5us", "300 ns"].map(|top| scale(&map, top).top);
+    assert_eq!(tops, [2000.0, 50_000.0, 4000.0, 5000.0, 600.0]);
+    let sentence = clipping_sentence(&map, scale(&map, "auto"));
+    assert_eq!(sentence.unwrap(), "Values above the top are clipped (1 workgroup); see --heatmap-top");
+    assert_eq!(clipping_sentence(&map, scale(&map, "max")), None);
+    assert!(Decoded::with_top(&map, ScaleTop::Slowest).lightness(0.5, 0.5) < 10.0);
+
+    assert!(["", "x", "4", "0x", "-1us", "nanx", "infs"].iter().all(|text| text.parse::<ScaleTop>().is_err()));
+    let error = Heatmap { ns_per_tick: None, ..map }.write_png(io::sink(), "2us".parse().unwrap()).unwrap_err();
+    assert!(error.to_string().contains("a multiple of the median"), "{error}");
 }
 
 #[test]
@@ -207,7 +319,7 @@ fn maps_without_times_are_untouched() {
     let extreme = Heatmap { ticks: vec![f32::MAX, 1e-40], ns_per_tick: Some(TickPeriod(f64::NAN)), ..noisy(2, 1) };
     assert!(Decoded::new(&extreme).lightness(0.75, 0.5) < 10.0);
     let short = Heatmap { width: 9, ..noisy(2, 2) };
-    assert_eq!(short.write_png(io::sink()).unwrap_err().to_string(), "a 9x2 heatmap has 4 values");
+    assert_eq!(short.write_png(io::sink(), ScaleTop::Automatic).unwrap_err().to_string(), "a 9x2 heatmap has 4 values");
     assert_eq!(hottest(&short), None);
 }
 
@@ -235,8 +347,8 @@ fn saving_writes_both_files_or_neither() {
     let temporary = tempfile::Builder::new().prefix("heatmap é").tempdir().unwrap();
     let folder = temporary.path();
     std::fs::create_dir(folder.join("blocked.npy")).unwrap();
-    noisy(2, 2).save(&folder.join("a.b.png")).unwrap();
-    let error = noisy(2, 2).save(&folder.join("blocked.png")).unwrap_err().to_string();
+    noisy(2, 2).save(&folder.join("a.b.png"), ScaleTop::Automatic).unwrap();
+    let error = noisy(2, 2).save(&folder.join("blocked.png"), ScaleTop::Automatic).unwrap_err().to_string();
     let mut names: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
     names.sort();
     assert_eq!(names, ["a.b.npy", "a.b.png", "blocked.npy"]);

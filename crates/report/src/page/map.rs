@@ -8,7 +8,7 @@ use super::packing;
 use crate::heatmap::Heatmap;
 use crate::heatmap::layout::{Axis, Dot, Layout};
 use crate::heatmap::levels::Levels;
-use crate::heatmap::scale::{Scale, UNTOUCHED};
+use crate::heatmap::scale::{OUTLINE, Scale, ScaleTop, UNTOUCHED, colour_at};
 
 /// The most dots that the page holds for one map. A screen of 1920x1080 pixels then has dots of 2x2.
 const MOST_DOTS: usize = 1 << 19;
@@ -43,20 +43,28 @@ pub fn to_json(map: &Heatmap) -> io::Result<Value> {
         let bits = u64::from(ticks.to_bits());
         if rounded { (bits + 0x8000) & !0xffff } else { bits }
     };
-    let scale = Levels::of(map).as_ref().map(Scale::new);
-    let colour = |scale: Scale, index: usize| scale.colour(scale.top * index as f64 / (COLOURS - 1) as f64);
+    let scale = Levels::of(map).map(|levels| {
+        json!({
+            "top": Scale::new(&levels, ScaleTop::Automatic, map.ns_per_tick).top,
+            "median": levels.median,
+            "slowest": levels.slowest,
+            "colours": (0..COLOURS).map(|index| colour_at(index as f64 / (COLOURS - 1) as f64)).collect::<Vec<_>>(),
+        })
+    });
+    let summary = map.summary();
+    let rectangles = summary.hottest.iter().flat_map(|area| layout.rectangles(area));
+    let outlines: Vec<_> =
+        rectangles.map(|[columns, rows]| [columns.start, rows.start, columns.len(), rows.len()]).collect();
     let axis = |axis: Axis| json!({ "cells": axis.cells, "cells_per_dot": axis.cells_per_dot, "dots": axis.dots(), "pixels": axis.pixels() });
     Ok(json!({
-        "summary": map.summary(),
+        "summary": summary,
         "x": axis(x),
         "y": axis(y),
         "wrapped": wrapped,
         "rounded": rounded,
-        "scale": scale.map(|scale| json!({
-            "top": scale.top,
-            "clipped": scale.clipped,
-            "colours": (0..COLOURS).map(|index| colour(scale, index)).collect::<Vec<_>>(),
-        })),
+        "scale": scale,
+        "outlines": outlines,
+        "outline_colour": OUTLINE,
         "untouched": UNTOUCHED,
         "dots": packing::planes(&(0..x.dots() * y.dots()).map(bits).collect::<Vec<_>>())?,
     }))

@@ -38,3 +38,27 @@ fn the_least_that_a_cell_can_show_grows_with_its_subgroups_and_barriers() {
         }
     });
 }
+
+#[test]
+fn every_command_that_draws_a_map_takes_the_top_of_its_scale() {
+    on_one_driver(|bench| {
+        let module = bench.glsl(&kernel("", "for (uint i = 0; i < 1000; i++) x = x * x + i;"));
+        bench.capture(&module);
+        let files = |top: &str| {
+            let record = ["record", "-o", "t.pftrace", "--heatmap", "record.png", "--heatmap-top", top];
+            bench.program.run(bench.running(&module).command_under(&record)).succeeded();
+            bench
+                .program
+                .shaderprof(&["report", "t.pftrace", "--heatmap", "report.png", "--heatmap-top", top])
+                .succeeded();
+            bench.replay(&["--heatmap", "replay.png", "--heatmap-top", top]).succeeded();
+            ["record.png", "report.png", "replay.png"].map(|name| std::fs::read(bench.program.path(name)).unwrap())
+        };
+        let (low, high) = (files("0.5x"), files("100x"));
+        assert!(low[0] == low[1] && high[0] == high[1], "`report` draws what `record` drew");
+        assert!(low[0] != high[0] && low[2] != high[2]);
+        for flags in [&["--heatmap", "replay.png", "--heatmap-top", "4"][..], &["--heatmap-top", "max"]] {
+            assert_eq!(bench.replay(flags).status.code(), Some(2));
+        }
+    });
+}

@@ -42,7 +42,7 @@ pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Pr
         Sample::FaultedCapture(path, fault) => add_replay(&mut analysis, &path, Err(fault), progress),
     }
     if let Some(heatmap) = &analysis.heatmap
-        && let Err(error) = heatmap.save(&options.folder.join(file_stem(shader) + ".png"))
+        && let Err(error) = heatmap.save(&options.folder.join(file_stem(shader) + ".png"), Default::default())
     {
         analysis.notes.push(format!("The heatmap is only on the page: {error}."));
     }

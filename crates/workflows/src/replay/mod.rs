@@ -36,7 +36,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Replayed> {
     let (mut report, heatmap) = run_in_worker(options, Depth::AsAsked, progress)?;
     // `analyse` leaves this to its caller, which knows the shader's usual time and not just that of one execution.
     report.notes.extend(report.note_if_far_from_program());
-    let save = |path: &PathBuf| Ok(heatmap.context(NO_MAP).in_file(path)?.save(path)?);
+    let save = |path: &PathBuf| Ok(heatmap.context(NO_MAP).in_file(path)?.save(path, options.heatmap_top)?);
     Ok(Replayed { report, heatmap: options.heatmap.as_ref().map_or(Ok(()), save) })
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use shaderprof_report::heatmap::ScaleTop;
 
 use super::dump::BindingName;
 use crate::worker::{DriverTimeout, any_path};
@@ -31,6 +32,7 @@ pub struct Options {
     /// Where to draw each workgroup's time. The values go beside it.
     #[serde(with = "any_path")]
     pub heatmap: Option<PathBuf>,
+    pub heatmap_top: ScaleTop,
     /// Push the resources out of the caches before each run.
     pub cold: bool,
     /// A device's number, or part of its name. By default it is the capture's own, or else the most capable.

@@ -1,14 +1,21 @@
 // Draws a heatmap, which shows where in the grid, or on the screen, a shader's time goes.
 
-import { element, factList, fill, keyHelp, onHover, onKeys } from "./dom.js";
+import { element, factList, fill, keyHelp, onHover, onKeys, switcher } from "./dom.js";
 import { clamp, clockTime, counted, percent, times, whole } from "./format.js";
 import { fromPlanes } from "./unpack.js";
 
 const CELL_NAMES = { pixel: "pixel", ray: "ray launch", workgroup: "workgroup" };
 const MAP_HEIGHTS = { pixel: 480, ray: 480, workgroup: 280 };
 const MAP_WIDTH = 840;
+const LEAST_LEGEND_WIDTH = 300;
 /** Dots of at least this size have lines between them, without which an even map would look blank. */
 const RULED_PIXELS = 12;
+const SLIDER_STEPS = 100;
+
+/** @param {number[]} colour */
+function cssColour(colour) {
+  return `rgb(${colour.join(" ")})`;
+}
 
 /** @param {string} axis @param {number} first @param {number} length */
 function stretch(axis, first, length) {
@@ -43,19 +50,61 @@ function mapFacts(summary) {
   return factList(facts);
 }
 
-/** @param {Heatmap} map */
-function mapLegend({ scale, summary, untouched }) {
-  const rgb = (/** @type {number[]} */ colour) => `rgb(${colour.join(" ")})`;
+/** @param {Heatmap} map @param {number} top The ticks of the brightest colour. */
+function legendParts({ scale, summary, untouched }, top) {
+  const isClipped = scale != null && scale.slowest > top;
   const mark = (/** @type {number} */ part) => {
-    const more = part === 1 && scale?.clipped ? " or more" : "";
-    return element("span", {}, part ? clockTime((scale?.top ?? 0) * part, summary.ns_per_tick) + more : "0");
+    const more = part === 1 && isClipped ? " or more" : "";
+    return element("span", {}, part ? clockTime(top * part, summary.ns_per_tick) + more : "0");
   };
   const ramp = scale && element("div", "ramp",
-    element("div", { style: `background: linear-gradient(to right, ${scale.colours.map(rgb).join()})` }),
+    element("div", { style: `background: linear-gradient(to right, ${scale.colours.map(cssColour).join()})` }),
     element("div", {}, ...[0, 0.5, 1].map(mark)));
-  const swatch = element("span", { class: "swatch", style: `background: ${rgb(untouched)}` });
-  const hasUntouched = summary.touched < summary.width * summary.height;
-  return element("div", "legend", ramp, hasUntouched && element("span", {}, swatch, "untouched"));
+  const swatch = element("span", { class: "swatch", style: `background: ${cssColour(untouched)}` });
+  return [
+    ramp,
+    summary.touched < summary.width * summary.height && element("span", {}, swatch, "untouched"),
+    summary.hottest && element("span", {}, element("span", "swatch outlined"), "hottest area"),
+    isClipped && element("span", {}, "Values above the top are clipped."),
+  ];
+}
+
+/**
+ * A slider for the top of the scale, and buttons for its two usual places.
+ * @param {Heatmap} map
+ * @param {(top: number) => void} choose
+ */
+function scaleControl({ scale, summary }, choose) {
+  if (!scale) return null;
+  const [least, most] = [scale.median / 2, Math.max(scale.slowest, scale.top)];
+  const presets = [scale.top, scale.slowest];
+  const slider = element("input", { type: "range", min: 0, max: SLIDER_STEPS });
+  const buttons = switcher("Usual tops of the scale", ["Automatic", "Slowest"], (index) => set(presets[index]));
+  // The slider is logarithmic, because the slowest cell can take thousands of times the median.
+  const show = (/** @type {number} */ top) => {
+    slider.valueAsNumber = Math.round((SLIDER_STEPS * Math.log(top / least)) / Math.log(most / least));
+    slider.setAttribute("aria-valuetext", clockTime(top, summary.ns_per_tick));
+    buttons.mark(presets.indexOf(top));
+  };
+  const set = (/** @type {number} */ top) => {
+    show(top);
+    choose(top);
+  };
+  slider.oninput = () => {
+    const step = slider.valueAsNumber;
+    set(step === SLIDER_STEPS ? most : least * (most / least) ** (step / SLIDER_STEPS));
+  };
+  show(scale.top);
+  return element("div", "scale-top", element("label", "scale-top", "Top of the scale", slider), buttons.node);
+}
+
+/** @param {Heatmap} map */
+function outlineElements({ outlines, x, y }) {
+  return outlines.map(([column, row, columns, rows]) => element("div", {
+    class: "outlined",
+    style: `left: ${(column * 100) / x.dots}%; top: ${(row * 100) / y.dots}%; ` +
+      `width: ${(columns * 100) / x.dots}%; height: ${(rows * 100) / y.dots}%`,
+  }));
 }
 
 /** @param {Heatmap} map */
@@ -88,13 +137,12 @@ function describeDot({ summary, x, y, wrapped }, dots, [column, row]) {
   return [clockTime(ticks, ns_per_tick), place, ...(median_ticks ? [`${times(ticks / median_ticks)} the median`] : [])];
 }
 
-/** @param {HTMLCanvasElement} canvas @param {Heatmap} map @param {Float32Array} dots */
-function paintDots(canvas, { scale, untouched }, dots) {
+/** @param {HTMLCanvasElement} canvas @param {Heatmap} map @param {Float32Array} dots @param {number} top */
+function paintDots(canvas, { scale, summary, untouched }, dots, top) {
   const image = new ImageData(canvas.width, canvas.height);
   dots.forEach((ticks, index) => {
-    const colour = scale && ticks > 0
-      ? scale.colours[Math.round(Math.min(1, ticks / scale.top) * (scale.colours.length - 1))]
-      : untouched;
+    const fraction = Math.min(1, Math.max(ticks, summary.shortest_ticks) / top);
+    const colour = scale && ticks > 0 ? scale.colours[Math.round(fraction * (scale.colours.length - 1))] : untouched;
     image.data.set(colour, index * 4);
     image.data[index * 4 + 3] = ticks < 0 ? 0 : 255;
   });
@@ -124,21 +172,28 @@ export function heatmapView(map) {
   const canvas = element("canvas", { width: x.dots, height: y.dots, style: `aspect-ratio: ${x.pixels} / ${y.pixels}` });
   const cursor = element("div", { class: "cursor", hidden: true });
   const picture = element("div", { class: "map", tabindex: 0, role: "application", "aria-label": "Heatmap" },
-    canvas, cursor);
+    canvas, ...outlineElements(map), cursor);
   const width = Math.min(MAP_WIDTH, x.pixels, (MAP_HEIGHTS[map.summary.cell] * x.pixels) / y.pixels);
   picture.style.cssText = `width: ${width}px; --columns: ${x.dots}; --rows: ${y.dots}`;
   picture.classList.toggle("ruled", width / x.dots >= RULED_PIXELS && y.pixels / y.dots >= RULED_PIXELS);
   canvas.style.imageRendering = width >= x.dots ? "pixelated" : "auto";
   const status = element("p", { class: "status", role: "status" });
-  const node = element("div", { "aria-busy": true },
-    element("div", "heading", element("h4", {}, "Heatmap")),
-    element("div", "heatmap", element("div", {}, withAxes(map, picture), mapLegend(map)), mapFacts(map.summary)),
+  const heading = element("div", "heading", element("h4", {}, "Heatmap"));
+  const legend = element("div", { class: "legend", style: `max-width: ${Math.max(width, LEAST_LEGEND_WIDTH)}px` });
+  const node = element("div", { "aria-busy": true, style: `--outline: ${cssColour(map.outline_colour)}` },
+    heading,
+    element("div", "heatmap", element("div", {}, withAxes(map, picture), legend), mapFacts(map.summary)),
     status,
     keyHelp([["← → ↑ ↓", "read values, from the slowest"], ["Shift", "further"]], mapCaption(map)));
 
   void fromPlanes(map.dots, new Uint32Array(x.dots * y.dots)).then((bits) => {
     const dots = new Float32Array(bits.buffer);
-    paintDots(canvas, map, dots);
+    const paint = (/** @type {number} */ top) => {
+      paintDots(canvas, map, dots, top);
+      fill(legend, ...legendParts(map, top));
+    };
+    paint(map.scale?.top ?? 0);
+    fill(heading, ...heading.children, scaleControl(map, paint));
     let at = slowestDot(map);
     const moveTo = (/** @type {number[]} */ dot) => {
       const lines = describeDot(map, dots, dot);

@@ -139,7 +139,11 @@ interface Heatmap {
   y: Axis;
   wrapped: boolean;
   rounded: boolean;
-  scale: { top: number; clipped: boolean; colours: number[][] } | null;
+  /** In ticks. `top` is the automatic one. */
+  scale: { top: number; median: number; slowest: number; colours: number[][] } | null;
+  /** The rectangles of the hottest area, each as its first column, first row, columns and rows of dots. */
+  outlines: number[][];
+  outline_colour: number[];
   untouched: number[];
   /** The dots' float32 ticks, for `fromPlanes`. An untouched dot has 0, and one past the end of a wrapped grid less. */
   dots: string;
