@@ -187,6 +187,7 @@ impl<'a> Evidence<'a> {
             block.entries += entries;
             if entries.lanes > 0 {
                 block.regions.push(instance.node);
+                block.region_ticks.push(Ticks(*ticks));
             }
         }
         blocks

@@ -3,6 +3,8 @@
 //! Costs are in ticks, counted once for each subgroup, with the probes' own cost taken out. Without a clock they are in
 //! instruction weights, and only their ratios mean anything.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use shaderprof_base::Ticks;
 use shaderprof_spirv::{Count, Structure};
@@ -81,6 +83,9 @@ pub struct BlockCost {
     pub entries: Entries,
     /// The innermost regions that the block ran in.
     pub regions: Vec<usize>,
+    /// The block's ticks in each of `regions`. An older trace lacks them, so use [`Measurement::ticks_by_region`].
+    #[serde(default)]
+    pub region_ticks: Vec<Ticks<f64>>,
 }
 
 impl From<Count> for Entries {
@@ -109,9 +114,33 @@ impl Measurement {
         structure.labels().eq(self.blocks.iter().map(|block| block.label))
     }
 
+    /// For each block, its ticks in each region that it ran in.
+    ///
+    /// An older trace has only a block's total. That is divided as the regions' own time is, so that the parts still
+    /// fit in their regions.
+    pub fn ticks_by_region(&self) -> Vec<Vec<(usize, Ticks<f64>)>> {
+        let mut own_ticks: Vec<f64> = self.regions.iter().map(|region| region.ticks.0).collect();
+        for region in &self.regions {
+            if let Some(outer) = region.parent.and_then(|parent| own_ticks.get_mut(parent)) {
+                *outer -= region.ticks.0;
+            }
+        }
+        let weight = |region: usize| own_ticks.get(region).map_or(0.0, |&ticks| ticks).max(f64::EPSILON);
+        let parts = |block: &BlockCost| {
+            let regions = block.regions.iter().copied();
+            if block.region_ticks.len() == block.regions.len() {
+                return regions.zip(block.region_ticks.iter().copied()).collect();
+            }
+            let all: f64 = regions.clone().map(weight).sum();
+            regions.map(|region| (region, block.ticks * weight(region) / all)).collect()
+        };
+        self.blocks.iter().map(parts).collect()
+    }
+
     /// Adds what the same shader measured elsewhere: in another process, or on another device.
     pub fn add(&mut self, other: &Self) {
         let sum = |own: Option<Ticks<f64>>, other: Option<Ticks<f64>>| Some(own? + other?);
+        let parts = self.ticks_by_region().into_iter().zip(other.ticks_by_region());
         self.ticks += other.ticks;
         self.probe_ticks += other.probe_ticks;
         self.entries += other.entries;
@@ -126,12 +155,14 @@ impl Measurement {
                 *iterations += other.iterations.unwrap_or_default();
             }
         }
-        for (block, other) in self.blocks.iter_mut().zip(&other.blocks) {
+        for ((block, other), (own_parts, other_parts)) in self.blocks.iter_mut().zip(&other.blocks).zip(parts) {
             block.ticks += other.ticks;
             block.entries += other.entries;
-            block.regions.extend(&other.regions);
-            block.regions.sort_unstable();
-            block.regions.dedup();
+            let mut by_region = BTreeMap::<usize, Ticks<f64>>::new();
+            for (region, ticks) in own_parts.into_iter().chain(other_parts) {
+                *by_region.entry(region).or_default() += ticks;
+            }
+            (block.regions, block.region_ticks) = by_region.into_iter().unzip();
         }
     }
 }

@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a failure in a test's helper is a failed test")]
 
-use shaderprof_analysis::{Evidence, Measurement, Scope, ShaderClock, TimerSet};
+use shaderprof_analysis::{BlockCost, Evidence, Measurement, Scope, ShaderClock, TimerSet};
 use shaderprof_base::{DriverTraits, Ticks};
 use shaderprof_spirv::{BlockInstance, ClockSample, ClockScope, Count, ProbeSums, Probes, Stage, Structure, TimerSums};
 
@@ -148,4 +148,17 @@ fn whatever_was_timed_the_blocks_add_up_to_the_shader_and_children_fit_their_par
             assert!(inside <= region.ticks.0 + 1e-9, "region {index} of {tree:?} with {timed:?}");
         }
     }
+}
+
+#[test]
+fn a_block_without_its_parts_is_divided_as_its_regions_own_time_is() {
+    let mut measurement = measure(&structure_of(&TREE), free_clock(), &[(1000, &[(OUTER, 400), (INNER, 100)])]);
+    let block = |ticks| BlockCost { ticks: Ticks(ticks), regions: vec![OUTER, INNER], ..BlockCost::default() };
+    measurement.blocks = vec![block(40.0)];
+    assert_eq!(measurement.ticks_by_region(), [[(OUTER, Ticks(30.0)), (INNER, Ticks(10.0))]]);
+
+    let mut newer = measurement.clone();
+    newer.blocks = vec![BlockCost { region_ticks: vec![Ticks(1.0), Ticks(7.0)], ..block(8.0) }];
+    measurement.add(&newer);
+    assert_eq!(measurement.ticks_by_region(), [[(OUTER, Ticks(31.0)), (INNER, Ticks(17.0))]]);
 }

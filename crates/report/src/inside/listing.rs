@@ -57,20 +57,26 @@ pub struct ListingLine {
     /// The ids of the innermost regions that ran the line.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub regions: Vec<usize>,
+    /// The part of the line's share that each of `regions` has. A function's line has a part for each of its calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub region_shares: Vec<f64>,
 }
 
 #[derive(Default)]
 struct LineCost {
     ticks: Ticks<f64>,
     entries: Entries,
-    blocks: Vec<usize>,
+    /// The line's ticks in each of the shown regions that ran it.
+    by_region: BTreeMap<usize, Ticks<f64>>,
 }
 
 /// Sums the costs of instructions by the lines that they are on.
 struct Annotator<'a> {
     measurement: &'a Measurement,
-    /// Each instruction, with its part of its block's ticks.
-    steps: Vec<(Step, Ticks<f64>)>,
+    /// Each instruction, with the fraction of its block's ticks that it takes.
+    steps: Vec<(Step, f64)>,
+    /// For each block, its ticks in each region that it ran in.
+    block_parts: Vec<Vec<(usize, Ticks<f64>)>>,
     /// For each region, the one that stands for it in the tree that is shown.
     shown: Vec<usize>,
 }
@@ -92,27 +98,32 @@ impl<'a> Annotator<'a> {
         for step in structure.steps() {
             weights[step.block] += f64::from(step.weight);
         }
-        let ticks = |step: &Step| {
-            measurement.blocks[step.block].ticks * f64::from(step.weight) / weights[step.block].max(f64::MIN_POSITIVE)
-        };
+        let fraction = |step: &Step| f64::from(step.weight) / weights[step.block].max(f64::MIN_POSITIVE);
         Self {
             measurement,
-            steps: structure.steps().map(|step| (step, ticks(&step))).collect(),
+            steps: structure.steps().map(|step| (step, fraction(&step))).collect(),
+            block_parts: measurement.ticks_by_region(),
             shown: shown_as(&measurement.regions),
+        }
+    }
+
+    fn charge(&self, cost: &mut LineCost, region: usize, ticks: Ticks<f64>) {
+        cost.ticks += ticks;
+        if let Some(&shown) = self.shown.get(region) {
+            *cost.by_region.entry(shown).or_default() += ticks;
         }
     }
 
     fn costs<K: Ord>(&self, line_of: impl Fn(&Step) -> Option<K>) -> BTreeMap<K, LineCost> {
         let mut costs = BTreeMap::<K, LineCost>::new();
-        for (step, ticks) in &self.steps {
+        for (step, fraction) in &self.steps {
             let Some(line) = line_of(step) else { continue };
             let (cost, entries) = (costs.entry(line).or_default(), self.measurement.blocks[step.block].entries);
-            cost.ticks += *ticks;
+            for &(region, ticks) in &self.block_parts[step.block] {
+                self.charge(cost, region, ticks * *fraction);
+            }
             if entries.lanes > cost.entries.lanes {
                 cost.entries = entries;
-            }
-            if cost.blocks.last() != Some(&step.block) {
-                cost.blocks.push(step.block);
             }
         }
         costs
@@ -124,14 +135,10 @@ impl<'a> Annotator<'a> {
         for node in &structure.nodes {
             places.push(node.location.or(node.parent.and_then(|parent| places[parent])));
         }
-        for (step, ticks) in self.steps.iter().filter(|(step, _)| step.location.is_none()) {
-            let regions = &self.measurement.blocks[step.block].regions;
-            let entries =
-                |region: usize| self.measurement.regions.get(region).map_or(0.0, |cost| cost.entries.subgroups as f64);
-            let all: f64 = regions.iter().map(|&region| entries(region)).sum();
-            for &region in regions.iter().filter(|_| all > 0.0) {
+        for (step, fraction) in self.steps.iter().filter(|(step, _)| step.location.is_none()) {
+            for &(region, ticks) in &self.block_parts[step.block] {
                 if let Some(&Some(place)) = places.get(region) {
-                    costs.entry(place).or_default().ticks += *ticks * entries(region) / all;
+                    self.charge(costs.entry(place).or_default(), region, ticks * *fraction);
                 }
             }
         }
@@ -139,10 +146,8 @@ impl<'a> Annotator<'a> {
 
     fn line(&self, number: u32, text: String, cost: Option<&LineCost>) -> ListingLine {
         let Some(cost) = cost else { return ListingLine { number, text, ..ListingLine::default() } };
-        let regions = cost.blocks.iter().flat_map(|&block| &self.measurement.blocks[block].regions);
-        let mut regions: Vec<usize> = regions.filter_map(|&region| self.shown.get(region).copied()).collect();
-        regions.sort_unstable();
-        regions.dedup();
+        let part = |(&region, &ticks)| (region, Share::of(Some(ticks), self.measurement).value());
+        let (regions, region_shares) = cost.by_region.iter().map(part).unzip();
         ListingLine {
             number,
             text,
@@ -150,6 +155,7 @@ impl<'a> Annotator<'a> {
             count: Some(cost.entries.lanes),
             active_lanes: cost.entries.active_lanes(),
             regions,
+            region_shares,
         }
     }
 

@@ -36,8 +36,9 @@ pub struct Region {
     /// The mean number of a subgroup's lanes that run the region, or for a loop its body.
     pub active_lanes: Option<f64>,
     pub children: Vec<Region>,
+    /// Where the region starts in the module's code.
     #[serde(skip)]
-    pub(super) position: usize,
+    pub position: usize,
 }
 
 /// For each region, the one that stands for it in the tree. That is the region itself, unless it is artificial or too

@@ -70,6 +70,38 @@ fn embedded_source_with_an_include() {
 }
 
 #[test]
+fn a_line_has_a_part_of_its_share_for_each_caller() {
+    const TWO_CALLERS: &str = "#version 450
+layout(local_size_x = 64) in;
+layout(binding = 0) buffer Data { uint words[]; };
+uint stir(uint x, uint turns) {
+    for (uint i = 0; i < turns; i++) x = x * x + i;
+    return x;
+}
+void main() {
+    uint x = stir(words[gl_GlobalInvocationID.x], 1000);
+    words[gl_GlobalInvocationID.x] = stir(x, 3000);
+}
+";
+    on_one_driver(|bench| {
+        bench.write("main.comp", TWO_CALLERS);
+        let replay = bench.lines(&bench.glslang(Path::new(""), "main.comp", &["-g"]));
+        let line = row_with(&replay["listings"][0]["lines"], "number", line_of(TWO_CALLERS, "for ("));
+        let part_in = |region: &Value| {
+            let place = rows(&line["regions"]).iter().position(|id| *id == region["id"]);
+            place.map_or(0.0, |place| line["region_shares"][place].as_f64().unwrap())
+        };
+        let calls = rows(&replay["regions"]["children"]);
+        assert_eq!(calls.len(), 2, "{replay}");
+        for call in calls {
+            let whole = call["share"].as_f64().or(call["estimated_share"].as_f64()).unwrap();
+            let part = part_in(call) + part_in(&call["children"][0]);
+            assert!(part <= whole + 1e-9 && part > 0.9 * whole, "{part} of {whole}: {replay}");
+        }
+    });
+}
+
+#[test]
 fn source_in_non_semantic_debug_information() {
     // Older glslang gives an included file's lines to the main file.
     on_one_driver(|bench| match &toolchains()[..] {
