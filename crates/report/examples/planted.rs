@@ -1,6 +1,6 @@
 //! Makes what the page's browser tests cannot get from the demo: known figures, awkward names, and great size.
 //!
-//!     planted TRACE DISPATCHES [PAGE]
+//!     planted TRACE DISPATCHES DISPATCHES_PER_FRAME [PAGE]
 //!
 //! If `PAGE` is given, a page of the trace is written there, with made-up analyses.
 
@@ -8,11 +8,12 @@ use std::error::Error;
 use std::fs::File;
 use std::path::Path;
 
+use shaderprof_analysis::RegionKind;
 use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Stage, TickPeriod, Ticks};
 use shaderprof_report::heatmap::{Cell, Heatmap};
 use shaderprof_report::page::{Analysis, Page};
-use shaderprof_report::{Inside, Listing, ListingKind, ListingLine, Share, Summary, Zone};
-use shaderprof_trace::{LabelScope, Program, StageRecord, Timing, Work, WorkKind, Writer};
+use shaderprof_report::{Inside, Listing, ListingKind, ListingLine, Region, Share, Summary, Zone};
+use shaderprof_trace::{Call, CallKind, LabelScope, Program, StageRecord, Submit, Timing, Work, WorkKind, Writer};
 
 const MARKUP: &str = r#"</script><!--<img src=x onerror="alert('x')">&amp;"#;
 const QUEUE: ObjectId = ObjectId(1);
@@ -20,6 +21,9 @@ const SHADERS: u64 = 40;
 const FIRST_PROGRAM: u64 = 100;
 const GRAPHICS: u64 = 2;
 const RENDER_PASS: u64 = 3;
+const THREAD: u32 = 77;
+/// This dispatch is the slowest of `kernel 7` by far.
+const SLOW_DISPATCH: u64 = 47;
 
 fn add_program(writer: &mut Writer, id: u64, stage: Stage, name: &str) {
     let stage =
@@ -28,9 +32,13 @@ fn add_program(writer: &mut Writer, id: u64, stage: Stage, name: &str) {
     writer.set_name(ObjectId(id), name);
 }
 
+fn add_call(writer: &mut Writer, name: &str, kind: CallKind, frame: u64, [start, end]: [u64; 2]) {
+    writer.call(THREAD, name, Call { kind, frame, start: Nanoseconds(start), end: Nanoseconds(end), created: 0 });
+}
+
 /// Writes a trace whose costliest shader has markup for a name, and runs first, for 1 ms. Later times are noisy, so
-/// that they compress badly.
-fn write_trace(path: &Path, dispatches: u64) -> Result<(), Box<dyn Error>> {
+/// that they compress badly. Each frame has one submit, waits for it, and presents.
+fn write_trace(path: &Path, dispatches: u64, per_frame: u64) -> Result<(), Box<dyn Error>> {
     let mut writer = Writer::open(path, MARKUP, None, true)?;
     writer.add_queue(QUEUE, MARKUP.into());
     add_program(&mut writer, GRAPHICS, Stage::Fragment, "paint");
@@ -42,47 +50,100 @@ fn write_trace(path: &Path, dispatches: u64) -> Result<(), Box<dyn Error>> {
 
     let mut random = fastrand::Rng::with_seed(1);
     let mut noise = |below: u64| random.u64(..below);
-    let work = |kind, object, size, start, end| Work {
+    let work = |kind, object, id, size, [start, end]: [u64; 2]| Work {
         kind,
         object: ObjectId(object),
-        dispatch_id: DispatchId(start),
+        dispatch_id: DispatchId(id),
         size,
         count: 1,
         timing: Timing::Span { start: Nanoseconds(start), end: Nanoseconds(end) },
     };
     let mut now = 1_000_000;
-    for index in 0..dispatches {
-        if index % 100 == 0 {
-            writer.label(QUEUE, LabelScope::Commands, None);
-            writer.label(QUEUE, LabelScope::Commands, Some(format!("label {MARKUP}").into()));
+    for (frame, first) in (0..).zip((0..dispatches).step_by(per_frame.try_into()?)) {
+        let submitted = now + 500 + noise(500);
+        writer.begin_submit(Submit { frame, at: Nanoseconds(now), barriers: 1 });
+        add_call(&mut writer, "vkQueueSubmit", CallKind::Submit, frame, [now, submitted]);
+        for id in first..dispatches.min(first + per_frame) {
+            if id % 100 == 0 {
+                writer.label(QUEUE, LabelScope::Commands, None);
+                writer.label(QUEUE, LabelScope::Commands, Some(format!("label {MARKUP}").into()));
+            }
+            let (shader, duration) = match id {
+                SLOW_DISPATCH => (7, 300_000),
+                _ => match if id < SHADERS { id } else { noise(SHADERS) } {
+                    0 => (0, 1_000_000),
+                    shader => (shader, 1000 * shader + noise(50_000)),
+                },
+            };
+            let size = [1 << (id / SHADERS % 2), 2, 3];
+            writer.work(QUEUE, &work(WorkKind::Dispatch, FIRST_PROGRAM + shader, id, size, [now, now + duration]));
+            now += duration + noise(20_000);
         }
-        let shader = if index < SHADERS { index } else { noise(SHADERS) };
-        let duration = if shader == 0 { 1_000_000 } else { 1000 * shader + noise(50_000) };
-        let size = [1 << (index / SHADERS % 2), 2, 3];
-        writer.work(QUEUE, &work(WorkKind::Dispatch, FIRST_PROGRAM + shader, size, now, now + duration));
-        now += duration + noise(20_000);
+        add_call(&mut writer, "vkWaitForFences", CallKind::Wait, frame, [submitted, now]);
+        add_call(&mut writer, "vkQueuePresentKHR", CallKind::Present, frame, [now, now + 100]);
+        writer.frame(frame, Nanoseconds(now));
+        now += 100;
     }
     writer.label(QUEUE, LabelScope::Commands, None);
-    writer.work(QUEUE, &work(WorkKind::Pass, RENDER_PASS, [8, 8, 1], now, now + 500_000));
-    writer.work(QUEUE, &work(WorkKind::Draw, GRAPHICS, [0; 3], now + 100_000, now + 400_000));
+    writer.work(QUEUE, &work(WorkKind::Pass, RENDER_PASS, 0, [8, 8, 1], [now, now + 500_000]));
+    writer.work(QUEUE, &work(WorkKind::Draw, GRAPHICS, 0, [0; 3], [now + 100_000, now + 400_000]));
     writer.end_pass(QUEUE);
     Ok(writer.flush(true)?)
 }
 
-fn analyses() -> Vec<Analysis> {
-    let share = |share| Share { share: Some(share), estimated_share: None };
-    let zone = |name: &str, parent, part| Zone { name: name.into(), parent, share: share(part), ..Zone::default() };
-    let line = |number| ListingLine {
-        number,
-        text: format!("line {number} {MARKUP}"),
-        share: share(if number == 15_000 { 0.5 } else { 0.5 / 20_000.0 }),
-        count: Some(64),
-        ..ListingLine::default()
+fn share(share: f64) -> Share {
+    Share { share: Some(share), estimated_share: None }
+}
+
+/// Makes a shader that calls one function from two places, of which the first takes 10% and the second 60%.
+fn regions() -> Region {
+    let function = |id, name: &str, part, children| Region {
+        id,
+        kind: RegionKind::Function,
+        name: name.into(),
+        file: None,
+        line: None,
+        place: None,
+        share: share(part),
+        own_share: None,
+        estimated: false,
+        too_short: false,
+        count: 64,
+        iterations: None,
+        active_lanes: None,
+        children,
+        position: id,
     };
-    let listing = |kind, lines| Listing { kind, file: MARKUP.replace('/', ""), lines: (1..=lines).map(line).collect() };
+    let calls = vec![function(1, "cheap call", 0.1, Vec::new()), function(2, "costly call", 0.6, Vec::new())];
+    function(0, "main", 1.0, calls)
+}
+
+/// Makes a listing whose line `hottest` takes half of the shader, in the function that is called twice. The lines just
+/// before it have every lesser heat.
+fn listing(kind: ListingKind, length: u32, hottest: u32) -> Listing {
+    let line = |number: u32| {
+        let parts = match hottest.checked_sub(number) {
+            Some(0) => vec![(1, 0.08), (2, 0.42)],
+            Some(distance @ 1..10) => vec![(0, 0.5 - 0.05 * f64::from(distance))],
+            _ => vec![(0, 1e-5)],
+        };
+        let (regions, region_shares): (_, Vec<f64>) = parts.into_iter().unzip();
+        let (text, share) = (format!("line {number} {MARKUP}"), share(region_shares.iter().sum()));
+        ListingLine { number, text, share, count: Some(64), active_lanes: None, regions, region_shares }
+    };
+    Listing { kind, file: MARKUP.replace('/', ""), lines: (1..=length).map(line).collect() }
+}
+
+fn analyses() -> Vec<Analysis> {
+    let zone = |name: &str, parent, part| Zone { name: name.into(), parent, share: share(part), ..Zone::default() };
     let inside = Inside {
         zones: vec![zone("outer", None, 0.8), zone(MARKUP, Some(0), 0.2)],
-        listings: vec![listing(ListingKind::Glsl, 20_000), listing(ListingKind::Source, 3)],
+        regions: Some(regions()),
+        listings: vec![
+            listing(ListingKind::Glsl, 20_000, 15_000),
+            listing(ListingKind::Disassembly, 700, 370),
+            listing(ListingKind::Source, 3, 0),
+        ],
         ..Inside::default()
     };
     let hash = shaderprof_base::ShaderHash((FIRST_PROGRAM << 48).to_be_bytes());
@@ -104,9 +165,11 @@ fn analyses() -> Vec<Analysis> {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [trace, dispatches, page @ ..] = &arguments[..] else { return Err("usage: TRACE DISPATCHES [PAGE]".into()) };
+    let [trace, dispatches, per_frame, page @ ..] = &arguments[..] else {
+        return Err("usage: TRACE DISPATCHES DISPATCHES_PER_FRAME [PAGE]".into());
+    };
     let trace = Path::new(trace);
-    write_trace(trace, dispatches.parse()?)?;
+    write_trace(trace, dispatches.parse()?, per_frame.parse()?)?;
     if let [page] = page {
         let (summary, headline) = (&Summary::of_trace(trace)?, vec![MARKUP.into(), MARKUP.into()]);
         Page { trace, summary, command: Some(MARKUP.into()), headline, analyses: analyses() }

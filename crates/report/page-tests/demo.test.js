@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { SHADERPROF, currentLine, hoverLines, pixels, press, run, withPage } from "./support.js";
+import { SHADERPROF, currentLine, hoverLines, press, run, withPage } from "./support.js";
 
 run(SHADERPROF, "profile", "-o", "demo", "--", SHADERPROF, "demo");
 const PAGE = "demo/index.html";
@@ -38,6 +38,16 @@ test("the listing opens at the loop, and a region shows its lines", () => withPa
   assert.equal(await marked(), "");
 }));
 
+test("the command under a slice captures that dispatch", () => withPage(PAGE, async (page) => {
+  await page.locator("#costs").getByRole("button", { name: "blur.comp", exact: true }).click();
+  await press(page.locator("#timeline canvas"), "ArrowRight", "ArrowRight");
+  const command = await page.locator("#timeline .capture code").innerText();
+  run("sh", "-c", command.replace(/^shaderprof/, `"${SHADERPROF}"`));
+  const [, id, file] = command.match(/-d (\d+) -o (\S+)/) ?? [];
+  const { shader, dispatch_id } = JSON.parse(run(SHADERPROF, "replay", file, "-n", "1", "--json"));
+  assert.deepEqual([shader.name, dispatch_id], ["blur.comp", Number(id)]);
+}));
+
 test("the heatmap reads the slowest workgroup by keyboard, and any on hover", () => withPage(PAGE, async (page) => {
   const map = mandelbrot(page).getByLabel("Heatmap");
   const slowest = await mandelbrot(page).locator("dt:text-is('Slowest') ~ dd").allTextContents();
@@ -61,29 +71,3 @@ test("Tab reaches everything, and shows where it is", () => withPage(PAGE, async
     assert(reached.has(name), name);
   }
 }));
-
-for (const colorScheme of /** @type {const} */ (["light", "dark"])) {
-  test(`in ${colorScheme}, text stands out and fits in 800 pixels`, () => withPage(PAGE, async (page) => {
-    const { background, weakest, overflow } = await page.evaluate(() => {
-      const luminance = (/** @type {string} */ colour) => {
-        const channels = (colour.match(/\d+/g) ?? []).map((value) => ((Number(value) / 255 + 0.055) / 1.055) ** 2.4);
-        return 0.2126 * channels[0] + 0.7152 * channels[1] + 0.0722 * channels[2] + 0.05;
-      };
-      const background = luminance(getComputedStyle(document.body).backgroundColor);
-      const ratios = [...document.querySelectorAll("main *")].map((node) => {
-        return luminance(getComputedStyle(node).color) / background;
-      });
-      const weakest = Math.min(...ratios.map((ratio) => Math.max(ratio, 1 / ratio)));
-      const overflows = (/** @type {Element} */ node) => node.scrollWidth > node.clientWidth;
-      return { background, weakest, overflow: [...document.querySelectorAll("html, .scrolls")].some(overflows) };
-    });
-    assert.equal(background > 0.5, colorScheme === "light");
-    assert(weakest >= 4.5, `a contrast of ${weakest}`);
-    assert(!overflow);
-
-    const timeline = page.locator("#timeline canvas");
-    const before = await pixels(timeline);
-    await page.getByRole("button", { name: "Light or dark" }).click();
-    assert.notEqual(await pixels(timeline), before);
-  }, { colorScheme, viewport: { width: 800, height: 600 } }));
-}

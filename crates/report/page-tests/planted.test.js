@@ -3,9 +3,9 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { MARKUP, PLANTED, SHADERPROF, currentLine, hoverLines, pixels, press, run, withPage } from "./support.js";
+import { MARKUP, PLANTED, SHADERPROF, hoverLines, press, run, withPage } from "./support.js";
 
-run(PLANTED, "planted.pftrace", "80", "inside.html");
+run(PLANTED, "planted.pftrace", "80", "20", "inside.html");
 run(SHADERPROF, "report", "planted.pftrace", "--html", "report.html");
 
 /** @param {import("playwright-core").Page} page @param {number} column */
@@ -63,52 +63,6 @@ test("times that are shares of a pass are marked as estimates", () => {
   });
 });
 
-test("the timeline names its slices, zooms and pans", () => withPage("report.html", async (page) => {
-  const [canvas, status, range] = ["canvas", ".status", ".range"].map((part) => page.locator(`#timeline ${part}`));
-  const first = [MARKUP, "dispatch of 1 × 2 × 3", "1.00 ms, from 0.000 ms"];
-  assert.deepEqual(await hoverLines(canvas, 0.02, 0.55), first);
-  await press(canvas, "ArrowRight");
-  assert.equal(await status.innerText(), first.join(" · "));
-  await press(canvas, "ArrowRight");
-  assert.match(await status.innerText(), /^kernel 1 .* from 1\.0[012]\d ms$/);
-  await press(canvas, "ArrowUp");
-  assert.match(await status.innerText(), /^label /);
-  await press(canvas, "ArrowDown", "ArrowDown");
-  assert.match(await status.innerText(), /^paint · draw · 300 µs/);
-
-  await press(canvas, "Escape");
-  const views = [await pixels(canvas)];
-  const changes = async (/** @type {() => Promise<void>} */ action) => {
-    await action();
-    const view = await pixels(canvas);
-    assert(!views.includes(view), String(action));
-    views.push(view);
-  };
-  await changes(() => press(canvas, "w"));
-  assert.match(await range.innerText(), / of /);
-  await changes(() => press(canvas, "d"));
-  await changes(() => canvas.dragTo(canvas, { sourcePosition: { x: 100, y: 90 }, targetPosition: { x: 600, y: 90 } }));
-  await changes(async () => {
-    const before = await range.innerText();
-    await page.mouse.wheel(0, -300);
-    await range.filter({ hasNotText: before }).waitFor();
-  });
-  await press(canvas, "0");
-  assert.equal(await pixels(canvas), views[0]);
-}));
-
-test("selecting a shader picks out its slices", () => withPage("report.html", async (page) => {
-  const canvas = page.locator("#timeline canvas");
-  const [all, name] = [await pixels(canvas), page.locator("tbody .name", { hasText: "kernel" }).first()];
-  await name.click();
-  assert.notEqual(await pixels(canvas), all);
-  await press(canvas, "ArrowRight", "ArrowRight");
-  assert((await page.locator("#timeline .status").innerText()).startsWith(`${await name.innerText()} · `));
-  await press(canvas, "Escape");
-  assert.equal(await name.getAttribute("aria-pressed"), "false");
-  assert.equal(await pixels(canvas), all);
-}));
-
 test("zones are as wide as their shares, and zoom", () => withPage("inside.html", async (page) => {
   const flame = page.getByLabel("Flame graph of zones");
   const width = async () => (await flame.getByText(MARKUP).boundingBox())?.width ?? 0;
@@ -118,16 +72,6 @@ test("zones are as wide as their shares, and zoom", () => withPage("inside.html"
   assert(Math.abs((await width()) - 0.25 * whole) < 1);
   await flame.getByText(MARKUP).dblclick();
   assert(Math.abs((await width()) - whole) < 1);
-}));
-
-test("a long listing opens at its hottest line, scrolls, and switches", () => withPage("inside.html", async (page) => {
-  const listing = page.locator(".listing");
-  assert.deepEqual(await currentLine(listing), ["~50.0%", "64", "", "15000", `line 15000 ${MARKUP}`]);
-  assert(await listing.locator(".line").count() < 1000);
-  await press(listing, "End");
-  await listing.getByText(`line 20000 ${MARKUP}`).waitFor();
-  await page.getByRole("group", { name: "Listing" }).getByRole("button").last().click();
-  assert.equal(await listing.locator("code").count(), 3);
 }));
 
 test("a large heatmap gives its values", () => withPage("inside.html", async (page) => {

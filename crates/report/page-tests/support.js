@@ -24,6 +24,8 @@ const executablePath = candidates.find((path) => existsSync(path));
 assert(executablePath, "Chromium is not on PATH. Install it, for example with `sudo apt-get install chromium`.");
 
 const browser = await chromium.launch({ executablePath, args: ["--disable-gpu"] });
+/** A busy machine must not fail a test, so only a page that hangs reaches this limit. */
+const TIMEOUT_MS = 120_000;
 export const scratch = mkdtempSync(join(tmpdir(), "shaderprof page é "));
 after(async () => {
   await browser.close();
@@ -36,27 +38,46 @@ export function run(program, ...args) {
 }
 
 /**
- * @param {string} file In the scratch folder.
+ * @param {string} file In the scratch folder, with any view after a `#`.
  * @param {(page: Page) => Promise<void>} check
  * @param {BrowserContextOptions} [options]
  */
 export async function withPage(file, check, options) {
   const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options });
-  const address = pathToFileURL(join(scratch, file)).href;
+  page.setDefaultTimeout(TIMEOUT_MS);
+  const [name, view] = file.split("#");
+  const address = pathToFileURL(join(scratch, name)).href;
   /** @type {string[]} */
   const problems = [];
   page.on("pageerror", (error) => problems.push(String(error)));
   page.on("console", (message) => ["error", "assert"].includes(message.type()) && problems.push(message.text()));
-  page.on("request", (request) => request.url() !== address && problems.push(`a request for ${request.url()}`));
+  page.on("request", (request) => {
+    if (request.url().split("#")[0] !== address) problems.push(`a request for ${request.url()}`);
+  });
   try {
-    await page.goto(address);
+    await page.goto(view ? `${address}#${view}` : address);
     assert.deepEqual(problems, []);
-    await page.locator("[aria-busy]").first().waitFor({ state: "detached" });
+    await settled(page);
     await check(page);
     assert.deepEqual(problems, []);
   } finally {
     await page.close();
   }
+}
+
+/** Waits until all is unpacked, and the page has scrolled to its view. @param {Page} page */
+export async function settled(page) {
+  await page.locator("[aria-busy]").first().waitFor({ state: "detached" });
+  await page.evaluate(() => new Promise(requestAnimationFrame).then(() => new Promise(requestAnimationFrame)));
+}
+
+/** Whether all of an element is in the window, with nothing over its middle. @param {Locator} target */
+export function isInView(target) {
+  return target.evaluate((node) => {
+    const { left, right, top, bottom } = node.getBoundingClientRect();
+    const onTop = document.elementFromPoint((left + right) / 2, (top + bottom) / 2);
+    return left >= 0 && top >= 0 && right <= innerWidth && bottom <= innerHeight && node.contains(onTop);
+  });
 }
 
 /** @param {Locator} target @param {string[]} keys */

@@ -86,7 +86,9 @@ fn listing(listing: &Listing) -> io::Result<Value> {
     let line = |line: &ListingLine| match line.count {
         Some(count) => {
             let lanes = line.active_lanes.map(|lanes| rounded(lanes, 1e2));
-            json!([line.number, line.text, rounded(line.share.value(), 1e7), count, lanes, line.regions])
+            let shares = line.region_shares.iter().map(|&share| rounded(share, 1e7));
+            let parts: Vec<(&usize, f64)> = line.regions.iter().zip(shares).collect();
+            json!([line.number, line.text, rounded(line.share.value(), 1e7), count, lanes, parts])
         }
         None => json!([line.number, line.text]),
     };

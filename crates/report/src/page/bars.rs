@@ -1,8 +1,9 @@
 //! Holds the bars of the timeline's tracks in bounded memory.
 //!
 //! When there are too many, time is cut into buckets, and the bars in a bucket that have one description become one. Totals stay
-//! exact, and a start is then right to about a bucket.
+//! exact, a start is then right to about a bucket, and each bar remembers its longest slice.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
@@ -24,9 +25,17 @@ pub struct Bar {
     pub count: u64,
     /// An index into the timeline's list of descriptions.
     pub description: usize,
+    /// The duration of the longest of its slices.
+    pub longest: Nanoseconds,
+    /// That slice's dispatch id or frame number. Other slices have any number.
+    pub number: u64,
 }
 
 impl Bar {
+    pub fn new(start: Nanoseconds, duration: Nanoseconds, description: usize, number: u64) -> Self {
+        Self { start, duration, count: 1, description, longest: duration, number }
+    }
+
     fn end(&self) -> Nanoseconds {
         self.start + self.duration
     }
@@ -43,7 +52,7 @@ pub struct Bars<Track> {
     most: usize,
 }
 
-impl<Track: Ord> Bars<Track> {
+impl<Track: Copy + Ord> Bars<Track> {
     pub fn new(most: usize) -> Self {
         Self { tracks: BTreeMap::new(), bucket_ns: Nanoseconds(0), length: 0, most }
     }
@@ -66,9 +75,27 @@ impl<Track: Ord> Bars<Track> {
         }
     }
 
-    /// Merges the bars until half as many are left, and returns whether that was possible.
-    pub fn halve(&mut self) -> bool {
-        self.merge_to(self.length / 2)
+    /// Lists the tracks, those whose bars take the most time first.
+    pub fn busiest_first(&self) -> Vec<Track> {
+        let mut tracks: Vec<Track> = self.tracks.keys().copied().collect();
+        tracks.sort_by_cached_key(|track| {
+            Reverse(self.tracks[track].iter().map(|bar| bar.duration).sum::<Nanoseconds>())
+        });
+        tracks
+    }
+
+    /// Packs the tracks, merging their bars until they fit in `room` bytes if that is possible. Also returns their size.
+    pub fn packed_within(&mut self, origin: Nanoseconds, room: usize) -> io::Result<(BTreeMap<Track, Value>, usize)> {
+        let mut can_shrink = true;
+        loop {
+            let tracks = self.tracks.iter().map(|(&track, bars)| Ok((track, packed(bars, origin)?)));
+            let tracks: BTreeMap<Track, Value> = tracks.collect::<io::Result<_>>()?;
+            let bytes = tracks.values().map(|track| track.to_string().len()).sum();
+            if bytes <= room || !can_shrink {
+                return Ok((tracks, bytes));
+            }
+            can_shrink = self.merge_to(self.tracks.values().map(Vec::len).sum::<usize>() / 2);
+        }
     }
 
     fn merge_to(&mut self, length: usize) -> bool {
@@ -107,6 +134,9 @@ fn merged(bars: &[Bar], bucket_ns: Nanoseconds) -> Vec<Bar> {
                 Some(sum) => {
                     sum.duration += bar.duration;
                     sum.count += bar.count;
+                    if bar.longest > sum.longest {
+                        (sum.longest, sum.number) = (bar.longest, bar.number);
+                    }
                 }
                 None => merged.push(*bar),
             }
@@ -120,16 +150,26 @@ fn merged(bars: &[Bar], bucket_ns: Nanoseconds) -> Vec<Bar> {
     merged
 }
 
+/// Maps 0, -1, 1, -2 and so on to 0, 1, 2, 3, so that a small step back is a small number too.
+fn zigzag(step: i64) -> u64 {
+    (step << 1 ^ step >> 63) as u64
+}
+
 /// Gives what `script/types.d.ts` calls `PackedBars`. The first gap counts from `origin`.
-pub fn packed(bars: &[Bar], origin: Nanoseconds) -> io::Result<Value> {
+fn packed(bars: &[Bar], origin: Nanoseconds) -> io::Result<Value> {
     let column = |value: fn(&Bar) -> u64| planes(&bars.iter().map(value).collect::<Vec<_>>());
     let ends = std::iter::once(origin).chain(bars.iter().map(Bar::end));
     let gaps: Vec<u64> = bars.iter().zip(ends).map(|(bar, end)| (bar.start - end).0).collect();
+    let numbers_before = std::iter::once(0).chain(bars.iter().map(|bar| bar.number));
+    let steps: Vec<u64> =
+        bars.iter().zip(numbers_before).map(|(bar, before)| zigzag(bar.number.wrapping_sub(before) as i64)).collect();
     Ok(json!({
         "length": bars.len(),
         "gaps": planes(&gaps)?,
         "durations": column(|bar| bar.duration.0)?,
         "counts": column(|bar| bar.count)?,
         "descriptions": column(|bar| bar.description as u64)?,
+        "rests": column(|bar| (bar.duration - bar.longest).0)?,
+        "steps": planes(&steps)?,
     }))
 }

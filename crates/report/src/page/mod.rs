@@ -5,6 +5,7 @@
 
 mod analysis;
 mod bars;
+mod descriptions;
 mod map;
 mod packing;
 mod tables;
@@ -36,14 +37,20 @@ const STYLES: [&str; 4] = [
 
 /// The scripts are joined into one module without their imports. Each must therefore come after those that it uses, and
 /// no two may declare the same name.
-const SCRIPTS: [&str; 16] = [
+const SCRIPTS: &[&str] = &[
     include_str!("script/format.js"),
     include_str!("script/dom.js"),
     include_str!("script/unpack.js"),
+    include_str!("script/address.js"),
+    include_str!("script/theme.js"),
+    include_str!("script/search.js"),
     include_str!("script/selection.js"),
     include_str!("script/table.js"),
     include_str!("script/tracks.js"),
+    include_str!("script/slices.js"),
     include_str!("script/timeline-paint.js"),
+    include_str!("script/timeline-view.js"),
+    include_str!("script/timeline-input.js"),
     include_str!("script/timeline.js"),
     include_str!("script/flame.js"),
     include_str!("script/listing.js"),

@@ -67,6 +67,7 @@ fn slices_keep_their_starts_and_contents_across_batches_and_processes() {
     let (start, end) = (Nanoseconds(90), Nanoseconds(95));
     first.call(7, "submit", Call { kind: CallKind::Submit, frame: 0, start, end, created: 0 });
     first.work(QUEUE, &dispatch(11, 200, 210));
+    first.frame(4, Nanoseconds(220));
     first.flush(false).unwrap();
     second.work(QUEUE, &dispatch(11, 150, 400));
     second.flush(true).unwrap();
@@ -75,17 +76,23 @@ fn slices_keep_their_starts_and_contents_across_batches_and_processes() {
 
     let mut seen = Vec::new();
     let processes = shaderprof_trace::read(&path, |_| ()).unwrap();
-    let queues = shaderprof_trace::slices(&path, &processes, |slice| {
+    let tracks = shaderprof_trace::slices(&path, &processes, |slice| {
         let what = match slice.content {
             SliceContent::Work { object, .. } => object.0.to_string(),
             SliceContent::Label { name, .. } => name.into(),
+            SliceContent::Call { name, kind } => format!("{name}, {kind:?}"),
+            SliceContent::FrameEnd { number } => format!("frame {number}"),
         };
         seen.push(format!("{}: {what} at {} for {}", slice.process, slice.start_ns.0, slice.duration_ns.0));
     });
-    assert_eq!(queues.unwrap().into_values().collect::<Vec<_>>(), ["queue", "queue"]);
+    let mut tracks: Vec<String> = tracks.unwrap().into_values().collect();
+    tracks.sort();
+    assert_eq!(tracks, ["queue", "queue", "thread 7"]);
     let expected = [
         "0: 10 at 100 for 30",
+        "0: submit, Some(Submit) at 90 for 5",
         "0: 11 at 200 for 10",
+        "0: frame 4 at 220 for 0",
         "1: 11 at 150 for 250",
         "0: 10 at 500 for 1",
         "0: step at 100 for 401",
@@ -133,10 +140,11 @@ fn the_page_is_told_whether_the_driver_is_software() {
 fn merging_bounds_the_bars_and_keeps_totals_and_order() {
     let (mut bars, mut totals, mut now) = (Bars::new(1000), BTreeMap::<usize, (u64, u64)>::new(), 0);
     let mut random = fastrand::Rng::with_seed(1);
+    let mut durations = Vec::new();
     for index in 0..50_000 {
         let duration = if index == 777 { 1 << 32 } else { random.u64(..5000) };
-        let bar =
-            Bar { start: Nanoseconds(now), duration: Nanoseconds(duration), count: 1, description: random.usize(..7) };
+        let bar = Bar::new(Nanoseconds(now), Nanoseconds(duration), random.usize(..7), index);
+        durations.push(duration);
         let total = totals.entry(bar.description).or_default();
         (*total, now) = ((total.0 + 1, total.1 + duration), now + duration + random.u64(..900));
         bars.add((), bar);
@@ -147,6 +155,8 @@ fn merging_bounds_the_bars_and_keeps_totals_and_order() {
     assert!(merged.windows(2).all(|pair| pair[0].start + pair[0].duration <= pair[1].start));
     assert!(merged.iter().any(|bar| (bar.count, bar.duration.0) == (1, 1 << 32)));
     assert!(Nanoseconds(now) - merged[merged.len() - 1].start <= bars.bucket_ns * 2);
+    assert!(merged.iter().all(|bar| durations[bar.number as usize] == bar.longest.0));
+    assert!(merged.iter().all(|bar| bar.longest * bar.count >= bar.duration));
     for (description, total) in totals {
         let own = merged.iter().filter(|bar| bar.description == description);
         assert_eq!(own.fold((0, 0), |sum, bar| (sum.0 + bar.count, sum.1 + bar.duration.0)), total);
@@ -155,7 +165,6 @@ fn merging_bounds_the_bars_and_keeps_totals_and_order() {
 
 #[test]
 fn the_timeline_is_merged_only_to_fit_the_page() {
-    const SMALL_PAGE: usize = 150_000;
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("t.pftrace");
     let (mut writer, mut now) = (writer(&path, "twin"), 0);
@@ -168,11 +177,11 @@ fn the_timeline_is_merged_only_to_fit_the_page() {
     writer.flush(true).unwrap();
 
     let whole = page(&path, PAGE_BYTES);
-    assert!(whole.len() > SMALL_PAGE);
+    let small_page = whole.len() - 50_000;
     assert_eq!(data(&whole, "timeline")["tracks"][0]["bars"]["length"], 20_000);
-    let small = page(&path, SMALL_PAGE);
-    assert!(small.len() <= SMALL_PAGE);
-    assert_ne!(data(&small, "timeline")["bucket_ns"], 0);
+    let small = page(&path, small_page);
+    assert!(small.len() <= small_page);
+    assert_ne!(data(&small, "timeline")["buckets_ns"]["work"], 0);
 }
 
 #[test]

@@ -1,218 +1,186 @@
-//! Prepares a trace's slices for the page. Each queue has tracks for its labels, its work, and the draws in its passes.
+//! Prepares a trace's slices for the page.
+//!
+//! A process has a track for its frames and one for each thread. Each of its queues has tracks for its labels, its work,
+//! and the draws in its passes.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 use serde_json::{Value, json};
-use shaderprof_base::{LabelId, Nanoseconds, ObjectId};
-use shaderprof_trace::{self as trace, Catalog, Process, Slice, SliceContent, TrackId, WorkKind};
+use shaderprof_base::Nanoseconds;
+use shaderprof_trace::{self as trace, Process, Slice, SliceContent, TrackId, WorkKind};
 
-use super::bars::{self, Bar, Bars};
+use super::bars::{Bar, Bars};
+use super::descriptions::{BarKind, Descriptions, WorkKey};
 
 const MOST_WORK_BARS: usize = 1_250_000;
-const MOST_LABEL_BARS: usize = 200_000;
+/// The limit for each of labels, calls and frames.
+const MOST_OTHER_BARS: usize = 200_000;
 const MOST_QUEUES: usize = 16;
+const MOST_THREADS: usize = 6;
 /// Labels are drawn down to this depth.
 const LABEL_TRACKS: usize = 4;
-/// Beyond this many descriptions, a new one loses its size, or for a label its name. Beyond twice as many, every new
-/// one loses its name.
-const MOST_DESCRIPTIONS: usize = 5000;
-const MOST_REMEMBERED: usize = 1 << 16;
 
-/// The index of a process, and one of its queues.
-type Queue = (usize, TrackId);
+/// What a track's slices come from. Tracks are drawn in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Frames,
+    Thread(TrackId),
+    Queue(TrackId),
+}
 
-/// Which of a queue's tracks a bar is on. Labels have a track for each depth.
+/// What a track shows. Labels have a track for each depth.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Row {
+    Frames,
+    Calls,
     Labels(usize),
     Work,
     Draws,
 }
 
-/// What kind of thing a bar shows. The page has these names in its text.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum BarKind {
-    Label,
-    Dispatch,
-    #[serde(rename = "indirect dispatch")]
-    IndirectDispatch,
-    Draw,
-    #[serde(rename = "ray launch")]
-    RayLaunch,
-    Pass,
-    Copy,
-    Build,
-}
-
-/// What a bar shows. Many bars share one description.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-struct BarDescription {
-    kind: BarKind,
-    name: String,
-    hashes: Vec<String>,
-    size: Option<[u32; 3]>,
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Track {
+    process: usize,
+    source: Source,
+    row: Row,
 }
 
 pub struct Timeline<'a> {
     processes: &'a [Process],
-    queues: BTreeMap<TrackId, String>,
-    work: Bars<(Queue, Row)>,
-    labels: Bars<(Queue, Row)>,
-    /// Each description, with the index by which bars refer to it.
-    descriptions: FxHashMap<BarDescription, usize>,
-    /// The index of the description of work that was seen before. Describing it again would take far longer.
-    remembered: FxHashMap<(usize, WorkKind, ObjectId, LabelId, [u32; 3]), usize>,
+    track_names: BTreeMap<TrackId, String>,
+    work: Bars<Track>,
+    labels: Bars<Track>,
+    calls: Bars<Track>,
+    frames: Bars<Track>,
+    descriptions: Descriptions,
+    /// When each process's current frame began. Its first frame begins with its first slice.
+    frame_starts: FxHashMap<usize, Nanoseconds>,
     /// Whether some labels are too deep to be drawn.
     deeper_labels: bool,
-}
-
-impl BarDescription {
-    fn named(kind: BarKind, name: &str) -> Self {
-        Self { kind, name: name.into(), hashes: Vec::new(), size: None }
-    }
-
-    fn of_work(catalog: &Catalog, kind: WorkKind, id: ObjectId, label: LabelId, size: [u32; 3]) -> Self {
-        let shaders = if kind.runs_shaders() { catalog.shaders(id) } else { Vec::new() };
-        let mut names: Vec<&str> = shaders.iter().map(|shader| shader.name.as_str()).collect();
-        names.dedup();
-        let (bar_kind, name) = match kind {
-            WorkKind::Dispatch => (BarKind::Dispatch, names.join(" + ")),
-            WorkKind::IndirectDispatch => (BarKind::IndirectDispatch, names.join(" + ")),
-            WorkKind::Draw => (BarKind::Draw, names.join(" + ")),
-            WorkKind::Rays => (BarKind::RayLaunch, names.join(" + ")),
-            WorkKind::Pass => (BarKind::Pass, catalog.pass_name(id, label, size)),
-            WorkKind::Copy => (BarKind::Copy, catalog.name(id).unwrap_or("copy").into()),
-            WorkKind::Build => (BarKind::Build, catalog.name(id).unwrap_or("build").into()),
-        };
-        let has_size = matches!(kind, WorkKind::Dispatch | WorkKind::Rays) && size != [0; 3];
-        let hashes = shaders.iter().map(|shader| shader.hash.to_string()).collect();
-        Self { kind: bar_kind, name, hashes, size: has_size.then_some(size) }
-    }
 }
 
 impl<'a> Timeline<'a> {
     pub fn read(path: &Path, processes: &'a [Process]) -> Result<Self, trace::Error> {
         let mut timeline = Self {
             processes,
-            queues: BTreeMap::new(),
+            track_names: BTreeMap::new(),
             work: Bars::new(MOST_WORK_BARS),
-            labels: Bars::new(MOST_LABEL_BARS),
-            descriptions: FxHashMap::default(),
-            remembered: FxHashMap::default(),
+            labels: Bars::new(MOST_OTHER_BARS),
+            calls: Bars::new(MOST_OTHER_BARS),
+            frames: Bars::new(MOST_OTHER_BARS),
+            descriptions: Descriptions::default(),
+            frame_starts: FxHashMap::default(),
             deeper_labels: false,
         };
-        timeline.queues = trace::slices(path, processes, |slice| timeline.add(slice))?;
-        timeline.work.finish();
-        timeline.labels.finish();
+        timeline.track_names = trace::slices(path, processes, |slice| timeline.add(slice))?;
+        for bars in timeline.all_bars() {
+            bars.finish();
+        }
         Ok(timeline)
     }
 
-    fn add(&mut self, Slice { process, queue, start_ns, duration_ns, content }: Slice) {
+    fn all_bars(&mut self) -> [&mut Bars<Track>; 4] {
+        [&mut self.work, &mut self.labels, &mut self.calls, &mut self.frames]
+    }
+
+    fn add(&mut self, Slice { process, track, start_ns, duration_ns, content }: Slice) {
         // A program that is still running may have started another process since `processes` was read.
         let Some(Process { catalog, .. }) = self.processes.get(process) else { return };
-        let bar = |description| Bar { start: start_ns, duration: duration_ns, count: 1, description };
+        let frame_start = self.frame_starts.entry(process).or_insert(start_ns);
+        let bar = |description, number| Bar::new(start_ns, duration_ns, description, number);
+        let on_queue = |row| Track { process, source: Source::Queue(track), row };
         match content {
             SliceContent::Label { depth: LABEL_TRACKS.., .. } => self.deeper_labels = true,
             SliceContent::Label { name, depth } => {
-                let description = self.index_of(BarDescription::named(BarKind::Label, name));
-                self.labels.add(((process, queue), Row::Labels(depth)), bar(description));
+                self.labels.add(on_queue(Row::Labels(depth)), bar(self.descriptions.of_name(BarKind::Label, name), 0));
             }
-            SliceContent::Work { kind, object: id, label, size } => {
-                let key = (process, kind, id, if kind == WorkKind::Pass { label } else { LabelId::NONE }, size);
-                let description = self.remembered.get(&key).copied().unwrap_or_else(|| {
-                    let description = self.index_of(BarDescription::of_work(catalog, kind, id, label, size));
-                    if self.remembered.len() < MOST_REMEMBERED {
-                        self.remembered.insert(key, description);
-                    }
-                    description
-                });
+            SliceContent::Work { kind, object, label, size, dispatch_id, .. } => {
+                let description = self.descriptions.of_work(catalog, WorkKey { process, kind, object, label, size });
                 let row = if kind == WorkKind::Draw { Row::Draws } else { Row::Work };
-                self.work.add(((process, queue), row), bar(description));
+                self.work.add(on_queue(row), bar(description, dispatch_id.0));
+            }
+            SliceContent::Call { name, kind } => {
+                let description = self.descriptions.of_name(BarKind::of_call(kind), name);
+                self.calls.add(Track { process, source: Source::Thread(track), row: Row::Calls }, bar(description, 0));
+            }
+            SliceContent::FrameEnd { number } => {
+                let start = std::mem::replace(frame_start, start_ns).min(start_ns);
+                let frame = Bar::new(start, start_ns - start, self.descriptions.of_name(BarKind::Frame, ""), number);
+                self.frames.add(Track { process, source: Source::Frames, row: Row::Frames }, frame);
             }
         }
     }
 
-    fn index_of(&mut self, mut description: BarDescription) -> usize {
-        let next = self.descriptions.len();
-        if next >= MOST_DESCRIPTIONS && !self.descriptions.contains_key(&description) {
-            description.size = None;
-            if description.kind == BarKind::Label
-                || (next >= 2 * MOST_DESCRIPTIONS && !self.descriptions.contains_key(&description))
-            {
-                description = BarDescription::named(description.kind, "(too many to name)");
-            }
+    /// Keeps only the busiest queues, with the frames and the busiest threads of their processes. Returns how many other
+    /// queues and threads there were.
+    fn drop_idle_tracks(&mut self) -> usize {
+        let queues = self.work.busiest_first().into_iter().filter(|track| track.row == Row::Work);
+        let (queues, threads) = (Vec::from_iter(queues), self.calls.busiest_first());
+        let busy_queues = queues.iter().take(MOST_QUEUES);
+        let processes: BTreeSet<usize> = busy_queues.clone().map(|queue| queue.process).collect();
+        let busy_threads = threads.iter().filter(|thread| processes.contains(&thread.process)).take(MOST_THREADS);
+        let kept: BTreeSet<_> = busy_queues.chain(busy_threads).map(|track| (track.process, track.source)).collect();
+        for bars in self.all_bars() {
+            bars.tracks.retain(|track, _| match track.source {
+                Source::Frames => processes.contains(&track.process),
+                source => kept.contains(&(track.process, source)),
+            });
         }
-        *self.descriptions.entry(description).or_insert(next)
+        queues.len() + threads.len() - kept.len()
     }
 
-    /// Keeps only the busiest queues, and returns how many others there were.
-    fn drop_idle_queues(&mut self) -> usize {
-        let work = self.work.tracks.iter().filter(|((_, row), _)| *row == Row::Work);
-        let busy_ns = |bars: &[Bar]| bars.iter().map(|bar| bar.duration).sum::<Nanoseconds>();
-        let mut queues: Vec<_> = work.map(|(&(queue, _), bars)| (Reverse(busy_ns(bars)), queue)).collect();
-        queues.sort_unstable();
-        let dropped = queues.len().saturating_sub(MOST_QUEUES);
-        queues.truncate(MOST_QUEUES);
-        for bars in [&mut self.work, &mut self.labels] {
-            bars.tracks.retain(|(queue, _), _| queues.iter().any(|(_, kept)| kept == queue));
+    fn caption(&self, Track { process, source, .. }: Track) -> String {
+        let Process { name, pid, .. } = &self.processes[process];
+        let track_name = |track| self.track_names.get(&track).map(String::as_str);
+        match source {
+            Source::Frames => format!("{name} ({pid}), frames"),
+            Source::Thread(track) => format!("{name} ({pid}), CPU, {}", track_name(track).unwrap_or("thread")),
+            Source::Queue(track) => format!("{name} ({pid}), {}", track_name(track).unwrap_or("queue")),
         }
-        dropped
     }
 
-    /// Gives what `script/types.d.ts` calls a `Timeline`, with bars merged until it takes at most `room` bytes. Labels
-    /// get only a small part of that room.
+    /// Gives what `script/types.d.ts` calls a `Timeline`, with bars merged until it takes at most `room` bytes. Labels,
+    /// calls and frames each get only a small part of that room.
     pub fn into_json(mut self, room: usize) -> io::Result<Value> {
-        let omitted_queues = self.drop_idle_queues();
-        let mut descriptions: Vec<(BarDescription, usize)> = self.descriptions.drain().collect();
-        descriptions.sort_unstable_by_key(|&(_, index)| index);
-        let descriptions: Value = descriptions.into_iter().map(|(description, _)| json!(description)).collect();
+        let omitted_tracks = self.drop_idle_tracks();
+        let descriptions = self.descriptions.to_json();
         let room = room.saturating_sub(descriptions.to_string().len()).max(room / 4);
-        let firsts = self.work.tracks.values().chain(self.labels.tracks.values()).filter_map(|bars| bars.first());
+        let firsts = self.all_bars().into_iter().flat_map(|bars| bars.tracks.values()).filter_map(|bars| bars.first());
         let origin = firsts.map(|bar| bar.start).min().unwrap_or_default();
 
-        let (mut tracks, label_bytes) = packed_within(&mut self.labels, origin, room / 6)?;
-        tracks.append(&mut packed_within(&mut self.work, origin, room.saturating_sub(label_bytes))?.0);
-        let track = |(((process, queue), row), bars): ((Queue, Row), Value)| {
-            let Process { name, pid, .. } = &self.processes[process];
-            let queue = self.queues.get(&queue).map_or("queue", String::as_str);
-            let row = match row {
+        let (mut tracks, mut work_room) = (BTreeMap::new(), room);
+        for bars in [&mut self.labels, &mut self.calls, &mut self.frames] {
+            let (packed, bytes) = bars.packed_within(origin, room / 7)?;
+            tracks.extend(packed);
+            work_room = work_room.saturating_sub(bytes);
+        }
+        tracks.extend(self.work.packed_within(origin, work_room)?.0);
+        let mut captioned = BTreeSet::new();
+        let track = |(track, bars): (Track, Value)| {
+            let row = match track.row {
+                Row::Frames => "frames",
+                Row::Calls => "calls",
                 Row::Labels(_) => "labels",
                 Row::Work => "work",
                 Row::Draws => "draws",
             };
-            json!({ "queue": format!("{name} ({pid}), {queue}"), "row": row, "bars": bars })
+            let caption = captioned.insert((track.process, track.source)).then(|| self.caption(track));
+            json!({ "caption": caption, "row": row, "bars": bars })
         };
         Ok(json!({
             "descriptions": descriptions,
             "tracks": tracks.into_iter().map(track).collect::<Vec<_>>(),
-            "bucket_ns": self.work.bucket_ns,
-            "label_bucket_ns": self.labels.bucket_ns,
+            "buckets_ns": {
+                "work": self.work.bucket_ns,
+                "labels": self.labels.bucket_ns,
+                "calls": self.calls.bucket_ns,
+                "frames": self.frames.bucket_ns,
+            },
             "deeper_labels": self.deeper_labels,
-            "omitted_queues": omitted_queues,
+            "omitted_tracks": omitted_tracks,
         }))
-    }
-}
-
-/// Packs the tracks, merging their bars until they fit in `room` bytes if that is possible. Also returns their size.
-fn packed_within<Track: Copy + Ord>(
-    bars: &mut Bars<Track>,
-    origin: Nanoseconds,
-    room: usize,
-) -> io::Result<(BTreeMap<Track, Value>, usize)> {
-    let mut can_shrink = true;
-    loop {
-        let tracks = bars.tracks.iter().map(|(&track, bars)| Ok((track, bars::packed(bars, origin)?)));
-        let tracks: BTreeMap<Track, Value> = tracks.collect::<io::Result<_>>()?;
-        let bytes = tracks.values().map(|track| track.to_string().len()).sum();
-        if bytes <= room || !can_shrink {
-            return Ok((tracks, bytes));
-        }
-        can_shrink = bars.halve();
     }
 }

@@ -116,6 +116,7 @@ fn estimates_are_marked_in_the_tables_and_left_out_of_the_timeline() {
         slices.push(match slice.content {
             SliceContent::Work { kind, .. } => format!("{kind:?} {}", slice.duration_ns.0),
             SliceContent::Label { name, .. } => format!("{name} {}", slice.duration_ns.0),
+            other => format!("{other:?}"),
         });
     });
     visited.unwrap();

@@ -1,13 +1,15 @@
 // Builds the section that shows the inside of one shader.
 
+import { address } from "./address.js";
 import { element, factList, fill, keyHelp, noteList } from "./dom.js";
 import { analysisFacts, isProbed } from "./facts.js";
 import { FlameGraph, frameTitle, framesWithin, regionFrames, zoneFrames } from "./flame.js";
 import { percent, shellQuoted, whole } from "./format.js";
 import { heatmapView } from "./heatmap.js";
-import { ListingView } from "./listing.js";
+import { ListingView, lineView, linesOf, listingName } from "./listing.js";
 import { swatch } from "./selection.js";
 
+/** @import { Search } from "./search.js" */
 /** @import { ShaderSelection } from "./selection.js" */
 
 /** This many analyses start open. The others are built only when they are opened. */
@@ -18,14 +20,14 @@ const DOUBLE_CLICK_MS = 400;
 const TOP_PIXELS = 90;
 const FRAME_KEYS = { function: "function", loop: "loop", branch: "branch", estimate: "~ estimate" };
 
-/** @param {string} title @param {FlameGraph} graph @param {string} help */
-function flameView(title, graph, help) {
+/** @param {string} id @param {string} title @param {FlameGraph} graph @param {string} help */
+function flameView(id, title, graph, help) {
   const kinds = new Set(framesWithin(graph.root).flatMap(({ part, isEstimate }) =>
     [...("kind" in part ? [part.kind] : []), ...(isEstimate ? ["estimate"] : [])]));
   const keys = Object.entries(FRAME_KEYS).filter(([kind]) => kinds.has(kind));
   const legend = element("div", "legend",
     ...keys.map(([kind, name]) => element("span", {}, element("span", `swatch ${kind}`), name)));
-  return element("div", {},
+  return element("div", { id },
     element("div", "heading", element("h4", {}, title), legend),
     graph.node,
     graph.status,
@@ -54,21 +56,39 @@ function slowestLoop({ regions, slowest_loop }) {
   return frames.find(({ part }) => "id" in part && part.id === slowest_loop);
 }
 
-/** @param {Analysis} analysis */
-function analysisBody(analysis) {
+/**
+ * Makes the flame graph of regions, whose selection the listing and the address follow.
+ * @param {Region} root
+ * @param {ListingView | undefined} listing
+ * @param {number} index The index of the analysis.
+ */
+function regionGraph(root, listing, index) {
+  const graph = new FlameGraph("Flame graph of regions", regionFrames(root), root.active_lanes, (frame) => {
+    const region = frame && "id" in frame.part ? frame.part : undefined;
+    listing?.showRegions(region && new Set(regionIds(region)));
+    address.record({ at: `regions-${index}`, [`region-${index}`]: region?.id, [`line-${index}`]: undefined });
+    if (frame && listing) setTimeout(() => showBoth(graph.node, listing.scroller), DOUBLE_CLICK_MS);
+  });
+  address.watch([`region-${index}`], () => {
+    const [id] = address.numbers(`region-${index}`);
+    graph.select(framesWithin(graph.root).find(({ part }) => "id" in part && part.id === id));
+    listing?.restore();
+  });
+  return graph;
+}
+
+/** @param {Analysis} analysis @param {number} index */
+function analysisBody(analysis, index) {
   const { zones, regions, listings, heatmap, capture, replay } = analysis;
   const lanes = regions?.active_lanes;
-  const listing = listings.length > 0 ? new ListingView(listings, lanes) : undefined;
-  const graph = regions && new FlameGraph("Flame graph of regions", regionFrames(regions), lanes, (frame) => {
-    listing?.showRegions(frame && "id" in frame.part ? new Set(regionIds(frame.part)) : undefined);
-    if (frame && graph && listing) setTimeout(() => showBoth(graph.node, listing.scroller), DOUBLE_CLICK_MS);
-  });
+  const listing = listings.length > 0 ? new ListingView(listings, lanes, index) : undefined;
+  const graph = regions && regionGraph(regions, listing, index);
   const statistics = replay?.statistics ?? [];
   return [
     ...analysisFacts(analysis),
-    zones.length > 0 && flameView("Zones", new FlameGraph("Flame graph of zones", zoneFrames(analysis), lanes),
-      "Width is the share of the shader's time."),
-    graph && flameView("Regions", graph,
+    zones.length > 0 && flameView(`zones-${index}`, "Zones",
+      new FlameGraph("Flame graph of zones", zoneFrames(analysis), lanes), "Width is the share of the shader's time."),
+    graph && flameView(`regions-${index}`, "Regions", graph,
       `Width is the share of the shader's time.${listing ? " Select a region to see its lines." : ""}`),
     listing?.node,
     heatmap && heatmapView(heatmap),
@@ -89,8 +109,24 @@ function costliestPart(analysis) {
   return isProbed(analysis) || analysis.replay ? "" : "not analysed";
 }
 
-/** @param {Analysis} analysis @param {number} index @param {Profile} profile @param {ShaderSelection} shaders */
-export function analysisSection(analysis, index, profile, shaders) {
+/** Lists the lines of all of a shader's listings, for the search. @param {Analysis} analysis @param {number} index */
+async function findableLines({ name, listings }, index) {
+  const files = await Promise.all(listings.map(linesOf));
+  return files.flatMap((lines, file) => lines.map(([number, text]) => ({
+    text: text.trim(),
+    place: `${name} › ${listingName(listings[file])}:${number}`,
+    show: () => address.follow(lineView(index, file, number)),
+  })));
+}
+
+/**
+ * @param {Analysis} analysis
+ * @param {number} index
+ * @param {Profile} profile
+ * @param {ShaderSelection} shaders
+ * @param {Search} search
+ */
+export function analysisSection(analysis, index, profile, shaders, search) {
   const { name, hash, stage } = analysis;
   const ownNs = shaders.find(hash)?.figures.gpu_ns;
   const whose = stage === "compute" ? "" : stage === "raygen" ? "its launches take " : "its draws take ";
@@ -102,9 +138,13 @@ export function analysisSection(analysis, index, profile, shaders) {
       element("span", "hash", hash.slice(0, 8)),
       element("span", "about", [stage, share, costliestPart(analysis)].filter(Boolean).join(" · "))),
     body);
-  const build = () => section.open && !body.hasChildNodes() && fill(body, ...analysisBody(analysis));
-  section.open = index < OPEN_ANALYSES;
+  const build = () => section.open && !body.hasChildNodes() && fill(body, ...analysisBody(analysis, index));
+  section.open = index < OPEN_ANALYSES || [`region-${index}`, `line-${index}`].some((key) => address.get(key));
   section.ontoggle = build;
-  build();
+  address.watch(["at"], () => {
+    section.open ||= address.get("at")?.endsWith(`-${index}`) ?? false;
+    build();
+  });
+  search.sources.push(() => findableLines(analysis, index));
   return section;
 }

@@ -90,6 +90,7 @@ export class FlameGraph {
     this.entryLanes = entryLanes;
     this.onSelect = onSelect;
     this.node = element("div", { class: "flame", tabindex: 0, role: "application", "aria-label": label });
+    this.node.dataset.mainControl = "";
     this.node.onclick = ({ target }) => this.drawn.has(target) && this.select(this.drawn.get(target));
     this.node.ondblclick = () => this.toggleZoom();
     onHover(this.node, ({ target }) => {

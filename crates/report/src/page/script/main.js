@@ -1,11 +1,14 @@
 // Puts the page together, with the main finding first.
 
+import { address } from "./address.js";
 import { analysisSection } from "./analysis.js";
 import { costsSection } from "./costs.js";
-import { button, element, factList, fill, tooltip } from "./dom.js";
+import { element, factList, fill, tooltip } from "./dom.js";
 import { counted, percent, printable, time } from "./format.js";
 import { methodSection } from "./method.js";
+import { Search } from "./search.js";
 import { ShaderSelection } from "./selection.js";
+import { themeButton } from "./theme.js";
 import { timelineSection } from "./timeline.js";
 
 /** @param {string} id */
@@ -49,31 +52,20 @@ function answer(profile) {
     ], "facts totals"));
 }
 
-function switchTheme() {
-  const root = document.documentElement;
-  root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark";
-  document.dispatchEvent(new Event("themechange"));
-}
-
-function openLinkedAnalysis() {
-  const target = document.getElementById(location.hash.slice(1));
-  if (target instanceof HTMLDetailsElement) target.open = true;
-}
-
 function showPage() {
   /** @type {Profile} */
   const profile = embedded("profile-data");
-  const shaders = new ShaderSelection(profile);
+  const [shaders, search] = [new ShaderSelection(profile), new Search()];
   const inside = profile.analyses.length > 0 && element("section", { id: "inside" },
     element("div", "heading", element("h2", {}, "Inside the shaders")),
-    ...profile.analyses.map((analysis, index) => analysisSection(analysis, index, profile, shaders)));
+    ...profile.analyses.map((analysis, index) => analysisSection(analysis, index, profile, shaders, search)));
   const sections = Object.entries({
-    Table: costsSection(profile, shaders),
-    Timeline: timelineSection(embedded("timeline-data"), shaders),
+    Table: costsSection(profile, shaders, search),
+    Timeline: timelineSection(embedded("timeline-data"), profile, shaders),
     Inside: inside,
     Method: methodSection(profile),
   });
-  const links = sections.map(([name, section]) => section && element("a", { href: `#${section.id}` }, name));
+  const links = sections.map(([name, section]) => section && address.link({ at: section.id }, name));
   const title = profile.programs.join(", ") || profile.trace;
   document.title = printable(`${title} · shaderprof`);
   fill(document.body,
@@ -81,12 +73,14 @@ function showPage() {
       element("strong", {}, "shaderprof"),
       element("span", "name", title),
       element("nav", {}, ...links),
-      button("Light or dark", switchTheme)),
+      search.node,
+      themeButton()),
     element("main", {}, answer(profile), ...sections.map(([, section]) => section)),
     element("footer", {}, `Made by shaderprof ${profile.version}. This page is one file, and works offline.`),
     tooltip);
-  addEventListener("hashchange", openLinkedAnalysis);
-  openLinkedAnalysis();
+  // After a reload the browser scrolls back to where the reader was, which is better than where the view last changed.
+  const [navigation] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+  if (navigation?.type !== "reload") void address.reveal();
 }
 
 showPage();

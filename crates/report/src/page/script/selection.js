@@ -1,5 +1,6 @@
 // Keeps the selected shader and each shader's colour, which the table and the timeline share.
 
+import { address } from "./address.js";
 import { element } from "./dom.js";
 
 /**
@@ -27,11 +28,13 @@ export class ShaderSelection {
     const hasBars = (/** @type {Shader} */ { figures, stage }) => figures.gpu_ns != null && stage !== "vertex";
     this.coloured = this.rows.filter(hasBars).slice(0, OWN_COLOURS);
     this.colouredPasses = passes.rows.slice(0, OWN_COLOURS - this.coloured.length).map((pass) => pass.name);
+    address.watch(["pick"], () => this.pick(this.find(address.get("pick"))?.hash));
   }
 
-  /** Selects a shader, or clears the selection if it is selected already. @param {string | undefined} hash */
-  toggle(hash) {
-    this.selected = hash === this.selected ? undefined : hash;
+  /** @param {string | undefined} hash @param {string} [at] The id of the section in which the reader picked it. */
+  pick(hash, at) {
+    this.selected = hash;
+    address.record({ at, pick: hash });
     this.listeners.forEach((listener) => listener());
   }
 
@@ -57,9 +60,14 @@ export class ShaderSelection {
     return index < 0 ? OWN_COLOURS : this.coloured.length + index;
   }
 
-  /** Gives the address of a shader's analysis, if it has one. @param {string} hash */
-  link(hash) {
+  /** Gives the view of a shader's analysis, if it has one. @param {string} hash */
+  analysisView(hash) {
     const index = this.analyses.findIndex((analysis) => analysis.hash === hash);
-    return index < 0 ? undefined : `#inside-${index}`;
+    return index < 0 ? undefined : { at: `inside-${index}` };
+  }
+
+  /** @param {string} hash */
+  slowestCallLink(hash) {
+    return address.link({ at: "timeline", pick: hash, slice: "slowest", zoom: undefined }, "slowest call");
   }
 }

@@ -1,5 +1,6 @@
 // A sortable table whose rows can open to show the rows inside them.
 
+import { address } from "./address.js";
 import { button, element, fill, onKeys } from "./dom.js";
 import { percent, time, whole } from "./format.js";
 import { swatch } from "./selection.js";
@@ -21,6 +22,7 @@ import { swatch } from "./selection.js";
  * @property {boolean} [open]
  */
 
+/** @typedef {{ list: Rows<Row>, row: Row }[]} RowPath A row, after those around it, each with the list that has it. */
 /** @typedef {{ title: string, isText?: boolean, key: (row: Row) => string | number | null | undefined }} Column */
 
 /** A list shows `FIRST_ROWS` rows at first, and `MORE_ROWS` more at each request. */
@@ -31,6 +33,8 @@ const BY_NAME = new Intl.Collator("en", { numeric: true });
 export class CostTable {
   /** @type {Map<Rows<Row>, number>} How many rows of each list are shown. */
   shown = new Map();
+  /** @type {Map<Row, HTMLElement>} */
+  drawn = new Map();
   descending = true;
 
   /** @param {string} title @param {Rows<Row>} list @param {number} allNs @param {ShaderSelection} shaders */
@@ -65,6 +69,51 @@ export class CostTable {
     this.descending = column === this.sorted ? !this.descending : !this.columns[column].isText;
     this.sorted = column;
     this.render();
+    address.record({ at: "costs", sort: this.order });
+  }
+
+  /** The order as the address has it: a column's title, after a `-` if it descends. The usual order has none. */
+  get order() {
+    const isUsual = this.descending && this.sorted === this.columns.length - 1;
+    return isUsual ? undefined : (this.descending ? "-" : "") + this.columns[this.sorted].title.toLowerCase();
+  }
+
+  set order(order) {
+    const column = this.columns.findIndex(({ title }) => title.toLowerCase() === order?.replace(/^-/, ""));
+    this.descending = column < 0 || !!order?.startsWith("-");
+    this.sorted = column < 0 ? this.columns.length - 1 : column;
+    this.render();
+  }
+
+  /** Lists every row, folded or not. @param {Rows<Row>} [list] @param {RowPath} [outer] @returns {RowPath[]} */
+  paths(list = this.list, outer = []) {
+    return list.rows.flatMap((row) => {
+      const path = [...outer, { list, row }];
+      return [path, ...(row.inner ? this.paths(row.inner, path) : [])];
+    });
+  }
+
+  /** Unfolds the table as far as a row needs, and moves the focus to that row. @param {RowPath} path */
+  showRow(path) {
+    path.slice(0, -1).forEach(({ row }) => (row.open = true));
+    for (const { list, row } of path) {
+      this.shown.set(list, Math.max(this.shownOf(list), this.sortedRows(list).indexOf(row) + 1));
+    }
+    this.render();
+    const found = this.drawn.get(path[path.length - 1].row);
+    found?.setAttribute("tabindex", "-1");
+    found?.focus({ preventScroll: true });
+    found?.scrollIntoView({ block: "center" });
+  }
+
+  /** @param {Rows<Row>} list */
+  shownOf(list) {
+    return this.shown.get(list) ?? (list.rows.length > FIRST_ROWS + 3 ? FIRST_ROWS : list.rows.length);
+  }
+
+  /** @param {Rows<Row>} list */
+  sortedRows(list) {
+    return list.rows.toSorted((one, other) => this.compare(one, other));
   }
 
   /** @param {number} step */
@@ -79,6 +128,7 @@ export class CostTable {
     this.headers.forEach((header) => header.removeAttribute("aria-sort"));
     this.headers[this.sorted].setAttribute("aria-sort", this.descending ? "descending" : "ascending");
     this.body.replaceChildren();
+    this.drawn.clear();
     this.addRows(this.list, 0);
     this.markSelected();
     this.body.rows[focused]?.querySelector("button")?.focus({ preventScroll: true });
@@ -100,10 +150,9 @@ export class CostTable {
 
   /** @param {Rows<Row>} list @param {number} depth */
   addRows(list, depth) {
-    const rows = [...list.rows].sort((one, other) => this.compare(one, other));
-    const shown = this.shown.get(list) ?? (rows.length > FIRST_ROWS + 3 ? FIRST_ROWS : rows.length);
+    const [rows, shown] = [this.sortedRows(list), this.shownOf(list)];
     for (const row of rows.slice(0, shown)) {
-      this.body.append(this.row(row, depth));
+      this.drawn.set(row, this.body.appendChild(this.row(row, depth)));
       if (row.open && row.inner) this.addRows(row.inner, depth + 1);
     }
     const [hidden, position] = [rows.length - shown, this.body.rows.length];
@@ -151,15 +200,17 @@ export class CostTable {
       ? button("", toggle, { class: "opener", "aria-expanded": String(!!row.open), "aria-label": `Rows of ${name}` })
       : element("span", "opener");
     const cell = element("div", "row-name");
-    const link = hash && this.shaders.link(hash);
+    const analysis = hash && this.shaders.analysisView(hash);
+    const pick = () => this.shaders.pick(hash && hash !== this.shaders.selected ? hash : undefined, "costs");
     fill(cell, opener, ...(hash
       ? [
         swatch(this.colour(row)),
-        button(name, () => this.shaders.toggle(hash), { class: "name", "data-hash": hash, title: `${name} ${hash}` }),
+        button(name, pick, { class: "name", "data-hash": hash, title: `${name} ${hash}` }),
         element("span", "hash", hash.slice(0, 8)),
         stage !== "compute" && element("span", "tag", stage),
         row.probed && element("span", { class: "tag", title: "Its times include probes" }, "* probed"),
-        link && element("a", { href: link, "aria-label": `Inside ${name}` }, "inside"),
+        analysis && address.link(analysis, element("span", { "aria-label": `Inside ${name}` }, "inside")),
+        row.figures.gpu_ns != null && element("span", "when-picked", this.shaders.slowestCallLink(hash)),
       ]
       : [element("span", { class: "name", title: name }, name), row.work && element("span", "tag", row.work)]));
     return cell;

@@ -2,18 +2,33 @@
 // that pixel's time.
 
 import { TIME_UNITS, printable } from "./format.js";
-import { AXIS_PIXELS, CAPTION_PIXELS, firstFrom } from "./tracks.js";
+import { AXIS_PIXELS, CAPTION_PIXELS, endOf, firstFrom } from "./tracks.js";
 import { OWN_COLOURS } from "./selection.js";
+import { barName } from "./slices.js";
 
-/** @import { Track } from "./tracks.js" */
+/** @import { Place, Track } from "./tracks.js" */
 
 /** An ink is a CSS variable that holds a colour. They are listed in the order in which a column stacks them. */
-const INKS = [...Array.from({ length: OWN_COLOURS + 1 }, (_, index) => `series-${index}`), "accent", "label", "faded"];
-export const [ACCENT_INK, LABEL_INK, FADED_INK] = ["accent", "label", "faded"].map((name) => INKS.indexOf(name));
+const INKS = [
+  ...Array.from({ length: OWN_COLOURS + 1 }, (_, index) => `series-${index}`),
+  ...["accent", "compile", "call", "wait", "label", "faded"],
+];
+export const [ACCENT_INK, FADED_INK] = [INKS.indexOf("accent"), INKS.indexOf("faded")];
+/** @type {Record<string, number>} The inks of the kinds of bar that are not the GPU's work. */
+export const KIND_INKS = {
+  "label": INKS.indexOf("label"),
+  "frame": INKS.indexOf("label"),
+  "CPU call": INKS.indexOf("call"),
+  "CPU wait": INKS.indexOf("wait"),
+  "CPU compile": INKS.indexOf("compile"),
+};
 
 const THIN_PIXELS = 3;
 const NAMED_PIXELS = 52;
 const MARK_PIXELS = 110;
+/** The end of a frame is marked across all tracks if the frame is at least this wide. */
+const MARKED_FRAME_PIXELS = 12;
+const LONGEST_NAME = 200;
 /** A column is at least this tall, so that no work is too little to see. */
 const LEAST_COLUMN_PIXELS = 3;
 
@@ -28,7 +43,7 @@ export class TimelinePainter {
   constructor(canvas, tracks, descriptions) {
     this.canvas = canvas;
     this.tracks = tracks;
-    this.names = descriptions.map((description) => printable(description.name.slice(0, 200)));
+    this.descriptions = descriptions;
     this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     this.style = getComputedStyle(canvas);
     this.height = Math.max(...tracks.map((track) => track.top + track.height)) + 4;
@@ -40,7 +55,7 @@ export class TimelinePainter {
     return this.style.getPropertyValue(`--${name}`);
   }
 
-  /** @param {number} from @param {number} span @param {{ track: Track, bar: number }} [cursor] */
+  /** @param {number} from @param {number} span @param {Place} [cursor] */
   paint(from, span, cursor) {
     const { canvas, context } = this;
     this.width = canvas.clientWidth;
@@ -53,6 +68,7 @@ export class TimelinePainter {
     context.textBaseline = "middle";
     if (this.width === 0) return;
     this.paintAxis();
+    this.tracks.filter((track) => track.row === "frames").forEach((track) => this.paintFrameEnds(track));
     this.tracks.forEach((track) => this.paintTrack(track));
     if (!cursor) return;
     const { track, bar } = cursor;
@@ -89,13 +105,23 @@ export class TimelinePainter {
   }
 
   /** @param {Track} track */
+  paintFrameEnds(track) {
+    const { context } = this;
+    context.fillStyle = this.colour("frame-end");
+    for (let bar = firstFrom(track, this.from); this.pixel(endOf(track, bar)) <= this.width; bar++) {
+      if (track.durations[bar] * this.pixelsPerNs < MARKED_FRAME_PIXELS * track.counts[bar]) continue;
+      context.fillRect(Math.round(this.pixel(endOf(track, bar))) - 1, track.top, 1, this.height - track.top);
+    }
+  }
+
+  /** @param {Track} track */
   paintTrack(track) {
     const { context, from, inks, pixelsPerNs, width } = this;
     const { starts, durations, descriptions, top, height } = track;
     const colours = INKS.map((name) => this.colour(name));
-    if (track.startsQueue) {
+    if (track.caption) {
       context.fillStyle = this.colour("dim");
-      context.fillText(printable(track.queue), 6, top - CAPTION_PIXELS / 2 + 1);
+      context.fillText(printable(track.caption), 6, top - CAPTION_PIXELS / 2 + 1);
     }
     const covered = new Float32Array(width * INKS.length);
     for (let bar = firstFrom(track, from); bar < starts.length; bar++) {
@@ -138,9 +164,10 @@ export class TimelinePainter {
   paintName(track, bar, left, right) {
     const { context } = this;
     const description = track.descriptions[bar];
-    const [name, ink, room] = [this.names[description], this.inks[description], right - left - 8];
+    const name = printable(barName({ track, bar }, this.descriptions[description]).slice(0, LONGEST_NAME));
+    const [ink, room] = [this.inks[description], right - left - 8];
     const fitting = Math.floor((name.length * room) / context.measureText(name).width);
-    context.fillStyle = this.colour(ink === ACCENT_INK ? "page" : ink >= LABEL_INK ? "text" : "on-series");
+    context.fillStyle = this.colour(ink === ACCENT_INK ? "page" : ink > ACCENT_INK ? "text" : "on-series");
     const text = fitting < name.length ? `${name.slice(0, Math.max(1, fitting - 2))}…` : name;
     context.fillText(text, left + 4, track.top + track.height / 2 + 1, room);
   }

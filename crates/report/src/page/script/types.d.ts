@@ -101,7 +101,10 @@ interface Region extends Part {
 }
 
 /** One line of a listing. A line without code has only the first two members. */
-type Line = [number: number, text: string, share?: number, count?: number, lanes?: number | null, regions?: number[]];
+type Line = [number: number, text: string, share?: number, count?: number, lanes?: number | null, parts?: LinePart[]];
+
+/** An innermost region that ran a line, and the part of the line's share that it has. */
+type LinePart = [region: number, share: number];
 
 interface Listing {
   kind: "source" | "glsl" | "disassembly";
@@ -181,14 +184,19 @@ interface PackedBars {
   durations: string;
   counts: string;
   descriptions: string;
+  /** Each bar's duration without that of its longest slice. */
+  rests: string;
+  /** How far each bar's number is from that of the one before: 0, 1, 2, 3 stand for 0, -1, 1, -2, and so on. */
+  steps: string;
 }
 
 interface Timeline {
   descriptions: BarDescription[];
-  tracks: { queue: string; row: "labels" | "work" | "draws"; bars: PackedBars }[];
-  /** The length of the buckets into which bars were merged, or 0 if none were. */
-  bucket_ns: number;
-  label_bucket_ns: number;
+  /** The first track of a queue, a thread or a process's frames has a caption. */
+  tracks: { caption: string | null; row: "frames" | "calls" | "labels" | "work" | "draws"; bars: PackedBars }[];
+  /** The length of the buckets into which each kind of bar was merged, or 0 if none were. */
+  buckets_ns: { work: number; labels: number; calls: number; frames: number };
   deeper_labels: boolean;
-  omitted_queues: number;
+  /** How many queues and threads are not drawn. */
+  omitted_tracks: number;
 }
