@@ -44,6 +44,9 @@ pub struct Origin {
     /// Older files lack the driver's traits, so read them through [`Self::driver`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub driver_traits: Option<DriverTraits>,
+    /// The names of the engine and of the application, of those that the program gave its instance.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub application: Vec<String>,
 }
 
 impl Origin {

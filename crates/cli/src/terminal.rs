@@ -9,6 +9,7 @@ use anyhow::{Error, Result};
 use serde::Serialize;
 use shaderprof_base::printable;
 use shaderprof_report::Summary;
+use shaderprof_report::account::Sentence;
 use shaderprof_workflows::program::Outcome;
 use shaderprof_workflows::shell::typed_path;
 
@@ -34,6 +35,11 @@ pub fn show(text: impl Display) {
 
 pub fn show_summary(summary: &Summary) {
     show(format_args!("\n{}\n", summary.brief()));
+}
+
+/// Gives each sentence a line of its own.
+pub fn in_lines(sentences: &[Sentence]) -> String {
+    sentences.iter().map(|sentence| format!("{sentence}\n")).collect()
 }
 
 pub fn print(text: impl Display) -> io::Result<()> {

@@ -24,6 +24,8 @@ pub struct Instance {
     pub usable_version: u32,
     /// It has what the extensions for calibration depend on.
     pub can_calibrate: bool,
+    /// The names of the engine and of the application, of those that the program gave.
+    pub application: Vec<String>,
 }
 
 pub struct Device {

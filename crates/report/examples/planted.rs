@@ -171,9 +171,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let trace = Path::new(trace);
     write_trace(trace, dispatches.parse()?, per_frame.parse()?)?;
     if let [page] = page {
-        let (summary, headline) = (&Summary::of_trace(trace)?, vec![MARKUP.into(), MARKUP.into()]);
-        Page { trace, summary, command: Some(MARKUP.into()), headline, analyses: analyses() }
-            .write(File::create(page)?)?;
+        let summary = &Summary::of_trace(trace)?;
+        Page { trace, summary, command: Some(MARKUP.into()), analyses: analyses() }.write(File::create(page)?)?;
     }
     Ok(())
 }

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
-use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, ShaderHash, Stage};
+use shaderprof_base::{DispatchId, ObjectId, ShaderHash, Stage};
 use shaderprof_capture::Dispatch;
-use shaderprof_trace::{self as trace, Outcome};
+use shaderprof_trace::{self as trace, Outcome, ShaderInfo};
 
 use crate::Summary;
+use crate::account::Ranked;
+use crate::page::Analysis;
 use crate::summary::ShaderRow;
-use crate::tally::{Estimate, Figures};
 
 /// A dispatch within this factor of its size's median is typical.
 const TYPICAL: u64 = 2;
@@ -19,18 +20,12 @@ const TYPICAL: u64 = 2;
 #[derive(Clone, Debug)]
 pub struct Costly {
     pub name: String,
+    /// See [`crate::account::Titles::of`].
+    pub title: String,
     pub hash: ShaderHash,
     pub stage: Stage,
     /// See [`trace::ShaderInfo::several_raygen`].
     pub several_raygen: bool,
-    pub calls: u64,
-    pub gpu_ns: Option<Nanoseconds>,
-    /// Its share of all GPU time.
-    pub share: Option<f64>,
-    /// Whether its time and share are estimates, made by sharing its passes' times out among their draws.
-    pub is_estimate: bool,
-    /// Whether its time is its own, and not merely that of the draws that it is a minor stage of.
-    pub owns_its_time: bool,
     /// For a compute shader, the dispatch to capture. The error says why none can be captured.
     pub dispatch: Option<Result<TypicalDispatch, String>>,
 }
@@ -43,54 +38,56 @@ pub struct TypicalDispatch {
     pub description: Option<Dispatch>,
 }
 
-/// The total time if each execution had taken the median. That leaves out a first one that includes compiling.
-fn steady_ns(figures: &Figures) -> Nanoseconds {
-    (figures.median_ns.unwrap_or_default() * figures.calls).min(figures.gpu_ns.unwrap_or_default())
-}
-
-impl ShaderRow {
-    fn steady_ns(&self) -> Nanoseconds {
-        self.sizes
-            .iter()
-            .map(|size| steady_ns(&size.figures))
-            .reduce(std::ops::Add::add)
-            .unwrap_or(steady_ns(&self.figures))
-    }
-
-    /// Every stage of a draw shows the whole draw's time, and most of that is usually the fragment shader's.
-    fn owns_its_time(&self) -> bool {
-        matches!(self.stage, Stage::Compute | Stage::Fragment | Stage::RayGeneration)
-    }
+/// The shaders of a row of the ranking, from the one that is most to blame.
+fn suspects(row: &Ranked) -> Vec<&ShaderInfo> {
+    let mut shaders: Vec<&ShaderInfo> = row.shader.iter().chain(&row.stages).collect();
+    shaders.sort_by_key(|shader| (row.hash != Some(shader.hash), shader.stage != Stage::Fragment));
+    shaders.dedup();
+    shaders
 }
 
 impl Summary {
-    /// The `count` costliest shaders, costliest first. On a driver that compiles during a first execution, the first is
-    /// the one that costs the most without the compiling.
-    pub fn costliest(&self, path: &Path, count: usize) -> Result<Vec<Costly>, trace::Error> {
-        let mut rows: Vec<&ShaderRow> =
-            self.shaders.iter().filter(|row| row.stage != Stage::Unknown && row.figures.calls > 0).collect();
-        rows.sort_by_key(|row| !row.owns_its_time());
-        let costliest_when_steady =
-            (0..rows.len()).rev().max_by_key(|&index| (rows[index].owns_its_time(), rows[index].steady_ns()));
-        if let Some(index) = costliest_when_steady.filter(|_| self.driver.compiles_at_first_use) {
-            rows[..=index].rotate_right(1);
+    /// The shaders that ran: first the main suspect of each row of the ranking, then other stages, then any without a time.
+    pub(crate) fn ranked_shaders(&self) -> Vec<&ShaderRow> {
+        let ranking = &self.account.ranking;
+        let main = ranking.iter().flat_map(|row| suspects(row).into_iter().take(1));
+        let mut places = FxHashMap::default();
+        for (place, shader) in main.chain(ranking.iter().flat_map(suspects)).enumerate() {
+            places.entry((shader.hash, shader.stage)).or_insert(place);
         }
-        rows.truncate(count);
+        let mut rows =
+            Vec::from_iter(self.shaders.iter().filter(|row| row.stage != Stage::Unknown && row.figures.calls > 0));
+        rows.sort_by_key(|row| places.get(&(row.hash, row.stage)).copied().unwrap_or(usize::MAX));
+        rows
+    }
 
+    /// The first `count` shaders in the order of the ranking. If the first row is of draws, its other stages follow,
+    /// because their times show which one is to blame.
+    pub fn costliest(&self, path: &Path, count: usize) -> Result<Vec<Costly>, trace::Error> {
+        let stages = self.account.ranking.first().filter(|_| count > 0).map_or(&[][..], |first| &first.stages);
+        let is_wanted = |&(place, row): &(usize, &ShaderRow)| {
+            place < count || stages.iter().any(|stage| (stage.hash, stage.stage) == (row.hash, row.stage))
+        };
+        let rows: Vec<&ShaderRow> =
+            self.ranked_shaders().into_iter().enumerate().filter(is_wanted).map(|(_, row)| row).collect();
         let mut dispatches = typical_dispatches(path, &rows)?;
         let costly = |row: &ShaderRow| Costly {
             name: row.name.clone(),
+            title: row.title.clone(),
             hash: row.hash,
             stage: row.stage,
             several_raygen: row.several_raygen,
-            calls: row.figures.calls,
-            gpu_ns: row.figures.gpu_ns,
-            share: row.figures.share,
-            is_estimate: Estimate::is_marked(row.figures.estimate),
-            owns_its_time: row.owns_its_time(),
             dispatch: dispatches.remove(&row.hash),
         };
         Ok(rows.into_iter().map(costly).collect())
+    }
+
+    /// Puts analyses in the order of the ranking, which their evidence may have changed.
+    pub fn sort_by_rank(&self, analyses: &mut [Analysis]) {
+        let rows = self.ranked_shaders();
+        analyses.sort_by_cached_key(|analysis| {
+            rows.iter().position(|row| (row.hash, row.stage) == (analysis.hash, analysis.stage))
+        });
     }
 }
 
@@ -124,7 +121,7 @@ fn typical_dispatches(
 
     let mut best = vec![None::<Candidate>; rows.len()];
     let sizes: Vec<_> =
-        rows.iter().map(|row| row.sizes.iter().rev().max_by_key(|size| steady_ns(&size.figures))).collect();
+        rows.iter().map(|row| row.sizes.iter().rev().max_by_key(|size| size.figures.steady_ns())).collect();
     trace::read(path, |execution| {
         let Some(&row) = programs.get(&(execution.process, execution.object)) else { return };
         let Some(size) = sizes[row].filter(|_| best[row].is_none_or(|best| best.is_second_best)) else {

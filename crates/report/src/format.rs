@@ -35,6 +35,11 @@ pub(crate) fn groups(groups: Option<[u32; 3]>) -> String {
     groups.map_or("indirect".into(), |[x, y, z]| format!("{x}x{y}x{z}"))
 }
 
+/// A number with its thousands set apart, such as `480,000`.
+pub(crate) fn with_commas(number: u64) -> String {
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", with_commas(number / 1000), number % 1000) }
+}
+
 /// A count with the singular or the plural after it.
 pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })

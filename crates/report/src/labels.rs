@@ -62,6 +62,8 @@ pub(crate) struct LabelRow {
     /// See [`WorkCounts::calls`].
     pub calls: u64,
     pub gpu_ns: Nanoseconds,
+    /// The part of `gpu_ns` that first uses took beyond the usual.
+    pub first_use_ns: Nanoseconds,
     /// A pass counts as one, without its draws. Draws count only for a label that begins inside their pass.
     #[serde(flatten)]
     pub work: WorkCounts,
@@ -69,10 +71,17 @@ pub(crate) struct LabelRow {
     pub estimate: Option<Estimate>,
 }
 
+impl LabelRow {
+    pub fn steady_ns(&self) -> Nanoseconds {
+        self.gpu_ns - self.first_use_ns
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct Sums {
     calls: u64,
     gpu_ns: Nanoseconds,
+    first_use_ns: Nanoseconds,
     /// The part of `gpu_ns` that is an estimate, or `None` if all of it was measured.
     estimated_ns: Option<Nanoseconds>,
 }
@@ -81,6 +90,7 @@ impl Sums {
     fn add(&mut self, other: Self) {
         self.calls += other.calls;
         self.gpu_ns += other.gpu_ns;
+        self.first_use_ns += other.first_use_ns;
         self.estimated_ns = sum(self.estimated_ns, other.estimated_ns);
     }
 }
@@ -110,7 +120,17 @@ impl LabelTotals {
             calls: 1,
             gpu_ns,
             estimated_ns,
+            ..Sums::default()
         });
+    }
+
+    /// Notes what an execution that has been added took beyond the usual. A draw comes with the label of its pass.
+    pub fn add_first_use(&mut self, execution: &Execution, pass_label: Option<LabelId>, excess_ns: Nanoseconds) {
+        let Execution { process, kind, label, .. } = *execution;
+        let of_pass = pass_label.map(|label| (process, label, WorkKind::Pass, LabelId::NONE));
+        for key in of_pass.into_iter().chain([(process, label, kind, pass_label.unwrap_or_default())]) {
+            self.sums.entry(key).and_modify(|sums| sums.first_use_ns += excess_ns);
+        }
     }
 
     /// The labels as a flattened tree: each follows the one around it, and among siblings the costliest is first.
@@ -128,15 +148,20 @@ impl LabelTotals {
         }
         let mut paths: Vec<_> = by_path.iter().collect();
         paths.sort_by_cached_key(|(path, _)| {
-            let step = |depth: usize| (Reverse(by_path.get(&path[..=depth]).map(|(sums, _)| sums.gpu_ns)), path[depth]);
+            let step = |depth: usize| {
+                (Reverse(by_path.get(&path[..=depth]).map(|(sums, _)| sums.gpu_ns - sums.first_use_ns)), path[depth])
+            };
             (0..path.len()).map(step).collect::<Vec<_>>()
         });
-        let row = |(path, &(Sums { gpu_ns, estimated_ns, .. }, work)): (&Vec<&str>, &(_, WorkCounts))| LabelRow {
-            path: path.iter().map(|&name| name.into()).collect(),
-            calls: work.calls(),
-            gpu_ns,
-            work,
-            estimate: estimated_ns.map(|part| Estimate::of(part, gpu_ns)),
+        let row = |(path, &(Sums { gpu_ns, first_use_ns, estimated_ns, .. }, work)): (&Vec<&str>, &(_, WorkCounts))| {
+            LabelRow {
+                path: path.iter().map(|&name| name.into()).collect(),
+                calls: work.calls(),
+                gpu_ns,
+                first_use_ns,
+                work,
+                estimate: estimated_ns.map(|part| Estimate::of(part, gpu_ns)),
+            }
         };
         paths.into_iter().map(row).collect()
     }
@@ -146,7 +171,7 @@ impl LabelTotals {
 /// kept without its parent.
 pub(crate) fn costliest(rows: &[LabelRow], most: usize) -> Vec<&LabelRow> {
     let mut kept: Vec<usize> = (0..rows.len()).collect();
-    kept.sort_by_key(|&index| Reverse(rows[index].gpu_ns));
+    kept.sort_by_key(|&index| Reverse(rows[index].steady_ns()));
     kept.truncate(most);
     kept.sort_unstable();
     kept.into_iter().map(|index| &rows[index]).collect()

@@ -1,6 +1,7 @@
 //! Turns traces and measurements into summaries, and those into text, JSON, pictures and the HTML page.
 #![forbid(unsafe_code)]
 
+pub mod account;
 pub mod compare;
 mod costliest;
 pub mod diff;

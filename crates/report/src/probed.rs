@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use shaderprof_analysis::Measurement;
-use shaderprof_base::{Stage, Ticks};
+use shaderprof_base::{Nanoseconds, Stage, Ticks};
 use shaderprof_spirv::{Module, Structure};
 use shaderprof_trace::{self as trace, Map, Probed, Process, ShaderInfo};
 
@@ -29,8 +29,12 @@ const MOST_CLAMPED_TICKS: f64 = 256.0;
 #[derive(Clone, Debug)]
 pub struct ProbedShader {
     pub shader: ShaderInfo,
+    /// See [`crate::account::Titles::of`].
+    pub title: String,
     /// How many commands ran with its probes in. If none did, `refusals` says why.
     pub executions: u64,
+    /// The mean time of those commands, without first uses.
+    pub call_ns: Option<Nanoseconds>,
     /// Its zones, or its regions with their lines. This is `None` if it has only a heatmap.
     pub inside: Option<Inside>,
     /// Its heatmap. A trace holds those of only the costliest shaders.
@@ -69,6 +73,8 @@ pub(crate) struct AnalysisFields {
     not_analysed: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     capture: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probe_slowdown: Option<f64>,
     analysis_notes: Vec<String>,
 }
 
@@ -84,6 +90,7 @@ impl ProbeFields {
             replay: analysis.replay.clone(),
             not_analysed: (!is_replayed && !is_probed_in_place).then(|| analysis.notes.join(" ")),
             capture: analysis.capture.clone(),
+            probe_slowdown: analysis.probe_slowdown,
             analysis_notes: analysis.notes.clone(),
         });
     }
@@ -94,8 +101,10 @@ impl From<ProbedShader> for Analysis {
         let ProbeFields { not_probed, probe_notes, .. } = probed.fields();
         Self {
             hash: probed.shader.hash,
-            name: probed.shader.name,
+            name: probed.title,
             stage: probed.shader.stage,
+            probed_executions: probed.executions,
+            probed_call_ns: probed.call_ns,
             inside: probed.inside.unwrap_or_default(),
             heatmap: probed.heatmap,
             notes: not_probed
@@ -109,6 +118,11 @@ impl From<ProbedShader> for Analysis {
 }
 
 impl ProbedShader {
+    /// Whether the table of shaders lists it, even if no timed command ran it.
+    pub(crate) fn has_row(&self) -> bool {
+        self.executions > 0 || self.shader.stage.is_called_by_rays()
+    }
+
     pub(crate) fn fields(&self) -> ProbeFields {
         let probed = self.executions > 0;
         let partly =
@@ -220,7 +234,8 @@ impl Merged {
         let of_inside = inside.iter_mut().flat_map(|inside| std::mem::take(&mut inside.notes));
         let notes = of_inside.chain(self.notes).chain(of_old_map).collect();
         let refusals = self.refusals.into_iter().collect();
-        ProbedShader { shader, executions: self.executions, inside, heatmap, refusals, notes }
+        let (title, executions) = (shader.name.clone(), self.executions);
+        ProbedShader { shader, title, executions, call_ns: None, inside, heatmap, refusals, notes }
     }
 }
 

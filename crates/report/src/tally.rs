@@ -40,6 +40,9 @@ impl Estimate {
 pub(crate) struct Figures {
     pub calls: u64,
     pub gpu_ns: Option<Nanoseconds>,
+    /// The part of `gpu_ns` that first uses took beyond the usual.
+    pub first_use_ns: Option<Nanoseconds>,
+    /// The share that `gpu_ns` has, first uses included. Only the JSON has this.
     pub share: Option<f64>,
     pub median_ns: Option<Nanoseconds>,
     pub p95_ns: Option<Nanoseconds>,
@@ -52,6 +55,21 @@ impl Figures {
     pub fn costliest_first(&self) -> Reverse<(Option<Nanoseconds>, u64)> {
         Reverse((self.gpu_ns, self.calls))
     }
+
+    /// As [`Self::costliest_first`], but by the time without first uses, as the ranking is sorted.
+    pub fn steady_order(&self) -> Reverse<(Option<Nanoseconds>, u64)> {
+        Reverse((self.steady_ns(), self.calls))
+    }
+
+    /// The time without what first uses took beyond the usual.
+    pub fn steady_ns(&self) -> Option<Nanoseconds> {
+        Some(self.gpu_ns? - self.first_use_ns?)
+    }
+
+    /// The mean of [`Self::steady_ns`] over the calls.
+    pub fn steady_call_ns(&self) -> Option<Nanoseconds> {
+        Some(self.steady_ns()? / self.calls.max(1))
+    }
 }
 
 /// The executions of one row, as they are being added up.
@@ -60,7 +78,9 @@ pub(crate) struct Tally {
     pub calls: u64,
     pub durations: Durations,
     /// The part of the time that is an estimate, or `None` if all of it was measured.
-    estimated_ns: Option<Nanoseconds>,
+    pub estimated_ns: Option<Nanoseconds>,
+    /// The part of the time that first uses took beyond the usual.
+    pub first_use_ns: Nanoseconds,
 }
 
 impl Tally {
@@ -82,6 +102,7 @@ impl Tally {
         self.calls += other.calls;
         self.durations.merge(&other.durations);
         self.estimated_ns = sum(self.estimated_ns, other.estimated_ns);
+        self.first_use_ns += other.first_use_ns;
     }
 
     /// The row's figures. Its share is its time divided by `all_ns`.
@@ -90,6 +111,7 @@ impl Tally {
         Figures {
             calls: self.calls,
             gpu_ns,
+            first_use_ns: gpu_ns.map(|_| self.first_use_ns),
             share: gpu_ns.filter(|_| all_ns.0 > 0).map(|own| own.ratio_to(all_ns)),
             median_ns: spread.map(|spread| spread.median),
             p95_ns: spread.map(|spread| spread.p95),

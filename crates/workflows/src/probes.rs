@@ -41,7 +41,7 @@ fn explain(summary: &Summary, selector: Option<&str>, failure: &str) -> Error {
         lines.into_iter().take(LISTED).chain(more).map(|line| format!("\n  {}", printable(&line))).collect::<String>()
     };
     let lines = |of: fn(&ProbedShader) -> &[String]| -> Vec<String> {
-        let named = |probed| of(probed).iter().map(move |line| format!("{}: {line}", probed.shader.name));
+        let named = |probed| of(probed).iter().map(move |line| format!("{}: {line}", probed.title));
         chosen(summary, selector).flat_map(named).collect()
     };
     let refusals = lines(|probed| &probed.refusals);

@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use shaderprof_base::write_atomically;
+use shaderprof_report::account::FrameTree;
 use shaderprof_report::heatmap::{Heatmap, ScaleTop};
 use shaderprof_report::page::{Analysis, Page};
 use shaderprof_report::{DispatchList, Summary};
@@ -23,6 +24,8 @@ pub struct Options {
     pub trace: PathBuf,
     /// Also list every executed dispatch.
     pub list_dispatches: bool,
+    /// Also give the work of this frame as a tree.
+    pub frame: Option<u64>,
     /// Where to write the page.
     pub html: Option<PathBuf>,
     /// Where to draw the costliest heatmap. Its values go beside it.
@@ -39,6 +42,8 @@ pub struct Options {
 pub struct Report<'a> {
     #[serde(flatten)]
     pub summary: Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame: Option<FrameTree>,
     /// The list can be huge, so it is read from the trace as it is written out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dispatch_list: Option<DispatchList<'a>>,
@@ -54,17 +59,28 @@ pub fn run<'a>(options: &'a Options, progress: &dyn Progress) -> Result<Report<'
     }
     let summary =
         Summary::with_sources(trace, &files::source_folders(&options.source_folders, trace)).in_file(trace)?;
+    let frame = options.frame.map(|number| read_frame(trace, &summary, number)).transpose().in_file(trace)?;
     if let Some(picture) = &options.heatmap {
         probes::save_heatmap(&summary, options.shader.as_deref(), picture, options.heatmap_top).in_file(trace)?;
         progress.partial(Partial::Files(&[picture, &Heatmap::npy_path(picture)]));
     }
     if let Some(path) = &options.html {
         let analyses = summary.probed().iter().take(MAX_ANALYSES).cloned().map(Analysis::from).collect();
-        save_page(&Page { trace, summary: &summary, command: None, headline: Vec::new(), analyses }, path)?;
+        save_page(&Page { trace, summary: &summary, command: None, analyses }, path)?;
         progress.partial(Partial::Files(&[path]));
     }
     let dispatch_list = options.list_dispatches.then(|| DispatchList::of_trace(trace)).transpose().in_file(trace)?;
-    Ok(Report { summary, dispatch_list })
+    Ok(Report { summary, frame, dispatch_list })
+}
+
+fn read_frame(trace: &Path, summary: &Summary, number: u64) -> Result<FrameTree> {
+    let frames = &summary.account.frames.all;
+    let Some((first, last)) = frames.first().zip(frames.last()) else {
+        bail!("it has no frames with timed work, or an earlier shaderprof made it; record it again");
+    };
+    let (first, last) = (first.number, last.number);
+    let tree = FrameTree::read(trace, summary, &[number])?.pop();
+    tree.with_context(|| format!("it has no frame {number} with timed work; give --frame one from {first} to {last}"))
 }
 
 /// Writes the list as a table. An error of the output stays an [`io::Error`], and any other names the `trace`.

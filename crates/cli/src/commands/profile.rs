@@ -7,8 +7,9 @@ use shaderprof_workflows::Progress;
 use shaderprof_workflows::profile::{self, Options, Profile};
 use shaderprof_workflows::shell::typed_path;
 
+use super::report::worst_frame_command;
 use crate::flags::{ProgramWords, TimeoutFlag};
-use crate::terminal::{exit_as_program, say, show};
+use crate::terminal::{exit_as_program, in_lines, say, show};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -51,7 +52,7 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
     Ok(exit_as_program(profile::run(&options, progress)?, |profile| {
         if let Some(profile) = profile {
             show("\n");
-            say(format!("{}\n\n{}", profile.headline.join("\n"), next_steps(&options, &profile)));
+            say(format!("{}\n{}", in_lines(&profile.headline), next_steps(&options, &profile)));
         }
         Ok(())
     }))
@@ -60,6 +61,8 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
 /// The commands that lead from the slowest shader to an edit that is proven to help.
 fn next_steps(options: &Options, profile: &Profile) -> String {
     let mut steps = vec![format!("Open {} in a browser. Next:", typed_path(&profile.page))];
+    let trace = typed_path(&profile.trace);
+    steps.extend(worst_frame_command(&profile.summary, &trace));
     let slowest = profile.analyses.first();
     if let Some(capture) = slowest.and_then(|slowest| slowest.capture.as_ref()) {
         let capture = typed_path(&options.folder.join(capture));
@@ -67,12 +70,15 @@ fn next_steps(options: &Options, profile: &Profile) -> String {
         steps.push(format!("  shaderprof replay {capture} --lines"));
         steps.push(format!("  shaderprof compare {capture} --with {source}"));
     } else {
-        let program = options.program.typed();
+        // Another window of frames would give figures that cannot be compared with these.
+        let skip = (options.skip > 0).then(|| format!("--skip {} ", options.skip)).unwrap_or_default();
+        let frames = options.frames.map(|frames| format!("--frames {frames} ")).unwrap_or_default();
+        let program = format!("{skip}{frames}-- {}", options.program.typed());
         if let Some(slowest) = slowest {
-            steps.push(format!("  shaderprof record --zones --shader {:.8} -- {program}", slowest.hash));
+            steps.push(format!("  shaderprof record --zones --shader {:.8} {program}", slowest.hash));
         }
-        steps.push(format!("  shaderprof record --draws -o edited.pftrace -- {program}"));
-        steps.push(format!("  shaderprof diff {} edited.pftrace", typed_path(&profile.trace)));
+        steps.push(format!("  shaderprof record --draws -o edited.pftrace {program}"));
+        steps.push(format!("  shaderprof diff {trace} edited.pftrace"));
     }
     steps.join("\n")
 }

@@ -8,8 +8,9 @@ use shaderprof_workflows::Progress;
 use shaderprof_workflows::record::{self, Options, Recorded};
 use shaderprof_workflows::shell::typed_path;
 
+use super::report::worst_frame_command;
 use crate::flags::{ProgramWords, ScaleFlag, TraceFlags};
-use crate::terminal::{exit_as_program, say, say_written, show, show_summary};
+use crate::terminal::{exit_as_program, in_lines, say, say_written, show, show_summary};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -33,7 +34,13 @@ pub fn run(Arguments { trace, heatmap, scale, program }: Arguments, progress: &d
 fn describe(options: &Options, Recorded { summary, heatmap, zones }: Recorded) -> Result<()> {
     let trace = typed_path(&options.trace.output);
     show_summary(&summary);
+    if !summary.account.ranking.is_empty() {
+        show(format_args!("{}\n", in_lines(&summary.headline(&[]))));
+    }
     say(format!("wrote {trace}, which https://ui.perfetto.dev opens. Next:\n  shaderprof report {trace}"));
+    if let Some(command) = worst_frame_command(&summary, &trace) {
+        show(format_args!("{command}\n"));
+    }
     if let Some(hash) = summary.costliest_compute_shader() {
         show(format_args!("  shaderprof capture --shader {hash:.8} -o slowest.spcap -- APP...\n"));
     }

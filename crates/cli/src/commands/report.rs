@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use shaderprof_report::Summary;
 use shaderprof_workflows::Progress;
 use shaderprof_workflows::report::{self, Options};
 
@@ -16,6 +17,9 @@ pub struct Arguments {
     /// List every executed dispatch with its id
     #[arg(long)]
     dispatches: bool,
+    /// Show the work of frame N as a tree of labels, passes and commands. Frames count from 0
+    #[arg(long, value_name = "N", conflicts_with = "dispatches")]
+    frame: Option<u64>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -39,10 +43,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
-    let Arguments { trace, dispatches, json, html, heatmap, scale, shader, full, source_dir } = arguments;
+    let Arguments { trace, dispatches, frame, json, html, heatmap, scale, shader, full, source_dir } = arguments;
     let options = Options {
         trace,
         list_dispatches: dispatches,
+        frame,
         html,
         heatmap,
         heatmap_top: scale.heatmap_top,
@@ -56,10 +61,20 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         let mut output = BufWriter::new(io::stdout().lock());
         report::write_dispatch_table(list, &options.trace, &mut output)?;
         output.flush()?;
+    } else if let Some(frame) = &report.frame {
+        print(frame.text(full))?;
     } else if full {
         print(report.summary.uncut())?;
     } else {
         print(report.summary.full())?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The command that shows the worst hitch of a program that presents, as a line of a list of next steps. The first
+/// frame is passed over, since it is slow in any program.
+pub fn worst_frame_command(summary: &Summary, typed_trace: &str) -> Option<String> {
+    let times = &summary.account.frame_times;
+    let worst = times.hitches.iter().find(|hitch| hitch.frame > 0 && times.presented)?;
+    Some(format!("  shaderprof report {typed_trace} --frame {}", worst.frame))
 }

@@ -170,6 +170,7 @@ unsafe fn track_device(
             subgroup_size,
             gpu_ns: None,
             driver_traits: Some(gpu::driver_traits(&properties)),
+            application: instance.application.clone(),
         };
         let commands = load_commands(handle, next_proc_addr);
         let calibrate = calibrate.and_then(|command| next_proc_addr(handle, command.as_ptr()));

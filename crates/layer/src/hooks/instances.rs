@@ -71,8 +71,10 @@ hooks! {
             let session = process.session;
             // The version is only the highest that the program could use. Each device settles it.
             note_unknown(session, 0, &own.iter().map(|&name| text(name)).collect::<Vec<_>>());
+            let names = [application.engine_name, application.application_name].into_iter();
+            let application = names.filter(|name| !name.is_null()).map(|name| text(name)).collect();
             let instance =
-                Instance { session, handle, next, next_proc_addr, api_version, usable_version, can_calibrate };
+                Instance { session, handle, next, next_proc_addr, api_version, usable_version, can_calibrate, application };
             INSTANCES.insert(handle.dispatch_key(), HookedInstance { base: Arc::new(instance), process });
         };
         guard(|| on_own_stack(track)).map_or(FAILED, |()| result)

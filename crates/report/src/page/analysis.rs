@@ -3,7 +3,7 @@
 use std::io;
 
 use serde_json::{Value, json};
-use shaderprof_base::{ShaderHash, Stage};
+use shaderprof_base::{Nanoseconds, ShaderHash, Stage};
 
 use super::{map, packing};
 use crate::heatmap::Heatmap;
@@ -16,12 +16,18 @@ const PLAIN_LINES: usize = 500;
 #[derive(Debug, Default)]
 pub struct Analysis {
     pub hash: ShaderHash,
+    /// The shader's title.
     pub name: String,
     pub stage: Stage,
     /// The shader's replay. Without one, it was profiled in the running program, or not at all.
     pub replay: Option<ReplayReport>,
     /// What probes found in the running program. This is not used if there is a replay, which has its own.
     pub inside: Inside,
+    /// How many commands ran with those probes in, and the mean time of one without first uses.
+    pub probed_executions: u64,
+    pub probed_call_ns: Option<Nanoseconds>,
+    /// That time divided by the one in a run without probes, if there was such a run.
+    pub probe_slowdown: Option<f64>,
     pub heatmap: Option<Heatmap>,
     /// The capture's file, as a user would type it.
     pub capture: Option<String>,

@@ -69,8 +69,6 @@ pub struct Page<'a> {
     pub summary: &'a Summary,
     /// The program's command line.
     pub command: Option<String>,
-    /// The main finding, in a few lines. Without any, the page names the costliest shader.
-    pub headline: Vec<String>,
     pub analyses: Vec<Analysis>,
 }
 
@@ -104,7 +102,7 @@ impl Page<'_> {
             "version": env!("CARGO_PKG_VERSION"),
             "trace": self.trace.file_name().unwrap_or_default().to_string_lossy(),
             "command": self.command,
-            "headline": self.headline,
+            "headline": Vec::from_iter(summary.headline(&self.analyses).iter().map(ToString::to_string)),
             "devices": summary.devices,
             "is_software": summary.driver.is_software,
             "programs": tables::programs(summary),

@@ -45,7 +45,7 @@ fn dispatch(program: u64, start: u64, end: u64) -> Work {
 
 fn page(trace: &Path, bytes: usize) -> String {
     let (summary, mut html) = (&Summary::of_trace(trace).unwrap(), Vec::new());
-    let page = Page { trace, summary, command: None, headline: Vec::new(), analyses: Vec::new() };
+    let page = Page { trace, summary, command: None, analyses: Vec::new() };
     page.write_within(bytes, &mut html).unwrap();
     String::from_utf8(html).unwrap()
 }

@@ -1,5 +1,6 @@
 //! A trace's executions, added up by shader, pass, command and label.
 
+mod findings;
 mod notes;
 mod probes_text;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use shaderprof_base::{DriverTraits, Nanoseconds, ShaderHash, Stage};
 use shaderprof_trace::ShaderInfo;
 
 use crate::ProbedShader;
+use crate::account::{Account, PassRows};
 use crate::labels::LabelRow;
 use crate::page::Analysis;
 use crate::probed::ProbeFields;
@@ -39,6 +41,9 @@ pub struct Summary {
     #[serde(skip)]
     pub driver: DriverTraits,
     pub(crate) processes: Vec<ProcessRow>,
+    #[serde(flatten)]
+    pub account: Account,
+    /// The shaders, in the order of their times with first uses.
     pub(crate) shaders: Vec<ShaderRow>,
     pub(crate) passes: Vec<NamedRow>,
     /// The copies, and the builds of acceleration structures, by the name of their command.
@@ -47,8 +52,12 @@ pub struct Summary {
     pub(crate) labels: Vec<LabelRow>,
     pub(crate) untimed_reasons: Vec<UntimedRow>,
     pub(crate) notes: Vec<String>,
+    /// Further notes, on what the trace shows of the program and the machine.
+    findings: Vec<String>,
     #[serde(skip)]
     probed: Vec<ProbedShader>,
+    #[serde(skip)]
+    pass_rows: PassRows,
 }
 
 #[derive(Debug, Serialize)]
@@ -61,6 +70,9 @@ pub(crate) struct ProcessRow {
 #[derive(Debug, Serialize)]
 pub(crate) struct ShaderRow {
     pub name: String,
+    /// See [`crate::account::Titles::of`].
+    #[serde(skip)]
+    pub title: String,
     pub hash: ShaderHash,
     pub stage: Stage,
     /// See [`ShaderInfo::several_raygen`].
@@ -86,6 +98,9 @@ pub(crate) struct SizeRow {
 #[derive(Debug, Serialize)]
 pub(crate) struct NamedRow {
     pub name: String,
+    /// What a pass draws to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<String>,
     #[serde(flatten)]
     pub figures: Figures,
 }
@@ -97,15 +112,25 @@ pub(crate) struct UntimedRow {
     pub count: u64,
 }
 
+impl ShaderRow {
+    pub fn info(&self) -> ShaderInfo {
+        ShaderInfo { name: self.name.clone(), hash: self.hash, stage: self.stage, several_raygen: self.several_raygen }
+    }
+}
+
 impl Summary {
     /// The shaders that ran, costliest first.
     pub fn shaders(&self) -> impl Iterator<Item = ShaderInfo> {
-        self.shaders.iter().map(|row| ShaderInfo {
-            name: row.name.clone(),
-            hash: row.hash,
-            stage: row.stage,
-            several_raygen: row.several_raygen,
-        })
+        self.shaders.iter().map(ShaderRow::info)
+    }
+
+    pub(crate) fn shader_row(&self, hash: ShaderHash, stage: Stage) -> Option<&ShaderRow> {
+        self.shaders.iter().find(|row| (row.hash, row.stage) == (hash, stage))
+    }
+
+    /// The name of the row that holds a process's `nth` pass, counted from 0 over all its passes, timed or not.
+    pub(crate) fn pass_name(&self, process: usize, nth: usize) -> Option<&str> {
+        self.pass_rows.row_of_execution(process, nth).map(|row| row.name.as_str())
     }
 
     /// The shaders that `--zones` or `--heatmap` chose. The one with the costliest heatmap comes first.
@@ -114,9 +139,13 @@ impl Summary {
     }
 
     /// Puts what was found inside shaders in their rows, which turns the JSON of `report` into that of `profile`.
-    pub fn add_analyses(&mut self, analyses: &[Analysis]) {
+    /// Each analysis that comes from another run with probes gets their slowdown.
+    pub fn add_analyses(&mut self, analyses: &mut [Analysis]) {
         for row in &mut self.shaders {
-            if let Some(analysis) = analyses.iter().find(|found| found.hash == row.hash && found.stage == row.stage) {
+            if let Some(analysis) = analyses.iter_mut().find(|found| (found.hash, found.stage) == (row.hash, row.stage))
+            {
+                let calls_ns = analysis.probed_call_ns.zip(row.figures.steady_call_ns().filter(|ns| ns.0 > 0));
+                analysis.probe_slowdown = calls_ns.map(|(probed, plain)| probed.ratio_to(plain));
                 row.probes.add_analysis(analysis);
             }
         }
@@ -127,8 +156,8 @@ impl Summary {
         self.untimed > 0 || !(self.shaders.is_empty() && self.passes.is_empty() && self.commands.is_empty())
     }
 
-    /// The hash of the compute shader with the most time.
+    /// The hash of the first compute shader in the ranking.
     pub fn costliest_compute_shader(&self) -> Option<ShaderHash> {
-        self.shaders.iter().find(|shader| shader.stage == Stage::Compute).map(|shader| shader.hash)
+        self.ranked_shaders().into_iter().find(|shader| shader.stage == Stage::Compute).map(|shader| shader.hash)
     }
 }

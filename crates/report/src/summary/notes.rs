@@ -14,9 +14,9 @@ const NAMED_SHADERS: usize = 3;
 
 const WITH_PROBES: &str =
     "A shader marked * ran with probes in. They add to its time, and to that of its draws and passes.";
-const TIMED_BY_DRAW: &str = "Each stage of a draw shows the whole draw's time, which is also part of its pass's.";
+const TIMED_BY_DRAW: &str = "In the table of shaders, each stage of a draw shows the whole draw's time, which is also \
+    part of its pass's. In the ranking, a pass is without its draws.";
 const TIMED_BY_PASS: &str = "Graphics is timed by pass. `record --draws` times each draw.";
-const LATE_COMPILING: &str = "lavapipe compiles a shader during its first execution, which adds to its total.";
 
 impl Summary {
     pub(crate) fn notes(&self, detail: Detail) -> Vec<String> {
@@ -25,7 +25,7 @@ impl Summary {
             let executions = counted(row.count, "execution was", "executions were");
             notes.push(format!("{executions} not timed: {}.", row.reason));
         }
-        notes.extend(self.notes.iter().cloned());
+        notes.extend(self.notes.iter().chain(&self.findings).cloned());
         if self.shaders.iter().any(|shader| shader.probes.probed) {
             notes.push(WITH_PROBES.into());
         }
@@ -33,12 +33,9 @@ impl Summary {
         let graphics =
             || self.shaders.iter().filter(|shader| shader.sizes.is_empty() && !shader.stage.is_ray_tracing());
         if graphics().any(|shader| shader.figures.gpu_ns.is_some()) {
-            notes.push(TIMED_BY_DRAW.into());
+            notes.extend((detail != Detail::Brief).then(|| TIMED_BY_DRAW.into()));
         } else if graphics().next().is_some() {
             notes.push(TIMED_BY_PASS.into());
-        }
-        if self.has_work() && self.driver.compiles_at_first_use {
-            notes.push(LATE_COMPILING.into());
         }
         let most = detail.limit(USUAL_ROWS, USUAL_ROWS);
         if notes.len() > most {
@@ -71,7 +68,7 @@ impl Summary {
             let refusal = shader.probes.not_probed.iter().map(|reason| format!("Not probed: {reason}."));
             let is_shown_in_section = shader.probes.inside.as_ref().is_some_and(has_section);
             for note in refusal.chain(shader.probes.probe_notes.iter().filter(|_| !is_shown_in_section).cloned()) {
-                names_by_note.entry(note).or_default().push(&shader.name);
+                names_by_note.entry(note).or_default().push(&shader.title);
             }
         }
         let with_names = |(note, names): (String, Vec<&str>)| {

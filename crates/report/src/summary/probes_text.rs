@@ -26,7 +26,7 @@ fn ray_table(summary: &Summary, limit: usize) -> Table {
             (Some(Ticks(ticks)), None) => format!("{ticks:.0} ticks"),
             (None, _) => "-".into(),
         };
-        table.row([shader.name.clone(), shader.stage.to_string(), count.to_string(), amount(1), amount(count)]);
+        table.row([shader.title.clone(), shader.stage.to_string(), count.to_string(), amount(1), amount(count)]);
     }
     table
 }

@@ -5,14 +5,19 @@ use std::fmt;
 use shaderprof_base::printable;
 
 use super::{NamedRow, Summary, probes_text};
+use crate::account::{Ranked, time_if_any};
 use crate::format::{counted, groups, marked, percent, time, write_notes};
 use crate::labels::{self, WorkCounts};
 use crate::table::{Table, USUAL_ROWS};
 use crate::tally::{Estimate, Figures};
 
-const FIGURES: [&str; 5] = ["calls", "total", "share", "median", "p95"];
-const BRIEF_SHADERS: usize = 10;
-const BRIEF_PASSES: usize = 5;
+const FIGURES: [&str; 6] = ["calls", "time", "share", "median", "p95", "first use"];
+const BRIEF_ROWS: usize = 10;
+const BRIEF_PIPELINES: usize = 5;
+const BRIEF_HITCHES: usize = 5;
+const USUAL_HITCHES: usize = 20;
+/// The usual text has a table for each kind of work, so its ranking is short.
+const USUAL_RANKS: usize = 20;
 /// The most sizes that are listed under one shader, unless all are asked for.
 const USUAL_SIZES: usize = 20;
 const HASH_DIGITS: usize = 8;
@@ -20,7 +25,7 @@ const HASH_DIGITS: usize = 8;
 /// How much of a summary is shown.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Detail {
-    /// Only the costliest shaders and passes are shown.
+    /// Only the overview and the top of the ranking are shown.
     Brief,
     /// Every table is shown, cut to its costliest rows.
     Usual,
@@ -55,35 +60,59 @@ impl Summary {
         Text { summary: self, detail: Detail::All }
     }
 
-    /// Only the costliest shaders and passes.
+    /// Only the overview and the top of the ranking, without the headline.
     pub fn brief(&self) -> impl fmt::Display {
         Text { summary: self, detail: Detail::Brief }
     }
 }
 
-fn cells(figures: &Figures) -> [String; 5] {
-    let mark = |figure| marked(figure, Estimate::is_marked(figures.estimate));
-    [
-        figures.calls.to_string(),
-        mark(time(figures.gpu_ns)),
-        mark(percent(figures.share)),
-        mark(time(figures.median_ns)),
-        mark(time(figures.p95_ns)),
-    ]
-}
-
-fn named_table(title: &str, rows: &[NamedRow], limit: usize) -> Table {
-    let mut table = Table::new(&[title], &FIGURES);
-    for row in rows.iter().take(limit) {
-        let [calls, total, share, median, p95] = cells(&row.figures);
-        table.row([row.name.clone(), calls, total, share, median, p95]);
-    }
-    table.omit(rows.len().saturating_sub(limit), "report");
-    table
+/// JSON has the rows in the order of their whole times, and the text in the order of the ranking.
+fn in_steady_order<Row>(rows: &[Row], figures: fn(&Row) -> &Figures) -> Vec<&Row> {
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_key(|row| figures(row).steady_order());
+    rows
 }
 
 impl Text<'_> {
-    fn headline(&self) -> String {
+    /// A row of the texts in `names`, followed by the columns of [`FIGURES`].
+    fn row(&self, names: impl IntoIterator<Item = String>, figures: &Figures) -> Vec<String> {
+        let (steady_ns, mark) = (figures.steady_ns(), |figure| marked(figure, Estimate::is_marked(figures.estimate)));
+        let share = percent(self.summary.account.share_of(steady_ns));
+        let times = [time(steady_ns), share, time(figures.median_ns), time(figures.p95_ns)].map(mark);
+        let first_use = time_if_any(figures.first_use_ns.unwrap_or_default());
+        names.into_iter().chain([figures.calls.to_string()]).chain(times).chain([first_use]).collect()
+    }
+
+    fn named_table(&self, title: &str, rows: &[NamedRow]) -> Table {
+        let (mut table, limit) = (Table::new(&[title], &FIGURES), self.detail.limit(0, USUAL_ROWS));
+        for row in in_steady_order(rows, |row| &row.figures).into_iter().take(limit) {
+            table.row(self.row([row.name.clone()], &row.figures));
+        }
+        table.omit(rows.len().saturating_sub(limit), "report");
+        table
+    }
+
+    fn ranking(&self) -> Table {
+        let is_probed = |row: &Ranked| {
+            let mut shaders = row.shader.iter().chain(&row.stages);
+            shaders
+                .any(|shader| self.summary.shader_row(shader.hash, shader.stage).is_some_and(|row| row.probes.probed))
+        };
+        let limit = self.detail.limit(BRIEF_ROWS, USUAL_RANKS);
+        self.summary.account.ranking_table(limit, |row| if is_probed(row) { " *" } else { "" })
+    }
+
+    fn write_overview(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(formatter, "{}", self.totals())?;
+        for fact in self.summary.account.facts(self.detail.limit(BRIEF_HITCHES, USUAL_HITCHES)) {
+            for (index, line) in fact.lines.iter().enumerate() {
+                writeln!(formatter, "  {:<12}  {}", if index == 0 { fact.topic } else { "" }, printable(line))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn totals(&self) -> String {
         let summary = self.summary;
         let calls = |rows: &[NamedRow]| rows.iter().map(|row| row.figures.calls).sum();
         let (dispatches, draws, trace_rays) = (summary.dispatches, summary.draws, summary.trace_rays);
@@ -100,42 +129,24 @@ impl Text<'_> {
 
     fn shaders(&self) -> Table {
         let mut table = Table::new(&["shader", "hash", "stage", "size"], &FIGURES);
+        // Without any time there is no ranking, and then even the brief text lists the shaders.
+        let brief_shaders = if self.summary.account.ranking.is_empty() { BRIEF_ROWS } else { 0 };
         let (most_shaders, most_sizes) =
-            (self.detail.limit(BRIEF_SHADERS, USUAL_ROWS), self.detail.limit(0, USUAL_SIZES));
-        for shader in self.summary.shaders.iter().take(most_shaders) {
+            (self.detail.limit(brief_shaders, USUAL_ROWS), self.detail.limit(0, USUAL_SIZES));
+        for shader in in_steady_order(&self.summary.shaders, |row| &row.figures).into_iter().take(most_shaders) {
             let size = match &shader.sizes[..] {
                 [] => String::new(),
                 [only] => groups(only.groups),
                 several => format!("{} sizes", several.len()),
             };
-            let [calls, total, share, median, p95] = cells(&shader.figures);
-            table.row([
-                if shader.probes.probed { format!("{} *", shader.name) } else { shader.name.clone() },
-                format!("{:.HASH_DIGITS$}", shader.hash),
-                shader.stage.to_string(),
-                size,
-                calls,
-                total,
-                share,
-                median,
-                p95,
-            ]);
+            let name = if shader.probes.probed { format!("{} *", shader.name) } else { shader.name.clone() };
+            let hash = format!("{:.HASH_DIGITS$}", shader.hash);
+            table.row(self.row([name, hash, shader.stage.to_string(), size], &shader.figures));
             if most_sizes == 0 || shader.sizes.len() < 2 {
                 continue;
             }
-            for size in shader.sizes.iter().take(most_sizes) {
-                let [calls, total, share, median, p95] = cells(&size.figures);
-                table.row([
-                    String::new(),
-                    String::new(),
-                    String::new(),
-                    groups(size.groups),
-                    calls,
-                    total,
-                    share,
-                    median,
-                    p95,
-                ]);
+            for size in in_steady_order(&shader.sizes, |row| &row.figures).into_iter().take(most_sizes) {
+                table.row(self.row([String::new(), String::new(), String::new(), groups(size.groups)], &size.figures));
             }
             if shader.sizes.len() > most_sizes {
                 let more = format!("{} more", shader.sizes.len() - most_sizes);
@@ -147,17 +158,17 @@ impl Text<'_> {
     }
 
     fn labels(&self) -> Table {
-        let mut table = Table::new(&["label", "work inside"], &["total", "share"]);
+        let mut table = Table::new(&["label", "work inside"], &["time", "share"]);
         let kept = labels::costliest(&self.summary.labels, self.detail.limit(0, USUAL_ROWS));
         table.omit(self.summary.labels.len() - kept.len(), "report");
         for label in kept {
             let Some((name, outer)) = label.path.split_last() else { continue };
-            let share = (self.summary.gpu_ns.0 > 0).then(|| label.gpu_ns.ratio_to(self.summary.gpu_ns));
+            let share = self.summary.account.share_of(Some(label.steady_ns()));
             let mark = |figure| marked(figure, Estimate::is_marked(label.estimate));
             table.row([
                 format!("{}{name}", "  ".repeat(outer.len())),
                 label.work.phrases().join(", "),
-                mark(time(label.gpu_ns)),
+                mark(time(label.steady_ns())),
                 mark(percent(share)),
             ]);
         }
@@ -167,10 +178,20 @@ impl Text<'_> {
 
 impl fmt::Display for Text<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let passes = named_table("pass", &self.summary.passes, self.detail.limit(BRIEF_PASSES, USUAL_ROWS));
-        let commands = named_table("command", &self.summary.commands, self.detail.limit(0, USUAL_ROWS));
-        let tables = [self.shaders(), passes, commands, self.labels()];
-        writeln!(formatter, "{}", self.headline())?;
+        let summary = self.summary;
+        let tables = [
+            self.ranking(),
+            summary.account.pipeline_table(self.detail.limit(BRIEF_PIPELINES, USUAL_ROWS)),
+            self.shaders(),
+            self.named_table("pass", &summary.passes),
+            self.named_table("command", &summary.commands),
+            self.labels(),
+        ];
+        self.write_overview(formatter)?;
+        if self.detail != Detail::Brief && !summary.account.ranking.is_empty() {
+            writeln!(formatter)?;
+            summary.headline(&[]).iter().try_for_each(|sentence| writeln!(formatter, "{sentence}"))?;
+        }
         for table in tables.iter().filter(|table| !table.is_empty()) {
             write!(formatter, "\n{table}")?;
         }

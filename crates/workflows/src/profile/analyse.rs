@@ -16,9 +16,9 @@ use crate::progress::{Level, Phase, Progress};
 use crate::replay;
 
 pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Progress) -> Analysis {
-    progress.phase(Phase::Analysing { shader: shader.name.clone() });
+    progress.phase(Phase::Analysing { shader: shader.title.clone() });
     let mut analysis =
-        Analysis { hash: shader.hash, name: shader.name.clone(), stage: shader.stage, ..Analysis::default() };
+        Analysis { hash: shader.hash, name: shader.title.clone(), stage: shader.stage, ..Analysis::default() };
     if let Some(Err(reason)) = &shader.dispatch {
         analysis.notes.push(format!("It cannot be captured: {reason}."));
     }
@@ -26,8 +26,8 @@ pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Pr
         Sample::Missing(reason) => analysis.notes.push(reason),
         Sample::Probed(probed) => {
             let found = Analysis::from(*probed);
-            analysis.notes.extend(found.notes);
-            (analysis.inside, analysis.heatmap) = (found.inside, found.heatmap);
+            let notes = [analysis.notes, found.notes].concat();
+            analysis = Analysis { hash: shader.hash, name: analysis.name, notes, ..found };
         }
         Sample::Capture(path) => {
             let replay_options = replay::Options {

@@ -2,7 +2,6 @@
 
 mod analyse;
 mod folder;
-mod headline;
 mod options;
 mod rerun;
 mod sampling;
@@ -15,6 +14,7 @@ use anyhow::Result;
 use shaderprof_base::write_atomically;
 use shaderprof_launch::Tracing;
 use shaderprof_report::Summary;
+use shaderprof_report::account::Sentence;
 use shaderprof_report::page::{Analysis, Page};
 
 use crate::errors::InFile;
@@ -33,7 +33,7 @@ pub struct Profile {
     /// What was found inside the costliest shaders, slowest first, and then inside those that their rays call.
     pub analyses: Vec<Analysis>,
     /// The main findings, in a few sentences.
-    pub headline: Vec<String>,
+    pub headline: Vec<Sentence>,
     pub page: PathBuf,
     pub trace: PathBuf,
     /// The slowest shader's source, if there is a file that can be edited and given to `compare`.
@@ -74,17 +74,20 @@ fn analyse_costliest(
         sampling::collect(&Rerunner { options, first, progress }, folder, &mut shaders)?;
     let analyse = |(shader, sample)| analyse::run(options, shader, sample, progress);
     let mut analyses: Vec<Analysis> = shaders.iter().zip(of_shaders).map(analyse).collect();
+    summary.weigh_evidence(&analyses);
+    summary.sort_by_rank(&mut analyses);
+    analyses.truncate(count);
     analyses.extend(called_by_rays.into_iter().map(Analysis::from));
 
-    summary.add_analyses(&analyses);
+    summary.add_analyses(&mut analyses);
     write_atomically(&json, |file| serde_json::to_writer_pretty(file, &summary).map_err(io::Error::from))
         .in_file(&json)?;
     let slowest = shaders.first().zip(analyses.first());
     let editable_source =
         slowest.and_then(|(shader, analysis)| analyse::editable_source(&options.folder, shader, analysis));
-    let (command, headline) = (Some(options.program.typed()), headline::headline(&shaders, &analyses));
-    let contents = Page { trace: &trace, summary: &summary, command, headline, analyses };
+    let contents = Page { trace: &trace, summary: &summary, command: Some(options.program.typed()), analyses };
     report::save_page(&contents, &page)?;
-    let Page { headline, analyses, .. } = contents;
+    let Page { analyses, .. } = contents;
+    let headline = summary.headline(&analyses);
     Ok(Profile { summary, analyses, headline, page, trace, editable_source })
 }

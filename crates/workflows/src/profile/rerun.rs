@@ -162,7 +162,7 @@ impl Rerunner<'_> {
         if let Some(failure) = failure
             && !attempts.iter().any(|attempt| matches!(attempt, Attempt::Broken(_)))
         {
-            let names = probed.iter().map(|shader| &*shader.name).collect::<Vec<_>>().join(" and ");
+            let names = probed.iter().map(|shader| &*shader.title).collect::<Vec<_>>().join(" and ");
             let warning = format!("with probes in {names}, {failure}. The results are from before that");
             progress.note(Level::Warning, &warning);
         }
@@ -289,14 +289,10 @@ mod tests {
         let first_selector = |name: &str, several_raygen| {
             let shader = Costly {
                 name: name.into(),
+                title: name.into(),
                 hash: ShaderHash([0xab; 8]),
                 stage: Stage::RayGeneration,
                 several_raygen,
-                calls: 1,
-                gpu_ns: None,
-                share: None,
-                is_estimate: false,
-                owns_its_time: true,
                 dispatch: None,
             };
             selectors(&[&shader]).remove(0)

@@ -50,7 +50,7 @@ pub fn collect(rerunner: &Rerunner, folder: &mut Folder, shaders: &mut [Costly])
 
         let (mut together, mut alone) = (Plan::new(), Vec::new());
         for (&(index, method), attempt) in plan.iter().zip(rerun.attempts) {
-            let name = &shaders[index].name;
+            let name = &shaders[index].title;
             match attempt {
                 Attempt::Final(sample) => samples.of_shaders[index] = sample,
                 Attempt::TryAgain(method) => together.push((index, method)),

@@ -1,0 +1,102 @@
+//! Holds the ranking against what replays and probes measured inside the shaders.
+
+use shaderprof_base::{Nanoseconds, Stage};
+use shaderprof_trace::ShaderInfo;
+
+use super::Counts;
+use super::ranking::{self, RankKind, Ranked};
+use super::stages::Side;
+use crate::Summary;
+use crate::page::Analysis;
+
+/// A stage whose probes measured less than this part of its draws' time cannot be what they wait for.
+const CANNOT_EXPLAIN: f64 = 0.25;
+/// A stage that has this part of its draws' time is to blame for them.
+const EXPLAINS: f64 = 0.5;
+
+/// How much of a row's time is spent running one shader's code.
+pub(super) enum Portion {
+    /// This fraction is. The rest goes to other stages, to fixed functions and to launching.
+    Fraction(f64),
+    /// A replay took the first time, and a call in the program the second. One cannot stand for the other.
+    ReplayIsFar([Nanoseconds; 2]),
+    Unknown,
+}
+
+pub(super) fn analysis_of<'a>(analyses: &'a [Analysis], shader: &ShaderInfo) -> Option<&'a Analysis> {
+    analyses.iter().find(|analysis| (analysis.hash, analysis.stage) == (shader.hash, shader.stage))
+}
+
+impl Summary {
+    /// The time that probes measured in a shader, summed over subgroups, for the executions of one row. Subgroups run
+    /// side by side, so it can exceed the row's time, but a shader with less cannot have taken all of that.
+    fn probed_ns(&self, row: &Ranked, analysis: &Analysis) -> Option<f64> {
+        let (inside, shader) = (&analysis.inside, self.shader_row(analysis.hash, analysis.stage)?);
+        let probed_ns = (inside.shader_ticks? * inside.clock?.ns_per_tick?).0;
+        let in_all_calls = probed_ns * shader.figures.calls as f64 / analysis.probed_executions.max(1) as f64;
+        // The shader's draws can be in several rows.
+        let invocations = |counts: Counts| {
+            if analysis.stage == Stage::Fragment { counts.fragments } else { counts.vertices }.map(|count| count as f64)
+        };
+        let pipelines = self.account.pipelines.iter().filter(|pipeline| pipeline.shaders.contains(&analysis.hash));
+        let of_all = pipelines.map(|pipeline| invocations(pipeline.counts)).sum::<Option<f64>>();
+        let by_count =
+            row.counts.and_then(invocations).zip(of_all.filter(|&all| all > 0.0)).map(|(own, all)| own / all);
+        let by_time = shader.figures.steady_ns().filter(|all| all.0 > 0).map(|all| row.steady_ns.ratio_to(all));
+        Some(in_all_calls * by_count.or(by_time)?.min(1.0))
+    }
+
+    /// The fraction of a row's time that its probes give to one shader, beside the other stages that were probed.
+    fn probed_fraction(&self, row: &Ranked, analysis: &Analysis, analyses: &[Analysis]) -> Option<f64> {
+        let own_ns = self.probed_ns(row, analysis)?;
+        let stages = row.stages.iter().filter_map(|stage| analysis_of(analyses, stage));
+        let all_ns: f64 = stages.filter_map(|stage| self.probed_ns(row, stage)).sum();
+        Some(own_ns / all_ns.max(own_ns).max(row.steady_ns.0 as f64).max(1.0))
+    }
+
+    pub(super) fn portion(&self, row: &Ranked, analysis: &Analysis, analyses: &[Analysis]) -> Portion {
+        if let Some(replay) = &analysis.replay {
+            let Some(replay_ns) = replay.gpu_ns.map(|spread| spread.median) else { return Portion::Unknown };
+            let shader = self.shader_row(analysis.hash, analysis.stage);
+            let size = shader.and_then(|shader| shader.sizes.iter().find(|size| size.groups == Some(replay.groups)));
+            let call_ns =
+                size.and_then(|size| size.figures.steady_call_ns()).unwrap_or(row.steady_ns / row.calls.max(1));
+            if replay.is_far_from(call_ns) {
+                return Portion::ReplayIsFar([replay_ns, call_ns]);
+            }
+            let in_code_ns = replay_ns - replay.launch_ns.unwrap_or_default();
+            return Portion::Fraction(in_code_ns.ratio_to(replay_ns.max(Nanoseconds(1))));
+        }
+        let is_blamed = row.hash == Some(analysis.hash) && row.steady_ns.0 > 0;
+        let modelled = is_blamed.then(|| row.blamed_ns.ratio_to(row.steady_ns));
+        let bounds = self.probed_fraction(row, analysis, analyses).into_iter().chain(modelled);
+        bounds.reduce(f64::min).map_or(Portion::Unknown, Portion::Fraction)
+    }
+
+    /// The stage that the probes show to be the cause of some draws' time, if that overturns or settles the row.
+    fn stage_to_blame<'a>(&self, row: &'a Ranked, analyses: &[Analysis]) -> Option<&'a ShaderInfo> {
+        let is_overturned = |blamed: &ShaderInfo| {
+            let probed_ns = analysis_of(analyses, blamed).and_then(|analysis| self.probed_ns(row, analysis));
+            probed_ns.is_some_and(|ns| ns < row.steady_ns.0 as f64 * CANNOT_EXPLAIN)
+        };
+        let explains = |stage: &&ShaderInfo| {
+            analysis_of(analyses, stage).and_then(|analysis| self.probed_fraction(row, analysis, analyses))
+                > Some(EXPLAINS)
+        };
+        row.stages.iter().find(explains).filter(|_| row.shader.as_ref().is_none_or(is_overturned))
+    }
+
+    /// Lets the probes correct the model's choice between geometry and fragments.
+    pub fn weigh_evidence(&mut self, analyses: &[Analysis]) {
+        let judged = |row: &Ranked| {
+            let mut judged = row.clone();
+            if let Some(stage) = self.stage_to_blame(row, analyses) {
+                judged.blame(RankKind::from(Side::of(stage.stage)), stage, &self.account.titles);
+                judged.blamed_ns = judged.steady_ns;
+            }
+            judged
+        };
+        self.account.ranking = ranking::merged(self.account.ranking.iter().map(judged).collect());
+        self.account.choose_answer();
+    }
+}

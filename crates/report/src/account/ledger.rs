@@ -1,0 +1,237 @@
+//! Reads a trace once, and adds its executions up into groups. Every table, the ranking and `diff` are made from these.
+
+use std::path::Path;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use shaderprof_base::{DriverTraits, LabelId, Nanoseconds, ObjectId};
+use shaderprof_trace::{self as trace, Catalog, Execution, Outcome, Process, TargetId, WorkKind};
+
+use super::activity::Activity;
+use super::counts::Counts;
+use super::first_uses::{self, FirstUse};
+use super::passes::PassRows;
+use crate::labels::LabelTotals;
+use crate::tally::Tally;
+
+/// Draws that handle fewer vertices, primitives and fragments than this fraction of their pass's pixels did not cause a
+/// time that their own timestamps do not show.
+const NEGLIGIBLE_OF_PIXELS: u64 = 8;
+
+/// What the executions of one group have in common. They are added up by id, because a program can name an object at
+/// any time, so the rows' names are known only at the end of the trace.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    pub process: usize,
+    pub object: ObjectId,
+    pub kind: WorkKind,
+    /// Its workgroups, rays or pixels. For a draw, this is [`Counts::magnitudes`].
+    pub size: [u32; 3],
+    /// Only a pass keeps its label, because it may be named after it.
+    pub label: LabelId,
+    pub target: TargetId,
+    /// For a pass, the program of its first draw.
+    pub first_drawn: ObjectId,
+    /// These draws were given a share of a pass that mostly does other work. The ranking leaves that time with the pass.
+    pub is_time_of_pass: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Group {
+    pub key: Key,
+    pub all: Tally,
+    /// The executions that are not first uses. A pass counts here without the time of its draws.
+    pub later: Tally,
+    /// The time that no other group has too, first uses included. It is `None` if nothing was timed.
+    pub own_ns: Option<Nanoseconds>,
+    /// The part of `own_ns` that first uses took beyond the usual.
+    pub own_first_use_ns: Nanoseconds,
+    pub counts: Counts,
+    /// For a pass, the programs of its draws.
+    pub drawn: FxHashSet<ObjectId>,
+}
+
+pub(crate) struct Ledger {
+    pub processes: Vec<Process>,
+    /// The traits that any of the devices has.
+    pub driver: DriverTraits,
+    /// The groups, in the order of their first executions.
+    pub groups: Vec<Group>,
+    pub first_uses: Vec<FirstUse>,
+    pub passes: PassRows,
+    pub labels: LabelTotals,
+    pub activity: Activity,
+}
+
+impl Ledger {
+    pub fn read(path: &Path) -> Result<Self, trace::Error> {
+        let mut reader = Reader::default();
+        let processes = trace::read(path, |execution| reader.add(execution))?;
+        for process in 0..processes.len() {
+            reader.close_pass(process);
+        }
+        let Reader { groups, first_uses, labels, activity, pass_groups, .. } = reader;
+        let devices = processes.iter().flat_map(|process| process.devices.values());
+        let driver = DriverTraits::of_any(devices.map(|origin| origin.driver()));
+        let passes = PassRows::of(&groups, &processes, pass_groups);
+        let mut ledger = Self { processes, driver, groups, first_uses, passes, labels, activity };
+        first_uses::judge(&mut ledger);
+        ledger.add_first_uses();
+        Ok(ledger)
+    }
+
+    pub fn catalog(&self, key: &Key) -> &Catalog {
+        &self.processes[key.process].catalog
+    }
+
+    /// Puts the first uses, which have been judged, into the totals of their groups, passes and labels.
+    fn add_first_uses(&mut self) {
+        for group in &mut self.groups {
+            group.own_ns = group.later.durations.total();
+            if group.key.kind != WorkKind::Pass {
+                group.all = group.later.clone();
+            }
+        }
+        for first in &self.first_uses {
+            let (group, excess_ns) = (&mut self.groups[first.group], first.excess_ns.unwrap_or_default());
+            group.own_ns = crate::tally::sum(group.own_ns, first.execution.outcome.nanoseconds());
+            group.own_first_use_ns += excess_ns;
+            group.all.first_use_ns += excess_ns;
+            if group.key.kind != WorkKind::Pass {
+                group.all.add(&first.execution);
+            }
+            let pass = first.pass.map(|pass| &mut self.groups[pass]);
+            self.labels.add_first_use(&first.execution, pass.as_ref().map(|pass| pass.key.label), excess_ns);
+            if let Some(pass) = pass {
+                pass.all.first_use_ns += excess_ns;
+            }
+        }
+    }
+}
+
+/// A pass whose draws are still being read.
+struct OpenPass {
+    execution: Execution,
+    /// Its group, which depends on its first draw, and whether that group is new.
+    group: Option<(usize, bool)>,
+    draws_ns: Nanoseconds,
+    has_new_program: bool,
+    /// The draws that have only estimates, which are held back until it is known how much they all drew.
+    estimated: Vec<Execution>,
+}
+
+#[derive(Default)]
+struct Reader {
+    groups: Vec<Group>,
+    indices: FxHashMap<Key, usize>,
+    /// The programs that have run, with their processes.
+    has_run: FxHashSet<(usize, ObjectId)>,
+    first_uses: Vec<FirstUse>,
+    open_passes: FxHashMap<usize, OpenPass>,
+    /// For each process, the group of each of its passes in order.
+    pass_groups: FxHashMap<usize, Vec<usize>>,
+    labels: LabelTotals,
+    activity: Activity,
+}
+
+impl Reader {
+    fn add(&mut self, execution: &Execution) {
+        self.labels.add(execution);
+        if execution.kind == WorkKind::Draw {
+            return self.add_draw(execution);
+        }
+        self.close_pass(execution.process);
+        self.activity.add(execution);
+        if execution.kind == WorkKind::Pass {
+            let (group, draws_ns, has_new_program, estimated) = Default::default();
+            let pass = OpenPass { execution: *execution, group, draws_ns, has_new_program, estimated };
+            self.open_passes.insert(execution.process, pass);
+        } else {
+            let Execution { process, object, kind, size, .. } = *execution;
+            self.add_to_group(Key { process, object, kind, size, ..Key::default() }, execution, None);
+        }
+    }
+
+    /// Returns the index of the key's group, and whether that is new.
+    fn group_of(&mut self, key: Key) -> (usize, bool) {
+        let next = self.groups.len();
+        let index = *self.indices.entry(key).or_insert(next);
+        if index == next {
+            self.groups.push(Group { key, ..Group::default() });
+        }
+        (index, index == next)
+    }
+
+    /// Adds any execution but a pass. Returns whether it is the first of its program.
+    fn add_to_group(&mut self, key: Key, execution: &Execution, pass: Option<usize>) -> bool {
+        let (index, is_new) = self.group_of(key);
+        // The size of a copy or a build is not known, so no other one can show what is usual for it.
+        let is_first = is_new && key.kind.runs_shaders() && self.has_run.insert((key.process, key.object));
+        if is_first && !key.is_time_of_pass {
+            self.first_uses.push(FirstUse::unjudged(*execution, index, pass));
+        } else {
+            self.groups[index].later.add(execution);
+        }
+        if key.kind == WorkKind::Draw {
+            self.groups[index].counts.merge(Counts::of(execution));
+        }
+        is_first
+    }
+
+    fn pass_group(&mut self, pass: &mut OpenPass, first_drawn: ObjectId) -> (usize, bool) {
+        let Execution { process, object, kind, size, label, target, .. } = pass.execution;
+        let key = Key { process, object, kind, size, label, target, first_drawn, is_time_of_pass: false };
+        *pass.group.get_or_insert_with(|| self.group_of(key))
+    }
+
+    fn add_draw(&mut self, draw: &Execution) {
+        let Some(mut pass) = self.open_passes.remove(&draw.process) else {
+            self.add_to_group(draw_key(draw, false), draw, None);
+            return;
+        };
+        if matches!(draw.outcome, Outcome::Estimate(_)) {
+            pass.estimated.push(*draw);
+        } else {
+            self.add_draw_to(&mut pass, draw, false);
+        }
+        self.open_passes.insert(draw.process, pass);
+    }
+
+    fn add_draw_to(&mut self, pass: &mut OpenPass, draw: &Execution, is_time_of_pass: bool) {
+        let (group, _) = self.pass_group(pass, draw.object);
+        self.groups[group].drawn.insert(draw.object);
+        pass.has_new_program |= self.add_to_group(draw_key(draw, is_time_of_pass), draw, Some(group));
+        if !is_time_of_pass {
+            pass.draws_ns += draw.outcome.nanoseconds().unwrap_or_default();
+        }
+    }
+
+    fn close_pass(&mut self, process: usize) {
+        let Some(mut pass) = self.open_passes.remove(&process) else { return };
+        let estimated = std::mem::take(&mut pass.estimated);
+        let mut counts = Counts::default();
+        for draw in &estimated {
+            counts.merge(Counts::of(draw));
+        }
+        let pixels = u64::from(pass.execution.size[0]) * u64::from(pass.execution.size[1]);
+        let is_time_of_pass = counts.sum().is_some_and(|handled| handled < pixels / NEGLIGIBLE_OF_PIXELS);
+        for draw in &estimated {
+            self.add_draw_to(&mut pass, draw, is_time_of_pass);
+        }
+
+        let (index, is_new) = self.pass_group(&mut pass, ObjectId::NONE);
+        self.pass_groups.entry(process).or_default().push(index);
+        self.groups[index].all.add(&pass.execution);
+        let Outcome::Measured(whole_ns) = pass.execution.outcome else { return };
+        let without_draws = Execution { outcome: Outcome::Measured(whole_ns - pass.draws_ns), ..pass.execution };
+        if pass.has_new_program || (is_new && self.groups[index].drawn.is_empty()) {
+            self.first_uses.push(FirstUse::unjudged(without_draws, index, None));
+        } else {
+            self.groups[index].later.add(&without_draws);
+        }
+    }
+}
+
+fn draw_key(draw: &Execution, is_time_of_pass: bool) -> Key {
+    let Execution { process, object, kind, .. } = *draw;
+    Key { process, object, kind, size: Counts::magnitudes(draw.draw_counts), is_time_of_pass, ..Key::default() }
+}

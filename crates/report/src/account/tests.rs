@@ -1,0 +1,1 @@
+//! Tests the account on made-up traces, whose right answers are exact.

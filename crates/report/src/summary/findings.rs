@@ -1,0 +1,103 @@
+//! The notes on what a trace shows beside its times: wasted creations, a disturbed machine, and missing names.
+
+use shaderprof_base::Nanoseconds;
+
+use super::Summary;
+use crate::account::Ledger;
+use crate::format::{counted, percent};
+
+const NAMED_PIPELINES: usize = 3;
+const NO_OVERVIEW: &str =
+    "An earlier shaderprof made this trace, so it has no overview and no frames. Record it again to get them.";
+
+impl Summary {
+    pub(super) fn note_findings(&mut self, ledger: &Ledger) {
+        let mut notes = self.notes_on_recreated_pipelines();
+        notes.extend(self.note_on_a_busy_machine());
+        notes.extend(self.note_on_missing_names(ledger));
+        let is_old = self.gpu_ns.0 > 0 && self.account.overview.wall_ns.is_none();
+        notes.extend(is_old.then(|| NO_OVERVIEW.into()));
+        self.findings = notes;
+    }
+
+    fn notes_on_recreated_pipelines(&self) -> Vec<String> {
+        let (recreated, all_frames) = (&self.account.overview.recreated_pipelines, self.account.frame_times.count);
+        let named = recreated.iter().take(NAMED_PIPELINES).map(|pipeline| {
+            // The first or the last frame of a recording often differs from the rest.
+            let when = match pipeline.frames + 2 >= all_frames {
+                true => "in every frame".into(),
+                false => format!("again and again, in {} of {all_frames} frames", pipeline.frames),
+            };
+            format!(
+                "The program creates the same pipeline {when}: {} times with {}. Create it once, and keep it.",
+                pipeline.creations, pipeline.name
+            )
+        });
+        let others = recreated.len().saturating_sub(NAMED_PIPELINES) as u64;
+        let more = (others > 0)
+            .then(|| format!("The same holds for {}.", counted(others, "other pipeline", "other pipelines")));
+        named.chain(more).collect()
+    }
+
+    /// A software driver's calls stall when something else takes their core. One shader whose calls differ may only have
+    /// different inputs, but several that do so at once show the machine.
+    fn note_on_a_busy_machine(&self) -> Option<String> {
+        const LEAST_CALLS: u64 = 10;
+        const LEAST_SHADERS: usize = 3;
+        const STALLED_FACTOR: u64 = 2;
+        const LEAST_SHARE: f64 = 0.25;
+        let stalled_ns = |shader: &super::ShaderRow| {
+            let sizes = shader.sizes.iter().map(|size| &size.figures).filter(|figures| figures.calls >= LEAST_CALLS);
+            let stalled = sizes.filter_map(|figures| {
+                let (steady_ns, usual_ns) = (figures.steady_ns()?, figures.median_ns? * figures.calls);
+                (steady_ns > usual_ns * STALLED_FACTOR).then(|| steady_ns - usual_ns)
+            });
+            stalled.reduce(std::ops::Add::add)
+        };
+        let stalled: Vec<Nanoseconds> = self.shaders.iter().filter_map(stalled_ns).collect();
+        let share = self.account.share_of(Some(stalled.iter().copied().sum()));
+        (self.driver.is_software && stalled.len() >= LEAST_SHADERS && share >= Some(LEAST_SHARE)).then(|| {
+            format!(
+                "The machine seems to have been busy: {} of the time is in a few calls of {} shaders that took far longer \
+                 than their others. That can change the ranking, so compare the medians, or record again when it is idle.",
+                percent(share),
+                stalled.len()
+            )
+        })
+    }
+
+    fn note_on_missing_names(&self, ledger: &Ledger) -> Option<String> {
+        let is_unnamed = |shader: &super::ShaderRow| shader.name == format!("main_{:.8}", shader.hash);
+        if self.shaders.is_empty() || !self.shaders.iter().all(is_unnamed) {
+            return None;
+        }
+        let makers = ledger.processes.iter().flat_map(|process| {
+            let origins = process.devices.values().flat_map(|origin| &origin.application);
+            origins.chain([&process.name])
+        });
+        let how = makers.filter_map(|maker| how_to_turn_names_on(&maker.to_lowercase())).next().unwrap_or(
+            "Name the modules or the pipelines with vkSetDebugUtilsObjectNameEXT, or compile the shaders with -g, which \
+             keeps their files' names",
+        );
+        Some(format!("No shader has a name, so each is called main_ and its hash. {how}."))
+    }
+}
+
+/// Advice for the kind of program whose engine, application or process has this name, in lower case.
+fn how_to_turn_names_on(maker: &str) -> Option<&'static str> {
+    const ADVICE: [(&[&str], &str); 6] = [
+        (&["ggml", "llama", "whisper"], "For llama.cpp and other ggml programs, set GGML_VK_DEBUG_MARKERS=1"),
+        (
+            &["wgpu"],
+            "For wgpu, give the shader modules labels, and turn on InstanceFlags::DEBUG, as WGPU_DEBUG=1 does in most programs",
+        ),
+        (
+            &["libavutil", "libplacebo", "ffmpeg"],
+            "For FFmpeg, add debug=1 to the device, as in -init_hw_device vulkan=vk:0,debug=1",
+        ),
+        (&["dxvk"], "DXVK passes on the game's markers if you set DXVK_DEBUG=markers"),
+        (&["vkd3d"], "vkd3d-proton passes on the game's names and markers if you set VKD3D_CONFIG=debug_utils"),
+        (&["godot"], "For Godot, run a debug build with --verbose"),
+    ];
+    ADVICE.iter().find(|(words, _)| words.iter().any(|word| maker.contains(word))).map(|&(_, advice)| advice)
+}
