@@ -1,8 +1,9 @@
-//! Compares two traces shader by shader.
+//! Compares two traces: their totals, their shaders and their passes.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+pub use shaderprof_report::diff::Gate;
 use shaderprof_report::diff::{Diff, Recorded};
 
 use crate::errors::InFile;
@@ -12,12 +13,11 @@ use crate::files;
 pub struct Options {
     pub old_trace: PathBuf,
     pub new_trace: PathBuf,
-    /// A shader or a pass that is slower by more than this percentage, beyond its noise, is a regression.
-    pub fail_above: Option<f64>,
+    pub gate: Gate,
 }
 
 pub fn run(options: &Options) -> Result<Diff> {
-    Ok(Diff::of(&read(&options.old_trace)?, &read(&options.new_trace)?, options.fail_above))
+    Ok(Diff::of(&read(&options.old_trace)?, &read(&options.new_trace)?, options.gate))
 }
 
 fn read(trace: &Path) -> Result<Recorded> {

@@ -100,7 +100,7 @@ fn median(values: impl Iterator<Item = Nanoseconds>) -> Option<Nanoseconds> {
 }
 
 impl Frames {
-    pub(super) fn of(ledger: &Ledger) -> Self {
+    pub(crate) fn of(ledger: &Ledger) -> Self {
         let mut submits = vec![BTreeMap::<u64, [Nanoseconds; 2]>::new(); ledger.processes.len()];
         for stretch in &ledger.activity.stretches {
             let [at, end] = submits[stretch.process].entry(stretch.submit.frame).or_insert([stretch.submit.at; 2]);
@@ -181,7 +181,7 @@ impl Frames {
         }
     }
 
-    pub(super) fn times(&self) -> FrameTimes {
+    pub(crate) fn times(&self) -> FrameTimes {
         let mut sorted: Vec<Nanoseconds> = self.all.iter().map(Frame::ns).collect();
         sorted.sort_unstable();
         let Some(median_ns) = median(sorted.iter().copied()) else { return FrameTimes::default() };

@@ -50,6 +50,17 @@ pub(crate) struct Group {
     pub drawn: FxHashSet<ObjectId>,
 }
 
+/// One execution, with the ledger's decisions about it. A pass has its whole time.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    pub execution: Execution,
+    pub group: usize,
+    /// For a draw, the group of its pass.
+    pub pass: Option<usize>,
+    /// Its index in [`Ledger::first_uses`], if it is one.
+    pub first_use: Option<usize>,
+}
+
 pub(crate) struct Ledger {
     pub processes: Vec<Process>,
     /// The traits that any of the devices has.
@@ -64,11 +75,20 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub fn read(path: &Path) -> Result<Self, trace::Error> {
+        Self::read_each(path, |_| ())
+    }
+
+    /// As [`Self::read`], but `visit` also sees each execution. A pass comes after its draws.
+    pub fn read_each(path: &Path, mut visit: impl FnMut(&Entry)) -> Result<Self, trace::Error> {
         let mut reader = Reader::default();
-        let processes = trace::read(path, |execution| reader.add(execution))?;
+        let processes = trace::read(path, |execution| {
+            reader.add(execution);
+            reader.entries.drain(..).for_each(|entry| visit(&entry));
+        })?;
         for process in 0..processes.len() {
             reader.close_pass(process);
         }
+        reader.entries.iter().for_each(visit);
         let Reader { groups, first_uses, labels, activity, pass_groups, .. } = reader;
         let devices = processes.iter().flat_map(|process| process.devices.values());
         let driver = DriverTraits::of_any(devices.map(|origin| origin.driver()));
@@ -131,6 +151,8 @@ struct Reader {
     pass_groups: FxHashMap<usize, Vec<usize>>,
     labels: LabelTotals,
     activity: Activity,
+    /// The executions that have got their groups, and have not been passed on yet.
+    entries: Vec<Entry>,
 }
 
 impl Reader {
@@ -166,7 +188,9 @@ impl Reader {
         let (index, is_new) = self.group_of(key);
         // The size of a copy or a build is not known, so no other one can show what is usual for it.
         let is_first = is_new && key.kind.runs_shaders() && self.has_run.insert((key.process, key.object));
-        if is_first && !key.is_time_of_pass {
+        let first_use = (is_first && !key.is_time_of_pass).then_some(self.first_uses.len());
+        self.entries.push(Entry { execution: *execution, group: index, pass, first_use });
+        if first_use.is_some() {
             self.first_uses.push(FirstUse::unjudged(*execution, index, pass));
         } else {
             self.groups[index].later.add(execution);
@@ -221,9 +245,13 @@ impl Reader {
         let (index, is_new) = self.pass_group(&mut pass, ObjectId::NONE);
         self.pass_groups.entry(process).or_default().push(index);
         self.groups[index].all.add(&pass.execution);
+        let is_first = pass.has_new_program || (is_new && self.groups[index].drawn.is_empty());
+        let is_measured = matches!(pass.execution.outcome, Outcome::Measured(_));
+        let first_use = (is_first && is_measured).then_some(self.first_uses.len());
+        self.entries.push(Entry { execution: pass.execution, group: index, pass: None, first_use });
         let Outcome::Measured(whole_ns) = pass.execution.outcome else { return };
         let without_draws = Execution { outcome: Outcome::Measured(whole_ns - pass.draws_ns), ..pass.execution };
-        if pass.has_new_program || (is_new && self.groups[index].drawn.is_empty()) {
+        if is_first {
             self.first_uses.push(FirstUse::unjudged(without_draws, index, None));
         } else {
             self.groups[index].later.add(&without_draws);

@@ -32,7 +32,7 @@ pub use counts::Counts;
 pub use frame_tree::{FrameNode, FrameTree, NodeKind, NodeShader};
 pub use frames::{Frame, FrameTimes, Frames, Hitch, HitchCause};
 pub use gaps::GapCause;
-pub(crate) use ledger::{Group, Ledger};
+pub(crate) use ledger::{Entry, Group, Ledger};
 pub use names::Titles;
 pub use overview::{IdleTime, LongGap, Overview, RecreatedPipeline};
 pub(crate) use passes::PassRows;

@@ -77,7 +77,7 @@ fn share(part: Nanoseconds, whole: Nanoseconds) -> Option<f64> {
 }
 
 impl Overview {
-    pub(super) fn of(ledger: &Ledger, frames: &Frames, titles: &Titles) -> Self {
+    pub(crate) fn of(ledger: &Ledger, frames: &Frames, titles: &Titles) -> Self {
         let first_use_ns = ledger.groups.iter().map(|group| group.own_first_use_ns).sum();
         let mut overview = Self { first_use_ns, ..Self::default() };
         overview.add_calls(ledger);

@@ -39,7 +39,7 @@ fn divisor(time: &Nanoseconds) -> f64 {
     time.0.max(1) as f64
 }
 
-fn median(times: &[Nanoseconds]) -> f64 {
+pub(super) fn median(times: &[Nanoseconds]) -> f64 {
     statistics::median(times.iter().map(divisor)).unwrap_or(1.0)
 }
 
@@ -84,6 +84,16 @@ pub(super) fn between(old: &Times, new: &Times, noise: Noise) -> Option<([Nanose
     if !(covers(0, old) && covers(1, new)) {
         sizes = vec![pooled.each_ref()];
     }
+    over_sizes(&sizes, noise)
+}
+
+/// The change between two sorted samples of the same work.
+pub(super) fn between_calls(old: &Vec<Nanoseconds>, new: &Vec<Nanoseconds>, noise: Noise) -> Option<Change> {
+    over_sizes(&[[old, new]], noise).map(|(_, change)| change)
+}
+
+/// As [`between`], for the old and the new times of each size, which are weighted by the old number of calls.
+fn over_sizes(sizes: &[[&Vec<Nanoseconds>; 2]], noise: Noise) -> Option<([Nanoseconds<f64>; 2], Change)> {
     let fewest = sizes.iter().flatten().map(|times| times.len()).min().filter(|&fewest| fewest > 0)?;
     let calls: usize = sizes.iter().map(|[old, _]| old.len()).sum();
     let [mut old, mut new, mut low, mut high] = [0.0; 4];

@@ -1,24 +1,33 @@
-//! Compares two traces, shader by shader and pass by pass. The fields of [`Diff`] are the JSON of `diff`.
+//! Compares two traces: their totals, their shaders and their passes. The fields of [`Diff`] are the JSON of `diff`.
 
 mod change;
+mod judgement;
 mod noise;
 mod pairing;
 mod recorded;
+mod scopes;
+mod series;
+#[cfg(test)]
+mod tests;
 mod text;
+mod totals;
+mod totals_text;
+mod usual;
 
 use std::cmp::Reverse;
 
 use serde::Serialize;
-use shaderprof_base::Nanoseconds;
+use shaderprof_base::{Nanoseconds, ShaderHash};
 
 use crate::SCHEMA;
-use crate::compare::{Ratio, Verdict};
 use crate::tally::Estimate;
-use change::{Change, MIN_TIMES, Noise};
+use change::{MIN_TIMES, Noise};
+use judgement::Judgement;
 use noise::Conditions;
 use pairing::{PairedBy, Pairing};
 pub use recorded::Recorded;
 use recorded::{Kind, TimedItem};
+use totals::Totals;
 
 const ESTIMATES: &str = "A shader marked ~ has draws whose own times cannot explain their pass. Those times are only \
                          estimates, so the passes are compared and the draws are not.";
@@ -26,14 +35,30 @@ const ONLY_PASSES: &str = "Graphics shaders have times only if both traces were 
                            only their passes are compared.";
 const WITHIN_NOISE: &str = "Some changes are over the limit but within their noise. More calls, or a quieter machine, \
                             would decide them.";
+const BY_FRAME: &str = "The programs presented different numbers of frames, so the totals are compared for each frame, \
+                        without the first.";
+const SAME_CODE: &str = "A shader that did not change is slower. On a software driver a busier machine does that too, so \
+                         unless its inputs changed, record both traces again under the same load.";
+const TOTALS_NOT_GATED: &str = "A total is over the limit. Only --total makes that fail.";
+
+/// What makes a regression.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Gate {
+    /// A shader or a pass whose calls are slower by more than this percentage, beyond their noise, is a regression.
+    pub fail_above: Option<f64>,
+    /// Whether that also applies to the GPU's total time, whole and by label.
+    pub gates_totals: bool,
+}
 
 /// The differences between two traces.
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
     schema: u32,
-    fail_above: Option<f64>,
+    #[serde(flatten)]
+    gate: Gate,
     /// Whether anything is slower by more than `fail_above` percent, beyond its noise.
     pub regression: bool,
+    totals: Totals,
     /// The shaders that both traces have. Regressions come first, and then the largest changes of time.
     shaders: Vec<Pair>,
     passes: Vec<Pair>,
@@ -49,23 +74,17 @@ struct Pair {
     paired_by: PairedBy,
     old: Side,
     new: Side,
-    /// The change, or `None` if either side has no times.
-    ratio: Option<Change>,
-    /// The verdict, or `None` if there are too few times for one. JSON then has `unknown`.
-    #[serde(serialize_with = "verdict_or_unknown")]
-    verdict: Option<Verdict>,
-    regression: bool,
-}
-
-fn verdict_or_unknown<S: serde::Serializer>(verdict: &Option<Verdict>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(verdict.map_or("unknown", Verdict::word))
+    #[serde(flatten)]
+    judgement: Judgement,
 }
 
 /// A shader or a pass as one of the traces has it.
 #[derive(Debug, Serialize)]
 struct Side {
     name: String,
-    hash: Option<String>,
+    #[serde(skip)]
+    title: String,
+    hash: Option<ShaderHash>,
     stage: Kind,
     calls: u64,
     gpu_ns: Option<Nanoseconds>,
@@ -77,10 +96,11 @@ struct Side {
 
 impl Side {
     fn of(item: &TimedItem, call_ns: Option<Nanoseconds>) -> Self {
-        let TimedItem { name, hash, stage, calls, gpu_ns, .. } = item;
+        let TimedItem { name, title, hash, stage, calls, gpu_ns, .. } = item;
         Self {
             name: name.clone(),
-            hash: hash.clone(),
+            title: title.clone(),
+            hash: *hash,
             stage: *stage,
             calls: *calls,
             gpu_ns: *gpu_ns,
@@ -94,16 +114,12 @@ impl Pair {
     fn of([old, new]: [&TimedItem; 2], paired_by: PairedBy, noise: Noise, fail_above: Option<f64>) -> Self {
         let (calls, ratio) = change::between(&old.times, &new.times, noise).unzip();
         let call_ns = |side: usize| calls.map(|calls| calls[side].whole());
-        let bounds =
-            ratio.and_then(|change| Some(Ratio { estimate: change.estimate, low: change.low?, high: change.high? }));
         Self {
             name: new.name.clone(),
             paired_by,
             old: Side::of(old, call_ns(0)),
             new: Side::of(new, call_ns(1)),
-            ratio,
-            verdict: bounds.map(|bounds| bounds.verdict()),
-            regression: bounds.zip(fail_above).is_some_and(|(bounds, percent)| bounds.low > 1.0 + percent / 100.0),
+            judgement: Judgement::of(ratio, fail_above),
         }
     }
 
@@ -119,8 +135,8 @@ impl Pair {
 }
 
 impl Diff {
-    /// Compares two traces. Whatever is more than `fail_above` percent slower, beyond its noise, is a regression.
-    pub fn of(old: &Recorded, new: &Recorded, fail_above: Option<f64>) -> Self {
+    pub fn of(old: &Recorded, new: &Recorded, gate: Gate) -> Self {
+        let fail_above = gate.fail_above;
         let sides = [&old.items[..], &new.items[..]];
         let Pairing { mut pairs, pair_of, .. } = Pairing::of(sides);
         pairs.sort_by_key(|(indices, _)| *indices);
@@ -128,7 +144,7 @@ impl Diff {
         let conditions = Conditions::of([old, new], &pairs);
         let pair = |(items, by): ([&TimedItem; 2], _)| Pair::of(items, by, conditions.noise(items[1], by), fail_above);
         let mut pairs: Vec<Pair> = pairs.into_iter().map(pair).collect();
-        pairs.sort_by_key(|pair| Reverse((pair.regression, pair.moved_ns())));
+        pairs.sort_by_key(|pair| Reverse((pair.judgement.regression, pair.moved_ns())));
         let [only_old, only_new] = [0, 1].map(|side| {
             let unpaired = sides[side].iter().zip(&pair_of[side]).filter(|(_, pair)| pair.is_none());
             let mut unpaired: Vec<Side> = unpaired.map(|(item, _)| Side::of(item, None)).collect();
@@ -136,10 +152,12 @@ impl Diff {
             unpaired
         });
 
-        let regression = pairs.iter().any(|pair| pair.regression);
+        let totals = Totals::of([old, new], &conditions, fail_above.filter(|_| gate.gates_totals));
+        let regression =
+            pairs.iter().map(|pair| &pair.judgement).chain(totals.judgements()).any(|judgement| judgement.regression);
         let (passes, shaders) = pairs.into_iter().partition(|pair| pair.new.stage == Kind::Pass);
         let diff =
-            Self { schema: SCHEMA, fail_above, regression, shaders, passes, only_old, only_new, notes: Vec::new() };
+            Self { schema: SCHEMA, gate, regression, totals, shaders, passes, only_old, only_new, notes: Vec::new() };
         Self { notes: diff.notes(old, new), ..diff }
     }
 
@@ -164,7 +182,7 @@ impl Diff {
             notes.push(ESTIMATES.into());
         }
         let is_timed = |pair: &Pair| pair.old.gpu_ns.is_some() && pair.new.gpu_ns.is_some();
-        if pairs().any(|pair| pair.verdict.is_none() && is_timed(pair) && !pair.has_estimates()) {
+        if pairs().any(|pair| pair.judgement.verdict.is_none() && is_timed(pair) && !pair.has_estimates()) {
             notes.push(format!(
                 "A verdict needs {} timed calls in each trace. Those with fewer are unknown, and cannot fail.",
                 MIN_TIMES + 1
@@ -173,17 +191,26 @@ impl Diff {
         if !pairs().all(is_timed) {
             notes.push(ONLY_PASSES.into());
         }
-        let is_over_limit = |pair: &Pair| {
-            pair.ratio.zip(self.fail_above).is_some_and(|(ratio, percent)| ratio.estimate > 1.0 + percent / 100.0)
-        };
-        if pairs().any(|pair| is_over_limit(pair) && !pair.regression && pair.verdict.is_some()) {
+        if self.totals.by_frame {
+            notes.push(BY_FRAME.into());
+        }
+        if pairs().map(|pair| &pair.judgement).chain(self.totals.judgements()).any(|judgement| judgement.is_undecided) {
             notes.push(WITHIN_NOISE.into());
+        }
+        let is_same_code_slower = |pair: &Pair| pair.judgement.regression && pair.paired_by == PairedBy::Hash;
+        if new.driver.is_software && pairs().any(is_same_code_slower) {
+            notes.push(SAME_CODE.into());
+        }
+        let would_fail = |total: &Judgement| Judgement::of(total.ratio, self.gate.fail_above).regression;
+        if !self.gate.gates_totals && self.totals.judgements().any(would_fail) {
+            notes.push(TOTALS_NOT_GATED.into());
         }
         notes
     }
 
-    /// Whether the traces have any shader or pass in common.
-    pub fn has_pairs(&self) -> bool {
-        !(self.shaders.is_empty() && self.passes.is_empty())
+    /// Whether the gate has anything to judge: a shader or a pass that both traces have, or a total.
+    pub fn can_gate(&self) -> bool {
+        let has_total = self.gate.gates_totals && self.totals.judgement.verdict.is_some();
+        has_total || !(self.shaders.is_empty() && self.passes.is_empty())
     }
 }

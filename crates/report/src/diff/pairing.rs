@@ -31,7 +31,7 @@ impl<'a> Pairing<'a> {
     pub fn of(sides: [&'a [TimedItem]; 2]) -> Self {
         let mut pairing = Self { sides, pairs: Vec::new(), pair_of: sides.map(|side| vec![None; side.len()]) };
         let sizes = |item: &TimedItem| item.times.keys().copied().collect::<Vec<_>>();
-        pairing.join(PairedBy::Hash, false, |_, _, item| item.hash.clone());
+        pairing.join(PairedBy::Hash, false, |_, _, item| item.hash);
         // Specializations of one shader share its name.
         pairing.join(PairedBy::Name, false, |_, _, item| Some((item.name.clone(), sizes(item))));
         pairing.join(PairedBy::Name, false, |_, _, item| Some(item.name.clone()));
@@ -88,7 +88,7 @@ mod tests {
     fn pairs(old: &str, new: &str) -> Vec<String> {
         let item = |(word, place): (&str, u64)| TimedItem {
             name: word[..1].into(),
-            hash: Some(word[1..2].into()),
+            hash: Some(shaderprof_base::ShaderHash([word.as_bytes()[1]; 8])),
             place: (0, place),
             times: [([word[2..].parse().unwrap(); 3], Vec::new())].into(),
             ..TimedItem::default()

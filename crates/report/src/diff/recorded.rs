@@ -1,12 +1,16 @@
-//! Reads the shaders and passes of one trace, each with its times by size.
+//! Reads the shaders and passes of one trace, each with its times by size, and its totals.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use shaderprof_base::{DriverTraits, LabelId, Nanoseconds, Stage};
-use shaderprof_trace::{self as trace, Outcome, WorkKind};
+use rustc_hash::FxHashMap;
+use shaderprof_base::{DriverTraits, Nanoseconds, ShaderHash, Stage};
+use shaderprof_trace::{self as trace, ShaderInfo, WorkKind};
 
+use super::scopes::Scopes;
+use super::series::{self, CallTimes, Series};
+use super::totals::Whole;
+use crate::account::{Frames, Ledger, Overview, Titles};
 use crate::tally::{Estimate, sum};
 
 /// Whether an item is a pass or a shader of some stage. Only items of one kind are compared. JSON and tables have the
@@ -37,7 +41,9 @@ impl serde::Serialize for Kind {
 #[derive(Debug, Default)]
 pub(super) struct TimedItem {
     pub name: String,
-    pub hash: Option<String>,
+    /// See [`Titles::of`].
+    pub title: String,
+    pub hash: Option<ShaderHash>,
     pub stage: Kind,
     /// Where it first ran: the index of the process, and how many executions of its kind came before.
     pub place: (usize, u64),
@@ -45,8 +51,7 @@ pub(super) struct TimedItem {
     pub gpu_ns: Option<Nanoseconds>,
     /// The part of `gpu_ns` that is a share of passes' times, if any is.
     pub estimated_ns: Option<Nanoseconds>,
-    /// Its measured times for each size, sorted. The first execution of each pipeline is left out, because it may
-    /// include compiling.
+    /// Its measured times for each size, as [`CallTimes::into_sorted`] gives them.
     pub times: BTreeMap<[u32; 3], Vec<Nanoseconds>>,
 }
 
@@ -61,6 +66,8 @@ impl TimedItem {
 pub struct Recorded {
     /// The shaders and passes, in the order of their places.
     pub(super) items: Vec<TimedItem>,
+    pub(super) whole: Whole,
+    pub(super) scopes: Scopes,
     pub(super) devices: BTreeSet<String>,
     /// The traits that any of the devices has.
     pub(super) driver: DriverTraits,
@@ -68,80 +75,63 @@ pub struct Recorded {
     pub(super) has_probes: bool,
 }
 
-/// The executions of one program or pass at one size.
-#[derive(Default)]
-struct Group {
-    /// How many executions of its kind came before its first.
-    first: u64,
-    calls: u64,
-    gpu_ns: Option<Nanoseconds>,
-    estimated_ns: Option<Nanoseconds>,
-    times: Vec<Nanoseconds>,
-}
-
 impl Recorded {
     pub fn of_trace(path: &Path) -> Result<Self, trace::Error> {
-        let (mut groups, mut has_run) = (FxHashMap::<_, Group>::default(), FxHashSet::default());
-        let mut counts = FxHashMap::<_, u64>::default();
-        let processes = trace::read(path, |execution| {
-            let (process, object, kind) = (execution.process, execution.object, execution.kind);
-            if kind != WorkKind::Pass && !kind.runs_shaders() {
-                return;
-            }
-            let label = if kind == WorkKind::Pass { execution.label } else { LabelId::NONE };
-            let size = if kind == WorkKind::Draw { [0; 3] } else { execution.size };
-            let before = counts.entry((process, kind)).or_default();
-            let group = groups
-                .entry((process, object, kind, label, size))
-                .or_insert(Group { first: *before, ..Group::default() });
-            *before += 1;
-            group.calls += u64::from(execution.count);
-            let Some(time) = execution.outcome.nanoseconds() else { return };
-            group.gpu_ns = sum(group.gpu_ns, Some(time));
-            let is_first = has_run.insert((process, object, kind));
-            if matches!(execution.outcome, Outcome::Estimate(_)) {
-                group.estimated_ns = sum(group.estimated_ns, Some(time));
-            } else if !is_first {
-                group.times.push(time);
-            }
-        })?;
-
-        let mut groups: Vec<_> = groups.into_iter().collect();
-        groups.sort_by_key(|(key, group)| (key.0, group.first, *key));
-        let (mut items, mut indices) = (Vec::<TimedItem>::new(), FxHashMap::default());
-        for ((process, id, kind, label, size), group) in groups {
-            let catalog = &processes[process].catalog;
-            let named = match kind {
-                WorkKind::Pass => vec![(catalog.pass_name(id, label, size), None, Kind::Pass)],
-                _ => catalog
-                    .shaders(id)
-                    .into_iter()
-                    .map(|shader| (shader.name, Some(shader.hash.to_string()), Kind::Shader(shader.stage)))
-                    .collect(),
-            };
-            for (name, hash, stage) in named {
-                let identity = (hash.clone().unwrap_or_else(|| name.clone()), stage);
-                let index = *indices.entry(identity).or_insert(items.len());
-                if index == items.len() {
-                    items.push(TimedItem { name, hash, stage, place: (process, group.first), ..TimedItem::default() });
-                }
-                let item = &mut items[index];
-                item.calls += group.calls;
-                item.gpu_ns = sum(item.gpu_ns, group.gpu_ns);
-                item.estimated_ns = sum(item.estimated_ns, group.estimated_ns);
-                item.times.entry(size).or_default().extend(&group.times);
-            }
-        }
-        for times in items.iter_mut().flat_map(|item| item.times.values_mut()) {
-            times.sort_unstable();
-        }
+        let (ledger, series) = series::read(path)?;
+        let (titles, frames, processes) = (Titles::of_ledger(&ledger), Frames::of(&ledger), &ledger.processes);
+        let items = timed_items(&ledger, &titles, &series);
+        let scopes = Scopes::of(&ledger, &frames, series);
         let devices = processes.iter().flat_map(|process| process.devices.values());
         Ok(Self {
             items,
-            driver: DriverTraits::of_any(devices.clone().map(|origin| origin.driver())),
+            whole: Whole::of(scopes.whole.sums, &Overview::of(&ledger, &frames, &titles), &frames.times()),
+            scopes,
+            driver: ledger.driver,
             devices: devices.map(|origin| origin.device.clone()).collect(),
-            has_probes: trace::read_probed(path, &processes)?.iter().any(|(_, probed)| probed.executions > 0),
+            has_probes: trace::read_probed(path, processes)?.iter().any(|(_, probed)| probed.executions > 0),
             complete: processes.iter().all(|process| process.complete),
         })
     }
+}
+
+/// The pass or the shaders that a group's time counts for, without any figures.
+fn items_of_group(ledger: &Ledger, titles: &Titles, group: usize) -> Vec<TimedItem> {
+    let key = &ledger.groups[group].key;
+    let of_shader = |shader: &ShaderInfo| TimedItem {
+        name: titles.name(shader).into(),
+        title: titles.of(shader),
+        hash: Some(shader.hash),
+        stage: Kind::Shader(shader.stage),
+        ..TimedItem::default()
+    };
+    match ledger.passes.row_of_group(group).map(|row| &ledger.passes.rows[row].name) {
+        Some(name) => vec![TimedItem { name: name.clone(), title: name.clone(), ..TimedItem::default() }],
+        None if key.kind.runs_shaders() => ledger.catalog(key).shaders(key.object).iter().map(of_shader).collect(),
+        None => Vec::new(),
+    }
+}
+
+fn timed_items(ledger: &Ledger, titles: &Titles, all: &[Series]) -> Vec<TimedItem> {
+    let (mut items, mut indices) = (Vec::<(TimedItem, BTreeMap<_, CallTimes>)>::new(), FxHashMap::default());
+    for series in all {
+        let key = &ledger.groups[series.group].key;
+        // Draws are not told apart by what they drew, so that more triangles count as a slower call.
+        let size = if key.kind == WorkKind::Draw { [0; 3] } else { key.size };
+        for found in items_of_group(ledger, titles, series.group) {
+            let index = *indices.entry((found.name.clone(), found.hash, found.stage)).or_insert(items.len());
+            if index == items.len() {
+                items.push((TimedItem { place: (series.process, series.place), ..found }, BTreeMap::new()));
+            }
+            let (item, times) = &mut items[index];
+            item.calls += series.all.calls;
+            item.gpu_ns = sum(item.gpu_ns, series.is_timed.then_some(series.all.ns));
+            item.estimated_ns = sum(item.estimated_ns, series.estimated_ns);
+            times.entry(size).or_default().merge(&series.times);
+        }
+    }
+    let with_times = |(item, times): (TimedItem, BTreeMap<_, CallTimes>)| TimedItem {
+        times: times.into_iter().map(|(size, times)| (size, times.into_sorted())).collect(),
+        ..item
+    };
+    items.into_iter().map(with_times).collect()
 }

@@ -9,7 +9,7 @@ use shaderprof_trace::{LabelScope, Map, Probed, Program, SliceContent, StageReco
 use tempfile::TempDir;
 
 use crate::Summary;
-use crate::diff::{Diff, Recorded};
+use crate::diff::{Diff, Gate, Recorded};
 
 const QUEUE: ObjectId = ObjectId(1);
 const PROGRAM: u64 = 2;
@@ -183,7 +183,7 @@ fn a_diff_judges_the_pass_and_not_the_estimates() {
         trace.summary();
         Recorded::of_trace(&trace.path).unwrap()
     });
-    let diff = Diff::of(&old, &new, Some(10.0));
+    let diff = Diff::of(&old, &new, Gate { fail_above: Some(10.0), gates_totals: false });
     let document = json!(diff);
     assert_eq!(fields(&document["shaders"][0], ["verdict", "ratio"]), json!(["unknown", null]));
     assert_eq!(document["shaders"][0]["new"]["estimated"], true);
@@ -209,9 +209,9 @@ fn every_table_is_cut_to_its_costliest_rows_unless_all_are_asked_for() {
     assert_eq!((cut.matches("report --full").count(), uncut.matches("--full").count()), (3, 0), "{cut}");
 
     let recorded = Recorded::of_trace(&trace.path).unwrap();
-    let diff = Diff::of(&recorded, &recorded, None);
+    let diff = Diff::of(&recorded, &recorded, Gate::default());
     let [cut, uncut] = [false, true].map(|full| diff.text(full).to_string().lines().count());
-    assert!(cut < 220 && uncut > 2 * ROWS as usize, "{cut} and {uncut} lines");
+    assert!(cut < 330 && uncut > 3 * ROWS as usize, "{cut} and {uncut} lines");
 }
 
 #[test]

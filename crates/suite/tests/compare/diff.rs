@@ -8,6 +8,8 @@ use crate::support::*;
 
 /// The shaders to run, as `NAME:STEPS`, separated by spaces. One called `main` has no name.
 const SHADERS_VARIABLE: &str = "DIFF_SHADERS";
+/// How often each of them runs, if not 12 times.
+const REPEATS_VARIABLE: &str = "DIFF_REPEATS";
 
 fn frames(gpu: &Gpu) {
     let shader = |word: &str| {
@@ -15,7 +17,7 @@ fn frames(gpu: &Gpu) {
         churning_shader(name, 64, steps.parse().unwrap())
     };
     let shaders: Vec<_> = env::var(SHADERS_VARIABLE).unwrap_or("only:1".into()).split(' ').map(shader).collect();
-    dispatch_in_turn(gpu, &shaders, 1, 12);
+    dispatch_in_turn(gpu, &shaders, 1, env::var(REPEATS_VARIABLE).map_or(12, |repeats| repeats.parse().unwrap()));
     output(b"done");
 }
 
@@ -54,5 +56,30 @@ fn a_tiny_slowdown_is_within_a_software_drivers_noise() {
         let [old, new] = ["old", "new"].map(|side| slowed[side]["gpu_ns"].as_u64().unwrap() / 12);
         assert!(new > old + 4_000, "{found}");
         assert_fails(program.shaderprof(&["diff", "old", "absent"]), &["absent", "give a trace"]);
+    });
+}
+
+#[test]
+fn the_gate_on_totals_fails_on_more_submits_and_on_a_fusion_undone() {
+    plain().with_counting_clock().run(frames, |program| {
+        record(program, "old", "fused:6000");
+        record(program, "again", "fused:6000");
+        record(program, "unfused", "first:5000 second:5001");
+        program
+            .with_variable(REPEATS_VARIABLE, "96")
+            .with_variable(SHADERS_VARIABLE, "fused:6000")
+            .under(&["record", "-o", "more"])
+            .succeeded();
+        let gate = |new: &str, flags: &[&str]| {
+            program.shaderprof(&[&["diff", "old", new, "--fail-above", "20"], flags].concat())
+        };
+        for (new, dispatches) in [("more", 96), ("unfused", 24)] {
+            assert!(gate(new, &[]).succeeded().stdout.contains("dispatches"));
+            let totals = &gate(new, &["--total", "--json"]).exited_with(3).json()["totals"];
+            assert!(totals["regression"] == true && totals["by_frame"] == false, "{totals}");
+            assert!(totals["old"]["dispatches"] == 12 && totals["new"]["dispatches"] == dispatches, "{totals}");
+            assert!(totals["new"]["submits"].as_u64() >= Some(dispatches), "{totals}");
+        }
+        gate("again", &["--total"]).succeeded();
     });
 }
