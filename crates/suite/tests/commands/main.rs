@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a failure in a test's helper is a failed test")]
 
+mod account;
 mod profile;
 
 use std::fs;
