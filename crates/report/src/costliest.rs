@@ -127,7 +127,7 @@ fn typical_dispatches(
         let Some(size) = sizes[row].filter(|_| best[row].is_none_or(|best| best.is_second_best)) else {
             return;
         };
-        let is_typical = match (execution.outcome, size.figures.median_ns) {
+        let is_typical = match (execution.outcome, size.figures.steady_median_ns) {
             (Outcome::Measured(time), Some(median)) => (median / TYPICAL..=median * TYPICAL).contains(&time),
             _ => false,
         };

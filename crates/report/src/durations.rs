@@ -48,6 +48,16 @@ impl Durations {
         }
     }
 
+    /// Makes one occurrence of `duration` shorter by `excess`.
+    pub(crate) fn shorten(&mut self, duration: Nanoseconds, excess: Nanoseconds) {
+        let stored = if self.rounded { round(duration.0) } else { duration.0 };
+        if let Some(count) = self.counts.get_mut(&stored).filter(|count| **count > 0) {
+            *count -= 1;
+            self.total = self.total - excess;
+            self.tally((duration - excess).0, 1);
+        }
+    }
+
     fn tally(&mut self, value: u64, count: u64) {
         *self.counts.entry(if self.rounded { round(value) } else { value }).or_default() += count;
         if self.counts.len() > EXACT_VALUES && !self.rounded {

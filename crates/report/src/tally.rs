@@ -46,6 +46,9 @@ pub(crate) struct Figures {
     pub share: Option<f64>,
     pub median_ns: Option<Nanoseconds>,
     pub p95_ns: Option<Nanoseconds>,
+    /// The same two without `first_use_ns`.
+    pub steady_median_ns: Option<Nanoseconds>,
+    pub steady_p95_ns: Option<Nanoseconds>,
     #[serde(flatten)]
     pub estimate: Option<Estimate>,
 }
@@ -79,8 +82,8 @@ pub(crate) struct Tally {
     pub durations: Durations,
     /// The part of the time that is an estimate, or `None` if all of it was measured.
     pub estimated_ns: Option<Nanoseconds>,
-    /// The part of the time that first uses took beyond the usual.
-    pub first_use_ns: Nanoseconds,
+    /// For each first use that is an outlier, its time and what it took beyond the usual.
+    first_uses: Vec<[Nanoseconds; 2]>,
 }
 
 impl Tally {
@@ -98,23 +101,40 @@ impl Tally {
         }
     }
 
+    /// Notes that an execution of this `duration`, which has been added, took `excess_ns` more than the usual.
+    pub fn mark_first_use(&mut self, duration: Nanoseconds, excess_ns: Nanoseconds) {
+        self.first_uses.extend((excess_ns.0 > 0).then_some([duration, excess_ns]));
+    }
+
+    /// The durations, without what first uses took beyond the usual.
+    pub fn steady_durations(&self) -> Durations {
+        let mut durations = self.durations.clone();
+        for &[duration, excess_ns] in &self.first_uses {
+            durations.shorten(duration, excess_ns);
+        }
+        durations
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
         self.durations.merge(&other.durations);
         self.estimated_ns = sum(self.estimated_ns, other.estimated_ns);
-        self.first_use_ns += other.first_use_ns;
+        self.first_uses.extend(&other.first_uses);
     }
 
     /// The row's figures. Its share is its time divided by `all_ns`.
     pub fn figures(&self, all_ns: Nanoseconds) -> Figures {
         let (gpu_ns, spread) = (self.durations.total(), self.durations.spread());
+        let steady = if self.first_uses.is_empty() { spread } else { self.steady_durations().spread() };
         Figures {
             calls: self.calls,
             gpu_ns,
-            first_use_ns: gpu_ns.map(|_| self.first_use_ns),
+            first_use_ns: gpu_ns.map(|_| self.first_uses.iter().map(|&[_, excess_ns]| excess_ns).sum()),
             share: gpu_ns.filter(|_| all_ns.0 > 0).map(|own| own.ratio_to(all_ns)),
             median_ns: spread.map(|spread| spread.median),
             p95_ns: spread.map(|spread| spread.p95),
+            steady_median_ns: steady.map(|spread| spread.median),
+            steady_p95_ns: steady.map(|spread| spread.p95),
             estimate: self.estimated_ns.map(|part| Estimate::of(part, gpu_ns.unwrap_or_default())),
         }
     }

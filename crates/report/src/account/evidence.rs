@@ -75,15 +75,21 @@ impl Summary {
 
     /// The stage that the probes show to be the cause of some draws' time, if that overturns or settles the row.
     fn stage_to_blame<'a>(&self, row: &'a Ranked, analyses: &[Analysis]) -> Option<&'a ShaderInfo> {
-        let is_overturned = |blamed: &ShaderInfo| {
-            let probed_ns = analysis_of(analyses, blamed).and_then(|analysis| self.probed_ns(row, analysis));
+        let cannot_explain = |stage: &ShaderInfo| {
+            let probed_ns = analysis_of(analyses, stage).and_then(|analysis| self.probed_ns(row, analysis));
             probed_ns.is_some_and(|ns| ns < row.steady_ns.0 as f64 * CANNOT_EXPLAIN)
         };
         let explains = |stage: &&ShaderInfo| {
             analysis_of(analyses, stage).and_then(|analysis| self.probed_fraction(row, analysis, analyses))
                 > Some(EXPLAINS)
         };
-        row.stages.iter().find(explains).filter(|_| row.shader.as_ref().is_none_or(is_overturned))
+        // Setting up primitives is in no shader, so it shows only in that the fragments are few and took little.
+        let has_few_fragments =
+            row.counts.and_then(|counts| Some(counts.primitives? > counts.fragments?)) == Some(true);
+        let is_setup =
+            has_few_fragments && row.stages.iter().any(|stage| stage.stage == Stage::Fragment && cannot_explain(stage));
+        let culprit = row.stages.iter().find(explains).or(row.stages.first().filter(|_| is_setup));
+        culprit.filter(|&culprit| row.shader.as_ref().is_none_or(|blamed| blamed != culprit && cannot_explain(blamed)))
     }
 
     /// Lets the probes correct the model's choice between geometry and fragments.

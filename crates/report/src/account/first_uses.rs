@@ -19,6 +19,8 @@ const MOST_OTHER_SIZES: usize = 64;
 pub(crate) struct FirstUse {
     /// A pass is without the time of its draws.
     pub execution: Execution,
+    /// Its time, with that of any draws.
+    pub whole_ns: Nanoseconds,
     /// The index of its group.
     pub group: usize,
     /// For a draw, the group of its pass.
@@ -31,7 +33,8 @@ pub(crate) struct FirstUse {
 
 impl FirstUse {
     pub fn unjudged(execution: Execution, group: usize, pass: Option<usize>) -> Self {
-        Self { execution, group, pass, excess_ns: None, is_new: false }
+        let whole_ns = execution.outcome.nanoseconds().unwrap_or_default();
+        Self { execution, whole_ns, group, pass, excess_ns: None, is_new: false }
     }
 }
 

@@ -11,7 +11,7 @@ use super::counts::Counts;
 use super::first_uses::{self, FirstUse};
 use super::passes::PassRows;
 use crate::labels::LabelTotals;
-use crate::tally::Tally;
+use crate::tally::{Tally, sum};
 
 /// Draws that handle fewer vertices, primitives and fragments than this fraction of their pass's pixels did not cause a
 /// time that their own timestamps do not show.
@@ -111,18 +111,19 @@ impl Ledger {
                 group.all = group.later.clone();
             }
         }
+        // The first use of a pass follows those of its draws.
+        let mut of_draws = FxHashMap::<usize, Nanoseconds>::default();
         for first in &self.first_uses {
             let (group, excess_ns) = (&mut self.groups[first.group], first.excess_ns.unwrap_or_default());
-            group.own_ns = crate::tally::sum(group.own_ns, first.execution.outcome.nanoseconds());
+            group.own_ns = sum(group.own_ns, first.execution.outcome.nanoseconds());
             group.own_first_use_ns += excess_ns;
-            group.all.first_use_ns += excess_ns;
             if group.key.kind != WorkKind::Pass {
                 group.all.add(&first.execution);
             }
-            let pass = first.pass.map(|pass| &mut self.groups[pass]);
-            self.labels.add_first_use(&first.execution, pass.as_ref().map(|pass| pass.key.label), excess_ns);
-            if let Some(pass) = pass {
-                pass.all.first_use_ns += excess_ns;
+            group.all.mark_first_use(first.whole_ns, excess_ns + of_draws.remove(&first.group).unwrap_or_default());
+            self.labels.add_first_use(&first.execution, first.pass.map(|pass| self.groups[pass].key.label), excess_ns);
+            if let Some(pass) = first.pass {
+                *of_draws.entry(pass).or_default() += excess_ns;
             }
         }
     }
@@ -252,7 +253,7 @@ impl Reader {
         let Outcome::Measured(whole_ns) = pass.execution.outcome else { return };
         let without_draws = Execution { outcome: Outcome::Measured(whole_ns - pass.draws_ns), ..pass.execution };
         if is_first {
-            self.first_uses.push(FirstUse::unjudged(without_draws, index, None));
+            self.first_uses.push(FirstUse { whole_ns, ..FirstUse::unjudged(without_draws, index, None) });
         } else {
             self.groups[index].later.add(&without_draws);
         }

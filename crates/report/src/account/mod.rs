@@ -59,16 +59,19 @@ pub struct Account {
     pub frames: Frames,
     #[serde(skip)]
     pub titles: Titles,
+    #[serde(skip)]
+    steady_ns: Nanoseconds,
 }
 
 impl Account {
     /// `gpu_ns` is all the timed work of the trace at `path`.
     pub(crate) fn of(path: &Path, ledger: &Ledger, titles: Titles, gpu_ns: Nanoseconds) -> Result<Self, trace::Error> {
-        let frames = Frames::of(ledger);
+        let (frames, ranking) = (Frames::of(ledger), ranking::rank(path, ledger, &titles)?);
         let mut account = Self {
             answer: None,
             overview: Overview::of(ledger, &frames, &titles),
-            ranking: ranking::rank(path, ledger, &titles)?,
+            steady_ns: ranking.iter().map(|row| row.steady_ns).sum(),
+            ranking,
             frame_times: frames.times(),
             pipelines: pipelines::rows(ledger, &titles, gpu_ns),
             frames,
@@ -86,7 +89,7 @@ impl Account {
 
     /// The GPU's time without first uses. Every share in the terminal and on the page is of this.
     pub fn steady_ns(&self) -> Nanoseconds {
-        self.ranking.iter().map(|row| row.steady_ns).sum()
+        self.steady_ns
     }
 
     /// The share that a steady time has of [`Self::steady_ns`].

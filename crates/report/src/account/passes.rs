@@ -98,8 +98,10 @@ impl PassRows {
             if namesakes.iter().any(|&row| self.rows[row].attachments != self.rows[namesakes[0]].attachments) {
                 for row in namesakes {
                     let PassRow { name, attachments } = &mut self.rows[row];
-                    if !attachments.is_empty() {
-                        *name = format!("{name} to {}", attachments.join(" + "));
+                    match &attachments[..] {
+                        [] => {}
+                        [only] => *name += &format!(" to {only}"),
+                        [first, others @ ..] => *name += &format!(" to {first} and {} more", others.len()),
                     }
                 }
             }

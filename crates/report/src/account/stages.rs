@@ -17,11 +17,14 @@ use super::counts::Counts;
 const PRIMITIVE_COST: f64 = 200.0;
 const FRAGMENT_COST: f64 = 20.0;
 /// The cost of a shader whose module was not read.
-const UNKNOWN_SHADER: ShaderCost = ShaderCost { units: 200.0, has_loop: true };
-/// Code in a loop is taken to run this often.
+const UNKNOWN_SHADER: ShaderCost = ShaderCost { units: 200.0, most_units: f64::INFINITY };
+/// Code in a loop is taken to run `LOOP_RUNS` times, and never more than `MOST_LOOP_RUNS` times.
 const LOOP_RUNS: f64 = 16.0;
+const MOST_LOOP_RUNS: f64 = 65_536.0;
 /// No device takes longer than this for a unit, not even a software driver on a busy machine.
-const SLOWEST_UNIT_NS: f64 = 2.0;
+const SLOWEST_UNIT_NS: f64 = 10.0;
+/// A draw that does next to nothing can take this long.
+const LONGEST_EMPTY_DRAW: Nanoseconds = Nanoseconds(1_000_000);
 /// If both sides can have taken the time, one is blamed once it has this share of the modelled cost.
 const CLEAR_SHARE: f64 = 0.75;
 
@@ -37,12 +40,12 @@ impl Side {
     }
 }
 
-/// The modelled cost of one invocation.
+/// The modelled cost of one invocation of a shader, or of one side of some draws.
 #[derive(Clone, Copy)]
 struct ShaderCost {
     units: f64,
-    /// With a loop, nothing bounds the true cost.
-    has_loop: bool,
+    /// The most that the true cost can be, which for a shader with a loop is far more.
+    most_units: f64,
 }
 
 impl ShaderCost {
@@ -54,9 +57,11 @@ impl ShaderCost {
             let is_loop = node.kind == NodeKind::Loop && !node.artificial;
             is_in_loop.push(is_loop || node.parent.is_some_and(|parent| is_in_loop.get(parent) == Some(&true)));
         }
-        let runs = |node: usize| if is_in_loop.get(node) == Some(&true) { LOOP_RUNS } else { 1.0 };
-        let units = structure.block_instances.iter().map(|block| f64::from(block.weight) * runs(block.node)).sum();
-        Some(Self { units, has_loop: is_in_loop.contains(&true) })
+        let units = |loop_runs: f64| {
+            let runs = |node: usize| if is_in_loop.get(node) == Some(&true) { loop_runs } else { 1.0 };
+            structure.block_instances.iter().map(|block| f64::from(block.weight) * runs(block.node)).sum()
+        };
+        Some(Self { units: units(LOOP_RUNS), most_units: units(MOST_LOOP_RUNS) })
     }
 }
 
@@ -94,27 +99,24 @@ impl StageModel {
             Side::Geometry => (counts.vertices?, counts.primitives? as f64 * PRIMITIVE_COST),
         };
         let mut of_side = shaders.iter().filter(|shader| Side::of(shader.stage) == side);
-        let cost = of_side.next().map_or(ShaderCost { units: 0.0, has_loop: false }, |shader| self.cost(shader));
-        let has_loop = cost.has_loop && invocations > 0;
+        let cost = of_side.next().filter(|_| invocations > 0).map(|shader| self.cost(shader));
+        let in_all = |units: Option<f64>| invocations as f64 * units.unwrap_or(0.0) + fixed_units;
+        let [units, most_units] = [cost.map(|cost| cost.units), cost.map(|cost| cost.most_units)].map(in_all);
         // Tessellation and geometry shaders make primitives that were not counted.
-        of_side
-            .next()
-            .is_none()
-            .then_some(ShaderCost { units: invocations as f64 * cost.units + fixed_units, has_loop })
+        of_side.next().is_none().then_some(ShaderCost { units, most_units })
     }
 
     /// The side that is to blame for draws that took `steady_ns`, if either is, with its share of the modelled cost.
     pub fn blame(&self, shaders: &[ShaderInfo], counts: Counts, steady_ns: Nanoseconds) -> Option<(Side, f64)> {
         let [geometry, fragments] = [Side::Geometry, Side::Fragments].map(|side| self.side_cost(shaders, counts, side));
-        let can_explain = |cost: Option<ShaderCost>| {
-            cost.is_none_or(|cost| cost.has_loop || cost.units * SLOWEST_UNIT_NS >= steady_ns.0 as f64)
-        };
+        let can_explain =
+            |cost: Option<ShaderCost>| cost.is_none_or(|cost| cost.most_units * SLOWEST_UNIT_NS >= steady_ns.0 as f64);
         match (can_explain(geometry), can_explain(fragments)) {
             (true, false) => Some((Side::Geometry, 1.0)),
             (false, true) => Some((Side::Fragments, 1.0)),
             // The time is then the fixed cost of each draw.
-            (false, false) => None,
-            (true, true) => {
+            (false, false) if steady_ns < LONGEST_EMPTY_DRAW * counts.draws => None,
+            _ => {
                 let of_geometry = geometry?.units / (geometry?.units + fragments?.units);
                 let sides = [(Side::Geometry, of_geometry), (Side::Fragments, 1.0 - of_geometry)];
                 sides.into_iter().find(|&(_, share)| share >= CLEAR_SHARE)

@@ -151,12 +151,12 @@ impl Account {
         hitches.iter().take(most).map(line).chain(more).collect()
     }
 
-    /// `mark` gives what follows the title of a row's shader.
+    /// `mark` gives what follows the name of a row's shader.
     pub(crate) fn ranking_table(&self, limit: usize, mark: impl Fn(&super::Ranked) -> &'static str) -> Table {
         let mut table = Table::new(&["work", "hash", "kind"], &["calls", "time", "share", "first use"]);
         for row in self.ranking.iter().take(limit) {
             table.row([
-                format!("{}{}", row.title, mark(row)),
+                format!("{}{}", row.name, mark(row)),
                 row.hash.map(|hash| format!("{hash:.8}")).unwrap_or_default(),
                 row.kind.name().into(),
                 row.calls.to_string(),

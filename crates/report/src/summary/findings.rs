@@ -49,7 +49,7 @@ impl Summary {
         let stalled_ns = |shader: &super::ShaderRow| {
             let sizes = shader.sizes.iter().map(|size| &size.figures).filter(|figures| figures.calls >= LEAST_CALLS);
             let stalled = sizes.filter_map(|figures| {
-                let (steady_ns, usual_ns) = (figures.steady_ns()?, figures.median_ns? * figures.calls);
+                let (steady_ns, usual_ns) = (figures.steady_ns()?, figures.steady_median_ns? * figures.calls);
                 (steady_ns > usual_ns * STALLED_FACTOR).then(|| steady_ns - usual_ns)
             });
             stalled.reduce(std::ops::Add::add)

@@ -108,7 +108,7 @@ fn estimates_are_marked_in_the_tables_and_left_out_of_the_timeline() {
     }
     assert_eq!(fields(&document["passes"][0], ["gpu_ns", "estimated"]), json!([2_000_000, null]));
     let text = summary.full().to_string();
-    assert!(text.matches("~1.80 ms  ~90.0%").count() == 2 && text.contains("In 1 of 2 passes"), "{text}");
+    assert!(text.matches("~1.80 ms  ~90.0%").count() == 4 && text.contains("In 1 of 2 passes"), "{text}");
 
     let mut slices = Vec::new();
     let processes = shaderprof_trace::read(&trace.path, |_| ()).unwrap();
@@ -204,9 +204,9 @@ fn every_table_is_cut_to_its_costliest_rows_unless_all_are_asked_for() {
     }
     let summary = trace.summary();
     let (cut, uncut) = (summary.full().to_string(), summary.uncut().to_string());
-    assert!(cut.lines().count() < 350 && uncut.lines().count() > 5 * ROWS as usize, "{cut}");
-    assert_eq!((cut.matches("step 1000.").count(), cut.matches("step 1.").count()), (2, 0), "{cut}");
-    assert_eq!((cut.matches("report --full").count(), uncut.matches("--full").count()), (3, 0), "{cut}");
+    assert!(cut.lines().count() < 400 && uncut.lines().count() > 5 * ROWS as usize, "{cut}");
+    assert_eq!((cut.matches("step 1000.").count(), cut.matches("step 1.").count()), (3, 0), "{cut}");
+    assert_eq!((cut.matches("report --full").count(), uncut.matches("--full").count()), (4, 0), "{cut}");
 
     let recorded = Recorded::of_trace(&trace.path).unwrap();
     let diff = Diff::of(&recorded, &recorded, Gate::default());

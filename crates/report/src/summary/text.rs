@@ -1,5 +1,6 @@
 //! Writes a summary as tables, for a terminal.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use shaderprof_base::printable;
@@ -78,7 +79,7 @@ impl Text<'_> {
     fn row(&self, names: impl IntoIterator<Item = String>, figures: &Figures) -> Vec<String> {
         let (steady_ns, mark) = (figures.steady_ns(), |figure| marked(figure, Estimate::is_marked(figures.estimate)));
         let share = percent(self.summary.account.share_of(steady_ns));
-        let times = [time(steady_ns), share, time(figures.median_ns), time(figures.p95_ns)].map(mark);
+        let times = [time(steady_ns), share, time(figures.steady_median_ns), time(figures.steady_p95_ns)].map(mark);
         let first_use = time_if_any(figures.first_use_ns.unwrap_or_default());
         names.into_iter().chain([figures.calls.to_string()]).chain(times).chain([first_use]).collect()
     }
@@ -93,10 +94,10 @@ impl Text<'_> {
     }
 
     fn ranking(&self) -> Table {
+        let probed = self.summary.shaders.iter().filter(|row| row.probes.probed);
+        let probed: BTreeSet<_> = probed.map(|row| (row.hash, row.stage)).collect();
         let is_probed = |row: &Ranked| {
-            let mut shaders = row.shader.iter().chain(&row.stages);
-            shaders
-                .any(|shader| self.summary.shader_row(shader.hash, shader.stage).is_some_and(|row| row.probes.probed))
+            row.shader.iter().chain(&row.stages).any(|shader| probed.contains(&(shader.hash, shader.stage)))
         };
         let limit = self.detail.limit(BRIEF_ROWS, USUAL_RANKS);
         self.summary.account.ranking_table(limit, |row| if is_probed(row) { " *" } else { "" })

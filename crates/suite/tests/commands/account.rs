@@ -32,6 +32,12 @@ fn report(program: &Program, flags: &[&str]) -> Value {
     report
 }
 
+/// Profiles the program, and returns what was printed and `profile.json`.
+fn profile(program: &Program, flags: &[&str]) -> (Outcome, Value) {
+    let outcome = program.run(program.command_under(&[&["profile", "-o", "out"], flags].concat())).succeeded();
+    (outcome, serde_json::from_slice(&std::fs::read(program.path("out/profile.json")).unwrap()).unwrap())
+}
+
 fn answer(report: &Value) -> [&Value; 2] {
     [&report["answer"]["kind"], &report["answer"]["name"]]
 }
@@ -101,9 +107,7 @@ fn a_program_that_sleeps_between_submits_is_idle_and_its_shader_is_still_analyse
             }
         },
         |program| {
-            let outcome = program.under(&["profile", "-o", "out"]).succeeded();
-            let profile: Value =
-                serde_json::from_slice(&std::fs::read(program.path("out/profile.json")).unwrap()).unwrap();
+            let (outcome, profile) = profile(program, &[]);
             assert_eq!(
                 (&profile["answer"]["kind"], &profile["overview"]["idle"][0]["cause"]),
                 (&json!("idle"), &json!("wait"))
@@ -169,8 +173,7 @@ fn geometry_is_the_answer_although_the_fragment_shader_has_the_only_loop() {
             draw(gpu, &Shader::compile(Stage::VERTEX, "vulkan1.0", "specks", &format!("{CORNER} {main}")), 50, 100_000);
         },
         |program| {
-            let outcome = program.under(&["profile", "-o", "out", "--skip", "1", "--frames", "1"]).succeeded();
-            let profile: Value = serde_json::from_slice(&std::fs::read(program.path("out/profile.json")).unwrap()).unwrap();
+            let (outcome, profile) = profile(program, &["--skip", "1", "--frames", "1"]);
             assert_eq!(answer(&profile), ["geometry", "specks"]);
             assert_eq!(profile["pipelines"][0]["primitives"], 1_200_000);
             for words in ["the geometry of specks (vertex)", "100,000 primitives", "edited.pftrace --skip 1 --frames 1 -- "] {
