@@ -71,7 +71,7 @@ fn next_steps(options: &Options, profile: &Profile) -> String {
         steps.push(format!("  shaderprof compare {capture} --with {source}"));
     } else {
         // Another window of frames would give figures that cannot be compared with these.
-        let skip = (options.skip > 0).then(|| format!("--skip {} ", options.skip)).unwrap_or_default();
+        let skip = if options.skip > 0 { format!("--skip {} ", options.skip) } else { String::new() };
         let frames = options.frames.map(|frames| format!("--frames {frames} ")).unwrap_or_default();
         let program = format!("{skip}{frames}-- {}", options.program.typed());
         if let Some(slowest) = slowest {

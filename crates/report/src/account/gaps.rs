@@ -68,7 +68,8 @@ impl Occupancy {
             if stretch.start > end {
                 let cause = causes.of(last, last_result, stretch);
                 let (ns, frame) = (stretch.start - end, stretch.submit.frame);
-                gaps.push(Gap { start: end, ns, cause, frame, is_start_up: start_up.precedes(stretch) });
+                let is_start_up = last.is_none() || start_up.precedes(stretch);
+                gaps.push(Gap { start: end, ns, cause, frame, is_start_up });
                 busy_ns += run_busy_ns.min(end - run_start);
                 (run_start, run_busy_ns) = (stretch.start, Nanoseconds(0));
             }
