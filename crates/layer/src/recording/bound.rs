@@ -8,6 +8,7 @@ use shaderprof_gpu::Commands;
 use vulkanalia::prelude::v1_0::*;
 
 use super::profiled::ProfiledDevice;
+use super::small_map::SmallMap;
 use super::tool::{Substitute, Work};
 use crate::device::Device;
 use crate::tracking::Program;
@@ -30,10 +31,10 @@ pub struct BoundPrograms {
     graphics: Option<Bound>,
     graphics_shaders: FxHashMap<vk::ShaderStageFlags, ObjectId>,
     /// A bound object cannot be destroyed during the recording, so its handle keeps its meaning.
-    by_handle: FxHashMap<Key, Bound>,
+    by_handle: SmallMap<Key, Bound>,
     /// The last bind, if that was of a pipeline, with what the driver got. Programs often repeat it.
     pub last_pipeline: Option<(vk::PipelineBindPoint, vk::Pipeline, vk::Pipeline)>,
-    programs: FxHashMap<ObjectId, Arc<Program>>,
+    programs: SmallMap<ObjectId, Arc<Program>>,
     may_substitute: bool,
     /// The program's own objects, wherever others are bound in their place.
     replaced_pipelines: Vec<(vk::PipelineBindPoint, vk::Pipeline)>,
@@ -95,7 +96,7 @@ impl BoundPrograms {
     /// Binds the program's own objects, for the rest of the recording.
     pub fn stop_substituting(&mut self, device: &ProfiledDevice, commands: Commands) {
         if std::mem::take(&mut self.may_substitute) {
-            self.by_handle.clear();
+            self.by_handle = SmallMap::default();
             self.last_pipeline = None;
         }
         for (point, own) in std::mem::take(&mut self.replaced_pipelines) {
@@ -116,14 +117,18 @@ impl BoundPrograms {
         find: impl Fn() -> Option<Arc<Program>>,
     ) -> Bound {
         let key = (H::TYPE, own.as_raw());
-        *self.by_handle.entry(key).or_insert_with(|| {
-            let Some(own) = find() else { return Bound { handle: key.1, ..Bound::default() } };
+        if let Some(&known) = self.by_handle.get(&key) {
+            return known;
+        }
+        let bound = find().map_or(Bound { handle: key.1, ..Bound::default() }, |own| {
             let substitute = device.tools().find_map(|tool| tool.substitute(&own, self.may_substitute));
             let Substitute { handle, program } = substitute.unwrap_or(Substitute { handle: key.1, program: own });
             let bound = Bound { id: program.id, is_altered: program.is_altered, handle };
             self.programs.insert(bound.id, program);
             bound
-        })
+        });
+        self.by_handle.insert(key, bound);
+        bound
     }
 
     #[inline]
@@ -165,7 +170,7 @@ impl BoundPrograms {
             Work::Draw { .. } => self.graphics(device).id,
             Work::Command { .. } | Work::Pass { .. } => return None,
         };
-        if matches!(work, Work::Draw { .. }) && !self.graphics_shaders.is_empty() && !self.programs.contains_key(&id) {
+        if matches!(work, Work::Draw { .. }) && !self.graphics_shaders.is_empty() && self.programs.get(&id).is_none() {
             self.programs.insert(id, Arc::new(Program::combined(id, self.bound_shaders())));
         }
         self.programs.get(&id)

@@ -1,6 +1,7 @@
 //! What a recorded command buffer does, and one execution of it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use shaderprof_base::{DispatchId, ObjectId};
 use shaderprof_trace::WorkKind;
@@ -87,6 +88,9 @@ pub struct Recording {
     pub ends_suspended: Option<bool>,
     /// It has a pass, or a barrier for an image. Barriers count only in a run that captures.
     pub changes_layouts: bool,
+    /// The trace has the constants and descriptors of its dispatches, which are written once. As an attachment this
+    /// would cost each submit an allocation.
+    pub is_described: AtomicBool,
     pub attachments: Attachments,
 
     pub(super) queries: RecordedQueries,

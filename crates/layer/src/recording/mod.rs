@@ -22,6 +22,7 @@ mod profiled;
 mod queries;
 mod recorder;
 mod results;
+mod small_map;
 mod spares;
 mod submission;
 mod tool;

@@ -8,6 +8,7 @@ mod clock;
 mod player;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use shaderprof_gpu::Access;
@@ -75,9 +76,6 @@ impl RecordingObserver for Isolation {
     }
 }
 
-/// Marks a recording whose dispatches have their constants and descriptors in the trace. Those are written once.
-struct Described;
-
 struct TimedSubmission {
     in_window: bool,
     /// For each execution that is to be described, its descriptor sets as they were at the submit.
@@ -87,8 +85,7 @@ struct TimedSubmission {
 impl SubmissionObserver for TimedSubmission {
     fn add_group(&mut self, queue: &Queue, group: &[&Arc<Recording>], _: usize) -> GroupNeeds {
         for recording in group {
-            let is_new = recording.attachments.get::<Described>().is_none();
-            let describes = self.in_window && is_new && recording.attachments.attach(Described);
+            let describes = self.in_window && !recording.is_described.swap(true, Relaxed);
             let contents = || recording.set_handles.iter().map(|&set| queue.device.objects.sets.get(set)).collect();
             self.sets.push(describes.then(contents));
         }
