@@ -13,7 +13,9 @@ use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Stage, TickPeriod, Tick
 use shaderprof_report::heatmap::{Cell, Heatmap};
 use shaderprof_report::page::{Analysis, Page};
 use shaderprof_report::{Inside, Listing, ListingKind, ListingLine, Region, Share, Summary, Zone};
-use shaderprof_trace::{Call, CallKind, LabelScope, Program, StageRecord, Submit, Timing, Work, WorkKind, Writer};
+use shaderprof_trace::{
+    Call, CallKind, DrawCounts, LabelScope, Program, StageRecord, Submit, Timing, Work, WorkKind, Writer,
+};
 
 const MARKUP: &str = r#"</script><!--<img src=x onerror="alert('x')">&amp;"#;
 const QUEUE: ObjectId = ObjectId(1);
@@ -24,6 +26,11 @@ const RENDER_PASS: u64 = 3;
 const THREAD: u32 = 77;
 /// This dispatch is the slowest of `kernel 7` by far.
 const SLOW_DISPATCH: u64 = 47;
+/// The first of these frames starts with 20 ms in which the GPU is idle, and the second with 10 ms of compiling.
+const IDLE_FRAME: u64 = 20;
+const COMPILING_FRAME: u64 = 30;
+/// The shaders from this one on have the same name.
+const FIRST_TWIN: u64 = 38;
 
 fn add_program(writer: &mut Writer, id: u64, stage: Stage, name: &str) {
     let stage =
@@ -44,7 +51,8 @@ fn write_trace(path: &Path, dispatches: u64, per_frame: u64) -> Result<(), Box<d
     add_program(&mut writer, GRAPHICS, Stage::Fragment, "paint");
     add_program(&mut writer, FIRST_PROGRAM, Stage::Compute, MARKUP);
     for index in 1..SHADERS {
-        add_program(&mut writer, FIRST_PROGRAM + index, Stage::Compute, &format!("kernel {index}"));
+        let name = if index < FIRST_TWIN { format!("kernel {index}") } else { "twin".into() };
+        add_program(&mut writer, FIRST_PROGRAM + index, Stage::Compute, &name);
     }
     writer.set_name(ObjectId(RENDER_PASS), &format!("pass {MARKUP}"));
 
@@ -60,6 +68,18 @@ fn write_trace(path: &Path, dispatches: u64, per_frame: u64) -> Result<(), Box<d
     };
     let mut now = 1_000_000;
     for (frame, first) in (0..).zip((0..dispatches).step_by(per_frame.try_into()?)) {
+        if frame == IDLE_FRAME {
+            now += 20_000_000;
+        } else if frame == COMPILING_FRAME {
+            add_call(
+                &mut writer,
+                "vkCreateComputePipelines",
+                CallKind::CreatePipelines,
+                frame,
+                [now, now + 10_000_000],
+            );
+            now += 10_000_000;
+        }
         let submitted = now + 500 + noise(500);
         writer.begin_submit(Submit { frame, at: Nanoseconds(now), barriers: 1 });
         add_call(&mut writer, "vkQueueSubmit", CallKind::Submit, frame, [now, submitted]);
@@ -86,6 +106,7 @@ fn write_trace(path: &Path, dispatches: u64, per_frame: u64) -> Result<(), Box<d
     }
     writer.label(QUEUE, LabelScope::Commands, None);
     writer.work(QUEUE, &work(WorkKind::Pass, RENDER_PASS, 0, [8, 8, 1], [now, now + 500_000]));
+    writer.set_next_draw_counts(DrawCounts { vertices: Some(36), primitives: Some(12), fragments: Some(64_000) });
     writer.work(QUEUE, &work(WorkKind::Draw, GRAPHICS, 0, [0; 3], [now + 100_000, now + 400_000]));
     writer.end_pass(QUEUE);
     Ok(writer.flush(true)?)
@@ -114,7 +135,9 @@ fn regions() -> Region {
         children,
         position: id,
     };
-    let calls = vec![function(1, "cheap call", 0.1, Vec::new()), function(2, "costly call", 0.6, Vec::new())];
+    let (kind, place) = (RegionKind::Loop, Some("GLSL line 14990".into()));
+    let around = Region { kind, place, ..function(3, "loop", 0.7, vec![function(2, "costly call", 0.6, Vec::new())]) };
+    let calls = vec![function(1, "cheap call", 0.1, Vec::new()), around];
     function(0, "main", 1.0, calls)
 }
 

@@ -67,7 +67,7 @@ test("Tab reaches everything, and shows where it is", () => withPage(PAGE, async
     assert.equal(outline, "solid", `${name}`);
     reached.add(name);
   }
-  for (const name of ["Total", "blur.comp", "Timeline", "Zoom in", "Flame graph of regions", "Listing", "Heatmap"]) {
+  for (const name of ["Time", "blur.comp", "Timeline", "Zoom in", "Flame graph of regions", "Listing", "Heatmap"]) {
     assert(reached.has(name), name);
   }
 }));

@@ -9,7 +9,7 @@ import { PLANTED, press, run, withPage } from "./support.js";
 const PAGE = "heatmap.html";
 const CLIPPED = "Values above the top are clipped.";
 
-before(() => run(PLANTED, "heatmap.pftrace", "10", PAGE));
+before(() => run(PLANTED, "heatmap.pftrace", "10", "10", PAGE));
 
 /** The lightness of the map's left and right half, from 0 to 255. @param {Page} page */
 function halves(page) {

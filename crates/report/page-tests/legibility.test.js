@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { PLANTED, isInView, pixels, run, withPage } from "./support.js";
 
-run(PLANTED, "planted.pftrace", "80", "20", "inside.html");
+run(PLANTED, "planted.pftrace", "400", "10", "inside.html");
 
 /** Runs in the page. Finds the text with the least contrast to its layers of background, by WCAG's formula. */
 function weakestText() {
@@ -36,7 +36,8 @@ function weakestText() {
 for (const colorScheme of /** @type {const} */ (["light", "dark"])) {
   test(`in ${colorScheme}, all text has a contrast of 4.5, on hot lines too`, () =>
     withPage("inside.html", async (page) => {
-      await page.getByRole("button", { name: "kernel 7", exact: true }).click();
+      await page.locator("#costs button.name").first().click();
+      await page.getByRole("button", { name: "a typical frame" }).click();
       // The hottest line is the current one at first, and that has stronger figures.
       await page.getByText("line 15001 ").click();
       await page.getByRole("combobox").fill("kernel");
@@ -54,6 +55,7 @@ for (const colorScheme of /** @type {const} */ (["light", "dark"])) {
 
 for (const width of [400, 800]) {
   test(`in ${width} pixels the page fits, and Share stays in view`, () => withPage("inside.html", async (page) => {
+    await page.getByRole("button", { name: "a typical frame" }).click();
     assert(await page.locator("html").evaluate((root) => root.scrollWidth <= root.clientWidth));
     assert(await isInView(page.getByRole("combobox")));
     assert(await isInView(page.getByRole("link", { name: "Method" })));

@@ -39,6 +39,6 @@ test("a selected region's lines have their cost within it", () => withPage("insi
   for (const [region, share] of [["cheap call", "~8.0%"], ["costly call", "~42.0%"], ["main", "~50.0%"]]) {
     await flame.getByText(region).click();
     assert.equal((await currentLine(listing))[0], share);
-    assert.equal(await page.locator(".costliest button").first().innerText(), `line 15000, ${share}`);
+    assert.equal(await page.locator(".analysis .chips button").first().innerText(), `line 15000, ${share}`);
   }
 }));

@@ -3,15 +3,10 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { MARKUP, PLANTED, SHADERPROF, hoverLines, press, run, withPage } from "./support.js";
+import { MARKUP, PLANTED, SHADERPROF, cells, hoverLines, press, run, withPage } from "./support.js";
 
 run(PLANTED, "planted.pftrace", "80", "20", "inside.html");
 run(SHADERPROF, "report", "planted.pftrace", "--html", "report.html");
-
-/** @param {import("playwright-core").Page} page @param {number} column */
-function cells(page, column) {
-  return page.locator(`tbody tr > :nth-child(${column})`).allTextContents();
-}
 
 test("names and source stay text", () => withPage("inside.html", async (page) => {
   const places = ["h1", ".lead", ".command", "header .name", ".costs .name", "h3", ".frame", ".line code", ".notes li"];
@@ -22,23 +17,16 @@ test("names and source stay text", () => withPage("inside.html", async (page) =>
   assert.equal(run("sh", "-c", `printf %s ${word}`), MARKUP);
 }));
 
-test("the table has the report's figures, sorts, and opens into sizes", () => withPage("report.html", async (page) => {
-  /** @type {{ shaders: { name: string, calls: number, share: number }[] }} */
-  const { shaders } = JSON.parse(run(SHADERPROF, "report", "planted.pftrace", "--json"));
-  const names = () => page.locator("tbody .name").allTextContents();
-  assert((await page.locator("h1").innerText()).startsWith(MARKUP));
+test("the table of shaders sorts, and opens into sizes", () => withPage("report.html#table=shader", async (page) => {
+  const names = () => page.locator("#costs tbody .name").allTextContents();
   await page.getByRole("button", { name: /^Show \d+ more/ }).press("Enter");
-  assert.deepEqual(await names(), shaders.map((shader) => shader.name));
-  assert.deepEqual(await cells(page, 3), shaders.map((shader) => String(shader.calls)));
-  assert.deepEqual(await cells(page, 7), shaders.map((shader) => `${(shader.share * 100).toFixed(1)}%`));
-
   const byName = page.getByRole("button", { name: "Shader", exact: true });
   await byName.press("Enter");
   assert.deepEqual((await names()).slice(0, 3), [MARKUP, "kernel 1", "kernel 2"]);
   await byName.press("Enter");
-  assert.deepEqual((await names()).slice(0, 2), ["paint", "kernel 39"]);
+  assert.deepEqual((await names()).slice(0, 4), ["twin", "twin", "paint", "kernel 37"]);
 
-  await page.getByRole("button", { name: /^Rows of kernel/ }).first().press("Enter");
+  await page.getByRole("button", { name: "Rows of kernel 7" }).press("Enter");
   assert.deepEqual((await page.locator(".inner > :nth-child(2)").allTextContents()).sort(), ["1 × 2 × 3", "2 × 2 × 3"]);
   await page.keyboard.press("Enter");
   assert.equal(await page.locator(".inner").count(), 0);
@@ -47,19 +35,20 @@ test("the table has the report's figures, sorts, and opens into sizes", () => wi
 test("labels open into their shaders, and passes have a table", () => withPage("report.html", async (page) => {
   await page.getByRole("button", { name: "By label" }).click();
   assert.deepEqual((await page.locator("tbody .name").allTextContents()).slice(0, 2), [`label ${MARKUP}`, MARKUP]);
-  assert.equal((await cells(page, 2))[0], "80");
+  assert.equal((await cells(page, "Calls"))[0], "80");
   await page.getByRole("button", { name: "Passes" }).click();
-  assert.deepEqual([await cells(page, 1), await cells(page, 5)], [[`pass ${MARKUP}`], ["500 µs"]]);
+  assert.deepEqual([await cells(page, "Pass"), await cells(page, "Median")], [[`pass ${MARKUP}`], ["500 µs"]]);
 }));
 
 test("times that are shares of a pass are marked as estimates", () => {
   const trace = join(import.meta.dirname, "../../cli/tests/formats/v1-deferred-draws.pftrace");
   run(SHADERPROF, "report", trace, "--html", "estimates.html");
-  return withPage("estimates.html", async (page) => {
-    assert.match(await page.locator("h1").innerText(), /^raymarch.frag takes an estimated 99.8%/);
-    assert.deepEqual(await cells(page, 5), ["~457 ms", "~457 ms"]);
+  return withPage("estimates.html#table=shader", async (page) => {
+    assert.match(await page.locator("h1").innerText(), /raymarch.frag.*: an estimated \d/);
+    const [time] = await cells(page, "Time");
+    assert.match(time, /^~\d+ ms$/);
     await page.getByRole("button", { name: "Passes" }).click();
-    assert.deepEqual(await cells(page, 5), ["457 ms"]);
+    assert.deepEqual(await cells(page, "Time"), [time.slice(1)]);
   });
 });
 

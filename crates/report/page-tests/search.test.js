@@ -16,12 +16,13 @@ async function search(page, query = "", found = "") {
 test("it finds rows that are folded or in another table", () => withPage("inside.html", async (page) => {
   const row = page.locator("tr:focus");
   assert.equal(await page.locator("#costs").getByText("kernel 1", { exact: true }).count(), 0);
-  await search(page, "KERNEL 1 ·", "2 matches");
+  await search(page, "KERNEL 1 ·", "3 matches");
   await page.keyboard.press("Enter");
   assert.match(await row.innerText(), /^kernel 1\s/);
   assert(await isInView(row));
 
-  await search(page, "kernel 1 ·", "2 matches");
+  await search(page, "kernel 1 ·", "3 matches");
+  await page.keyboard.press("ArrowDown");
   await page.keyboard.press("ArrowDown");
   assert((await page.locator("[aria-selected]").innerText()).endsWith(`By label › label ${MARKUP}`));
   await page.keyboard.press("Enter");
@@ -43,6 +44,11 @@ test("it finds lines far from those drawn, and in another listing", () => withPa
   await settled(page);
   assert.equal((await currentLine(listing))[3], "650");
   assert.equal(await page.getByRole("button", { name: "Disassembly" }).getAttribute("aria-pressed"), "true");
+}));
+
+test("rows come before lines", () => withPage("inside.html", async (page) => {
+  await page.getByRole("combobox").fill("onerror");
+  assert.match(await page.locator("[aria-selected]").innerText(), /Ranking$/);
 }));
 
 test("the keys reach every match, and matches stay text", () => withPage("inside.html", async (page) => {

@@ -108,3 +108,10 @@ export async function currentLine(listing) {
   assert(outer && inner && inner.y >= outer.y && inner.y + inner.height <= outer.y + outer.height);
   return line.locator("> *").allTextContents();
 }
+
+/** The texts in one column of the table on show. @param {Page} page @param {string} title */
+export async function cells(page, title) {
+  const column = (await page.locator("#costs thead th").allTextContents()).indexOf(title);
+  assert(column >= 0, `no column ${title}`);
+  return page.locator(`#costs tbody tr > :nth-child(${column + 1})`).allTextContents();
+}

@@ -75,6 +75,13 @@ impl Figures {
     }
 }
 
+/// JSON has the rows in the order of their whole times, and the text and the page in the order of the ranking.
+pub(crate) fn in_steady_order<Row>(rows: &[Row], figures: fn(&Row) -> &Figures) -> Vec<&Row> {
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_key(|row| figures(row).steady_order());
+    rows
+}
+
 /// The executions of one row, as they are being added up.
 #[derive(Clone, Default)]
 pub(crate) struct Tally {

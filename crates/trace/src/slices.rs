@@ -19,7 +19,7 @@ use crate::perfetto::{INSTANT, InternedData, SLICE_BEGIN, SLICE_END, TrackDescri
 use crate::read::{TraceFile, decode};
 use crate::records::{FACTS_LISTS, Facts, MAX_BATCH_BYTES};
 use crate::timeline::Category;
-use crate::{CallKind, Error, Execution, Outcome, Process, TargetId, WorkKind};
+use crate::{CallKind, Error, Execution, Outcome, Process, WorkKind};
 
 /// Names one of the timeline's tracks. Each process has a track, and so has each of its queues and threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,8 +41,9 @@ pub struct Slice<'a> {
 /// What a slice shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SliceContent<'a> {
-    /// An execution. The fields are those of [`Execution`].
-    Work { kind: WorkKind, object: ObjectId, label: LabelId, size: [u32; 3], dispatch_id: DispatchId, target: TargetId },
+    /// An execution. `nth_pass` is how many passes its process had begun before it, timed or not. The other fields
+    /// are those of [`Execution`].
+    Work { kind: WorkKind, object: ObjectId, label: LabelId, size: [u32; 3], dispatch_id: DispatchId, nth_pass: usize },
     /// A debug label that has `depth` others around it.
     Label { name: &'a str, depth: usize },
     /// A call of the Vulkan command `name` on the CPU. An older trace does not give its kind.
@@ -88,6 +89,8 @@ struct Reader<'a> {
     open_calls: FxHashMap<TrackId, (Nanoseconds, Rc<str>, Option<CallKind>)>,
     /// The open slices of each queue, outermost first.
     open: FxHashMap<TrackId, Vec<OpenSlice>>,
+    /// How many passes the records of each process have had.
+    passes_read: FxHashMap<usize, usize>,
     /// How many timed passes of each process have begun.
     passes_seen: FxHashMap<usize, usize>,
     /// For each queue that is inside a pass whose draws have only estimates, how many slices are open around the pass.
@@ -114,8 +117,8 @@ pub fn slices(
         listed.map(|()| packets.into_iter().peekable())
     };
     let (mut timelines, mut batches) = (packets_of(framing::TIMELINE)?, packets_of(framing::BATCH)?);
-    let (track_names, open_calls, open, passes_seen, withheld_from) = Default::default();
-    let mut reader = Reader { processes, track_names, open_calls, open, passes_seen, withheld_from };
+    let (track_names, open_calls, open, passes_read, passes_seen, withheld_from) = Default::default();
+    let mut reader = Reader { processes, track_names, open_calls, open, passes_read, passes_seen, withheld_from };
     trace.batches(|process, batch| {
         let end = batches.next().map_or(0, |packet| packet.end);
         // The last timeline before a batch is its own. Any earlier one lost its records when its process was killed.
@@ -130,12 +133,15 @@ pub fn slices(
 }
 
 /// The duration and content of each row that was timed, in the order in which the timeline begins their slices.
-fn timed_rows(facts: &Facts) -> Result<Vec<(Nanoseconds, SliceContent<'static>)>, Error> {
+/// `passes` counts the passes of the process.
+fn timed_rows(facts: &Facts, passes: &mut usize) -> Result<Vec<(Nanoseconds, SliceContent<'static>)>, Error> {
     let mut rows = Vec::new();
     visit_executions(0, (&facts.executions, &facts.submits), &mut None, &mut |execution| {
-        let Execution { kind, object, label, size, dispatch_id, target, outcome, .. } = *execution;
+        let Execution { kind, object, label, size, dispatch_id, outcome, .. } = *execution;
+        let nth_pass = *passes;
+        *passes += usize::from(kind == WorkKind::Pass);
         if let Outcome::Measured(duration) = outcome {
-            rows.push((duration, SliceContent::Work { kind, object, label, size, dispatch_id, target }));
+            rows.push((duration, SliceContent::Work { kind, object, label, size, dispatch_id, nth_pass }));
         }
     })?;
     Ok(rows)
@@ -167,7 +173,8 @@ impl Reader<'_> {
         facts: &Facts,
         visit: &mut dyn FnMut(Slice),
     ) -> Result<(), Error> {
-        let (mut rows, mut names) = (timed_rows(facts)?.into_iter(), FxHashMap::<u64, Rc<str>>::default());
+        let mut rows = timed_rows(facts, self.passes_read.entry(process).or_default())?.into_iter();
+        let mut names = FxHashMap::<u64, Rc<str>>::default();
         let mut call_kinds = facts.calls.kinds.iter().map(|&kind| CallKind::ALL.get(kind as usize).copied());
         while !packets.is_empty() {
             let packet = decode_key(&mut packets).and_then(|_| Packet::decode_length_delimited(&mut packets));

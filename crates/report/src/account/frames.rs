@@ -33,6 +33,10 @@ pub enum HitchCause {
 impl HitchCause {
     pub const ALL: [Self; 4] = [Self::Cpu, Self::Compile, Self::Gpu, Self::Transfer];
 
+    pub fn name(self) -> &'static str {
+        ["cpu", "compile", "gpu", "transfer"][self as usize]
+    }
+
     /// The cause's extra time is multiplied by this before causes are compared. The trace shows only the driver's part
     /// of a compile or an upload. Building the shader or filling the staging buffer shows as the CPU's time.
     fn weight(self) -> u64 {

@@ -57,6 +57,7 @@ impl Analysis {
             "capture": self.capture,
             "notes": notes,
             "replay": self.replay.as_ref().map(replay),
+            "probe_slowdown": self.probe_slowdown,
             "clock": inside.clock,
             "per_lane": inside.per_lane,
             "invocations": inside.invocations,

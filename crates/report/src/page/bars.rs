@@ -3,7 +3,6 @@
 //! When there are too many, time is cut into buckets, and the bars in a bucket that have one description become one. Totals stay
 //! exact, a start is then right to about a bucket, and each bar remembers its longest slice.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
@@ -75,13 +74,9 @@ impl<Track: Copy + Ord> Bars<Track> {
         }
     }
 
-    /// Lists the tracks, those whose bars take the most time first.
-    pub fn busiest_first(&self) -> Vec<Track> {
-        let mut tracks: Vec<Track> = self.tracks.keys().copied().collect();
-        tracks.sort_by_cached_key(|track| {
-            Reverse(self.tracks[track].iter().map(|bar| bar.duration).sum::<Nanoseconds>())
-        });
-        tracks
+    /// When a track's last bar ends, which is 0 if it has none.
+    pub fn end_of(&self, track: &Track) -> Nanoseconds {
+        self.tracks.get(track).and_then(|bars| bars.last()).map(Bar::end).unwrap_or_default()
     }
 
     /// Packs the tracks, merging their bars until they fit in `room` bytes if that is possible. Also returns their size.

@@ -3,8 +3,10 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
-use shaderprof_base::{LabelId, ObjectId};
+use shaderprof_base::ObjectId;
 use shaderprof_trace::{CallKind, Catalog, WorkKind};
+
+use crate::account::Titles;
 
 /// Beyond this many descriptions, a new one loses its size, or for a label its name. Beyond twice as many, every new
 /// one loses its name.
@@ -17,6 +19,7 @@ const MOST_REMEMBERED: usize = 1 << 16;
 pub enum BarKind {
     Label,
     Frame,
+    Hitch,
     Dispatch,
     #[serde(rename = "indirect dispatch")]
     IndirectDispatch,
@@ -45,19 +48,20 @@ struct Description {
 
 /// All that the description of an execution depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct WorkKey {
+pub struct WorkKey<'a> {
     pub process: usize,
     pub kind: WorkKind,
     pub object: ObjectId,
-    pub label: LabelId,
+    /// For a pass, the name of its row in the table.
+    pub pass_name: Option<&'a str>,
     pub size: [u32; 3],
 }
 
 #[derive(Default)]
-pub struct Descriptions {
+pub struct Descriptions<'a> {
     indices: FxHashMap<Description, usize>,
     /// The index of the description of work that was seen before. Describing it again would take far longer.
-    remembered: FxHashMap<WorkKey, usize>,
+    remembered: FxHashMap<WorkKey<'a>, usize>,
 }
 
 impl BarKind {
@@ -75,16 +79,14 @@ impl Description {
         Self { kind, name: name.into(), hashes: Vec::new(), size: None }
     }
 
-    fn of_work(catalog: &Catalog, WorkKey { kind, object, label, size, .. }: WorkKey) -> Self {
+    fn of_work(catalog: &Catalog, titles: &Titles, WorkKey { kind, object, pass_name, size, .. }: WorkKey) -> Self {
         let shaders = if kind.runs_shaders() { catalog.shaders(object) } else { Vec::new() };
-        let mut names: Vec<&str> = shaders.iter().map(|shader| shader.name.as_str()).collect();
-        names.dedup();
         let (bar_kind, name) = match kind {
-            WorkKind::Dispatch => (BarKind::Dispatch, names.join(" + ")),
-            WorkKind::IndirectDispatch => (BarKind::IndirectDispatch, names.join(" + ")),
-            WorkKind::Draw => (BarKind::Draw, names.join(" + ")),
-            WorkKind::Rays => (BarKind::RayLaunch, names.join(" + ")),
-            WorkKind::Pass => (BarKind::Pass, catalog.pass_name(object, label, size)),
+            WorkKind::Dispatch => (BarKind::Dispatch, titles.of_all(&shaders)),
+            WorkKind::IndirectDispatch => (BarKind::IndirectDispatch, titles.of_all(&shaders)),
+            WorkKind::Draw => (BarKind::Draw, titles.of_all(&shaders)),
+            WorkKind::Rays => (BarKind::RayLaunch, titles.of_all(&shaders)),
+            WorkKind::Pass => (BarKind::Pass, pass_name.unwrap_or("pass").into()),
             WorkKind::Copy => (BarKind::Copy, catalog.name(object).unwrap_or("copy").into()),
             WorkKind::Build => (BarKind::Build, catalog.name(object).unwrap_or("build").into()),
         };
@@ -94,20 +96,16 @@ impl Description {
     }
 }
 
-impl Descriptions {
+impl<'a> Descriptions<'a> {
     /// The index of the description that has only a kind and a name.
     pub fn of_name(&mut self, kind: BarKind, name: &str) -> usize {
         self.index_of(Description::named(kind, name))
     }
 
     /// The index of an execution's description.
-    pub fn of_work(&mut self, catalog: &Catalog, mut work: WorkKey) -> usize {
-        // Only a pass can be named after its label.
-        if work.kind != WorkKind::Pass {
-            work.label = LabelId::NONE;
-        }
+    pub fn of_work(&mut self, catalog: &Catalog, titles: &Titles, work: WorkKey<'a>) -> usize {
         self.remembered.get(&work).copied().unwrap_or_else(|| {
-            let index = self.index_of(Description::of_work(catalog, work));
+            let index = self.index_of(Description::of_work(catalog, titles, work));
             if self.remembered.len() < MOST_REMEMBERED {
                 self.remembered.insert(work, index);
             }

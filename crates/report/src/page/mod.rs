@@ -6,6 +6,8 @@
 mod analysis;
 mod bars;
 mod descriptions;
+mod frames;
+mod labels;
 mod map;
 mod packing;
 mod tables;
@@ -22,11 +24,13 @@ use shaderprof_trace as trace;
 use crate::Summary;
 use crate::summary::Detail;
 pub use analysis::Analysis;
-use tables::Labels;
+use labels::Labels;
 use timeline::Timeline;
 
 /// The size that a page aims to stay under. The timeline gets whatever the rest leaves, but at least a twentieth.
 const PAGE_BYTES: usize = 9_500_000;
+/// The overview names this many hitches, and the frame graph has the others.
+const NAMED_HITCHES: usize = 3;
 
 const STYLES: [&str; 4] = [
     include_str!("style/base.css"),
@@ -45,6 +49,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("script/theme.js"),
     include_str!("script/search.js"),
     include_str!("script/selection.js"),
+    include_str!("script/columns.js"),
     include_str!("script/table.js"),
     include_str!("script/tracks.js"),
     include_str!("script/slices.js"),
@@ -52,6 +57,8 @@ const SCRIPTS: &[&str] = &[
     include_str!("script/timeline-view.js"),
     include_str!("script/timeline-input.js"),
     include_str!("script/timeline.js"),
+    include_str!("script/frame-graph.js"),
+    include_str!("script/frames.js"),
     include_str!("script/flame.js"),
     include_str!("script/listing.js"),
     include_str!("script/heatmap.js"),
@@ -59,6 +66,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("script/analysis.js"),
     include_str!("script/method.js"),
     include_str!("script/costs.js"),
+    include_str!("script/answer.js"),
     include_str!("script/main.js"),
 ];
 
@@ -78,12 +86,14 @@ impl Page<'_> {
     }
 
     fn write_within(&self, page_bytes: usize, mut output: impl Write) -> Result<(), trace::Error> {
-        let mut labels = Labels::default();
+        let mut labels = Labels::new(self.summary);
         let processes = trace::read(self.trace, |execution| labels.add(execution))?;
-        let profile = embedded(&self.profile(labels.rows(self.summary, &processes))?);
+        let timeline = Timeline::read(self.trace, self.summary, &processes)?;
+        let frames = frames::to_json(self.trace, self.summary, timeline.origin())?;
+        let profile = embedded(&self.profile(labels.rows(&processes), frames)?);
         let (style, script) = (STYLES.concat(), script());
         let room = page_bytes.saturating_sub(profile.len() + style.len() + script.len()).max(page_bytes / 20);
-        let timeline = embedded(&Timeline::read(self.trace, &processes)?.into_json(room)?);
+        let timeline = embedded(&timeline.into_json(room)?);
         write!(
             output,
             include_str!("page.html"),
@@ -96,13 +106,16 @@ impl Page<'_> {
     }
 
     /// Gives what `script/types.d.ts` calls a `Profile`.
-    fn profile(&self, labels: Value) -> io::Result<Value> {
+    fn profile(&self, labels: Value, frames: Value) -> io::Result<Value> {
         let summary = self.summary;
+        let mut notes = summary.notes(Detail::Usual);
+        notes.retain(|note| !summary.findings.contains(note));
         Ok(json!({
             "version": env!("CARGO_PKG_VERSION"),
             "trace": self.trace.file_name().unwrap_or_default().to_string_lossy(),
             "command": self.command,
-            "headline": Vec::from_iter(summary.headline(&self.analyses).iter().map(ToString::to_string)),
+            "headline": summary.headline(&self.analyses),
+            "overview": summary.account.facts(NAMED_HITCHES),
             "devices": summary.devices,
             "is_software": summary.driver.is_software,
             "programs": tables::programs(summary),
@@ -110,13 +123,17 @@ impl Page<'_> {
             "dispatches": summary.dispatches,
             "draws": summary.draws,
             "trace_rays": summary.trace_rays,
-            "frames": summary.frames,
+            "presents": summary.frames,
+            "frames": frames,
             "complete": summary.complete,
             "untimed": summary.untimed,
-            "notes": summary.notes(Detail::Usual),
+            "notes": notes,
+            "findings": summary.findings,
+            "ranking": tables::ranking(summary),
+            "pipelines": tables::pipelines(summary),
             "shaders": tables::shaders(summary),
-            "passes": tables::named(&summary.passes),
-            "commands": tables::named(&summary.commands),
+            "passes": tables::named(summary, &summary.passes),
+            "commands": tables::named(summary, &summary.commands),
             "labels": labels,
             "analyses": self.analyses.iter().map(Analysis::to_json).collect::<io::Result<Vec<_>>>()?,
         }))

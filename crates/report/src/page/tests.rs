@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use shaderprof_base::{DispatchId, DriverTraits, Nanoseconds, ObjectId, Ticks};
 use shaderprof_capture::Origin;
 use shaderprof_trace::{
-    Call, CallKind, LabelScope, Program, SliceContent, StageRecord, Timing, Work, WorkKind, Writer,
+    Attachment, Call, CallKind, LabelScope, Program, SliceContent, StageRecord, Timing, Work, WorkKind, Writer,
 };
 use tempfile::TempDir;
 
@@ -112,15 +112,84 @@ fn a_name_cannot_end_the_data_and_labels_list_their_shaders() {
     writer.flush(false).unwrap();
 
     let html = page(&path, PAGE_BYTES);
-    let profile = data(&html, "profile");
-    assert_eq!(profile["shaders"]["rows"][0]["name"], name);
-    assert_eq!(data(&html, "timeline")["descriptions"][0]["name"], name);
+    let (profile, title) = (data(&html, "profile"), format!("{name} [00000000]"));
+    assert_eq!(profile["shaders"]["rows"][0]["name"], title);
+    assert_eq!(data(&html, "timeline")["descriptions"][0]["name"], title);
     assert!(profile["notes"][0].as_str().unwrap().contains("did not end cleanly"));
     let row = |label: &Value| {
-        json!([label["name"], label["parent"], label["gpu_ns"], label["contents"]["rows"][0]["gpu_ns"]])
+        json!([
+            label["name"],
+            label["parent"],
+            label["figures"]["steady_ns"],
+            label["contents"]["rows"][0]["figures"]["steady_ns"]
+        ])
     };
     let labels: Vec<Value> = profile["labels"]["rows"].as_array().unwrap().iter().map(row).collect();
     assert_eq!(labels, [json!(["outer", null, 35, 30]), json!(["inner", 0, 5, 5])]);
+}
+
+#[test]
+fn the_work_under_a_label_leaves_out_first_uses_as_the_label_does() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("t.pftrace");
+    let mut writer = writer(&path, "kernel");
+    writer.label(QUEUE, LabelScope::Commands, Some("step".into()));
+    writer.work(QUEUE, &dispatch(10, 0, 1000));
+    for start in (1000..1200).step_by(10) {
+        writer.work(QUEUE, &dispatch(10, start, start + 10));
+    }
+    writer.flush(true).unwrap();
+
+    let label = &data(&page(&path, PAGE_BYTES), "profile")["labels"]["rows"][0];
+    for figures in [&label["figures"], &label["contents"]["rows"][0]["figures"]] {
+        assert_eq!(json!([figures["steady_ns"], figures["first_use_ns"], figures["share"]]), json!([210, 990, 1.0]));
+    }
+}
+
+#[test]
+fn passes_have_the_same_names_in_the_timeline_and_in_the_tables() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("t.pftrace");
+    let mut writer = writer(&path, "kernel");
+    writer.label(QUEUE, LabelScope::Commands, Some("scene".into()));
+    let pass = |start, end| Work { kind: WorkKind::Pass, ..dispatch(5, start, end) };
+    let untimed = Work { timing: Timing::Untimed("no reason"), ..pass(0, 0) };
+    for (name, pass) in [("glow", untimed), ("shadow", pass(0, 20)), ("glow", pass(20, 30))] {
+        writer.set_next_pass_attachments(&[Attachment { name: name.into(), ..Attachment::default() }]);
+        writer.work(QUEUE, &pass);
+        writer.end_pass(QUEUE);
+        writer.flush(false).unwrap();
+    }
+
+    let html = page(&path, PAGE_BYTES);
+    let (profile, timeline) = (data(&html, "profile"), data(&html, "timeline"));
+    let tables = [&profile["passes"], &profile["ranking"], &profile["labels"]["rows"][0]["contents"]];
+    for rows in tables.map(|table| &table["rows"]).into_iter().chain([&timeline["descriptions"]]) {
+        assert_eq!([&rows[0]["name"], &rows[1]["name"]], ["scene to shadow", "scene to glow"]);
+    }
+}
+
+#[test]
+fn threads_that_make_few_calls_share_tracks() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("t.pftrace");
+    let mut writer = writer(&path, "kernel");
+    writer.work(QUEUE, &dispatch(10, 0, 10));
+    let mut call = |thread, start, end| {
+        let (kind, start, end) = (CallKind::CreatePipelines, Nanoseconds(start), Nanoseconds(end));
+        writer.call(thread, "create", Call { kind, frame: 0, start, end, created: 1 });
+    };
+    for index in 0..20 {
+        call(1, index * 100, index * 100 + 1);
+        // Each of these overlaps the next, so they need two tracks.
+        call(100 + index as u32, index * 100, index * 100 + 150);
+    }
+    writer.flush(true).unwrap();
+
+    let timeline = data(&page(&path, PAGE_BYTES), "timeline");
+    let lengths = timeline["tracks"].as_array().unwrap().iter().map(|track| &track["bars"]["length"]);
+    assert_eq!(Vec::from_iter(lengths), [20, 10, 10, 1]);
+    assert_eq!(timeline["omitted_tracks"], 0);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use shaderprof_base::{DriverTraits, Nanoseconds, ShaderHash, Stage};
-use shaderprof_trace::ShaderInfo;
+use shaderprof_trace::{Execution, ShaderInfo};
 
 use crate::ProbedShader;
 use crate::account::{Account, PassRows};
@@ -53,11 +53,14 @@ pub struct Summary {
     pub(crate) untimed_reasons: Vec<UntimedRow>,
     pub(crate) notes: Vec<String>,
     /// Further notes, on what the trace shows of the program and the machine.
-    findings: Vec<String>,
+    pub(crate) findings: Vec<String>,
     #[serde(skip)]
     probed: Vec<ProbedShader>,
     #[serde(skip)]
     pass_rows: PassRows,
+    /// Each first use that took longer than usual, and by how much.
+    #[serde(skip)]
+    pub(crate) slow_first_uses: Vec<(Execution, Nanoseconds)>,
 }
 
 #[derive(Debug, Serialize)]

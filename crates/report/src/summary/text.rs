@@ -10,7 +10,7 @@ use crate::account::{Ranked, time_if_any};
 use crate::format::{counted, groups, marked, percent, time, write_notes};
 use crate::labels::{self, WorkCounts};
 use crate::table::{Table, USUAL_ROWS};
-use crate::tally::{Estimate, Figures};
+use crate::tally::{Estimate, Figures, in_steady_order};
 
 const FIGURES: [&str; 6] = ["calls", "time", "share", "median", "p95", "first use"];
 const BRIEF_ROWS: usize = 10;
@@ -65,13 +65,6 @@ impl Summary {
     pub fn brief(&self) -> impl fmt::Display {
         Text { summary: self, detail: Detail::Brief }
     }
-}
-
-/// JSON has the rows in the order of their whole times, and the text in the order of the ranking.
-fn in_steady_order<Row>(rows: &[Row], figures: fn(&Row) -> &Figures) -> Vec<&Row> {
-    let mut rows = Vec::from_iter(rows);
-    rows.sort_by_key(|row| figures(row).steady_order());
-    rows
 }
 
 impl Text<'_> {

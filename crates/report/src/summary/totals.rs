@@ -48,6 +48,8 @@ impl Summary {
         summary.account = Account::of(path, &ledger, titles, summary.gpu_ns)?;
         summary.note_estimates(processes.iter().map(Process::estimated_passes).sum());
         summary.note_findings(&ledger);
+        let excesses = ledger.first_uses.iter().filter_map(|first| Some((first.execution, first.excess_ns?)));
+        summary.slow_first_uses = excesses.filter(|(_, excess_ns)| excess_ns.0 > 0).collect();
         summary.pass_rows = ledger.passes;
         Ok(summary)
     }

@@ -66,6 +66,12 @@ class Address {
     if (!this.isWritePaused) this.write();
   }
 
+  /** Changes the view of other parts of the page too, without scrolling. @param {Changes} changes */
+  apply(changes) {
+    this.record(changes);
+    this.restore((key) => key in changes);
+  }
+
   /** Changes the view as a link does, so that the browser's Back undoes it. @param {Changes} changes */
   follow(changes) {
     this.write();

@@ -100,6 +100,18 @@ function analysisBody(analysis, index) {
   ];
 }
 
+/**
+ * Gives the share that the ranking blames on a shader, or else that of the draws of which it is a stage.
+ * @param {Analysis} analysis
+ * @param {ShaderSelection} shaders
+ */
+function shareOfGpuTime({ hash }, shaders) {
+  const ranked = shaders.ranking.find((row) => row.is_blamed && row.hash === hash);
+  const figures = (ranked ?? shaders.find(hash))?.figures;
+  const whose = ranked ? "" : "its draws take ";
+  return figures?.share != null && `${whose}${percent(figures.share, figures.estimated)} of GPU time`;
+}
+
 /** Says in a few words where the shader's time goes. @param {Analysis} analysis */
 function costliestPart(analysis) {
   const loop = slowestLoop(analysis);
@@ -122,21 +134,18 @@ async function findableLines({ name, listings }, index) {
 /**
  * @param {Analysis} analysis
  * @param {number} index
- * @param {Profile} profile
  * @param {ShaderSelection} shaders
  * @param {Search} search
  */
-export function analysisSection(analysis, index, profile, shaders, search) {
+export function analysisSection(analysis, index, shaders, search) {
   const { name, hash, stage } = analysis;
-  const ownNs = shaders.find(hash)?.figures.gpu_ns;
-  const whose = stage === "compute" ? "" : stage === "raygen" ? "its launches take " : "its draws take ";
-  const share = ownNs != null && profile.gpu_ns > 0 && `${whose}${percent(ownNs / profile.gpu_ns)} of GPU time`;
+  const about = [stage, shareOfGpuTime(analysis, shaders), costliestPart(analysis)];
   const body = element("div", "body");
   const section = element("details", { class: "analysis", id: `inside-${index}` },
     element("summary", {},
-      element("h3", {}, swatch(shaders.colour([hash])), name),
-      element("span", "hash", hash.slice(0, 8)),
-      element("span", "about", [stage, share, costliestPart(analysis)].filter(Boolean).join(" · "))),
+      element("h3", {}, swatch(shaders.colour("", [hash])), name),
+      !name.includes(hash.slice(0, 8)) && element("span", "hash", hash.slice(0, 8)),
+      element("span", "about", about.filter(Boolean).join(" · "))),
     body);
   const build = () => section.open && !body.hasChildNodes() && fill(body, ...analysisBody(analysis, index));
   section.open = index < OPEN_ANALYSES || [`region-${index}`, `line-${index}`].some((key) => address.get(key));

@@ -37,11 +37,18 @@ function replayFacts(replay) {
 }
 
 /** @param {Analysis} analysis @returns {Fact} */
+function slowdownInProgramFact({ probe_slowdown }) {
+  if (probe_slowdown == null) return ["Probe slowdown", "Not measured", "the probes' own cost can shift the shares"];
+  return ["Probe slowdown", element("span", probe_slowdown > HEAVY_PROBES ? "doubt" : {}, times(probe_slowdown)),
+    probe_slowdown < 1 ? "lost in the noise" : "against the run without probes"];
+}
+
+/** @param {Analysis} analysis @returns {Fact} */
 function clockFact({ clock, per_lane }) {
   if (!clock) return ["Shader clock", element("span", "doubt", "None"), "counts are exact, shares are estimates"];
   const ticks = (/** @type {number} */ count) => clockTime(count, clock.ns_per_tick);
   const detail = `${clock.scope} scope, ${ticks(clock.read_ticks)} a reading${per_lane ? "; shares are per lane" : ""}`;
-  return ["Shader clock", `${ticks(clock.step_ticks)} steps`, detail];
+  return ["Shader clock", `Steps of ${ticks(clock.step_ticks)}`, detail];
 }
 
 /** @param {Analysis} analysis */
@@ -61,7 +68,7 @@ export function analysisFacts(analysis) {
   const facts = replay
     ? replayFacts(replay)
     : [["Outputs", element("span", "doubt", "Not verified"), "only a replay is checked"],
-      ["Probe slowdown", "Not measured", "the probes' own cost can shift the shares"]];
+      slowdownInProgramFact(analysis)];
   // A shader with only a heatmap had a clock, but the trace does not describe it, so nothing is said of it.
   const knowsClock = isProbed(analysis) && (analysis.clock != null || !analysis.heatmap);
   return [element("p", "method", method), factList([...facts, knowsClock && clockFact(analysis)])];

@@ -22,7 +22,7 @@ export function time(nanoseconds) {
 
 /** Writes ticks as a time, if the clock's rate is known. @param {number} ticks @param {number | null} nsPerTick */
 export function clockTime(ticks, nsPerTick) {
-  return nsPerTick ? time(ticks * nsPerTick) : `${whole(Number(ticks.toPrecision(3)))} ticks`;
+  return nsPerTick ? time(ticks * nsPerTick) : counted(Number(ticks.toPrecision(3)), "tick");
 }
 
 /** @param {number | null | undefined} share @param {boolean} [isEstimate] */

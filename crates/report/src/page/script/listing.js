@@ -49,7 +49,7 @@ export class ListingView {
   ranked = [];
   rows = element("div", "lines");
   overview = element("div", { class: "overview", "aria-hidden": true });
-  costliest = element("div", "costliest");
+  costliest = element("div", "chips");
 
   /** @param {Listing[]} listings @param {number | null | undefined} entryLanes @param {number} analysis Its index. */
   constructor(listings, entryLanes, analysis) {

@@ -22,9 +22,11 @@ function confidence(profile) {
   const replays = analyses.flatMap(({ replay }) => replay ?? []);
   const verified = replays.filter((replay) => replay.verified).length;
   return [
-    "Calls and times in the table and the timeline are measured, in one run of the program.",
-    hasEstimates(profile) && "The exceptions are the times marked ~, whose draws the timeline leaves out.",
-    untimed > 0 && `They leave out ${counted(untimed, "execution")} that could not be timed.`,
+    "Calls and times in the tables and the timeline are measured, in one run of the program.",
+    profile.ranking.rows.some(({ kind }) => kind === "geometry" || kind === "fragments") &&
+      "Whether draws are due to their geometry or their fragments is modelled, from what the device counted in them.",
+    hasEstimates(profile) && "Times marked ~ are estimates, and the timeline leaves their draws out.",
+    untimed > 0 && `The times leave out ${counted(untimed, "execution")} that could not be timed.`,
     replays.length > 0 && `Replays whose outputs are bit for bit the program's: ${verified} of ${replays.length}.`,
     analyses.some(isProbed) && "Inside a shader, counts are exact, and a share is measured unless ~ marks it as an " +
       "estimate from counts and instruction weights.",
@@ -42,7 +44,7 @@ export function methodSection(profile) {
   const perfetto = element("span", {}, "Go to ",
     element("a", { href: "https://ui.perfetto.dev", rel: "noreferrer" }, "ui.perfetto.dev"),
     ", choose “Open trace file”, and pick ", element("code", {}, profile.trace),
-    ". Perfetto has every slice, with the CPU's submits and waits, and reads the file in your browser.");
+    ". Perfetto has every slice, and reads the file in your browser.");
   return element("section", { id: "method" },
     element("div", "heading", element("h2", {}, "How this was measured")),
     factList([

@@ -3,10 +3,7 @@
 import { address } from "./address.js";
 import { element } from "./dom.js";
 
-/**
- * The costliest shaders have one of these colours each, and passes have those that are left. All other work has the
- * colour after these.
- */
+/** The first rows of the ranking have one of these colours each. All other work has the colour after these. */
 export const OWN_COLOURS = 8;
 
 /** @param {number} colour */
@@ -21,13 +18,16 @@ export class ShaderSelection {
   listeners = [];
 
   /** @param {Profile} profile */
-  constructor({ shaders, passes, analyses }) {
-    this.rows = shaders.rows;
+  constructor({ shaders, ranking, analyses }) {
+    this.byHash = new Map(shaders.rows.toReversed().map((shader) => [shader.hash, shader]));
+    this.ranking = ranking.rows;
     this.analyses = analyses;
-    // The stages of a draw share its bar, which takes the fragment shader's colour.
-    const hasBars = (/** @type {Shader} */ { figures, stage }) => figures.gpu_ns != null && stage !== "vertex";
-    this.coloured = this.rows.filter(hasBars).slice(0, OWN_COLOURS);
-    this.colouredPasses = passes.rows.slice(0, OWN_COLOURS - this.coloured.length).map((pass) => pass.name);
+    /** @type {Ranked[]} */
+    this.coloured = [];
+    for (const row of ranking.rows) {
+      const hasColour = this.colour(row.name, row.hash ? [row.hash] : []) < OWN_COLOURS;
+      if (!hasColour && this.coloured.length < OWN_COLOURS) this.coloured.push(row);
+    }
     address.watch(["pick"], () => this.pick(this.find(address.get("pick"))?.hash));
   }
 
@@ -40,24 +40,14 @@ export class ShaderSelection {
 
   /** @param {string | undefined} hash */
   find(hash) {
-    return this.rows.find((shader) => shader.hash === hash);
+    return this.byHash.get(hash ?? "");
   }
 
-  /** Gives a shader's name, and also its hash if another shader has that name. @param {Shader} shader */
-  title({ name, hash }) {
-    return this.rows.some((other) => other.name === name && other.hash !== hash) ? `${name} ${hash.slice(0, 8)}` : name;
-  }
-
-  /** @param {string[]} hashes */
-  colour(hashes) {
-    const index = this.coloured.findIndex((shader) => hashes.includes(shader.hash));
+  /** Gives the colour of work with these shaders, or else this name. @param {string} name @param {string[]} hashes */
+  colour(name, hashes) {
+    const index = this.coloured.findIndex((row) =>
+      (row.hash ? hashes.includes(row.hash) : hashes.length === 0 && row.name === name));
     return index < 0 ? OWN_COLOURS : index;
-  }
-
-  /** @param {string} name */
-  passColour(name) {
-    const index = this.colouredPasses.indexOf(name);
-    return index < 0 ? OWN_COLOURS : this.coloured.length + index;
   }
 
   /** Gives the view of a shader's analysis, if it has one. @param {string} hash */

@@ -12,20 +12,22 @@ function isDispatch({ kind }) {
 
 /** @param {Place} place @param {BarDescription} description */
 export function barName({ track, bar }, { kind, name }) {
-  if (kind !== "frame") return name;
-  return track.counts[bar] > 1 ? counted(track.counts[bar], "frame") : `frame ${track.numbers[bar]}`;
+  if (track.row !== "frames") return name;
+  const frames = track.counts[bar] > 1 ? counted(track.counts[bar], "frame") : `frame ${track.numbers[bar]}`;
+  return kind === "hitch" ? `${frames}, hitch: ${name}` : frames;
 }
 
 /** @param {Place} place @param {BarDescription} description */
 export function describeBar(place, description) {
   const [{ track, bar }, { kind, size }] = [place, description];
   const [count, number, duration] = [track.counts[bar], track.numbers[bar], time(track.durations[bar])];
-  const one = isDispatch(description) || kind === "frame" ? `${kind} ${number}` : kind;
+  const isFrame = track.row === "frames";
+  const one = isFrame ? `frame ${number}` : isDispatch(description) ? `${kind} ${number}` : kind;
   const at = `${(track.starts[bar] / 1e6).toFixed(3)} ms`;
   const longest = `the longest${one === kind ? "" : `, ${one},`} took ${time(track.longest[bar])}`;
   return [
     barName(place, description),
-    kind !== "frame" && `${count > 1 ? kind : one}${size ? `, size ${extent(size)}` : ""}`,
+    !isFrame && `${count > 1 ? kind : one}${size ? `, size ${extent(size)}` : ""}`,
     ...(count > 1 ? [`${whole(count)} merged: ${duration} in all, near ${at}`, longest] : [`${duration}, from ${at}`]),
   ].filter((line) => line !== false);
 }

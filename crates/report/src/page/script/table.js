@@ -1,17 +1,22 @@
 // A sortable table whose rows can open to show the rows inside them.
 
 import { address } from "./address.js";
-import { button, element, fill, onKeys } from "./dom.js";
-import { percent, time, whole } from "./format.js";
+import { figureColumns } from "./columns.js";
+import { button, element, onKeys } from "./dom.js";
+import { percent, whole } from "./format.js";
 import { swatch } from "./selection.js";
 
+/** @import { Column } from "./columns.js" */
 /** @import { ShaderSelection } from "./selection.js" */
 
 /**
  * @typedef {object} Row
  * @property {string} name
- * @property {Omit<Figures, "calls"> & { calls: number | null }} figures
- * @property {string} [work] What is inside a label.
+ * @property {Figures} figures
+ * @property {string | false} [note] Some words beside the name, such as what is inside a label.
+ * @property {string} [kind] Its kind in the ranking.
+ * @property {number | null} [primitives]
+ * @property {number | null} [fragments]
  * @property {string | null} [hash] The hash, if the row is a shader.
  * @property {string | null} [stage]
  * @property {number} [colour] The row's colour, if that is not its shader's.
@@ -23,7 +28,6 @@ import { swatch } from "./selection.js";
  */
 
 /** @typedef {{ list: Rows<Row>, row: Row }[]} RowPath A row, after those around it, each with the list that has it. */
-/** @typedef {{ title: string, isText?: boolean, key: (row: Row) => string | number | null | undefined }} Column */
 
 /** A list shows `FIRST_ROWS` rows at first, and `MORE_ROWS` more at each request. */
 const FIRST_ROWS = 12;
@@ -37,22 +41,17 @@ export class CostTable {
   drawn = new Map();
   descending = true;
 
-  /** @param {string} title @param {Rows<Row>} list @param {number} allNs @param {ShaderSelection} shaders */
-  constructor(title, list, allNs, shaders) {
+  /** @param {string} title @param {Rows<Row>} list @param {ShaderSelection} shaders */
+  constructor(title, list, shaders) {
     this.list = list;
-    this.allNs = allNs;
     this.shaders = shaders;
-    this.longestNs = Math.max(1, ...list.rows.map((row) => row.figures.gpu_ns ?? 0));
-    this.hasSizes = list.rows.some((row) => row.size);
-    /** @type {Column[]} */
+    this.longestNs = Math.max(1, ...list.rows.map((row) => row.figures.steady_ns ?? 0));
+    this.figureColumns = figureColumns(this.paths().map((path) => path[path.length - 1].row));
+    /** @type {Omit<Column, "text">[]} */
     this.columns = [
       { title, isText: true, key: (row) => row.name },
-      ...(this.hasSizes ? [{ title: "Size", key: (/** @type {Row} */ row) => row.groups }] : []),
-      { title: "Calls", key: (row) => row.figures.calls },
-      { title: "Median", key: (row) => row.figures.median_ns },
-      { title: "p95", key: (row) => row.figures.p95_ns },
-      { title: "Total", key: (row) => row.figures.gpu_ns },
-      { title: "Share", key: (row) => row.figures.gpu_ns },
+      ...this.figureColumns,
+      { title: "Share", key: (row) => row.figures.steady_ns },
     ];
     this.sorted = this.columns.length - 1;
     this.headers = this.columns.map((column, index) =>
@@ -169,28 +168,23 @@ export class CostTable {
 
   /** @param {Row} row @param {number} depth */
   row(row, depth) {
-    const { calls, gpu_ns, median_ns, p95_ns, estimated } = row.figures;
-    const mark = estimated ? "~" : "";
-    const share = gpu_ns == null || this.allNs === 0 ? null : gpu_ns / this.allNs;
-    const width = (100 * (gpu_ns ?? 0)) / this.longestNs;
+    const { steady_ns, share, estimated } = row.figures;
+    const width = (100 * (steady_ns ?? 0)) / this.longestNs;
     const bar = element("span", { style: `width: ${width}%; background: var(--series-${this.colour(row)})` });
-    const spread = [median_ns, p95_ns].map((value) => (value === undefined ? "" : mark + time(value)));
-    const count = calls == null ? "" : whole(calls);
-    const figures = [...(this.hasSizes ? [row.size] : []), count, ...spread, mark + time(gpu_ns)];
     return element("tr", { class: depth > 0 ? "inner" : undefined },
       element("th", { scope: "row", style: `--depth: ${depth}` }, this.name(row)),
-      ...figures.map((figure) => element("td", {}, figure)),
-      element("td", {}, element("div", "share", mark + percent(share), element("span", "bar", bar))));
+      ...this.figureColumns.map((column) => element("td", {}, column.text(row))),
+      element("td", {}, element("div", "share", percent(share, estimated), element("span", "bar", bar))));
   }
 
   /** @param {Row} row */
-  colour({ colour, hash }) {
-    return colour ?? this.shaders.colour(hash ? [hash] : []);
+  colour({ colour, name, hash }) {
+    return colour ?? this.shaders.colour(name, hash ? [hash] : []);
   }
 
   /** @param {Row} row */
   name(row) {
-    const { hash, name, stage } = row;
+    const { hash, name } = row;
     const position = this.body.rows.length;
     const toggle = () => {
       row.open = !row.open;
@@ -199,20 +193,30 @@ export class CostTable {
     const opener = row.inner?.rows.length
       ? button("", toggle, { class: "opener", "aria-expanded": String(!!row.open), "aria-label": `Rows of ${name}` })
       : element("span", "opener");
-    const cell = element("div", "row-name");
-    const analysis = hash && this.shaders.analysisView(hash);
-    const pick = () => this.shaders.pick(hash && hash !== this.shaders.selected ? hash : undefined, "costs");
-    fill(cell, opener, ...(hash
-      ? [
-        swatch(this.colour(row)),
-        button(name, pick, { class: "name", "data-hash": hash, title: `${name} ${hash}` }),
-        element("span", "hash", hash.slice(0, 8)),
-        stage !== "compute" && element("span", "tag", stage),
-        row.probed && element("span", { class: "tag", title: "Its times include probes" }, "* probed"),
-        analysis && address.link(analysis, element("span", { "aria-label": `Inside ${name}` }, "inside")),
-        row.figures.gpu_ns != null && element("span", "when-picked", this.shaders.slowestCallLink(hash)),
-      ]
-      : [element("span", { class: "name", title: name }, name), row.work && element("span", "tag", row.work)]));
-    return cell;
+    const plain = [element("span", { class: "name", title: name }, name)];
+    return element("div", "row-name", opener,
+      !!(hash || row.kind) && swatch(this.colour(row)),
+      ...(hash ? this.shaderName(row, hash) : plain),
+      row.note && element("span", { class: "tag note", title: row.note }, row.note));
+  }
+
+  /** @param {Row} row @param {string} hash */
+  shaderName({ name, stage, probed, figures }, hash) {
+    const { shaders } = this;
+    const analysis = shaders.analysisView(hash);
+    const pick = () => shaders.pick(hash === shaders.selected ? undefined : hash, "costs");
+    // A long name is cut short, so a hash that tells it from another stands apart, where it stays in view.
+    const suffix = ` [${hash.slice(0, 8)}]`;
+    const needsHash = name.endsWith(suffix);
+    const attributes = { class: "name", "data-hash": hash, "aria-label": name, title: name };
+    return [
+      button(needsHash ? name.slice(0, -suffix.length) : name, pick, attributes),
+      (needsHash || name === shaders.find(hash)?.name) &&
+        element("span", needsHash ? "hash needed" : "hash", hash.slice(0, 8)),
+      stage !== "compute" && stage && element("span", "tag", stage),
+      probed && element("span", { class: "tag", title: "Its times include probes" }, "* probed"),
+      analysis && address.link(analysis, element("span", { "aria-label": `Inside ${name}` }, "inside")),
+      figures.steady_ns != null && element("span", "when-picked", shaders.slowestCallLink(hash)),
+    ];
   }
 }

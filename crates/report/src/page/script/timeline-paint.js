@@ -11,13 +11,14 @@ import { barName } from "./slices.js";
 /** An ink is a CSS variable that holds a colour. They are listed in the order in which a column stacks them. */
 const INKS = [
   ...Array.from({ length: OWN_COLOURS + 1 }, (_, index) => `series-${index}`),
-  ...["accent", "compile", "call", "wait", "label", "faded"],
+  ...["accent", "hitch", "compile", "call", "wait", "label", "faded"],
 ];
 export const [ACCENT_INK, FADED_INK] = [INKS.indexOf("accent"), INKS.indexOf("faded")];
 /** @type {Record<string, number>} The inks of the kinds of bar that are not the GPU's work. */
 export const KIND_INKS = {
   "label": INKS.indexOf("label"),
   "frame": INKS.indexOf("label"),
+  "hitch": INKS.indexOf("hitch"),
   "CPU call": INKS.indexOf("call"),
   "CPU wait": INKS.indexOf("wait"),
   "CPU compile": INKS.indexOf("compile"),
@@ -26,8 +27,8 @@ export const KIND_INKS = {
 const THIN_PIXELS = 3;
 const NAMED_PIXELS = 52;
 const MARK_PIXELS = 110;
-/** The end of a frame is marked across all tracks if the frame is at least this wide. */
-const MARKED_FRAME_PIXELS = 12;
+/** The ends of frames are marked across all tracks if those in view have this many pixels each. */
+const MARKED_FRAME_PIXELS = 30;
 const LONGEST_NAME = 200;
 /** A column is at least this tall, so that no work is too little to see. */
 const LEAST_COLUMN_PIXELS = 3;
@@ -107,9 +108,11 @@ export class TimelinePainter {
   /** @param {Track} track */
   paintFrameEnds(track) {
     const { context } = this;
+    const [first, end] = [this.from, this.from + this.width / this.pixelsPerNs].map((at) => firstFrom(track, at));
+    const frames = track.counts.subarray(first, end).reduce((sum, count) => sum + count, 0);
+    if (frames * MARKED_FRAME_PIXELS > this.width) return;
     context.fillStyle = this.colour("frame-end");
-    for (let bar = firstFrom(track, this.from); this.pixel(endOf(track, bar)) <= this.width; bar++) {
-      if (track.durations[bar] * this.pixelsPerNs < MARKED_FRAME_PIXELS * track.counts[bar]) continue;
+    for (let bar = first; bar < end; bar++) {
       context.fillRect(Math.round(this.pixel(endOf(track, bar))) - 1, track.top, 1, this.height - track.top);
     }
   }

@@ -8,6 +8,7 @@ import { captureHint, describeBar } from "./slices.js";
 import { ACCENT_INK, FADED_INK, KIND_INKS, TimelinePainter } from "./timeline-paint.js";
 import { endOf, firstFrom, largestWithin, longestBars } from "./tracks.js";
 
+/** @import { FrameColumns } from "./frame-graph.js" */
 /** @import { Place, Track } from "./tracks.js" */
 /** @import { ShaderSelection } from "./selection.js" */
 
@@ -16,6 +17,8 @@ const LEAST_SPAN_NS = 200;
 const SLOWEST_CALLS = 100;
 /** Going to a slow call shows a span that is this many times as long as its bar. */
 const SURROUNDINGS = 8;
+/** Going to a frame also shows this fraction of its length on either side. */
+const FRAME_MARGIN = 0.1;
 
 export class TimelineView {
   from = 0;
@@ -35,8 +38,10 @@ export class TimelineView {
    * @param {BarDescription[]} descriptions
    * @param {ShaderSelection} shaders
    * @param {string | null} program The program's command line.
+   * @param {FrameColumns | undefined} frames
    */
-  constructor(tracks, descriptions, shaders, program) {
+  constructor(tracks, descriptions, shaders, program, frames) {
+    this.frames = frames;
     this.tracks = tracks;
     this.descriptions = descriptions;
     this.shaders = shaders;
@@ -49,7 +54,7 @@ export class TimelineView {
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.repaint());
     document.addEventListener("themechange", () => this.repaint());
     this.recolour();
-    address.watch(["zoom", "slice"], () => this.restore());
+    address.watch(["zoom", "slice", "frame"], () => this.restore());
   }
 
   restore() {
@@ -58,6 +63,7 @@ export class TimelineView {
     this.moveCursor(track && bar in track.starts ? { track, bar } : undefined);
     this.show(0, this.length);
     if (address.get("slice") === "slowest") this.stepBySlowness(1);
+    if (address.get("zoom") === "frame") this.showFrame(address.numbers("frame")[0]);
     const [from, to] = address.numbers("zoom");
     if (to > from) this.show(from, to - from);
   }
@@ -77,9 +83,9 @@ export class TimelineView {
     this.isPicked = descriptions.map(({ hashes }) => (selected ? hashes.includes(selected) : hashes.length > 0));
     this.painter.inks = Uint8Array.from(descriptions, ({ kind, name, hashes }, index) => {
       if (kind in KIND_INKS) return KIND_INKS[kind];
-      if (!selected) return kind === "pass" ? shaders.passColour(name) : shaders.colour(hashes);
+      if (!selected) return shaders.colour(name, hashes);
       if (!this.isPicked[index]) return FADED_INK;
-      return shaders.colour([selected]) < OWN_COLOURS ? shaders.colour([selected]) : ACCENT_INK;
+      return shaders.colour("", [selected]) < OWN_COLOURS ? shaders.colour("", [selected]) : ACCENT_INK;
     });
     const shader = shaders.find(selected);
     fill(this.legend, ...(shader ? this.pickedLegend(shader) : this.colourLegend()));
@@ -93,22 +99,28 @@ export class TimelineView {
       this.canvas.focus();
     };
     return [
-      element("span", {}, `Picked out: ${this.shaders.title(shader)}, ${counted(shader.figures.calls, "call")}`),
+      element("span", {}, `Picked out: ${shader.name}, ${counted(shader.figures.calls ?? 0, "call")}`),
       this.isPicked.includes(true) ? this.shaders.slowestCallLink(shader.hash) : "None of them has a time of its own.",
       button("Show all", showAll, { class: "link" }),
     ];
   }
 
   colourLegend() {
-    const { shaders } = this;
-    const names = [...shaders.coloured.map((shader) => shaders.title(shader)), ...shaders.colouredPasses];
-    const calls = Object.entries({ "CPU call": "call", "CPU wait": "wait", "CPU compile": "compile" })
+    const names = Array.from({ length: OWN_COLOURS + 1 }, (_, at) => this.shaders.coloured[at]?.name ?? "other work");
+    const others = Object.entries({ "CPU call": "call", "CPU wait": "wait", "CPU compile": "compile", hitch: "hitch" })
       .filter(([kind]) => this.descriptions.some((description) => description.kind === kind));
     return [
-      ...names.map((name, colour) => element("span", {}, swatch(colour), name)),
-      this.painter.inks.includes(OWN_COLOURS) && element("span", {}, swatch(OWN_COLOURS), "other work"),
-      ...calls.map(([kind, ink]) => element("span", {}, element("span", `swatch ${ink}`), kind)),
+      ...names.map((name, colour) => this.painter.inks.includes(colour) && element("span", {}, swatch(colour), name)),
+      ...others.map(([kind, ink]) => element("span", {}, element("span", `swatch ${ink}`), kind)),
     ];
+  }
+
+  /** Zooms to a frame, with a margin in which its ends show. @param {number} number */
+  showFrame(number) {
+    const index = this.frames?.numbers.indexOf(number) ?? -1;
+    if (!this.frames || index < 0) return;
+    const [start, duration] = [this.frames.starts[index], this.frames.durations[index]];
+    this.show(start - duration * FRAME_MARGIN, duration * (1 + 2 * FRAME_MARGIN));
   }
 
   /** @param {number} from @param {number} span */
@@ -200,6 +212,6 @@ export class TimelineView {
     const { cursor, shaders } = this;
     const hashes = cursor ? this.descriptionOf(cursor).hashes : [];
     if (hashes.length === 0 || hashes.includes(shaders.selected ?? "")) return;
-    shaders.pick(shaders.coloured[shaders.colour(hashes)]?.hash ?? hashes.at(-1), "timeline");
+    shaders.pick(shaders.coloured[shaders.colour("", hashes)]?.hash ?? hashes.at(-1), "timeline");
   }
 }

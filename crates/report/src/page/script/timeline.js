@@ -1,11 +1,12 @@
 // Builds the timeline's section.
 
 import { button, element, fill, keyHelp, noteList } from "./dom.js";
-import { time, whole } from "./format.js";
+import { counted, time } from "./format.js";
 import { listenToKeys, listenToPointer } from "./timeline-input.js";
 import { TimelineView } from "./timeline-view.js";
 import { unpackTracks } from "./tracks.js";
 
+/** @import { FrameColumns } from "./frame-graph.js" */
 /** @import { ShaderSelection } from "./selection.js" */
 
 /** @param {Timeline} timeline */
@@ -18,17 +19,23 @@ function timelineNotes({ buckets_ns, deeper_labels, omitted_tracks }) {
     merged.length > 0 && "There are too many slices to keep each, so those of one name are merged into buckets: " +
       `${merged.join(", ")}. Their total times are exact, and each bar knows its longest. Perfetto shows every one.`,
     deeper_labels && "Only the outer labels are drawn. The table has the deeper ones.",
-    omitted_tracks > 0 && `The busiest queues and threads are drawn. Perfetto has ${whole(omitted_tracks)} more.`,
+    omitted_tracks > 0 &&
+      `Only Perfetto has all the slices of ${counted(omitted_tracks, "queue or thread", "queues and threads")}.`,
   ].filter((note) => note !== false);
 }
 
-/** @param {Timeline} timeline @param {Profile} profile @param {ShaderSelection} shaders */
-export function timelineSection(timeline, profile, shaders) {
+/**
+ * @param {Timeline} timeline
+ * @param {Profile} profile
+ * @param {ShaderSelection} shaders
+ * @param {Promise<FrameColumns> | undefined} frames
+ */
+export function timelineSection(timeline, profile, shaders, frames) {
   if (timeline.tracks.length === 0) return undefined;
   const heading = element("div", "heading", element("h2", {}, "Timeline"));
   const section = element("section", { id: "timeline", "aria-busy": true }, heading);
-  void unpackTracks(timeline).then((tracks) => {
-    const view = new TimelineView(tracks, timeline.descriptions, shaders, profile.command);
+  void Promise.all([unpackTracks(timeline), frames]).then(([tracks, frames]) => {
+    const view = new TimelineView(tracks, timeline.descriptions, shaders, profile.command, frames);
     listenToKeys(view);
     listenToPointer(view);
     heading.append(view.range, element("div", "switcher",

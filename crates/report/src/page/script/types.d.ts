@@ -7,39 +7,97 @@ interface Rows<Row> {
 }
 
 interface Figures {
-  calls: number;
-  gpu_ns: number | null;
+  /** This is null for a label whose work is of several kinds. */
+  calls: number | null;
+  /** The time without `first_use_ns`, which is what first uses took beyond the usual. */
+  steady_ns: number | null;
+  share: number | null;
+  first_use_ns: number | null;
   /** Whether the times are estimates, made by sharing passes' times out among their draws. */
-  estimated?: boolean;
+  estimated: boolean;
   median_ns?: number | null;
   p95_ns?: number | null;
 }
 
-interface Shader {
+/** What all rows have. A shader's name has the start of its hash if another shader has that name too. */
+interface Named {
   name: string;
+  figures: Figures;
+}
+
+interface Ranked extends Named {
+  kind: "compute" | "fragments" | "geometry" | "pass" | "rays" | "build" | "copy";
+  /** The shader that is blamed, or else for draws one of their stages. */
+  hash: string | null;
+  is_blamed: boolean;
+  /** For a pass, whether its draws have rows of their own. */
+  excludes_draws: boolean;
+}
+
+interface Pipeline extends Named {
+  shaders: string[];
+  primitives: number | null;
+  fragments: number | null;
+}
+
+interface Shader extends Named {
   hash: string;
   stage: string;
   /** Whether the shader ran with probes in, which add to its times. */
   probed: boolean;
-  figures: Figures;
-  sizes: Rows<Figures & { groups: number[] | null }>;
+  sizes: Rows<{ groups: number[] | null; figures: Figures }>;
 }
 
-interface Label extends Omit<Figures, "calls"> {
-  name: string;
+interface Label extends Named {
   /** The work inside the label in words, such as "40 passes, 2 dispatches". */
   work: string;
-  /** The number of calls, or null if the work is of several kinds. */
-  calls: number | null;
   parent: number | null;
-  contents: Rows<Figures & { name: string; hash: string | null; stage: string | null }>;
+  contents: Rows<Named & { hash: string | null; stage: string | null }>;
+}
+
+/** Some of a sentence of the headline, with the shader, region or line that it names. */
+interface SentencePart {
+  text: string;
+  shader?: [hash: string, stage: string];
+  region?: number;
+  line?: [file: string, number: number];
+}
+
+type Cause = "cpu" | "compile" | "gpu" | "transfer";
+
+interface Hitch {
+  frame: number;
+  cause: Cause;
+  explanation: string;
+}
+
+type FrameRow = [depth: number, name: string, detail: string, gpu_ns: number | null, estimated: boolean];
+
+interface Frames {
+  count: number;
+  /** Whether frames end at presents. Otherwise each submit is a frame. */
+  presented: boolean;
+  median_ns: number;
+  /** The number of the frame that is nearest to the median. */
+  typical: number;
+  /** The hitches, worst first. */
+  hitches: Rows<Hitch>;
+  /** How many frames the columns have, each for `fromPlanes`. Of very many, they keep the longest of each few. */
+  length: number;
+  numbers: string;
+  starts: string;
+  durations: string;
+  parts: Record<Cause, string>;
+  /** The contents of some of the frames, by number. */
+  trees: Record<number, Rows<FrameRow> | undefined>;
 }
 
 interface Profile {
   version: string;
   trace: string;
   command: string | null;
-  headline: string[];
+  headline: SentencePart[][];
+  overview: { topic: string; lines: string[] }[];
   devices: string[];
   /** Whether any of the devices runs shaders on the CPU. */
   is_software: boolean;
@@ -48,13 +106,18 @@ interface Profile {
   dispatches: number;
   draws: number;
   trace_rays: number;
-  frames: number;
+  presents: number;
+  frames: Frames | null;
   complete: boolean;
   untimed: number;
   notes: string[];
+  /** What the trace shows of the program and the machine. These stand with the overview, and not with the notes. */
+  findings: string[];
+  ranking: Rows<Ranked>;
+  pipelines: Rows<Pipeline>;
   shaders: Rows<Shader>;
-  passes: Rows<Figures & { name: string }>;
-  commands: Rows<Figures & { name: string }>;
+  passes: Rows<Named & { attachments: string[] }>;
+  commands: Rows<Named>;
   labels: Rows<Label>;
   analyses: Analysis[];
 }
@@ -159,6 +222,8 @@ interface Analysis {
   capture: string | null;
   notes: string[];
   replay: Replay | null;
+  /** For a shader that was probed in the running program, its time with probes over its time without. */
+  probe_slowdown: number | null;
   clock: { scope: string; ns_per_tick: number | null; step_ticks: number; read_ticks: number } | null;
   per_lane: boolean;
   invocations: number | null;
@@ -197,6 +262,6 @@ interface Timeline {
   /** The length of the buckets into which each kind of bar was merged, or 0 if none were. */
   buckets_ns: { work: number; labels: number; calls: number; frames: number };
   deeper_labels: boolean;
-  /** How many queues and threads are not drawn. */
+  /** How many queues and threads have slices that are not drawn. */
   omitted_tracks: number;
 }
