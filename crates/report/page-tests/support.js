@@ -103,10 +103,13 @@ export async function hoverLines(target, x = 0.5, y = 0.5) {
 
 /** The listing's current line, which must be in view: share, count, lanes, number and text. @param {Locator} listing */
 export async function currentLine(listing) {
-  const line = listing.locator(".current");
-  const [outer, inner] = [await listing.boundingBox(), await line.boundingBox()];
-  assert(outer && inner && inner.y >= outer.y && inner.y + inner.height <= outer.y + outer.height);
-  return line.locator("> *").allTextContents();
+  // The page may be scrolling, so both places are read at one moment.
+  const isShown = await listing.evaluate((node) => {
+    const [outer, inner] = [node.getBoundingClientRect(), node.querySelector(".current")?.getBoundingClientRect()];
+    return inner && inner.top >= outer.top && inner.bottom <= outer.bottom;
+  });
+  assert(isShown);
+  return listing.locator(".current > *").allTextContents();
 }
 
 /** The texts in one column of the table on show. @param {Page} page @param {string} title */
