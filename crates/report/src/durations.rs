@@ -68,6 +68,10 @@ impl Durations {
         }
     }
 
+    pub(crate) fn count(&self) -> u64 {
+        self.count
+    }
+
     /// The sum of the durations, which is exact even after rounding, or `None` if there are none.
     pub fn total(&self) -> Option<Nanoseconds> {
         (self.count > 0).then_some(self.total)

@@ -79,7 +79,7 @@ fn read_frame(trace: &Path, summary: &Summary, number: u64) -> Result<FrameTree>
         bail!("it has no frames with timed work, or an earlier shaderprof made it; record it again");
     };
     let (first, last) = (first.number, last.number);
-    let tree = FrameTree::read(trace, summary, &[number])?.pop();
+    let tree = FrameTree::read(trace, summary, &[number], usize::MAX)?.pop();
     tree.with_context(|| format!("it has no frame {number} with timed work; give --frame one from {first} to {last}"))
 }
 

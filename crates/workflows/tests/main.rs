@@ -8,6 +8,7 @@ use std::sync::Mutex;
 
 use shaderprof_base::DispatchId;
 use shaderprof_capture::spcap;
+use shaderprof_report::diff::Gate;
 use shaderprof_workflows::extract::Format;
 use shaderprof_workflows::progress::{Level, Partial, Silent};
 use shaderprof_workflows::{Progress, diff, extract, report};
@@ -86,9 +87,10 @@ fn extract_gives_the_dispatch_that_it_wrote_and_warns_through_the_progress() {
 #[test]
 fn diff_finds_no_regression_from_a_trace_to_itself_and_refuses_a_capture() {
     let trace = fixture("v1.pftrace");
-    let options = diff::Options { old_trace: trace.clone(), new_trace: trace, fail_above: Some(0.0) };
+    let gate = Gate { fail_above: Some(0.0), gates_totals: true };
+    let options = diff::Options { old_trace: trace.clone(), new_trace: trace, gate };
     let same = diff::run(&options).unwrap();
-    assert!(same.has_pairs() && !same.regression);
+    assert!(same.can_gate() && !same.regression);
     let error = diff::run(&diff::Options { new_trace: fixture("v1.spcap"), ..options }).err().unwrap().to_string();
     assert!(error.contains("v1.spcap: it is a capture"), "{error}");
 }

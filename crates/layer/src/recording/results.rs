@@ -151,7 +151,7 @@ impl ResultPages {
         self.slots.is_empty()
     }
 
-    /// The results so far. The timestamps are read first, so if they have arrived then so have the counts.
+    /// The results so far. The timestamps are read first, because they are copied last.
     ///
     /// # Safety
     /// The device has not been destroyed.
@@ -168,7 +168,8 @@ impl ResultPages {
     }
 }
 
-/// The timestamps come last, so that their arrival says that everything has finished.
+/// The timestamps come last, so that their arrival says that the work has finished. A device may overlap the copies, and
+/// a count that is then still missing at exit reads as not taken.
 pub fn copy_results(commands: Commands, copies: impl Iterator<Item = (Source, Place)> + Clone) {
     let reads_saved = copies.clone().any(|(source, _)| matches!(source, Source::Saved { .. }));
     if reads_saved {

@@ -88,7 +88,15 @@ impl Summary {
             row.counts.and_then(|counts| Some(counts.primitives? > counts.fragments?)) == Some(true);
         let is_setup =
             has_few_fragments && row.stages.iter().any(|stage| stage.stage == Stage::Fragment && cannot_explain(stage));
-        let culprit = row.stages.iter().find(explains).or(row.stages.first().filter(|_| is_setup));
+        // A stage that was probed alone has nothing to be compared with.
+        let is_probed =
+            |stage| analysis_of(analyses, stage).and_then(|analysis| self.probed_ns(row, analysis)).is_some();
+        let culprit = row
+            .stages
+            .iter()
+            .find(explains)
+            .filter(|_| row.stages.iter().all(is_probed))
+            .or(row.stages.first().filter(|_| is_setup));
         culprit.filter(|&culprit| row.shader.as_ref().is_none_or(|blamed| blamed != culprit && cannot_explain(blamed)))
     }
 
@@ -99,6 +107,11 @@ impl Summary {
             if let Some(stage) = self.stage_to_blame(row, analyses) {
                 judged.blame(RankKind::from(Side::of(stage.stage)), stage, &self.account.titles);
                 judged.blamed_ns = judged.steady_ns;
+            }
+            // This is kept in the row, because the other stages' analyses may not be.
+            let analysis = judged.shader.as_ref().and_then(|shader| analysis_of(analyses, shader));
+            if let Some(fraction) = analysis.and_then(|analysis| self.probed_fraction(row, analysis, analyses)) {
+                judged.blamed_ns = judged.blamed_ns.min((row.steady_ns.fractional() * fraction).whole());
             }
             judged
         };

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use shaderprof_base::{Nanoseconds, ShaderHash};
 use shaderprof_trace::{Execution, WorkKind};
 
-use super::ledger::{Key, Ledger};
+use super::ledger::{Group, Key, Ledger};
 use crate::{Durations, Spread};
 
 /// A first execution is an outlier if it is this many times as long as the 95th percentile of the later ones. The median
@@ -27,7 +27,8 @@ pub(crate) struct FirstUse {
     pub pass: Option<usize>,
     /// What it took beyond the usual, which is 0 unless it is an outlier. It is `None` if nothing shows what is usual.
     pub excess_ns: Option<Nanoseconds>,
-    /// Whether its shaders had not run before. They have if the program made the same pipeline again.
+    /// Whether its shaders had not run before. They have if the program made the same pipeline again, and are
+    /// taken to have if it made this one in a frame that was skipped.
     pub is_new: bool,
 }
 
@@ -82,7 +83,7 @@ pub(super) fn judge(ledger: &mut Ledger) {
     let mut times = Vec::<BTreeMap<[u32; 3], Times>>::new();
     let mut subject_of_group = FxHashMap::<usize, usize>::default();
     for (index, group) in ledger.groups.iter().enumerate() {
-        if !group.key.is_time_of_pass && (group.key.kind.runs_shaders() || group.key.kind == WorkKind::Pass) {
+        if group.key.kind.runs_shaders() || group.key.kind == WorkKind::Pass {
             let subject = *subjects.entry(subject(ledger, index)).or_insert(times.len());
             times.resize_with(subjects.len(), BTreeMap::new);
             times[subject].entry(group.key.size).or_default().later.merge(&group.later.durations);
@@ -90,9 +91,21 @@ pub(super) fn judge(ledger: &mut Ledger) {
         }
     }
     let mut has_run = vec![false; times.len()];
+    let mut first_frames = FxHashMap::default();
+    for stretch in &ledger.activity.stretches {
+        first_frames.entry(stretch.process).or_insert(stretch.submit.frame);
+    }
     for first in &mut ledger.first_uses {
-        let subject = subject_of_group[&first.group];
-        first.is_new = !std::mem::replace(&mut has_run[subject], true);
+        let (subject, Group { key, drawn, .. }) = (subject_of_group[&first.group], &ledger.groups[first.group]);
+        let catalog = &ledger.processes[key.process].catalog;
+        let first_frame = first_frames.get(&key.process).copied().filter(|&frame| frame > 0);
+        let is_older = |&id| catalog.program(id).and_then(|program| program.created_in_frame) < first_frame;
+        let is_skipped = if key.kind == WorkKind::Pass {
+            first_frame.is_some() && drawn.iter().all(is_older)
+        } else {
+            is_older(&key.object)
+        };
+        first.is_new = !std::mem::replace(&mut has_run[subject], true) && !is_skipped;
         if !first.is_new {
             let of_size = times[subject].entry(ledger.groups[first.group].key.size).or_default();
             of_size.repeated_firsts.extend(first.execution.outcome.nanoseconds());

@@ -189,7 +189,13 @@ impl FrameNode {
 
 impl FrameTree {
     /// The trees of those of the frames `numbers` that the trace at `path` has, in order. `summary` is that trace's.
-    pub fn read(path: &Path, summary: &Summary, numbers: &[u64]) -> Result<Vec<Self>, trace::Error> {
+    /// A frame with more than `most_executions` is left out.
+    pub fn read(
+        path: &Path,
+        summary: &Summary,
+        numbers: &[u64],
+        most_executions: usize,
+    ) -> Result<Vec<Self>, trace::Error> {
         let (frames, hitches) = (&summary.account.frames, &summary.account.frame_times.hitches);
         let mut trees = BTreeMap::new();
         for frame in frames.all.iter().filter(|frame| numbers.contains(&frame.number)) {
@@ -201,11 +207,16 @@ impl FrameTree {
             );
         }
         // Names are known only at the end of the trace, so the frames' executions are kept until then.
-        let (mut executions, mut passes) = (Vec::new(), 0);
+        let (mut executions, mut sizes, mut passes) = (Vec::new(), BTreeMap::<u64, usize>::new(), 0);
         let processes = trace::read(path, |execution| {
             if execution.process == frames.process {
                 let frame = execution.submit.map(|submit| submit.frame).filter(|frame| trees.contains_key(frame));
-                executions.extend(frame.map(|frame| (frame, *execution, passes)));
+                if let Some(frame) = frame {
+                    executions.push((frame, *execution, passes));
+                    if *sizes.entry(frame).and_modify(|size| *size += 1).or_insert(1) > most_executions {
+                        trees.remove(&frame);
+                    }
+                }
                 passes += usize::from(execution.kind == WorkKind::Pass);
             }
         })?;

@@ -1,7 +1,7 @@
 //! Divides the run into frames, and says what made the slow ones slow.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use shaderprof_base::{Nanoseconds, ObjectId, statistics};
@@ -16,6 +16,10 @@ const HITCH_DEVIATIONS: u64 = 10;
 const LEAST_HITCH: Nanoseconds = Nanoseconds(2_000_000);
 /// Fewer frames than this do not show what is usual.
 const LEAST_FRAMES: usize = 4;
+/// Without a surface, a program's round is often one long submit among short ones. If this many submits are long, and
+/// this fraction of all, they are its normal course, and only those that stand out among them are hitches.
+const MANY_LONG_SUBMITS: usize = 15;
+const LONG_SUBMITS_FRACTION: usize = 8;
 
 /// What a frame's time can go to. The order is that of [`Frame::parts_ns`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -74,6 +78,8 @@ pub struct Frames {
     /// The frames in order. Each starts where the one before it ends, and the first at its first submit.
     pub all: Vec<Frame>,
     are_synced: bool,
+    /// The frames in which a pipeline with new shaders was created and used.
+    with_new_shaders: BTreeSet<u64>,
 }
 
 /// Its fields are `frame_times` in the JSON of `report`.
@@ -135,7 +141,7 @@ impl Frames {
         }
         let are_synced =
             2 * presents.iter().filter(|call| call.kind == CallKind::SyncedPresent).count() > presents.len();
-        let mut frames = Self { process, are_presented, all, are_synced };
+        let mut frames = Self { process, are_presented, all, are_synced, with_new_shaders: BTreeSet::new() };
         frames.divide_time(ledger);
         frames
     }
@@ -158,10 +164,16 @@ impl Frames {
 
     fn divide_time(&mut self, ledger: &Ledger) {
         use std::ops::{Add, Sub};
-        for stretch in &ledger.activity.stretches {
-            let span = [stretch.start, stretch.end];
-            self.spread(span, stretch.end - stretch.start - stretch.transfer_ns, HitchCause::Gpu, Add::add);
-            self.spread(span, stretch.transfer_ns, HitchCause::Transfer, Add::add);
+        let mut stretches = Vec::from_iter(&ledger.activity.stretches);
+        stretches.sort_by_key(|stretch| stretch.start);
+        // Several queues can be working at once, or several threads creating, and that time counts only once.
+        let mut counted_until = Nanoseconds(0);
+        for stretch in stretches {
+            let (start, end) = (stretch.start.max(counted_until), stretch.end);
+            let transfer_ns = stretch.transfer_ns.min(end - start);
+            self.spread([start, end], end - start - transfer_ns, HitchCause::Gpu, Add::add);
+            self.spread([start, end], transfer_ns, HitchCause::Transfer, Add::add);
+            counted_until = counted_until.max(end);
         }
         for first in &ledger.first_uses {
             if let Some((start, ns)) = first.execution.start.zip(compiling_ns(ledger, first)) {
@@ -173,16 +185,21 @@ impl Frames {
         let mut creations: Vec<_> =
             calls.filter(|call| matches!(call.kind, CallKind::CreateModule | CallKind::CreatePipelines)).collect();
         creations.sort_by_key(|call| call.start);
-        // Several threads can be creating at once, and that time counts only once.
-        let mut counted_until = Nanoseconds(0);
+        counted_until = Nanoseconds(0);
         for call in creations {
             let start = call.start.max(counted_until);
             self.spread([start, call.end], call.end - start, HitchCause::Compile, Add::add);
             counted_until = counted_until.max(call.end);
         }
         for frame in &mut self.all {
-            frame.parts_ns[HitchCause::Cpu as usize] = frame.ns() - frame.parts_ns.into_iter().sum();
+            // Creating can go on beside the GPU's work, and then only the rest of the frame is put down to it.
+            let (whole_ns, [_, compile_ns, gpu_ns, transfer_ns]) = (frame.ns(), frame.parts_ns);
+            let compile_ns = compile_ns.min(whole_ns - gpu_ns - transfer_ns);
+            frame.parts_ns = [whole_ns - compile_ns - gpu_ns - transfer_ns, compile_ns, gpu_ns, transfer_ns];
         }
+        let new = ledger.first_uses.iter().filter(|first| first.is_new && first.execution.process == self.process);
+        let fresh = new.filter(|first| first.execution.kind != WorkKind::Pass && is_fresh(ledger, first));
+        self.with_new_shaders = fresh.filter_map(|first| Some(first.execution.submit?.frame)).collect();
     }
 
     pub(crate) fn times(&self) -> FrameTimes {
@@ -192,8 +209,15 @@ impl Frames {
         let usual = HitchCause::ALL
             .map(|cause| median(self.all.iter().map(|frame| frame.parts_ns[cause as usize])).unwrap_or_default());
         let hitch = |frame: &Frame| {
-            let extra = HitchCause::ALL.map(|cause| (cause, frame.parts_ns[cause as usize] - usual[cause as usize]));
-            let (cause, cause_ns) = extra.into_iter().max_by_key(|&(cause, ns)| ns * cause.weight())?;
+            let mut extra =
+                HitchCause::ALL.map(|cause| (cause, frame.parts_ns[cause as usize] - usual[cause as usize]));
+            let (mut cause, _) = extra.into_iter().rev().max_by_key(|&(cause, ns)| ns * cause.weight())?;
+            // With a warm cache the driver's part is small, and most of the time goes to the program building the shaders.
+            if cause == HitchCause::Cpu && self.with_new_shaders.contains(&frame.number) {
+                cause = HitchCause::Compile;
+                extra[cause as usize].1 += extra[HitchCause::Cpu as usize].1;
+            }
+            let cause_ns = extra[cause as usize].1.min(frame.ns() - median_ns);
             Some(Hitch { frame: frame.number, ns: frame.ns(), cause, cause_ns })
         };
         let deviation = median(sorted.iter().map(|&ns| ns.max(median_ns) - ns.min(median_ns))).unwrap_or_default();
@@ -201,6 +225,10 @@ impl Frames {
         let slow = self.all.iter().filter(|frame| sorted.len() >= LEAST_FRAMES && frame.ns() > limit);
         let mut hitches: Vec<Hitch> = slow.filter_map(hitch).collect();
         hitches.sort_by_key(|hitch| Reverse(hitch.ns));
+        if !self.are_presented && hitches.len() >= MANY_LONG_SUBMITS.max(sorted.len() / LONG_SUBMITS_FRACTION) {
+            let usual_long_ns = hitches[hitches.len() / 2].ns;
+            hitches.retain(|hitch| hitch.ns > usual_long_ns * 2);
+        }
         FrameTimes {
             count: sorted.len() as u64,
             presented: self.are_presented,
@@ -226,20 +254,22 @@ impl Frames {
     }
 }
 
-/// How much of a first use went to compiling. One that has nothing to be compared with counts whole, if the driver
-/// compiles in it and its pipeline was created for this frame.
-fn compiling_ns(ledger: &Ledger, first: &FirstUse) -> Option<Nanoseconds> {
-    let execution = &first.execution;
-    let group = &ledger.groups[first.group];
+/// Whether a first use is of a pipeline that was created in its own frame.
+fn is_fresh(ledger: &Ledger, FirstUse { execution, group, .. }: &FirstUse) -> bool {
+    let group = &ledger.groups[*group];
     let is_from_this_frame = |program: &ObjectId| {
         let created_in = ledger.catalog(&group.key).program(*program).and_then(|program| program.created_in_frame);
         created_in.is_some() && created_in == execution.submit.map(|submit| submit.frame)
     };
-    let is_fresh = || match execution.kind {
-        WorkKind::Pass => group.drawn.iter().all(is_from_this_frame),
+    match execution.kind {
+        WorkKind::Pass => !group.drawn.is_empty() && group.drawn.iter().all(is_from_this_frame),
         _ => is_from_this_frame(&execution.object),
-    };
-    first
-        .excess_ns
-        .or_else(|| execution.outcome.nanoseconds().filter(|_| ledger.driver.compiles_at_first_use && is_fresh()))
+    }
+}
+
+/// How much of a first use went to compiling. One that has nothing to be compared with counts whole, if the driver
+/// compiles in it and its pipeline is fresh.
+fn compiling_ns(ledger: &Ledger, first: &FirstUse) -> Option<Nanoseconds> {
+    let is_all_compiling = || ledger.driver.compiles_at_first_use && is_fresh(ledger, first);
+    first.excess_ns.or_else(|| first.execution.outcome.nanoseconds().filter(|_| is_all_compiling()))
 }

@@ -29,6 +29,8 @@ pub enum GapCause {
     Queued,
     /// The gap is between two commands of one submit.
     Barrier,
+    /// The program was waiting for the GPU, and some of its work has no times.
+    Untimed,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -117,6 +119,7 @@ struct Causes<'a> {
     ledger: &'a Ledger,
     /// Each process's calls, in the order of their ends.
     calls: Vec<Vec<&'a Call>>,
+    has_untimed_work: bool,
 }
 
 impl<'a> Causes<'a> {
@@ -126,7 +129,7 @@ impl<'a> Causes<'a> {
         for of_process in &mut calls {
             of_process.sort_by_key(|call| call.end);
         }
-        Self { ledger, calls }
+        Self { ledger, calls, has_untimed_work: ledger.has_untimed_work() }
     }
 
     /// Explains the gap between two stretches. `last_result` is when work other than a copy last ended before it.
@@ -144,7 +147,8 @@ impl<'a> Causes<'a> {
         let calls = &self.calls[after.process];
         let [first, end] = [start, submitted].map(|moment| calls.partition_point(|call| call.end <= moment));
         let inside = calls.get(first..end).unwrap_or_default();
-        for cause in [GapCause::PipelineCreation, GapCause::Swapchain, GapCause::Readback] {
+        let untimed = self.has_untimed_work.then_some(GapCause::Untimed);
+        for cause in [GapCause::PipelineCreation, GapCause::Swapchain, GapCause::Readback].into_iter().chain(untimed) {
             let spent = inside.iter().filter(|call| spent_in(call.kind) == Some(cause));
             let spent_ns: Nanoseconds = spent.map(|call| call.end - call.start.max(start)).sum();
             if spent_ns.fractional() > (submitted - start).fractional() * FILLED {
@@ -189,6 +193,7 @@ fn spent_in(kind: CallKind) -> Option<GapCause> {
         CallKind::CreateModule | CallKind::CreatePipelines => Some(GapCause::PipelineCreation),
         CallKind::Acquire | CallKind::Present | CallKind::SyncedPresent => Some(GapCause::Swapchain),
         CallKind::Readback => Some(GapCause::Readback),
-        CallKind::Submit | CallKind::Wait => None,
+        CallKind::Wait => Some(GapCause::Untimed),
+        CallKind::Submit => None,
     }
 }

@@ -56,6 +56,7 @@ fn advice(cause: GapCause) -> &'static str {
         GapCause::Swapchain => "Presenting is the limit, so try another present mode, or more images in the swapchain.",
         GapCause::Submit => "The CPU takes longer to prepare work than the GPU to run it, so profile the CPU.",
         GapCause::Queued => "Look at the semaphores that the submits wait for, or put more work in each submit.",
+        GapCause::Untimed => "The notes say which work was not timed.",
         GapCause::Barrier => "Use fewer barriers, or give each command more work.",
     }
 }
@@ -112,9 +113,10 @@ impl Summary {
         let is_idle = account.answer.as_ref().is_some_and(|answer| answer.kind == RankKind::Idle);
         let Some(main) = overview.main_cause().filter(|_| is_idle) else { return Vec::new() };
         let part = overview.steady_idle_ns.map_or(1.0, |all_ns| main.steady_ns.ratio_to(all_ns));
+        let unless = if self.untimed > 0 { ", unless it is running the work that could not be timed" } else { "" };
         vec![
             Sentence::new(format!(
-                "The GPU is idle for {idle} of the steady run, so faster shaders would gain little."
+                "The GPU is idle for {idle} of the steady run{unless}, so faster shaders would gain little."
             )),
             Sentence::new(format!(
                 "Of that time, {:.0}% {}. {}",
@@ -127,6 +129,7 @@ impl Summary {
 
     /// Adds what a row stands for to a sentence, as a noun.
     fn subject(&self, sentence: Sentence, row: &Ranked) -> Sentence {
+        let name = Part { text: row.title.clone(), is_ranked: true, ..Part::default() };
         match (row.kind, &row.shader) {
             (RankKind::Geometry, Some(shader)) => sentence.text("the geometry of ").part(self.shader_part(shader)),
             (_, Some(shader)) => sentence.part(self.shader_part(shader)),
@@ -138,17 +141,13 @@ impl Summary {
             }
             (RankKind::Pass, None) => {
                 let article = if row.title.starts_with("pass ") { "" } else { "the pass " };
-                sentence.text(format!(
-                    "{article}{}{}",
-                    row.title,
-                    if row.excludes_draws { ", outside its draws" } else { "" }
-                ))
+                sentence.text(article).part(name).text(if row.excludes_draws { ", outside its draws" } else { "" })
             }
             (RankKind::Build, None) if row.name.contains("AccelerationStructure") => {
-                sentence.text(format!("building acceleration structures ({})", row.title))
+                sentence.text("building acceleration structures (").part(name).text(")")
             }
-            (RankKind::Copy, None) => sentence.text(format!("moving data ({})", row.title)),
-            (_, None) => sentence.text(&row.title),
+            (RankKind::Copy, None) => sentence.text("moving data (").part(name).text(")"),
+            (_, None) => sentence.part(name),
         }
     }
 
@@ -172,7 +171,7 @@ impl Summary {
                 Some("Their primitives and fragments were not counted, so no stage is blamed.".into())
             }
             (RankKind::Pass, None) if row.excludes_draws => {
-                Some("That time goes to clearing, loading, storing and resolving its attachments.".into())
+                Some("Such time mostly goes to clearing, loading, storing and resolving its attachments.".into())
             }
             (_, counts) => counts.flatten(),
         };

@@ -14,7 +14,7 @@ use crate::labels::LabelTotals;
 use crate::tally::{Tally, sum};
 
 /// Draws that handle fewer vertices, primitives and fragments than this fraction of their pass's pixels did not cause a
-/// time that their own timestamps do not show.
+/// time that their own timestamps do not show. They get no share of it.
 const NEGLIGIBLE_OF_PIXELS: u64 = 8;
 
 /// What the executions of one group have in common. They are added up by id, because a program can name an object at
@@ -31,8 +31,6 @@ pub(crate) struct Key {
     pub target: TargetId,
     /// For a pass, the program of its first draw.
     pub first_drawn: ObjectId,
-    /// These draws were given a share of a pass that mostly does other work. The ranking leaves that time with the pass.
-    pub is_time_of_pass: bool,
 }
 
 #[derive(Default)]
@@ -103,6 +101,13 @@ impl Ledger {
         &self.processes[key.process].catalog
     }
 
+    /// Whether the GPU did work, of any kind, that is in no time.
+    pub fn has_untimed_work(&self) -> bool {
+        let is_untimed =
+            |group: &Group| group.key.kind != WorkKind::Draw && group.all.calls > group.all.durations.count();
+        self.processes.iter().any(|process| !process.untimed.is_empty()) || self.groups.iter().any(is_untimed)
+    }
+
     /// Puts the first uses, which have been judged, into the totals of their groups, passes and labels.
     fn add_first_uses(&mut self) {
         for group in &mut self.groups {
@@ -158,11 +163,11 @@ struct Reader {
 
 impl Reader {
     fn add(&mut self, execution: &Execution) {
-        self.labels.add(execution);
         if execution.kind == WorkKind::Draw {
             return self.add_draw(execution);
         }
         self.close_pass(execution.process);
+        self.labels.add(execution);
         self.activity.add(execution);
         if execution.kind == WorkKind::Pass {
             let (group, draws_ns, has_new_program, estimated) = Default::default();
@@ -189,7 +194,7 @@ impl Reader {
         let (index, is_new) = self.group_of(key);
         // The size of a copy or a build is not known, so no other one can show what is usual for it.
         let is_first = is_new && key.kind.runs_shaders() && self.has_run.insert((key.process, key.object));
-        let first_use = (is_first && !key.is_time_of_pass).then_some(self.first_uses.len());
+        let first_use = is_first.then_some(self.first_uses.len());
         self.entries.push(Entry { execution: *execution, group: index, pass, first_use });
         if first_use.is_some() {
             self.first_uses.push(FirstUse::unjudged(*execution, index, pass));
@@ -204,30 +209,30 @@ impl Reader {
 
     fn pass_group(&mut self, pass: &mut OpenPass, first_drawn: ObjectId) -> (usize, bool) {
         let Execution { process, object, kind, size, label, target, .. } = pass.execution;
-        let key = Key { process, object, kind, size, label, target, first_drawn, is_time_of_pass: false };
+        let key = Key { process, object, kind, size, label, target, first_drawn };
         *pass.group.get_or_insert_with(|| self.group_of(key))
     }
 
     fn add_draw(&mut self, draw: &Execution) {
         let Some(mut pass) = self.open_passes.remove(&draw.process) else {
-            self.add_to_group(draw_key(draw, false), draw, None);
+            self.labels.add(draw);
+            self.add_to_group(draw_key(draw), draw, None);
             return;
         };
         if matches!(draw.outcome, Outcome::Estimate(_)) {
             pass.estimated.push(*draw);
         } else {
-            self.add_draw_to(&mut pass, draw, false);
+            self.add_draw_to(&mut pass, draw);
         }
         self.open_passes.insert(draw.process, pass);
     }
 
-    fn add_draw_to(&mut self, pass: &mut OpenPass, draw: &Execution, is_time_of_pass: bool) {
+    fn add_draw_to(&mut self, pass: &mut OpenPass, draw: &Execution) {
+        self.labels.add(draw);
         let (group, _) = self.pass_group(pass, draw.object);
         self.groups[group].drawn.insert(draw.object);
-        pass.has_new_program |= self.add_to_group(draw_key(draw, is_time_of_pass), draw, Some(group));
-        if !is_time_of_pass {
-            pass.draws_ns += draw.outcome.nanoseconds().unwrap_or_default();
-        }
+        pass.has_new_program |= self.add_to_group(draw_key(draw), draw, Some(group));
+        pass.draws_ns += draw.outcome.nanoseconds().unwrap_or_default();
     }
 
     fn close_pass(&mut self, process: usize) {
@@ -238,9 +243,10 @@ impl Reader {
             counts.merge(Counts::of(draw));
         }
         let pixels = u64::from(pass.execution.size[0]) * u64::from(pass.execution.size[1]);
-        let is_time_of_pass = counts.sum().is_some_and(|handled| handled < pixels / NEGLIGIBLE_OF_PIXELS);
+        let are_negligible = counts.sum().is_some_and(|handled| handled < pixels / NEGLIGIBLE_OF_PIXELS);
         for draw in &estimated {
-            self.add_draw_to(&mut pass, draw, is_time_of_pass);
+            let outcome = if are_negligible { Outcome::InPass } else { draw.outcome };
+            self.add_draw_to(&mut pass, &Execution { outcome, ..*draw });
         }
 
         let (index, is_new) = self.pass_group(&mut pass, ObjectId::NONE);
@@ -260,7 +266,7 @@ impl Reader {
     }
 }
 
-fn draw_key(draw: &Execution, is_time_of_pass: bool) -> Key {
+fn draw_key(draw: &Execution) -> Key {
     let Execution { process, object, kind, .. } = *draw;
-    Key { process, object, kind, size: Counts::magnitudes(draw.draw_counts), is_time_of_pass, ..Key::default() }
+    Key { process, object, kind, size: Counts::magnitudes(draw.draw_counts), ..Key::default() }
 }

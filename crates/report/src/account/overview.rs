@@ -113,7 +113,7 @@ impl Overview {
         let Occupancy { start, wall_ns, busy_ns, mut gaps, short_pauses_ns } = occupancy;
         gaps.sort_by_key(|gap| Reverse(gap.ns));
         // Between the commands of a submit, a software driver is at work, or is waiting for a core.
-        let counts_as_idle = |cause| !(is_software && cause == GapCause::Barrier);
+        let counts_as_idle = |cause| cause != GapCause::Untimed && !(is_software && cause == GapCause::Barrier);
         let mut repeating = gaps.iter().filter(|gap| !gap.is_start_up && counts_as_idle(gap.cause));
         let has_enough = repeating.clone().count() >= ONE_OFF_AMONG;
         let longest_two = repeating.next().zip(repeating.next());
@@ -147,7 +147,7 @@ impl Overview {
         self.steady_idle_share = share(steady_idle_ns, steady_idle_ns + steady_busy_ns);
     }
 
-    /// Whether the GPU has time to spare, and spends most of it waiting for an image. Some drivers make the program
+    /// Whether the GPU has time to spare, and spends much of it waiting for an image. Some drivers make the program
     /// wait for that, and others the submitted work.
     fn mostly_waits_for_the_swapchain(&self) -> bool {
         const LEAST_IDLE_SHARE: f64 = 0.05;

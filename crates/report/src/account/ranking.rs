@@ -125,7 +125,7 @@ pub(super) fn rank(trace: &Path, ledger: &Ledger, titles: &Titles) -> Result<Vec
         unjudged_ns[first.group] += first.execution.outcome.nanoseconds().unwrap_or_default();
     }
     let row = |(index, group): (usize, &Group)| {
-        let steady_ns = group.own_ns.filter(|_| !group.key.is_time_of_pass)? - group.own_first_use_ns;
+        let steady_ns = group.own_ns? - group.own_first_use_ns;
         let mut row = Ranked {
             steady_ns,
             calls: group.all.calls,

@@ -15,6 +15,9 @@ pub struct Part {
     /// The shader that it names, or in which it names a place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shader: Option<(ShaderHash, Stage)>,
+    /// Whether it names a row of the ranking that is not a shader.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_ranked: bool,
     /// The id of the region that it names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<usize>,

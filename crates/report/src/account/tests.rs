@@ -301,6 +301,46 @@ fn starting_up_and_one_long_pause_do_not_make_a_program_idle() {
 }
 
 #[test]
+fn waiting_for_work_that_could_not_be_timed_is_not_idleness() {
+    let document = json!(rounds(|run, _| {
+        run.writer.count_untimed(1, "it ran on a video queue");
+        run.call(CallKind::Wait, 20.0);
+    }));
+    assert_eq!([&document["answer"]["kind"], &document["overview"]["idle"][0]["cause"]], ["compute", "untimed"]);
+}
+
+#[test]
+fn a_pipeline_from_a_skipped_frame_is_not_starting_up() {
+    let mut run = Run::on(LAVAPIPE);
+    let kernels = [1, 2].map(|hash| run.kernel("step", hash));
+    run.frame = 60;
+    for kernel in kernels {
+        run.submit(|run| run.dispatch(kernel, 1.0));
+        run.pause(10.0);
+    }
+    let document = json!(run.summary());
+    assert_eq!(
+        (&document["answer"]["kind"], &document["ranking"][0]["may_include_compiling"]),
+        (&json!("idle"), &json!(false))
+    );
+}
+
+#[test]
+fn the_long_submit_of_each_round_is_no_hitch_but_building_a_new_shader_is() {
+    let mut run = Run::on(LAVAPIPE);
+    let kernel = run.kernel("step", 1);
+    for round in 0..20 {
+        run.submit(|run| run.command(WorkKind::Copy, "vkCmdCopyBuffer", 0.1));
+        run.submit(|run| run.command(WorkKind::Copy, "vkCmdCopyBuffer", 0.1));
+        run.pause(if round == 10 { 100.0 } else { 0.0 });
+        let kernel = if round == 10 { run.kernel("new", 2) } else { kernel };
+        run.submit(|run| run.dispatch(kernel, 10.0));
+    }
+    let hitches = &json!(run.summary())["frame_times"]["hitches"];
+    assert_eq!((column(hitches, "frame"), column(hitches, "cause")), (json!([32]), json!(["compile"])));
+}
+
+#[test]
 fn queues_that_overlap_are_busy_once() {
     let mut run = Run::new();
     let (kernel, start) = (run.kernel("step", 1), run.now);
@@ -356,7 +396,7 @@ fn each_hitch_gets_its_cause_and_its_frame_can_be_listed() {
     assert_eq!(column(&times["hitches"], "frame"), json!([5, 10, 12, 15]));
     assert_eq!(column(&times["hitches"], "cause"), json!(["cpu", "transfer", "gpu", "compile"]));
 
-    let trees = FrameTree::read(&run.path, &summary, &[15, 99]).unwrap();
+    let trees = FrameTree::read(&run.path, &summary, &[15, 99], 100).unwrap();
     let text = trees[0].text(false).to_string();
     let cells = |line: &str| Vec::from_iter(line.split("  ").map(str::trim).filter(|cell| !cell.is_empty())).join("|");
     let rows: Vec<String> = text.lines().skip(4).map(cells).collect();

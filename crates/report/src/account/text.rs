@@ -32,6 +32,7 @@ impl GapCause {
             Self::Swapchain => "is spent in a present, or in waiting for the next image",
             Self::Submit => "follows a submit, while the program prepares the next",
             Self::Queued => "is between a submit and the start of its work",
+            Self::Untimed => "is spent waiting for the GPU, which may be running work that could not be timed",
             Self::Barrier => "is at barriers, between the commands of a submit",
         }
     }
@@ -42,7 +43,7 @@ impl Hitch {
     pub fn explanation(&self) -> String {
         let (cause, activity) = match self.cause {
             HitchCause::Cpu => ("cpu", "with the GPU idle"),
-            HitchCause::Compile => ("compile", "in creating pipelines and in their first uses"),
+            HitchCause::Compile => ("compile", "in getting pipelines ready"),
             HitchCause::Gpu => ("gpu", "in the GPU's work"),
             HitchCause::Transfer => ("transfer", "in copies"),
         };
@@ -130,7 +131,9 @@ impl Account {
         let gaps = self.overview.longest_gaps.iter().take(NAMED_GAPS).filter(|gap| self.matters(gap.ns));
         gaps.map(|gap| {
             let apart = if gap.is_steady { "" } else { " (not in the steady run)" };
-            format!("{} in frame {} {}{apart}", time(gap.ns), gap.frame, gap.cause.in_words())
+            let is_known = self.frames.all.binary_search_by_key(&gap.frame, |frame| frame.number).is_ok();
+            let place = if is_known { format!("in frame {}", gap.frame) } else { "outside the frames".into() };
+            format!("{} {place} {}{apart}", time(gap.ns), gap.cause.in_words())
         })
         .collect()
     }

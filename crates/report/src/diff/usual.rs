@@ -58,13 +58,14 @@ impl SharedTime {
         let proven = change::between_calls(&old.times, &new.times, conditions.noise_of_unchanged(identity))
             .and_then(|change| Some([change.low?, change.estimate, change.high?]))
             .filter(|&[low, _, high]| low > 1.0 || high < 1.0);
+        let more = (common + new_extra) / (common + old_extra);
+        let measured = new.total_ns / old.total_ns / more;
         match (identity, proven) {
             // Copies of all sizes are one identity. Their median says little about their total, and nothing if the
-            // mixture has changed.
-            (Identity::Command(_), Some(factors)) if old_extra == new_extra && old.total_ns > 0.0 => {
-                let measured = new.total_ns / old.total_ns;
+            // mixture has changed, unless their mean has risen too.
+            (Identity::Command(_), Some(factors)) if measured.is_finite() && (more == 1.0 || measured > 1.0) => {
                 let factors = factors.map(|factor| factor.clamp(measured.min(1.0), measured.max(1.0)));
-                self.add(old.total_ns, old.total_ns, factors);
+                self.add(old.total_ns, old.total_ns * more, factors);
             }
             (Identity::Command(_), _) => {
                 self.add(least_total_ns + old_extra * call_ns, least_total_ns + new_extra * call_ns, UNCHANGED);

@@ -19,6 +19,8 @@ const HITCHES_WITH_TREES: usize = 30;
 /// If the trace has no more frames and executions than these, every frame has its contents, as far as they fit.
 const FEW_FRAMES: usize = 600;
 const FEW_EXECUTIONS: u64 = 100_000;
+/// A frame with more executions than this is left to `report --frame`, which keeps the page's memory bounded.
+const MOST_TREE_EXECUTIONS: usize = 20_000;
 const MOST_TREE_ROWS: usize = 300;
 /// The most bytes for the contents of all frames together.
 const TREE_BYTES: usize = 1_000_000;
@@ -68,7 +70,7 @@ fn kept_frames<'a>(all: &'a [Frame], named: &BTreeSet<u64>) -> Vec<&'a Frame> {
 
 /// The contents of those frames that fit, by number. Frames that come earlier in `numbers` get their room first.
 fn trees(path: &Path, summary: &Summary, numbers: &[u64]) -> Result<BTreeMap<u64, Value>, trace::Error> {
-    let read = FrameTree::read(path, summary, numbers)?;
+    let read = FrameTree::read(path, summary, numbers, MOST_TREE_EXECUTIONS)?;
     let mut unplaced: BTreeMap<u64, FrameTree> = read.into_iter().map(|tree| (tree.frame, tree)).collect();
     let (mut trees, mut room) = (BTreeMap::new(), TREE_BYTES);
     for tree in numbers.iter().filter_map(|number| unplaced.remove(number)) {

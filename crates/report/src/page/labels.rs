@@ -35,14 +35,17 @@ fn key_of(execution: &Execution) -> ExecutionKey {
     (execution.process, execution.kind, execution.object, execution.start)
 }
 
+/// A pass's group, and its time without the first uses that have been found in it so far.
+type LatestPass<'a> = (Group<'a>, Nanoseconds);
+
 /// What ran directly under each label.
 pub struct Labels<'a> {
     summary: &'a Summary,
     tallies: FxHashMap<Group<'a>, Tally>,
     /// What each of the first uses that are still to come took beyond the usual.
     excesses: FxHashMap<ExecutionKey, Nanoseconds>,
-    /// How many passes each process has begun, and the group of the latest.
-    passes: FxHashMap<usize, (usize, Option<Group<'a>>)>,
+    /// How many passes each process has begun, and the latest.
+    passes: FxHashMap<usize, (usize, Option<LatestPass<'a>>)>,
 }
 
 impl<'a> Labels<'a> {
@@ -54,19 +57,27 @@ impl<'a> Labels<'a> {
     pub fn add(&mut self, execution: &Execution) {
         let Execution { process, label, kind, object, .. } = *execution;
         let mut group = Group { process, label, kind, object, pass_name: None };
+        let duration = execution.outcome.nanoseconds().unwrap_or_default();
         let (passes, latest_pass) = self.passes.entry(process).or_default();
         if kind == WorkKind::Pass {
             group.pass_name = self.summary.pass_name(process, *passes);
-            (*passes, *latest_pass) = (*passes + 1, Some(group));
+            (*passes, *latest_pass) = (*passes + 1, Some((group, duration)));
         }
         if label != LabelId::NONE && (self.tallies.len() < MOST_TALLIES || self.tallies.contains_key(&group)) {
             self.tallies.entry(group).or_default().add(execution);
         }
-        if let Some(excess_ns) = self.excesses.remove(&key_of(execution)) {
-            // A draw's time is part of its pass's.
-            for group in latest_pass.filter(|_| kind == WorkKind::Draw).into_iter().chain([group]) {
-                self.tallies.entry(group).and_modify(|tally| tally.first_use_ns += excess_ns);
-            }
+        let Some(excess_ns) = self.excesses.remove(&key_of(execution)) else { return };
+        let mut mark = |group, ns| {
+            self.tallies.entry(group).and_modify(|tally| tally.mark_first_use(ns, excess_ns));
+        };
+        if kind != WorkKind::Pass {
+            mark(group, duration);
+        }
+        // A draw's time is part of its pass's.
+        if let Some((pass, pass_ns)) = latest_pass.as_mut().filter(|_| matches!(kind, WorkKind::Draw | WorkKind::Pass))
+        {
+            mark(*pass, *pass_ns);
+            *pass_ns = *pass_ns - excess_ns;
         }
     }
 

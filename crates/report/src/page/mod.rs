@@ -112,7 +112,7 @@ impl Page<'_> {
         notes.retain(|note| !summary.findings.contains(note));
         Ok(json!({
             "version": env!("CARGO_PKG_VERSION"),
-            "trace": self.trace.file_name().unwrap_or_default().to_string_lossy(),
+            "trace": self.trace.to_string_lossy(),
             "command": self.command,
             "headline": summary.headline(&self.analyses),
             "overview": summary.account.facts(NAMED_HITCHES),

@@ -38,8 +38,8 @@ pub fn figures(summary: &Summary, figures: &Figures) -> Value {
         "steady_ns": figures.steady_ns(),
         "share": summary.account.share_of(figures.steady_ns()),
         "first_use_ns": figures.first_use_ns,
-        "median_ns": figures.median_ns,
-        "p95_ns": figures.p95_ns,
+        "median_ns": figures.steady_median_ns,
+        "p95_ns": figures.steady_p95_ns,
         "estimated": Estimate::is_marked(figures.estimate),
     })
 }

@@ -111,6 +111,11 @@ impl<'a> Timeline<'a> {
         // A program that is still running may have started another process since `processes` was read.
         let Some(Process { catalog, .. }) = self.processes.get(process) else { return };
         let frames = &self.summary.account.frames;
+        // Pipelines that were created in skipped frames are in the trace too, and would leave the work at its far end.
+        let start_after_skip = frames.all.first().filter(|first| first.number > 0).map(|first| first.start);
+        if matches!(content, SliceContent::Call { .. }) && Some(start_ns + duration_ns) < start_after_skip {
+            return;
+        }
         let frame_start = self.frame_starts.entry(process).or_insert(start_ns);
         let bar = |description, number| Bar::new(start_ns, duration_ns, description, number);
         let on_queue = |row| Track { process, source: Source::Queue(track), row };

@@ -148,7 +148,10 @@ impl Summary {
             if let Some(analysis) = analyses.iter_mut().find(|found| (found.hash, found.stage) == (row.hash, row.stage))
             {
                 let calls_ns = analysis.probed_call_ns.zip(row.figures.steady_call_ns().filter(|ns| ns.0 > 0));
-                analysis.probe_slowdown = calls_ns.map(|(probed, plain)| probed.ratio_to(plain));
+                // In a single call, compiling the probes cannot be told from running them.
+                let is_comparable = !self.driver.compiles_at_first_use || row.figures.calls > 1;
+                analysis.probe_slowdown =
+                    calls_ns.filter(|_| is_comparable).map(|(probed, plain)| probed.ratio_to(plain));
                 row.probes.add_analysis(analysis);
             }
         }

@@ -8,7 +8,8 @@ import { lineView } from "./listing.js";
 /** @import { Fact } from "./dom.js" */
 
 /** Gives the view of what a part of a sentence names. @param {SentencePart} part @param {Analysis[]} analyses */
-function namedView({ shader, region, line }, analyses) {
+function namedView({ shader, is_ranked, region, line }, analyses) {
+  if (is_ranked) return { at: "costs", table: "work" };
   if (!shader) return undefined;
   const index = analyses.findIndex(({ hash, stage }) => hash === shader[0] && stage === shader[1]);
   if (index < 0) return { at: "costs", table: "shader", pick: shader[0] };

@@ -40,6 +40,7 @@ export function describeBar(place, description) {
  */
 export function captureHint({ track, bar }, description, program) {
   const id = track.numbers[bar];
-  return isDispatch(description) && element("span", {}, `To capture ${track.counts[bar] > 1 ? "the longest" : "it"}: `,
+  const which = track.counts[bar] > 1 ? "the longest" : "it";
+  return isDispatch(description) && element("span", {}, `To capture ${which}, if no earlier process has its id: `,
     element("code", "typed", `shaderprof capture -d ${id} -o dispatch-${id}.spcap -- ${program ?? "APP..."}`));
 }

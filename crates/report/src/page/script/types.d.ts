@@ -59,6 +59,7 @@ interface Label extends Named {
 interface SentencePart {
   text: string;
   shader?: [hash: string, stage: string];
+  is_ranked?: boolean;
   region?: number;
   line?: [file: string, number: number];
 }
