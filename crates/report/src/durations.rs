@@ -68,6 +68,11 @@ impl Durations {
         }
     }
 
+    /// Each duration with how often it occurred, in no particular order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Nanoseconds, u64)> {
+        self.counts.iter().filter(|(_, count)| **count > 0).map(|(&value, &count)| (Nanoseconds(value), count))
+    }
+
     pub(crate) fn count(&self) -> u64 {
         self.count
     }

@@ -42,6 +42,9 @@ pub(crate) struct Figures {
     pub gpu_ns: Option<Nanoseconds>,
     /// The part of `gpu_ns` that first uses took beyond the usual.
     pub first_use_ns: Option<Nanoseconds>,
+    /// The part of `gpu_ns` that is put down to waiting for a core, if any is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stalled_ns: Option<Nanoseconds>,
     /// The share that `gpu_ns` has, first uses included. Only the JSON has this.
     pub share: Option<f64>,
     pub median_ns: Option<Nanoseconds>,
@@ -64,9 +67,9 @@ impl Figures {
         Reverse((self.steady_ns(), self.calls))
     }
 
-    /// The time without what first uses took beyond the usual.
+    /// The time without what first uses took beyond the usual, and without waits for a core.
     pub fn steady_ns(&self) -> Option<Nanoseconds> {
-        Some(self.gpu_ns? - self.first_use_ns?)
+        Some(self.gpu_ns? - self.first_use_ns? - self.stalled_ns.unwrap_or_default())
     }
 
     /// The mean of [`Self::steady_ns`] over the calls.
@@ -89,6 +92,8 @@ pub(crate) struct Tally {
     pub durations: Durations,
     /// The part of the time that is an estimate, or `None` if all of it was measured.
     pub estimated_ns: Option<Nanoseconds>,
+    /// The part of the time that is put down to waiting for a core.
+    pub stalled_ns: Nanoseconds,
     /// For each first use that is an outlier, its time and what it took beyond the usual.
     first_uses: Vec<[Nanoseconds; 2]>,
 }
@@ -127,6 +132,7 @@ impl Tally {
         self.durations.merge(&other.durations);
         self.estimated_ns = sum(self.estimated_ns, other.estimated_ns);
         self.first_uses.extend(&other.first_uses);
+        self.stalled_ns += other.stalled_ns;
     }
 
     /// The row's figures. Its share is its time divided by `all_ns`.
@@ -138,6 +144,7 @@ impl Tally {
             gpu_ns,
             first_use_ns: gpu_ns.map(|_| self.first_uses.iter().map(|&[_, excess_ns]| excess_ns).sum()),
             share: gpu_ns.filter(|_| all_ns.0 > 0).map(|own| own.ratio_to(all_ns)),
+            stalled_ns: Some(self.stalled_ns).filter(|ns| ns.0 > 0),
             median_ns: spread.map(|spread| spread.median),
             p95_ns: spread.map(|spread| spread.p95),
             steady_median_ns: steady.map(|spread| spread.median),

@@ -59,13 +59,20 @@ impl Summary {
             let Some(replay_ns) = replay.gpu_ns.map(|spread| spread.median) else { return Portion::Unknown };
             let shader = self.shader_row(analysis.hash, analysis.stage);
             let size = shader.and_then(|shader| shader.sizes.iter().find(|size| size.groups == Some(replay.groups)));
-            let call_ns =
-                size.and_then(|size| size.figures.steady_call_ns()).unwrap_or(row.steady_ns / row.calls.max(1));
+            let Some(figures) = size.map(|size| &size.figures).or(shader.map(|shader| &shader.figures)) else {
+                return Portion::Unknown;
+            };
+            let Some((call_ns, mean_ns)) = figures.steady_median_ns.zip(figures.steady_call_ns()) else {
+                return Portion::Unknown;
+            };
+            // Waits for a core can be in the median, and are not in the mean.
+            let call_ns = call_ns.min(mean_ns);
             if replay.is_far_from(call_ns) {
                 return Portion::ReplayIsFar([replay_ns, call_ns]);
             }
             let in_code_ns = replay_ns - replay.launch_ns.unwrap_or_default();
-            return Portion::Fraction(in_code_ns.ratio_to(replay_ns.max(Nanoseconds(1))));
+            let in_usual_calls = call_ns.ratio_to(mean_ns.max(Nanoseconds(1)));
+            return Portion::Fraction(in_code_ns.ratio_to(replay_ns.max(Nanoseconds(1))) * in_usual_calls);
         }
         let is_blamed = row.hash == Some(analysis.hash) && row.steady_ns.0 > 0;
         let modelled = is_blamed.then(|| row.blamed_ns.ratio_to(row.steady_ns));

@@ -211,13 +211,13 @@ impl Frames {
         let hitch = |frame: &Frame| {
             let mut extra =
                 HitchCause::ALL.map(|cause| (cause, frame.parts_ns[cause as usize] - usual[cause as usize]));
-            let (mut cause, _) = extra.into_iter().rev().max_by_key(|&(cause, ns)| ns * cause.weight())?;
             // With a warm cache the driver's part is small, and most of the time goes to the program building the shaders.
-            if cause == HitchCause::Cpu && self.with_new_shaders.contains(&frame.number) {
-                cause = HitchCause::Compile;
-                extra[cause as usize].1 += extra[HitchCause::Cpu as usize].1;
+            if self.with_new_shaders.contains(&frame.number) {
+                let cpu_ns = std::mem::take(&mut extra[HitchCause::Cpu as usize].1);
+                extra[HitchCause::Compile as usize].1 += cpu_ns;
             }
-            let cause_ns = extra[cause as usize].1.min(frame.ns() - median_ns);
+            let (cause, extra_ns) = extra.into_iter().rev().max_by_key(|&(cause, ns)| ns * cause.weight())?;
+            let cause_ns = extra_ns.min(frame.ns() - median_ns);
             Some(Hitch { frame: frame.number, ns: frame.ns(), cause, cause_ns })
         };
         let deviation = median(sorted.iter().map(|&ns| ns.max(median_ns) - ns.min(median_ns))).unwrap_or_default();

@@ -282,6 +282,9 @@ fn with_detail(sentence: Sentence, analysis: &Analysis) -> Sentence {
 
 /// Says where a row's time goes, if much of it is not spent in the shader's code.
 fn outside_the_code(row: &Ranked, analysis: &Analysis, fraction: Option<f64>) -> Option<String> {
+    // A replayed shader's fraction also allows for calls that were unusually slow, which are no part of a launch.
+    let of_replay = |replay: &ReplayReport| Some(1.0 - replay.launch_ns?.ratio_to(replay.gpu_ns?.median).min(1.0));
+    let fraction = fraction.and_then(|fraction| analysis.replay.as_ref().map_or(Some(fraction), of_replay));
     let in_code = fraction.filter(|&fraction| fraction < MOSTLY_IN_CODE)? * 100.0;
     Some(match &analysis.replay {
         Some(ReplayReport { launch_ns, gpu_ns, .. }) => format!(

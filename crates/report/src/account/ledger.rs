@@ -94,6 +94,7 @@ impl Ledger {
         let mut ledger = Self { processes, driver, groups, first_uses, passes, labels, activity };
         first_uses::judge(&mut ledger);
         ledger.add_first_uses();
+        super::stalls::mark(&mut ledger);
         Ok(ledger)
     }
 

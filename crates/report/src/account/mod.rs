@@ -18,6 +18,7 @@ mod pipelines;
 mod ranking;
 mod sentence;
 mod stages;
+mod stalls;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -28,6 +29,7 @@ use serde::Serialize;
 use shaderprof_base::Nanoseconds;
 use shaderprof_trace as trace;
 
+use crate::labels::LabelRow;
 pub use counts::Counts;
 pub use frame_tree::{FrameNode, FrameTree, NodeKind, NodeShader};
 pub use frames::{Frame, FrameTimes, Frames, Hitch, HitchCause};
@@ -87,9 +89,15 @@ impl Account {
         self.answer = idle.map(|(ns, share)| Ranked::idle(ns, share)).or_else(|| self.ranking.first().cloned());
     }
 
-    /// The GPU's time without first uses. Every share in the terminal and on the page is of this.
+    /// The GPU's time without first uses and waits for a core. Every share in the terminal and on the page is of this.
     pub fn steady_ns(&self) -> Nanoseconds {
         self.steady_ns
+    }
+
+    /// The share of a label's time. That still holds any waits for a core, since it is not known in which label they were.
+    pub(crate) fn share_of_label(&self, label: &LabelRow) -> Option<f64> {
+        let all_ns = self.steady_ns + self.overview.stalled_ns;
+        (all_ns.0 > 0).then(|| label.steady_ns().ratio_to(all_ns))
     }
 
     /// The share that a steady time has of [`Self::steady_ns`].

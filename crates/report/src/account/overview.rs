@@ -31,6 +31,8 @@ pub struct Overview {
     pub steady_idle_share: Option<f64>,
     /// What first uses took beyond the usual, which the ranking leaves out.
     pub first_use_ns: Nanoseconds,
+    /// What calls on a software driver are taken to have spent waiting for a core. The ranking leaves that out too.
+    pub stalled_ns: Nanoseconds,
     pub submits: Option<u64>,
     pub barriers: Option<u64>,
     /// How many pipelines and shader objects were created, and how long those calls took.
@@ -79,7 +81,8 @@ fn share(part: Nanoseconds, whole: Nanoseconds) -> Option<f64> {
 impl Overview {
     pub(crate) fn of(ledger: &Ledger, frames: &Frames, titles: &Titles) -> Self {
         let first_use_ns = ledger.groups.iter().map(|group| group.own_first_use_ns).sum();
-        let mut overview = Self { first_use_ns, ..Self::default() };
+        let stalled_ns = ledger.groups.iter().map(|group| group.all.stalled_ns).sum();
+        let mut overview = Self { first_use_ns, stalled_ns, ..Self::default() };
         overview.add_calls(ledger);
         overview.recreated_pipelines = recreated_pipelines(ledger, frames, titles);
         if let Some(occupancy) = Occupancy::of(ledger) {

@@ -50,7 +50,7 @@ pub struct Ranked {
     pub title: String,
     /// The hash of the shader that is blamed, if one is.
     pub hash: Option<ShaderHash>,
-    /// Its time without `first_use_ns`.
+    /// Its time without `first_use_ns` and waits for a core.
     pub steady_ns: Nanoseconds,
     /// Its share of the steady time of all rows. It is `None` only if that is 0.
     pub share: Option<f64>,
@@ -125,7 +125,7 @@ pub(super) fn rank(trace: &Path, ledger: &Ledger, titles: &Titles) -> Result<Vec
         unjudged_ns[first.group] += first.execution.outcome.nanoseconds().unwrap_or_default();
     }
     let row = |(index, group): (usize, &Group)| {
-        let steady_ns = group.own_ns? - group.own_first_use_ns;
+        let steady_ns = group.own_ns? - group.own_first_use_ns - group.all.stalled_ns;
         let mut row = Ranked {
             steady_ns,
             calls: group.all.calls,

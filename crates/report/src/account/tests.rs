@@ -341,6 +341,30 @@ fn the_long_submit_of_each_round_is_no_hitch_but_building_a_new_shader_is() {
 }
 
 #[test]
+fn waits_for_a_core_do_not_lead_the_ranking_but_one_shaders_long_calls_do() {
+    let ranked = |driver, are_others_delayed: bool| {
+        let mut run = Run::on(driver);
+        let [delayed, real, other] =
+            [("delayed", 1), ("real", 2), ("other", 3)].map(|(name, hash)| run.kernel(name, hash));
+        run.submit(|run| {
+            for round in 0..11 {
+                let wait_ms = if are_others_delayed && round == 5 { 4.0 } else { 0.0 };
+                run.dispatch(delayed, if round < 3 { 0.1 } else { 4.1 });
+                run.dispatch(real, 1.0 + wait_ms);
+                run.dispatch(other, 0.5 + wait_ms);
+            }
+        });
+        let summary = run.summary();
+        (ranking(&summary).remove(0), summary.brief().to_string().contains("delayed took 32.0 ms more"))
+    };
+    assert_eq!(ranked(LAVAPIPE, true), ("compute real 15".into(), true));
+    assert_eq!(
+        [ranked(LAVAPIPE, false), ranked(DriverTraits::default(), true)],
+        [(); 2].map(|()| ("compute delayed 33.1".into(), false))
+    );
+}
+
+#[test]
 fn queues_that_overlap_are_busy_once() {
     let mut run = Run::new();
     let (kernel, start) = (run.kernel("step", 1), run.now);

@@ -103,13 +103,8 @@ impl Account {
 
     fn first_uses(&self) -> Vec<String> {
         let extra_ns = Some(self.overview.first_use_ns).filter(|ns| ns.0 > 0);
-        Vec::from_iter(extra_ns.map(|ns| {
-            format!(
-                "took {} more than later calls; the times and shares below leave that out, which leaves {}",
-                time(ns),
-                time(self.steady_ns())
-            )
-        }))
+        let line = |ns| format!("took {} more than later calls, which the times and shares below leave out", time(ns));
+        Vec::from_iter(extra_ns.map(line))
     }
 
     fn matters(&self, idle_ns: Nanoseconds) -> bool {

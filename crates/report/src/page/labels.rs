@@ -100,7 +100,7 @@ impl<'a> Labels<'a> {
                     // For work of several kinds, one number would not say what it counts.
                     "calls": (kinds.len() == 1).then_some(label.calls),
                     "steady_ns": label.steady_ns(),
-                    "share": account.share_of(Some(label.steady_ns())),
+                    "share": account.share_of_label(label),
                     "first_use_ns": label.first_use_ns,
                     "estimated": Estimate::is_marked(label.estimate),
                 },

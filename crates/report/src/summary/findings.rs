@@ -4,7 +4,7 @@ use shaderprof_base::Nanoseconds;
 
 use super::Summary;
 use crate::account::Ledger;
-use crate::format::{counted, percent};
+use crate::format::{counted, percent, time};
 
 const NAMED_PIPELINES: usize = 3;
 const NO_OVERVIEW: &str =
@@ -13,6 +13,7 @@ const NO_OVERVIEW: &str =
 impl Summary {
     pub(super) fn note_findings(&mut self, ledger: &Ledger) {
         let mut notes = self.notes_on_recreated_pipelines();
+        notes.extend(self.notes_on_stalls());
         notes.extend(self.note_on_a_busy_machine());
         notes.extend(self.note_on_missing_names(ledger));
         let is_old = self.gpu_ns.0 > 0 && self.account.overview.wall_ns.is_none();
@@ -37,6 +38,17 @@ impl Summary {
         let more = (others > 0)
             .then(|| format!("The same holds for {}.", counted(others, "other pipeline", "other pipelines")));
         named.chain(more).collect()
+    }
+
+    fn notes_on_stalls(&self) -> impl Iterator<Item = String> {
+        self.shaders.iter().filter_map(|shader| {
+            Some(format!(
+                "Some calls of {} took {} more in all than its fastest. They seem to have waited for a core, so its time \
+                 leaves that out. Record again with more cores free to be sure.",
+                shader.title,
+                time(shader.figures.stalled_ns?)
+            ))
+        })
     }
 
     /// A software driver's calls stall when something else takes their core. One shader whose calls differ may only have

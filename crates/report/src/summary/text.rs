@@ -157,7 +157,7 @@ impl Text<'_> {
         table.omit(self.summary.labels.len() - kept.len(), "report");
         for label in kept {
             let Some((name, outer)) = label.path.split_last() else { continue };
-            let share = self.summary.account.share_of(Some(label.steady_ns()));
+            let share = self.summary.account.share_of_label(label);
             let mark = |figure| marked(figure, Estimate::is_marked(label.estimate));
             table.row([
                 format!("{}{name}", "  ".repeat(outer.len())),

@@ -1,0 +1,51 @@
+//! Finds the shaders whose time on a software driver is mostly spent waiting for a core.
+//!
+//! The scheduler delays a call by a few milliseconds, however short that call is. It can hit the same shader in every
+//! round, such as the one that starts as the program begins to spin, and that shader would then lead the ranking.
+
+use rustc_hash::FxHashSet;
+use shaderprof_base::Nanoseconds;
+
+use super::ledger::{Group, Ledger};
+
+/// A wait for a core lasts between these two times.
+const SHORTEST_WAIT: Nanoseconds = Nanoseconds(500_000);
+const LONGEST_WAIT: Nanoseconds = Nanoseconds(16_000_000);
+/// One shader whose calls differ may only have different inputs. At least this many must have a call that takes
+/// `DELAYED_FACTOR` times as long as their fastest, to show that the machine is the cause. A long pause between two
+/// commands of one submit stands for one of them.
+const LEAST_DELAYED_SHADERS: usize = 3;
+const DELAYED_FACTOR: u64 = 4;
+/// Time is left out only of calls that take this many times as long as the fastest of at least `LEAST_CALLS`.
+const STALLED_FACTOR: u64 = 8;
+const LEAST_CALLS: u64 = 8;
+/// That is an inference, so it is drawn only where the waits are most of a shader's time, and could change the answer.
+const LEAST_OF_SHADER: f64 = 0.75;
+const LEAST_OF_ALL: f64 = 0.08;
+
+/// What a group's calls took beyond its fastest, in those that took `factor` times as long, and as much more as a wait.
+fn waits_ns(group: &Group, factor: u64) -> Nanoseconds {
+    let durations = &group.later.durations;
+    let is_judged = group.key.kind.is_dispatch() && group.key.size != [0; 3];
+    let Some(fastest) = durations.iter().map(|(ns, _)| ns).min().filter(|_| is_judged) else { return Nanoseconds(0) };
+    let slow = durations.iter().filter(|&(ns, _)| ns > fastest * factor).map(|(ns, count)| (ns - fastest, count));
+    slow.filter(|(wait, _)| (SHORTEST_WAIT..LONGEST_WAIT).contains(wait)).map(|(wait, count)| wait * count).sum()
+}
+
+/// Sets `stalled_ns` in the tallies of the ledger's groups, whose first uses have been added.
+pub(super) fn mark(ledger: &mut Ledger) {
+    let delayed = ledger.groups.iter().filter(|group| waits_ns(group, DELAYED_FACTOR).0 > 0);
+    let delayed: FxHashSet<_> = delayed.map(|group| (group.key.process, group.key.object)).collect();
+    let pauses = ledger.activity.stretches.windows(2).filter(|pair| pair[0].submit == pair[1].submit).count();
+    if !ledger.driver.is_software || delayed.len() + usize::from(pauses > 0) < LEAST_DELAYED_SHADERS {
+        return;
+    }
+    let steady_ns = |group: &Group| group.own_ns.unwrap_or_default() - group.own_first_use_ns;
+    let all_ns: Nanoseconds = ledger.groups.iter().map(steady_ns).sum();
+    for group in ledger.groups.iter_mut().filter(|group| group.later.calls >= LEAST_CALLS) {
+        let stalled_ns = waits_ns(group, STALLED_FACTOR);
+        if stalled_ns.ratio_to(steady_ns(group)) >= LEAST_OF_SHADER && stalled_ns.ratio_to(all_ns) >= LEAST_OF_ALL {
+            group.all.stalled_ns = stalled_ns;
+        }
+    }
+}
