@@ -6,7 +6,9 @@ use shaderprof_trace::ShaderInfo;
 use super::Counts;
 use super::ranking::{self, RankKind, Ranked};
 use super::stages::Side;
+use super::stalls;
 use crate::Summary;
+use crate::format::time;
 use crate::page::Analysis;
 
 /// A stage whose probes measured less than this part of its draws' time cannot be what they wait for.
@@ -107,8 +109,36 @@ impl Summary {
         culprit.filter(|&culprit| row.shader.as_ref().is_none_or(|blamed| blamed != culprit && cannot_explain(blamed)))
     }
 
-    /// Lets the probes correct the model's choice between geometry and fragments.
-    pub fn weigh_evidence(&mut self, analyses: &[Analysis]) {
+    /// Leaves out the waits for a core that a replay with the program's outputs shows. It is `None` if there are none.
+    fn leave_out_stalls(&mut self, analysis: &Analysis) -> Option<()> {
+        let replay =
+            analysis.replay.as_ref().filter(|replay| self.driver.is_software && !replay.has_wrong_outputs())?;
+        let shader = self.shaders.iter_mut().find(|row| (row.hash, row.stage) == (analysis.hash, analysis.stage))?;
+        let size = shader.sizes.iter_mut().find(|size| size.groups == Some(replay.groups))?;
+        let stalled_ns = stalls::shown_by_replay(&size.figures, replay.gpu_ns?.median)?;
+        let row = self.account.ranking.iter_mut().find(|row| row.hash == Some(analysis.hash))?;
+        row.steady_ns = row.steady_ns - stalled_ns;
+        for figures in [&mut size.figures, &mut shader.figures] {
+            *figures.stalled_ns.get_or_insert_default() += stalled_ns;
+        }
+        self.account.steady_ns = self.account.steady_ns - stalled_ns;
+        self.account.overview.stalled_ns += stalled_ns;
+        self.findings.push(format!(
+            "The calls of {} took {} more in all than its replay explains. They seem to have waited for a core, so its \
+             time leaves that out.",
+            shader.title,
+            time(stalled_ns)
+        ));
+        Some(())
+    }
+
+    /// Lets replays and probes correct the ranking. Returns whether its first row has changed.
+    pub fn weigh_evidence(&mut self, analyses: &[Analysis]) -> bool {
+        let first = |summary: &Self| summary.account.ranking.first().map(|row| (row.kind, row.hash));
+        let before = first(self);
+        for analysis in analyses {
+            self.leave_out_stalls(analysis);
+        }
         let judged = |row: &Ranked| {
             let mut judged = row.clone();
             if let Some(stage) = self.stage_to_blame(row, analyses) {
@@ -124,5 +154,6 @@ impl Summary {
         };
         self.account.ranking = ranking::merged(self.account.ranking.iter().map(judged).collect());
         self.account.choose_answer();
+        first(self) != before
     }
 }

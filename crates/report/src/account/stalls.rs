@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use shaderprof_base::Nanoseconds;
 
 use super::ledger::{Group, Ledger};
+use crate::tally::Figures;
 
 /// A wait for a core lasts between these two times.
 const SHORTEST_WAIT: Nanoseconds = Nanoseconds(500_000);
@@ -30,6 +31,16 @@ fn waits_ns(group: &Group, factor: u64) -> Nanoseconds {
     let Some(fastest) = durations.iter().map(|(ns, _)| ns).min().filter(|_| is_judged) else { return Nanoseconds(0) };
     let slow = durations.iter().filter(|&(ns, _)| ns > fastest * factor).map(|(ns, count)| (ns - fastest, count));
     slow.filter(|(wait, _)| (SHORTEST_WAIT..LONGEST_WAIT).contains(wait)).map(|(wait, count)| wait * count).sum()
+}
+
+/// How long some calls waited for a core, judging by the time that a typical one of them took in a replay. This finds
+/// waits that delayed every call, which the trace alone cannot tell from work.
+pub(super) fn shown_by_replay(figures: &Figures, replay_ns: Nanoseconds) -> Option<Nanoseconds> {
+    let (median_ns, steady_ns) = (figures.steady_median_ns?, figures.steady_ns()?);
+    let is_wait =
+        median_ns > replay_ns * STALLED_FACTOR && (SHORTEST_WAIT..LONGEST_WAIT).contains(&(median_ns - replay_ns));
+    let waits_ns = ((median_ns - replay_ns) * figures.calls).min(steady_ns - replay_ns * figures.calls);
+    (is_wait && figures.calls > 1 && figures.stalled_ns.is_none()).then_some(waits_ns)
 }
 
 /// Sets `stalled_ns` in the tallies of the ledger's groups, whose first uses have been added.

@@ -513,6 +513,24 @@ fn a_share_of_all_gpu_time_allows_for_the_launch_and_is_withheld_if_the_replay_i
 }
 
 #[test]
+fn a_replay_shows_waits_for_a_core_that_delayed_every_call() {
+    let mut run = Run::on(LAVAPIPE);
+    let [delayed, real] = [("delayed", 1), ("real", 2)].map(|(name, hash)| run.kernel(name, hash));
+    run.submit(|run| {
+        for _ in 0..10 {
+            run.dispatch(delayed, 4.0);
+            run.dispatch(real, 1.0);
+        }
+    });
+    let replay =
+        ReplayReport { groups: [1; 3], gpu_ns: Durations::from_iter([ms(0.05)]).spread(), ..Default::default() };
+    let mut summary = run.summary();
+    assert!(summary.weigh_evidence(&[Analysis { replay: Some(replay), ..analysis(Stage::Compute, 1) }]));
+    assert_eq!(ranking(&summary), ["compute real 10", "compute delayed 0.5"]);
+    assert!(summary.brief().to_string().contains("delayed took 39.5 ms more in all than its replay explains"));
+}
+
+#[test]
 fn probes_limit_a_stages_share_and_can_overturn_the_blame() {
     let told = |vertex_ms: f64, fragment_ms: f64| {
         let mut run = Run::new();

@@ -19,7 +19,7 @@ use shaderprof_report::page::{Analysis, Page};
 
 use crate::errors::InFile;
 use crate::program::{Finished, Outcome};
-use crate::progress::{Partial, Phase, Progress};
+use crate::progress::{Level, Partial, Phase, Progress};
 use crate::{outputs, recording, report};
 use folder::{Folder, JSON, PAGE, TRACE};
 pub use options::Options;
@@ -74,7 +74,10 @@ fn analyse_costliest(
         sampling::collect(&Rerunner { options, first, progress }, folder, &mut shaders)?;
     let analyse = |(shader, sample)| analyse::run(options, shader, sample, progress);
     let mut analyses: Vec<Analysis> = shaders.iter().zip(of_shaders).map(analyse).collect();
-    summary.weigh_evidence(&analyses);
+    if summary.weigh_evidence(&analyses) {
+        progress.note(Level::Info, "what was measured inside the shaders changes the ranking:");
+        progress.partial(Partial::Summary(&summary));
+    }
     summary.sort_by_rank(&mut analyses);
     analyses.truncate(count);
     analyses.extend(called_by_rays.into_iter().map(Analysis::from));
