@@ -244,13 +244,16 @@ impl Frames {
     pub(super) fn keep_pace_with_a_display(&self) -> bool {
         const REFRESH_RATES: [f64; 19] =
             [24., 25., 30., 40., 48., 50., 60., 72., 75., 85., 90., 100., 120., 144., 165., 175., 180., 240., 360.];
-        const RATE_TOLERANCE: f64 = 0.03;
+        /// Frames must be even for at least this long.
+        const LEAST_EVEN: Nanoseconds = Nanoseconds(125_000_000);
         const JITTER: f64 = 0.15;
         let Some(median_ns) = median(self.all.iter().map(Frame::ns)) else { return false };
         let is_near = |ns: Nanoseconds, usual: f64, tolerance| (ns.0 as f64 / usual - 1.0).abs() < tolerance;
         let even = self.all.iter().filter(|frame| is_near(frame.ns(), median_ns.0 as f64, JITTER)).count();
-        let is_refresh_rate = REFRESH_RATES.iter().any(|rate| is_near(median_ns, 1e9 / rate, RATE_TOLERANCE));
-        self.are_synced && is_refresh_rate && even >= LEAST_FRAMES && 2 * even > self.all.len()
+        // High rates lie close together, and a program that waits for nothing often runs near one by chance.
+        let tolerance = |rate: f64| if rate > 100.0 { 0.005 } else { 0.03 };
+        let is_refresh_rate = REFRESH_RATES.iter().any(|&rate| is_near(median_ns, 1e9 / rate, tolerance(rate)));
+        self.are_synced && is_refresh_rate && median_ns * even as u64 >= LEAST_EVEN && 2 * even > self.all.len()
     }
 }
 

@@ -381,8 +381,8 @@ fn vertical_sync_is_named_only_when_it_sets_the_pace() {
         let mut run = Run { presents: true, ..Run::new() };
         let kernel = run.kernel("step", 1);
         for _ in 0..10 {
-            run.submit(|run| run.dispatch(kernel, 2.0));
-            run.call(present, frame_ms - 2.0);
+            run.submit(|run| run.dispatch(kernel, 1.0));
+            run.call(present, frame_ms - 1.0);
         }
         headline(&run.summary(), &[])
     };
@@ -391,7 +391,9 @@ fn vertical_sync_is_named_only_when_it_sets_the_pace() {
         synced.starts_with("Vertical sync holds the program at 60 frames") && synced.contains("not a fault"),
         "{synced}"
     );
-    for other in [told(CallKind::Present, 16.667), told(CallKind::SyncedPresent, 29.0)] {
+    for other in
+        [told(CallKind::Present, 16.667), told(CallKind::SyncedPresent, 29.0), told(CallKind::SyncedPresent, 4.16)]
+    {
         assert!(other.starts_with("The GPU is idle") && other.contains("spent in a present"), "{other}");
     }
 }

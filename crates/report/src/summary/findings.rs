@@ -97,19 +97,14 @@ impl Summary {
 
 /// Advice for the kind of program whose engine, application or process has this name, in lower case.
 fn how_to_turn_names_on(maker: &str) -> Option<&'static str> {
-    const ADVICE: [(&[&str], &str); 6] = [
+    const ADVICE: [(&[&str], &str); 4] = [
         (&["ggml", "llama", "whisper"], "For llama.cpp and other ggml programs, set GGML_VK_DEBUG_MARKERS=1"),
         (
             &["wgpu"],
             "For wgpu, give the shader modules labels, and turn on InstanceFlags::DEBUG, as WGPU_DEBUG=1 does in most programs",
         ),
-        (
-            &["libavutil", "libplacebo", "ffmpeg"],
-            "For FFmpeg, add debug=1 to the device, as in -init_hw_device vulkan=vk:0,debug=1",
-        ),
         (&["dxvk"], "DXVK passes on the game's markers if you set DXVK_DEBUG=markers"),
         (&["vkd3d"], "vkd3d-proton passes on the game's names and markers if you set VKD3D_CONFIG=debug_utils"),
-        (&["godot"], "For Godot, run a debug build with --verbose"),
     ];
     ADVICE.iter().find(|(words, _)| words.iter().any(|word| maker.contains(word))).map(|&(_, advice)| advice)
 }
