@@ -7,7 +7,7 @@ use shaderprof_base::{DispatchId, ObjectId};
 use shaderprof_trace::WorkKind;
 use vulkanalia::vk;
 
-use super::counting::Counts;
+use super::counts::Counts;
 use super::overlap::{OVERLAPS, QueryUse, QueryUsers};
 use super::queries::{RecordedQueries, Stamp};
 use super::results::{Position, Results};

@@ -11,7 +11,8 @@ use vulkanalia::prelude::v1_0::*;
 
 use super::bound::BoundPrograms;
 use super::contents::{Op, Recording};
-use super::counting::{Counts, DrawCounter};
+use super::counting::DrawCounter;
+use super::counts::Counts;
 use super::encoder::Encoder;
 use super::profiled::ProfiledDevice;
 use super::queries::Stamp;
