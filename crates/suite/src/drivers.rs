@@ -41,7 +41,7 @@ pub enum DriverKind {
 }
 
 impl DriverKind {
-    pub(crate) fn of(properties: &vk::PhysicalDeviceProperties) -> Self {
+    pub fn of(properties: &vk::PhysicalDeviceProperties) -> Self {
         let is_software = properties.device_type == vk::PhysicalDeviceType::CPU;
         let is_lavapipe = is_software && properties.vendor_id == VendorId::MESA.as_raw() as u32;
         if is_lavapipe && Version::from(properties.driver_version).major >= CURRENT_MESA {

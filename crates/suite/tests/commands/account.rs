@@ -12,6 +12,7 @@ use shaderprof_suite::parts::{
     vertex_shader,
 };
 use shaderprof_suite::prelude::*;
+use shaderprof_suite::{DriverKind, unsupported};
 use vk::{BufferUsageFlags as Usage, ShaderStageFlags as Stage};
 
 use crate::column;
@@ -40,6 +41,13 @@ fn profile(program: &Program, flags: &[&str]) -> (Outcome, Value) {
 
 fn answer(report: &Value) -> [&Value; 2] {
     [&report["answer"]["kind"], &report["answer"]["name"]]
+}
+
+/// Ends the program on any other driver. SwiftShader counts nothing in draws, and a GPU would make light of the hitches.
+fn expect_lavapipe(gpu: &Gpu) {
+    if !DriverKind::of(&gpu.properties()).is_lavapipe() {
+        unsupported("lavapipe's counts and speed");
+    }
 }
 
 /// Compute pipelines that share a buffer.
@@ -136,6 +144,7 @@ fn copies_are_the_answer() {
 
 /// Draws `triangles` twelve times, in one submit.
 fn draw(gpu: &Gpu, vertex: &Shader, fragment_steps: u32, triangles: u32) {
+    expect_lavapipe(gpu);
     let canvas = Canvas::shaped(gpu, Shape::plain([64; 2])).with_pass(1);
     let main = "layout(location = 0) out vec4 colour; void main() { colour = vec4(churn(uint(gl_FragCoord.x)) % 2 + 1) / 255; }";
     let fragment = Shader::compile(Stage::FRAGMENT, "vulkan1.0", "paint", &(churn(fragment_steps) + main));
@@ -210,9 +219,10 @@ fn each_planted_hitch_gets_its_cause() {
     const CAUSES: [(u64, &str); 4] = [(10, "cpu"), (15, "gpu"), (20, "transfer"), (25, "compile")];
     on_lavapipe().run(
         |gpu| {
+            expect_lavapipe(gpu);
             let kernels = Kernels::new(gpu);
             let pipeline = kernels.pipeline(&churning_shader("step", 64, 20_000));
-            let statements: String = (0..1500).map(|step| format!("x = (x ^ values[x % 64]) * {}u;", 2 * step + 3)).collect();
+            let statements: String = (0..200).map(|step| format!("x = (x ^ values[x % 64]) * {}u;", 2 * step + 3)).collect();
             let main = format!("layout(binding = 0) buffer Data {{ uint values[]; }}; void main() {{ uint x = 1; {statements} values[0] = x; }}");
             let (lengthy, buffer) = (Shader::compute("lengthy", &main), gpu.buffer(1 << 26, Usage::TRANSFER_DST));
             for frame in 0..30 {
