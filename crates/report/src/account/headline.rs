@@ -202,10 +202,7 @@ impl Summary {
             });
             format!(": {} of the shader{overall}.", share.text(is_estimate))
         };
-        let opening = |what: &str| match row.kind {
-            RankKind::Compute | RankKind::Fragments | RankKind::Rays => Sentence::new(format!("Its {what} ")),
-            _ => Sentence::new(format!("The {} shader's {what} ", analysis.stage)),
-        };
+        let opening = |what: &str| Sentence::new(format!("Its {what} "));
         let mut sentences = Vec::from_iter(slowest_loop(analysis).map(|slowest| {
             opening("slowest loop is at")
                 .part(loop_part(analysis, slowest))
@@ -231,6 +228,11 @@ impl Summary {
         }));
         if sentences.is_empty() {
             sentences.extend(analysis.notes.iter().map(Sentence::new));
+        }
+        // The sentences so far have named work that is not one shader, so "its" needs a subject.
+        if !matches!(row.kind, RankKind::Compute | RankKind::Fragments | RankKind::Rays) {
+            let shader = naming(analysis, &format!("{} ({})", analysis.name, analysis.stage));
+            sentences.insert(0, Sentence::new("The shader that was analysed is ").part(shader).text("."));
         }
         sentences.extend(
             outside_the_code(row, analysis, fraction).into_iter().chain(doubts(analysis, &portion)).map(Sentence::new),
