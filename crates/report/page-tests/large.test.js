@@ -39,14 +39,14 @@ for (const { dispatches, perFrame, isMerged } of CASES) {
       context.diagnostic(`${size} bytes, open after ${openMs.toFixed()} ms, ${paintMs.toFixed()} ms a frame`);
 
       await press(canvas, "ArrowRight", "ArrowDown", "ArrowUp");
-      assert.match(await page.locator("#timeline .status").innerText(), /^pass .* · 500 µs/);
+      assert.match(await page.locator("#timeline .status").innerText(), /^pass .* · 500 us/);
       await press(canvas, "ArrowLeft");
       assert.match(await page.locator("#timeline .status").innerText(), /dispatch( \d+)?, size [12] × 2 × 3/);
 
       await page.getByRole("button", { name: /^Show \d+ more/ }).click();
       await page.locator("#costs").getByRole("button", { name: "kernel 7", exact: true }).click();
       await page.locator("#costs").getByRole("link", { name: "slowest call" }).click();
-      assert.match(await page.locator("#timeline .status").innerText(), /^kernel 7 .*dispatch 47,.* 300 µs/);
+      assert.match(await page.locator("#timeline .status").innerText(), /^kernel 7 .*dispatch 47,.* 300 us/);
       assert.match(await page.locator("#timeline .capture").innerText(), /capture -d 47 .* -- APP\.\.\.$/);
     });
   });

@@ -37,7 +37,7 @@ test("labels open into their shaders, and passes have a table", () => withPage("
   assert.deepEqual((await page.locator("tbody .name").allTextContents()).slice(0, 2), [`label ${MARKUP}`, MARKUP]);
   assert.equal((await cells(page, "Calls"))[0], "80");
   await page.getByRole("button", { name: "Passes" }).click();
-  assert.deepEqual([await cells(page, "Pass"), await cells(page, "Median")], [[`pass ${MARKUP}`], ["500 µs"]]);
+  assert.deepEqual([await cells(page, "Pass"), await cells(page, "Median")], [[`pass ${MARKUP}`], ["500 us"]]);
 }));
 
 test("times that are shares of a pass are marked as estimates", () => {

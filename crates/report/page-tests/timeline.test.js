@@ -21,7 +21,7 @@ test("the timeline names its slices, zooms and pans", () => withPage("planted.ht
   await press(canvas, "ArrowUp");
   assert.match(await status.innerText(), /^label /);
   await press(canvas, "ArrowDown", "ArrowDown");
-  assert.match(await status.innerText(), /^paint · draw · 300 µs/);
+  assert.match(await status.innerText(), /^paint · draw · 300 us/);
 
   await press(canvas, "Escape");
   const views = [await pixels(canvas)];
@@ -74,7 +74,7 @@ test("a shader leads to its slowest call, and to the command for it", () => with
   await page.locator("#costs").getByRole("button", { name: "kernel 7", exact: true }).press("Enter");
   await page.locator("#costs").getByRole("link", { name: "slowest call" }).press("Enter");
   await settled(page);
-  assert.match(await status.innerText(), /^kernel 7 · dispatch 47, size 2 × 2 × 3 · 300 µs/);
+  assert.match(await status.innerText(), /^kernel 7 · dispatch 47, size 2 × 2 × 3 · 300 us/);
   assert.equal(await command.innerText(), `shaderprof capture -d 47 -o dispatch-47.spcap -- ${MARKUP}`);
   assert(await isInView(command));
   assert.match(await page.locator("#timeline .range").innerText(), /^2.40 ms of /);

@@ -23,7 +23,7 @@ hooks! {
 
     #[Tracing vkGetFenceStatus PFN_vkGetFenceStatus]
     fn get_fence_status(handle: vk::Device, fence: vk::Fence) -> vk::Result {
-        polling(handle, "vkGetFenceStatus", Wait, |next| (next.get_fence_status)(handle, fence))
+        polling(handle, "vkGetFenceStatus", Wait, fence.as_raw(), |next| (next.get_fence_status)(handle, fence))
     }
 
     #[Tracing vkWaitSemaphores PFN_vkWaitSemaphores]
@@ -52,7 +52,7 @@ hooks! {
         stride: vk::DeviceSize,
         flags: vk::QueryResultFlags,
     ) -> vk::Result {
-        polling(handle, "vkGetQueryPoolResults", Readback, |next| {
+        polling(handle, "vkGetQueryPoolResults", Readback, pool.as_raw() ^ u64::from(first) << 48, |next| {
             (next.get_query_pool_results)(handle, pool, first, count, size, data, stride, flags)
         })
     }
@@ -78,18 +78,20 @@ pub unsafe fn waiting(
     call: impl FnOnce(&vk::DeviceCommands) -> vk::Result,
 ) -> vk::Result {
     // SAFETY: the hooks' contract holds.
-    unsafe { traced(child, name, kind, call, true) }
+    unsafe { traced(child, name, kind, call, None) }
 }
 
-/// The shape of a hook on a call that asks whether something is ready. It is recorded only if that is so.
+/// The shape of a hook on a call that asks whether something is ready. It is recorded only if that is so. `subject`
+/// tells what it asks about from other things.
 unsafe fn polling(
     child: impl DispatchableHandle,
     name: &'static str,
     kind: CallKind,
+    subject: u64,
     call: impl FnOnce(&vk::DeviceCommands) -> vk::Result,
 ) -> vk::Result {
     // SAFETY: the hooks' contract holds.
-    unsafe { traced(child, name, kind, call, false) }
+    unsafe { traced(child, name, kind, call, Some(subject)) }
 }
 
 #[inline]
@@ -98,7 +100,7 @@ unsafe fn traced(
     name: &'static str,
     kind: CallKind,
     call: impl FnOnce(&vk::DeviceCommands) -> vk::Result,
-    can_time_out: bool,
+    polled: Option<u64>,
 ) -> vk::Result {
     // SAFETY: the hooks' contract holds.
     unsafe {
@@ -107,8 +109,14 @@ unsafe fn traced(
             let begun = session.begin_call(name, kind, session.frames.current());
             let result = call(device.next());
             let has_succeeded = matches!(result, vk::Result::SUCCESS | vk::Result::SUBOPTIMAL_KHR);
-            if has_succeeded || can_time_out {
-                guard(|| session.end_wait(begun, has_succeeded));
+            match polled.filter(|_| !has_succeeded) {
+                None => guard(|| session.end_wait(begun, has_succeeded)).unwrap_or_default(),
+                // A software driver hands each of our timestamps from thread to thread. A spinning thread would keep
+                // those from its core for milliseconds, which would count as the time of some short dispatch.
+                Some(subject) if begun.is_some() && device.origin.driver().is_software && session.spins_on(subject) => {
+                    std::thread::yield_now();
+                }
+                Some(_) => {}
             }
             result
         })

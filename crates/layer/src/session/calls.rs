@@ -12,6 +12,8 @@ use crate::linux;
 const LONG_WAIT: Nanoseconds = Nanoseconds(1_000_000);
 /// How many shorter waits of one kind a thread records between two submits.
 const MAX_SHORT_WAITS: u8 = 16;
+/// A thread spins once it has asked this often in a row for one thing that is not ready, without a submit between.
+const POLLS_OF_A_SPIN: u8 = 4;
 
 /// A call that has begun, and is not in the trace yet.
 #[must_use]
@@ -53,7 +55,24 @@ impl ShortWaits {
     }
 }
 
+/// A thread's latest polls that found the same thing not ready.
+#[derive(Clone, Copy)]
+struct FailedPolls {
+    /// What they asked about, and the count of the process's submits at the time.
+    key: [u64; 2],
+    count: u8,
+}
+
+impl FailedPolls {
+    const NONE: Self = Self { key: [0; 2], count: 0 };
+
+    fn and(self, key: [u64; 2]) -> Self {
+        Self { key, count: if key == self.key { self.count.saturating_add(1) } else { 1 } }
+    }
+}
+
 thread_local! {
+    static FAILED_POLLS: Cell<FailedPolls> = const { Cell::new(FailedPolls::NONE) };
     static SHORT_WAITS: Cell<ShortWaits> = const { Cell::new(ShortWaits::NONE) };
 }
 
@@ -96,6 +115,13 @@ impl Session {
         }
     }
 
+    /// Notes a poll that found `subject` not ready, and returns whether this thread is spinning on it.
+    pub fn spins_on(&self, subject: u64) -> bool {
+        let polls = FAILED_POLLS.get().and([subject, self.frames.submits()]);
+        FAILED_POLLS.set(polls);
+        polls.count >= POLLS_OF_A_SPIN
+    }
+
     /// The call may have closed the window, so this does not ask whether the trace is still being written.
     fn send_call(&self, name: &'static str, call: Call) {
         self.send(Event::Call { thread: linux::thread_id(), name, call });
@@ -112,5 +138,17 @@ mod tests {
         assert_eq!((0..1000).filter(|_| waits.admit(CallKind::Wait, 1)).count(), usize::from(MAX_SHORT_WAITS));
         assert!(waits.admit(CallKind::Readback, 1) && !waits.admit(CallKind::Wait, 1));
         assert!(waits.admit(CallKind::Wait, 2));
+    }
+
+    #[test]
+    fn only_asking_for_one_thing_again_and_again_is_a_spin() {
+        let session = Session::default();
+        assert!(!(1..1000).any(|fence| session.spins_on(fence)));
+        let once_a_frame = |_| {
+            session.frames.count_submit();
+            session.spins_on(7)
+        };
+        assert!(!(0..1000).any(once_a_frame));
+        assert_eq!((0..1000).filter(|_| !session.spins_on(8)).count(), usize::from(POLLS_OF_A_SPIN) - 1);
     }
 }

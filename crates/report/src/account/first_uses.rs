@@ -124,9 +124,13 @@ pub(super) fn judge(ledger: &mut Ledger) {
         let others = usual.iter().take(if ledger.driver.compiles_at_first_use { MOST_OTHER_SIZES } else { 0 });
         let scaled = others.map(|(&size, spread)| (spread, scale(key, size))).filter(|(_, scale)| scale.is_finite());
         let median = |(spread, scale): &(&Spread, f64)| spread.median.0 as f64 * scale;
-        let guide = at_own_size.or_else(|| scaled.min_by(|left, right| median(left).total_cmp(&median(right))));
+        // On a busy machine the slowest later calls have waited for a core, and must not hide a sure compile.
+        let doubts_later = ledger.is_machine_busy && ledger.driver.compiles_at_first_use && first.is_new;
+        let cheapest = || scaled.min_by(|left, right| median(left).total_cmp(&median(right)));
+        let guide = at_own_size.filter(|_| !doubts_later).or_else(cheapest).or(at_own_size);
         first.excess_ns = first.execution.outcome.nanoseconds().zip(guide).map(|(time, (spread, scale))| {
-            let is_outlier = time.0 as f64 > spread.p95.0 as f64 * scale * OUTLIER_FACTOR;
+            let slowest_usual = if doubts_later { spread.median } else { spread.p95 };
+            let is_outlier = time.0 as f64 > slowest_usual.0 as f64 * scale * OUTLIER_FACTOR;
             if is_outlier { time - Nanoseconds(median(&(spread, scale)) as u64) } else { Nanoseconds(0) }
         });
     }

@@ -10,6 +10,7 @@ use super::activity::Activity;
 use super::counts::Counts;
 use super::first_uses::{self, FirstUse};
 use super::passes::PassRows;
+use super::stalls;
 use crate::labels::LabelTotals;
 use crate::tally::{Tally, sum};
 
@@ -69,6 +70,8 @@ pub(crate) struct Ledger {
     pub passes: PassRows,
     pub labels: LabelTotals,
     pub activity: Activity,
+    /// See [`stalls::is_machine_busy`].
+    pub is_machine_busy: bool,
 }
 
 impl Ledger {
@@ -91,10 +94,12 @@ impl Ledger {
         let devices = processes.iter().flat_map(|process| process.devices.values());
         let driver = DriverTraits::of_any(devices.map(|origin| origin.driver()));
         let passes = PassRows::of(&groups, &processes, pass_groups);
-        let mut ledger = Self { processes, driver, groups, first_uses, passes, labels, activity };
+        let mut ledger =
+            Self { processes, driver, groups, first_uses, passes, labels, activity, is_machine_busy: false };
+        ledger.is_machine_busy = stalls::is_machine_busy(&ledger);
         first_uses::judge(&mut ledger);
         ledger.add_first_uses();
-        super::stalls::mark(&mut ledger);
+        stalls::mark(&mut ledger);
         Ok(ledger)
     }
 

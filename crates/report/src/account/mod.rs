@@ -10,7 +10,10 @@ mod frame_tree;
 mod frames;
 mod gaps;
 mod headline;
+mod headline_inside;
 mod ledger;
+#[cfg(test)]
+mod made_up;
 mod names;
 mod overview;
 mod passes;

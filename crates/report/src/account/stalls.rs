@@ -43,12 +43,20 @@ pub(super) fn shown_by_replay(figures: &Figures, replay_ns: Nanoseconds) -> Opti
     (is_wait && figures.calls > 1 && figures.stalled_ns.is_none()).then_some(waits_ns)
 }
 
+/// Whether a software driver's threads had to wait for a core. No other part of the account decides that.
+pub(super) fn is_machine_busy(ledger: &Ledger) -> bool {
+    let signs = || {
+        let delayed = ledger.groups.iter().filter(|group| waits_ns(group, DELAYED_FACTOR).0 > 0);
+        let delayed: FxHashSet<_> = delayed.map(|group| (group.key.process, group.key.object)).collect();
+        let has_pause = ledger.activity.stretches.windows(2).any(|pair| pair[0].submit == pair[1].submit);
+        delayed.len() + usize::from(has_pause)
+    };
+    ledger.driver.is_software && signs() >= LEAST_DELAYED_SHADERS
+}
+
 /// Sets `stalled_ns` in the tallies of the ledger's groups, whose first uses have been added.
 pub(super) fn mark(ledger: &mut Ledger) {
-    let delayed = ledger.groups.iter().filter(|group| waits_ns(group, DELAYED_FACTOR).0 > 0);
-    let delayed: FxHashSet<_> = delayed.map(|group| (group.key.process, group.key.object)).collect();
-    let pauses = ledger.activity.stretches.windows(2).filter(|pair| pair[0].submit == pair[1].submit).count();
-    if !ledger.driver.is_software || delayed.len() + usize::from(pauses > 0) < LEAST_DELAYED_SHADERS {
+    if !ledger.is_machine_busy {
         return;
     }
     let steady_ns = |group: &Group| group.own_ns.unwrap_or_default() - group.own_first_use_ns;

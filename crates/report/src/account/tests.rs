@@ -1,149 +1,14 @@
 //! Tests the account on made-up traces, whose right answers are exact. Times are in milliseconds.
 
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
 use shaderprof_analysis::{Scope, ShaderClock};
-use shaderprof_base::{DispatchId, DriverTraits, Nanoseconds, ObjectId, ShaderHash, Stage, TickPeriod, Ticks};
-use shaderprof_capture::Origin;
-use shaderprof_trace::{
-    Attachment, Call, CallKind, DrawCounts, LabelScope, Program, StageRecord, Submit, Timing, Work, WorkKind, Writer,
-};
-use tempfile::TempDir;
+use shaderprof_base::{DriverTraits, Nanoseconds, ObjectId, ShaderHash, Stage, TickPeriod, Ticks};
+use shaderprof_trace::{CallKind, LabelScope, WorkKind};
 
 use super::FrameTree;
+use super::made_up::{LAVAPIPE, Run, ms};
 use crate::page::Analysis;
 use crate::{Durations, Inside, ReplayReport, Share, Summary, Zone};
-
-const LAVAPIPE: DriverTraits = DriverTraits { is_software: true, defers_timestamps: true, compiles_at_first_use: true };
-
-fn ms(milliseconds: f64) -> Nanoseconds {
-    Nanoseconds((milliseconds * 1e6).round() as u64)
-}
-
-/// A program that does one thing after another.
-struct Run {
-    path: PathBuf,
-    writer: Writer,
-    queue: ObjectId,
-    now: Nanoseconds,
-    frame: u64,
-    /// Whether frames end at presents, and not at submits.
-    presents: bool,
-    last_id: u64,
-    _folder: TempDir,
-}
-
-impl Run {
-    fn on(driver: DriverTraits) -> Self {
-        let folder = TempDir::new().unwrap();
-        let path = folder.path().join("t.pftrace");
-        let mut writer = Writer::open(&path, "test", None, false).unwrap();
-        writer.add_device(ObjectId(1), &Origin { driver_traits: Some(driver), ..Origin::default() });
-        for queue in [2, 3] {
-            writer.add_queue(ObjectId(queue), "queue".into());
-        }
-        Self {
-            path,
-            writer,
-            queue: ObjectId(2),
-            now: ms(1000.0),
-            frame: 0,
-            presents: false,
-            last_id: 10,
-            _folder: folder,
-        }
-    }
-
-    fn new() -> Self {
-        Self::on(DriverTraits::default())
-    }
-
-    /// Creates a pipeline. Each stage has a name and a hash.
-    fn pipeline(&mut self, stages: &[(Stage, &str, u8)]) -> ObjectId {
-        let record = |&(stage, name, hash): &(Stage, &str, u8)| StageRecord {
-            stage_name: stage.to_string(),
-            entry_point: name.into(),
-            hash: u64::from_be_bytes([hash; 8]),
-            ..StageRecord::default()
-        };
-        self.last_id += 1;
-        let (id, stages, created_in_frame) = (self.last_id, stages.iter().map(record).collect(), Some(self.frame));
-        self.writer.add_program(Program { id, stages, created_in_frame, ..Program::default() });
-        ObjectId(id)
-    }
-
-    fn kernel(&mut self, name: &str, hash: u8) -> ObjectId {
-        self.pipeline(&[(Stage::Compute, name, hash)])
-    }
-
-    fn painter(&mut self, hash: u8) -> ObjectId {
-        self.pipeline(&[(Stage::Vertex, "place", 1), (Stage::Fragment, "paint", hash)])
-    }
-
-    fn pause(&mut self, milliseconds: f64) {
-        self.now += ms(milliseconds);
-    }
-
-    fn call(&mut self, kind: CallKind, milliseconds: f64) {
-        let (start, created) = (self.now, u32::from(kind == CallKind::CreatePipelines));
-        self.pause(milliseconds);
-        self.writer.call(1, "call", Call { kind, frame: self.frame, start, end: self.now, created });
-        if kind.is_present() {
-            self.writer.frame(self.frame, self.now);
-            self.frame += 1;
-        }
-    }
-
-    /// Submits what `work` adds, with two barriers, and waits for it.
-    fn submit(&mut self, work: impl FnOnce(&mut Self)) {
-        self.call(CallKind::Submit, 0.0);
-        self.writer.begin_submit(Submit { frame: self.frame, at: self.now, barriers: 2 });
-        work(self);
-        self.call(CallKind::Wait, 0.0);
-        self.frame += u64::from(!self.presents);
-    }
-
-    fn work(&mut self, kind: WorkKind, object: ObjectId, size: [u32; 3], milliseconds: f64) {
-        let timing = Timing::Span { start: self.now, end: self.now + ms(milliseconds) };
-        self.writer.work(self.queue, &Work { kind, object, dispatch_id: DispatchId(7), size, count: 1, timing });
-        self.pause(milliseconds);
-    }
-
-    fn dispatch(&mut self, kernel: ObjectId, milliseconds: f64) {
-        self.work(WorkKind::Dispatch, kernel, [1; 3], milliseconds);
-    }
-
-    fn command(&mut self, kind: WorkKind, name: &'static str, milliseconds: f64) {
-        let name = self.writer.text_id(name);
-        self.work(kind, name, [0; 3], milliseconds);
-    }
-
-    /// A pass to the image with this number. Each draw has a pipeline, primitives, fragments and a time.
-    fn pass(&mut self, image: u32, own_ms: f64, draws: &[(ObjectId, u64, u64, f64)]) {
-        let (start, whole_ms) = (self.now, own_ms + draws.iter().map(|draw| draw.3).sum::<f64>());
-        let format = if image < 5 { "R8_UNORM" } else { "D32_SFLOAT" };
-        self.writer.set_next_pass_attachments(&[Attachment {
-            format: format.into(),
-            number: image,
-            ..Default::default()
-        }]);
-        self.work(WorkKind::Pass, ObjectId::NONE, [100, 100, 1], whole_ms);
-        self.now = start;
-        for &(pipeline, primitives, fragments, milliseconds) in draws {
-            let [vertices, primitives, fragments] = [primitives * 3, primitives, fragments].map(Some);
-            self.writer.set_next_draw_counts(DrawCounts { vertices, primitives, fragments });
-            self.work(WorkKind::Draw, pipeline, [0; 3], milliseconds);
-        }
-        self.writer.end_pass(self.queue);
-        self.now = start + ms(whole_ms);
-    }
-
-    fn summary(&mut self) -> Summary {
-        self.writer.flush(true).unwrap();
-        Summary::of_trace(&self.path).unwrap()
-    }
-}
 
 /// Each row of the ranking as its kind, title and milliseconds.
 fn ranking(summary: &Summary) -> Vec<String> {
@@ -362,6 +227,24 @@ fn waits_for_a_core_do_not_lead_the_ranking_but_one_shaders_long_calls_do() {
         [ranked(LAVAPIPE, false), ranked(DriverTraits::default(), true)],
         [(); 2].map(|()| ("compute delayed 33.1".into(), false))
     );
+}
+
+#[test]
+fn on_a_busy_machine_one_delayed_call_does_not_hide_a_compile() {
+    let first_use_ms = |are_others_delayed: bool| {
+        let mut run = Run::on(LAVAPIPE);
+        let [rare, one, other] = [("rare", 1), ("one", 2), ("other", 3)].map(|(name, hash)| run.kernel(name, hash));
+        run.submit(|run| {
+            for (round, rare_ms) in [7.0, 6.0, 1.0, 1.0].into_iter().enumerate() {
+                let wait_ms = if are_others_delayed && round == 2 { 4.0 } else { 0.0 };
+                run.dispatch(rare, rare_ms);
+                run.dispatch(one, 0.5 + wait_ms);
+                run.dispatch(other, 0.5 + wait_ms);
+            }
+        });
+        run.summary().account.overview.first_use_ns
+    };
+    assert_eq!([true, false].map(first_use_ms), [6.0, 0.0].map(ms));
 }
 
 #[test]

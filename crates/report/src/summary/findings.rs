@@ -14,7 +14,7 @@ impl Summary {
     pub(super) fn note_findings(&mut self, ledger: &Ledger) {
         let mut notes = self.notes_on_recreated_pipelines();
         notes.extend(self.notes_on_stalls());
-        notes.extend(self.note_on_a_busy_machine());
+        notes.extend(self.note_on_a_busy_machine().filter(|_| ledger.is_machine_busy));
         notes.extend(self.note_on_missing_names(ledger));
         let is_old = self.gpu_ns.0 > 0 && self.account.overview.wall_ns.is_none();
         notes.extend(is_old.then(|| NO_OVERVIEW.into()));
@@ -51,11 +51,9 @@ impl Summary {
         })
     }
 
-    /// A software driver's calls stall when something else takes their core. One shader whose calls differ may only have
-    /// different inputs, but several that do so at once show the machine.
+    /// Warns if so much time is in slow calls that could not be left out that the ranking may be wrong.
     fn note_on_a_busy_machine(&self) -> Option<String> {
         const LEAST_CALLS: u64 = 10;
-        const LEAST_SHADERS: usize = 3;
         const STALLED_FACTOR: u64 = 2;
         const LEAST_SHARE: f64 = 0.25;
         let stalled_ns = |shader: &super::ShaderRow| {
@@ -68,12 +66,12 @@ impl Summary {
         };
         let stalled: Vec<Nanoseconds> = self.shaders.iter().filter_map(stalled_ns).collect();
         let share = self.account.share_of(Some(stalled.iter().copied().sum()));
-        (self.driver.is_software && stalled.len() >= LEAST_SHADERS && share >= Some(LEAST_SHARE)).then(|| {
+        (share >= Some(LEAST_SHARE)).then(|| {
             format!(
-                "The machine seems to have been busy: {} of the time is in a few calls of {} shaders that took far longer \
-                 than their others. That can change the ranking, so compare the medians, or record again when it is idle.",
+                "The machine seems to have been busy: {} of the time is in a few calls of {} that took far longer than \
+                 the others. That can change the ranking, so compare the medians, or record again when it is idle.",
                 percent(share),
-                stalled.len()
+                counted(stalled.len() as u64, "shader", "shaders")
             )
         })
     }

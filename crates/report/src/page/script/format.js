@@ -4,7 +4,7 @@
 const DASH = "–";
 
 /** @type {[number, string][]} */
-export const TIME_UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+export const TIME_UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "us"], [1, "ns"]];
 
 const GROUPED = new Intl.NumberFormat("en");
 
