@@ -27,8 +27,8 @@ pub struct Run {
     pub frame: u64,
     /// Whether frames end at presents, and not at submits.
     pub presents: bool,
-    last_id: u64,
-    _folder: TempDir,
+    pub last_id: u64,
+    pub _folder: TempDir,
 }
 
 impl Run {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use shaderprof_analysis::{Scope, ShaderClock};
-use shaderprof_base::{DriverTraits, Nanoseconds, ObjectId, ShaderHash, Stage, TickPeriod, Ticks};
+use shaderprof_base::{DriverTraits, ObjectId, ShaderHash, Stage, TickPeriod, Ticks};
 use shaderprof_trace::{CallKind, LabelScope, WorkKind};
 
 use super::FrameTree;
