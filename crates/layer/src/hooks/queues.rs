@@ -50,12 +50,12 @@ fn track_queue(device: Arc<ProfiledDevice>, handle: vk::Queue, family: u32, inde
 }
 
 /// Keeps alive what a rewritten batch points to.
-type Storage = Vec<Box<dyn Any>>;
+type Storage = SmallVec<[Box<dyn Any>; 2]>;
 
-fn keep<T: 'static>(storage: &mut Storage, items: Vec<T>) -> *const T {
-    let pointer = items.as_ptr();
+fn keep<T: 'static>(storage: &mut Storage, items: SmallVec<[T; 4]>) -> *const T {
     storage.push(Box::new(items));
-    pointer
+    let kept = storage.last().and_then(|kept| kept.downcast_ref::<SmallVec<[T; 4]>>());
+    kept.map_or(std::ptr::null(), |items| items.as_ptr())
 }
 
 /// One batch of a submit, which is a `VkSubmitInfo` or a `VkSubmitInfo2`.

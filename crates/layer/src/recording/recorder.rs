@@ -55,6 +55,9 @@ pub struct Recorder {
     last_set: Option<(u32, vk::DescriptorSet)>,
 }
 
+// Each recording allocates one, and glibc's quick cache for each thread holds no larger blocks.
+const _: () = assert!(size_of::<Recorder>() <= 1024);
+
 impl Recorder {
     pub(super) fn new(device: Arc<ProfiledDevice>, mut encoder: Encoder, begin: &Begin) -> Self {
         let observers = device.tools().filter_map(|tool| tool.begin_recording(&mut encoder)).collect();

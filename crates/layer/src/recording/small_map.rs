@@ -5,7 +5,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-const INLINE_ENTRIES: usize = 4;
+const INLINE_ENTRIES: usize = 3;
 
 pub struct SmallMap<K, V> {
     first: SmallVec<[(K, V); INLINE_ENTRIES]>,

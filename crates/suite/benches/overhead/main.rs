@@ -22,7 +22,8 @@ use shaderprof_suite::measuring::{Benchmark, allowed_cores, is_given, last_peak_
 
 use crate::workload::{Cost, DISPATCHES_PER_SUBMIT, Order, OwnTimestamps, Workload};
 
-const SUBMITS: u32 = 200;
+/// Threads, cores and submits. A short run shows the objects that the layer creates in its first submits.
+const RUNS: [(u32, usize, u32); 4] = [(1, 1, 2000), (1, 1, 200), (2, 1, 200), (2, 2, 200)];
 const REPEATS: usize = 21;
 const KEPT_BUFFERS: u32 = 100_000;
 const TRACE: &str = "trace.pftrace";
@@ -33,13 +34,13 @@ fn main() {
     let cores = allowed_cores();
     println!("Driver: {}", bench.0.driver.display());
     if !is_given("growth") {
-        println!("{SUBMITS} submits of {DISPATCHES_PER_SUBMIT} dispatches by each thread.");
+        println!("A submit has {DISPATCHES_PER_SUBMIT} dispatches.");
         println!("Medians of {REPEATS} interleaved runs. A ratio is shaderprof over a floor, with its quartiles.");
-        for (threads, pinned) in [(1, 1), (2, 1), (2, 2)] {
+        for (threads, pinned, submits) in RUNS {
             if let Some(cores) = cores.rchunks_exact(pinned).next() {
                 pin_to(cores);
-                println!("\n{threads} recording thread(s) on {pinned} core(s)");
-                bench.print_times(threads);
+                println!("\n{threads} recording thread(s) on {pinned} core(s), {submits} submits each");
+                bench.print_times(threads, submits);
             }
         }
     }
@@ -90,9 +91,9 @@ impl Bench {
         self.0.shaderprof(&["report", TRACE, "--json"])
     }
 
-    fn print_times(&self, threads: u32) {
+    fn print_times(&self, threads: u32, submits: u32) {
         let cost = |own_timestamps, recorded| -> Cost {
-            self.measure(Order::Cycle(Workload { threads, submits: SUBMITS, own_timestamps }), recorded)
+            self.measure(Order::Cycle(Workload { threads, submits, own_timestamps }), recorded)
         };
         let repeat = |_| {
             [
