@@ -22,6 +22,8 @@ EXTENSIONS = """
     KHR_shader_subgroup_uniform_control_flow KHR_shader_maximal_reconvergence KHR_shader_quad_control
     EXT_shader_replicated_composites KHR_shader_untyped_pointers NV_shader_sm_builtins EXT_custom_border_color
     EXT_image_2d_view_of_3d KHR_pipeline_executable_properties EXT_blend_operation_advanced
+    KHR_multiview EXT_mesh_shader KHR_acceleration_structure KHR_ray_tracing_pipeline KHR_ray_query
+    KHR_fragment_shader_barycentric EXT_fragment_shader_interlock
 """
 CORE = "VkPhysicalDeviceFeatures"
 # The `spirv` crate has these capabilities under older names.

@@ -19,6 +19,10 @@ pub struct Abilities {
     pub subgroup_size: u32,
     /// The stages that have the basic and ballot subgroup operations.
     pub subgroup_stages: Vec<Stage>,
+    /// It says how much of each heap is left, through `VK_EXT_memory_budget`.
+    pub reports_budget: bool,
+    /// Whether it says what its compiler made of a pipeline.
+    pub reports_statistics: bool,
     pub driver: DriverTraits,
 }
 

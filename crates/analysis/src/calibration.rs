@@ -11,6 +11,8 @@ use crate::{Scope, ShaderClock};
 const RUN_NS: Nanoseconds = Nanoseconds(6_000_000);
 /// A first run with this many rounds shows how many it takes to last `RUN_NS`.
 const FIRST_ROUNDS: u32 = 2000;
+/// A run of this many spans is long enough for a coarse clock, and short enough to escape pre-emption.
+const SPANS: u32 = 512;
 /// The shader is run again, within these limits, until some runs have escaped pre-emption.
 const MIN_RUNS: usize = 4;
 const MAX_RUNS: usize = 40;
@@ -25,13 +27,19 @@ type Run = (ClockSample, Nanoseconds);
 impl ShaderClock {
     /// Measures a clock. The result is `None` if the clock stands still.
     ///
-    /// `run` runs the calibrating shader for a number of rounds, and also gives its time on the GPU. A clock that has
-    /// shown no more than 32 bits is watched for as long as `wrap_wait`, to see whether it wraps.
+    /// `run_with_spans` runs the calibrating shader for a number of rounds and of spans, and also gives its time on the GPU.
+    /// A clock that has shown no more than 32 bits is watched for as long as `wrap_wait`, to see whether it wraps.
     pub fn calibrate<E>(
         scope: Scope,
         wrap_wait: Duration,
-        mut run: impl FnMut(u32) -> Result<Run, E>,
+        mut run_with_spans: impl FnMut(u32, u32) -> Result<Run, E>,
     ) -> Result<Option<Self>, E> {
+        let mut span_ticks = [u32::MAX; 2];
+        for _ in 0..MIN_RUNS {
+            let (sample, _) = run_with_spans(1, SPANS)?;
+            span_ticks = [0, 1].map(|side| span_ticks[side].min(sample.span_ticks[side]));
+        }
+        let mut run = |rounds| run_with_spans(rounds, 0);
         // The fastest of several runs is used, because the first may include compiling.
         let start_ns = fastest(&mut run, 1)?;
         let rounds = u64::from(FIRST_ROUNDS) * RUN_NS.0 / fastest(&mut run, FIRST_ROUNDS)?.0.max(1);
@@ -41,6 +49,8 @@ impl ShaderClock {
             runs.push(run(rounds)?);
         }
         let Some(mut clock) = Self::of_runs(scope, &runs, start_ns) else { return Ok(None) };
+        clock.memory_span_ticks = span_ticks
+            .map(|ticks| Ticks((f64::from(ticks.cast_signed()) / f64::from(SPANS) - clock.read_ticks.0).max(0.0)));
 
         // Each turn sleeps until the clock must either set its next bit or wrap.
         let (deadline, mut last) = (Instant::now() + wrap_wait, runs[runs.len() - 1].0.last);
@@ -76,6 +86,7 @@ impl ShaderClock {
                 .map(|(sample, _)| f64::from(sample.ticks) / sample.readings as f64)
                 .min_by(f64::total_cmp)
                 .map(Ticks)?,
+            memory_span_ticks: Default::default(),
         })
     }
 }
@@ -113,7 +124,7 @@ mod tests {
     /// run, by its number, was pre-empted before the shader first read the clock.
     fn calibrate(lost_ns: impl Fn(u64) -> u64) -> ShaderClock {
         let mut number = 0;
-        let run = |rounds: u32| {
+        let run = |rounds: u32, _| {
             number += 1;
             let (readings, ticks) = (u64::from(rounds) * 4, rounds * 100);
             let sample = ClockSample { readings, ticks, low_bits: u32::MAX, least_step: 25, ..ClockSample::read(&[]) };
@@ -136,7 +147,7 @@ mod tests {
         // A clock of 20 bits, of which the measuring runs see 18. Each later look finds it just past its next bit.
         let watch = |wrap_wait| {
             let (mut has_measured, mut later) = (false, [1 << 18, 1 << 19, 5].into_iter());
-            let run = |rounds: u32| {
+            let run = |rounds: u32, _| {
                 has_measured |= rounds > FIRST_ROUNDS;
                 let last = if has_measured && rounds == 1 { later.next().unwrap() } else { 1 << 17 };
                 let (readings, ticks) = (u64::from(rounds) * 4, rounds * 100);

@@ -35,6 +35,9 @@ pub struct ShaderClock {
     pub step_ticks: Ticks<u32>,
     /// What one reading of the clock costs.
     pub read_ticks: Ticks<f64>,
+    /// What it costs, beyond a reading, to begin and to end a span whose lanes end apart. Those go through memory.
+    #[serde(default)]
+    pub memory_span_ticks: [Ticks<f64>; 2],
 }
 
 impl From<Scope> for ClockScope {
@@ -46,7 +49,15 @@ impl From<Scope> for ClockScope {
 impl ShaderClock {
     /// Stands in for a clock that could not be measured.
     pub fn uncalibrated(scope: Scope) -> Self {
-        Self { scope, bits: 0, wraps: false, ns_per_tick: None, step_ticks: Ticks(1), read_ticks: Ticks(0.0) }
+        Self {
+            scope,
+            bits: 0,
+            wraps: false,
+            ns_per_tick: None,
+            step_ticks: Ticks(1),
+            read_ticks: Ticks(0.0),
+            memory_span_ticks: Default::default(),
+        }
     }
 
     /// Whether the clock could wrap too often to time a subgroup that runs for this long. Probes use 32 bits at most.

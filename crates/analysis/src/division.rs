@@ -54,6 +54,12 @@ impl Evidence<'_> {
             })
             .collect();
         let mut node_ticks = self.sum_by_node(block_instances.iter().copied());
+        // Where counters and timers took turns, a region can have time although none of its code was counted.
+        for node in (1..nodes.len()).filter(|&node| holdings[node].own_work == 0.0 && own_ticks[node] > 0.0) {
+            for around in std::iter::successors(Some(node), |&node| nodes[node].parent) {
+                node_ticks[around] += own_ticks[node];
+            }
+        }
         node_ticks[0] = whole;
         Division { is_timed: self.count_as_timed(&timed, &node_ticks), nodes: node_ticks, block_instances }
     }

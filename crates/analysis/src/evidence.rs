@@ -7,13 +7,16 @@ use crate::division::Division;
 use crate::timer_set::NetTicks;
 use crate::{BlockCost, Entries, Measurement, RegionCost, RegionKind, ShaderClock, TimerSet, ZoneCost};
 
+/// Counted and timed commands are alike if their entries into each timer are within this factor.
+const ALIKE: f64 = 1.5;
+
 /// The counts and the times of one shader, from any number of runs with different probes.
 pub struct Evidence<'a> {
     pub(crate) structure: &'a Structure,
     /// How often each of the structure's counters was reached.
     pub(crate) counts: Vec<Entries>,
-    /// How many counters have been added. Regions can be worked out once all have been.
-    counters_added: usize,
+    /// Whether each count is known. Regions can be worked out once all are.
+    pub(crate) is_counted: Vec<bool>,
     /// The runs of each set of timers. The first set gives the whole shader's time, and that of its zones.
     pub timer_sets: Vec<TimerSet>,
 }
@@ -23,28 +26,65 @@ impl<'a> Evidence<'a> {
         Self {
             structure,
             counts: vec![Entries::default(); structure.counters()],
-            counters_added: 0,
+            is_counted: vec![false; structure.counters()],
             timer_sets: Vec::new(),
         }
     }
 
-    /// The measurement that [`crate::standing_probes`] have made in a running program. `clock` is the one that they
-    /// read.
+    /// The measurement that probes have made in a running program. `clock` is the one that they read. Each of the
+    /// `turns` is a set of probes with its sums, and the first has the counters.
     pub fn of_standing(
         structure: &Structure,
-        probes: &Probes,
+        turns: &[(&Probes, Vec<ProbeSums>)],
         clock: Option<ShaderClock>,
-        slots: &[ProbeSums],
     ) -> Measurement {
         let mut evidence = Evidence::new(structure);
-        evidence.add_counts(probes, slots);
-        if let Some(clock) = clock {
+        let Some((first, counted)) = turns.first() else { return Measurement::default() };
+        evidence.add_counts(first, counted);
+        for ((probes, slots), clock) in turns.iter().filter_map(|turn| Some((turn, turn.0.clock.and(clock)?))) {
             // The driver matters only when runs are compared, and there is just one.
-            let mut set = TimerSet::new(structure, probes.clone(), clock, DriverTraits::default());
+            let mut set = TimerSet::new(structure, (*probes).clone(), clock, DriverTraits::default());
             set.add_run(slots);
+            if probes.counters.is_empty() {
+                let timed: u64 = slots.iter().map(|slot| slot.whole.subgroups).sum();
+                if timed == 0 {
+                    continue;
+                }
+                // If the counted commands ran nothing, the times stay those of the timed ones.
+                set.scale = if evidence.subgroups() > 0 { evidence.subgroups() as f64 / timed as f64 } else { 1.0 };
+            }
             evidence.timer_sets.push(set);
         }
-        Measurement { per_lane: probes.per_lane, ..evidence.measurement(clock, probes.zones, !probes.zones) }
+        let clock = clock.filter(|_| !evidence.timer_sets.is_empty());
+        let mut measurement = evidence.measurement(clock, first.zones, !first.zones);
+        if turns.len() > 1 {
+            evidence.compare_turns(&mut measurement);
+        }
+        Measurement { per_lane: first.per_lane, ..measurement }
+    }
+
+    /// Corrects a measurement for what the timed commands did otherwise than the counted ones.
+    fn compare_turns(&self, measurement: &mut Measurement) {
+        let Measurement { regions, zones, calls_differ, .. } = measurement;
+        *calls_differ = self.subgroups() == 0 && !self.timer_sets.is_empty();
+        let mut compare = |timed: f64, counted: Entries| {
+            let counted = counted.subgroups as f64;
+            *calls_differ |= timed.max(counted) > ALIKE * timed.min(counted);
+        };
+        for set in &self.timer_sets {
+            let mut entries = set.timer_entries();
+            for (&node, timed) in set.probes.regions.iter().zip(&mut entries) {
+                compare(timed, self.counts[self.structure.nodes[node].entries]);
+            }
+            for (zone, timed) in zones.iter_mut().zip(entries) {
+                compare(timed, zone.entries);
+                zone.timed_entries = Some(timed);
+            }
+        }
+        // A region that the counted commands never entered may have run in the others.
+        for (node, region) in regions.iter_mut().enumerate().skip(1).filter(|(_, region)| region.entries.lanes == 0) {
+            region.timed &= !*calls_differ || self.timer_sets.iter().any(|set| set.probes.regions.contains(&node));
+        }
     }
 
     /// Adds the counts of one run. No two runs may have a counter in common.
@@ -52,7 +92,18 @@ impl<'a> Evidence<'a> {
         for (&counter, &count) in slots.iter().flat_map(|slot| probes.counters.iter().zip(&slot.counters)) {
             self.counts[counter] += count.into();
         }
-        self.counters_added += probes.counters.len();
+        for &counter in &probes.counters {
+            self.is_counted[counter] = true;
+        }
+        // Nothing runs inside a region that was never entered, so its blocks need no run.
+        let mut is_dead = vec![false; self.structure.nodes.len()];
+        for (index, node) in self.structure.nodes.iter().enumerate() {
+            let has_no_entry = self.is_counted[node.entries] && self.counts[node.entries].lanes == 0;
+            is_dead[index] = has_no_entry || node.parent.is_some_and(|parent| is_dead[parent]);
+        }
+        for instance in self.structure.block_instances.iter().filter(|instance| is_dead[instance.node]) {
+            self.is_counted[instance.counter] = true;
+        }
     }
 
     /// How many subgroups ran the shader. This is 0 until its entry has been counted.
@@ -102,7 +153,7 @@ impl<'a> Evidence<'a> {
             entries: self.counts[self.structure.nodes[0].entries],
             ..Measurement::default()
         };
-        let division = (self.counters_added >= self.counts.len()).then(|| self.divide(ticks, &net_ticks));
+        let division = (!self.is_counted.contains(&false)).then(|| self.divide(ticks, &net_ticks));
         if zones {
             let estimates = || division.as_ref().map(|division| self.estimate_zones(division)).unwrap_or_default();
             let ticks = first.map_or_else(estimates, |first| first.zones.iter().copied().map(Some).collect());
@@ -124,7 +175,7 @@ impl<'a> Evidence<'a> {
             for &counter in &zone.counters {
                 entries += self.counts[counter];
             }
-            ZoneCost { name: zone.name.clone(), parent: zone.parent, ticks, own_ticks, entries }
+            ZoneCost { name: zone.name.clone(), parent: zone.parent, ticks, own_ticks, entries, timed_entries: None }
         };
         self.structure.zones.iter().enumerate().map(cost).collect()
     }

@@ -12,17 +12,23 @@
 mod abilities;
 mod calibration;
 mod clock;
+mod compiled;
 mod division;
 mod evidence;
+mod fitting;
 mod heatmap;
 mod measurement;
+mod occupancy;
 mod plan;
 mod timer_set;
 
 pub use abilities::Abilities;
 pub use clock::{Scope, ShaderClock};
+pub use compiled::{Compiled, Statistic};
 pub use evidence::Evidence;
+pub use fitting::{Fitted, fit_timer_sets, warning_of_harm};
 pub use heatmap::{MapPlan, NoMap};
-pub use measurement::{BlockCost, Entries, Measurement, RegionCost, RegionKind, ZoneCost};
-pub use plan::standing_probes;
+pub use measurement::{BlockCost, Entries, Measurement, RegionCost, RegionKind, Turns, ZoneCost};
+pub use occupancy::{Limit, Occupancy, Simd};
+pub use plan::{sampled_probes, standing_probes};
 pub use timer_set::TimerSet;

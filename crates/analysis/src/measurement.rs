@@ -25,6 +25,23 @@ pub struct Measurement {
     /// The entry point comes first, and each region after its parent. The list is empty unless regions were asked for.
     pub regions: Vec<RegionCost>,
     pub blocks: Vec<BlockCost>,
+    /// If counters and timers took turns, the commands that each ran in. Times are then scaled to the counted ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turns: Option<Turns>,
+    /// The timed commands entered some timer far more or less often, for each subgroup, than the counted ones did.
+    #[serde(default)]
+    pub calls_differ: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Turns {
+    pub counted_calls: u64,
+    pub timed_calls: u64,
+}
+
+impl Turns {
+    pub const PARTIAL_MAP: &str =
+        "Some of its work was only counted, and is in no heatmap. Without --sample, all of it is mapped.";
 }
 
 /// How often some code was entered, counted by lanes and by subgroups.
@@ -44,6 +61,9 @@ pub struct ZoneCost {
     /// The zone's time without that of the zones inside it.
     pub own_ticks: Option<Ticks<f64>>,
     pub entries: Entries,
+    /// The entries by subgroups that `ticks` is of, if they were timed in other commands than they were counted in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timed_entries: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,6 +159,14 @@ impl Measurement {
 
     /// Adds what the same shader measured elsewhere: in another process, or on another device.
     pub fn add(&mut self, other: &Self) {
+        // Ticks cannot be added to weights, so of two samples only the one that was timed is kept.
+        if self.turns.is_some() && self.clock.is_some() != other.clock.is_some() {
+            return other.clock.map_or((), |_| self.clone_from(other));
+        }
+        if let Some((own, other)) = self.turns.as_mut().zip(other.turns) {
+            own.counted_calls = own.counted_calls.saturating_add(other.counted_calls);
+            own.timed_calls = own.timed_calls.saturating_add(other.timed_calls);
+        }
         let sum = |own: Option<Ticks<f64>>, other: Option<Ticks<f64>>| Some(own? + other?);
         let parts = self.ticks_by_region().into_iter().zip(other.ticks_by_region());
         self.ticks += other.ticks;

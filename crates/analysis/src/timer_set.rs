@@ -57,6 +57,12 @@ pub struct TimerSet {
     entries: Vec<f64>,
     /// How often the subgroups stopped their clock at a barrier.
     pauses: f64,
+    /// For each region and then each zone, whether its probes go through memory.
+    uses_memory: Vec<bool>,
+    /// For each zone, the one around it in the code.
+    zone_parents: Vec<Option<usize>>,
+    /// The results are multiplied by this, to stand for executions other than the timed ones.
+    pub(crate) scale: f64,
 }
 
 /// The ticks of the whole shader and of each timer, with the probes' cost taken out.
@@ -82,12 +88,34 @@ impl TimerSet {
         let overlaps = probes.zones && structure.zones.iter().any(|zone| zone.crosses);
         let (runs, typical_parts, slack, entries) = Default::default();
         let jitter = if driver.is_software { SOFTWARE_JITTER } else { HARDWARE_JITTER };
-        Self { probes, clock, jitter, parents, runs, typical_parts, slack, zones, overlaps, entries, pauses: 0.0 }
+        let (uses_memory, zone_parents) =
+            (structure.timers_use_memory(&probes), structure.zones.iter().map(|zone| zone.parent).collect());
+        Self {
+            probes,
+            clock,
+            jitter,
+            parents,
+            runs,
+            typical_parts,
+            slack,
+            zones,
+            overlaps,
+            entries,
+            pauses: 0.0,
+            uses_memory,
+            zone_parents,
+            scale: 1.0,
+        }
     }
 
     /// How many parts each slot has.
     fn parts(&self) -> usize {
         1 + self.parents.len() + 2 * self.zones
+    }
+
+    /// How many subgroups entered each region and then each zone, scaled as their times are.
+    pub(crate) fn timer_entries(&self) -> impl Iterator<Item = f64> {
+        self.entries.iter().skip(1).map(|entries| entries * self.scale)
     }
 
     pub fn repeats(&self) -> usize {
@@ -120,6 +148,7 @@ impl TimerSet {
                 run[first] -= ticks(zone) + cost(zone.subgroups) - children;
                 run.push(children - 2.0 * cost(zone.descendants));
             }
+            self.take_out_memory_spans(slot, &mut run[first..]);
             for (entries, timer) in self.entries.iter_mut().zip(timers.clone()) {
                 *entries += timer.subgroups as f64;
             }
@@ -129,6 +158,27 @@ impl TimerSet {
         self.pauses = slots.iter().map(|slot| slot.pauses as f64).sum();
         self.runs.push(run);
         self.typical_parts.take();
+    }
+
+    /// Takes out of one slot's `parts` what its spans spent in going through memory. A beginning does that inside the
+    /// span, and an end outside it.
+    fn take_out_memory_spans(&self, slot: &ProbeSums, parts: &mut [f64]) {
+        let (regions, timers) = (self.parents.len(), slot.regions.iter().chain(&slot.zones).enumerate());
+        for (index, timer) in timers.filter(|&(index, _)| self.uses_memory.get(index) == Some(&true)) {
+            let [begins, ends] = self.clock.memory_span_ticks.map(|ticks| ticks.0 * timer.subgroups as f64);
+            parts[1 + index] -= begins;
+            match index.checked_sub(regions) {
+                None => parts[self.parents[index].map_or(0, |parent| 1 + parent)] -= ends,
+                Some(_) if self.overlaps => parts[0] -= begins + ends,
+                Some(zone) => {
+                    parts[self.zone_parents[zone].map_or(0, |parent| 1 + regions + parent)] -= ends;
+                    let around = std::iter::successors(self.zone_parents[zone], |&zone| self.zone_parents[zone]);
+                    for (depth, outer) in around.enumerate() {
+                        parts[1 + regions + self.zones + outer] -= if depth == 0 { begins } else { begins + ends };
+                    }
+                }
+            }
+        }
     }
 
     fn typical_parts(&self) -> &[f64] {
@@ -146,7 +196,7 @@ impl TimerSet {
         }
         for (part, total) in totals.iter_mut().enumerate() {
             let entries = self.entries.get(part).unwrap_or(&0.0);
-            *total = total.max(entries * self.clock.read_ticks.0 * LEAST_COST);
+            *total = total.max(entries * self.clock.read_ticks.0 * LEAST_COST) * self.scale;
         }
         let (own, inside_zones) = totals.split_at(self.parts() - self.zones);
         let (own_regions, own_zones) = own[1..].split_at(self.parents.len());
@@ -159,7 +209,11 @@ impl TimerSet {
         let whole: f64 = if self.overlaps { own[0] } else { own.iter().sum() };
         let zones = own_zones.iter().zip(inside_zones).map(|(&own, &inside)| [(own + inside).min(whole), own]);
         let readings = 2.0 * self.entries.iter().sum::<f64>() - self.entries.first().unwrap_or(&0.0) + self.pauses;
-        NetTicks { whole, probes: readings * self.clock.read_ticks.0, regions, zones: zones.collect() }
+        let through_memory = self.entries.iter().skip(1).zip(&self.uses_memory).filter(|(_, uses)| **uses);
+        let spans: f64 = through_memory.map(|(entries, _)| entries).sum();
+        let probes = readings * self.clock.read_ticks.0
+            + spans * self.clock.memory_span_ticks.iter().map(|ticks| ticks.0).sum::<f64>();
+        NetTicks { whole, probes: probes * self.scale, regions, zones: zones.collect() }
     }
 
     pub(crate) fn net_ticks(&self) -> NetTicks {
@@ -218,6 +272,9 @@ mod tests {
             overlaps: false,
             entries: Vec::new(),
             pauses: 0.0,
+            uses_memory: Vec::new(),
+            zone_parents: Vec::new(),
+            scale: 1.0,
         }
     }
 

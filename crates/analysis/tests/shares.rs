@@ -18,7 +18,7 @@ type Run<'a> = (u64, &'a [(usize, u64)]);
 
 /// A shader whose regions are `tree`. They all share counter 0, and any module can lend its other parts.
 fn structure_of(tree: &[(Option<usize>, f32)]) -> Structure {
-    let module = ClockSample::shader(ClockScope::Subgroup, 64).unwrap();
+    let module = ClockSample::shader(ClockScope::Subgroup, 64, 128).unwrap();
     let mut structure = Structure::new(module, Stage::Compute, "main").unwrap();
     let root = structure.nodes[0].clone();
     (structure.nodes, structure.block_instances) = Default::default();

@@ -2,6 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Words in the names of GPUs that draw tile by tile.
+const TILERS: [&str; 9] =
+    ["Turnip", "Adreno", "Mali", "Immortalis", "PowerVR", "V3D", "VideoCore", "Apple M", "Apple A"];
+
 /// How a driver behaves where that changes a measurement. Traces and captures hold this as JSON, so only add fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +18,8 @@ pub struct DriverTraits {
     pub defers_timestamps: bool,
     /// The driver compiles a shader during its first execution, which then takes far longer than the others.
     pub compiles_at_first_use: bool,
+    /// The GPU draws tile by tile, and finishes all earlier work before it takes a timestamp.
+    pub stalls_at_timestamps: bool,
 }
 
 impl DriverTraits {
@@ -25,6 +31,7 @@ impl DriverTraits {
             is_software: is_cpu.unwrap_or(is_lavapipe || name.contains("SwiftShader")),
             defers_timestamps: is_lavapipe,
             compiles_at_first_use: is_lavapipe,
+            stalls_at_timestamps: TILERS.iter().any(|word| name.contains(word)),
         }
     }
 
@@ -34,6 +41,7 @@ impl DriverTraits {
             is_software: all.is_software || driver.is_software,
             defers_timestamps: all.defers_timestamps || driver.defers_timestamps,
             compiles_at_first_use: all.compiles_at_first_use || driver.compiles_at_first_use,
+            stalls_at_timestamps: all.stalls_at_timestamps || driver.stalls_at_timestamps,
         })
     }
 }
@@ -54,7 +62,7 @@ mod tests {
     #[test]
     fn the_type_says_what_is_software_and_the_name_stands_in_for_it() {
         let traits = |name, is_cpu| {
-            let DriverTraits { is_software, defers_timestamps, compiles_at_first_use } =
+            let DriverTraits { is_software, defers_timestamps, compiles_at_first_use, .. } =
                 DriverTraits::of_device(name, is_cpu);
             [is_software, defers_timestamps, compiles_at_first_use]
         };

@@ -12,6 +12,7 @@ mod format_table;
 mod image;
 mod model;
 mod shader;
+mod shader_code;
 pub mod spcap;
 pub mod vksp;
 
@@ -22,6 +23,7 @@ pub use file::FileKind;
 pub use image::{Image, ImageView, Plane, Sampler, texel_bytes};
 pub use model::{Binding, Buffer, BufferRange, Descriptor, DescriptorKind, Dispatch, Grid, Memory, Origin};
 pub use shader::Shader;
+pub use shader_code::ShaderCode;
 
 /// What is wrong with a file or a dispatch. Callers add the file's name.
 #[derive(Debug, thiserror::Error)]

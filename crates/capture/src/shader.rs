@@ -1,11 +1,11 @@
-//! A compute shader, as a capture holds it.
+//! A shader, as a capture holds it.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shaderprof_base::{ModuleHash, ShaderHash, SpecConstant};
 
-/// A compute shader, with the settings that its pipeline gave it.
+/// A shader, with the settings that its pipeline gave it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shader {
     pub name: String,

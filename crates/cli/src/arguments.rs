@@ -6,7 +6,8 @@ use std::path::Path;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    capture, compare, completions, demo, diff, doctor, env, extract, merge_buffers, profile, record, replay, report,
+    capture, compare, completions, demo, diff, doctor, env, extract, isa, merge_buffers, profile, record, replay,
+    report,
 };
 
 /// A Vulkan shader profiler: from an unmodified program to its slowest shader, on any GPU.
@@ -43,6 +44,10 @@ pub enum Command {
     #[command(after_help = "Examples:\n  shaderprof compare blur.spcap --with blur.comp --watch\n  \
                             shaderprof compare blur.spcap --sweep 0=32,64,128 --sweep 1=1,2")]
     Compare(compare::Arguments),
+    /// Show a shader's registers, spills, occupancy and assembly, also for an AMD GPU that you do not have
+    #[command(after_help = "Examples:\n  shaderprof isa blur.spcap --target navi21,gfx1100\n  \
+                            shaderprof isa game.pftrace --shader fragment --assembly")]
+    Isa(isa::Arguments),
     /// Compare two traces shader by shader
     #[command(after_help = "Example:\n  shaderprof diff old.pftrace new.pftrace --fail-above 5")]
     Diff(diff::Arguments),

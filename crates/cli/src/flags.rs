@@ -43,6 +43,14 @@ impl From<TimeoutFlag> for DriverTimeout {
 }
 
 #[derive(Args)]
+pub struct TargetFlag {
+    /// Give registers and occupancy for these AMD chips, such as navi21,gfx1100; it needs RADV and no GPU [default:
+    /// the device's own, if its driver gives them]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    pub target: Vec<String>,
+}
+
+#[derive(Args)]
 pub struct ScaleFlag {
     /// What gets the heatmap's brightest colour: auto, which leaves outliers out; max; a multiple of the median, such as
     /// 4x; or a time, such as 20us
@@ -72,14 +80,17 @@ pub struct TraceFlags {
     /// Time the markers inside every shader, or the regions of the one that --shader selects if it has none
     #[arg(long, group = "probes")]
     zones: bool,
+    /// Count and time in different executions, which disturbs a GPU far less; counts are then of some of the calls
+    #[arg(long, requires = "zones")]
+    sample: bool,
     /// Probe only this shader: a name, a stage, or the start of a hash
     #[arg(long, value_name = "SEL", requires = "probes", value_parser = NonEmptyStringValueParser::new())]
     shader: Option<String>,
 }
 
 impl From<TraceFlags> for TraceOptions {
-    fn from(TraceFlags { output, draws, isolate, skip, frames, zones, shader }: TraceFlags) -> Self {
-        Self { output, draws, isolate, skip, frames, zones, shader }
+    fn from(TraceFlags { output, draws, isolate, skip, frames, zones, sample, shader }: TraceFlags) -> Self {
+        Self { output, draws, isolate, skip, frames, zones, sample, shader }
     }
 }
 

@@ -37,6 +37,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Capture(arguments) => commands::capture::run(arguments, progress),
         Command::Replay(arguments) => commands::replay::run(arguments, progress),
         Command::Compare(arguments) => commands::compare::run(arguments, progress),
+        Command::Isa(arguments) => commands::isa::run(arguments, progress),
         Command::Diff(arguments) => commands::diff::run(arguments),
         Command::Include => commands::include::run(),
         Command::Demo(arguments) => commands::demo::run(arguments),

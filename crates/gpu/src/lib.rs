@@ -13,6 +13,7 @@ mod memory;
 mod physical;
 mod shader_clock;
 mod size_table;
+mod statistics;
 
 pub use calibration::CalibrationExtension;
 pub use clock::{Calibration, GpuClock, TimestampFormat};
@@ -21,5 +22,6 @@ pub use device::{Device, Owned, driver_traits};
 pub use device_info::EditedDeviceInfo;
 pub use images::{PLANE_ALIGNMENT, image_create_info, linear_pitches, plane_copy, plane_range};
 pub use memory::{Buffer, Placement};
-pub use physical::{PhysicalDevice, STAGES};
+pub use physical::{PhysicalDevice, STAGES, stage_flag};
 pub use shader_clock::ClockMeter;
+pub use statistics::read_compiled;

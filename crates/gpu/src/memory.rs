@@ -16,6 +16,8 @@ pub enum Placement {
     Host,
     /// Mapped, and in the device's own memory.
     MappedOnDevice,
+    /// In the device's own memory, and not in the part of it that can be mapped.
+    OnDevice,
     /// In the memory type whose properties are nearest to these.
     Like(Flags),
 }
@@ -28,11 +30,34 @@ impl Placement {
         let (required, wanted, decisive) = match self {
             Self::Host => (mapped, mapped | Flags::HOST_CACHED, Flags::HOST_CACHED),
             Self::MappedOnDevice => (mapped | Flags::DEVICE_LOCAL, ordinary, Flags::HOST_CACHED),
+            Self::OnDevice if flags.contains(Flags::HOST_VISIBLE) => return None,
+            Self::OnDevice => (Flags::DEVICE_LOCAL, Flags::DEVICE_LOCAL, Flags::empty()),
             Self::Like(wanted) => (Flags::empty(), wanted, Flags::DEVICE_LOCAL),
         };
         let differences = flags ^ wanted;
         (ordinary.contains(flags) && flags.contains(required))
             .then(|| differences.bits().count_ones() + 8 * u32::from(differences.intersects(decisive)))
+    }
+}
+
+impl Device {
+    fn best_type(&self, placement: Placement) -> Option<&vk::MemoryType> {
+        let types = self.memory.memory_types.iter().take(self.memory.memory_type_count as usize);
+        let ranked = types.filter_map(|memory| Some((placement.rank(memory.property_flags)?, memory)));
+        ranked.min_by_key(|&(rank, _)| rank).map(|(_, memory)| memory)
+    }
+
+    /// The index and the size of the heap that a placement prefers.
+    pub fn heap_for(&self, placement: Placement) -> Option<(usize, u64)> {
+        let heap = self.best_type(placement)?.heap_index as usize;
+        Some((heap, self.memory.memory_heaps.get(heap)?.size))
+    }
+
+    /// Whether the device's memory is apart from the host's, so that the host reads it slowly or not at all.
+    pub fn has_own_memory(&self) -> bool {
+        let is_cached = |memory: &vk::MemoryType| memory.property_flags.contains(Flags::HOST_CACHED);
+        self.best_type(Placement::OnDevice).is_some()
+            && !self.best_type(Placement::MappedOnDevice).is_some_and(is_cached)
     }
 }
 
@@ -117,7 +142,7 @@ impl Buffer {
                 Placement::Host | Placement::MappedOnDevice => {
                     NonNull::new(device.map_memory(*memory, 0, vk::WHOLE_SIZE, Default::default())?.cast())
                 }
-                Placement::Like(_) => None,
+                Placement::OnDevice | Placement::Like(_) => None,
             };
             let query = vk::BufferDeviceAddressInfo { buffer: *handle, ..Default::default() };
             let address = if addressable { device.get_buffer_device_address(&query) } else { 0 };

@@ -26,6 +26,10 @@ pub const STAGES: [(ShaderStageFlags, Stage); 14] = [
     (ShaderStageFlags::CALLABLE_KHR, Stage::Callable),
 ];
 
+pub fn stage_flag(stage: Stage) -> ShaderStageFlags {
+    STAGES.iter().find(|&&(_, known)| known == stage).map(|&(flag, _)| flag).unwrap_or_default()
+}
+
 pub struct PhysicalDevice {
     pub properties: vk::PhysicalDeviceProperties,
     /// The minor version of Vulkan 1 that both the instance and the device have.
@@ -77,6 +81,8 @@ impl PhysicalDevice {
                 .into_iter()
                 .filter_map(|(flag, stage)| has_subgroups(flag).then_some(stage))
                 .collect(),
+            reports_budget: self.extensions.contains("VK_EXT_memory_budget"),
+            reports_statistics: has("pipelineExecutableInfo"),
             driver: driver_traits(&self.properties),
         }
     }

@@ -20,6 +20,7 @@ pub struct ClockMeter {
     _layout: Owned<vk::PipelineLayout>,
     queries: Owned<vk::QueryPool>,
     buffer: Buffer,
+    _scratch: Buffer,
 }
 
 impl ClockMeter {
@@ -28,12 +29,27 @@ impl ClockMeter {
     pub unsafe fn new(device: &Arc<Device>, scope: Scope) -> VkResult<Self> {
         let usage = vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
         let buffer = Buffer::new(device, TIMESTAMPS_AT + 16, usage, Placement::Host)?;
+        let scratch = Buffer::new(
+            device,
+            ClockSample::SCRATCH_BYTES,
+            usage,
+            Placement::Like(vk::MemoryPropertyFlags::DEVICE_LOCAL),
+        )?;
         let queries = Owned::timestamps(device, 2)?;
-        let words = ClockSample::shader(scope.into(), buffer.address).map_err(|_| vk::ErrorCode::UNKNOWN)?.to_words();
+        let words = ClockSample::shader(scope.into(), buffer.address, scratch.address)
+            .map_err(|_| vk::ErrorCode::UNKNOWN)?
+            .to_words();
         // SAFETY: the caller has enabled what the module declares, and it has no bindings.
         unsafe {
             let layout = Owned::new(device, device.create_pipeline_layout(&Default::default(), None)?);
-            Ok(Self { scope, pipeline: Owned::compute(device, &words, *layout)?, _layout: layout, queries, buffer })
+            Ok(Self {
+                scope,
+                pipeline: Owned::compute(device, &words, *layout)?,
+                _layout: layout,
+                queries,
+                buffer,
+                _scratch: scratch,
+            })
         }
     }
 
@@ -48,9 +64,12 @@ impl ClockMeter {
         wrap_wait: Duration,
         mut run: impl FnMut(&dyn Fn(Commands)) -> Result<(), E>,
     ) -> Result<Option<ShaderClock>, E> {
-        ShaderClock::calibrate(self.scope, wrap_wait, |rounds| {
+        ShaderClock::calibrate(self.scope, wrap_wait, |rounds, spans| {
             // SAFETY: the device lives, since it is about to run this, and the last run has finished.
-            unsafe { self.buffer.poke(0, rounds) };
+            unsafe {
+                self.buffer.poke(0, rounds);
+                self.buffer.poke(4, spans);
+            }
             run(&|commands| self.record(commands))?;
             // SAFETY: `run` has waited, and the timestamps are aligned.
             unsafe {

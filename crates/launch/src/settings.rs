@@ -17,6 +17,7 @@ const FRAMES: &str = "SHADERPROF_FRAMES";
 const KILL_AFTER: &str = "SHADERPROF_KILL_AFTER";
 const ZONES: &str = "SHADERPROF_ZONES";
 const HEATMAP: &str = "SHADERPROF_HEATMAP";
+const SAMPLE: &str = "SHADERPROF_SAMPLE";
 const PROBE: &str = "SHADERPROF_PROBE";
 const CAPTURE: &str = "SHADERPROF_CAPTURE";
 const CAPTURE_EACH: &str = "SHADERPROF_CAPTURE_EACH";
@@ -51,6 +52,8 @@ pub struct Tracing {
 pub struct Probing {
     /// Time the zones of marked shaders, and the regions of selected shaders that have none.
     pub zones: bool,
+    /// Count and time in different executions, so that counters do not disturb the times.
+    pub sample: bool,
     pub heatmap: bool,
     /// Probe only the shaders that one of these selects. If the list is empty, every shader is probed.
     pub selectors: Vec<String>,
@@ -177,6 +180,7 @@ impl Settings {
             kill_after_s: number(KILL_AFTER)?,
             probing: Probing {
                 zones: flag(ZONES),
+                sample: flag(SAMPLE),
                 heatmap: flag(HEATMAP),
                 selectors: text(PROBE).unwrap_or_default().to_string_lossy().lines().map(str::to_owned).collect(),
             },
@@ -241,6 +245,7 @@ impl Settings {
             (FRAMES, number(tracing.and_then(|tracing| tracing.frames))),
             (KILL_AFTER, number(tracing.and_then(|tracing| tracing.kill_after_s))),
             (ZONES, flag(|tracing| tracing.probing.zones)),
+            (SAMPLE, flag(|tracing| tracing.probing.sample)),
             (HEATMAP, flag(|tracing| tracing.probing.heatmap)),
             (
                 PROBE,

@@ -82,6 +82,9 @@ impl Clock {
 
 unsafe extern "system" fn properties(physical: vk::PhysicalDevice, properties: *mut vk::PhysicalDeviceProperties) {
     (instance_of(physical).next.get_physical_device_properties)(physical, properties);
+    if Quirk::NamedTurnip.is_on() {
+        (*properties).device_name = vk::StringArray::from_cstr(c"Turnip Adreno (TM) 740");
+    }
     let limits = &mut (*properties).limits;
     limits.timestamp_period = period();
     if Quirk::SeveralQueues.is_on() {
@@ -92,6 +95,7 @@ unsafe extern "system" fn properties(physical: vk::PhysicalDevice, properties: *
 unsafe extern "system" fn properties2(physical: vk::PhysicalDevice, chain: *mut vk::PhysicalDeviceProperties2) {
     (instance_of(physical).next.get_physical_device_properties2)(physical, chain);
     properties(physical, &raw mut (*chain).properties);
+    crate::compiler::set_features((*chain).next, vk::TRUE);
 }
 
 unsafe extern "system" fn calibrate(

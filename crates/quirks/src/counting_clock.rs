@@ -91,6 +91,10 @@ impl Device {
         })
     }
 
+    pub(crate) unsafe fn counted_ticks(&self) -> u32 {
+        (self.time().address as *const u32).read_volatile()
+    }
+
     fn timestamps_of(&self, pool: vk::QueryPool) -> Option<MappedBuffer> {
         self.counting_clock.lock().pools.get(&pool).copied()
     }
@@ -220,6 +224,10 @@ impl TimeWord {
             match instruction.op() {
                 Some(Op::Function) if entry_points.contains(&instruction.operands[1]) => unpaid = START_TICKS,
                 Some(Op::IMul | Op::FMul) => unpaid += MULTIPLY_TICKS,
+                Some(Op::AtomicLoad | Op::AtomicExchange) if Quirk::SlowAtomics.is_on() => {
+                    unpaid += 50 * MULTIPLY_TICKS
+                }
+                Some(Op::GroupNonUniformElect) if Quirk::Watchdog.is_on() => unpaid += 25 * MULTIPLY_TICKS,
                 Some(op) if unpaid > 0 && ends_straight_code(op) => _ = self.advance(module, mem::take(&mut unpaid)),
                 _ => {}
             }

@@ -16,10 +16,13 @@
 )]
 
 mod clock;
+mod compiler;
 pub mod counting_clock;
 mod faults;
 mod loader;
+mod log;
 mod memory;
+mod power;
 mod queries;
 mod queues;
 mod quirk;
@@ -30,7 +33,9 @@ mod submit;
 mod tiler;
 mod words;
 
+pub use compiler::COMPILER_EXTENSIONS;
 pub use faults::{POISON_VARIABLE, PROBES_ONLY_VARIABLE};
+pub use log::LOG_VARIABLE;
 pub use quirk::{LAYER_NAME, Quirk, UNKNOWN_EXTENSION, VARIABLE};
 
 /// The array that Vulkan passes as a pointer and a count; an empty one may be null.

@@ -10,7 +10,8 @@ use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceC
 use vulkanalia::vk::{self, Handle};
 
 use crate::{
-    Quirk, clock, counting_clock, faults, memory, queries, queues, shader_clock, shaders, stall, submit, tiler,
+    Quirk, clock, compiler, counting_clock, faults, memory, power, queries, queues, shader_clock, shaders, stall,
+    submit, tiler,
 };
 
 /// Matches a command's name, without `vk` and without a suffix, to its hook.
@@ -94,6 +95,9 @@ unsafe fn hook_over(name: *const c_char, next: vk::PFN_vkVoidFunction) -> vk::PF
     if stem == "CmdCuLaunchKernelNVX" && Quirk::FutureExtension.is_on() {
         return Some(as_command(launch_nothing as *const ()));
     }
+    if let Some(added) = compiler::added_command(stem) {
+        return Some(as_command(added));
+    }
     let next = next?;
     // The first area that wants a command gets it.
     let areas = [
@@ -101,6 +105,8 @@ unsafe fn hook_over(name: *const c_char, next: vk::PFN_vkVoidFunction) -> vk::PF
         stall::hook,
         counting_clock::hook,
         faults::hook,
+        compiler::hook,
+        power::hook,
         memory::hook,
         queues::hook,
         clock::hook,
@@ -197,9 +203,11 @@ unsafe extern "system" fn create_device(
         info.queue_create_info_count = 1;
         info.queue_create_infos = ptr::from_ref(&only_queue);
     }
+    compiler::set_features(info.next, vk::FALSE);
     let create = next_instance_address(instance_of(physical).handle, c"vkCreateDevice".as_ptr());
     let create: Option<vk::PFN_vkCreateDevice> = mem::transmute(create);
     let result = create.unwrap()(physical, &info, allocator, created);
+    compiler::set_features(info.next, vk::TRUE);
     if result == vk::Result::SUCCESS {
         let handle = *created;
         let look_up = |name| next_address(handle, name);

@@ -37,6 +37,23 @@ pub enum Quirk {
     SeveralQueues,
     /// Memory type 0 is device-local and cannot be mapped; type 1 is the host's.
     UnmappableMemory,
+    /// As [`Self::UnmappableMemory`], and type 2 is a heap of 256 MiB on the device that can be mapped, without a cache.
+    /// It [logs](crate::LOG_VARIABLE) `allocate TYPE BYTES`, and `free WORDS` with the words of type 2 that are not zero.
+    SmallMappableHeap,
+    /// `VK_EXT_memory_budget` says that each heap has 6 MiB left.
+    TightBudget,
+    /// The device has [`COMPILER_EXTENSIONS`](crate::COMPILER_EXTENSIONS), and its graphics pipelines cannot be bound.
+    GpuCompiler,
+    /// Under [`Self::GpuCompiler`], a shader has no register to spare.
+    CrowdedRegisters,
+    /// A replay's dispatches are slow at first, and faster with each submit.
+    RisingClocks,
+    /// With a counting clock, counters are slow, and a replay's submit of half a second loses the device.
+    Watchdog,
+    /// With a counting clock, an atomic load or exchange takes as long as fifty multiplications.
+    SlowAtomics,
+    /// The device has the name that Turnip gives one.
+    NamedTurnip,
     /// `vkSetEvent` loses the device.
     LostDevice,
     /// Until `vkSetEvent`, a wait for a fence times out at once, or never returns if it has no limit.
@@ -53,6 +70,8 @@ pub enum Quirk {
     NarrowDeviceClock,
     /// Both shader clocks move in steps of 4,096 ticks.
     CoarseClock,
+    /// Both shader clocks step back by 256 ticks once in 8,192, and make that up later.
+    ClockStepsBack,
     /// Both shader clocks tick 8 times more slowly, which leaves them 29 bits.
     SlowClock,
     /// Both shader clocks tick 256 times faster.

@@ -6,15 +6,18 @@ use std::mem;
 use shaderprof_spirv::Op;
 use vulkanalia::vk;
 
-use crate::Quirk;
 use crate::counting_clock::TimeWord;
 use crate::loader::{Device, hooks, instance_of};
 use crate::words::{Instruction, Words};
+use crate::{Quirk, compiler};
 
 const DEVICE_SCOPE: u32 = 1;
 
 const NARROW_BITS: u32 = 20;
 const COARSE_STEP: u32 = 4096;
+/// While this bit of the time is set, a clock that steps back is behind by the bit shifted right.
+const BACK_BIT: u32 = 4096;
+const BACK_SHIFT: u32 = 4;
 const SLOW_SHIFT: u32 = 3;
 const FAST_SHIFT: u32 = 8;
 
@@ -23,13 +26,13 @@ pub fn hook(name: &str) -> Option<*const ()> {
         "GetPhysicalDeviceFeatures2" => features2,
         "EnumerateDeviceExtensionProperties" => extensions,
     };
-    hook.filter(|_| !has_device_clock())
+    hook.filter(|_| !has_device_clock() || Quirk::GpuCompiler.is_on())
 }
 
 /// Whether any clock differs from the driver's, or is hidden.
 pub fn is_altered() -> bool {
     let has_alteration = [false, true].into_iter().any(|is_device| Alteration::of(is_device).is_some());
-    has_alteration || !has_device_clock() || Quirk::CountingClock.is_on()
+    has_alteration || !has_device_clock() || [Quirk::CountingClock, Quirk::ClockStepsBack].into_iter().any(Quirk::is_on)
 }
 
 fn has_device_clock() -> bool {
@@ -38,8 +41,9 @@ fn has_device_clock() -> bool {
 
 unsafe extern "system" fn features2(physical: vk::PhysicalDevice, features: *mut vk::PhysicalDeviceFeatures2) {
     (instance_of(physical).next.get_physical_device_features2)(physical, features);
+    compiler::set_features(features.cast(), vk::TRUE);
     let mut entry = features.cast::<vk::BaseOutStructure>();
-    while !entry.is_null() {
+    while !entry.is_null() && !has_device_clock() {
         if (*entry).s_type == vk::StructureType::PHYSICAL_DEVICE_SHADER_CLOCK_FEATURES_KHR {
             let clocks = &mut *entry.cast::<vk::PhysicalDeviceShaderClockFeaturesKHR>();
             clocks.shader_device_clock = vk::FALSE;
@@ -58,14 +62,20 @@ unsafe extern "system" fn extensions(
     properties: *mut vk::ExtensionProperties,
 ) -> vk::Result {
     let next = instance_of(physical).next.enumerate_device_extension_properties;
-    if !layer.is_null() || !Quirk::NoShaderClock.is_on() {
+    if !layer.is_null() {
         return next(physical, layer, count, properties);
     }
     let mut offered_count = 0;
     assert_eq!(next(physical, layer, &mut offered_count, std::ptr::null_mut()), vk::Result::SUCCESS);
     let mut offered = vec![vk::ExtensionProperties::default(); offered_count as usize];
     assert_eq!(next(physical, layer, &mut offered_count, offered.as_mut_ptr()), vk::Result::SUCCESS);
-    offered.retain(|offer| offer.extension_name != vk::KHR_SHADER_CLOCK_EXTENSION.name);
+    offered
+        .retain(|offer| offer.extension_name != vk::KHR_SHADER_CLOCK_EXTENSION.name || !Quirk::NoShaderClock.is_on());
+    let added = compiler::COMPILER_EXTENSIONS
+        .map(vk::ExtensionName::from_cstr)
+        .into_iter()
+        .filter(|_| Quirk::GpuCompiler.is_on());
+    offered.extend(added.map(|extension_name| vk::ExtensionProperties { extension_name, spec_version: 1 }));
     if properties.is_null() {
         *count = offered.len() as u32;
         return vk::Result::SUCCESS;
@@ -119,6 +129,12 @@ pub unsafe fn rewrite(words: &[u32], device: &Device) -> Vec<u32> {
             Some(time) => time.read(&mut module, type_),
             None => module.value(Op::ReadClockKHR, type_, &[scope]),
         };
+        if Quirk::ClockStepsBack.is_on() {
+            let [bit, shift] = [BACK_BIT, BACK_SHIFT].map(|low| module.wide_constant(type_, low.into()));
+            let is_behind = module.value(Op::BitwiseAnd, type_, &[reading, bit]);
+            let step = module.value(Op::ShiftRightLogical, type_, &[is_behind, shift]);
+            reading = module.value(Op::ISub, type_, &[reading, step]);
+        }
         if let Some(Alteration { direction, shift, mask }) = Alteration::of(is_device) {
             let [shift, mask] = [shift, mask].map(|low| module.wide_constant(type_, low.into()));
             let shifted = module.value(direction, type_, &[reading, shift]);

@@ -72,7 +72,7 @@ impl Copies {
     }
 }
 
-unsafe extern "system" fn create_module(
+pub unsafe extern "system" fn create_module(
     device: vk::Device,
     info: *const vk::ShaderModuleCreateInfo,
     allocator: *const vk::AllocationCallbacks,

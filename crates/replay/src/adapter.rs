@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shaderprof_analysis::{Abilities, ShaderClock};
+use shaderprof_analysis::{Abilities, ShaderClock, Simd};
 use shaderprof_base::{DriverTraits, driver_nickname};
 use shaderprof_gpu::features::Names;
 use shaderprof_gpu::{CalibrationExtension, PhysicalDevice};
@@ -45,6 +45,8 @@ pub struct Adapter {
     pub(crate) subgroup_sizes: std::ops::RangeInclusive<u32>,
     /// These are all zeros if the device has no descriptor indexing.
     pub(crate) indexing: vk::PhysicalDeviceDescriptorIndexingProperties,
+    /// The resources of one SIMD, which only AMD's drivers state.
+    pub(crate) simd: Option<Simd>,
     pub families: Vec<vk::QueueFamilyProperties>,
     /// It reads its clock together with the one that traces use.
     pub calibrates: bool,
@@ -111,6 +113,7 @@ impl Vulkan {
         let mut driver = vk::PhysicalDeviceDriverProperties::default();
         let mut sizes = vk::PhysicalDeviceSubgroupSizeControlProperties::default();
         let mut indexing = vk::PhysicalDeviceDescriptorIndexingProperties::default();
+        let mut amd = vk::PhysicalDeviceShaderCorePropertiesAMD::default();
         // SAFETY: each structure is chained only if the device knows it.
         unsafe {
             let device = PhysicalDevice::query(instance, physical, self.minor)?;
@@ -126,6 +129,9 @@ impl Vulkan {
                 }
                 if minor >= 2 || extensions.contains("VK_EXT_descriptor_indexing") {
                     chain = chain.push_next(&mut indexing);
+                }
+                if extensions.contains("VK_AMD_shader_core_properties") {
+                    chain = chain.push_next(&mut amd);
                 }
                 instance.get_physical_device_properties2(physical, &mut chain);
             }
@@ -143,6 +149,11 @@ impl Vulkan {
                 abilities,
                 subgroups,
                 indexing,
+                simd: (amd.vgprs_per_simd > 0).then(|| Simd {
+                    subgroups: amd.wavefronts_per_simd.into(),
+                    registers: amd.vgprs_per_simd.into(),
+                    scalar_registers: amd.sgprs_per_simd.into(),
+                }),
                 subgroup_sizes: sizes.min_subgroup_size.max(1)..=if can_require { sizes.max_subgroup_size } else { 0 },
                 families: instance.get_physical_device_queue_family_properties(physical),
                 calibrates: CalibrationExtension::of((instance.commands(), instance.handle()), physical, |_| false)
@@ -163,6 +174,16 @@ impl Drop for Vulkan {
 impl Adapter {
     pub(crate) fn lacks(&self, missing: impl Into<String>) -> Error {
         Error::Unsupported { device: self.name.clone(), missing: missing.into() }
+    }
+
+    pub(crate) fn check_shared_memory(&self, bytes: u64) -> Result<()> {
+        let limit = self.properties.limits.max_compute_shared_memory_size;
+        if bytes > limit.into() {
+            return Err(
+                self.lacks(format!("{bytes} bytes of shared memory (its maxComputeSharedMemorySize is {limit})"))
+            );
+        }
+        Ok(())
     }
 
     /// The family that replays run on: compute with timestamps, and graphics too if there is one.

@@ -1,4 +1,4 @@
-//! What Vulkan asks of a device for each SPIR-V capability and extension that a compute shader can declare.
+//! What Vulkan asks of a device for each SPIR-V capability and extension.
 
 use shaderprof_spirv::Capability;
 use vulkanalia::vk::SubgroupFeatureFlags;
@@ -34,6 +34,10 @@ pub(crate) const UNDECLARED: [&str; 5] = [
     "shaderZeroInitializeWorkgroupMemory",
     "maintenance4",
 ];
+
+/// The same, for a shader that may be of any stage.
+pub(crate) const UNDECLARED_IN_OTHER_STAGES: [&str; 3] =
+    ["fragmentStoresAndAtomics", "vertexPipelineStoresAndAtomics", "accelerationStructure"];
 
 /// A module does not declare these either, and they are enabled only if the program had them.
 pub(crate) const INHERITED: [&str; 13] = [
@@ -86,7 +90,13 @@ mod tests {
     #[test]
     fn every_feature_named_here_can_be_queried_and_enabled() {
         let by_capability = (0..10_000).filter_map(Capability::from_u32).flat_map(features);
-        for name in by_capability.chain(UNDECLARED).chain(INHERITED).chain(INHERITED_FOR_MATRICES).chain(ROBUSTNESS) {
+        for name in by_capability
+            .chain(UNDECLARED)
+            .chain(UNDECLARED_IN_OTHER_STAGES)
+            .chain(INHERITED)
+            .chain(INHERITED_FOR_MATRICES)
+            .chain(ROBUSTNESS)
+        {
             assert!(shaderprof_gpu::features::is_known(name), "{name}");
         }
     }

@@ -6,6 +6,7 @@ mod blocks;
 mod buffers;
 mod capabilities;
 mod capability_table;
+mod compiler;
 mod context;
 mod descriptors;
 mod images;
@@ -14,16 +15,18 @@ mod probing;
 mod replayer;
 mod requirements;
 mod resources;
+mod slices;
 mod transfer;
 pub mod variants;
 mod verify;
+mod warm_up;
 
 pub use adapter::{Adapter, Vulkan};
 pub use context::{Context, HostTimes};
-pub use pipeline::Statistic;
 pub use probing::{Answers, MAX_MAP_CELLS, Questions};
 pub use replayer::{Options, Replayer};
 pub use verify::Verification;
+pub use warm_up::WarmUp;
 
 use vulkanalia::vk;
 
@@ -40,7 +43,7 @@ pub enum Error {
     NoSuchDevice { selector: String, devices: Vec<String> },
     #[error("{device} lacks {missing}; choose another device with --device (`shaderprof doctor` lists them)")]
     Unsupported { device: String, missing: String },
-    /// A variant of a shader cannot run with the dispatch's bindings, for this reason.
+    /// A shader does not fit the dispatch's bindings, or any pipeline that can be made for it, for this reason.
     #[error("{0}")]
     Misfit(String),
     #[error("the driver failed{}: {code}", .during.step.map_or(String::new(), |_| format!(" while {during}")))]

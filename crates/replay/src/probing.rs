@@ -3,13 +3,16 @@
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use shaderprof_analysis::{Abilities, Evidence, MapPlan, Measurement, ShaderClock, TimerSet};
+use shaderprof_analysis::{
+    Abilities, Compiled, Evidence, MapPlan, Measurement, ShaderClock, TimerSet, fit_timer_sets, warning_of_harm,
+};
 use shaderprof_base::{Nanoseconds, Stage, Ticks, statistics};
 use shaderprof_gpu::{Buffer, Owned};
 use shaderprof_spirv::{ProbeClock, ProbeLayout, ProbeSums, Probes, Structure};
 use vulkanalia::vk;
 
 use crate::resources::{DEVICE_LOCAL, allocate};
+use crate::slices::Slices;
 use crate::transfer::Transfer;
 use crate::{Replayer, Result};
 
@@ -24,6 +27,8 @@ const MIN_REPEATS: usize = 5;
 const MAX_REPEATS: usize = 12;
 const STEADY: f64 = 0.003;
 const MAX_RUNS: u32 = 72;
+/// Sets are split to keep the shader's occupancy until there are this many. The least of the regions are then estimated.
+const MAX_SETS: usize = 16;
 const TIME_BUDGET: Duration = Duration::from_secs(10);
 /// A dispatch's time varies, and no subgroup may outlast the clock in any run.
 const TIME_MARGIN: u64 = 2;
@@ -49,6 +54,8 @@ pub struct Answers {
     pub runs: u32,
     /// The dispatch runs for longer than probes can count. If a subgroup clearly does too, the clock is not used.
     pub outlasts_clock: bool,
+    /// A sentence on what timers do to the compiled shader, although they are as few as they can be.
+    pub harm: Option<String>,
 }
 
 pub struct WorkgroupMap {
@@ -76,6 +83,9 @@ struct Inquiry<'a> {
     evidence: Evidence<'a>,
     /// One for each of the evidence's timer sets.
     probed: Vec<Probed>,
+    /// The shader without probes, if the driver says what it compiles.
+    plain: Option<Compiled>,
+    harm: Option<String>,
     runs: u32,
     progress: &'a dyn Fn(u32),
 }
@@ -95,11 +105,20 @@ impl Replayer<'_> {
         let clocks: Vec<ShaderClock> = abilities.clocks.iter().filter_map(calibrate).collect::<Result<_>>()?;
         let clock = abilities.choose_clock(&clocks, Stage::Compute, gpu_ns * TIME_MARGIN);
         let evidence = Evidence::new(structure);
-        let mut inquiry =
-            Inquiry { replayer: self, abilities, structure, evidence, probed: Vec::new(), runs: 0, progress };
+        let mut inquiry = Inquiry {
+            replayer: self,
+            abilities,
+            structure,
+            evidence,
+            probed: Vec::new(),
+            plain: self.compiled_plain()?,
+            harm: None,
+            runs: 0,
+            progress,
+        };
         let (mut answers, has_zones) = (Answers::default(), !structure.zones.is_empty());
         if questions.regions || has_zones || clock.is_some_and(|(_, reading)| reading.read_in_loops) {
-            inquiry.count(questions.regions || clock.is_none())?;
+            inquiry.count(questions.regions || clock.is_none(), gpu_ns)?;
         }
         if let Some(clock) = clock.filter(|_| questions.regions || has_zones) {
             inquiry.time(clock, questions)?;
@@ -129,7 +148,7 @@ impl Replayer<'_> {
         answers.measurement.per_lane = abilities.measures_lanes(Stage::Compute);
         answers.spread = inquiry.evidence.timer_sets.iter().filter_map(TimerSet::spread).max_by(f64::total_cmp);
         answers.slowdowns = inquiry.slowdowns();
-        answers.runs = inquiry.runs;
+        (answers.runs, answers.harm) = (inquiry.runs, inquiry.harm);
         Ok(answers)
     }
 }
@@ -155,7 +174,10 @@ impl Inquiry<'_> {
         let sums = allocate(context, layout.bytes(), vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS, DEVICE_LOCAL)?;
         let mut module = self.structure.with_probes(probes, sums.address)?;
         module.strip_non_semantic();
-        let (pipeline, transfer) = (self.replayer.pipeline_for(&module)?, Transfer::new(context, layout.sums_bytes())?);
+        let (pipeline, transfer) = (
+            self.replayer.pipeline_for(&module, probes.whole_grid.is_some())?,
+            Transfer::new(context, layout.sums_bytes())?,
+        );
         Ok(Probed { pipeline, layout, sums, transfer, slowdowns: Vec::new() })
     }
 
@@ -164,26 +186,57 @@ impl Inquiry<'_> {
         (self.progress)(self.runs);
     }
 
-    fn count(&mut self, all: bool) -> Result<()> {
-        for counters in self.evidence.counting_runs(all) {
-            let probes = Probes { counters, ..self.probes(COUNTING_SLOTS) };
-            let (slots, _) = self.build(&probes)?.run(self.replayer)?;
-            self.evidence.add_counts(&probes, &slots);
+    /// `plain_ns` is the dispatch's time without probes.
+    fn count(&mut self, all: bool, plain_ns: Nanoseconds) -> Result<()> {
+        let (grid, has_atomics) =
+            (self.replayer.dispatch().grid, self.structure.code().flatten().any(|code| code.is_atomic()));
+        while let counters @ [_, ..] = &self.evidence.next_counters(all)[..] {
+            let slices = Slices::new(grid, plain_ns, has_atomics);
+            let whole_grid = (!slices.is_whole()).then_some(grid.groups);
+            let probes = Probes { counters: counters.into(), whole_grid, ..self.probes(COUNTING_SLOTS) };
+            let probed = self.build(&probes)?;
+            self.replayer.run_in_slices(*probed.pipeline, slices, |commands| commands.clear(probed.sums.handle()))?;
+            self.evidence.add_counts(&probes, &probed.read(self.replayer)?);
             self.count_run();
         }
         Ok(())
     }
 
-    fn add_timer_set(
-        &mut self,
+    fn timers(
+        &self,
         (clock, reading): (ShaderClock, ProbeClock),
         regions: Vec<usize>,
         zones: bool,
-    ) -> Result<()> {
-        let probes = Probes { regions, zones, clock: Some(reading), ..self.probes(MAX_SLOTS) };
-        let set = self.timer_set(probes, clock);
-        self.probed.push(self.build(&set.probes)?);
+    ) -> Result<(TimerSet, Probed)> {
+        let set = self.timer_set(Probes { regions, zones, clock: Some(reading), ..self.probes(MAX_SLOTS) }, clock);
+        let probed = self.build(&set.probes)?;
+        Ok((set, probed))
+    }
+
+    fn keep(&mut self, set: TimerSet, probed: Probed) {
         self.evidence.timer_sets.push(set);
+        self.probed.push(probed);
+    }
+
+    fn note_harm(&mut self, probed: &Probed) -> Result<()> {
+        let compiled = self.replayer.compiled(*probed.pipeline)?;
+        self.harm = warning_of_harm(compiled.as_ref(), self.plain.as_ref()).or(self.harm.take());
+        Ok(())
+    }
+
+    /// Adds the planned sets, and runs each once.
+    fn add_region_timers(&mut self, clock: (ShaderClock, ProbeClock)) -> Result<()> {
+        let build = |regions: &[usize]| -> Result<_> {
+            let (set, probed) = self.timers(clock, regions.to_vec(), false)?;
+            let compiled = self.replayer.compiled(*probed.pipeline)?;
+            Ok(((set, probed), compiled))
+        };
+        let fitted = fit_timer_sets(self.evidence.plan_timer_sets(&clock.0), MAX_SETS, self.plain.as_ref(), build)?;
+        self.harm = fitted.warning.or(self.harm.take());
+        for (set, probed) in fitted.sets {
+            self.keep(set, probed);
+            self.repeat(self.probed.len() - 1, None)?;
+        }
         Ok(())
     }
 
@@ -197,12 +250,13 @@ impl Inquiry<'_> {
 
     fn time(&mut self, clock: (ShaderClock, ProbeClock), Questions { regions, repeats, .. }: Questions) -> Result<()> {
         let has_zones = !self.structure.zones.is_empty();
-        self.add_timer_set(clock, Vec::new(), true)?;
+        let (set, probed) = self.timers(clock, Vec::new(), true)?;
+        self.note_harm(&probed)?;
+        self.keep(set, probed);
         // The plan needs the whole shader's time, from a run that was not pre-empted.
         (0..2).try_for_each(|_| self.repeat(0, None))?;
-        for timed in if regions { self.evidence.plan_timer_sets(&clock.0) } else { Vec::new() } {
-            self.add_timer_set(clock, timed, false)?;
-            self.repeat(self.probed.len() - 1, None)?;
+        if regions {
+            self.add_region_timers(clock)?;
         }
 
         let started = Instant::now();
@@ -234,6 +288,7 @@ impl Inquiry<'_> {
         let cells = u64::from(width) * u64::from(height);
         let probes = plan.apply_to(self.probes(cells.min(MAX_MAP_CELLS)));
         let (probed, mut set) = (self.build(&probes)?, self.timer_set(probes, plan.clock));
+        self.note_harm(&probed)?;
         for _ in 0..MIN_REPEATS {
             set.add_run(&probed.run(self.replayer)?.0);
             self.count_run();
@@ -253,8 +308,12 @@ impl Probed {
     /// Runs the dispatch once, and returns the sums and the time on the GPU.
     fn run(&self, replayer: &Replayer) -> Result<(Vec<ProbeSums>, Nanoseconds)> {
         let gpu_ns = replayer.run_once(*self.pipeline, |commands| commands.clear(self.sums.handle()))?;
+        Ok((self.read(replayer)?, gpu_ns))
+    }
+
+    fn read(&self, replayer: &Replayer) -> Result<Vec<ProbeSums>> {
         let (mut bytes, all) = (Vec::new(), [(0, self.layout.sums_bytes())]);
         self.transfer.download(replayer.context(), self.sums.handle(), &all).read_to_end(&mut bytes)?;
-        Ok((self.layout.read(&bytes), gpu_ns))
+        Ok(self.layout.read(&bytes))
     }
 }

@@ -3,18 +3,20 @@
 use std::cell::Cell;
 use std::io::{self, Read};
 
-use shaderprof_base::{Nanoseconds, Ticks};
+use shaderprof_analysis::{Compiled, Statistic};
+use shaderprof_base::{Nanoseconds, Stage, Ticks};
 use shaderprof_capture::{Contents, Descriptor, Dispatch, Grid, Image, Part, Shader, Side};
-use shaderprof_gpu::{Access, Buffer, Commands, Owned, linear_pitches};
+use shaderprof_gpu::{Access, Buffer, Commands, Owned, linear_pitches, read_compiled};
 use shaderprof_spirv::Module;
 use vulkanalia::prelude::v1_1::*;
 
 use crate::activity::{self, Step};
 use crate::descriptors::Descriptors;
-use crate::requirements::Requirements;
+use crate::requirements::{Requirements, STATISTICS};
 use crate::resources::{DEVICE_LOCAL, Resources, allocate};
+use crate::slices::Slices;
 use crate::verify::Comparison;
-use crate::{Adapter, Context, HostTimes, Result, Statistic, Verification, pipeline, variants};
+use crate::{Adapter, Context, HostTimes, Result, Verification, WarmUp, pipeline, variants};
 
 /// Runs share a submit so that the GPU stays clocked up, but only for about this long, so as not to trip a watchdog.
 const BATCH_NS: Nanoseconds = Nanoseconds(50_000_000);
@@ -95,7 +97,7 @@ impl<'a> Replayer<'a> {
         let descriptors =
             Descriptors::new(&context, dispatch, &resources, push_constants.len() as u32, requirements.after_bind)?;
         let relocated = resources.relocation.apply_to_module(&plain, &dispatch.shader)?.unwrap_or(plain);
-        let pipeline = pipeline::create(&context, dispatch, &relocated, *descriptors.layout, &requirements)?;
+        let pipeline = pipeline::create(&context, dispatch, &relocated, *descriptors.layout, &requirements, false)?;
         let queries = Owned::timestamps(context.device(), 2 * MAX_BATCH)?;
         let results = Buffer::staging(context.device(), 16 * u64::from(MAX_BATCH))?;
         let eviction =
@@ -131,8 +133,21 @@ impl<'a> Replayer<'a> {
 
     /// The driver's statistics of the compiled shader. The list is empty if the driver offers none.
     pub fn statistics(&self) -> Result<Vec<Statistic>> {
-        let offered = self.requirements.features.contains("pipelineExecutableInfo");
-        if offered { pipeline::statistics(&self.context, *self.pipeline) } else { Ok(Vec::new()) }
+        Ok(self.compiled_plain()?.map(|compiled| compiled.statistics).unwrap_or_default())
+    }
+
+    pub(crate) fn compiled_plain(&self) -> Result<Option<Compiled>> {
+        self.compiled(*self.pipeline)
+    }
+
+    /// What the driver made of one of this replayer's pipelines, if it says.
+    pub(crate) fn compiled(&self, pipeline: vk::Pipeline) -> Result<Option<Compiled>> {
+        if !self.requirements.features.contains(STATISTICS) {
+            return Ok(None);
+        }
+        let _step = activity::step(Step::Compiling);
+        // SAFETY: with that feature, the replayer creates each of its pipelines to capture statistics.
+        Ok(unsafe { read_compiled(self.context.device(), pipeline, Stage::Compute, false) }?.into_iter().next())
     }
 
     pub fn linear_pitches(&self, image: &Image) -> Option<(u64, u64)> {
@@ -156,12 +171,17 @@ impl<'a> Replayer<'a> {
         self.time_batches(runs as usize, |_| (*self.pipeline, self.dispatch.grid))
     }
 
+    /// Runs the unmodified shader until its times have settled. `is_rough` says that only a rough time is needed after.
+    pub fn warm_up(&self, is_rough: bool) -> Result<WarmUp> {
+        WarmUp::run(self.context.adapter().driver_traits(), is_rough, |runs| self.time(runs))
+    }
+
     /// Runs a shader that does nothing on the same workgroups, and gives each run's time on the GPU. The list is empty
     /// if the size of a workgroup is not known. The runs put the inputs back, so check the outputs first.
     pub fn time_empty_launches(&self, runs: u32) -> Result<Vec<Nanoseconds>> {
         let shader = &self.dispatch.shader;
         let Some(local_size) = variants::local_size(shader)? else { return Ok(Vec::new()) };
-        let empty = self.pipeline_for(&Module::doing_nothing(&shader.entry_point, local_size))?;
+        let empty = self.pipeline_for(&Module::doing_nothing(&shader.entry_point, local_size), false)?;
         // Some drivers compile a shader when it first runs.
         self.run_once(*empty, |_| ())?;
         // The next batch of the real shader must not be sized by these runs, or it could trip a watchdog.
@@ -197,6 +217,33 @@ impl<'a> Replayer<'a> {
         prepare: impl Fn(Commands),
         amend: impl Fn(Commands),
     ) -> Result<(Vec<Nanoseconds>, HostTimes)> {
+        self.launch_each(launches, |commands| {
+            prepare(commands);
+            self.resources.restore(commands);
+            amend(commands);
+            if let Some(eviction) = &self.eviction {
+                evict(commands, eviction);
+            }
+        })
+    }
+
+    /// Runs the dispatch once, in a submit for each slice. `prepare` records what must precede the first.
+    pub(crate) fn run_in_slices(
+        &self,
+        pipeline: vk::Pipeline,
+        slices: Slices,
+        prepare: impl Fn(Commands),
+    ) -> Result<()> {
+        slices.run(|grid, is_first| {
+            let launches = [(pipeline, grid)];
+            let ran =
+                if is_first { self.run_each(&launches, &prepare, |_| ()) } else { self.launch_each(&launches, |_| ()) };
+            Ok(ran?.0.into_iter().sum())
+        })
+    }
+
+    /// As [`Self::run_each`], with nothing before a run but what `before` records.
+    fn launch_each(&self, launches: &[Launch], before: impl Fn(Commands)) -> Result<(Vec<Nanoseconds>, HostTimes)> {
         let _step = activity::step(Step::Running);
         let runs = launches.len() as u32;
         let host = self.context.run(|commands| {
@@ -205,12 +252,7 @@ impl<'a> Replayer<'a> {
                 // The pipeline is bound even if it is bound already, so that a run costs the same whichever came before
                 // it.
                 self.bind(commands, pipeline);
-                prepare(commands);
-                self.resources.restore(commands);
-                amend(commands);
-                if let Some(eviction) = &self.eviction {
-                    evict(commands, eviction);
-                }
+                before(commands);
                 commands.barrier(Access::ALL, Access::ALL);
                 commands.timestamp(*self.queries, 2 * run);
                 let ([x, y, z], [base_x, base_y, base_z]) = (grid.groups, grid.base);
@@ -300,9 +342,9 @@ impl<'a> Replayer<'a> {
         Ok(module.map(|module| Dispatch { shader: with(module), ..self.dispatch.clone() }))
     }
 
-    /// A pipeline that runs `module` in place of the dispatch's own.
-    pub(crate) fn pipeline_for(&self, module: &Module) -> Result<Owned<vk::Pipeline>> {
-        pipeline::create(&self.context, self.dispatch, module, *self.descriptors.layout, &self.requirements)
+    /// A pipeline that runs `module` in place of the dispatch's own, on the whole grid or else `in_slices`.
+    pub(crate) fn pipeline_for(&self, module: &Module, in_slices: bool) -> Result<Owned<vk::Pipeline>> {
+        pipeline::create(&self.context, self.dispatch, module, *self.descriptors.layout, &self.requirements, in_slices)
     }
 
     /// Runs a pipeline once, and gives its time on the GPU. `prepare` records what must precede it.

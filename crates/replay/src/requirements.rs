@@ -1,6 +1,7 @@
 //! What a dispatch needs of a device. Only that is enabled, so a capture moves between drivers.
 
-use shaderprof_capture::{DescriptorKind, Dispatch};
+use shaderprof_base::Stage;
+use shaderprof_capture::{DescriptorKind, Dispatch, Origin, Shader};
 use shaderprof_gpu::features::Names;
 use shaderprof_spirv::{Capability, EntryPoint, Module, Version};
 use vulkanalia::vk;
@@ -8,6 +9,7 @@ use vulkanalia::vk;
 use crate::{Adapter, Result, capabilities};
 
 pub(crate) const PROBE_FEATURES: [&str; 3] = ["bufferDeviceAddress", "shaderSubgroupClock", "shaderDeviceClock"];
+pub(crate) const STATISTICS: &str = "pipelineExecutableInfo";
 
 #[derive(Default)]
 pub(crate) struct Requirements {
@@ -40,19 +42,59 @@ impl Requirements {
         let mut gatherer = Gatherer { adapter, dispatch, found: Self::default(), missing: Vec::new() };
         gatherer.shader(module, &ran_here(adapter, captured));
         gatherer.subgroups(module);
+        // A file that does not say what it ran under gets the protection.
+        if dispatch.origin.device.is_empty() {
+            gatherer.want("robustBufferAccess");
+        }
         gatherer.robustness();
         gatherer.descriptors();
         gatherer.limits(module, entry);
-        gatherer.want("pipelineExecutableInfo");
+        gatherer.want(STATISTICS);
         for feature in PROBE_FEATURES.into_iter().filter(|_| probes) {
             gatherer.want(feature);
         }
         if !dispatch.addresses.is_empty() {
             gatherer.need("bufferDeviceAddress");
         }
-        gatherer.missing.sort();
-        gatherer.missing.dedup();
-        if gatherer.missing.is_empty() { Ok(gatherer.found) } else { Err(adapter.lacks(gatherer.missing.join(", "))) }
+        gatherer.finish()
+    }
+
+    /// As [`Self::of`], for a shader of any stage that is compiled and never run.
+    pub fn to_compile(
+        adapter: &Adapter,
+        stage: Stage,
+        shader: &Shader,
+        origin: &Origin,
+        module: &Module,
+    ) -> Result<Self> {
+        let mut dispatch = Dispatch { shader: shader.clone(), origin: origin.clone(), ..Dispatch::default() };
+        // The program would have asked this device for a size that it has.
+        if shader.required_subgroup_size.is_some_and(|size| !adapter.subgroup_sizes.contains(&size))
+            || origin
+                .subgroup_size
+                .is_some_and(|size| size != adapter.subgroups.subgroup_size && shader.required_subgroup_size.is_none())
+        {
+            (dispatch.shader.required_subgroup_size, dispatch.shader.full_subgroups) = (None, false);
+        }
+        // A module alone does not say what its program enabled, and no other vendor's driver takes these.
+        let declared = module.extensions().map(|extension| capabilities::vulkan_extension(&extension));
+        dispatch.origin.extensions.extend(declared.filter(|name| name.starts_with("VK_NV_")));
+        let mut gatherer = Gatherer { adapter, dispatch: &dispatch, found: Self::default(), missing: Vec::new() };
+        gatherer.shader(module, &[]);
+        gatherer.subgroups(module);
+        gatherer.robustness();
+        gatherer.need(STATISTICS);
+        match stage {
+            Stage::Compute => gatherer.workgroup(module, &module.compute_entry_point(&shader.entry_point)?),
+            Stage::Mesh => gatherer.need("meshShader"),
+            Stage::Fragment if module.has_second_source() => gatherer.need("dualSrcBlend"),
+            Stage::Task => gatherer.need("taskShader"),
+            _ => {}
+        }
+        for feature in capabilities::UNDECLARED_IN_OTHER_STAGES {
+            gatherer.want(feature);
+        }
+        gatherer.finish()
     }
 }
 
@@ -66,6 +108,12 @@ fn ran_here(adapter: &Adapter, captured: &Dispatch) -> Vec<Capability> {
 }
 
 impl Gatherer<'_> {
+    fn finish(mut self) -> Result<Requirements> {
+        self.missing.sort();
+        self.missing.dedup();
+        if self.missing.is_empty() { Ok(self.found) } else { Err(self.adapter.lacks(self.missing.join(", "))) }
+    }
+
     /// Enables a feature if the device has it, and returns whether it has.
     fn want(&mut self, feature: &str) -> bool {
         let offered = self.adapter.features.contains(feature);
@@ -181,10 +229,6 @@ impl Gatherer<'_> {
     }
 
     fn robustness(&mut self) {
-        // A file that does not say what it ran under gets the protection.
-        if self.dispatch.origin.device.is_empty() {
-            self.want("robustBufferAccess");
-        }
         let pipeline = self.dispatch.shader.robustness.map(|_| "pipelineRobustness");
         let had: Vec<&str> = capabilities::ROBUSTNESS.into_iter().filter(|feature| self.program_had(feature)).collect();
         for feature in had.into_iter().chain(pipeline) {
@@ -305,6 +349,17 @@ impl Gatherer<'_> {
         }
     }
 
+    fn workgroup(&mut self, module: &Module, entry: &EntryPoint) {
+        let (shader, limits) = (&self.dispatch.shader, &self.adapter.properties.limits);
+        let specialized = module.specialized(|id| shader.constant(id));
+        let local = specialized.local_size(entry, |_| None).unwrap_or_default();
+        let invocations = local.iter().fold(1u64, |product, &side| product.saturating_mul(side.into()));
+        self.limit("maxComputeWorkGroupInvocations", invocations, limits.max_compute_work_group_invocations);
+        for (side, limit) in local.into_iter().zip(limits.max_compute_work_group_size) {
+            self.limit("maxComputeWorkGroupSize", side.into(), limit);
+        }
+    }
+
     fn limits(&mut self, module: &Module, entry: &EntryPoint) {
         let (dispatch, limits) = (self.dispatch, &self.adapter.properties.limits);
         let sets = dispatch.bindings.last().map_or(0, |binding| binding.set + 1);
@@ -312,14 +367,10 @@ impl Gatherer<'_> {
         if module.push_constant_extent(entry) != Some(0) {
             self.limit("maxPushConstantsSize", dispatch.push_constants.len() as u64, limits.max_push_constants_size);
         }
-        let specialized = module.specialized(|id| dispatch.shader.constant(id));
-        let local = specialized.local_size(entry, |_| None).unwrap_or_default();
-        let invocations = local.iter().fold(1u64, |product, &side| product.saturating_mul(side.into()));
-        self.limit("maxComputeWorkGroupInvocations", invocations, limits.max_compute_work_group_invocations);
-        for (axis, side) in local.into_iter().enumerate() {
+        self.workgroup(module, entry);
+        for (axis, limit) in limits.max_compute_work_group_count.into_iter().enumerate() {
             let groups = u64::from(dispatch.grid.base[axis]) + u64::from(dispatch.grid.groups[axis]);
-            self.limit("maxComputeWorkGroupCount", groups, limits.max_compute_work_group_count[axis]);
-            self.limit("maxComputeWorkGroupSize", side.into(), limits.max_compute_work_group_size[axis]);
+            self.limit("maxComputeWorkGroupCount", groups, limit);
         }
 
         self.descriptor_counts();

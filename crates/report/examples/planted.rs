@@ -8,9 +8,10 @@ use std::error::Error;
 use std::fs::File;
 use std::path::Path;
 
-use shaderprof_analysis::RegionKind;
+use shaderprof_analysis::{Compiled, RegionKind};
 use shaderprof_base::{DispatchId, Nanoseconds, ObjectId, Stage, TickPeriod, Ticks};
 use shaderprof_report::heatmap::{Cell, Heatmap};
+use shaderprof_report::isa::{CompiledShader, Target};
 use shaderprof_report::page::{Analysis, Page};
 use shaderprof_report::{Inside, Listing, ListingKind, ListingLine, Region, Share, Summary, Zone};
 use shaderprof_trace::{
@@ -183,7 +184,10 @@ fn analyses() -> Vec<Analysis> {
     };
     let named = |hash| Analysis { hash, name: MARKUP.into(), stage: Stage::Compute, ..Analysis::default() };
     let refused = Analysis { notes: vec![format!("It cannot be captured: {MARKUP}")], ..named(Default::default()) };
-    vec![Analysis { inside, heatmap: Some(heatmap), capture: Some(MARKUP.into()), ..named(hash) }, refused]
+    let compiled = Compiled { registers: Some(96), subgroups_per_simd: Some(10), ..Compiled::default() };
+    let stages = vec![CompiledShader { name: MARKUP.into(), hash, compiled }];
+    let targets = vec![Target { name: "chip".into(), compiler: MARKUP.into(), stages, error: None }];
+    vec![Analysis { inside, targets, heatmap: Some(heatmap), capture: Some(MARKUP.into()), ..named(hash) }, refused]
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

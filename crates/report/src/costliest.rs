@@ -61,6 +61,11 @@ impl Summary {
         rows
     }
 
+    /// The shaders that ran, in the order of the ranking.
+    pub fn shaders_by_rank(&self) -> impl Iterator<Item = ShaderInfo> {
+        self.ranked_shaders().into_iter().map(ShaderRow::info)
+    }
+
     /// The first `count` shaders in the order of the ranking. If the first row is of draws, its other stages follow,
     /// because their times show which one is to blame.
     pub fn costliest(&self, path: &Path, count: usize) -> Result<Vec<Costly>, trace::Error> {

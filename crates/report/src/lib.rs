@@ -10,6 +10,7 @@ mod durations;
 mod format;
 pub mod heatmap;
 mod inside;
+pub mod isa;
 mod labels;
 pub mod page;
 mod probed;
@@ -24,7 +25,7 @@ pub use durations::{Durations, Spread};
 pub use format::time;
 pub use inside::{Inside, Line, Listing, ListingKind, ListingLine, Region, Share, Zone};
 pub use probed::ProbedShader;
-pub use replay::{ReplayReport, ShaderId, Statistic, VkspTimes};
+pub use replay::{ReplayReport, ShaderId, VkspTimes};
 pub use summary::Summary;
 
 /// The version that every JSON document states in its `schema` field.

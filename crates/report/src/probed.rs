@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use shaderprof_analysis::Measurement;
+use shaderprof_analysis::{Measurement, Turns};
 use shaderprof_base::{Nanoseconds, Stage, Ticks};
 use shaderprof_spirv::{Module, Structure};
 use shaderprof_trace::{self as trace, Map, Probed, Process, ShaderInfo};
 
 use crate::heatmap::levels::Levels;
 use crate::heatmap::{Cell, Heatmap, HeatmapSummary};
+use crate::isa::Target;
 use crate::page::Analysis;
 use crate::{Inside, ReplayReport};
 
@@ -33,7 +34,7 @@ pub struct ProbedShader {
     pub title: String,
     /// How many commands ran with its probes in. If none did, `refusals` says why.
     pub executions: u64,
-    /// The mean time of those commands, without first uses.
+    /// The mean time of those that were timed inside, without first uses.
     pub call_ns: Option<Nanoseconds>,
     /// Its zones, or its regions with their lines. This is `None` if it has only a heatmap.
     pub inside: Option<Inside>,
@@ -75,6 +76,8 @@ pub(crate) struct AnalysisFields {
     capture: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     probe_slowdown: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    targets: Vec<Target>,
     analysis_notes: Vec<String>,
 }
 
@@ -91,6 +94,7 @@ impl ProbeFields {
             not_analysed: (!is_replayed && !is_probed_in_place).then(|| analysis.notes.join(" ")),
             capture: analysis.capture.clone(),
             probe_slowdown: analysis.probe_slowdown,
+            targets: analysis.targets.clone(),
             analysis_notes: analysis.notes.clone(),
         });
     }
@@ -118,6 +122,17 @@ impl From<ProbedShader> for Analysis {
 }
 
 impl ProbedShader {
+    /// Whether the largest of its calls, or a part of a pass, went to counting and so is in no heatmap.
+    pub fn has_partial_map(&self) -> bool {
+        self.notes.iter().any(|note| note == Turns::PARTIAL_MAP)
+    }
+
+    /// Whether the time of its timed calls can be compared with that of all its calls in another run.
+    pub(crate) fn has_typical_timed_calls(&self) -> bool {
+        let mut notes = self.inside.iter().flat_map(|inside| &inside.notes);
+        !self.has_partial_map() && notes.all(|note| note != Inside::CALLS_DIFFER)
+    }
+
     /// Whether the table of shaders lists it, even if no timed command ran it.
     pub(crate) fn has_row(&self) -> bool {
         self.executions > 0 || self.shader.stage.is_called_by_rays()

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use shaderprof_analysis::Statistic;
 use shaderprof_base::{Difference, DispatchId, Nanoseconds, ShaderHash, printable};
 
 use crate::format::{counted, groups, percent, scaled, time, write_notes};
@@ -61,14 +62,6 @@ pub struct ShaderId {
     pub name: String,
     pub hash: ShaderHash,
     pub entry_point: String,
-}
-
-/// One of the driver's figures for the compiled shader.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Statistic {
-    pub name: String,
-    /// The driver's figure, which is null in JSON if it is not finite.
-    pub value: f64,
 }
 
 /// The totals that vulkan-shader-profiler prints.

@@ -158,11 +158,11 @@ impl Module {
         first.filter(|_| scalars.all(|other| other == first))
     }
 
-    fn by_result(&self, op: Op) -> HashMap<Id, &Instruction> {
+    pub(crate) fn by_result(&self, op: Op) -> HashMap<Id, &Instruction> {
         self.globals_of(op).map(|declared| (declared.word(0), declared)).collect()
     }
 
-    fn array_lengths(&self) -> HashMap<Id, u64> {
+    pub(crate) fn array_lengths(&self) -> HashMap<Id, u64> {
         let constants: HashMap<Id, u64> =
             self.globals_of(Op::Constant).filter_map(|constant| Some((constant.word(1), literal(constant)?))).collect();
         self.globals_of(Op::TypeArray)

@@ -11,6 +11,7 @@
 mod addresses;
 mod decoration_groups;
 mod interface;
+mod linkage;
 mod module;
 mod probes;
 mod reflect;
@@ -26,9 +27,11 @@ mod vksp_probes;
 
 pub use addresses::ConstantAddress;
 pub use interface::{ImageType, Layout, Variable};
+pub use linkage::Varying;
 pub use module::{Id, Instruction, MAGIC, MAX_MODULE_BYTES, Module, Version, decode_string};
 pub use probes::{
-    ClockSample, ClockScope, Count, MapEntry, MapProbe, ProbeClock, ProbeLayout, ProbeSums, Probes, TimerSums,
+    ClockSample, ClockScope, Count, MAX_COUNTERS, MapEntry, MapProbe, ProbeClock, ProbeLayout, ProbeSums, Probes,
+    TimerSums,
 };
 pub use reflect::{EntryPoint, Resource, ResourceKind, source_file};
 pub use scalar::Scalar;

@@ -56,6 +56,11 @@ impl Instruction {
         Op::from_u32(self.opcode.into())
     }
 
+    /// Whether it is an atomic operation on an integer.
+    pub fn is_atomic(&self) -> bool {
+        self.op().is_some_and(|op| (Op::AtomicLoad as u32..=Op::AtomicXor as u32).contains(&(op as u32)))
+    }
+
     pub fn is(&self, op: Op) -> bool {
         self.opcode == op as u16
     }

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use spirv::{BuiltIn, Capability, Decoration, Dim, ExecutionMode, ExecutionModel, Op, StorageClass};
+use spirv::{BuiltIn, Capability, Decoration, Dim, ExecutionMode, Op, StorageClass};
 
 use crate::module::instructions;
 use crate::structure::source::{DEBUG_INFO_SET, DEBUG_SOURCE};
-use crate::{Error, Id, Instruction, Module, Stage, decode_string};
+use crate::{Id, Instruction, Module, decode_string};
 
 #[derive(Clone, Debug)]
 pub struct EntryPoint {
@@ -128,19 +128,6 @@ impl Module {
     pub fn uses_device_addresses(&self) -> bool {
         let mut pointers = self.globals_of(Op::TypePointer).chain(self.globals_of(Op::TypeUntypedPointerKHR));
         pointers.any(|pointer| pointer.word(1) == StorageClass::PhysicalStorageBuffer as u32)
-    }
-
-    pub fn compute_entry_point(&self, name: &str) -> Result<EntryPoint, Error> {
-        let compute =
-            || self.globals_of(Op::EntryPoint).filter(|entry| entry.word(0) == ExecutionModel::GLCompute as u32);
-        match compute().find(|entry| entry.string(2) == name) {
-            Some(entry) => Ok(self.call_graph().entry_point(entry.word(1))),
-            None => Err(Error::NoEntryPoint {
-                stage: Stage::Compute,
-                wanted: name.to_owned(),
-                found: compute().map(|entry| entry.string(2)).collect(),
-            }),
-        }
     }
 
     /// Each global variable's declaration, by id.

@@ -26,24 +26,37 @@ fn stage_of(entry_point: &Instruction) -> Option<Stage> {
     })
 }
 
+fn is_entry_point(declaration: &Instruction, stage: Stage, name: &str) -> bool {
+    stage_of(declaration) == Some(stage) && declaration.string(2) == name
+}
+
 impl Module {
     pub fn entry_points(&self) -> impl Iterator<Item = (Stage, String)> {
         self.globals_of(Op::EntryPoint).filter_map(|entry| Some((stage_of(entry)?, entry.string(2))))
     }
 
+    pub fn entry_point(&self, stage: Stage, name: &str) -> Result<EntryPoint, Error> {
+        match self.globals_of(Op::EntryPoint).find(|entry| is_entry_point(entry, stage, name)) {
+            Some(entry) => Ok(self.call_graph().entry_point(entry.word(1))),
+            None => {
+                let found = self.entry_points().filter(|entry| entry.0 == stage).map(|entry| entry.1).collect();
+                Err(Error::NoEntryPoint { stage, wanted: name.to_owned(), found })
+            }
+        }
+    }
+
+    pub fn compute_entry_point(&self, name: &str) -> Result<EntryPoint, Error> {
+        self.entry_point(Stage::Compute, name)
+    }
+
     /// Removes the other entry points, whose stages might not allow what probes do.
     pub(crate) fn keep_entry_point(&mut self, stage: Stage, name: &str) -> Result<EntryPoint, Error> {
-        let is_wanted = |entry: &Instruction| stage_of(entry) == Some(stage) && entry.string(2) == name;
-        let Some(function) = self.globals_of(Op::EntryPoint).find(|entry| is_wanted(entry)).map(|entry| entry.word(1))
-        else {
-            let found = self.entry_points().filter(|entry| entry.0 == stage).map(|entry| entry.1).collect();
-            return Err(Error::NoEntryPoint { stage, wanted: name.to_owned(), found });
-        };
+        let entry = self.entry_point(stage, name)?;
         self.globals.retain(|instruction| match instruction.op() {
-            Some(Op::EntryPoint) => is_wanted(instruction),
-            Some(Op::ExecutionMode | Op::ExecutionModeId) => instruction.word(0) == function,
+            Some(Op::EntryPoint) => is_entry_point(instruction, stage, name),
+            Some(Op::ExecutionMode | Op::ExecutionModeId) => instruction.word(0) == entry.function,
             _ => true,
         });
-        Ok(self.call_graph().entry_point(function))
+        Ok(entry)
     }
 }

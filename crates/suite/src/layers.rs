@@ -119,7 +119,7 @@ impl Layers {
         let mut manifests = vec![validation.manifest.clone()];
         if !self.quirks.is_empty() {
             names.push(shaderprof_quirks::LAYER_NAME);
-            manifests.push(write_quirks_manifest(folder));
+            manifests.push(write_quirks_manifest(folder, &self.quirks));
         }
         let quirks: Vec<String> = self.quirks.iter().map(|quirk| quirk.name()).collect();
         let preload = validation.runtime.clone();
@@ -138,9 +138,12 @@ impl Layers {
     }
 }
 
-fn write_quirks_manifest(folder: &Path) -> PathBuf {
+fn write_quirks_manifest(folder: &Path, quirks: &[Quirk]) -> PathBuf {
     let library = config::deps_folder().join("libshaderprof_quirks.so");
     assert!(library.is_file(), "Cargo did not build {library:?}");
+    let extensions =
+        shaderprof_quirks::COMPILER_EXTENSIONS.into_iter().filter(|_| quirks.contains(&Quirk::GpuCompiler));
+    let listed = |name: &std::ffi::CStr| json!({ "name": name.to_str().unwrap(), "spec_version": "1" });
     let json = json!({
         "file_format_version": "1.2.0",
         "layer": {
@@ -150,7 +153,7 @@ fn write_quirks_manifest(folder: &Path) -> PathBuf {
             "api_version": "1.4.0",
             "implementation_version": "1",
             "description": "Alters what the driver reports",
-            "device_extensions": [{ "name": shaderprof_quirks::UNKNOWN_EXTENSION.to_str().unwrap(), "spec_version": "1" }],
+            "device_extensions": Vec::from_iter(extensions.chain([shaderprof_quirks::UNKNOWN_EXTENSION]).map(listed)),
         },
     });
     let manifest = folder.join("quirks.json");

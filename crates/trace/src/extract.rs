@@ -54,7 +54,7 @@ pub fn extract(path: &Path, id: DispatchId, pid: Option<u32>) -> Result<(Dispatc
     Ok((dispatch, remarks))
 }
 
-fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Error> {
+pub(crate) fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Error> {
     serde_json::from_str(text).map_err(|error| Error::Damaged(error.to_string()))
 }
 

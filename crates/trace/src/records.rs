@@ -161,6 +161,12 @@ pub struct StageRecord {
     /// field, so read it through [`Self::info`].
     #[prost(bool, tag = "9")]
     pub several_raygen: bool,
+    /// The capture crate's `Shader` as JSON, for a stage other than compute that has specialization constants.
+    #[prost(string, tag = "10")]
+    pub settings: String,
+    /// Whether this program has the counters of a sample, so that its time says nothing about that of the timers.
+    #[prost(bool, tag = "11")]
+    pub only_counts: bool,
 }
 
 /// What probes have measured in one shader so far, or why they could not. It replaces any earlier one with its id.

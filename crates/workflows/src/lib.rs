@@ -6,7 +6,7 @@
 //! | Workflows | What they stand on |
 //! |---|---|
 //! | [`record`], [`capture`], [`profile`] | [`program`] runs the user's program under the embedded layer, and `obstacles` finds out why the layer saw no work |
-//! | [`replay`], [`compare`], and parts of `capture` and `profile` | `worker` uses the driver from a second process, so that its crash or hang becomes an error |
+//! | [`replay`], [`compare`], [`isa`], and parts of `capture` and `profile` | `worker` uses the driver from a second process, so that its crash or hang becomes an error |
 //! | [`report`], [`diff`], [`extract`], [`merge_buffers`] | Files alone |
 //! | [`doctor`], [`env`](mod@env), [`include`](mod@include) | `cache` unpacks the layer and the marker headers |
 //!
@@ -22,6 +22,7 @@ pub mod doctor;
 pub mod env;
 pub mod extract;
 pub mod include;
+pub mod isa;
 pub mod merge_buffers;
 pub mod profile;
 pub mod record;
@@ -56,6 +57,7 @@ pub fn serve_if_worker() -> Option<anyhow::Result<ExitCode>> {
         .serve::<replay::ReplayJob>()
         .or_else(|| worker.serve::<compare::EditJob>())
         .or_else(|| worker.serve::<compare::SweepJob>())
+        .or_else(|| worker.serve::<isa::CompileJob>())
         .or_else(|| worker.serve::<capture::TrialJob>());
     Some(served?.map(|()| ExitCode::SUCCESS))
 }

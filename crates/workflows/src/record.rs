@@ -34,6 +34,8 @@ pub struct TraceOptions {
     pub frames: Option<u64>,
     /// Time the markers inside shaders, or the regions of the selected shader if it has none.
     pub zones: bool,
+    /// Count and time in different executions.
+    pub sample: bool,
     /// Probe only the shader with this name, this stage, or a hash that starts so.
     pub shader: Option<String>,
 }
@@ -41,8 +43,8 @@ pub struct TraceOptions {
 impl TraceOptions {
     /// The layer's settings. It is an error if the trace cannot be written.
     pub(crate) fn tracing(&self, heatmap: bool) -> Result<Tracing> {
-        let Self { draws, isolate, skip, frames, zones, .. } = *self;
-        let probing = Probing { zones, heatmap, selectors: Vec::from_iter(self.shader.clone()) };
+        let Self { draws, isolate, skip, frames, zones, sample, .. } = *self;
+        let probing = Probing { zones, sample, heatmap, selectors: Vec::from_iter(self.shader.clone()) };
         let path = outputs::writable(&self.output)?;
         Ok(Tracing { path, draws, isolate, skip, frames, probing, ..Tracing::default() })
     }

@@ -10,7 +10,7 @@ use shaderprof_report::compare::Comparison;
 use shaderprof_workflows::Progress;
 use shaderprof_workflows::compare::{self, Axis, EditedShader, FloatType, Options};
 
-use crate::flags::{TimeoutFlag, non_negative, seconds};
+use crate::flags::{TargetFlag, TimeoutFlag, non_negative, seconds};
 use crate::terminal::{print, print_text_or_json, say_error};
 
 #[derive(Args)]
@@ -55,6 +55,8 @@ pub struct Arguments {
     #[arg(long, value_name = "SEL")]
     device: Option<String>,
     #[command(flatten)]
+    target: TargetFlag,
+    #[command(flatten)]
     timeout: TimeoutFlag,
     /// Print JSON; with --watch, one line for each run
     #[arg(long)]
@@ -81,7 +83,9 @@ fn float_type(text: &str) -> Result<FloatType, &'static str> {
 
 pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
     let Arguments { file, groups, tolerance, output_type, time_limit, device, timeout, json, .. } = arguments;
-    let options = Options { file, groups, tolerance, output_type, time_limit, device, timeout: timeout.into() };
+    let targets = arguments.target.target;
+    let options =
+        Options { file, groups, tolerance, output_type, time_limit, device, targets, timeout: timeout.into() };
     let Arguments { with, defines, includes, entry, target_env, .. } = arguments;
     match with.map(|path| EditedShader { path, defines, includes, entry, target_env }) {
         Some(shader) if arguments.watch => {

@@ -10,6 +10,7 @@ pub mod doctor;
 pub mod env;
 pub mod extract;
 pub mod include;
+pub mod isa;
 pub mod merge_buffers;
 pub mod profile;
 pub mod record;

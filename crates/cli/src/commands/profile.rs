@@ -8,7 +8,7 @@ use shaderprof_workflows::profile::{self, Options, Profile};
 use shaderprof_workflows::shell::typed_path;
 
 use super::report::worst_frame_command;
-use crate::flags::{ProgramWords, TimeoutFlag};
+use crate::flags::{ProgramWords, TargetFlag, TimeoutFlag};
 use crate::terminal::{exit_as_program, in_lines, say, show};
 
 #[derive(Args)]
@@ -32,13 +32,15 @@ pub struct Arguments {
     #[arg(long, value_name = "SEL")]
     device: Option<String>,
     #[command(flatten)]
+    target: TargetFlag,
+    #[command(flatten)]
     timeout: TimeoutFlag,
     #[command(flatten)]
     program: ProgramWords,
 }
 
 pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
-    let Arguments { output, top, skip, frames, source_dir, device, timeout, program } = arguments;
+    let Arguments { output, top, skip, frames, source_dir, device, target, timeout, program } = arguments;
     let options = Options {
         program: program.into(),
         folder: output,
@@ -47,6 +49,7 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         frames,
         source_folders: source_dir,
         device,
+        targets: target.target,
         timeout: timeout.into(),
     };
     Ok(exit_as_program(profile::run(&options, progress)?, |profile| {
@@ -75,7 +78,7 @@ fn next_steps(options: &Options, profile: &Profile) -> String {
         let frames = options.frames.map(|frames| format!("--frames {frames} ")).unwrap_or_default();
         let program = format!("{skip}{frames}-- {}", options.program.typed());
         if let Some(slowest) = slowest {
-            steps.push(format!("  shaderprof record --zones --shader {:.8} {program}", slowest.hash));
+            steps.push(format!("  shaderprof record --zones --sample --shader {:.8} {program}", slowest.hash));
         }
         steps.push(format!("  shaderprof record --draws -o edited.pftrace {program}"));
         steps.push(format!("  shaderprof diff {trace} edited.pftrace"));

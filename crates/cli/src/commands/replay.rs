@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Timed runs; 0 only builds the pipeline [default: up to 20 for a capture, or 3 with --lines; 1 for a module]
     #[arg(short = 'n', long, value_parser = clap::value_parser!(u32).range(..=MAX_RUNS))]
     runs: Option<u32>,
-    /// Runs before those [default: up to 3 for a capture, 0 for a module]
+    /// Runs before those [default: until the times settle for a capture, 0 for a module]
     #[arg(short = 'm', long, value_parser = clap::value_parser!(u32).range(..=MAX_RUNS))]
     warmups: Option<u32>,
     /// A module's initial contents, as a .buffers file

@@ -1,6 +1,9 @@
 //! Makes a variant of a pipeline or of shader objects: the same objects again, with other code in some stages.
 
-use shaderprof_gpu::chain::Edited;
+use shaderprof_analysis::Compiled;
+use shaderprof_base::Stage;
+use shaderprof_gpu::chain::{Edited, find};
+use shaderprof_gpu::read_compiled;
 use vulkanalia::prelude::v1_0::*;
 
 use super::other_code::Temporaries;
@@ -12,6 +15,8 @@ type Flags = vk::PipelineCreateFlags2;
 /// For each stage, the code that it is to have, or `None` if it keeps its own.
 pub type Codes = Vec<Option<Vec<u32>>>;
 
+const ONLY_IDENTIFIER: &str =
+    "another stage of its pipeline was given by a module identifier, so the driver cannot compile that with probes in";
 const NOT_COPIED: &str = "its pipeline's description could not be copied";
 const SHARED_HANDLES: &str =
     "it is in a ray-tracing library, and the program uses VK_EXT_pipeline_library_group_handles";
@@ -43,6 +48,14 @@ pub trait Recipe {
         codes: Codes,
         libraries: Vec<vk::Pipeline>,
     ) -> Result<Vec<u64>, String>;
+
+    /// What the driver's compiler would make of a `stage` in such a variant. Only a pipeline that is compiled whole tells.
+    ///
+    /// # Safety
+    /// Each code can take its stage's place, and the device has `pipelineExecutableInfo` on.
+    unsafe fn try_variant(&self, _: &Device, _: Codes, _: Stage) -> Option<Compiled> {
+        None
+    }
 }
 
 /// Create infos that are valid for Vulkan, and whose objects live as long as they are borrowed.
@@ -77,24 +90,52 @@ impl<I: PipelineInfo> Recipe for Valid<'_, I> {
         codes: Codes,
         libraries: Vec<vk::Pipeline>,
     ) -> Result<Vec<u64>, String> {
+        // SAFETY: the caller makes the same promise.
+        Ok(vec![unsafe { self.create(device, codes, libraries, Flags::empty()) }?.as_raw()])
+    }
+
+    unsafe fn try_variant(&self, device: &Device, codes: Codes, stage: Stage) -> Option<Compiled> {
+        // SAFETY: the create info is valid.
+        if I::TRACES_RAYS || !self.libraries().is_empty() || unsafe { self.0.flags() }.contains(Flags::LIBRARY_KHR) {
+            return None;
+        }
+        // SAFETY: the caller promises the codes and the feature. Nothing else ever sees the pipeline.
+        unsafe {
+            let pipeline = self.create(device, codes, Vec::new(), Flags::CAPTURE_STATISTICS_KHR).ok()?;
+            let compiled = read_compiled(&device.gpu, pipeline, stage, false);
+            device.gpu.destroy_pipeline(pipeline, None);
+            compiled.ok()?.into_iter().next()
+        }
+    }
+}
+
+impl<I: PipelineInfo> Valid<'_, I> {
+    /// # Safety
+    /// As for [`Recipe::create_variant`], and the device allows the `added` flags.
+    unsafe fn create(
+        &self,
+        device: &Device,
+        codes: Codes,
+        libraries: Vec<vk::Pipeline>,
+        added: Flags,
+    ) -> Result<vk::Pipeline, String> {
         if let Some(reason) = self.refusal(device) {
             return Err(reason.to_owned());
         }
         let (mut temporaries, mut handle) = (Temporaries::default(), vk::Pipeline::null());
         // SAFETY: the create info is valid, and the caller promises that the changes keep it so.
         let result = unsafe {
-            let info = self.standing_alone(&mut temporaries, libraries).ok_or(NOT_COPIED)?;
+            let info = self.standing_alone(&mut temporaries, libraries, added).ok_or(NOT_COPIED)?;
             let info = temporaries.pipeline_with(device, info, codes).ok_or(NOT_COPIED)?;
             I::create(device, vk::PipelineCache::null(), &[info], std::ptr::null(), &mut handle)
         };
         match result {
-            vk::Result::SUCCESS => Ok(vec![handle.as_raw()]),
+            vk::Result::SUCCESS => Ok(handle),
+            vk::Result::PIPELINE_COMPILE_REQUIRED => Err(ONLY_IDENTIFIER.into()),
             error => Err(format!("the driver refused its pipeline with probes in ({error:?})")),
         }
     }
-}
 
-impl<I: PipelineInfo> Valid<'_, I> {
     /// Why no variant could be bound in the pipeline's place, if so.
     fn refusal(&self, device: &Device) -> Option<&'static str> {
         // SAFETY: the create info is valid.
@@ -106,16 +147,25 @@ impl<I: PipelineInfo> Valid<'_, I> {
             .or(shares_handles.then_some(SHARED_HANDLES))
     }
 
+    fn has_identifiers(&self) -> bool {
+        // SAFETY: the create info is valid, and so are the chains of its stages.
+        let identifier = |stage: &vk::PipelineShaderStageCreateInfo| unsafe {
+            find::<vk::PipelineShaderStageModuleIdentifierCreateInfoEXT>(stage.next)
+                .is_some_and(|id| id.identifier_size > 0)
+        };
+        // SAFETY: the create info is valid.
+        unsafe { self.0.stages() }.iter().any(identifier)
+    }
+
     /// A create info with these libraries, which is always compiled afresh and writes nothing that the program sees.
-    fn standing_alone(&self, temporaries: &mut Temporaries, libraries: Vec<vk::Pipeline>) -> Option<I> {
-        let unwanted = Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED
-            | Flags::EARLY_RETURN_ON_FAILURE
-            | Flags::DERIVATIVE
-            | Flags::CAPTURE_DATA_KHR;
+    fn standing_alone(&self, temporaries: &mut Temporaries, libraries: Vec<vk::Pipeline>, added: Flags) -> Option<I> {
+        let mut unwanted = Flags::EARLY_RETURN_ON_FAILURE | Flags::DERIVATIVE | Flags::CAPTURE_DATA_KHR;
+        // A stage that is given by its identifier is valid only with this flag.
+        unwanted.set(Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED, !self.has_identifiers());
         let libraries = temporaries.keep(libraries).cast_const();
         // SAFETY: the create info is valid, and so is its chain.
         let (mut chain, library_info) = unsafe { (Edited::new(self.0.next()), self.0.library_info()) };
-        chain.change(|info: &mut vk::PipelineCreateFlags2CreateInfo| info.flags &= !unwanted)?;
+        chain.change(|info: &mut vk::PipelineCreateFlags2CreateInfo| info.flags = info.flags & !unwanted | added)?;
         chain.change(|info: &mut vk::PipelineBinaryInfoKHR| info.binary_count = 0)?;
         chain.change(|info: &mut vk::PipelineLibraryCreateInfoKHR| info.libraries = libraries)?;
         chain.change(|info: &mut vk::PipelineCreationFeedbackCreateInfo| {
@@ -123,7 +173,8 @@ impl<I: PipelineInfo> Valid<'_, I> {
             info.pipeline_creation_feedback = temporaries.keep(vec![Default::default()]);
             info.pipeline_stage_creation_feedbacks = temporaries.keep(vec![Default::default(); for_stages]);
         })?;
-        let flags = self.0.old_flags() & !vk::PipelineCreateFlags::from_bits_truncate(unwanted.bits() as u32);
+        let old = |flags: Flags| vk::PipelineCreateFlags::from_bits_truncate(flags.bits() as u32);
+        let flags = self.0.old_flags() & !old(unwanted) | old(added);
         let mut info = self.0.without_base(chain.head(), flags);
         temporaries.keep(vec![chain]);
         if let Some(&linked) = library_info {

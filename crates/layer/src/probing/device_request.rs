@@ -12,6 +12,7 @@ use crate::device::Instance;
 
 const ADDRESSES: &CStr = c"VK_KHR_buffer_device_address";
 const OLD_ADDRESSES: &CStr = c"VK_EXT_buffer_device_address";
+const STATISTICS: &CStr = c"VK_KHR_pipeline_executable_properties";
 const CLOCK: &CStr = c"VK_KHR_shader_clock";
 
 /// The program's request for a device, with more turned on.
@@ -36,7 +37,9 @@ impl DeviceRequest {
             let instance_minor = vk::version_minor(instance.usable_version);
             let offered = PhysicalDevice::query(&(&instance.next, instance.handle), physical, instance_minor)
                 .map_err(|error| format!("the driver did not list its extensions ({error:?})"))?;
-            let abilities = offered.abilities();
+            let mut abilities = offered.abilities();
+            // Only timers that take turns can be spread over more twins.
+            abilities.reports_statistics &= instance.session.probing().is_some_and(|probing| probing.sample);
             let mut extensions = slice(own.enabled_extension_names, own.enabled_extension_count).to_vec();
             let has = |extensions: &[*const c_char], name| extensions.iter().any(|&own| CStr::from_ptr(own) == name);
             let group = find::<vk::DeviceGroupDeviceCreateInfo>(own.next);
@@ -57,7 +60,11 @@ impl DeviceRequest {
                 );
             }
 
-            for (name, is_needed) in [(ADDRESSES, offered.minor < 2), (CLOCK, !abilities.clocks.is_empty())] {
+            for (name, is_needed) in [
+                (ADDRESSES, offered.minor < 2),
+                (CLOCK, !abilities.clocks.is_empty()),
+                (STATISTICS, abilities.reports_statistics),
+            ] {
                 extensions.extend((is_needed && !has(&extensions, name)).then_some(name.as_ptr()));
             }
             let mut request = Self { edited: EditedDeviceInfo::new(own), extensions, abilities };
@@ -68,7 +75,7 @@ impl DeviceRequest {
 
     /// Each feature goes into the structure that the program has for it, since no feature may be in two.
     fn enable(&mut self, has_model: bool) -> Option<()> {
-        let Abilities { has_fragment_stores, has_vertex_stores, clocks, .. } = &self.abilities;
+        let Abilities { has_fragment_stores, has_vertex_stores, clocks, reports_statistics, .. } = &self.abilities;
         self.edited.change_core(|core| {
             core.fragment_stores_and_atomics |= vk::Bool32::from(*has_fragment_stores);
             core.vertex_pipeline_stores_and_atomics |= vk::Bool32::from(*has_vertex_stores);
@@ -91,6 +98,11 @@ impl DeviceRequest {
             chain.change_or_add(|features: &mut vk::PhysicalDeviceShaderClockFeaturesKHR| {
                 features.shader_subgroup_clock |= vk::Bool32::from(clocks.contains(&Scope::Subgroup));
                 features.shader_device_clock |= vk::Bool32::from(clocks.contains(&Scope::Device));
+            })?;
+        }
+        if *reports_statistics {
+            chain.change_or_add(|features: &mut vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR| {
+                features.pipeline_executable_info = vk::TRUE;
             })?;
         }
         Some(())

@@ -5,6 +5,7 @@
 //! place. Probes add to mapped memory for the whole run, and the collector's thread copies that to the trace now and then.
 
 mod arena;
+mod budget;
 mod calibration;
 mod device_request;
 mod maps;
@@ -15,6 +16,7 @@ mod results;
 mod selection;
 mod shader;
 mod tool;
+mod turns;
 mod twins;
 mod uses;
 

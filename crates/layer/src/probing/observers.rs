@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+use shaderprof_base::ObjectId;
 use shaderprof_gpu::{Access, Commands};
 use shaderprof_trace::Writer;
 
 use super::resources::ProbeResources;
 use super::results::Results;
-use super::uses::{Prologue, RunSize, SubmittedRuns, Uses};
+use super::shader::ProbedShader;
+use super::twins::probed_shaders;
+use super::uses::{GroupCommands, RunSize, SubmittedRuns, Uses};
 use crate::device::{Device, Queue};
 use crate::recording::{
     Encoder, ExecutedSecondary, Finished, GroupNeeds, Recording, RecordingObserver, Stamp, SubmissionObserver, Work,
@@ -17,11 +21,25 @@ use crate::tracking::{Attachments, Program};
 pub struct ProbedRecording {
     resources: Arc<ProbeResources>,
     uses: Uses,
+    /// The shaders whose turn ends with the current pass or dispatch.
+    in_turn: FxHashMap<ObjectId, Arc<ProbedShader>>,
 }
 
 impl ProbedRecording {
     pub fn new(resources: Arc<ProbeResources>) -> Self {
-        Self { resources, uses: Uses::default() }
+        Self { resources, uses: Uses::default(), in_turn: FxHashMap::default() }
+    }
+
+    fn begin_turns(&mut self, program: &Program) {
+        for (shader, _) in probed_shaders(program).filter(|(shader, _)| shader.turns() > 1) {
+            self.in_turn.entry(shader.id).or_insert_with(|| shader.clone());
+        }
+    }
+
+    fn end_turns(&mut self) {
+        for (_, shader) in self.in_turn.drain() {
+            shader.end_turn();
+        }
     }
 }
 
@@ -30,6 +48,7 @@ impl RecordingObserver for ProbedRecording {
         if let Work::Pass { far_corner } = *work
             && !encoder.destination.is_protected
         {
+            self.end_turns();
             self.uses.begin_pass(&self.resources, encoder, far_corner);
         }
     }
@@ -44,15 +63,24 @@ impl RecordingObserver for ProbedRecording {
             _ => RunSize::default(),
         };
         self.uses.run(program, launched);
-    }
-
-    fn after_secondary(&mut self, _: &mut Encoder, secondary: &ExecutedSecondary) {
-        if let Some(uses) = secondary.recording.attachments.get() {
-            self.uses.execute(uses);
+        self.begin_turns(program);
+        if !matches!(work, Work::Draw { .. }) {
+            self.end_turns();
         }
     }
 
-    fn end(self: Box<Self>, attachments: &Attachments) {
+    fn after_secondary(&mut self, _: &mut Encoder, secondary: &ExecutedSecondary) {
+        if let Some(uses) = secondary.recording.attachments.get::<Uses>() {
+            self.uses.execute(uses);
+            uses.drawn_in_outer_pass().for_each(|program| self.begin_turns(program));
+        }
+    }
+
+    fn end(mut self: Box<Self>, attachments: &Attachments) {
+        // Other buffers may hold more of a pass that this one did not begin.
+        if self.uses.has_pass() {
+            self.end_turns();
+        }
         if !self.uses.is_empty() {
             attachments.attach(self.uses);
         }
@@ -64,13 +92,13 @@ pub struct ProbedSubmission {
     results: Arc<Results>,
     in_window: bool,
     runs: SubmittedRuns,
-    /// What must precede the newest group.
-    prologue: Prologue,
+    /// What must surround the newest group.
+    around: GroupCommands,
 }
 
 impl ProbedSubmission {
     pub fn new(resources: Arc<ProbeResources>, results: Arc<Results>, in_window: bool) -> Self {
-        Self { resources, results, in_window, runs: SubmittedRuns::default(), prologue: Prologue::default() }
+        Self { resources, results, in_window, runs: SubmittedRuns::default(), around: GroupCommands::default() }
     }
 }
 
@@ -81,17 +109,19 @@ impl SubmissionObserver for ProbedSubmission {
 
     fn add_group(&mut self, queue: &Queue, group: &[&Arc<Recording>], _: usize) -> GroupNeeds {
         let uses = group.iter().filter_map(|recording| recording.attachments.get());
-        let prologue = Prologue::for_group(&self.resources, queue.device.session, uses, self.in_window, &mut self.runs);
-        let Some(prologue) = prologue else { return GroupNeeds::default() };
-        self.prologue = prologue;
-        GroupNeeds { commands_before: self.prologue.has_commands(), commands_after: true, timestamps: false }
+        let around =
+            GroupCommands::for_group(&self.resources, queue.device.session, uses, self.in_window, &mut self.runs);
+        let Some(around) = around else { return GroupNeeds::default() };
+        self.around = around;
+        GroupNeeds { commands_before: self.around.has_commands_before(), commands_after: true, timestamps: false }
     }
 
     fn record_before(&mut self, commands: Commands) {
-        self.prologue.record(commands);
+        self.around.record_before(commands);
     }
 
     fn record_after(&mut self, _: &Device, commands: Commands) {
+        self.around.record_after(commands);
         commands.barrier(Access::ALL, Access::HOST_READ);
     }
 

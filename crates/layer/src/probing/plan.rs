@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use shaderprof_analysis::{MapPlan, ShaderClock, standing_probes};
+use shaderprof_analysis::{Compiled, MapPlan, ShaderClock, fit_timer_sets, sampled_probes, standing_probes};
 use shaderprof_base::{Nanoseconds, Stage};
 use shaderprof_launch as launch;
 use shaderprof_spirv::{self as spirv, MapProbe, ProbeLayout, Probes, Structure};
@@ -17,19 +17,39 @@ const LONGEST_SUBGROUP_NS: Nanoseconds = Nanoseconds(1_000_000_000);
 /// Each shader has this many sets of sums, so that fewer atomics meet at one address.
 const SLOTS: u32 = 16;
 
+/// Sets of timers are split to keep the shader's occupancy until there are this many. Each costs a twin.
+const MAX_TIMED_TURNS: usize = 6;
+/// Where the probes of a shader that is only compiled, and never run, would write.
+const TRIAL_ADDRESS: u64 = 1 << 40;
+
 const NO_SPIRV: &str = "it was made from a driver's binary or an identifier, so there is no SPIR-V";
+/// With more counters than this, a GPU is likely to run fewer subgroups of the shader at once.
+const MANY_COUNTERS: usize = 8;
+const TRY_SAMPLING: &str = "Its many counters take registers, which on a GPU can change the shares. With --sample they run \
+                            apart from the timers.";
+const ONE_RAY_TWIN: &str = "A ray-tracing pipeline cannot take turns with another, so its counters ran beside its timers. On \
+                            a GPU their registers can change the shares.";
+
+/// Gives the driver's figures for the shader with other code, or with its own, if the driver has any.
+pub type Trial<'a> = &'a dyn Fn(Option<Vec<u32>>) -> Option<Compiled>;
 
 pub struct Plan {
     code: Arc<[u8]>,
     stage: Stage,
     entry_point: String,
-    pub probes: Probes,
+    /// The sets of probes. If there are several, they take turns, and the first has the counters.
+    pub turns: Vec<Turn>,
     pub clock: Option<ShaderClock>,
-    pub layout: ProbeLayout,
-    pub sums: ArenaRange,
     pub map: Option<(MapPlan, Directory)>,
     /// What the reader of the results should know.
-    pub notes: Vec<&'static str>,
+    pub notes: Vec<String>,
+}
+
+/// One set of probes, with the memory for its sums.
+pub struct Turn {
+    pub probes: Probes,
+    pub layout: ProbeLayout,
+    pub sums: ArenaRange,
 }
 
 impl Plan {
@@ -39,6 +59,7 @@ impl Plan {
         wanted: &launch::Probing,
         resources: Result<&ProbeResources, &str>,
         (module, stage, entry_point): (&Module, Stage, &str),
+        trial: Trial,
         refuse: impl Fn(&str),
     ) -> Result<Option<Self>, String> {
         let is_chosen = !wanted.selectors.is_empty();
@@ -83,25 +104,49 @@ impl Plan {
         }
 
         let (clock, reading) = clock.unzip();
-        let mut probes = Probes::default();
-        if has_sums {
-            probes = Probes { slots: SLOTS, ..standing_probes(&structure, is_chosen && structure.zones.is_empty()) };
-        }
-        probes.clock = reading;
-        probes.per_lane = abilities.measures_lanes(stage);
-        probes.gate = resources.gate.map(|gate| gate.address);
-        let mut notes = Vec::from_iter(reading.and_then(|reading| MapPlan::note_on_clock(reading, probes.per_lane)));
-        let mut map = None;
-        if let Some(map_plan) = map_plan {
-            let directory = Directory::new(&resources.arena, stage)?;
-            probes = map_plan.apply_to(probes);
-            probes.map = Some(MapProbe { directory: directory.address(), pass_extent: resources.pass_extent.address });
-            notes = map_plan.notes_on_sums().collect();
-            map = Some((map_plan, directory));
-        }
-        let layout = structure.probe_layout(&probes);
-        let sums = resources.arena.allocate(layout.bytes())?;
-        Ok(Some(Self { code, stage, entry_point: entry_point.to_owned(), probes, clock, layout, sums, map, notes }))
+        let (regions, per_lane) = (is_chosen && structure.zones.is_empty(), abilities.measures_lanes(stage));
+        let takes_turns = has_sums && wanted.sample && clock.is_some() && !stage.is_ray_tracing();
+        let map = map_plan
+            .map(|plan| Directory::new(&resources.arena, stage).map(|directory| (plan, directory)))
+            .transpose()?;
+        let mut notes: Vec<String> = match &map {
+            Some((plan, _)) => plan.notes_on_sums().map(String::from).collect(),
+            None => {
+                Vec::from_iter(reading.and_then(|reading| MapPlan::note_on_clock(reading, per_lane)).map(String::from))
+            }
+        };
+        let complete = |probes: Probes, clock: Option<_>| {
+            let (slots, gate) = (if has_sums { SLOTS } else { 0 }, resources.gate.map(|gate| gate.address));
+            let probes = Probes { slots, clock, per_lane, gate, ..probes };
+            let Some((plan, directory)) = map.as_ref().filter(|_| clock.is_some()) else { return probes };
+            let map = MapProbe { directory: directory.address(), pass_extent: resources.pass_extent.address };
+            Probes { map: Some(map), ..plan.apply_to(probes) }
+        };
+        let sets = if takes_turns {
+            let (counting, timed) = sampled_probes(&structure, regions);
+            let plain = trial(None);
+            let build = |timed: &[usize]| {
+                let probes =
+                    complete(Probes { regions: timed.to_vec(), zones: !regions, ..Probes::default() }, reading);
+                let module = plain.as_ref().and_then(|_| structure.with_probes(&probes, TRIAL_ADDRESS).ok());
+                Ok::<_, String>((probes, module.and_then(|module| trial(Some(module.to_words())))))
+            };
+            let fitted = fit_timer_sets(timed, MAX_TIMED_TURNS, plain.as_ref(), build)?;
+            notes.extend(fitted.warning);
+            [vec![complete(counting, None)], fitted.sets].concat()
+        } else {
+            let probes = if has_sums { standing_probes(&structure, regions) } else { Probes::default() };
+            if clock.is_some() && probes.counters.len() > MANY_COUNTERS {
+                notes.push(if stage.is_ray_tracing() { ONE_RAY_TWIN } else { TRY_SAMPLING }.into());
+            }
+            vec![complete(probes, reading)]
+        };
+        let turn = |probes: Probes| {
+            let layout = structure.probe_layout(&probes);
+            Ok(Turn { sums: resources.arena.allocate(layout.bytes())?, probes, layout })
+        };
+        let turns = sets.into_iter().map(turn).collect::<Result<_, String>>()?;
+        Ok(Some(Self { code, stage, entry_point: entry_point.to_owned(), turns, clock, map, notes }))
     }
 
     /// A structure is many times the size of its module, so it is worked out anew each time.

@@ -6,6 +6,7 @@ use shaderprof_analysis::{Abilities, ShaderClock};
 use vulkanalia::vk;
 
 use super::arena::{Arena, ArenaRange};
+use super::budget::Budget;
 use super::calibration::MeasuredClocks;
 use crate::arrays::slice;
 use crate::device::Device;
@@ -35,7 +36,7 @@ impl ProbeResources {
         let mut families: Vec<u32> = queues.iter().map(|queues| queues.queue_family_index).collect();
         families.sort_unstable();
         families.dedup();
-        let arena = Arena::new(device.gpu.clone(), families);
+        let arena = Arena::new(device.gpu.clone(), families, Budget::new(device, abilities.reports_budget));
         let tracing = device.session.settings.tracing.as_ref();
         let has_window = tracing.is_some_and(|tracing| tracing.skip > 0 || tracing.frames.is_some());
         Ok(Self {

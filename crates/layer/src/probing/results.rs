@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use shaderprof_analysis::Evidence;
+use shaderprof_analysis::{Evidence, Measurement, Turns};
 use shaderprof_base::{Stage, Ticks};
 use shaderprof_trace::{Map, Probed, Writer};
 
 use super::arena::Arena;
 use super::maps::FilledMap;
-use super::plan::Plan;
+use super::plan::{Plan, Turn};
 use super::resources::ProbeResources;
 use super::selection::Selection;
 use super::shader::ProbedShader;
@@ -24,8 +24,10 @@ const FIRST_INTERVAL: Duration = Duration::from_millis(200);
 const FEW_MAPS: usize = 3;
 const NAMED_MAPS: usize = 16;
 
-const IN_HOST_MEMORY: &str = "Its probes wrote to the host's memory, for want of mappable memory on the device. That \
+const IN_HOST_MEMORY: &str = "Its probes wrote to the host's memory, for want of memory to spare on the device. That \
                               slows the shader more than usual.";
+const NOT_COUNTED: &str = "The command buffers that ran in the recorded frames had only its timers, so it has no counts \
+                           and no shares. Record it without --sample.";
 
 pub struct Results {
     kept_maps: usize,
@@ -51,10 +53,19 @@ impl Results {
     pub fn count(&self, runs: &SubmittedRuns) {
         for (&(_, extent), run) in runs {
             if let Some((directory, extent)) = run.shader.directory().zip(extent) {
-                directory.count_passes(extent, run.passes);
+                directory.count_passes(
+                    extent,
+                    run.passes,
+                    run.copies.as_ref().is_some_and(|copies| !copies.is_empty()),
+                );
             }
             let mut state = run.shader.state.lock();
             (state.executions, state.has_news) = (state.executions + run.commands, true);
+            state.first_turns += run.first_turns;
+            let cells = extent.map_or(1, |sides| sides.into_iter().map(u64::from).fold(1, u64::saturating_mul));
+            for (most, calls) in state.most_cells.iter_mut().zip([run.first_turns, run.commands - run.first_turns]) {
+                *most = if calls > 0 { cells.max(*most) } else { *most };
+            }
         }
         if !runs.is_empty() {
             let (mut schedule, now) = (self.schedule.lock(), Instant::now());
@@ -98,19 +109,28 @@ fn costliest_map(arena: &Arena, shader: &ProbedShader) -> Option<(FilledMap, f64
 }
 
 fn read_results(arena: &Arena, shader: &ProbedShader, plan: &Plan, map: Option<(FilledMap, f64)>) -> Probed {
-    let measure = || {
-        let slots = plan.layout.read(&arena.read(&plan.sums, 0, plan.layout.sums_bytes()));
-        serde_json::to_vec(&Evidence::of_standing(&plan.structure().ok()?, &plan.probes, plan.clock, &slots)).ok()
-    };
     let state = shader.state.lock();
-    let (mut notes, executions) = (state.notes.clone(), state.executions);
+    let (mut notes, executions, first_turns) = (state.notes.clone(), state.executions, state.first_turns);
+    let is_partial = state.mixes_turns || state.most_cells[0] > state.most_cells[1];
     drop(state);
-    notes.extend(plan.notes.iter().map(|&note| note.to_owned()));
+    let turns =
+        (plan.turns.len() > 1).then(|| Turns { counted_calls: first_turns, timed_calls: executions - first_turns });
+    let measure = || {
+        let read = |Turn { layout, sums, .. }: &Turn| layout.read(&arena.read(sums, 0, layout.sums_bytes()));
+        let sums: Vec<_> = plan.turns.iter().map(|turn| (&turn.probes, read(turn))).collect();
+        serde_json::to_vec(&Measurement { turns, ..Evidence::of_standing(&plan.structure().ok()?, &sums, plan.clock) })
+            .ok()
+    };
+    let is_uncounted = turns.is_some() && first_turns == 0;
+    let measurement = (plan.turns.iter().any(|turn| turn.probes.slots > 0) && !is_uncounted).then(measure).flatten();
+    notes.extend(is_uncounted.then(|| NOT_COUNTED.into()));
+    notes.extend((is_partial && turns.is_some() && plan.map.is_some()).then(|| Turns::PARTIAL_MAP.into()));
+    notes.extend(plan.notes.iter().cloned());
     let mut notes = Vec::from_iter(notes);
     if let Some(missed @ 1..) = shader.directory().map(|directory| directory.missed(arena)) {
         notes.push(format!("{missed} of its {executions} executions found no map of their size, and are left out."));
     }
-    if !plan.sums.is_on_device || map.is_some_and(|(map, _)| !map.cells.is_on_device) {
+    if plan.turns.iter().any(|turn| !turn.sums.is_on_device) || map.is_some_and(|(map, _)| !map.is_on_device) {
         notes.push(IN_HOST_MEMORY.into());
     }
     let map = map.map(|(map, cost)| Map {
@@ -122,6 +142,5 @@ fn read_results(arena: &Arena, shader: &ProbedShader, plan: &Plan, map: Option<(
         shortest_ticks: plan.clock.map_or(Ticks(0.0), |clock| clock.shortest_measurable(map.readings_per_cell)),
         ticks: map.ticks(arena),
     });
-    let measurement = (plan.probes.slots > 0).then(measure).flatten();
     Probed { shader: shader.record.clone(), refusal: None, measurement, map, notes, executions }
 }

@@ -11,8 +11,9 @@ use shaderprof_spirv::Probes;
 use shaderprof_trace::{Probed, StageRecord};
 
 use super::maps::Directory;
-use super::plan::Plan;
+use super::plan::{Plan, Trial, Turn};
 use super::resources::ProbeResources;
+use super::turns::TurnCounter;
 use crate::session::{Event, Session};
 use crate::tracking::Module;
 
@@ -29,6 +30,7 @@ pub struct ProbedShader {
     is_selected: AtomicBool,
     /// The plan is `None` if there is nothing to measure in the shader, or no way to.
     plan: OnceLock<Option<Plan>>,
+    turn_counter: TurnCounter,
     /// This is locked only to be read or updated, and never across a call to the driver or a read of results.
     pub state: Mutex<State>,
 }
@@ -39,6 +41,12 @@ pub struct State {
     pub notes: BTreeSet<String>,
     /// How many commands have finished with its probes in.
     pub executions: u64,
+    /// How many of those had its first set of probes.
+    pub first_turns: u64,
+    /// The most cells of a call that only counted, and of one that was mapped.
+    pub most_cells: [u64; 2],
+    /// Some pass was mapped only in part, because it spanned command buffers that had different turns.
+    pub mixes_turns: bool,
     /// It has run since its results were last written.
     pub has_news: bool,
     /// The cost of its costliest map, when that was last read.
@@ -47,8 +55,8 @@ pub struct State {
 
 impl ProbedShader {
     pub fn new(session: &'static Session, stage: Stage, record: StageRecord, module: Arc<Module>) -> Self {
-        let (is_selected, plan, state) = Default::default();
-        Self { session, id: session.new_id(), stage, record, module, is_selected, plan, state }
+        let (is_selected, plan, turn_counter, state) = Default::default();
+        Self { session, id: session.new_id(), stage, record, module, is_selected, plan, turn_counter, state }
     }
 
     pub fn is(&self, stage: &StageRecord) -> bool {
@@ -86,10 +94,10 @@ impl ProbedShader {
     }
 
     /// Plans its probes, unless that has been done. Returns whether it has any.
-    pub fn make_plan(&self, resources: Result<&ProbeResources, &str>) -> bool {
+    pub fn make_plan(&self, resources: Result<&ProbeResources, &str>, trial: Trial) -> bool {
         let plan = self.plan.get_or_init(|| {
             let shader = (&*self.module, self.stage, &*self.record.entry_point);
-            let planned = Plan::new(self.session.probing()?, resources, shader, |reason| self.refuse(reason));
+            let planned = Plan::new(self.session.probing()?, resources, shader, trial, |reason| self.refuse(reason));
             planned.map_err(|reason| self.refuse(&reason)).ok()?
         });
         if let Ok(resources) = resources
@@ -112,15 +120,31 @@ impl ProbedShader {
         self.stage == Stage::Fragment && self.directory().is_some()
     }
 
-    /// The shader's code with its probes in. `early_tests` says that its pipeline allows those to be forced.
-    pub fn probed_code(&self, early_tests: bool) -> Option<Vec<u32>> {
+    /// How many sets of probes take turns in it.
+    pub fn turns(&self) -> usize {
+        self.plan().map_or(1, |plan| plan.turns.len())
+    }
+
+    /// How many turns it has taken.
+    pub fn uses(&self) -> u64 {
+        self.turn_counter.uses(self.session.in_window())
+    }
+
+    /// Notes that a dispatch or a whole pass has been recorded with it.
+    pub fn end_turn(&self) {
+        self.turn_counter.advance();
+    }
+
+    /// The shader's code with the probes of one turn in. `early_tests` says that its pipeline allows those to be forced.
+    pub fn probed_code(&self, turn: usize, early_tests: bool) -> Option<Vec<u32>> {
         let plan = self.plan()?;
+        let Turn { probes, sums, .. } = plan.turns.get(turn)?;
         let rewritten = plan.structure().and_then(|structure| {
             let tests_first = || structure.declares_early_tests() || (early_tests && structure.allows_early_tests());
             if self.stage == Stage::Fragment && !tests_first() {
                 self.note(HIDDEN_FRAGMENTS);
             }
-            structure.with_probes(&Probes { early_tests, ..plan.probes.clone() }, plan.sums.address)
+            structure.with_probes(&Probes { early_tests, ..probes.clone() }, sums.address)
         });
         rewritten.map(|module| module.to_words()).map_err(|error| self.refuse(&error.to_string())).ok()
     }

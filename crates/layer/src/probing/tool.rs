@@ -18,7 +18,7 @@ use super::shader::ProbedShader;
 use super::twins::{Original, PartOfOriginal};
 use crate::device::{Device, Queue};
 use crate::linux;
-use crate::recording::{Created, Encoder, RecordingObserver, SubmissionObserver, Substitute, Tool};
+use crate::recording::{Created, Encoder, HeldTurns, RecordingObserver, SubmissionObserver, Substitute, Tool};
 use crate::stack::on_own_stack;
 use crate::tracking::Program;
 
@@ -74,7 +74,7 @@ impl Probing {
         if self.selection.may_yet_select(program.id) {
             part.settle_on_twin();
         }
-        part.substitute(true).map(|twin| Handle::from_raw(twin.handle))
+        part.substitute(true, &mut HeldTurns::new()).map(|twin| Handle::from_raw(twin.handle))
     }
 
     fn list_as_waiting(&self, original: &Arc<Original>) {
@@ -146,8 +146,8 @@ impl Tool for Probing {
         self.make_late_twins(device, &self.selection.set_name(object, name));
     }
 
-    fn substitute(&self, program: &Program, is_allowed: bool) -> Option<Substitute> {
-        program.attachments.get::<PartOfOriginal>()?.substitute(is_allowed)
+    fn substitute(&self, program: &Program, is_allowed: bool, turns: &mut HeldTurns) -> Option<Substitute> {
+        program.attachments.get::<PartOfOriginal>()?.substitute(is_allowed, turns)
     }
 
     fn begin_recording(&self, _: &mut Encoder) -> Option<Box<dyn RecordingObserver>> {

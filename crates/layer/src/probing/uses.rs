@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::{FxHashMap, FxHashSet};
 use shaderprof_base::{ObjectId, Stage};
 use shaderprof_gpu::{Access, Commands};
-use vulkanalia::vk;
+use vulkanalia::vk::{self, Handle};
 
+use super::maps::{MapCopy, NewMap};
 use super::resources::ProbeResources;
 use super::shader::ProbedShader;
 use super::twins::probed_shaders;
@@ -93,10 +94,24 @@ impl Uses {
         match &used {
             Use::Pass { is_told, .. } => self.in_untold_pass = !is_told,
             Use::Run { program, .. } => {
-                self.lacks_extent |= self.in_untold_pass && probed_shaders(program).any(|shader| shader.maps_pixels());
+                self.lacks_extent |=
+                    self.in_untold_pass && probed_shaders(program).any(|(shader, _)| shader.maps_pixels());
             }
         }
         self.list.push(used);
+    }
+
+    pub fn has_pass(&self) -> bool {
+        self.list.iter().any(|used| matches!(used, Use::Pass { .. }))
+    }
+
+    /// What a secondary buffer draws inside a pass of its primary's.
+    pub fn drawn_in_outer_pass(&self) -> impl Iterator<Item = &Program> {
+        let programs = self.list.iter().map_while(|used| match used {
+            Use::Run { program, .. } => Some(&**program),
+            Use::Pass { .. } => None,
+        });
+        programs.filter(|program| program.compute.is_none())
     }
 
     /// Whether a mapped fragment shader was made in the middle of one of its passes, so its submit must tell the extent.
@@ -109,24 +124,47 @@ impl Uses {
 pub struct ShaderRuns {
     pub shader: Arc<ProbedShader>,
     pub commands: u64,
+    /// How many of the commands had its first set of probes.
+    pub first_turns: u64,
+    /// The passes that drew in its map.
     pub passes: u64,
+    /// What this submission copies of its maps. It is `None` until a command is seen to use them.
+    pub copies: Option<Vec<MapCopy>>,
 }
 
 /// What one submission of the chosen frames runs with probes in, by the shader's id and the extent.
 pub type SubmittedRuns = FxHashMap<(ObjectId, Option<[u32; 3]>), ShaderRuns>;
 
-/// Words to write before a group of command buffers that has probes.
+/// Our commands before and after a group of command buffers that has probes.
 #[derive(Default)]
-pub struct Prologue(Vec<((vk::Buffer, u64), Vec<u32>)>);
+pub struct GroupCommands {
+    new_maps: Vec<NewMap>,
+    words: Vec<((vk::Buffer, u64), Vec<u32>)>,
+    copies: Vec<MapCopy>,
+}
 
-impl Prologue {
-    pub fn has_commands(&self) -> bool {
-        !self.0.is_empty()
+impl GroupCommands {
+    pub fn has_commands_before(&self) -> bool {
+        !(self.new_maps.is_empty() && self.words.is_empty())
     }
 
-    pub fn record(&self, commands: Commands) {
-        for (place, words) in &self.0 {
+    pub fn record_before(&self, commands: Commands) {
+        for map in &self.new_maps {
+            commands.fill(map.cells.place(0), map.bytes, 0);
+            tell(commands, map.capacity_place, &[map.capacity]);
+        }
+        for (place, words) in &self.words {
             tell(commands, *place, words);
+        }
+    }
+
+    pub fn record_after(&self, commands: Commands) {
+        if !self.copies.is_empty() {
+            commands.barrier(Access::ALL, Access::ALL);
+            for MapCopy { from, to, bytes, .. } in &self.copies {
+                commands.copy(*from, *to, *bytes);
+            }
+            commands.barrier(Access::ALL, Access::ALL);
         }
     }
 
@@ -140,49 +178,69 @@ impl Prologue {
         runs: &mut SubmittedRuns,
     ) -> Option<Self> {
         let (mut has_probes, mut pass, mut untold, mut drawn) = (false, None, None, FxHashSet::default());
+        // For each shader of the current pass, whether its first draw only counted.
+        let mut counts_in_pass = FxHashMap::default();
+        let (mut around, mut copied) = (Self::default(), FxHashSet::default());
         for used in group.flat_map(|uses| &uses.list) {
             let (program, grid, count) = match *used {
                 Use::Run { ref program, grid, count } => (program, grid, count),
                 Use::Pass { extent, is_told } => {
                     pass = Some((extent, is_told));
                     drawn.clear();
+                    counts_in_pass.clear();
                     continue;
                 }
             };
             has_probes = true;
-            for shader in probed_shaders(program).filter(|_| in_window) {
+            for (shader, turn) in probed_shaders(program).filter(|_| in_window) {
                 let is_drawn = shader.stage != Stage::Compute && !shader.stage.is_ray_tracing();
                 let mut extent = grid.size;
                 if let Some((sides @ [width, height], is_told)) = pass.filter(|_| shader.maps_pixels()) {
                     extent = Some([width, height, 1]);
                     untold = untold.or((!is_told).then_some(sides));
                 }
-                let run = runs.entry((shader.id, extent)).or_insert_with(|| {
-                    let directory = shader.directory().filter(|_| extent.is_some() || !is_drawn);
-                    if let Some(Err(reason)) = directory.map(|directory| directory.provide(&resources.arena, extent)) {
+                let new =
+                    || ShaderRuns { shader: shader.clone(), commands: 0, first_turns: 0, passes: 0, copies: None };
+                let run = runs.entry((shader.id, extent)).or_insert_with(new);
+                run.commands += u64::from(count);
+                run.first_turns += if *turn == 0 { count.into() } else { 0 };
+                if shader.maps_pixels() && *counts_in_pass.entry(shader.id).or_insert(*turn == 0) != (*turn == 0) {
+                    shader.state.lock().mixes_turns = true;
+                }
+                let is_mapped = (*turn > 0 || shader.turns() == 1) && (extent.is_some() || !is_drawn);
+                let Some(directory) = shader.directory().filter(|_| is_mapped) else { continue };
+                let copies = run.copies.get_or_insert_with(|| {
+                    if let Err(reason) = directory.provide(&resources.arena, extent, &mut around.new_maps) {
                         shader.note(format!(
                             "Some of its sizes have no map: {reason}. --shader, --skip and --frames leave more room."
                         ));
                     }
-                    ShaderRuns { shader: shader.clone(), commands: 0, passes: 0 }
+                    directory.copies_due(extent)
                 });
-                if let Some((directory, size)) = shader.directory().zip(grid.size) {
+                if copied.insert((shader.id, extent)) {
+                    around.copies.extend_from_slice(copies);
+                }
+                if let Some(size) = grid.size {
                     if !directory.start_at(size, grid.base) {
                         shader.note(MIXED_BASES);
                     } else if grid.base != [0; 2] {
                         shader.note(FROM_BASE);
                     }
                 }
-                run.commands += u64::from(count);
                 run.passes += u64::from(is_drawn && drawn.insert(shader.id));
             }
         }
-        let mut prologue = has_probes.then(Self::default)?;
-        prologue.0.extend(untold.map(|extent| (resources.pass_extent.place(0), extent.into())));
+        if !has_probes {
+            return None;
+        }
+        // An indirect command copies every map of its shader, and a direct one may have asked for the same.
+        around.copies.sort_by_key(|copy| (copy.to.0.as_raw(), copy.to.1));
+        around.copies.dedup_by_key(|copy| copy.to);
+        around.words.extend(untold.map(|extent| (resources.pass_extent.place(0), extent.into())));
         // Earlier frames may still be running, so the gate moves on the device and not here.
         let step = if in_window { 1 } else { 2 * u32::from(!session.traces()) };
         let gate = resources.gate.filter(|_| resources.gate_steps.fetch_max(step, Relaxed) < step);
-        prologue.0.extend(gate.map(|gate| (gate.place(step - 1), vec![1])));
-        Some(prologue)
+        around.words.extend(gate.map(|gate| (gate.place(step - 1), vec![1])));
+        Some(around)
     }
 }

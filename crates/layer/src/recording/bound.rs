@@ -9,7 +9,7 @@ use vulkanalia::prelude::v1_0::*;
 
 use super::profiled::ProfiledDevice;
 use super::small_map::SmallMap;
-use super::tool::{Substitute, Work};
+use super::tool::{HeldTurns, Substitute, Work};
 use crate::device::Device;
 use crate::tracking::Program;
 
@@ -36,6 +36,7 @@ pub struct BoundPrograms {
     pub last_pipeline: Option<(vk::PipelineBindPoint, vk::Pipeline, vk::Pipeline)>,
     programs: SmallMap<ObjectId, Arc<Program>>,
     may_substitute: bool,
+    turns: HeldTurns,
     /// The program's own objects, wherever others are bound in their place.
     replaced_pipelines: Vec<(vk::PipelineBindPoint, vk::Pipeline)>,
     replaced_shaders: Vec<(vk::ShaderStageFlags, vk::ShaderEXT)>,
@@ -96,10 +97,28 @@ impl BoundPrograms {
     /// Binds the program's own objects, for the rest of the recording.
     pub fn stop_substituting(&mut self, device: &ProfiledDevice, commands: Commands) {
         if std::mem::take(&mut self.may_substitute) {
-            self.by_handle = SmallMap::default();
-            self.last_pipeline = None;
+            self.bind_again(device, commands, |_| true);
         }
-        for (point, own) in std::mem::take(&mut self.replaced_pipelines) {
+    }
+
+    /// Lets the substitutes that take turns change. It must not be called inside a pass.
+    pub fn next_turn(&mut self, device: &ProfiledDevice, commands: Commands) {
+        if !self.turns.is_empty() {
+            // Binding a graphics pipeline would overwrite dynamic state that the program has set for its next one.
+            self.bind_again(device, commands, |point| point == vk::PipelineBindPoint::COMPUTE);
+        }
+    }
+
+    /// Forgets what the tools have answered, and binds what they answer now in the place of replaced shader objects, and
+    /// of replaced pipelines at the chosen points.
+    fn bind_again(
+        &mut self,
+        device: &ProfiledDevice,
+        commands: Commands,
+        is_chosen: fn(vk::PipelineBindPoint) -> bool,
+    ) {
+        (self.by_handle, self.last_pipeline, self.turns) = Default::default();
+        for (point, own) in self.replaced_pipelines.clone().into_iter().filter(|&(point, _)| is_chosen(point)) {
             // SAFETY: the program has bound this pipeline at this point of this command buffer itself.
             unsafe { device.gpu.cmd_bind_pipeline(commands.handle(), point, self.bind_pipeline(device, point, own)) }
         }
@@ -121,7 +140,8 @@ impl BoundPrograms {
             return known;
         }
         let bound = find().map_or(Bound { handle: key.1, ..Bound::default() }, |own| {
-            let substitute = device.tools().find_map(|tool| tool.substitute(&own, self.may_substitute));
+            let substitute =
+                device.tools().find_map(|tool| tool.substitute(&own, self.may_substitute, &mut self.turns));
             let Substitute { handle, program } = substitute.unwrap_or(Substitute { handle: key.1, program: own });
             let bound = Bound { id: program.id, is_altered: program.is_altered, handle };
             self.programs.insert(bound.id, program);

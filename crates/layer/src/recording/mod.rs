@@ -40,6 +40,6 @@ pub use recorder::{Begin, PassBegin, Recorder};
 pub use results::{Position, Results};
 pub use submission::Submission;
 pub use tool::{
-    Arguments, Created, ExecutedSecondary, Finished, GroupNeeds, RecordingObserver, SubmissionObserver, Substitute,
-    Tool, Work,
+    Arguments, Created, ExecutedSecondary, Finished, GroupNeeds, HeldTurns, RecordingObserver, SubmissionObserver,
+    Substitute, Tool, Work,
 };

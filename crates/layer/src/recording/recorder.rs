@@ -290,12 +290,19 @@ impl Recorder {
     /// The work has been recorded if its stamps are given, and is about to be otherwise.
     #[inline(never)]
     fn tell_observers(&mut self, work: &Work, stamps: Option<[Stamp; 2]>) {
+        if stamps.is_none() && matches!(work, Work::Dispatch { .. }) {
+            self.programs.next_turn(&self.device, self.encoder.own_commands());
+        }
         let program = self.programs.run_by(&self.device, work);
         for observer in &mut self.observers {
             match stamps {
                 Some(stamps) => observer.after_work(&mut self.encoder, work, program, stamps),
                 None => observer.before_work(&mut self.encoder, work, program),
             }
+        }
+        // The observers learn only here that the last pass has ended.
+        if matches!(work, Work::Pass { .. }) {
+            self.programs.next_turn(&self.device, self.encoder.own_commands());
         }
     }
 

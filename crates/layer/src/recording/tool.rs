@@ -33,9 +33,10 @@ pub trait Tool: Any + Send + Sync {
 
     fn object_named(&self, _device: &Device, _object: ObjectId, _name: &str) {}
 
-    /// What to bind in place of a pipeline or shader object. It is asked once in each recording that binds it.
+    /// What to bind in place of a pipeline or shader object. It is asked once in each recording that binds it, and
+    /// again after each dispatch and each pass if it has added to the [`HeldTurns`].
     /// Without `is_allowed`, a tool answers only if the program's own object can no longer be used.
-    fn substitute(&self, _program: &Program, _is_allowed: bool) -> Option<Substitute> {
+    fn substitute(&self, _program: &Program, _is_allowed: bool, _: &mut HeldTurns) -> Option<Substitute> {
         None
     }
 
@@ -77,6 +78,10 @@ pub struct Substitute {
     pub handle: u64,
     pub program: Arc<Program>,
 }
+
+/// For each shader whose substitutes take turns, how far it had come when the current dispatch or pass first bound it.
+/// Other threads move it on meanwhile, and linked shader objects must all be of one turn.
+pub type HeldTurns = Vec<(ObjectId, u64)>;
 
 /// A command, or a render pass, that gets a row in the report.
 #[derive(Clone, Copy)]

@@ -92,7 +92,9 @@ impl StageInfo {
     }
 
     pub fn record_as(&self, stage: Stage, named_by: Vec<ObjectId>) -> StageRecord {
+        let is_specialized = stage != Stage::Compute && !self.shader.specialization.is_empty();
         StageRecord {
+            settings: is_specialized.then(|| serde_json::to_string(&self.shader).ok()).flatten().unwrap_or_default(),
             stage_name: stage.to_string(),
             hash: u64::from_be_bytes(self.hash().0),
             module_hash: self.module.hash.0.to_vec(),

@@ -124,13 +124,7 @@ fn shape(image: &ImageType) -> String {
 
 /// Checks the device's limits that an edit or a specialization can exceed, beyond those that every replay checks.
 pub(super) fn check_device(adapter: &Adapter, variant: &Variant, new: &Specialized) -> Result<(), Error> {
-    let (shared, limit) =
-        (new.module.shared_bytes(&new.entry), adapter.properties.limits.max_compute_shared_memory_size);
-    if shared > limit.into() {
-        return Err(
-            adapter.lacks(format!("{shared} bytes of shared memory (its maxComputeSharedMemorySize is {limit})"))
-        );
-    }
+    adapter.check_shared_memory(new.module.shared_bytes(&new.entry))?;
     let Some([width, ..]) = variant.local_size else { return Ok(()) };
     let requirements = &variant.requirements;
     let widest = if variant.dispatch.shader.varying_subgroup_size { *adapter.subgroup_sizes.end() } else { 0 };

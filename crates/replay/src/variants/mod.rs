@@ -13,7 +13,7 @@ use shaderprof_spirv::{EntryPoint, Module, Variable};
 use vulkanalia::vk;
 
 use crate::requirements::Requirements;
-use crate::{Adapter, Options, Replayer, Result, activity, pipeline};
+use crate::{Adapter, Options, Replayer, Result, WarmUp, activity, pipeline};
 pub use numbers::Tolerance;
 pub use outputs::{Outputs, Reference};
 
@@ -83,6 +83,10 @@ impl Variant {
         let variant = Self { dispatch, module, requirements, variables, local_size };
         fit::check_device(adapter, &variant, &new)?;
         Ok(variant)
+    }
+
+    pub fn shader(&self) -> &Shader {
+        &self.dispatch.shader
     }
 
     pub fn groups(&self) -> [u32; 3] {
@@ -161,10 +165,15 @@ impl<'a> Bench<'a> {
             let _shader = activity::about(&dispatch.shader.name);
             let relocated = replayer.resources().relocation.apply_to_module(module, &dispatch.shader)?;
             let module = relocated.as_ref().unwrap_or(module);
-            pipeline::create(replayer.context(), dispatch, module, replayer.layout(), requirements)
+            pipeline::create(replayer.context(), dispatch, module, replayer.layout(), requirements, false)
         };
         let pipelines = variants.iter().map(build).collect::<Result<_>>()?;
         Ok(Self { variants, notes: replayer.notes().to_vec(), pipelines, replayer })
+    }
+
+    /// Runs the dispatch's own shader until its times have settled.
+    pub fn warm_up(&self) -> Result<WarmUp> {
+        self.replayer.warm_up(false)
     }
 
     /// Runs the variants with these numbers in this order, and gives each run's time on the GPU.

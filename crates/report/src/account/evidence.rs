@@ -35,7 +35,8 @@ impl Summary {
     fn probed_ns(&self, row: &Ranked, analysis: &Analysis) -> Option<f64> {
         let (inside, shader) = (&analysis.inside, self.shader_row(analysis.hash, analysis.stage)?);
         let probed_ns = (inside.shader_ticks? * inside.clock?.ns_per_tick?).0;
-        let in_all_calls = probed_ns * shader.figures.calls as f64 / analysis.probed_executions.max(1) as f64;
+        let in_all_calls = probed_ns * shader.figures.calls as f64
+            / inside.counted_calls.unwrap_or(analysis.probed_executions).max(1) as f64;
         // The shader's draws can be in several rows.
         let invocations = |counts: Counts| {
             if analysis.stage == Stage::Fragment { counts.fragments } else { counts.vertices }.map(|count| count as f64)

@@ -5,6 +5,7 @@ use super::headline::share_text;
 use super::ranking::{RankKind, Ranked};
 use super::sentence::{Part, Sentence};
 use crate::format::time;
+use crate::isa::Target;
 use crate::page::Analysis;
 use crate::{Region, ReplayReport, Share, Summary, Zone};
 
@@ -77,6 +78,7 @@ impl Summary {
             .probe_slowdown
             .map(|ratio| format!("With probes in, it took {ratio:.2} times as long in the program."));
         sentences.extend(slowdown.map(Sentence::new));
+        sentences.extend(analysis.targets.iter().flat_map(Target::in_brief).map(Sentence::new));
         sentences
     }
 

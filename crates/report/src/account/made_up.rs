@@ -11,8 +11,12 @@ use tempfile::TempDir;
 
 use crate::Summary;
 
-pub const LAVAPIPE: DriverTraits =
-    DriverTraits { is_software: true, defers_timestamps: true, compiles_at_first_use: true };
+pub const LAVAPIPE: DriverTraits = DriverTraits {
+    is_software: true,
+    defers_timestamps: true,
+    compiles_at_first_use: true,
+    stalls_at_timestamps: false,
+};
 
 pub fn ms(milliseconds: f64) -> Nanoseconds {
     Nanoseconds((milliseconds * 1e6).round() as u64)

@@ -431,6 +431,7 @@ fn probes_limit_a_stages_share_and_can_overturn_the_blame() {
                 ns_per_tick: Some(TickPeriod(1e6)),
                 step_ticks: Ticks(1),
                 read_ticks: Ticks(0.0),
+                ..ShaderClock::uncalibrated(Scope::Subgroup)
             });
             probed.inside.shader_ticks = Some(Ticks(milliseconds));
             probed

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use shaderprof_base::Mismatch;
 
 use crate::ShaderId;
+use crate::isa::OldAndNew;
 pub use ratio::{Blocks, Precision, Ratio, Timing, Verdict};
 
 /// The captured shader, which the others are compared with, and the terms of the comparison.
@@ -47,6 +48,8 @@ pub struct Comparison {
     pub baseline: Baseline,
     /// The file of the edited shader.
     pub with: String,
+    /// What the device's compiler, or those of `--target`, made of the two shaders.
+    pub targets: OldAndNew,
     #[serde(flatten)]
     pub candidate: Candidate,
 }
@@ -65,6 +68,8 @@ pub struct Sweep {
     pub ranked: Vec<Tried>,
     pub wrong: Vec<Tried>,
     pub refused: Vec<Refused>,
+    /// What compilers made of the captured shader, and of the first of `ranked`.
+    pub targets: OldAndNew,
 }
 
 /// A combination of values that was run.

@@ -93,7 +93,7 @@ fn verdict(&Timing { ratio, verdict, tight, .. }: &Timing) -> String {
 
 impl fmt::Display for Comparison {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { baseline, with, candidate } = self;
+        let Self { baseline, with, targets, candidate } = self;
         baseline.write(formatter)?;
         writeln!(formatter, "new      {}, {}", printable(with), grid(candidate.groups, candidate.local_size))?;
         if let Some(timing) = &candidate.timing {
@@ -123,6 +123,7 @@ impl fmt::Display for Comparison {
                 writeln!(formatter, "first    {}\nlargest  {}", describe_element(first), describe_element(largest))?;
             }
         }
+        targets.write(formatter, "new")?;
         baseline.write_notes(formatter, &[candidate])
     }
 }
@@ -163,6 +164,7 @@ impl fmt::Display for Sweep {
         for refused in &self.refused {
             writeln!(formatter, "{}  {}", values(&refused.values), printable(&refused.reason))?;
         }
+        self.targets.write(formatter, "best")?;
         let candidates: Vec<_> = self.ranked.iter().chain(&self.wrong).map(|tried| &tried.candidate).collect();
         self.baseline.write_notes(formatter, &candidates)
     }

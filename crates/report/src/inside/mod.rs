@@ -7,9 +7,10 @@ mod sources;
 mod text;
 
 use serde::{Deserialize, Serialize};
-use shaderprof_analysis::{Measurement, ShaderClock, ZoneCost};
+use shaderprof_analysis::{Measurement, ShaderClock, Turns, ZoneCost};
 use shaderprof_base::{Nanoseconds, Ticks};
 
+use crate::format::counted;
 pub use listing::{Line, Listing, ListingKind, ListingLine};
 pub use regions::Region;
 
@@ -29,6 +30,11 @@ pub struct Inside {
     /// Whether shares are of the lanes' time, and not of the subgroups'.
     pub per_lane: bool,
     pub invocations: Option<u64>,
+    /// If counters and timers took turns, the calls that the counts are of, and those that the shares are of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted_calls: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timed_calls: Option<u64>,
     /// The whole shader's time, summed over subgroups.
     pub shader_ticks: Option<Ticks<f64>>,
     /// Sentences that say what limits these figures.
@@ -82,8 +88,9 @@ impl Share {
 
 impl Zone {
     fn new(index: usize, cost: &ZoneCost, measurement: &Measurement) -> Self {
-        let clock = measurement.clock.filter(|_| cost.entries.subgroups > 0);
-        let mean_ticks = cost.ticks.filter(|_| clock.is_some()).map(|ticks| ticks / cost.entries.subgroups as f64);
+        let entries = cost.timed_entries.unwrap_or(cost.entries.subgroups as f64);
+        let clock = measurement.clock.filter(|_| entries > 0.0);
+        let mean_ticks = cost.ticks.filter(|_| clock.is_some()).map(|ticks| ticks / entries);
         Self {
             name: cost.name.clone(),
             parent: cost.parent.filter(|&parent| parent != index && parent < measurement.zones.len()),
@@ -99,6 +106,9 @@ impl Zone {
 }
 
 impl Inside {
+    pub(crate) const CALLS_DIFFER: &str = "The counted calls did other work than the timed ones, so the counts, and the \
+        shares marked ~, may not fit the measured shares. Record more calls.";
+
     /// Works out the zones and the regions. [`Self::annotate`] adds the lines.
     pub fn new(measurement: &Measurement) -> Self {
         let zones: Vec<Zone> =
@@ -113,7 +123,18 @@ impl Inside {
             })
             .collect();
         let has_shares = !zones.is_empty() || !measurement.regions.is_empty();
-        if measurement.clock.is_none() && has_shares {
+        if let Some(Turns { counted_calls, timed_calls }) = measurement.turns {
+            let counted_calls = counted(counted_calls, "call", "calls");
+            notes.push(match measurement.clock {
+                Some(_) => format!("Counts are exact over {counted_calls}, and shares are from {timed_calls} more."),
+                None => format!(
+                    "Counts are exact over {counted_calls}. No call was left to time, so shares marked ~ are estimates from \
+                     the counts and instruction weights. Timing needs a second dispatch or pass, and a command buffer that \
+                     is submitted again keeps its first probes."
+                ),
+            });
+            notes.extend(measurement.calls_differ.then(|| Self::CALLS_DIFFER.into()));
+        } else if measurement.clock.is_none() && has_shares {
             notes.push(
                 "There is no usable shader clock. Counts are exact; shares marked ~ are estimates from the \
                  counts and instruction weights."
@@ -132,6 +153,8 @@ impl Inside {
             clock: measurement.clock,
             per_lane: measurement.per_lane,
             invocations: Some(measurement.entries.lanes).filter(|&count| count > 0 || has_shares),
+            counted_calls: measurement.turns.map(|turns| turns.counted_calls),
+            timed_calls: measurement.turns.map(|turns| turns.timed_calls),
             shader_ticks: measurement
                 .clock
                 .map(|_| measurement.ticks.0.round())

@@ -7,6 +7,7 @@ use shaderprof_base::{Nanoseconds, ShaderHash, Stage};
 
 use super::{map, packing};
 use crate::heatmap::Heatmap;
+use crate::isa::{Target, occupancy_in_words};
 use crate::{Inside, Listing, ListingLine, ReplayReport};
 
 /// A listing with more lines than this is compressed.
@@ -29,6 +30,8 @@ pub struct Analysis {
     /// That time divided by the one in a run without probes, if there was such a run.
     pub probe_slowdown: Option<f64>,
     pub heatmap: Option<Heatmap>,
+    /// What the device's compiler, or those of `--target`, made of the shader.
+    pub targets: Vec<Target>,
     /// The capture's file, as a user would type it.
     pub capture: Option<String>,
     /// Notes that are shown together with those of the replay and of the inside.
@@ -58,6 +61,7 @@ impl Analysis {
             "notes": notes,
             "replay": self.replay.as_ref().map(replay),
             "probe_slowdown": self.probe_slowdown,
+            "compiled": self.targets.iter().flat_map(compiled).collect::<Vec<_>>(),
             "clock": inside.clock,
             "per_lane": inside.per_lane,
             "invocations": inside.invocations,
@@ -68,6 +72,12 @@ impl Analysis {
             "heatmap": self.heatmap.as_ref().map(map::to_json).transpose()?,
         }))
     }
+}
+
+fn compiled(target: &Target) -> impl Iterator<Item = Value> {
+    target.stages.iter().map(|shader| {
+        json!({ "source": target.source(), "figures": shader.compiled, "occupancy": occupancy_in_words(&shader.compiled) })
+    })
 }
 
 fn replay(replay: &ReplayReport) -> Value {

@@ -9,6 +9,9 @@ use crate::format::{counted, percent, time};
 const NAMED_PIPELINES: usize = 3;
 const NO_OVERVIEW: &str =
     "An earlier shaderprof made this trace, so it has no overview and no frames. Record it again to get them.";
+const STALLING_TIMESTAMPS: &str = "This GPU draws tile by tile, and every timestamp stalls it until all earlier work has \
+    finished. Work that would overlap runs in turn, so the times add up to more than without the profiler, short work seems \
+    longest, and a draw's own time is not to be trusted. Compare passes, and compare traces only with each other.";
 
 impl Summary {
     pub(super) fn note_findings(&mut self, ledger: &Ledger) {
@@ -16,6 +19,7 @@ impl Summary {
         notes.extend(self.notes_on_stalls());
         notes.extend(self.note_on_a_busy_machine().filter(|_| ledger.is_machine_busy));
         notes.extend(self.note_on_missing_names(ledger));
+        notes.extend(self.driver.stalls_at_timestamps.then(|| STALLING_TIMESTAMPS.into()));
         let is_old = self.gpu_ns.0 > 0 && self.account.overview.wall_ns.is_none();
         notes.extend(is_old.then(|| NO_OVERVIEW.into()));
         self.findings = notes;

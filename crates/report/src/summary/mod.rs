@@ -85,6 +85,9 @@ pub(crate) struct ShaderRow {
     pub figures: Figures,
     /// The shader's figures for each size that it ran at. A graphics shader has none.
     pub sizes: Vec<SizeRow>,
+    /// The mean time of a call with timers in, if any ran apart from compiling them.
+    #[serde(skip)]
+    pub timed_call_ns: Option<Nanoseconds>,
     #[serde(flatten)]
     pub probes: ProbeFields,
 }

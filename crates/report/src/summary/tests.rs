@@ -157,7 +157,12 @@ fn a_version_1_trace_gets_its_driver_traits_from_the_device_name() {
     let processes = shaderprof_trace::read(&path, |_| ()).unwrap();
     let stored: Vec<_> = processes[0].devices.values().map(|origin| origin.driver_traits).collect();
     assert_eq!(stored, [None]);
-    let lavapipe = DriverTraits { is_software: true, defers_timestamps: true, compiles_at_first_use: true };
+    let lavapipe = DriverTraits {
+        is_software: true,
+        defers_timestamps: true,
+        compiles_at_first_use: true,
+        stalls_at_timestamps: false,
+    };
     assert_eq!(Summary::of_trace(&path).unwrap().driver, lavapipe);
 }
 

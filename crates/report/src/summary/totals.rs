@@ -21,6 +21,8 @@ struct ShaderTally {
     rank: usize,
     is_probed: bool,
     all: Tally,
+    /// The calls with timers in.
+    timed: Tally,
     sizes: BTreeMap<Option<[u32; 3]>, Tally>,
 }
 
@@ -99,7 +101,7 @@ impl Summary {
                 self.gpu_ns += tally.durations.total().unwrap_or_default();
             }
             if key.kind.runs_shaders() {
-                add_to_shaders(&mut shaders, catalog, group);
+                add_to_shaders(&mut shaders, catalog, group, ledger.driver.compiles_at_first_use);
             }
         }
         let passes =
@@ -120,7 +122,7 @@ impl Summary {
             }
             if let Some(&index) = rows.get(&(probed.shader.hash, probed.shader.stage)) {
                 self.shaders[index].probes = probed.fields();
-                probed.call_ns = self.shaders[index].figures.steady_call_ns();
+                probed.call_ns = self.shaders[index].timed_call_ns.filter(|_| probed.has_typical_timed_calls());
             } else if probed.has_row() {
                 // Only probes see the shaders that a binding table picks, so those have no row yet, and no time.
                 let figures = Tally::of_untimed(probed.executions).figures(Nanoseconds(0));
@@ -157,21 +159,33 @@ impl ShaderRow {
             several_raygen,
             figures,
             sizes,
+            timed_call_ns: None,
             probes,
         }
     }
 }
 
 /// Adds a group's executions to each shader of its program.
-fn add_to_shaders(shaders: &mut ShaderTallies, catalog: &Catalog, Group { key, all: tally, .. }: &Group) {
+fn add_to_shaders(shaders: &mut ShaderTallies, catalog: &Catalog, group: &Group, compiles_at_first_use: bool) {
+    let Group { key, all: tally, later, .. } = group;
     let is_indirect = key.kind == WorkKind::IndirectDispatch || (key.kind == WorkKind::Rays && key.size == [0; 3]);
     for (rank, shader) in catalog.shaders(key.object).into_iter().enumerate() {
         let is_probed = catalog.probed_stages(key.object).any(|stage| stage.stage() == shader.stage);
         let identity = (shader.hash, shader.stage);
-        let new = || ShaderTally { shader, rank, is_probed: false, all: Tally::default(), sizes: BTreeMap::new() };
+        let new = || ShaderTally {
+            shader,
+            rank,
+            is_probed: false,
+            all: Tally::default(),
+            timed: Tally::default(),
+            sizes: BTreeMap::new(),
+        };
         let shader = shaders.entry(identity).or_insert_with(new);
         shader.all.merge(tally);
         shader.is_probed |= is_probed;
+        if is_probed && !catalog.probed_stages(key.object).any(|stage| stage.only_counts) {
+            shader.timed.merge(if compiles_at_first_use { later } else { tally });
+        }
         if key.kind != WorkKind::Draw {
             shader.sizes.entry((!is_indirect).then_some(key.size)).or_default().merge(tally);
         }
@@ -195,12 +209,13 @@ fn shader_rows(tallies: ShaderTallies, titles: &Titles, all_ns: Nanoseconds) -> 
     let mut tallies = Vec::from_iter(tallies.into_values());
     tallies.sort_by_key(|shader| shader.rank);
     let mut rows = Vec::new();
-    for ShaderTally { shader, is_probed, all, sizes, .. } in tallies {
+    for ShaderTally { shader, is_probed, all, timed, sizes, .. } in tallies {
         let size_row = |(groups, tally): (_, Tally)| SizeRow { groups, figures: tally.figures(all_ns) };
         let mut sizes: Vec<SizeRow> = sizes.into_iter().map(size_row).collect();
         sizes.sort_by_key(|row| row.figures.costliest_first());
         let probes = ProbeFields { probed: is_probed, ..ProbeFields::default() };
-        rows.push(ShaderRow::new(&shader, titles, all.figures(all_ns), sizes, probes));
+        let row = ShaderRow::new(&shader, titles, all.figures(all_ns), sizes, probes);
+        rows.push(ShaderRow { timed_call_ns: timed.figures(all_ns).steady_call_ns(), ..row });
     }
     rows.sort_by_key(|row| row.figures.costliest_first());
     rows

@@ -222,6 +222,22 @@ impl Builder {
         if declared_type == of_type { loaded } else { self.value(Op::Bitcast, of_type, &[loaded]) }
     }
 
+    /// The variable and the type of a built-in, if the entry point has it.
+    pub fn listed_built_in(&self, built_in: BuiltIn) -> Option<(Id, Id)> {
+        self.built_ins.get(&(built_in as u32)).copied()
+    }
+
+    /// A fragment's column and row.
+    pub fn pixel(&mut self) -> [Id; 2] {
+        let float = self.module.declare(Op::TypeFloat, &[32]);
+        let vec4 = self.module.declare(Op::TypeVector, &[float, 4]);
+        let coordinates = self.built_in(BuiltIn::FragCoord, vec4);
+        [0, 1].map(|axis| {
+            let coordinate = self.value(Op::CompositeExtract, float, &[coordinates, axis]);
+            self.math(Op::ConvertFToU, &[coordinate])
+        })
+    }
+
     pub fn built_in_xyz(&mut self, built_in: BuiltIn) -> [Id; 3] {
         let uvec3 = self.vector(3);
         let vector = self.built_in(built_in, uvec3);

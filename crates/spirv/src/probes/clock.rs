@@ -9,6 +9,8 @@ use crate::Id;
 /// How much work, in instruction weights, a loop does between two readings. That takes far less time than a narrow
 /// clock's wrap, even if it all misses the caches.
 const WORK_BETWEEN_READINGS: u32 = 2048;
+/// A difference within a sixteenth of a whole wrap is a step back, and this shift gives that sixteenth.
+const BACK_SHIFT: u32 = 4;
 /// The word of a subgroup's scratch area that holds its time.
 const TIME_WORD: u32 = 0;
 
@@ -35,9 +37,10 @@ pub struct ProbeClock {
 pub(super) struct Clock {
     pub settings: ProbeClock,
     lanes: Lanes,
-    /// The last reading, or the first if the time is in the subgroup's scratch area.
-    reading: Id,
-    time: Id,
+    /// The first reading. It never changes, so a GPU keeps it in a scalar register however the lanes diverge.
+    first: Id,
+    /// Whether the time has reached its limit, where it then stays although the clock goes on to wrap.
+    is_over: Id,
     stopped: Id,
     /// How often the time has stopped and started again. Each time, the cost of one more reading is taken out.
     pub pauses: Id,
@@ -55,7 +58,12 @@ pub(super) fn read(b: &mut Builder, scope: ClockScope) -> [Id; 2] {
 
 /// `later - earlier` modulo the clock's width. Less than half a wrap that crosses one starts with
 /// the clock's top bit set, so the highest bit of the readings gives the width whenever it matters.
+///
+/// The result is signed. Nearly a whole wrap is taken for a step back, which a clock makes when a subgroup moves to
+/// another core. Anything else stops at the highest number, so that a slow subgroup does not read as a fast one.
 pub(super) fn difference(b: &mut Builder, earlier: Id, later: Id, mask: Option<u32>) -> Id {
+    // Just after a wrap the readings show too few bits, but then they rise.
+    let may_be_back = if mask.is_some() { b.always } else { b.test(Op::ULessThan, &[later, earlier]) };
     let mask = mask.map(|mask| b.constant(mask)).unwrap_or_else(|| {
         let either = b.math(Op::BitwiseOr, &[earlier, later]);
         [1, 2, 4, 8, 16].into_iter().fold(either, |mask, shift| {
@@ -64,13 +72,20 @@ pub(super) fn difference(b: &mut Builder, earlier: Id, later: Id, mask: Option<u
         })
     });
     let difference = b.math(Op::ISub, &[later, earlier]);
-    b.math(Op::BitwiseAnd, &[difference, mask])
+    let (forward, longest_back) =
+        (b.math(Op::BitwiseAnd, &[difference, mask]), b.math_with(Op::ShiftRightLogical, mask, BACK_SHIFT));
+    let short_of_wrap = b.math(Op::ISub, &[mask, forward]);
+    let is_near_wrap = b.test(Op::ULessThan, &[short_of_wrap, longest_back]);
+    let (is_back, back) = (b.both(may_be_back, is_near_wrap), b.math(Op::Not, &[short_of_wrap]));
+    let limit = b.constant(i32::MAX as u32);
+    let forward = b.min(forward, limit);
+    b.math(Op::Select, &[is_back, back, forward])
 }
 
 impl Clock {
     pub fn new(b: &mut Builder, settings: ProbeClock, lanes: Lanes) -> Self {
-        let [reading, time, stopped, pauses] = [(); 4].map(|()| b.private_uint());
-        Self { settings, lanes, reading, time, stopped, pauses }
+        let [first, stopped, pauses] = [(); 3].map(|()| b.private_uint());
+        Self { settings, lanes, first, is_over: b.private(b.bool), stopped, pauses }
     }
 
     /// A pointer to the subgroup's time, if loops read the clock. A lane that sits out a long loop would miss wraps, so
@@ -80,39 +95,39 @@ impl Clock {
         self.lanes.scratch_word(b, index)
     }
 
-    /// Sets the time to zero, and gives the reading.
-    pub fn start(&self, b: &mut Builder) -> Id {
+    /// Sets the time to zero.
+    pub fn start(&self, b: &mut Builder) {
         let zero = b.constant(0);
         if let Some(word) = self.shared_time(b) {
             b.atomic(Op::AtomicExchange, word, &[zero]);
         }
         let [reading, _] = read(b, self.settings.scope);
-        b.store(self.reading, reading);
-        reading
+        b.store(self.first, reading);
+    }
+
+    pub fn first_reading(&self, b: &mut Builder) -> Id {
+        b.load(self.first)
     }
 
     pub fn now(&self, b: &mut Builder) -> Id {
-        let ([reading, _], earlier) = (read(b, self.settings.scope), b.load(self.reading));
+        let ([reading, _], first) = (read(b, self.settings.scope), b.load(self.first));
         let time = match self.shared_time(b) {
             Some(word) => {
                 let time = b.atomic(Op::AtomicLoad, word, &[]);
-                let last = b.math(Op::IAdd, &[earlier, time]);
+                let last = b.math(Op::IAdd, &[first, time]);
                 let passed = difference(b, last, reading, self.settings.mask);
+                // After a step back the time goes back too, so that the step is not counted twice.
                 let time = b.math(Op::IAdd, &[time, passed]);
                 b.atomic(Op::AtomicExchange, word, &[time]);
                 time
             }
-            None => {
-                b.store(self.reading, reading);
-                let passed = difference(b, earlier, reading, self.settings.mask);
-                // It stops at its limit, so that the slowest subgroup never reads as the fastest.
-                let (limit, before) = (b.constant(i32::MAX as u32), b.load(self.time));
-                let room = b.math(Op::ISub, &[limit, before]);
-                let passed = b.min(passed, room);
-                b.update(self.time, Op::IAdd, passed)
-            }
+            None => difference(b, first, reading, self.settings.mask),
         };
-        let stopped = b.load(self.stopped);
+        let (limit, was_over) = (b.constant(i32::MAX as u32), b.test(Op::Load, &[self.is_over]));
+        let is_at_limit = b.test(Op::IEqual, &[time, limit]);
+        let is_over = b.test(Op::LogicalOr, &[was_over, is_at_limit]);
+        b.store(self.is_over, is_over);
+        let (time, stopped) = (b.math(Op::Select, &[is_over, limit, time]), b.load(self.stopped));
         b.saturating_sub(time, stopped)
     }
 
@@ -169,10 +184,15 @@ mod tests {
         let result = difference(&mut b, earlier, later, None);
         let mut values: HashMap<Id, u32> = b.module.globals_of(Op::Constant).map(|c| (c.word(1), c.word(2))).collect();
         for instruction in &b.code {
-            let (left, right) = (values[&instruction.word(2)], values[&instruction.word(3)]);
+            let [left, right, third] =
+                [2, 3, 4].map(|index| values.get(&instruction.word(index)).copied().unwrap_or(0));
             let value = match instruction.op().unwrap() {
                 Op::BitwiseOr => left | right,
-                Op::BitwiseAnd => left & right,
+                Op::BitwiseAnd | Op::LogicalAnd => left & right,
+                Op::Not => !left,
+                Op::ULessThan => (left < right).into(),
+                Op::Select if left != 0 => right,
+                Op::Select => third,
                 Op::ShiftRightLogical => left >> right,
                 Op::ISub => left.wrapping_sub(right),
                 other => panic!("{other:?} is not evaluated here"),
@@ -192,5 +212,11 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn a_step_back_is_negative_and_a_long_time_stops_at_the_limit() {
+        assert_eq!([evaluate(1 << 31, (1 << 31) - 40), evaluate(900_000, 899_960)], [40u32.wrapping_neg(); 2]);
+        assert_eq!([evaluate(5, 1020), evaluate(5, 3 << 30)], [1015, i32::MAX as u32]);
     }
 }

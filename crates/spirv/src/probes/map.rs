@@ -56,13 +56,7 @@ struct MapCell {
 impl MapProbe {
     fn place(&self, b: &mut Builder, stage: Stage) -> MapCell {
         if stage == Stage::Fragment {
-            let float = b.module.declare(Op::TypeFloat, &[32]);
-            let vec4 = b.module.declare(Op::TypeVector, &[float, 4]);
-            let coordinates = b.built_in(BuiltIn::FragCoord, vec4);
-            let cell = [0, 1].map(|axis| {
-                let coordinate = b.value(Op::CompositeExtract, float, &[coordinates, axis]);
-                b.math(Op::ConvertFToU, &[coordinate])
-            });
+            let cell = b.pixel();
             let (pass, zero) = (b.buffer(self.pass_extent), b.constant(0));
             let extent = [b.load_word(pass, zero, 0), b.load_word(pass, zero, 1), b.constant(1)];
             return MapCell { cell, extent, is_first: None };

@@ -9,12 +9,14 @@ mod calibration;
 mod clock;
 mod counters;
 mod fragment;
+mod grid;
 mod lanes;
 mod layout;
 mod map;
 mod pauses;
 mod rewrite;
 mod sites;
+mod slots;
 mod timers;
 
 use spirv::Capability;
@@ -24,14 +26,14 @@ pub use clock::{ClockScope, ProbeClock};
 pub use layout::{Count, ProbeLayout, ProbeSums, TimerSums};
 pub use map::{MapEntry, MapProbe};
 
-use crate::{Error, Module, Stage, Structure, Version};
+use crate::{Error, Module, NodeKind, Stage, Structure, Version};
 use layout::{MAX_SCRATCH_WORDS, MIN_SCRATCH_AREAS};
 use rewrite::Rewriter;
 use sites::TimedSpan;
 use timers::TIMER_SCRATCH_WORDS;
 
 /// The most counters in one rewritten shader. More would take a driver minutes to compile.
-const MAX_COUNTERS: usize = 8192;
+pub const MAX_COUNTERS: usize = 8192;
 
 /// What to measure, and with what.
 #[derive(Clone, Debug, Default)]
@@ -58,6 +60,8 @@ pub struct Probes {
     /// The address of two words that switch the probes on and off. Results are kept only while the first is the
     /// greater.
     pub gate: Option<u64>,
+    /// The number of workgroups that a compute shader is to see, if it will be dispatched in smaller parts.
+    pub whole_grid: Option<[u32; 3]>,
 }
 
 impl Probes {
@@ -86,6 +90,28 @@ impl Structure {
             early_tests: true,
             ..Probes::default()
         }
+    }
+
+    /// Whether one invocation can enter the node more than once.
+    pub fn repeats(&self, node: usize) -> bool {
+        let mut around = std::iter::successors(self.nodes[node].parent, |&node| self.nodes[node].parent);
+        around.any(|outer| self.nodes[outer].kind == NodeKind::Loop)
+    }
+
+    /// About how many vector registers a timer of each of these nodes keeps from the shader.
+    pub fn timer_registers(&self, nodes: &[usize]) -> Vec<u32> {
+        let mut registers = vec![0; nodes.len()];
+        for timed in self.timed_regions(nodes) {
+            registers[timed.result] = 1 + u32::from(timed.repeats) + 2 * u32::from(timed.span.ends_apart);
+        }
+        registers
+    }
+
+    /// For each timed region and then each zone, whether its probes go through a scratch area in memory.
+    pub fn timers_use_memory(&self, probes: &Probes) -> Vec<bool> {
+        let mut timed = self.timed(probes);
+        timed.sort_by_key(|timed| timed.result);
+        timed.iter().map(|timed| timed.span.ends_apart && !probes.per_lane).collect()
     }
 
     pub fn probe_layout(&self, probes: &Probes) -> ProbeLayout {

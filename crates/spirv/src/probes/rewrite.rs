@@ -1,15 +1,16 @@
 //! Puts the probes into the code, and wraps the entry point in a function that sets them up and writes out their sums.
 
 use rustc_hash::FxHashMap;
-use spirv::{BuiltIn, Op};
+use spirv::Op;
 
 use super::builder::Builder;
 use super::clock::Clock;
 use super::counters::Counters;
+use super::grid::WholeGrid;
 use super::lanes::Lanes;
 use super::sites::{Action, PlacedProbe, TimedSpan};
 use super::timers::{Timer, TimerKind, Timers};
-use super::{ProbeLayout, Probes};
+use super::{ProbeLayout, Probes, slots};
 use crate::{Error, Id, Module, Stage, Structure};
 
 /// Any more sums than this are written by a loop, because a driver compiles each atomic slowly. The loop has few
@@ -30,9 +31,6 @@ pub(super) struct Rewriter<'a> {
     counters: Counters,
     /// The variable that holds the current context, for each function that has several.
     contexts: FxHashMap<usize, Id>,
-    /// The variable that spreads subgroups over the slots in a stage without workgroups. It holds the first reading of
-    /// the clock.
-    scatter: Id,
     // The rest are the ids of functions. Each optional one is made when it is first called.
     finish: Id,
     checkpoint: Option<Id>,
@@ -56,10 +54,14 @@ impl<'a> Rewriter<'a> {
         let timers = probes.clock.map(|settings| {
             let clock = Clock::new(b, settings, lanes);
             let mut timers = Timers::new(b, clock, lanes);
-            let whole = timers.add(b, TimerKind { ends_apart: structure.lanes_end_early(), nests: false });
+            let whole =
+                timers.add(b, TimerKind { ends_apart: structure.lanes_end_early(), nests: false, repeats: false });
             let nests = structure.zones.iter().any(|zone| zone.has_children);
-            let kind =
-                |timed: &TimedSpan| TimerKind { ends_apart: timed.span.ends_apart, nests: nests && timed.is_zone };
+            let kind = |timed: &TimedSpan| TimerKind {
+                ends_apart: timed.span.ends_apart,
+                nests: nests && timed.is_zone,
+                repeats: timed.repeats,
+            };
             let each = timed.iter().map(|timed| timers.add(b, kind(timed))).collect();
             (timers, whole, each)
         });
@@ -73,7 +75,6 @@ impl<'a> Rewriter<'a> {
             timers,
             counters: Counters::new(b, structure, probes, lanes),
             contexts: several.map(|(function, _)| (function, b.private_uint())).collect(),
-            scatter: b.private_uint(),
             finish: b.module.new_id(),
             checkpoint: None,
             pausing: None,
@@ -90,6 +91,7 @@ impl<'a> Rewriter<'a> {
     fn rewrite(&mut self, b: &mut Builder) {
         let mut placed = self.structure.place(self.probes, self.timed).into_iter().peekable();
         let (entry, body) = (self.structure.entry.function, b.module.new_id());
+        let mut grid = self.probes.whole_grid.and_then(|size| Some((WholeGrid::new(b)?, size)));
         b.code.reserve(self.structure.module.code.len() + placed.len());
         for (position, instruction) in self.structure.module.code.iter().enumerate() {
             while let Some(probe) = placed.next_if(|probe| probe.site.position == position) {
@@ -100,14 +102,19 @@ impl<'a> Rewriter<'a> {
             if instruction.is(Op::Function) && instruction.word(1) == entry {
                 instruction.operands[1] = body;
             }
+            if let Some((grid, _)) = &mut grid {
+                grid.redirect(b, &mut instruction);
+            }
             b.code.push(instruction);
         }
         b.define(entry, [], |b, []| {
+            if let Some((grid, size)) = &grid {
+                grid.start(b, *size);
+            }
             self.lanes.start(b, self.layout);
             if let Some((timers, whole, _)) = &self.timers {
                 timers.begin_at_zero(b, *whole);
-                let reading = timers.clock.start(b);
-                b.store(self.scatter, reading);
+                timers.clock.start(b);
             }
             b.call(&[body]);
             for probe in placed {
@@ -230,17 +237,8 @@ impl<'a> Rewriter<'a> {
     }
 
     fn flush(&self, b: &mut Builder, address: u64, sums: &[Id]) {
-        let place = if self.structure.stage.has_workgroups() {
-            let ([x, y, z], [width, height, _]) =
-                (b.built_in_xyz(BuiltIn::WorkgroupId), b.built_in_xyz(BuiltIn::NumWorkgroups));
-            [(height, y), (width, x)].into_iter().fold(z, |outer, (side, coordinate)| {
-                let row = b.math(Op::IMul, &[outer, side]);
-                b.math(Op::IAdd, &[row, coordinate])
-            })
-        } else {
-            b.load(self.scatter)
-        };
-        let slot = b.math_with(Op::UMod, place, self.layout.slots);
+        let first_reading = self.timers.as_ref().map(|(timers, ..)| timers.clock.first_reading(b));
+        let slot = slots::choose(b, self.structure.stage, self.layout.slots, first_reading);
         let first_word = b.math_with(Op::IMul, slot, self.layout.slot_words());
         let buffer = b.buffer(address);
         if sums.len() <= MAX_UNROLLED_SUMS {

@@ -45,6 +45,8 @@ pub(super) struct TimedSpan {
     /// Its place among the regions and then the zones of the results.
     pub result: usize,
     pub is_zone: bool,
+    /// Whether an invocation may begin it more than once.
+    pub repeats: bool,
 }
 
 impl Structure {
@@ -53,20 +55,17 @@ impl Structure {
         (self.contexts[function] > 1).then_some((function, context))
     }
 
-    /// What the probes time, each after the one around it.
-    pub(super) fn timed(&self, probes: &Probes) -> Vec<TimedSpan> {
-        if probes.clock.is_none() {
-            return Vec::new();
-        }
+    /// The spans of these nodes, each after the one around it.
+    pub(super) fn timed_regions(&self, nodes: &[usize]) -> impl Iterator<Item = TimedSpan> {
         let mut chosen = vec![false; self.flow.regions.len()];
-        for node in probes.regions.iter().map(|&node| &self.nodes[node]) {
+        for node in nodes.iter().map(|&node| &self.nodes[node]) {
             chosen[node.region] = node.kind != NodeKind::Function;
         }
         let spans = self.region_spans(&chosen);
-        let mut regions: Vec<(usize, usize)> = probes.regions.iter().copied().zip(0..).collect();
+        let mut regions: Vec<(usize, usize)> = nodes.iter().copied().zip(0..).collect();
         regions.sort_unstable();
-        let regions = regions.into_iter().map(|(node, result)| {
-            let node = &self.nodes[node];
+        regions.into_iter().map(move |(node, result)| {
+            let (repeats, node) = (self.repeats(node), &self.nodes[node]);
             let (span, context) = match node.parent.filter(|_| node.kind == NodeKind::Function) {
                 Some(caller) => {
                     let callee = self.flow.blocks[self.flow.regions[node.region].first_block].function;
@@ -74,9 +73,15 @@ impl Structure {
                 }
                 None => (spans[node.region].clone(), node.context),
             };
-            TimedSpan { span, context: self.context(node.position, context), result, is_zone: false }
-        });
+            TimedSpan { span, context: self.context(node.position, context), result, is_zone: false, repeats }
+        })
+    }
 
+    /// What the probes time, each after the one around it.
+    pub(super) fn timed(&self, probes: &Probes) -> Vec<TimedSpan> {
+        if probes.clock.is_none() {
+            return Vec::new();
+        }
         let mut zones: Vec<usize> = (0..self.zones.len()).filter(|_| probes.zones).collect();
         zones.sort_by_cached_key(|&zone| std::iter::successors(Some(zone), |&zone| self.zones[zone].parent).count());
         let zones = zones.into_iter().map(|zone| TimedSpan {
@@ -84,8 +89,9 @@ impl Structure {
             context: None,
             result: probes.regions.len() + zone,
             is_zone: true,
+            repeats: true,
         });
-        regions.chain(zones).collect()
+        self.timed_regions(&probes.regions).chain(zones).collect()
     }
 
     /// Lists every probe, in the order of positions. The entry point's own return counts as the end of the code.

@@ -17,6 +17,8 @@ const STARTED: u32 = 0;
 const TICKS: u32 = 1;
 const SUBGROUPS: u32 = 2;
 const IS_OPEN: u32 = 3;
+/// A time has 31 bits, which leaves this bit of a timer's ticks free.
+const ENTERED: u32 = 31;
 /// The components of what has run inside a zone.
 const CHILD_TICKS: u32 = 0;
 const CHILDREN: u32 = 1;
@@ -33,6 +35,8 @@ pub(super) struct TimerKind {
     pub ends_apart: bool,
     /// Whether it adds its ticks to those of the children of the zone around it.
     pub nests: bool,
+    /// Whether an invocation may begin it more than once. If not, its entry is [`ENTERED`], which saves a register.
+    pub repeats: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -59,10 +63,26 @@ pub(super) struct Timers {
 impl Timer {
     /// Loads the timer's ticks and subgroups, and then the sums of what ran inside it.
     pub fn sums(&self, b: &mut Builder, with_inner: bool) -> Vec<Id> {
-        let own = [TICKS, SUBGROUPS].map(|field| (self.state, field));
-        let inner = [CHILD_TICKS, CHILDREN, DESCENDANTS].map(|field| (self.inner[1], field));
-        let fields = own.into_iter().chain(inner.into_iter().filter(|_| with_inner));
-        fields.map(|(vector, field)| b.load_field(vector, field)).collect()
+        let ticks = b.load_field(self.state, TICKS);
+        let own = match self.kind.repeats {
+            true => [ticks, b.load_field(self.state, SUBGROUPS)],
+            false => [
+                b.math_with(Op::BitwiseAnd, ticks, !(1 << ENTERED)),
+                b.math_with(Op::ShiftRightLogical, ticks, ENTERED),
+            ],
+        };
+        let inner = [CHILD_TICKS, CHILDREN, DESCENDANTS].into_iter().filter(|_| with_inner);
+        own.into_iter().chain(inner.map(|field| b.load_field(self.inner[1], field))).collect()
+    }
+
+    fn count_entry(&self, b: &mut Builder, elected: Id) {
+        let counted = b.one_if(elected);
+        if self.kind.repeats {
+            b.add_to_field(self.state, SUBGROUPS, counted);
+        } else {
+            let bit = b.math_with(Op::ShiftLeftLogical, counted, ENTERED);
+            b.add_to_field(self.state, TICKS, bit);
+        }
     }
 
     /// Whether the timer is open. Only a timer whose lanes end apart keeps track of that.
@@ -150,9 +170,11 @@ impl Timers {
 
     fn open(&self, b: &mut Builder, timer: Timer, now: impl FnOnce(&mut Builder) -> Id) {
         let elected = self.lanes.elect(b);
-        let counted = b.one_if(elected);
-        b.add_to_field(timer.state, SUBGROUPS, counted);
+        if timer.kind.ends_apart {
+            timer.count_entry(b, elected);
+        }
         if timer.kind.nests {
+            let counted = b.one_if(elected);
             b.add_to_field(self.totals, CHILDREN, counted);
             b.add_to_field(self.totals, DESCENDANTS, counted);
         }
@@ -216,6 +238,9 @@ impl Timers {
                     });
                 });
             }
+        } else {
+            // Counted only now, the entry takes no register while the span's own code runs.
+            timer.count_entry(b, elected);
         }
         let charged = b.load(self.charged);
         b.add_to_field(timer.state, TICKS, charged);

@@ -48,7 +48,7 @@ fn every_entry_point_is_valid_with_every_kind_of_probe() {
         }
     }
     for scope in [ClockScope::Subgroup, ClockScope::Device] {
-        tools::validate(&ClockSample::shader(scope, 64).unwrap().to_bytes()).unwrap();
+        tools::validate(&ClockSample::shader(scope, 64, 1 << 41).unwrap().to_bytes()).unwrap();
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod canvas;
 mod churning;
+mod driver_log;
 mod linking;
 mod scene;
 mod tracer;
@@ -11,6 +12,7 @@ use std::ptr;
 
 pub use canvas::{AREA, CORNER, Canvas, Shape, rendering_setup, vertex_shader};
 pub use churning::{churn, churning_shader, dispatch_in_turn};
+pub use driver_log::{DriverLog, SeenModule};
 pub use linking::{
     RECENT_VALIDATION, library, library_setup, set_drawing_state, shader_object, shader_object_case, shader_object_info,
 };

@@ -8,7 +8,8 @@ use vk::{
 
 use crate::support::*;
 
-/// The check for a program with one dispatch, which `profile` needs this many runs of.
+/// The check for a program with one dispatch, which `profile` needs this many runs of to count it. If the device has a
+/// clock, one more run maps it.
 fn probed_in_place(reason: &str, runs: usize) -> impl Fn(&Program) {
     move |program| {
         let (outcome, shaders) = profile(program, &[]);
@@ -19,7 +20,9 @@ fn probed_in_place(reason: &str, runs: usize) -> impl Fn(&Program) {
             "{outcome}"
         );
         assert!(shader["analysis_notes"].to_string().contains(reason), "{}", shader["analysis_notes"]);
-        assert_eq!(outcome.output, program.output.repeat(runs));
+        let has_clock = program.driver_kind() != shaderprof_suite::DriverKind::SwiftShader;
+        assert_eq!(shader["heatmap"].is_object(), has_clock, "{shader}");
+        assert!(outcome.output == program.output.repeat(runs + usize::from(has_clock)), "{outcome}");
         assert!(
             std::fs::read_dir(program.path("out"))
                 .unwrap()

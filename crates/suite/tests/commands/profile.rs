@@ -36,7 +36,7 @@ fn the_demo_gets_three_verified_replays_and_keeps_its_output_and_status() {
         for shader in profile["shaders"].as_array().unwrap() {
             let replay = &shader["replay"];
             assert_eq!((&replay["verified"], &replay["shader"]["hash"]), (&json!(true), &shader["hash"]), "{shader}");
-            assert_eq!((&replay["warmups"], &replay["runs"]), (&json!(1), &json!(3)), "as with `replay --lines`");
+            assert_eq!(replay["runs"], 3, "as with `replay --lines`");
             assert_eq!(replay["regions"]["share"].is_number(), has_clock(program));
             assert!(program.path("my résults").join(shader["capture"].as_str().unwrap()).is_file());
         }

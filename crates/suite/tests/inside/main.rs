@@ -14,8 +14,10 @@
 )]
 
 mod clocks;
+mod hardware;
 mod headers;
 mod intended;
+mod isa;
 mod listings;
 mod maps;
 mod modules;

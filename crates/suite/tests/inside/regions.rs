@@ -145,7 +145,11 @@ fn shares_and_active_lanes_show_divergence() {
         assert_eq!(children.len(), planted.len(), "{replay}");
         for ((child, (kind, count, share)), rounds) in children.iter().zip(planted).zip([1000, 2400, 600]) {
             assert_eq!((&child["kind"], &child["count"]), (&json!(kind), &json!(count)));
-            assert_eq!(number(&child["active_lanes"]), bench.lanes * count as f64 / N as f64, "{child}");
+            assert_eq!(
+                number(&child["active_lanes"]),
+                number(&replay["regions"]["active_lanes"]) * count as f64 / N as f64,
+                "{child}"
+            );
             let stirring = of_kind(child, "loop")[0];
             assert_eq!(stirring["iterations"], count * rounds, "each call site has its own counts: {child}");
             for region in [child, stirring] {

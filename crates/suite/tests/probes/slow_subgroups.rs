@@ -7,7 +7,7 @@ use crate::support::glsl::MARKED;
 use crate::support::{Probing, has_clock, plain_case};
 
 /// A round of `grind` is a chain of 400 multiplications and additions, which takes at least 200 ns on any processor.
-const LEAST_TICKS_IN_ROUND: f64 = 200.0;
+const LEAST_NS_IN_ROUND: f64 = 200.0;
 
 /// Runs `groups` workgroups of one invocation, in a shader that can call `grind(x, rounds)`.
 fn run(gpu: &Gpu, groups: u32, functions: &str) {
@@ -56,7 +56,8 @@ fn a_zone_keeps_its_time_when_its_scratch_area_goes_to_a_later_subgroup() {
                 // If the slow subgroup is lost, this is next to nothing. A busy machine can only add to it.
                 let own_ticks = zone("whole")["own_share"].as_f64().unwrap()
                     * report["shaders"][0]["shader_ticks"].as_f64().unwrap();
-                assert!(own_ticks > 50_000.0 * LEAST_TICKS_IN_ROUND, "{own_ticks} ticks: {zones:?}");
+                let own_ns = own_ticks * report["shaders"][0]["clock"]["ns_per_tick"].as_f64().unwrap_or(1.0);
+                assert!(own_ns > 50_000.0 * LEAST_NS_IN_ROUND, "{own_ns} ns: {zones:?}");
             }
         },
     );

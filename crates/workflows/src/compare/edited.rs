@@ -9,16 +9,17 @@ use shaderprof_spirv::{Module, Scalar};
 
 use super::measure::{Session, WrongOutputs};
 use super::options::{EditedShader, Options};
+use super::registers::{self, WithShaders};
 use super::{compilers, sweep};
 use crate::errors::InFile;
 use crate::input::{self, Validity};
 use crate::progress::Progress;
-use crate::worker::{self, Job};
+use crate::worker::Job;
 
 /// Compares an edited shader with the captured one.
 pub fn edited(options: &Options, shader: &EditedShader, progress: &dyn Progress) -> Result<Comparison> {
     let job = EditJob { options: options.clone(), shader: shader.clone() };
-    worker::run(&job, &options.file, options.timeout, progress)
+    registers::run(&job, options, progress).map(|(comparison, targets)| Comparison { targets, ..comparison })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,16 +30,17 @@ pub struct EditJob {
 
 impl Job for EditJob {
     const NAME: &str = "compare";
-    type Output = Comparison;
+    type Output = WithShaders<Comparison>;
 
-    fn run(self, progress: &dyn Progress) -> Result<Comparison> {
+    fn run(self, progress: &dyn Progress) -> Result<Self::Output> {
         compare(&Session::open(&self.options, progress)?, &self.shader)
     }
 }
 
-fn compare(session: &Session, edited: &EditedShader) -> Result<Comparison> {
+fn compare(session: &Session, edited: &EditedShader) -> Result<WithShaders<Comparison>> {
     let (captured, path, mut notes) = (session.input.dispatch(), &edited.path, Vec::new());
     let variant = variant(session, edited, &mut notes).in_file(path)?;
+    let new = variant.shader().clone();
     let (mut baseline, mut candidates) =
         session.measure(vec![variant], WrongOutputs::Timed).in_file(&session.options.file)?;
     let candidate = candidates.remove(0);
@@ -53,7 +55,8 @@ fn compare(session: &Session, edited: &EditedShader) -> Result<Comparison> {
     }
     notes.retain(|note| !baseline.notes.contains(note));
     baseline.notes.extend(notes);
-    Ok(Comparison { baseline, with: path.display().to_string(), candidate })
+    let comparison = Comparison { baseline, with: path.display().to_string(), targets: Default::default(), candidate };
+    Ok(WithShaders::new(comparison, session, Some(new)))
 }
 
 fn variant(session: &Session, edited: &EditedShader, notes: &mut Vec<String>) -> Result<Variant> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use shaderprof_base::Nanoseconds;
 use shaderprof_replay::variants::{self, Bench, Lineup, Tolerance, Variant};
-use shaderprof_replay::{Adapter, Vulkan, activity};
+use shaderprof_replay::{Adapter, Vulkan, WarmUp, activity};
 use shaderprof_report::SCHEMA;
 use shaderprof_report::compare::{Baseline, Blocks, Candidate, Precision};
 use shaderprof_spirv::Scalar;
@@ -78,12 +78,14 @@ impl<'a> Session<'a> {
             }
             candidates.push(Candidate { groups, local_size, outputs_match, varies, difference, timing: None });
         }
+        let is_warm = timers.is_empty() || bench.warm_up()?.has_settled;
         time_in_turns(&bench, &mut timers, options.time_limit, &bar)?;
         for timer in &timers {
             candidates[timer.candidate].timing = timer.blocks.timing();
         }
 
         let mut notes = [&dispatch.notes[..], &input.notes, &bench.notes].concat();
+        notes.extend((!is_warm).then(|| WarmUp::STILL_FALLING.into()));
         if reference.changes_nothing {
             let note = "The captured shader changes nothing on these inputs, so matching outputs prove little. \
                         Capture another dispatch.";

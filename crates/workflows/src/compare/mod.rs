@@ -6,6 +6,7 @@ mod compilers;
 mod edited;
 mod measure;
 mod options;
+mod registers;
 mod sweep;
 mod watch;
 

@@ -22,6 +22,8 @@ pub struct Options {
     pub time_limit: Option<Duration>,
     /// A device's number, or part of its name. By default it is the capture's own, or else the most capable.
     pub device: Option<String>,
+    /// The AMD chips to give registers for. With none, they are the device's, if its driver gives them.
+    pub targets: Vec<String>,
     pub timeout: DriverTimeout,
 }
 

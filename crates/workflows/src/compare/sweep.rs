@@ -14,9 +14,10 @@ use shaderprof_spirv::{Module, Scalar, Specializable};
 
 use super::measure::{Session, WrongOutputs};
 use super::options::Options;
+use super::registers::{self, WithShaders};
 use crate::errors::InFile;
 use crate::progress::Progress;
-use crate::worker::{self, Job};
+use crate::worker::Job;
 
 const MAX_COMBINATIONS: usize = 1024;
 
@@ -49,7 +50,8 @@ fn as_json(combination: &Combination) -> Values {
 
 /// Compares every combination of the axes' values with the capture's own values.
 pub fn sweep(options: &Options, axes: &[Axis], progress: &dyn Progress) -> Result<Sweep> {
-    worker::run(&SweepJob { options: options.clone(), axes: axes.to_vec() }, &options.file, options.timeout, progress)
+    let job = SweepJob { options: options.clone(), axes: axes.to_vec() };
+    registers::run(&job, options, progress).map(|(sweep, targets)| Sweep { targets, ..sweep })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,14 +62,14 @@ pub struct SweepJob {
 
 impl Job for SweepJob {
     const NAME: &str = "sweep";
-    type Output = Sweep;
+    type Output = WithShaders<Sweep>;
 
-    fn run(self, progress: &dyn Progress) -> Result<Sweep> {
+    fn run(self, progress: &dyn Progress) -> Result<Self::Output> {
         try_combinations(&Session::open(&self.options, progress)?, &self.axes)
     }
 }
 
-fn try_combinations(session: &Session, axes: &[Axis]) -> Result<Sweep> {
+fn try_combinations(session: &Session, axes: &[Axis]) -> Result<WithShaders<Sweep>> {
     let (path, captured) = (&session.options.file, &session.input.dispatch().shader);
     let constants = Module::parse(&captured.module).in_file(path)?.specializable();
     let own = |(&id, constant): (&u32, &Specializable)| {
@@ -106,7 +108,10 @@ fn try_combinations(session: &Session, axes: &[Axis]) -> Result<Sweep> {
              row, keep the number with --groups {x},{y},{z}."
         ));
     }
-    Ok(Sweep { baseline, old_values: as_json(&old), ranked, wrong, refused })
+    let best = ranked.first().and_then(|best| combinations.iter().find(|tried| as_json(tried) == best.values));
+    let best = best.and_then(|best| Some(variant(session, best).ok()?.shader().clone()));
+    let sweep = Sweep { baseline, old_values: as_json(&old), ranked, wrong, refused, targets: Default::default() };
+    Ok(WithShaders::new(sweep, session, best))
 }
 
 fn combinations(

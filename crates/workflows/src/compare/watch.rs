@@ -31,7 +31,7 @@ fn version(path: &Path) -> FileVersion {
 
 /// Compares the shader now and after each save, and gives each result to `receive`.
 ///
-/// It ends only if the capture or the device cannot be opened, or if `receive` fails.
+/// It ends only if the capture, the device or a target cannot be opened, or if `receive` fails.
 pub fn watch(
     options: &Options,
     shader: &EditedShader,
@@ -42,6 +42,7 @@ pub fn watch(
     let input = Input::open_alone(&options.file, progress)?;
     Vulkan::load()?.choose(options.device.as_deref(), &input.dispatch().origin.device)?;
     drop(input);
+    crate::isa::Compilers::new(&options.targets, None, options.timeout, progress)?;
 
     let folders = compilers::include_path(shader);
     loop {

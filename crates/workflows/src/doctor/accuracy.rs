@@ -13,7 +13,7 @@ use shaderprof_report::Inside;
 use shaderprof_spirv::{Module, Structure};
 
 use super::check::Check;
-use super::planted::{DIVERGENT, Kernel, ZONES};
+use super::planted::{DIVERGENT, GROUPS, Kernel, ZONES};
 
 /// A measured share may be this far from the true one.
 const MAX_ERROR: f64 = 0.03;
@@ -25,6 +25,12 @@ const TRUTH_ROUNDS: usize = 81;
 const MAX_ITERATIONS: u32 = 40_000;
 const TRIAL_REPEATS: usize = 40;
 const SLOWDOWN_REPEATS: usize = 200;
+/// A device has no unit to spare once a wider kernel takes this many times as long as the usual one. It can hold several times as
+/// many subgroups as it takes to keep its units busy.
+const SATURATED: f64 = 1.5;
+const BEYOND_SATURATION: u32 = 2;
+/// Every device allows this many times the usual workgroups along one axis.
+const MOST_WIDENING: u32 = 1024;
 
 /// One part's true and measured shares of the kernel's time. Without a clock, only the counts are checked.
 #[derive(Serialize)]
@@ -37,18 +43,39 @@ struct Part {
     counts_exact: bool,
 }
 
-/// Gives the nanoseconds of each of the three parts in one workgroup, and then of all three together. Each is the
-/// median of what leaving it out saves.
+/// The kernel with enough workgroups to fill the device. Few drivers say how large theirs is, so that is measured.
+fn filling(adapter: &Adapter, kernel: Kernel) -> Result<Kernel> {
+    let time = |factor| -> Result<f64> {
+        let dispatch = kernel.widened(factor).dispatch();
+        let mut replayer = Replayer::new(adapter, &dispatch, Options::default())?;
+        replayer.fill(&NoContents, &|_| ())?;
+        Ok(replayer.warm_up(true)?.times.into_iter().min().unwrap_or_default().0 as f64)
+    };
+    // A CPU has fewer threads than the usual kernel has subgroups.
+    if adapter.driver_traits().is_software || kernel.hot.is_some() || kernel.groups[0] != GROUPS {
+        return Ok(kernel);
+    }
+    let (alone_ns, mut factor) = (time(1)?, 2);
+    while factor * BEYOND_SATURATION < MOST_WIDENING && time(factor)? < alone_ns * SATURATED {
+        factor *= 2;
+    }
+    Ok(kernel.widened(factor * BEYOND_SATURATION))
+}
+
+/// Gives the nanoseconds of each of the three parts, and then of all three together. Each is the median of what leaving
+/// it out saves, in one workgroup unless the kernel has been made to fill the device.
 fn costs_by_removal(adapter: &Adapter, kernel: Kernel) -> Result<[f64; 4]> {
     // The kernel is made longer, so that starting a run is a small part of it.
-    let lengthening = (MAX_ITERATIONS / kernel.most_iterations()).max(1);
-    let kernel = Kernel { groups: [1; 3], iterations: kernel.iterations.map(|count| count * lengthening), ..kernel };
+    let longest = (MAX_ITERATIONS / kernel.most_iterations()).max(1);
+    let (groups, lengthening) = if kernel.groups[0] > GROUPS { (kernel.groups, 1) } else { ([1; 3], longest) };
+    let kernel = Kernel { groups, iterations: kernel.iterations.map(|count| count * lengthening), ..kernel };
     let whole = kernel.dispatch();
     let mut lineup = Lineup::new(adapter, &whole)?;
     for removed in [0..1, 1..2, 2..3, 0..3] {
         lineup.add(Variant::new(adapter, &whole, kernel.without(removed).dispatch().shader, whole.grid)?);
     }
     let bench = Bench::new(adapter, &lineup, Options::default(), &NoContents, &|_| ())?;
+    bench.warm_up()?;
     let mut savings: [Vec<f64>; 4] = Default::default();
     for _ in 0..TRUTH_ROUNDS {
         for (savings, variant) in savings.iter_mut().zip(1..) {
@@ -79,12 +106,12 @@ fn look_inside(adapter: &Adapter, kernel: Kernel, questions: Questions) -> Resul
     let structure = Structure::new(Module::parse(&dispatch.shader.module)?, Stage::Compute, "main")?;
     let mut replayer = Replayer::new(adapter, &dispatch, Options { probes: true, ..Options::default() })?;
     replayer.fill(&NoContents, &|_| ())?;
-    let gpu_ns = replayer.time(3)?.into_iter().min().unwrap_or_default();
+    let gpu_ns = replayer.warm_up(true)?.times.into_iter().min().unwrap_or_default();
     Ok((replayer.look_inside(&structure, questions, gpu_ns, &|_| ())?, structure))
 }
 
 pub fn shares(adapter: &Adapter, kernel: Kernel) -> Result<Check> {
-    let has_clock = adapter.missing_for_probes().is_none();
+    let (has_clock, kernel) = (adapter.missing_for_probes().is_none(), filling(adapter, kernel)?);
     let truth = has_clock.then(|| true_shares(adapter, kernel)).transpose()?;
     let (answers, structure) = look_inside(adapter, kernel, Questions { regions: true, ..Questions::default() })?;
     let mut inside = Inside::new(&answers.measurement);
@@ -122,14 +149,15 @@ pub fn shares(adapter: &Adapter, kernel: Kernel) -> Result<Check> {
         let (zones, truth, points) = (list(|part| part.zone), list(|part| part.truth), error * 100.0);
         format!("zones read {zones}, truth {truth}; zones, loops and lines within {points:.1} points; {counts}")
     });
-    let figures = serde_json::json!({ "parts": parts, "largest_error": error });
+    let figures = serde_json::json!({ "parts": parts, "largest_error": error, "workgroups": kernel.groups[0] });
     Ok(Check::judged(exact && error.is_none_or(|error| error <= MAX_ERROR), detail, figures))
 }
 
 /// Checks the probes' cost with three zones, of which the shortest takes 10 us.
 pub fn slowdown(adapter: &Adapter) -> Result<Check> {
+    let full = filling(adapter, DIVERGENT)?;
     let measure = |iterations: u32, repeats| -> Result<(f64, f64)> {
-        let kernel = Kernel { iterations: [iterations; 3], ..DIVERGENT };
+        let kernel = Kernel { iterations: [iterations; 3], ..full };
         let (answers, _) = look_inside(adapter, kernel, Questions { repeats, ..Questions::default() })?;
         let means = Inside::new(&answers.measurement).zones.into_iter().filter_map(|zone| Some(zone.mean_ns?.0));
         let shortest = means.min_by(f64::total_cmp).context("the clock's rate is not known")?;

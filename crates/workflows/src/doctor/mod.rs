@@ -7,6 +7,7 @@ mod findings;
 mod layer_checks;
 mod loading;
 mod planted;
+mod reconvergence;
 mod text;
 mod verify;
 

@@ -1,15 +1,16 @@
 //! Kernels of three parts, whose costs and counts are known because we chose them.
 //!
 //! The compiled kernels are committed. After editing one, run
-//! `glslangValidator -V -g -I../../../include FILE -o FILE.spv` in `kernels`.
+//! `glslangValidator -V -g -I../../../include FILE -o FILE.spv` in `kernels`. `reconverging.comp` also needs
+//! `--target-env vulkan1.1`.
 
 use shaderprof_base::SpecConstant;
 use shaderprof_capture::{Binding, Buffer, BufferRange, Descriptor, DescriptorKind, Dispatch, Grid, Memory, Shader};
 use vulkanalia::vk;
 
 pub const ZONES: [&str; 3] = ["first", "second", "third"];
-/// The workgroups are few enough that a GPU runs them all at once, so that a subgroup's time is the dispatch's.
-const GROUPS: u32 = 32;
+/// A kernel has this many workgroups, unless it is made to fill the device.
+pub const GROUPS: u32 = 32;
 /// `invocation()` in `planted.glsl` leaves room for this many results in each workgroup.
 const RESULTS_IN_GROUP: u64 = 64;
 
@@ -59,6 +60,8 @@ pub const MIXED: Kernel = Kernel {
 };
 pub const BARRIERS: Kernel = Kernel { rounds: 2, ..kernel!("barriers", [400, 1500, 800], [128, 128, 64]) };
 pub const DIVERGENT: Kernel = kernel!("divergent", [1500, 5000, 2500], [32, 16, 8]);
+pub const RECONVERGING: Kernel = kernel!("reconverging", [10, 10, 10], [64; 3]);
+/// The slow workgroup would run at another speed once the others had left a full device, so this kernel never fills one.
 pub const CONCENTRATED: Kernel = Kernel {
     hot: Some([5, 0, 6, 1]),
     entries: [32 * GROUPS as u64, 32, 32 * GROUPS as u64],
@@ -75,6 +78,15 @@ impl Kernel {
     /// The most iterations that one subgroup can make.
     pub fn most_iterations(&self) -> u32 {
         self.rounds * self.iterations.iter().sum::<u32>()
+    }
+
+    /// The same kernel with `factor` times the workgroups.
+    pub fn widened(self, factor: u32) -> Self {
+        Self {
+            groups: [self.groups[0] * factor, 1, 1],
+            entries: self.entries.map(|entries| entries * u64::from(factor)),
+            ..self
+        }
     }
 
     pub fn without(mut self, parts: std::ops::Range<usize>) -> Self {
@@ -128,7 +140,7 @@ mod tests {
 
     #[test]
     fn each_compiled_kernel_embeds_its_current_source() {
-        for kernel in [MIXED, BARRIERS, DIVERGENT, CONCENTRATED] {
+        for kernel in [MIXED, BARRIERS, DIVERGENT, CONCENTRATED, RECONVERGING] {
             let compiled = String::from_utf8_lossy(kernel.module);
             assert!(compiled.contains(kernel.source) && compiled.contains(include_str!("kernels/planted.glsl")));
             kernel.dispatch().check().unwrap();

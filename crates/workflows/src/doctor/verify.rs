@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
+use shaderprof_base::Stage;
 use shaderprof_replay::Adapter;
 
-use super::accuracy;
 use super::check::{Check, CheckResult};
 use super::layer_checks::LayerChecks;
 use super::planted::{BARRIERS, CONCENTRATED, DIVERGENT, MIXED};
+use super::{accuracy, reconvergence};
 use crate::progress::{BarGuard, Progress};
 
 /// Other work on the machine can spoil a measurement, so one that fails is made again while there is time.
@@ -36,7 +37,8 @@ pub fn run(adapter: &Adapter, progress: &dyn Progress) -> Result<Verification> {
     let missing_for_replay = (!adapter.can_replay()).then_some("Vulkan 1.1 or timestamps");
     let missing_for_counts = missing_for_replay.or((!adapter.can_count()).then_some("bufferDeviceAddress"));
     let missing_for_shares = missing_for_counts.or(adapter.missing_for_probes().map(|_| "a shader clock"));
-    let planned: [Planned; 8] = [
+    let missing_subgroups = adapter.abilities.measures_lanes(Stage::Compute).then_some("subgroup operations");
+    let planned: [Planned; 9] = [
         ("arithmetic, memory", missing_for_counts, &|| accuracy::shares(adapter, MIXED)),
         ("barriers", missing_for_counts, &|| accuracy::shares(adapter, BARRIERS)),
         ("divergence", missing_for_counts, &|| accuracy::shares(adapter, DIVERGENT)),
@@ -45,6 +47,7 @@ pub fn run(adapter: &Adapter, progress: &dyn Progress) -> Result<Verification> {
         ("capture, replay", missing_for_replay, &|| layer.capture_and_replay()),
         ("heatmap", missing_for_shares, &|| layer.heatmap()),
         ("recording overhead", missing_for_replay, &|| layer.overhead()),
+        ("lanes reconverge", missing_for_replay.or(missing_subgroups), &|| reconvergence::check(adapter)),
     ];
     let attempt = |&(name, missing, check): &Planned, attempts| {
         let outcome =

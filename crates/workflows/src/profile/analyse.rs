@@ -12,6 +12,7 @@ use shaderprof_report::{Costly, ListingKind, ReplayReport};
 use super::folder::file_stem;
 use super::options::Options;
 use super::rerun::Sample;
+use crate::isa::Compilers;
 use crate::progress::{Level, Phase, Progress};
 use crate::replay;
 
@@ -63,6 +64,21 @@ fn add_replay(
             analysis.notes.push(format!("It was captured, but the replay failed: {error:#}."));
         }
     }
+}
+
+/// Has the analysed shaders compiled as the trace holds them.
+pub fn add_registers(analyses: &mut [Analysis], compilers: &Compilers, trace: &Path) -> Result<()> {
+    let processes = if analyses.is_empty() { Vec::new() } else { shaderprof_trace::read(trace, |_| ())? };
+    for analysis in analyses {
+        if let Some(code) = shaderprof_trace::shader_code(trace, &processes, analysis.hash, analysis.stage)? {
+            analysis.targets = compilers.compile_or_warn(code, &analysis.name, trace);
+            // The device gives no figures, so it need not be asked again.
+            if analysis.targets.is_empty() {
+                break;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Finds the file to edit and give to `compare`. If the user's own is not here, it copies what the module embeds.

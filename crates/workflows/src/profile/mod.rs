@@ -8,7 +8,7 @@ mod sampling;
 
 use std::io;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use shaderprof_base::write_atomically;
@@ -18,7 +18,8 @@ use shaderprof_report::account::Sentence;
 use shaderprof_report::page::{Analysis, Page};
 
 use crate::errors::InFile;
-use crate::program::{Finished, Outcome};
+use crate::isa::Compilers;
+use crate::program::Outcome;
 use crate::progress::{Level, Partial, Phase, Progress};
 use crate::{outputs, recording, report};
 use folder::{Folder, JSON, PAGE, TRACE};
@@ -43,6 +44,7 @@ pub struct Profile {
 /// The result is `None` if the layer stopped before it wrote any work. It has then said why on the program's
 /// standard error.
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<Profile>>> {
+    let compilers = Compilers::new(&options.targets, options.device.as_deref(), options.timeout, progress)?;
     let mut folder = Folder::claim(&options.folder, &options.program)?;
     let (trace, skip, frames) = (options.folder.join(TRACE), options.skip, options.frames);
     let tracing = Tracing { path: outputs::writable(&trace)?, draws: true, skip, frames, ..Tracing::default() };
@@ -50,28 +52,28 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<
     let started = Instant::now();
     let (finished, summary) = recording::record(&options.program, &tracing, &trace, progress)?;
     let duration = started.elapsed();
-    let analyse = |summary| analyse_costliest(options, &mut folder, tracing, &finished, duration, summary, progress);
+    let analyse = |summary: Summary| {
+        let first = FirstRun { tracing, ended_cleanly: summary.complete, duration, exit: finished.exit };
+        let count = if finished.was_told_to_stop { 0 } else { options.top };
+        analyse_costliest(&Rerunner { options, first, progress }, &mut folder, count, &compilers, summary)
+    };
     Ok(Outcome { exit: finished.exit, result: summary.and_then(|summary| summary.map(analyse).transpose()) })
 }
 
 fn analyse_costliest(
-    options: &Options,
+    rerunner: &Rerunner,
     folder: &mut Folder,
-    tracing: Tracing,
-    finished: &Finished,
-    duration: Duration,
+    count: usize,
+    compilers: &Compilers,
     mut summary: Summary,
-    progress: &dyn Progress,
 ) -> Result<Profile> {
+    let Rerunner { options, progress, .. } = *rerunner;
     progress.partial(Partial::Summary(&summary));
     let [trace, json, page] = [TRACE, JSON, PAGE].map(|name| options.folder.join(name));
-    let count = if finished.was_told_to_stop { 0 } else { options.top };
     let mut shaders = summary.costliest(&trace, count).in_file(&trace)?;
     folder.claim_files_of(&shaders)?;
 
-    let first = FirstRun { tracing, ended_cleanly: summary.complete, duration, exit: finished.exit };
-    let Samples { of_shaders, called_by_rays } =
-        sampling::collect(&Rerunner { options, first, progress }, folder, &mut shaders)?;
+    let Samples { of_shaders, called_by_rays } = sampling::collect(rerunner, folder, &mut shaders)?;
     let analyse = |(shader, sample)| analyse::run(options, shader, sample, progress);
     let mut analyses: Vec<Analysis> = shaders.iter().zip(of_shaders).map(analyse).collect();
     if summary.weigh_evidence(&analyses) {
@@ -80,6 +82,7 @@ fn analyse_costliest(
     }
     summary.sort_by_rank(&mut analyses);
     analyses.truncate(count);
+    analyse::add_registers(&mut analyses, compilers, &trace).in_file(&trace)?;
     analyses.extend(called_by_rays.into_iter().map(Analysis::from));
 
     summary.add_analyses(&mut analyses);

@@ -20,5 +20,7 @@ pub struct Options {
     pub source_folders: Vec<PathBuf>,
     /// The device to replay on, as its number or part of its name. By default it is the program's own.
     pub device: Option<String>,
+    /// The AMD chips to give registers for. With none, they are the device's, if its driver gives them.
+    pub targets: Vec<String>,
     pub timeout: DriverTimeout,
 }

@@ -34,6 +34,16 @@ pub enum Method {
     CaptureById(DispatchId),
     /// Put probes in the shader while the program runs.
     Probe,
+    /// The same without turns, because none of the command buffers that ran had its counters.
+    ProbeWithoutTurns,
+    /// Only map it there, because its one execution or its largest went to counting.
+    Map,
+}
+
+impl Method {
+    pub fn is_in_place(self) -> bool {
+        matches!(self, Self::Probe | Self::ProbeWithoutTurns | Self::Map)
+    }
 }
 
 /// What a shader is analysed from.
@@ -118,12 +128,14 @@ impl Rerunner<'_> {
         let Self { options, first, progress } = self;
         let captures: Vec<_> = requests.iter().filter_map(|&(shader, method)| named_capture(shader, method)).collect();
         let probed: Vec<&Costly> =
-            requests.iter().filter(|(_, method)| *method == Method::Probe).map(|&(shader, _)| shader).collect();
+            requests.iter().filter(|(_, method)| method.is_in_place()).map(|&(shader, _)| shader).collect();
+        let has = |wanted| requests.iter().any(|&(_, method)| method == wanted);
+        let (sample, zones) = (has(Method::Probe), has(Method::Probe) || has(Method::ProbeWithoutTurns));
         let has_probes = !probed.is_empty();
         let limit_s = options.timeout.for_program(first.duration).as_secs().max(1);
         let tracing = Tracing {
             path: outputs::writable(trace)?,
-            probing: Probing { zones: true, heatmap: true, selectors: selectors(&probed) },
+            probing: Probing { zones, sample, heatmap: true, selectors: selectors(&probed) },
             kill_after_s: Some(limit_s),
             ..first.tracing.clone()
         };
@@ -227,7 +239,7 @@ fn named_capture(shader: &Costly, method: Method) -> Option<NamedCapture> {
     let (selector, first_id) = match method {
         Method::Capture(id) => (shader.hash.to_string(), id),
         Method::CaptureById(id) => (shader.stage.to_string(), id),
-        Method::Probe => return None,
+        Method::Probe | Method::ProbeWithoutTurns | Method::Map => return None,
     };
     Some(NamedCapture { selector, first_id, file_name: format!("{}.spcap", file_stem(shader)) })
 }

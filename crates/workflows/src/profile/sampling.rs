@@ -1,11 +1,13 @@
 //! Runs the program again until there is a [`Sample`] of each shader.
 //!
-//! One more run is usually enough. A shader that turns out not to be capturable needs another. If probes bring the
-//! program down, each probed shader gets a run to itself, so that the others are not lost.
+//! One more run is usually enough. A shader that turns out not to be capturable needs another, and so does the map
+//! of one that runs only once. If probes bring the program down, each probed shader gets a run to itself, so that the
+//! others are not lost.
 
 use std::collections::VecDeque;
 
 use anyhow::Result;
+use shaderprof_analysis::Turns;
 use shaderprof_report::{Costly, ProbedShader};
 
 use super::folder::Folder;
@@ -40,7 +42,7 @@ pub fn collect(rerunner: &Rerunner, folder: &mut Folder, shaders: &mut [Costly])
         if plan.is_empty() {
             continue;
         }
-        let probes = plan.iter().filter(|(_, method)| *method == Method::Probe).count();
+        let probes = plan.iter().filter(|(_, method)| method.is_in_place()).count();
         progress.phase(Phase::RunningAgain { captures: plan.len() - probes, probes });
         let requests: Vec<_> = plan.iter().map(|&(index, method)| (&shaders[index], method)).collect();
         let Some(rerun) = rerunner.run(&requests, &folder.next_probed_trace()?)? else { break };
@@ -49,10 +51,30 @@ pub fn collect(rerunner: &Rerunner, folder: &mut Folder, shaders: &mut [Costly])
         }
 
         let (mut together, mut alone) = (Plan::new(), Vec::new());
+        let (mut unmapped, mut uncounted) = (Plan::new(), Plan::new());
         for (&(index, method), attempt) in plan.iter().zip(rerun.attempts) {
             let name = &shaders[index].title;
             match attempt {
-                Attempt::Final(sample) => samples.of_shaders[index] = sample,
+                // What the earlier run counted stands, whatever came of the map.
+                attempt if method == Method::Map => {
+                    if let (Attempt::Final(Sample::Probed(mapped)), Sample::Probed(counted)) =
+                        (attempt, &mut samples.of_shaders[index])
+                    {
+                        counted.heatmap = mapped.heatmap;
+                        counted.notes.retain(|note| note != Turns::PARTIAL_MAP && !mapped.notes.contains(note));
+                        counted.notes.extend(mapped.notes);
+                    }
+                }
+                Attempt::Final(sample) => {
+                    match &sample {
+                        Sample::Probed(probed) if probed.inside.is_none() && method == Method::Probe => {
+                            uncounted.push((index, Method::ProbeWithoutTurns));
+                        }
+                        Sample::Probed(probed) if probed.has_partial_map() => unmapped.push((index, Method::Map)),
+                        _ => {}
+                    }
+                    samples.of_shaders[index] = sample;
+                }
                 Attempt::TryAgain(method) => together.push((index, method)),
                 Attempt::Uncapturable(reason) => {
                     let note = format!("{name} cannot be captured, so it is probed in place: {reason}");
@@ -60,7 +82,7 @@ pub fn collect(rerunner: &Rerunner, folder: &mut Folder, shaders: &mut [Costly])
                     shaders[index].dispatch = Some(Err(reason));
                     together.push((index, Method::Probe));
                 }
-                Attempt::Broken(_) if method != Method::Probe => together.push((index, method)),
+                Attempt::Broken(_) if !method.is_in_place() => together.push((index, method)),
                 Attempt::Broken(_) if probes > 1 => alone.push(vec![(index, method)]),
                 Attempt::Broken(failure) => {
                     progress.note(Level::Error, &format!("with probes in {name}, {failure}"));
@@ -70,6 +92,7 @@ pub fn collect(rerunner: &Rerunner, folder: &mut Folder, shaders: &mut [Costly])
         }
         plans.push_back(together);
         plans.extend(alone);
+        plans.extend([unmapped, uncounted]);
     }
     Ok(samples)
 }

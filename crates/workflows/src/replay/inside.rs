@@ -105,6 +105,7 @@ impl Inspection {
                         low; capture a shorter one.";
             report.notes.push(note.into());
         }
+        report.notes.extend(answers.harm);
         measurement.zones.retain(|_| self.zones);
         report.inside = Inside::new(&measurement);
         if self.lines {

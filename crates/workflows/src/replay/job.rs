@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use shaderprof_base::Nanoseconds;
 use shaderprof_capture::vksp::DEFAULT_TARGET_ENV;
 use shaderprof_capture::{Contents, Side};
-use shaderprof_replay::{Replayer, Verification, Vulkan, activity};
+use shaderprof_replay::{Replayer, Verification, Vulkan, WarmUp, activity};
 use shaderprof_report::heatmap::Heatmap;
-use shaderprof_report::{Durations, ReplayReport, SCHEMA, Statistic, VkspTimes};
+use shaderprof_report::{Durations, ReplayReport, SCHEMA, VkspTimes};
 
 use super::dump;
 use super::inside::Inspection;
@@ -21,7 +21,6 @@ use crate::progress::{Progress, with_byte_bar};
 use crate::worker::{self, Job};
 
 /// By default a capture gets this many runs, or fewer if they would exceed the time budget.
-const WARMUPS: u32 = 3;
 const RUNS: u32 = 20;
 const MIN_RUNS: u32 = 3;
 const TIME_BUDGET: Duration = Duration::from_secs(3);
@@ -124,9 +123,7 @@ impl Job for ReplayJob {
                 heatmap = inspection.measure(&replayer, &adapter, structure, &mut report, progress).in_file(path)?;
             }
         }
-        let statistics = replayer.statistics().in_file(path)?.into_iter();
-        report.statistics =
-            statistics.map(|statistic| Statistic { name: statistic.name, value: statistic.value }).collect();
+        report.statistics = replayer.statistics().in_file(path)?;
         Ok(Measured { vksp: report.vksp.take(), report, heatmap })
     }
 }
@@ -163,8 +160,12 @@ fn measure_time(replayer: &Replayer, input: &Input, options: &Options, report: &
         Source::Module(_) => (options.warmups.or(Some(0)), options.runs.or(Some(1))),
     };
     // Finding the cost of lines takes many runs of its own, and needs only a rough time for the whole.
-    let (most_warmups, most_runs) = if options.lines { (1, MIN_RUNS) } else { (WARMUPS, RUNS) };
-    let warmups = timed_runs(replayer, warmups, 1, most_warmups)?;
+    let most_runs = if options.lines { MIN_RUNS } else { RUNS };
+    let WarmUp { times: warmups, has_settled } = match warmups {
+        Some(count) => WarmUp { times: replayer.time(count)?, has_settled: true },
+        None => replayer.warm_up(options.lines)?,
+    };
+    report.notes.extend((!has_settled).then(|| WarmUp::STILL_FALLING.into()));
     let runs = timed_runs(replayer, runs, MIN_RUNS, most_runs)?;
     (report.warmups, report.runs) = (warmups.len() as u32, runs.len() as u32);
     if warmups.is_empty() && !runs.is_empty() {

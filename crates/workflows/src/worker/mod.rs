@@ -12,5 +12,5 @@ mod watchdog;
 
 pub use protocol::Job;
 pub use server::{Worker, announce_dispatch};
-pub use supervisor::{DriverFault, run};
+pub use supervisor::{DriverFault, run, run_with};
 pub use watchdog::DriverTimeout;

@@ -60,7 +60,8 @@ mod tests {
     use std::os::unix::ffi::OsStrExt;
     use std::path::PathBuf;
 
-    use shaderprof_report::{ReplayReport, Statistic};
+    use shaderprof_analysis::Statistic;
+    use shaderprof_report::ReplayReport;
 
     use super::super::any_path;
     use super::*;

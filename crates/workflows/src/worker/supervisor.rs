@@ -1,5 +1,6 @@
 //! Starts a worker, waits for its result, and explains its crash or hang.
 
+use std::ffi::OsString;
 use std::io::{self, BufReader};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -42,7 +43,18 @@ impl DriverFault {
 
 /// Runs `job` in a worker. If the driver crashes or hangs, the error is a [`DriverFault`] that names `file`.
 pub fn run<J: Job>(job: &J, file: &Path, timeout: DriverTimeout, progress: &dyn Progress) -> Result<J::Output> {
-    let (mut child, messages) = start(job).context("a second shaderprof cannot be started")?;
+    run_with(job, &[], file, timeout, progress)
+}
+
+/// As [`run`], with these variables set in the worker.
+pub fn run_with<J: Job>(
+    job: &J,
+    environment: &[(&str, OsString)],
+    file: &Path,
+    timeout: DriverTimeout,
+    progress: &dyn Progress,
+) -> Result<J::Output> {
+    let (mut child, messages) = start(job, environment).context("a second shaderprof cannot be started")?;
     // A worker that dies cannot end its own bar.
     let _bar = BarGuard::new(progress);
     let mut watchdog = Watchdog::new(timeout);
@@ -90,12 +102,14 @@ pub fn run<J: Job>(job: &J, file: &Path, timeout: DriverTimeout, progress: &dyn 
 
 type Messages<T> = Receiver<Result<Message<T>>>;
 
-fn start<J: Job>(job: &J) -> Result<(Child, Messages<J::Output>)> {
+fn start<J: Job>(job: &J, environment: &[(&str, OsString)]) -> Result<(Child, Messages<J::Output>)> {
     let ((request_reader, request_writer), (reply_reader, reply_writer)) = (io::pipe()?, io::pipe()?);
     // A duplicate is inherited, which a pipe's own ends are not.
     let inherited = [rustix::io::dup(request_reader)?, rustix::io::dup(reply_writer)?];
     let descriptors = inherited.each_ref().map(|descriptor| descriptor.as_raw_fd().to_string());
-    let child = Command::new(env::current_exe()?).arg0("shaderprof").args([FLAG, J::NAME]).args(descriptors).spawn()?;
+    let mut command = Command::new(env::current_exe()?);
+    let child =
+        command.arg0("shaderprof").args([FLAG, J::NAME]).args(descriptors).envs(environment.to_vec()).spawn()?;
     drop(inherited);
     // If the worker has already died, its exit status says more than this error would.
     let _ = write_value(request_writer, job);
@@ -112,7 +126,7 @@ fn start<J: Job>(job: &J) -> Result<(Child, Messages<J::Output>)> {
 fn explain(status: Option<ExitStatus>, during: &Activity, limit: Duration) -> String {
     let advice = match during.step {
         Some(activity::Step::Running) => "If the shader's indices and addresses are right, try another --device",
-        _ => "Try another --device, or another version of the driver",
+        _ => "Try another device, or another version of the driver",
     };
     match status.map(|status| (status, status.signal())) {
         None => format!(

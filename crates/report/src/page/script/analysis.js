@@ -18,6 +18,10 @@ const OPEN_ANALYSES = 3;
 const DOUBLE_CLICK_MS = 400;
 /** Scrolling leaves this much room above a graph, for the page's header and a heading. */
 const TOP_PIXELS = 90;
+/** @type {[keyof Compiled["figures"], string][]} */
+const COMPILED_FIGURES = [["registers", "Vector registers"], ["scalar_registers", "Scalar registers"],
+  ["spills", "Spills"], ["scratch_bytes", "Scratch bytes"], ["shared_bytes", "Shared bytes"],
+  ["subgroups_per_simd", "Subgroups per SIMD"], ["instructions", "Instructions"]];
 const FRAME_KEYS = { function: "function", loop: "loop", branch: "branch", estimate: "~ estimate" };
 
 /** @param {string} id @param {string} title @param {FlameGraph} graph @param {string} help */
@@ -77,6 +81,15 @@ function regionGraph(root, listing, index) {
   return graph;
 }
 
+/** @param {Compiled} compiled */
+function compiledView({ source, figures, occupancy }) {
+  const given = COMPILED_FIGURES.flatMap(([key, title]) => {
+    const value = figures[key];
+    return value == null ? [] : [/** @type {[string, string]} */ ([title, whole(value)])];
+  });
+  return [element("div", "heading", element("h4", {}, `On ${source}`)), factList(given), element("p", {}, occupancy)];
+}
+
 /** @param {Analysis} analysis @param {number} index */
 function analysisBody(analysis, index) {
   const { zones, regions, listings, heatmap, capture, replay } = analysis;
@@ -92,6 +105,7 @@ function analysisBody(analysis, index) {
       `Width is the share of the shader's time.${listing ? " Select a region to see its lines." : ""}`),
     listing?.node,
     heatmap && heatmapView(heatmap),
+    ...analysis.compiled.flatMap(compiledView),
     statistics.length > 0 && element("div", "heading", element("h4", {}, "The driver's statistics")),
     statistics.length > 0 && factList(statistics.map(({ name, value }) => [name, whole(value)])),
     noteList(analysis.notes),

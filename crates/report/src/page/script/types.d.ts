@@ -139,6 +139,14 @@ interface Replay {
   statistics: { name: string; value: number }[];
 }
 
+/** What one compiler made of a shader. */
+interface Compiled {
+  source: string;
+  figures: Record<"registers" | "scalar_registers" | "spills" | "scratch_bytes" | "shared_bytes" | "subgroups_per_simd"
+    | "instructions", number | null>;
+  occupancy: string;
+}
+
 /** What zones and regions have in common. */
 interface Part {
   name: string;
@@ -223,6 +231,7 @@ interface Analysis {
   capture: string | null;
   notes: string[];
   replay: Replay | null;
+  compiled: Compiled[];
   /** For a shader that was probed in the running program, its time with probes over its time without. */
   probe_slowdown: number | null;
   clock: { scope: string; ns_per_tick: number | null; step_ticks: number; read_ticks: number } | null;

@@ -147,6 +147,19 @@ impl Bench<'_> {
         self.program.shaderprof(&[&["replay", CAPTURE, "-n", "1", "-m", "0"], flags].concat())
     }
 
+    /// The JSON of a replay of a shader without markers.
+    pub fn replayed_plainly(&self) -> Value {
+        self.replay(&["--json"]).succeeded().json()
+    }
+
+    /// What AMD's compiler makes of a module for one chip.
+    #[track_caller]
+    pub fn compiled(&self, module: &[u8], chip: &str) -> Value {
+        self.write("compiled.spv", module);
+        let found = self.program.shaderprof(&["isa", "compiled.spv", "--target", chip, "--json"]);
+        found.succeeded().json()["targets"][0]["stages"][0].take()
+    }
+
     /// The JSON of a replay, after the checks that hold for every profile.
     #[track_caller]
     pub fn replayed(&self, flags: &[&str]) -> Value {
