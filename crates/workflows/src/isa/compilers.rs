@@ -118,6 +118,7 @@ impl Job for CompileJob {
         let mut target = Target { name: adapter.name.clone(), compiler: adapter.driver.clone(), ..Target::default() };
         let mut errors = Vec::new();
         for code @ ShaderCode { shader, .. } in &self.shaders {
+            const OTHER_WAYS: &str = "Try another --target or a newer driver, or give `isa` another --shader";
             let _shader = activity::about(&shader.name);
             let named = |compiled| CompiledShader { name: shader.name.clone(), hash: shader.hash, compiled };
             let cause = match adapter.compile(code, self.with_assembly) {
@@ -130,7 +131,7 @@ impl Job for CompileJob {
                     "the driver offers no mesh shaders. RADV does only with an RDNA 2 or later GPU present".into()
                 }
                 Err(Error::Unsupported { missing, .. }) => {
-                    format!("the chip or this version of its driver lacks {missing}. Try another --target")
+                    format!("the chip or this version of its driver lacks {missing}. {OTHER_WAYS}")
                 }
                 Err(error) => error.to_string(),
             };
