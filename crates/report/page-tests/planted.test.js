@@ -17,7 +17,7 @@ test("names and source stay text", () => withPage("inside.html", async (page) =>
   assert.equal(run("sh", "-c", `printf %s ${word}`), MARKUP);
 }));
 
-test("registers name their chip and compiler, and a missing figure is left out", () => withPage("inside.html", async (page) => {
+test("registers name their compiler, and leave a missing figure out", () => withPage("inside.html", async (page) => {
   const figures = page.locator(".heading").filter({ hasText: `On chip, compiled by ${MARKUP}` }).locator("+ *");
   assert.match(await figures.innerText(), /^Vector registers\s+96\s+Subgroups per SIMD\s+10$/);
 }));
