@@ -18,6 +18,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for (stage, name) in module.entry_points().take(2) {
         if let Ok(structure) = Structure::new(module.clone(), stage, &name) {
             let _ = structure.with_probes(&structure.full_depth(), 64);
+            let _ = structure.with_probes(&structure.full_log(), 64);
             structure.bare_module(true);
         }
     }

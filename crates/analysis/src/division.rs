@@ -53,7 +53,7 @@ impl Evidence<'_> {
                 if work > 0.0 { own_ticks[owner] * work / holdings[owner].own_work } else { 0.0 }
             })
             .collect();
-        let mut node_ticks = self.sum_by_node(block_instances.iter().copied());
+        let mut node_ticks = self.structure.sum_by_node(block_instances.iter().copied());
         // Where counters and timers took turns, a region can have time although none of its code was counted.
         for node in (1..nodes.len()).filter(|&node| holdings[node].own_work == 0.0 && own_ticks[node] > 0.0) {
             for around in std::iter::successors(Some(node), |&node| nodes[node].parent) {

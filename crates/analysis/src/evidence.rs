@@ -117,23 +117,9 @@ impl<'a> Evidence<'a> {
         instances.map(|instance| f64::from(instance.weight) * self.counts[instance.counter].subgroups as f64)
     }
 
-    /// Given a value for each block instance, sums them for each node, including the nodes inside it.
-    pub(crate) fn sum_by_node(&self, instances: impl Iterator<Item = f64>) -> Vec<f64> {
-        let mut sums = vec![0.0; self.structure.nodes.len()];
-        for (instance, value) in self.structure.block_instances.iter().zip(instances) {
-            sums[instance.node] += value;
-        }
-        for (index, node) in self.structure.nodes.iter().enumerate().rev() {
-            if let Some(parent) = node.parent {
-                sums[parent] += sums[index];
-            }
-        }
-        sums
-    }
-
     /// The work of each node, including the nodes inside it.
     pub(crate) fn work(&self) -> Vec<f64> {
-        self.sum_by_node(self.instance_work())
+        self.structure.sum_by_node(self.instance_work())
     }
 
     /// The whole shader's time. Without a timer set it is estimated from the counts.

@@ -1,5 +1,7 @@
 //! Plans probes, and turns their sums into the costs of a shader's zones, regions and blocks.
 //!
+//! It also prices a log of addresses, and holds a dispatch against its device's peaks.
+//!
 //! Both the replayer and the layer use this crate. Nothing in it calls Vulkan.
 //!
 //! - A *zone* is a stretch of code that the shader's author marked.
@@ -10,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod abilities;
+mod access_plan;
 mod calibration;
 mod clock;
 mod compiled;
@@ -20,9 +23,12 @@ mod heatmap;
 mod measurement;
 mod occupancy;
 mod plan;
+mod requests;
+mod roofline;
 mod timer_set;
 
 pub use abilities::Abilities;
+pub use access_plan::plan_access_log;
 pub use clock::{Scope, ShaderClock};
 pub use compiled::{Compiled, Statistic};
 pub use evidence::Evidence;
@@ -31,4 +37,6 @@ pub use heatmap::{MapPlan, NoMap};
 pub use measurement::{BlockCost, Entries, Measurement, RegionCost, RegionKind, Turns, ZoneCost};
 pub use occupancy::{Limit, Occupancy, Simd};
 pub use plan::{sampled_probes, standing_probes};
+pub use requests::{BANK_BYTES, BANKS, Pattern, SECTOR_BYTES, Traffic, patterns};
+pub use roofline::{Bandwidth, Bound, Demand, Peaks, Roof, Roofline};
 pub use timer_set::TimerSet;

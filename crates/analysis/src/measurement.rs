@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use shaderprof_base::Ticks;
-use shaderprof_spirv::{Count, Structure};
+use shaderprof_spirv::{BlockInstance, Count, Structure};
 
 use crate::ShaderClock;
 
@@ -128,7 +128,30 @@ impl Entries {
     }
 }
 
+impl RegionCost {
+    /// How often invocations ran a loop's body, or entered any other region.
+    pub fn runs(&self) -> u64 {
+        self.iterations.unwrap_or(self.entries).lanes
+    }
+}
+
 impl Measurement {
+    /// How often invocations ran each of the structure's block instances. A block with several is divided among them as
+    /// the runs of their regions are.
+    pub fn lanes_by_instance(&self, structure: &Structure) -> Vec<f64> {
+        // A loop's test runs even if its body never does.
+        let weight =
+            |node: usize| self.regions.get(node).map_or(0.0, |region| region.runs().max(region.entries.lanes) as f64);
+        let mut of_block = vec![0.0; self.blocks.len()];
+        for instance in &structure.block_instances {
+            of_block[instance.block] += weight(instance.node);
+        }
+        let lanes = |&BlockInstance { block, node, .. }| {
+            self.blocks[block].entries.lanes as f64 * (weight(node) / f64::max(of_block[block], 1.0))
+        };
+        structure.block_instances.iter().map(lanes).collect()
+    }
+
     /// Whether this was measured on a structure with the same blocks.
     pub fn is_of(&self, structure: &Structure) -> bool {
         structure.labels().eq(self.blocks.iter().map(|block| block.label))

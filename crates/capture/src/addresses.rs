@@ -76,6 +76,11 @@ impl Relocation {
         self.find_between(address, address)
     }
 
+    /// The range that holds an address, as its index, and how far into that range the address is.
+    pub fn locate(&self, address: u64) -> Option<(usize, u64)> {
+        self.find(address).map(|range| (range.index, address - range.from))
+    }
+
     /// A range that holds any of the addresses from `lowest` to `highest`.
     fn find_between(&self, lowest: u64, highest: u64) -> Option<&MovedRange> {
         let last = self.entries.partition_point(|entry| entry.from <= highest).checked_sub(1)?;

@@ -86,6 +86,12 @@ pub fn texel_bytes(format: i32) -> Option<u64> {
     describe(format).map(|format| format.bytes.into())
 }
 
+/// The bits of one texel of any format. A compressed one shares a block's among its texels.
+pub fn texel_bits(format: i32) -> Option<f64> {
+    describe(format)
+        .map(|Format { block: [width, height], bytes, .. }| f64::from(8 * bytes) / f64::from(width * height))
+}
+
 impl Image {
     /// Every aspect of the format.
     pub fn aspects(&self) -> u32 {

@@ -20,7 +20,7 @@ pub use addresses::{AddressRange, Relocation};
 pub use bound::{Addressable, BoundSet, BoundState, Sources, Span, Unresolved, merge_spans};
 pub use contents::{Contents, NoContents, Part, Side, Stream};
 pub use file::FileKind;
-pub use image::{Image, ImageView, Plane, Sampler, texel_bytes};
+pub use image::{Image, ImageView, Plane, Sampler, texel_bits, texel_bytes};
 pub use model::{Binding, Buffer, BufferRange, Descriptor, DescriptorKind, Dispatch, Grid, Memory, Origin};
 pub use shader::Shader;
 pub use shader_code::ShaderCode;

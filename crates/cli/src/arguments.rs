@@ -31,13 +31,15 @@ pub enum Command {
     #[command(after_help = "Example:\n  shaderprof report game.pftrace --dispatches")]
     Report(report::Arguments),
     /// Turn one dispatch of a trace into a module that describes it, without contents
-    #[command(after_help = "Example:\n  shaderprof extract game.pftrace -d 12 -o blur.spvasm")]
+    #[command(after_help = "Examples:\n  shaderprof extract game.pftrace -d 12 -o blur.spvasm\n  \
+                            shaderprof extract game.pftrace --shader fragment -o water.glsl")]
     Extract(extract::Arguments),
     /// Run a program, and save one dispatch with its inputs and outputs
     #[command(after_help = "Example:\n  shaderprof capture --shader blur.comp -o blur.spcap -- shaderprof demo")]
     Capture(capture::Arguments),
     /// Time a capture or an extracted module without the program, and look inside its shader
     #[command(after_help = "Examples:\n  shaderprof replay blur.spcap --lines --heatmap blur.png\n  \
+                            shaderprof replay blur.spcap --with blur.comp -D RADIUS=4 --lines --why\n  \
                             shaderprof replay blur.spcap -n 50 -o 0.1")]
     Replay(replay::Arguments),
     /// Time an edited shader, or other specializations, against a capture's own, and check the outputs

@@ -8,6 +8,7 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
 use shaderprof_report::heatmap::ScaleTop;
 use shaderprof_workflows::DriverTimeout;
+use shaderprof_workflows::compare::EditedShader;
 use shaderprof_workflows::program::ProgramCommand;
 use shaderprof_workflows::record::TraceOptions;
 
@@ -48,6 +49,35 @@ pub struct TargetFlag {
     /// the device's own, if its driver gives them]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     pub target: Vec<String>,
+}
+
+// A command that has these flags must also have a `--with`.
+#[derive(Args)]
+pub struct CompilerFlags {
+    /// Define a macro for the compiler
+    #[arg(short = 'D', value_name = "NAME[=VALUE]", requires = "with")]
+    defines: Vec<String>,
+    /// Add a folder to the compiler's include path
+    #[arg(short = 'I', value_name = "FOLDER", requires = "with")]
+    includes: Vec<PathBuf>,
+    /// The entry point of the shader that --with gives [default: the capture's, else `main`]
+    #[arg(long, value_name = "NAME", requires = "with")]
+    entry: Option<String>,
+    /// What to compile for [default: what the captured shader needs, and at least vulkan1.1]
+    #[arg(
+        long,
+        value_name = "ENV",
+        requires = "with",
+        value_parser = ["vulkan1.0", "vulkan1.1", "vulkan1.2", "vulkan1.3"]
+    )]
+    target_env: Option<String>,
+}
+
+impl CompilerFlags {
+    pub fn of(self, path: PathBuf) -> EditedShader {
+        let Self { defines, includes, entry, target_env } = self;
+        EditedShader { path, defines, includes, entry, target_env }
+    }
 }
 
 #[derive(Args)]

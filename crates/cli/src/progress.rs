@@ -56,6 +56,12 @@ impl Progress for TerminalProgress {
         match result {
             Partial::Files(files) => say_written(files),
             Partial::Summary(summary) => show_summary(summary),
+            Partial::Analysis(analysis) => {
+                let answer: String = analysis.in_brief().iter().map(|sentence| format!("\n  {sentence}")).collect();
+                if !answer.is_empty() {
+                    self.note(Level::Info, &format!("{}:{answer}", shaderprof_base::printable(&analysis.name)));
+                }
+            }
         }
     }
 }

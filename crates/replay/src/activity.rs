@@ -81,6 +81,11 @@ pub(crate) fn step(step: Step) -> Scope {
     Scope(change_to(Activity { step: Some(step), ..current() }))
 }
 
+/// Gives a new thread the activity of the one that started it, which the observer knows of already.
+pub(crate) fn adopt(step: Step, shader: &str) {
+    CURRENT.set(Activity { step: Some(step), shader: shader.into() });
+}
+
 /// Reports a submit. It belongs to the step that is under way, and outside any step it is a copy.
 pub(crate) fn submit() -> Scope {
     step(current().step.unwrap_or(Step::Copying))

@@ -117,6 +117,15 @@ impl Context {
 
     /// Records, submits and waits. What it wrote is visible to later work and to the host.
     pub fn run(&self, record: impl FnOnce(Commands)) -> Result<HostTimes> {
+        Ok(self.run_while(record, || ())?.0)
+    }
+
+    /// As [`Self::run`], and calls `meanwhile` between the submit and the wait. That must not use this context.
+    pub(crate) fn run_while<T>(
+        &self,
+        record: impl FnOnce(Commands),
+        meanwhile: impl FnOnce() -> T,
+    ) -> Result<(HostTimes, T)> {
         let _step = activity::submit();
         let mut pool = self.pool.borrow_mut();
         let record = |commands: Commands| {
@@ -134,11 +143,11 @@ impl Context {
                 &[vk::SubmitInfo::builder().command_buffers(&buffers)],
                 vk::Fence::null(),
             )?;
-            let submit = started.elapsed();
+            let (submit, result) = (started.elapsed(), meanwhile());
             self.device().queue_wait_idle(self.queue)?;
             let wait = started.elapsed() - submit;
             pool.reset()?;
-            Ok(HostTimes { submit, wait })
+            Ok((HostTimes { submit, wait }, result))
         }
     }
 }

@@ -1,17 +1,18 @@
 //! Hands shaders to the driver, and creates the compute pipeline of a replay.
 
 use std::ffi::CString;
+use std::sync::Arc;
 
 use shaderprof_base::Stage;
 use shaderprof_capture::{Dispatch, Shader};
-use shaderprof_gpu::{Owned, stage_flag};
+use shaderprof_gpu::{Device, Owned, stage_flag};
 use shaderprof_spirv::Module;
 use vulkanalia::prelude::v1_1::*;
 use vulkanalia::vk::PipelineShaderStageCreateFlags as StageFlags;
 
+use crate::Result;
 use crate::activity::{self, Step};
 use crate::requirements::{Requirements, STATISTICS};
-use crate::{Context, Result};
 
 /// One stage's create info, with all that it points to. That lies on the heap, so the value may move.
 pub(crate) struct StageSetup {
@@ -26,7 +27,7 @@ pub(crate) struct StageSetup {
 impl StageSetup {
     /// Gives `module` the entry point, specialization and settings of `shader`.
     pub fn new(
-        context: &Context,
+        device: &Arc<Device>,
         stage: Stage,
         shader: &Shader,
         module: &Module,
@@ -41,11 +42,11 @@ impl StageSetup {
         }
         let specialization = Box::new(vk::SpecializationInfo::builder().map_entries(&entries).data(&data).build());
 
-        let (words, device) = (module.to_words(), context.device());
+        let words = module.to_words();
         let code =
             vk::ShaderModuleCreateInfo { code_size: words.len() * 4, code: words.as_ptr(), ..Default::default() };
-        // SAFETY: `code` points to `words`, which outlives the call, and the context has the features and extensions that
-        // the module was found to need.
+        // SAFETY: `code` points to `words`, which outlives the call, and the device has the features and extensions
+        // that the module was found to need.
         let compiled = unsafe { Owned::new(device, device.create_shader_module(&code, None)?) };
         let name = CString::new(shader.entry_point.as_str()).unwrap_or_default();
         let mut flags = StageFlags::empty();
@@ -92,7 +93,7 @@ impl StageSetup {
 
 /// `layout` must have every binding that the stage uses.
 pub(crate) fn compute(
-    context: &Context,
+    device: &Arc<Device>,
     stage: &StageSetup,
     layout: vk::PipelineLayout,
     flags: vk::PipelineCreateFlags,
@@ -101,23 +102,38 @@ pub(crate) fn compute(
     // SAFETY: the layout was made from the shader, or `Dispatch::check` or `fit::check` found that it fits. The setup
     // owns all that `info` points to.
     unsafe {
-        let (pipelines, _) = context.device().create_compute_pipelines(vk::PipelineCache::null(), &[info], None)?;
-        Ok(Owned::new(context.device(), *pipelines.first().ok_or(vk::ErrorCode::UNKNOWN)?))
+        let (pipelines, _) = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None)?;
+        Ok(Owned::new(device, *pipelines.first().ok_or(vk::ErrorCode::UNKNOWN)?))
     }
 }
 
-/// Compiles `module` in place of the dispatch's shader. `in_slices` says that it will run on parts of the grid.
-pub(crate) fn create(
-    context: &Context,
-    dispatch: &Dispatch,
-    module: &Module,
-    layout: vk::PipelineLayout,
-    requirements: &Requirements,
-    in_slices: bool,
-) -> Result<Owned<vk::Pipeline>> {
-    let _step = activity::step(Step::Compiling);
-    let mut flags = vk::PipelineCreateFlags::empty();
-    flags.set(vk::PipelineCreateFlags::DISPATCH_BASE, in_slices || dispatch.grid.base != [0; 3]);
-    flags.set(vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR, requirements.features.contains(STATISTICS));
-    compute(context, &StageSetup::new(context, Stage::Compute, &dispatch.shader, module, requirements)?, layout, flags)
+/// Compiles modules in place of a dispatch's shader. It can be sent to another thread.
+#[derive(Clone, Copy)]
+pub(crate) struct PipelineMaker<'a> {
+    pub device: &'a Arc<Device>,
+    pub dispatch: &'a Dispatch,
+    pub layout: vk::PipelineLayout,
+    pub requirements: &'a Requirements,
+}
+
+impl PipelineMaker<'_> {
+    /// `in_slices` says that the pipeline will run on parts of the grid. The caller reports the step.
+    pub fn create(self, module: &Module, in_slices: bool) -> Result<Owned<vk::Pipeline>> {
+        let Self { device, dispatch, layout, requirements } = self;
+        let mut flags = vk::PipelineCreateFlags::empty();
+        flags.set(vk::PipelineCreateFlags::DISPATCH_BASE, in_slices || dispatch.grid.base != [0; 3]);
+        flags.set(vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR, requirements.features.contains(STATISTICS));
+        compute(
+            device,
+            &StageSetup::new(device, Stage::Compute, &dispatch.shader, module, requirements)?,
+            layout,
+            flags,
+        )
+    }
+
+    /// Compiles a module for the whole grid, as a step of its own.
+    pub fn compile(self, module: &Module) -> Result<Owned<vk::Pipeline>> {
+        let _step = activity::step(Step::Compiling);
+        self.create(module, false)
+    }
 }

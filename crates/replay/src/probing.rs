@@ -1,21 +1,23 @@
 //! Runs of a dispatch with probes in its shader.
 
-use std::io::Read;
 use std::time::{Duration, Instant};
 
 use shaderprof_analysis::{
-    Abilities, Compiled, Evidence, MapPlan, Measurement, ShaderClock, TimerSet, fit_timer_sets, warning_of_harm,
+    Abilities, Compiled, Evidence, MapPlan, Measurement, ShaderClock, TimerSet, Traffic, fit_timer_sets,
+    warning_of_harm,
 };
 use shaderprof_base::{Nanoseconds, Stage, Ticks, statistics};
-use shaderprof_gpu::{Buffer, Owned};
-use shaderprof_spirv::{ProbeClock, ProbeLayout, ProbeSums, Probes, Structure};
-use vulkanalia::vk;
+use shaderprof_capture::Contents;
+use shaderprof_spirv::{ProbeClock, Probes, Structure, Work};
 
-use crate::resources::{DEVICE_LOCAL, allocate};
+use crate::activity;
+use crate::crew::{Crew, Order};
+use crate::probed::Probed;
 use crate::slices::Slices;
-use crate::transfer::Transfer;
 use crate::{Replayer, Result};
 
+/// These words end the name of each shader that only `--why` gives to the driver.
+pub const FOR_WHY: &str = "for --why";
 /// A slot is one set of sums. Each workgroup has its own up to this many, and past that they share.
 const MAX_SLOTS: u64 = 4096;
 /// Counting keeps slots apart only to spread its atomics.
@@ -35,17 +37,26 @@ const TIME_MARGIN: u64 = 2;
 
 /// What to measure inside a shader, besides its zones.
 #[derive(Clone, Copy, Default)]
-pub struct Questions {
+pub struct Questions<'a> {
     pub regions: bool,
     pub map: bool,
     /// Repeat each timer set at least this often.
     pub repeats: usize,
+    /// Log the addresses of this work's requests, which are of this many lanes. The measurement then has the counts of
+    /// all regions, even if they were not timed.
+    pub traffic: Option<(&'a Work, u32)>,
+    /// The dispatch's inputs and outputs. Without them, lavapipe compiles one variant at a time, and no output is
+    /// checked.
+    pub contents: Option<&'a dyn Contents>,
 }
 
 #[derive(Default)]
 pub struct Answers {
     pub measurement: Measurement,
     pub map: Option<WorkgroupMap>,
+    pub traffic: Option<Traffic>,
+    /// Whether the run that logged it gave the stored outputs, if there are any.
+    pub logged_same_outputs: Option<bool>,
     /// For each timer set, the first being the zones': its time over the unmodified shader's.
     pub slowdowns: Vec<f64>,
     /// The largest standard deviation of a share between repeats.
@@ -65,19 +76,10 @@ pub struct WorkgroupMap {
     pub shortest_ticks: Ticks<f64>,
 }
 
-/// A pipeline with probes, and their buffer.
-struct Probed {
-    pipeline: Owned<vk::Pipeline>,
-    layout: ProbeLayout,
-    sums: Buffer,
-    transfer: Transfer,
-    /// Each run's time over that of an unmodified run just before it.
-    slowdowns: Vec<f64>,
-}
-
 /// The runs that answer one set of questions, and what they have shown so far.
 struct Inquiry<'a> {
     replayer: &'a Replayer<'a>,
+    crew: &'a Crew<'a>,
     abilities: &'a Abilities,
     structure: &'a Structure,
     evidence: Evidence<'a>,
@@ -104,9 +106,12 @@ impl Replayer<'_> {
         let calibrate = |&scope| self.context().shader_clock(scope, Duration::ZERO).transpose();
         let clocks: Vec<ShaderClock> = abilities.clocks.iter().filter_map(calibrate).collect::<Result<_>>()?;
         let clock = abilities.choose_clock(&clocks, Stage::Compute, gpu_ns * TIME_MARGIN);
-        let evidence = Evidence::new(structure);
+        let (evidence, has_zones) = (Evidence::new(structure), !structure.zones.is_empty());
+        let timing = clock.filter(|_| questions.regions || has_zones);
+        let crew = Crew::new(self, questions.contents.filter(|_| questions.regions && timing.is_some()))?;
         let mut inquiry = Inquiry {
             replayer: self,
+            crew: &crew,
             abilities,
             structure,
             evidence,
@@ -116,19 +121,23 @@ impl Replayer<'_> {
             runs: 0,
             progress,
         };
-        let (mut answers, has_zones) = (Answers::default(), !structure.zones.is_empty());
-        if questions.regions || has_zones || clock.is_some_and(|(_, reading)| reading.read_in_loops) {
-            inquiry.count(questions.regions || clock.is_none(), gpu_ns)?;
+        let (mut answers, counts_all) = (Answers::default(), questions.regions || questions.traffic.is_some());
+        if counts_all || has_zones || clock.is_some_and(|(_, reading)| reading.read_in_loops) {
+            inquiry.count(counts_all || clock.is_none(), gpu_ns)?;
         }
-        if let Some(clock) = clock.filter(|_| questions.regions || has_zones) {
-            inquiry.time(clock, questions)?;
-        }
-        if questions.map
-            && let Ok(plan) = MapPlan::new(abilities, Stage::Compute, clock, false)
+        // These variants need only the counts, so they are compiled together.
+        let map_plan = MapPlan::new(abilities, Stage::Compute, clock, false).ok().filter(|_| questions.map);
+        let first_timers = timing.map(|(_, reading)| inquiry.timers(reading, Vec::new(), true));
+        let wanted = first_timers.into_iter().chain(map_plan.map(|plan| inquiry.map_probes(plan))).collect();
+        let mut built = inquiry.build_and_log(wanted, questions, gpu_ns, &mut answers)?.into_iter();
+        if let Some(clock) = timing
+            && let Some(first) = built.next()
         {
-            answers.map = Some(inquiry.map(plan)?);
+            inquiry.time(clock, first, questions)?;
         }
-
+        if let Some((plan, probed)) = map_plan.zip(built.next()) {
+            answers.map = Some(inquiry.map(plan, probed)?);
+        }
         answers.outlasts_clock =
             clock.is_some_and(|(clock, reading)| !reading.read_in_loops && clock.may_wrap_within(gpu_ns));
         // At every moment of a dispatch some subgroup is running, so their times cannot add up to much less.
@@ -144,12 +153,21 @@ impl Replayer<'_> {
             answers.map = None;
         }
         let clock = clock.map(|(clock, _)| clock).filter(|_| !has_overflowed);
-        answers.measurement = inquiry.evidence.measurement(clock, true, questions.regions);
+        answers.measurement = inquiry.evidence.measurement(clock, true, counts_all);
         answers.measurement.per_lane = abilities.measures_lanes(Stage::Compute);
         answers.spread = inquiry.evidence.timer_sets.iter().filter_map(TimerSet::spread).max_by(f64::total_cmp);
         answers.slowdowns = inquiry.slowdowns();
         (answers.runs, answers.harm) = (inquiry.runs, inquiry.harm);
         Ok(answers)
+    }
+
+    /// The parts in which to submit a run whose probes are slow, and the grid to show the shader if there are several.
+    /// `plain_ns` is the dispatch's time without probes.
+    pub(crate) fn slices(&self, structure: &Structure, plain_ns: Nanoseconds) -> (Slices, Option<[u32; 3]>) {
+        let (grid, has_atomics) = (self.dispatch().grid, structure.code().flatten().any(|code| code.is_atomic()));
+        let slices = Slices::new(grid, plain_ns, has_atomics);
+        let whole_grid = (!slices.is_whole()).then_some(grid.groups);
+        (slices, whole_grid)
     }
 }
 
@@ -169,16 +187,35 @@ impl Inquiry<'_> {
         TimerSet::new(self.structure, probes, clock, self.abilities.driver)
     }
 
-    fn build(&self, probes: &Probes) -> Result<Probed> {
-        let (context, layout) = (self.replayer.context(), self.structure.probe_layout(probes));
-        let sums = allocate(context, layout.bytes(), vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS, DEVICE_LOCAL)?;
-        let mut module = self.structure.with_probes(probes, sums.address)?;
-        module.strip_non_semantic();
-        let (pipeline, transfer) = (
-            self.replayer.pipeline_for(&module, probes.whole_grid.is_some())?,
-            Transfer::new(context, layout.sums_bytes())?,
-        );
-        Ok(Probed { pipeline, layout, sums, transfer, slowdowns: Vec::new() })
+    fn build(&self, wanted: Vec<Probes>) -> Result<Vec<Probed>> {
+        Ok(self.crew.build(self.structure, wanted, self.crew.members(), None)?.0)
+    }
+
+    /// As [`Self::build`]. If the questions ask for traffic, its log is compiled too, and run.
+    fn build_and_log(
+        &mut self,
+        wanted: Vec<Probes>,
+        questions: Questions,
+        gpu_ns: Nanoseconds,
+        answers: &mut Answers,
+    ) -> Result<Vec<Probed>> {
+        let Some((work, lanes)) = questions.traffic else { return self.build(wanted) };
+        let _shader = activity::about(format!("{} {FOR_WHY}", activity::current().shader));
+        // The log takes as long to compile as the others together, so it has the last member to itself.
+        let (member, counted) = (self.crew.members() - 1, self.evidence.measurement(None, false, true));
+        let replayer = self.crew.member(member);
+        let log = replayer.plan_log(self.structure, work, &counted, lanes, gpu_ns)?;
+        let (built, pipeline) = self.crew.build(
+            self.structure,
+            wanted,
+            member.max(1),
+            Some(Order::new(self.structure, member, &log.probes, log.buffer.address)?),
+        )?;
+        answers.traffic = pipeline.map(|pipeline| replayer.run_log(&log, *pipeline, work)).transpose()?;
+        answers.logged_same_outputs =
+            questions.contents.map(|contents| replayer.has_stored_outputs(contents)).transpose()?.flatten();
+        self.count_run();
+        Ok(built)
     }
 
     fn count_run(&mut self) {
@@ -188,71 +225,84 @@ impl Inquiry<'_> {
 
     /// `plain_ns` is the dispatch's time without probes.
     fn count(&mut self, all: bool, plain_ns: Nanoseconds) -> Result<()> {
-        let (grid, has_atomics) =
-            (self.replayer.dispatch().grid, self.structure.code().flatten().any(|code| code.is_atomic()));
         while let counters @ [_, ..] = &self.evidence.next_counters(all)[..] {
-            let slices = Slices::new(grid, plain_ns, has_atomics);
-            let whole_grid = (!slices.is_whole()).then_some(grid.groups);
-            let probes = Probes { counters: counters.into(), whole_grid, ..self.probes(COUNTING_SLOTS) };
-            let probed = self.build(&probes)?;
-            self.replayer.run_in_slices(*probed.pipeline, slices, |commands| commands.clear(probed.sums.handle()))?;
-            self.evidence.add_counts(&probes, &probed.read(self.replayer)?);
-            self.count_run();
+            let (slices, whole_grid) = self.replayer.slices(self.structure, plain_ns);
+            for probed in
+                self.build(vec![Probes { counters: counters.into(), whole_grid, ..self.probes(COUNTING_SLOTS) }])?
+            {
+                self.replayer
+                    .run_in_slices(*probed.pipeline, slices.clone(), |commands| commands.clear(probed.sums.handle()))?;
+                self.evidence.add_counts(&probed.probes, &probed.read(self.replayer)?);
+                self.count_run();
+            }
         }
         Ok(())
     }
 
-    fn timers(
-        &self,
-        (clock, reading): (ShaderClock, ProbeClock),
-        regions: Vec<usize>,
-        zones: bool,
-    ) -> Result<(TimerSet, Probed)> {
-        let set = self.timer_set(Probes { regions, zones, clock: Some(reading), ..self.probes(MAX_SLOTS) }, clock);
-        let probed = self.build(&set.probes)?;
-        Ok((set, probed))
+    fn timers(&self, reading: ProbeClock, mut regions: Vec<usize>, zones: bool) -> Probes {
+        // A `TimerSet` reads the sums in this order.
+        regions.sort_unstable();
+        Probes { regions, zones, clock: Some(reading), ..self.probes(MAX_SLOTS) }
     }
 
-    fn keep(&mut self, set: TimerSet, probed: Probed) {
-        self.evidence.timer_sets.push(set);
+    fn keep(&mut self, probed: Probed, clock: ShaderClock) {
+        self.evidence.timer_sets.push(self.timer_set(probed.probes.clone(), clock));
         self.probed.push(probed);
     }
 
+    fn compiled(&self, probed: &Probed) -> Result<Option<Compiled>> {
+        self.crew.member(probed.member).compiled(*probed.pipeline)
+    }
+
     fn note_harm(&mut self, probed: &Probed) -> Result<()> {
-        let compiled = self.replayer.compiled(*probed.pipeline)?;
+        let compiled = self.compiled(probed)?;
         self.harm = warning_of_harm(compiled.as_ref(), self.plain.as_ref()).or(self.harm.take());
         Ok(())
     }
 
     /// Adds the planned sets, and runs each once.
-    fn add_region_timers(&mut self, clock: (ShaderClock, ProbeClock)) -> Result<()> {
+    fn add_region_timers(&mut self, (clock, reading): (ShaderClock, ProbeClock)) -> Result<()> {
+        let (planned, mut ready) = (self.evidence.plan_timer_sets(&clock), Vec::new());
+        let timers = |regions: &[usize]| self.timers(reading, regions.to_vec(), false);
+        for together in planned.chunks(self.crew.at_once) {
+            ready.extend(self.build(together.iter().map(|regions| timers(regions)).collect())?);
+        }
         let build = |regions: &[usize]| -> Result<_> {
-            let (set, probed) = self.timers(clock, regions.to_vec(), false)?;
-            let compiled = self.replayer.compiled(*probed.pipeline)?;
-            Ok(((set, probed), compiled))
+            let wanted = timers(regions);
+            let probed = match ready.iter().position(|probed: &Probed| probed.probes.regions == wanted.regions) {
+                Some(index) => ready.remove(index),
+                None => self.build(vec![wanted])?.remove(0),
+            };
+            let compiled = self.compiled(&probed)?;
+            Ok((probed, compiled))
         };
-        let fitted = fit_timer_sets(self.evidence.plan_timer_sets(&clock.0), MAX_SETS, self.plain.as_ref(), build)?;
+        let fitted = fit_timer_sets(planned, MAX_SETS, self.plain.as_ref(), build)?;
         self.harm = fitted.warning.or(self.harm.take());
-        for (set, probed) in fitted.sets {
-            self.keep(set, probed);
+        for probed in fitted.sets {
+            self.keep(probed, clock);
             self.repeat(self.probed.len() - 1, None)?;
         }
         Ok(())
     }
 
     fn repeat(&mut self, set: usize, plain_ns: Option<Nanoseconds>) -> Result<()> {
-        let (slots, gpu_ns) = self.probed[set].run(self.replayer)?;
+        let (slots, gpu_ns) = self.probed[set].run(self.crew)?;
         self.probed[set].slowdowns.extend(plain_ns.filter(|&plain| plain.0 > 0).map(|plain| gpu_ns.ratio_to(plain)));
         self.evidence.timer_sets[set].add_run(&slots);
         self.count_run();
         Ok(())
     }
 
-    fn time(&mut self, clock: (ShaderClock, ProbeClock), Questions { regions, repeats, .. }: Questions) -> Result<()> {
+    /// `first` times the whole shader and its zones.
+    fn time(
+        &mut self,
+        clock: (ShaderClock, ProbeClock),
+        first: Probed,
+        Questions { regions, repeats, .. }: Questions,
+    ) -> Result<()> {
         let has_zones = !self.structure.zones.is_empty();
-        let (set, probed) = self.timers(clock, Vec::new(), true)?;
-        self.note_harm(&probed)?;
-        self.keep(set, probed);
+        self.note_harm(&first)?;
+        self.keep(first, clock.0);
         // The plan needs the whole shader's time, from a run that was not pre-empted.
         (0..2).try_for_each(|_| self.repeat(0, None))?;
         if regions {
@@ -282,15 +332,19 @@ impl Inquiry<'_> {
         self.probed.iter().filter_map(|probed| statistics::lower_median(probed.slowdowns.iter().copied())).collect()
     }
 
-    fn map(&mut self, plan: MapPlan) -> Result<WorkgroupMap> {
+    fn map_probes(&self, plan: MapPlan) -> Probes {
+        let [width, height, _] = self.replayer.dispatch().grid.groups.map(u64::from);
+        plan.apply_to(self.probes((width * height).min(MAX_MAP_CELLS)))
+    }
+
+    fn map(&mut self, plan: MapPlan, probed: Probed) -> Result<WorkgroupMap> {
         let ([width, height, depth], [left, top, _]) =
             (self.replayer.dispatch().grid.groups, self.replayer.dispatch().grid.base);
         let cells = u64::from(width) * u64::from(height);
-        let probes = plan.apply_to(self.probes(cells.min(MAX_MAP_CELLS)));
-        let (probed, mut set) = (self.build(&probes)?, self.timer_set(probes, plan.clock));
+        let mut set = self.timer_set(probed.probes.clone(), plan.clock);
         self.note_harm(&probed)?;
         for _ in 0..MIN_REPEATS {
-            set.add_run(&probed.run(self.replayer)?.0);
+            set.add_run(&probed.run(self.crew)?.0);
             self.count_run();
         }
         // A dispatch with a base starts in another slot.
@@ -301,19 +355,5 @@ impl Inquiry<'_> {
             ticks: (0..cells).map(|cell| if depth > 0 { ticks(cell) } else { 0.0 }).collect(),
             shortest_ticks: plan.clock.shortest_measurable(set.spans() / cells as f64),
         })
-    }
-}
-
-impl Probed {
-    /// Runs the dispatch once, and returns the sums and the time on the GPU.
-    fn run(&self, replayer: &Replayer) -> Result<(Vec<ProbeSums>, Nanoseconds)> {
-        let gpu_ns = replayer.run_once(*self.pipeline, |commands| commands.clear(self.sums.handle()))?;
-        Ok((self.read(replayer)?, gpu_ns))
-    }
-
-    fn read(&self, replayer: &Replayer) -> Result<Vec<ProbeSums>> {
-        let (mut bytes, all) = (Vec::new(), [(0, self.layout.sums_bytes())]);
-        self.transfer.download(replayer.context(), self.sums.handle(), &all).read_to_end(&mut bytes)?;
-        Ok(self.layout.read(&bytes))
     }
 }

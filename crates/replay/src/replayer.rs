@@ -12,11 +12,12 @@ use vulkanalia::prelude::v1_1::*;
 
 use crate::activity::{self, Step};
 use crate::descriptors::Descriptors;
+use crate::pipeline::PipelineMaker;
 use crate::requirements::{Requirements, STATISTICS};
 use crate::resources::{DEVICE_LOCAL, Resources, allocate};
 use crate::slices::Slices;
 use crate::verify::Comparison;
-use crate::{Adapter, Context, HostTimes, Result, Verification, WarmUp, pipeline, variants};
+use crate::{Adapter, Context, HostTimes, Result, Verification, WarmUp, variants};
 
 /// Runs share a submit so that the GPU stays clocked up, but only for about this long, so as not to trip a watchdog.
 const BATCH_NS: Nanoseconds = Nanoseconds(50_000_000);
@@ -97,7 +98,13 @@ impl<'a> Replayer<'a> {
         let descriptors =
             Descriptors::new(&context, dispatch, &resources, push_constants.len() as u32, requirements.after_bind)?;
         let relocated = resources.relocation.apply_to_module(&plain, &dispatch.shader)?.unwrap_or(plain);
-        let pipeline = pipeline::create(&context, dispatch, &relocated, *descriptors.layout, &requirements, false)?;
+        let maker = PipelineMaker {
+            device: context.device(),
+            dispatch,
+            layout: *descriptors.layout,
+            requirements: &requirements,
+        };
+        let pipeline = maker.compile(&relocated)?;
         let queries = Owned::timestamps(context.device(), 2 * MAX_BATCH)?;
         let results = Buffer::staging(context.device(), 16 * u64::from(MAX_BATCH))?;
         let eviction =
@@ -181,7 +188,7 @@ impl<'a> Replayer<'a> {
     pub fn time_empty_launches(&self, runs: u32) -> Result<Vec<Nanoseconds>> {
         let shader = &self.dispatch.shader;
         let Some(local_size) = variants::local_size(shader)? else { return Ok(Vec::new()) };
-        let empty = self.pipeline_for(&Module::doing_nothing(&shader.entry_point, local_size), false)?;
+        let empty = self.pipeline_maker().compile(&Module::doing_nothing(&shader.entry_point, local_size))?;
         // Some drivers compile a shader when it first runs.
         self.run_once(*empty, |_| ())?;
         // The next batch of the real shader must not be sized by these runs, or it could trip a watchdog.
@@ -302,6 +309,11 @@ impl<'a> Replayer<'a> {
         Ok(Verification::Differs(difference))
     }
 
+    /// Whether the last run left exactly the stored outputs, if there are any.
+    pub(crate) fn has_stored_outputs(&self, contents: &dyn Contents) -> Result<Option<bool>> {
+        Ok(self.compare(contents, &|_| ())?.map(|comparison| comparison.difference.is_none()))
+    }
+
     fn compare(&self, contents: &dyn Contents, progress: &dyn Fn(u64)) -> Result<Option<Comparison>> {
         let mut comparison = None;
         for part in self.dispatch.parts() {
@@ -342,9 +354,26 @@ impl<'a> Replayer<'a> {
         Ok(module.map(|module| Dispatch { shader: with(module), ..self.dispatch.clone() }))
     }
 
-    /// A pipeline that runs `module` in place of the dispatch's own, on the whole grid or else `in_slices`.
-    pub(crate) fn pipeline_for(&self, module: &Module, in_slices: bool) -> Result<Owned<vk::Pipeline>> {
-        pipeline::create(&self.context, self.dispatch, module, *self.descriptors.layout, &self.requirements, in_slices)
+    pub(crate) fn pipeline_maker(&self) -> PipelineMaker<'_> {
+        let Self { context, dispatch, descriptors, requirements, .. } = self;
+        PipelineMaker { device: context.device(), dispatch, layout: *descriptors.layout, requirements }
+    }
+
+    /// Dispatches no workgroups with each pipeline, and calls `meanwhile` as the device works on that.
+    pub(crate) fn dispatch_nothing<T>(
+        &self,
+        pipelines: impl Iterator<Item = vk::Pipeline>,
+        meanwhile: impl FnOnce() -> T,
+    ) -> Result<T> {
+        let record = |commands: Commands| {
+            for pipeline in pipelines {
+                self.bind(commands, pipeline);
+                // SAFETY: the command buffer is recording, and `bind` has bound all that the pipeline uses.
+                unsafe { commands.device().cmd_dispatch(commands.handle(), 0, 0, 0) };
+                commands.barrier(Access::ALL, Access::ALL);
+            }
+        };
+        Ok(self.context.run_while(record, meanwhile)?.1)
     }
 
     /// Runs a pipeline once, and gives its time on the GPU. `prepare` records what must precede it.
@@ -352,8 +381,8 @@ impl<'a> Replayer<'a> {
         Ok(self.run_each(&[(pipeline, self.dispatch.grid)], prepare, |_| ())?.0.into_iter().sum())
     }
 
-    pub(crate) fn layout(&self) -> vk::PipelineLayout {
-        *self.descriptors.layout
+    pub(crate) fn options(&self) -> Options {
+        self.options
     }
 
     pub(crate) fn resources(&self) -> &Resources {
@@ -364,7 +393,11 @@ impl<'a> Replayer<'a> {
         &self.context
     }
 
-    pub(crate) fn dispatch(&self) -> &Dispatch {
+    pub fn adapter(&self) -> &Adapter {
+        self.context.adapter()
+    }
+
+    pub fn dispatch(&self) -> &Dispatch {
         self.dispatch
     }
 }

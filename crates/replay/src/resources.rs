@@ -38,7 +38,7 @@ pub(crate) struct Resources {
     /// Turns the program's device addresses into this replay's.
     pub relocation: Relocation,
     /// Turns this replay's device addresses back into the program's.
-    inverse_relocation: Relocation,
+    pub inverse_relocation: Relocation,
     transfer: Transfer,
 }
 
@@ -82,6 +82,16 @@ impl Resources {
     pub fn buffer(&self, index: usize) -> (vk::Buffer, u64) {
         let Place { block, start } = self.buffer_layout.places[index];
         (self.blocks[block].handle(), start)
+    }
+
+    /// The device's buffers, which hold all of the dispatch's.
+    pub fn blocks(&self) -> &[Buffer] {
+        &self.blocks
+    }
+
+    /// Where one of the dispatch's buffers lies among those.
+    pub fn place(&self, index: usize) -> Place {
+        self.buffer_layout.places[index]
     }
 
     /// The images of a block of texels, each with its offset there.

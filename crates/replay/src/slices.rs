@@ -18,6 +18,7 @@ const NO_FASTER: std::ops::Range<f64> = 0.9..1.25;
 const MOST_RESIDENT_WORKGROUPS: u64 = 16_384;
 
 /// The parts of a grid, in the order of its workgroups. A shader that waits for earlier workgroups then still works.
+#[derive(Clone)]
 pub(crate) struct Slices {
     grid: Grid,
     done: u64,

@@ -126,6 +126,7 @@ fn regions() -> Region {
         file: None,
         line: None,
         place: None,
+        description: None,
         share: share(part),
         own_share: None,
         estimated: false,

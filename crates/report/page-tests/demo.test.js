@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { SHADERPROF, currentLine, hoverLines, press, run, withPage } from "./support.js";
+import { SHADERPROF, currentLine, hoverLines, press, run, settled, withPage } from "./support.js";
 
 run(SHADERPROF, "profile", "-o", "demo", "--", SHADERPROF, "demo");
 const PAGE = "demo/index.html";
@@ -70,4 +70,24 @@ test("Tab reaches everything, and shows where it is", () => withPage(PAGE, async
   for (const name of ["Time", "blur.comp", "Timeline", "Zoom in", "Flame graph of regions", "Listing", "Heatmap"]) {
     assert(reached.has(name), name);
   }
+}));
+
+test("the roofline has each shader, and a finding leads to its line", () => withPage(PAGE, async (page) => {
+  const roofline = page.locator("#roofline");
+  const plot = await roofline.locator("svg").boundingBox();
+  const circles = await Promise.all((await roofline.locator("circle").all()).map((circle) => circle.boundingBox()));
+  assert(plot && circles.length === 3);
+  assert(circles.every((box) => box && box.x > plot.x && box.y > plot.y && box.y < plot.y + plot.height));
+  // The Mandelbrot set takes the most arithmetic for each byte.
+  assert(circles.slice(1).every((box) => box && circles[0] && box.x < circles[0].x));
+  assert.match(await roofline.innerText(), /mandelbrot\.comp: [\d.]+ .?FLOP\/s at [\d.]+ a byte, bound by/);
+
+  const why = page.locator(".why", { hasText: "blur.comp:" });
+  assert.match(await why.innerText(), /It is bound by.*Bytes.*distinct.*load from.*NVIDIA/s);
+  const quoted = why.locator(".findings a").first();
+  const code = await quoted.innerText();
+  await quoted.click();
+  await settled(page);
+  const listing = page.locator(".analysis", { has: why }).locator(".listing").last();
+  assert.equal((await currentLine(listing))[4].trim(), code);
 }));

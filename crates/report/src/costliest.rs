@@ -13,8 +13,9 @@ use crate::account::Ranked;
 use crate::page::Analysis;
 use crate::summary::ShaderRow;
 
-/// A dispatch within this factor of its size's median is typical.
-const TYPICAL: u64 = 2;
+/// A dispatch is typical if its time is within the first factor of the median. Failing that, one within the second will
+/// do, although its replay can then seem far from the program.
+const TYPICAL: [f64; 2] = [1.25, 2.0];
 
 /// A shader that is worth a closer look.
 #[derive(Clone, Debug)]
@@ -102,6 +103,7 @@ struct Candidate {
     /// Whether it falls short, by having another size than the costliest or a time that is not typical.
     is_second_best: bool,
     has_other_size: bool,
+    is_far: bool,
     process: usize,
     id: DispatchId,
     program: ObjectId,
@@ -132,14 +134,16 @@ fn typical_dispatches(
         let Some(size) = sizes[row].filter(|_| best[row].is_none_or(|best| best.is_second_best)) else {
             return;
         };
-        let is_typical = match (execution.outcome, size.figures.steady_median_ns) {
-            (Outcome::Measured(time), Some(median)) => (median / TYPICAL..=median * TYPICAL).contains(&time),
+        let is_within = |factor: f64| match (execution.outcome, size.figures.steady_median_ns) {
+            (Outcome::Measured(time), Some(median)) => time.max(median).0 as f64 <= factor * time.min(median).0 as f64,
             _ => false,
         };
+        let [is_typical, is_near] = TYPICAL.map(is_within);
         let has_other_size = size.groups != (execution.kind == trace::WorkKind::Dispatch).then_some(execution.size);
         let candidate = Candidate {
             is_second_best: !is_typical || has_other_size,
             has_other_size,
+            is_far: !is_near,
             process: execution.process,
             id: execution.dispatch_id,
             program: execution.object,

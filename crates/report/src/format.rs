@@ -40,6 +40,36 @@ pub(crate) fn with_commas(number: u64) -> String {
     if number < 1000 { number.to_string() } else { format!("{},{:03}", with_commas(number / 1000), number % 1000) }
 }
 
+/// A mean, with a decimal only if it is small and not whole.
+pub(crate) fn about(value: f64) -> String {
+    match value {
+        ..0.095 if value > 0.0 => format!("{value:.*}", (-value.log10()).ceil() as usize),
+        ..9.95 => format!("{value:.1}").trim_end_matches(".0").into(),
+        _ => with_commas(value.round() as u64),
+    }
+}
+
+/// An amount with three significant digits, and a decimal prefix before its unit.
+pub(crate) fn with_prefix(amount: f64, unit: &str) -> String {
+    let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    match prefixes.into_iter().map(|(scale, prefix)| (amount / scale, prefix)).find(|&(value, _)| value >= 0.9995) {
+        Some((value, prefix)) => {
+            format!("{value:.*} {prefix}{unit}", usize::from(value < 99.95) + usize::from(value < 9.995))
+        }
+        None => format!("{amount:.0} {unit}"),
+    }
+}
+
+/// A line of code on one short line.
+pub(crate) fn quoted_code(code: &str) -> String {
+    const MOST_CHARACTERS: usize = 96;
+    let mut code = code.split_whitespace().collect::<Vec<_>>().join(" ");
+    if let Some((end, _)) = code.char_indices().nth(MOST_CHARACTERS) {
+        code.replace_range(end.., "...");
+    }
+    code
+}
+
 /// A count with the singular or the plural after it.
 pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })

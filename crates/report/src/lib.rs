@@ -18,12 +18,13 @@ mod replay;
 mod summary;
 mod table;
 mod tally;
+pub mod why;
 
 pub use costliest::{Costly, TypicalDispatch};
 pub use dispatches::DispatchList;
 pub use durations::{Durations, Spread};
 pub use format::time;
-pub use inside::{Inside, Line, Listing, ListingKind, ListingLine, Region, Share, Zone};
+pub use inside::{Inside, Line, Listing, ListingKind, ListingLine, Place, Region, Share, Zone, embedded_source};
 pub use probed::ProbedShader;
 pub use replay::{ReplayReport, ShaderId, VkspTimes};
 pub use summary::Summary;

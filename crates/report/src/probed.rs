@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use shaderprof_analysis::{Measurement, Turns};
 use shaderprof_base::{Nanoseconds, Stage, Ticks};
+use shaderprof_capture::Shader;
 use shaderprof_spirv::{Module, Structure};
 use shaderprof_trace::{self as trace, Map, Probed, Process, ShaderInfo};
 
@@ -157,6 +158,8 @@ impl ProbedShader {
 struct Merged {
     shader: ShaderInfo,
     record: trace::StageRecord,
+    /// Its specialization, as far as the trace has it.
+    settings: Shader,
     executions: u64,
     measurement: Option<Measurement>,
     /// The shader's heatmaps, one for each size.
@@ -206,7 +209,8 @@ impl Merged {
 
     /// Adds the lines and the listings, from the structure that `measurement` was made of.
     fn annotate(&self, inside: &mut Inside, measurement: &Measurement, module: &[u8], folders: &[PathBuf]) {
-        let Ok(module) = Module::parse(module) else { return };
+        let Ok(mut module) = Module::parse(module) else { return };
+        module.set_defaults(|id| self.settings.constant(id));
         let Some((stage, _)) = module.entry_points().find(|(stage, _)| *stage == self.shader.stage) else {
             return;
         };
@@ -265,6 +269,7 @@ pub(crate) fn read(
         let new = || Merged {
             shader: probed.shader.info(|id| processes[process].catalog.name(id)),
             record: probed.shader.clone(),
+            settings: trace::shader_settings(&processes[process], &probed.shader).unwrap_or_default(),
             executions: 0,
             measurement: None,
             maps: Vec::new(),

@@ -4,11 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use shaderprof_analysis::Statistic;
-use shaderprof_base::{Difference, DispatchId, Nanoseconds, ShaderHash, printable};
+use shaderprof_base::{Difference, DispatchId, Mismatch, Nanoseconds, ShaderHash, printable};
 
+use crate::compare::describe_element;
 use crate::format::{counted, groups, percent, scaled, time, write_notes};
 use crate::heatmap::HeatmapSummary;
 use crate::table::Table;
+use crate::why::Why;
 use crate::{Inside, Spread};
 
 /// A replay is far from the program if one of their times is more than this many times the other.
@@ -22,6 +24,15 @@ pub struct ReplayReport {
     pub schema: u32,
     pub device: String,
     pub shader: ShaderId,
+    /// The file whose shader ran in the captured one's place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub with: Option<String>,
+    /// How that shader's outputs differ from the captured shader's on this device.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mismatch: Option<Mismatch>,
+    /// Whether they are the same, or `None` if that cannot be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matches_captured: Option<bool>,
     pub dispatch_id: DispatchId,
     pub groups: [u32; 3],
     pub warmups: u32,
@@ -30,7 +41,7 @@ pub struct ReplayReport {
     pub gpu_ns: Option<Spread>,
     /// The time of the captured execution inside the program, as the layer measured it.
     pub program_gpu_ns: Option<Nanoseconds>,
-    /// The median time of an empty shader on the same workgroups. It is measured with the cost of lines.
+    /// The median time of an empty shader on the same workgroups. It is measured for `--lines` and `--why`.
     pub launch_ns: Option<Nanoseconds>,
     /// Whether the outputs are bit for bit the program's, or `None` if they were not checked.
     pub verified: Option<bool>,
@@ -47,6 +58,8 @@ pub struct ReplayReport {
     pub probe_runs: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heatmap: Option<HeatmapSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<Why>,
     pub statistics: Vec<Statistic>,
     pub notes: Vec<String>,
     /// For one of vulkan-shader-profiler's files, the totals with which the text starts as that tool's does.
@@ -76,7 +89,7 @@ pub struct VkspTimes {
 impl ReplayReport {
     /// Whether the outputs differ from the program's, although the shader gives the same ones in every run.
     pub fn has_wrong_outputs(&self) -> bool {
-        self.verified == Some(false) && !self.varies
+        self.mismatch.is_some() || (self.verified == Some(false) && !self.varies)
     }
 
     /// Whether the median differs so much from a time in the program that the replay may not stand for it.
@@ -86,9 +99,10 @@ impl ReplayReport {
         longer > shorter * FAR_RATIO && longer - shorter > LAUNCH_NOISE.max(self.launch_ns.unwrap_or_default())
     }
 
-    /// A warning, if the median is far from the time of the captured execution.
+    /// A warning, if the median is far from the time of the captured execution, and of the same shader.
     pub fn note_if_far_from_program(&self) -> Option<String> {
-        let program_ns = self.program_gpu_ns.filter(|&program_ns| self.is_far_from(program_ns))?;
+        let program_ns =
+            self.program_gpu_ns.filter(|&program_ns| self.with.is_none() && self.is_far_from(program_ns))?;
         let median = self.gpu_ns?.median;
         let causes = if median < program_ns {
             "There it may have been a first use that compiled the shader, met a busy machine or cold caches, or \
@@ -147,6 +161,10 @@ impl ReplayReport {
                  {largest_f32:.3e} as float32, or {largest_u32} as uint32"
             )
         });
+        if let Some(Mismatch { first, unwritten, .. }) = self.mismatch.as_ref().filter(|_| difference.is_none()) {
+            let when = if *unwritten { "once the outputs are overwritten first, it leaves " } else { "" };
+            return format!("NOT the captured shader's: {when}{}", describe_element(first));
+        }
         match (self.verified, difference) {
             (_, Some(difference)) if self.varies => {
                 format!("the shader's own output varies from run to run: {difference}")
@@ -161,6 +179,19 @@ impl ReplayReport {
 
 impl fmt::Display for ReplayReport {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.with.as_deref().filter(|_| self.has_wrong_outputs()).map(printable) {
+            Some(with) if self.matches_captured == Some(true) => writeln!(
+                formatter,
+                "The outputs are NOT the program's, but on this device {with} gives the same ones as the captured \
+                 shader.\n"
+            )?,
+            Some(with) => writeln!(
+                formatter,
+                "MISMATCH: {with} does not give the captured outputs, so what follows may be of another shader. \
+                 Check its version, and the macros that -D must define.\n"
+            )?,
+            None => {}
+        }
         match &self.vksp {
             Some(times) => self.write_vksp_rows(formatter, times)?,
             None => {
@@ -171,6 +202,9 @@ impl fmt::Display for ReplayReport {
                     self.shader.hash, self.dispatch_id
                 )?;
             }
+        }
+        if let Some(with) = &self.with {
+            writeln!(formatter, "with     {}, in its place", printable(with))?;
         }
         writeln!(formatter, "device   {}", printable(&self.device))?;
         if let Some(spread) = self.gpu_ns {
@@ -218,6 +252,9 @@ impl fmt::Display for ReplayReport {
         }
         if !statistics.is_empty() {
             write!(formatter, "\n{statistics}")?;
+        }
+        if let Some(why) = &self.why {
+            why.write(formatter, self.full)?;
         }
         if !self.notes.is_empty() {
             writeln!(formatter)?;

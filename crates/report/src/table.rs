@@ -1,5 +1,6 @@
 //! Lays rows out in aligned columns, for a terminal.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use shaderprof_base::printable;
@@ -11,6 +12,8 @@ pub(crate) struct Table {
     /// The columns before this one hold text and are aligned left. The rest hold numbers and are aligned right.
     first_number: usize,
     rows: Vec<Vec<String>>,
+    /// The text that follows the columns, for each row that has any.
+    remarks: BTreeMap<usize, String>,
     /// The line below the rows.
     footer: Option<String>,
 }
@@ -21,12 +24,18 @@ impl Table {
         Self {
             first_number: text.len(),
             rows: vec![text.iter().chain(numbers).map(|&title| title.to_owned()).collect()],
+            remarks: BTreeMap::new(),
             footer: None,
         }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
         self.rows.push(cells.into_iter().map(|cell| printable(&cell)).collect());
+    }
+
+    /// Puts text after the columns of the last row.
+    pub fn remark(&mut self, text: &str) {
+        self.remarks.insert(self.rows.len() - 1, printable(text));
     }
 
     /// Says below the rows that `count` more are left out, and which `command` shows them.
@@ -47,11 +56,12 @@ impl fmt::Display for Table {
             self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count().min(WIDEST)).max()
         };
         let widths: Vec<usize> = (0..self.rows[0].len()).filter_map(width).collect();
-        for row in &self.rows {
+        for (index, row) in self.rows.iter().enumerate() {
             let pad = |(column, (cell, &width)): (usize, (&String, &usize))| {
                 if column < self.first_number { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
             };
-            let cells: Vec<String> = row.iter().zip(&widths).enumerate().map(pad).collect();
+            let cells = row.iter().zip(&widths).enumerate().map(pad);
+            let cells: Vec<String> = cells.chain(self.remarks.get(&index).cloned()).collect();
             writeln!(formatter, "{}", cells.join("  ").trim_end())?;
         }
         match &self.footer {

@@ -3,13 +3,16 @@
 use std::error::Error;
 use std::io::Write;
 
-use shaderprof_spirv::{Module, Structure, tools};
+use shaderprof_spirv::{Module, Stage, Structure, tools};
 
 fn check(path: &std::ffi::OsStr) -> Result<usize, Box<dyn Error>> {
     let module = Module::parse(&std::fs::read(path)?)?;
     for (stage, name) in module.entry_points() {
         let structure = Structure::new(module.clone(), stage, &name)?;
         tools::validate(&structure.with_probes(&structure.full_depth(), 1 << 32)?.to_bytes())?;
+        if stage == Stage::Compute {
+            tools::validate(&structure.with_probes(&structure.full_log(), 1 << 32)?.to_bytes())?;
+        }
     }
     Ok(module.entry_points().count())
 }

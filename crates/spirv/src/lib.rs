@@ -24,14 +24,15 @@ mod structure;
 pub mod tools;
 mod upgrade;
 mod vksp_probes;
+mod work;
 
 pub use addresses::ConstantAddress;
 pub use interface::{ImageType, Layout, Variable};
 pub use linkage::Varying;
-pub use module::{Id, Instruction, MAGIC, MAX_MODULE_BYTES, Module, Version, decode_string};
+pub use module::{Generator, Id, Instruction, MAGIC, MAX_MODULE_BYTES, Module, Version, decode_string};
 pub use probes::{
-    ClockSample, ClockScope, Count, MAX_COUNTERS, MapEntry, MapProbe, ProbeClock, ProbeLayout, ProbeSums, Probes,
-    TimerSums,
+    AccessProbes, ClockSample, ClockScope, Count, Extent, FootprintProbe, LogSite, MAX_COUNTERS, MAX_LANES,
+    MAX_LOG_SITES, MapEntry, MapProbe, ProbeClock, ProbeLayout, ProbeSums, Probes, Record, TimerSums, Watched,
 };
 pub use reflect::{EntryPoint, Resource, ResourceKind, source_file};
 pub use scalar::Scalar;
@@ -39,7 +40,8 @@ pub use specialize::Specializable;
 pub use spirv::{Capability, Op};
 pub use stage::Stage;
 pub use structure::markers::{START_COUNTER, STOP_COUNTER, VKSP_SET_PREFIX};
-pub use structure::{BlockInstance, Location, Node, NodeKind, SourceFile, Step, Structure, Zone};
+pub use structure::{BlockInstance, Location, Node, NodeKind, SourceFile, Specialized, Step, Structure, Value, Zone};
+pub use work::{Access, AccessKind, Arithmetic, Memory, Per, Space, Uncounted, Work};
 
 /// Why a module cannot be read or rewritten.
 #[derive(Debug, thiserror::Error)]

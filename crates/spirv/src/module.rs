@@ -25,6 +25,19 @@ const LAST_SECTION: u8 = 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u8, pub u8);
 
+/// The compilers that need advice or treatment of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generator {
+    /// glslang, alone or inside `glslc`.
+    Glslang,
+    Dxc,
+    Clspv,
+    RustGpu,
+    Naga,
+    Slang,
+    Other,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Instruction {
     opcode: u16,
@@ -224,11 +237,18 @@ impl Module {
         (Self { version: Version(1, 0), generator: 0, bound: MAIN + 1, globals, code, declared }, MAIN)
     }
 
-    /// Whether naga made the module. It writes its registered number in the half of the word that is meant for a
-    /// version.
-    pub(crate) fn is_from_naga(&self) -> bool {
-        const NAGA: u32 = 28;
-        self.generator == NAGA || self.generator >> 16 == NAGA
+    /// The compiler that made the module, by its number in Khronos's registry.
+    pub fn generator(&self) -> Generator {
+        // naga writes its number in the half of the word that is meant for a version.
+        match if self.generator == 28 { 28 } else { self.generator >> 16 } {
+            8 | 13 => Generator::Glslang,
+            14 => Generator::Dxc,
+            21 => Generator::Clspv,
+            27 => Generator::RustGpu,
+            28 => Generator::Naga,
+            40 => Generator::Slang,
+            _ => Generator::Other,
+        }
     }
 
     /// A copy without the functions.
@@ -321,6 +341,15 @@ impl Module {
         let id = self.new_id();
         self.push_global(Instruction::with_string(Op::String, &[id], text));
         id
+    }
+
+    /// Changes the start of each string that starts with `old`, as the paths of a compiler's files do.
+    pub fn replace_prefix(&mut self, old: &str, new: &str) {
+        for string in self.globals.iter_mut().filter(|string| string.is(Op::String)) {
+            if let Some(rest) = string.string(1).strip_prefix(old) {
+                *string = Instruction::with_string(Op::String, &[string.word(0)], &format!("{new}{rest}"));
+            }
+        }
     }
 
     pub(crate) fn require_capability(&mut self, capability: Capability) {

@@ -33,20 +33,64 @@ impl Module {
         found
     }
 
+    /// Makes a pipeline's values the defaults of the constants. `value` gives the bits for a specialization id.
+    pub fn set_defaults(&mut self, value: impl Fn(u32) -> Option<u64>) {
+        let (ids, scalars) = (self.decorated(Decoration::SpecId), self.scalars());
+        for constant in &mut self.globals {
+            let (of_type, id) = (constant.word(0), constant.word(1));
+            let Some((bits, &scalar)) = ids.get(&id).and_then(|&id| value(id)).zip(scalars.get(&of_type)) else {
+                continue;
+            };
+            match constant.op() {
+                Some(Op::SpecConstantTrue | Op::SpecConstantFalse) => {
+                    let op = if bits == 0 { Op::SpecConstantFalse } else { Op::SpecConstantTrue };
+                    *constant = Instruction::new(op, &[of_type, id]);
+                }
+                Some(Op::SpecConstant) => {
+                    // A narrow signed number fills its word with its sign.
+                    let bits = scalar.integer(bits).map_or(bits, |number| number as u64);
+                    for (word, shift) in constant.operands.iter_mut().skip(2).zip([0, 32]) {
+                        *word = (bits >> shift) as u32;
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// A copy for reading sizes from, in which the integer specialization constants, and those computed from
     /// them, are plain constants. `value` gives the bits for a specialization id. It is not fit for a driver.
     pub fn specialized(&self, value: impl Fn(u32) -> Option<u64>) -> Self {
         let (ids, scalars) = (self.decorated(Decoration::SpecId), self.scalars());
         let (mut values, mut composites) = (HashMap::<Id, i64>::new(), HashMap::<Id, Vec<Id>>::new());
-        let mut module = self.clone();
+        let lengths: HashMap<Id, u32> =
+            self.globals_of(Op::TypeVector).map(|vector| (vector.word(0), vector.word(2))).collect();
+        let (mut module, mut vectors) = (self.clone(), HashMap::<Id, Vec<i64>>::new());
         for constant in &mut module.globals {
             let (type_id, id) = (constant.word(0), constant.word(1));
             let bits = match constant.op() {
                 Some(Op::ConstantComposite | Op::SpecConstantComposite) => {
+                    let parts = constant.words_from(2).iter().map(|part| values.get(part).copied());
+                    vectors.extend(parts.collect::<Option<_>>().map(|parts| (id, parts)));
                     composites.insert(id, constant.words_from(2).to_vec());
                     continue;
                 }
-                Some(Op::SpecConstantOp) => compute(constant, &values, &composites).map(i64::cast_unsigned),
+                Some(Op::SpecConstantOp) if lengths.contains_key(&type_id) => {
+                    let parts = (0..lengths[&type_id].min(16) as usize)
+                        .map(|index| component(constant, index, &values, &vectors));
+                    vectors.extend(parts.collect::<Option<_>>().map(|parts| (id, parts)));
+                    continue;
+                }
+                Some(Op::SpecConstantOp) if constant.word(2) == Op::CompositeExtract as u32 => {
+                    let (whole, index) = (constant.word(3), constant.word(4) as usize);
+                    let of_composite = || values.get(composites.get(&whole)?.get(index)?);
+                    vectors
+                        .get(&whole)
+                        .and_then(|vector| vector.get(index))
+                        .or_else(of_composite)
+                        .map(|part| part.cast_unsigned())
+                }
+                Some(Op::SpecConstantOp) => component(constant, 0, &values, &vectors).map(i64::cast_unsigned),
                 _ => literal(constant).map(|default| ids.get(&id).and_then(|&id| value(id)).unwrap_or(default)),
             };
             let number = bits.zip(scalars.get(&type_id)).and_then(|(bits, scalar)| scalar.integer(bits));
@@ -70,12 +114,20 @@ pub(crate) fn literal(constant: &Instruction) -> Option<u64> {
     }
 }
 
-/// The value of a scalar `OpSpecConstantOp`.
-fn compute(constant: &Instruction, values: &HashMap<Id, i64>, composites: &HashMap<Id, Vec<Id>>) -> Option<i64> {
-    let operand = |index: usize| values.get(&constant.word(3 + index)).copied();
+/// One component of the result of an `OpSpecConstantOp`. A scalar has only the first.
+fn component(
+    constant: &Instruction,
+    at: usize,
+    values: &HashMap<Id, i64>,
+    vectors: &HashMap<Id, Vec<i64>>,
+) -> Option<i64> {
+    let vector = |index: usize| vectors.get(&constant.word(3 + index));
+    let operand = |index: usize| values.get(&constant.word(3 + index)).or_else(|| vector(index)?.get(at)).copied();
     let op = Op::from_u32(constant.word(2))?;
-    if op == Op::CompositeExtract {
-        return values.get(composites.get(&constant.word(3))?.get(constant.word(4) as usize)?).copied();
+    match op {
+        Op::VectorShuffle => return vector(0)?.iter().chain(vector(1)?).nth(constant.word(5 + at) as usize).copied(),
+        Op::CompositeInsert => return operand(usize::from(constant.word(5) as usize != at)),
+        _ => {}
     }
     let first = operand(0)?;
     Some(match op {

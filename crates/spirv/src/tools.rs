@@ -85,6 +85,19 @@ pub fn decompile(module: &[u8]) -> Result<String, ToolError> {
     Ok(String::from_utf8_lossy(&run("spirv-cross", &arguments, module)?).into_owned())
 }
 
+/// Fixes each specialization constant at its default, and removes the code that can then never run.
+pub fn specialize(module: &[u8]) -> Result<Vec<u8>, ToolError> {
+    let passes = [
+        "--freeze-spec-const",
+        "--fold-spec-const-op-composite",
+        "--ccp",
+        "--eliminate-dead-branches",
+        "--eliminate-dead-code-aggressive",
+        "--eliminate-dead-const",
+    ];
+    run("spirv-opt", &[&passes[..], &["--skip-validation", "-o", "-"]].concat(), module)
+}
+
 /// Checks a module against Vulkan's rules, with the most permissive layouts that a device can offer.
 pub fn validate(module: &[u8]) -> Result<(), ToolError> {
     let arguments = ["--target-env", "vulkan1.3", "--scalar-block-layout", "--workgroup-scalar-block-layout"];

@@ -43,6 +43,15 @@ pub fn shader_code(
     Ok(own.map(|own| ShaderCode { others, ..own }))
 }
 
+/// The entry point and the specialization of one of a process's shaders, without its module.
+pub fn shader_settings(process: &Process, wanted: &StageRecord) -> Option<Shader> {
+    let mut stages =
+        process.catalog.programs().flat_map(|program| program.stages.iter().map(move |record| (program, record)));
+    let (program, record) =
+        stages.find(|(_, record)| (record.hash, record.stage()) == (wanted.hash, wanted.stage()))?;
+    settings(program, record).ok()
+}
+
 /// A stage's entry point and specialization. An older trace has the latter only for compute shaders.
 fn settings(program: &Program, record: &StageRecord) -> Result<Shader, Error> {
     match [&program.compute_shader, &record.settings].into_iter().find(|json| !json.is_empty()) {

@@ -27,7 +27,7 @@ mod write;
 pub use activity::{Attachment, Call, CallKind, DrawCounts, Submit, TargetId};
 pub use append::{active_writer, drop_torn_packet};
 pub use catalog::{Catalog, ShaderInfo};
-pub use code::shader_code;
+pub use code::{shader_code, shader_settings};
 pub use extract::extract;
 pub use probes::{MAX_MAP_CELLS, Map, Probed, read_modules, read_probed};
 pub use read::{Execution, Process, read};

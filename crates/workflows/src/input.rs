@@ -73,6 +73,12 @@ impl Input {
         }
     }
 
+    pub fn dispatch_mut(&mut self) -> &mut Dispatch {
+        match &mut self.source {
+            Source::Capture(dispatch, _) | Source::Module(Imported { dispatch, .. }) => dispatch,
+        }
+    }
+
     pub fn contents(&self) -> &dyn Contents {
         match &self.source {
             Source::Capture(_, archive) => archive,

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use shaderprof_report::Summary;
+use shaderprof_report::page::Analysis;
 
 /// Receives a workflow's steps, messages and early results. Each method does nothing by default.
 ///
@@ -60,6 +61,8 @@ pub enum Partial<'a> {
     Files(&'a [&'a Path]),
     /// Where the time of the program's first run went.
     Summary(&'a Summary),
+    /// What was found inside one shader.
+    Analysis(&'a Analysis),
 }
 
 /// Shows a [`Bar`], and ends it when dropped, so that an early return leaves none behind.

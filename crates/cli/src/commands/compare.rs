@@ -8,9 +8,9 @@ use serde_json::json;
 use shaderprof_report::SCHEMA;
 use shaderprof_report::compare::Comparison;
 use shaderprof_workflows::Progress;
-use shaderprof_workflows::compare::{self, Axis, EditedShader, FloatType, Options};
+use shaderprof_workflows::compare::{self, Axis, FloatType, Options};
 
-use crate::flags::{TargetFlag, TimeoutFlag, non_negative, seconds};
+use crate::flags::{CompilerFlags, TargetFlag, TimeoutFlag, non_negative, seconds};
 use crate::terminal::{print, print_text_or_json, say_error};
 
 #[derive(Args)]
@@ -22,20 +22,10 @@ pub struct Arguments {
     #[arg(long, value_name = "SHADER")]
     with: Option<PathBuf>,
     /// Values to try for a specialization constant; repeat it to try every combination
-    #[arg(long, value_name = "SPEC_ID=A,B,...")]
+    #[arg(long, value_name = "SPEC_ID=A,B,...", conflicts_with = "CompilerFlags")]
     sweep: Vec<Axis>,
-    /// Define a macro for the compiler
-    #[arg(short = 'D', value_name = "NAME[=VALUE]", conflicts_with = "sweep")]
-    defines: Vec<String>,
-    /// Add a folder to the compiler's include path
-    #[arg(short = 'I', value_name = "FOLDER", conflicts_with = "sweep")]
-    includes: Vec<PathBuf>,
-    /// The edited shader's entry point [default: the capture's, else `main`]
-    #[arg(long, value_name = "NAME", conflicts_with = "sweep")]
-    entry: Option<String>,
-    /// What to compile for [default: what the captured shader needs, and at least vulkan1.1]
-    #[arg(long, value_name = "ENV", conflicts_with = "sweep", value_parser = ["vulkan1.0", "vulkan1.1", "vulkan1.2", "vulkan1.3"])]
-    target_env: Option<String>,
+    #[command(flatten)]
+    compiler: CompilerFlags,
     /// Compare again whenever the shader, or a file that it includes, is saved
     #[arg(long, conflicts_with = "sweep")]
     watch: bool,
@@ -86,8 +76,7 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
     let targets = arguments.target.target;
     let options =
         Options { file, groups, tolerance, output_type, time_limit, device, targets, timeout: timeout.into() };
-    let Arguments { with, defines, includes, entry, target_env, .. } = arguments;
-    match with.map(|path| EditedShader { path, defines, includes, entry, target_env }) {
+    match arguments.with.map(|path| arguments.compiler.of(path)) {
         Some(shader) if arguments.watch => {
             compare::watch(&options, &shader, progress, |result| print_watched(result, json))?;
         }

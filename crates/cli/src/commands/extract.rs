@@ -3,6 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 use shaderprof_base::DispatchId;
 use shaderprof_workflows::Progress;
 use shaderprof_workflows::extract::{self, Format, Options};
@@ -18,9 +19,18 @@ pub struct Arguments {
     #[arg(short, value_name = "TRACE")]
     input: Option<PathBuf>,
     /// The dispatch's id; `report --dispatches` lists them
-    #[arg(short, long, value_name = "ID")]
-    dispatch: DispatchId,
-    /// The file to write: binary if it ends in .spv, a capture without contents if in .spcap, else assembly
+    #[arg(short, long, value_name = "ID", required_unless_present = "selector")]
+    dispatch: Option<DispatchId>,
+    /// Write only this shader, of any stage: a name, a stage, or the start of a hash
+    #[arg(
+        long = "shader",
+        value_name = "SEL",
+        conflicts_with_all = ["dispatch", "shader", "process", "verbose"],
+        value_parser = NonEmptyStringValueParser::new()
+    )]
+    selector: Option<String>,
+    /// The file to write. A dispatch is binary if it ends in .spv, a capture without contents if in .spcap, else
+    /// assembly. A shader is a module if it ends in .spv or .spvasm, else source to edit
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// Write binary, whatever the file is called
@@ -41,6 +51,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
+    let (trace, file) = (arguments.trace.or(arguments.input).unwrap_or_default(), typed_path(&arguments.output));
+    if let Some(selector) = &arguments.selector {
+        let code = extract::shader(&trace, selector, &arguments.output, arguments.binary, progress)?;
+        say(format!("wrote {} ({}, {:.8}) to {file}", code.shader.name.escape_debug(), code.stage, code.shader.hash));
+        return Ok(ExitCode::SUCCESS);
+    }
     let format = if arguments.binary {
         Format::Binary
     } else if arguments.ignore_extension {
@@ -49,8 +65,8 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         Format::of(&arguments.output)
     };
     let options = Options {
-        trace: arguments.trace.or(arguments.input).unwrap_or_default(),
-        dispatch_id: arguments.dispatch,
+        trace,
+        dispatch_id: arguments.dispatch.unwrap_or_default(),
         process: arguments.process,
         output: arguments.output,
         format,
@@ -58,7 +74,7 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         list_bindings: arguments.verbose,
     };
     let dispatch = extract::run(&options, progress)?;
-    let (name, file) = (dispatch.shader.name.escape_debug(), typed_path(&options.output));
+    let name = dispatch.shader.name.escape_debug();
     say(format!("wrote dispatch {} of {name} to {file}. Next:\n  shaderprof replay {file}", dispatch.id));
     Ok(ExitCode::SUCCESS)
 }

@@ -19,6 +19,9 @@ pub struct Arguments {
     /// How many of the costliest shaders to analyse
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(..=8))]
     top: u8,
+    /// Do not log addresses, so that there is no roofline and there are no findings
+    #[arg(long)]
+    no_why: bool,
     /// Leave out the first N frames. Without a window, each submit of work is a frame
     #[arg(long, value_name = "N", default_value_t = 0)]
     skip: u64,
@@ -40,11 +43,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
-    let Arguments { output, top, skip, frames, source_dir, device, target, timeout, program } = arguments;
+    let Arguments { output, top, no_why, skip, frames, source_dir, device, target, timeout, program } = arguments;
     let options = Options {
         program: program.into(),
         folder: output,
         top: top.into(),
+        why: !no_why,
         skip,
         frames,
         source_folders: source_dir,
@@ -63,15 +67,26 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
 
 /// The commands that lead from the slowest shader to an edit that is proven to help.
 fn next_steps(options: &Options, profile: &Profile) -> String {
-    let mut steps = vec![format!("Open {} in a browser. Next:", typed_path(&profile.page))];
+    let slowest = profile.analyses.first();
+    let lacks_lines = slowest.and_then(|slowest| slowest.measured_inside().how_to_get_lines.clone());
+    let mut steps = Vec::from_iter(lacks_lines.clone());
+    steps.push(format!("Open {} in a browser. Next:", typed_path(&profile.page)));
     let trace = typed_path(&profile.trace);
     steps.extend(worst_frame_command(&profile.summary, &trace));
-    let slowest = profile.analyses.first();
     if let Some(capture) = slowest.and_then(|slowest| slowest.capture.as_ref()) {
         let capture = typed_path(&options.folder.join(capture));
         let source = profile.editable_source.as_deref().map_or("EDITED.comp".into(), typed_path);
-        steps.push(format!("  shaderprof replay {capture} --lines"));
-        steps.push(format!("  shaderprof compare {capture} --with {source}"));
+        steps.push(format!("  shaderprof replay {capture} --lines --why"));
+        if lacks_lines.is_some() {
+            steps.push(format!(
+                "  shaderprof replay {capture} --with SOURCE --lines --why    # your own lines; -D defines macros"
+            ));
+        }
+        // `compare` takes no WGSL.
+        let is_wgsl =
+            profile.editable_source.as_ref().and_then(|path| path.extension()).is_some_and(|found| found == "wgsl");
+        let (command, flags) = if is_wgsl { ("replay", " --why") } else { ("compare", "") };
+        steps.push(format!("  shaderprof {command} {capture} --with {source}{flags}"));
     } else {
         // Another window of frames would give figures that cannot be compared with these.
         let skip = if options.skip > 0 { format!("--skip {} ", options.skip) } else { String::new() };

@@ -2,16 +2,19 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Args;
+use clap::{ArgGroup, Args};
 use shaderprof_workflows::Progress;
-use shaderprof_workflows::replay::{self, BindingName, DEFAULT_TARGET_ENV, Options, Replayed};
+use shaderprof_workflows::replay::{
+    self, BindingName, DEFAULT_LANES, DEFAULT_TARGET_ENV, MAX_LANES, Options, Replayed,
+};
 
-use crate::flags::{ScaleFlag, TimeoutFlag};
+use crate::flags::{CompilerFlags, ScaleFlag, TimeoutFlag};
 use crate::terminal::print_text_or_json;
 
 const MAX_RUNS: i64 = 10_000_000;
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("inside").multiple(true))]
 pub struct Arguments {
     /// A capture (.spcap), or a module from `extract` (.spv, .spvasm)
     #[arg(required_unless_present = "input", conflicts_with = "input")]
@@ -32,13 +35,30 @@ pub struct Arguments {
     #[arg(short, long, value_name = "SET.BINDING")]
     output: Vec<BindingName>,
     /// Find the cost of each function, loop, branch and line
-    #[arg(long)]
+    #[arg(long, group = "inside")]
     lines: bool,
-    /// Print every region and line, and not only the costliest
-    #[arg(long, requires = "lines")]
+    /// Say what bounds the shader, how each access spreads over memory, and what to try
+    #[arg(long, group = "inside")]
+    why: bool,
+    /// The lanes that make one request to memory, as a GPU's subgroup does
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = DEFAULT_LANES,
+        requires = "why",
+        value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_LANES))
+    )]
+    lanes: u32,
+    /// Compile this source with debug information, check its outputs, and run it in the captured shader's place
+    #[arg(long, value_name = "SOURCE")]
+    with: Option<PathBuf>,
+    #[command(flatten)]
+    compiler: CompilerFlags,
+    /// Print every region, line and access, and not only the costliest
+    #[arg(long, requires = "inside")]
     full: bool,
     /// Also look here for source that the module does not embed; can be repeated
-    #[arg(long, value_name = "DIR", requires = "lines")]
+    #[arg(long, value_name = "DIR", requires = "inside")]
     source_dir: Vec<PathBuf>,
     /// Draw each workgroup's time; the raw values go to FILE.npy
     #[arg(long, value_name = "FILE.png")]
@@ -61,7 +81,7 @@ pub struct Arguments {
     json: bool,
     /// The target environment for assembly
     #[arg(short = 'e', value_name = "ENV", default_value = DEFAULT_TARGET_ENV)]
-    target_env: String,
+    assembly_env: String,
     /// The queue's global priority: 0 low, 1 medium, 2 high, 3 realtime
     #[arg(short, value_name = "N", value_parser = clap::value_parser!(u8).range(..=3))]
     priority: Option<u8>,
@@ -79,13 +99,15 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         dumps: arguments.output,
         ignore_markers: arguments.no_counters,
         lines: arguments.lines,
+        why: arguments.why.then_some(arguments.lanes),
+        with: arguments.with.map(|path| arguments.compiler.of(path)),
         source_folders: arguments.source_dir,
         heatmap: arguments.heatmap,
         heatmap_top: arguments.scale.heatmap_top,
         cold: arguments.cold,
         device: arguments.device,
         timeout: arguments.timeout.into(),
-        target_env: Some(arguments.target_env),
+        target_env: Some(arguments.assembly_env),
         priority: arguments.priority,
         list_bindings: arguments.verbose,
     };

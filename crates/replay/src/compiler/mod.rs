@@ -110,15 +110,16 @@ impl Adapter {
         let layout = layout::reflected(&context, parts)?;
 
         let _step = activity::step(Step::Compiling);
-        let set_up =
-            |(part, needs): (&Part, _)| StageSetup::new(&context, part.stage, &part.shader, &part.module, needs);
+        let set_up = |(part, needs): (&Part, _)| {
+            StageSetup::new(context.device(), part.stage, &part.shader, &part.module, needs)
+        };
         let setups: Vec<StageSetup> = parts.iter().zip(&requirements).map(set_up).collect::<Result<_>>()?;
         let stages: Vec<_> = setups.iter().map(|setup| setup.info).collect();
         let mut flags = vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR;
         flags.set(vk::PipelineCreateFlags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR, with_assembly);
         let stage = parts.first().map(|part| part.stage).unwrap_or_default();
         let pipeline = match (stage, &setups[..]) {
-            (Stage::Compute, [setup]) => pipeline::compute(&context, setup, *layout.handle, flags)?,
+            (Stage::Compute, [setup]) => pipeline::compute(context.device(), setup, *layout.handle, flags)?,
             (Stage::RayGeneration, _) => ray_pipeline(&context, &stages, *layout.handle, flags)?,
             _ => graphics::pipeline(&context, parts, &stages, *layout.handle, flags)?,
         };

@@ -12,8 +12,9 @@ use shaderprof_gpu::Owned;
 use shaderprof_spirv::{EntryPoint, Module, Variable};
 use vulkanalia::vk;
 
+use crate::pipeline::PipelineMaker;
 use crate::requirements::Requirements;
-use crate::{Adapter, Options, Replayer, Result, WarmUp, activity, pipeline};
+use crate::{Adapter, Options, Replayer, Result, WarmUp, activity};
 pub use numbers::Tolerance;
 pub use outputs::{Outputs, Reference};
 
@@ -83,6 +84,11 @@ impl Variant {
         let variant = Self { dispatch, module, requirements, variables, local_size };
         fit::check_device(adapter, &variant, &new)?;
         Ok(variant)
+    }
+
+    /// As [`Self::new`], but gives a dispatch that can be replayed in the captured one's place.
+    pub fn as_dispatch(adapter: &Adapter, captured: &Dispatch, shader: Shader) -> Result<Dispatch> {
+        Ok(Self::with_resources(adapter, captured, shader, captured.grid)?.dispatch)
     }
 
     pub fn shader(&self) -> &Shader {
@@ -165,7 +171,7 @@ impl<'a> Bench<'a> {
             let _shader = activity::about(&dispatch.shader.name);
             let relocated = replayer.resources().relocation.apply_to_module(module, &dispatch.shader)?;
             let module = relocated.as_ref().unwrap_or(module);
-            pipeline::create(replayer.context(), dispatch, module, replayer.layout(), requirements, false)
+            PipelineMaker { dispatch, requirements, ..replayer.pipeline_maker() }.compile(module)
         };
         let pipelines = variants.iter().map(build).collect::<Result<_>>()?;
         Ok(Self { variants, notes: replayer.notes().to_vec(), pipelines, replayer })

@@ -4,13 +4,14 @@ use super::evidence::{Portion, analysis_of};
 use super::headline::share_text;
 use super::ranking::{RankKind, Ranked};
 use super::sentence::{Part, Sentence};
-use crate::format::time;
+use crate::format::{quoted_code, time};
 use crate::isa::Target;
 use crate::page::Analysis;
+use crate::why::{ABOUT_GPUS, Finding};
 use crate::{Region, ReplayReport, Share, Summary, Zone};
 
-/// A line of source is cut to this length.
-const QUOTED_CHARACTERS: usize = 72;
+/// The headline has this many findings of the slowest shader. The page has all.
+const HEADLINE_FINDINGS: usize = 3;
 /// A shader whose code runs for less than this fraction of its row's time gets a sentence that says so.
 const MOSTLY_IN_CODE: f64 = 0.75;
 
@@ -41,9 +42,11 @@ impl Summary {
         };
         let opening = |what: &str| Sentence::new(format!("Its {what} "));
         let mut sentences = Vec::from_iter(slowest_loop(analysis).map(|slowest| {
+            let description = slowest.description.as_ref().filter(|_| slowest.line.is_none());
             opening("slowest loop is at")
                 .part(loop_part(analysis, slowest))
                 .text(shares(slowest.share, slowest.estimated))
+                .text(description.map_or(String::new(), |description| format!(" It is a {description}.")))
         }));
         let own = |zone: &&Zone| zone.own_share.unwrap_or(zone.share.value());
         let zone = inside.zones.iter().max_by(|left, right| own(left).total_cmp(&own(right)));
@@ -53,10 +56,7 @@ impl Summary {
             }),
         );
         sentences.extend(inside.slowest_line().map(|(listing, line)| {
-            let mut code: String = line.text.split_whitespace().collect::<Vec<_>>().join(" ");
-            if let Some((end, _)) = code.char_indices().nth(QUOTED_CHARACTERS) {
-                code.replace_range(end.., "...");
-            }
+            let code = quoted_code(&line.text);
             let place = Part {
                 line: Some((listing.file.clone(), line.number)),
                 ..naming(analysis, &listing.place(line.number))
@@ -79,6 +79,7 @@ impl Summary {
             .map(|ratio| format!("With probes in, it took {ratio:.2} times as long in the program."));
         sentences.extend(slowdown.map(Sentence::new));
         sentences.extend(analysis.targets.iter().flat_map(Target::in_brief).map(Sentence::new));
+        sentences.extend(on_why(analysis, HEADLINE_FINDINGS));
         sentences
     }
 
@@ -100,6 +101,40 @@ impl Summary {
         );
         (is_notable || analysis.stage.is_called_by_rays())
             .then(|| with_detail(Sentence::new(opening).part(named), analysis))
+    }
+}
+
+/// Says what bounds a shader, and gives the first of its findings.
+fn on_why(analysis: &Analysis, findings: usize) -> Vec<Sentence> {
+    let Some(why) = analysis.why() else { return Vec::new() };
+    let with_link = |finding: &Finding| {
+        let (text, place) = (finding.in_words(), finding.place.place.as_deref());
+        match place.and_then(|place| Some((place, text.split_once(place)?))) {
+            Some((place, (before, after))) => Sentence::new(before)
+                .part(Part { line: finding.place.listed.clone(), ..naming(analysis, place) })
+                .text(after),
+            None => Sentence::new(text),
+        }
+    };
+    let caveat = (why.is_software && !why.findings.is_empty()).then(|| Sentence::new(ABOUT_GPUS));
+    why.verdict
+        .iter()
+        .map(Sentence::new)
+        .chain(why.findings.iter().take(findings).map(with_link))
+        .chain(caveat)
+        .collect()
+}
+
+impl Analysis {
+    /// One shader's answer, which can be given before the others are known. It is empty if nothing was found.
+    pub fn in_brief(&self) -> Vec<Sentence> {
+        let slowest = slowest_loop(self).filter(|slowest| slowest.place.is_some()).map(|slowest| {
+            let share = slowest.share.text(slowest.estimated);
+            Sentence::new(format!("It spends {share} of its time in the loop at "))
+                .part(loop_part(self, slowest))
+                .text(".")
+        });
+        slowest.into_iter().chain(on_why(self, 1)).collect()
     }
 }
 

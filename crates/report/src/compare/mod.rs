@@ -11,6 +11,7 @@ use shaderprof_base::Mismatch;
 use crate::ShaderId;
 use crate::isa::OldAndNew;
 pub use ratio::{Blocks, Precision, Ratio, Timing, Verdict};
+pub(crate) use text::describe_element;
 
 /// The captured shader, which the others are compared with, and the terms of the comparison.
 #[derive(Debug, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ fn grid(counts: [u32; 3], local_size: Option<[u32; 3]>) -> String {
     format!("{} workgroups{size}", groups(Some(counts)))
 }
 
-fn describe_element(Element { binding, offset, scalar, old, new, .. }: &Element) -> String {
+pub(crate) fn describe_element(Element { binding, offset, scalar, old, new, .. }: &Element) -> String {
     let scalar = scalar.as_deref().unwrap_or("type unknown");
     format!("{new} in place of {old} ({scalar}), at byte {offset} of {}", binding.in_words())
 }

@@ -6,14 +6,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use shaderprof_analysis::{Entries, Measurement};
 use shaderprof_base::Ticks;
-use shaderprof_spirv::{Location, Step, Structure};
+use shaderprof_spirv::{Location, Specialized, Step, Structure};
 
 use super::decompiled::{self, Text};
 use super::regions::{file_name, shown_as};
-use super::{Inside, Share, sources};
-
-const HOW_TO_GET_LINES: &str = "The module has no line information. To see your source, compile it with `glslangValidator \
-                                -g`, `glslc -g`, `slangc -g2` or `dxc -Zi`, and do not strip it.";
+use super::{Inside, Share, descriptions, places, sources};
 
 /// The cost of one line of the source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -160,7 +157,7 @@ impl<'a> Annotator<'a> {
     }
 
     fn decompiled_listing(&self, kind: ListingKind, file: &str, text: &Text) -> Listing {
-        let costs = self.costs(|step| text.line_of(step.position));
+        let costs = self.costs(|step| text.by_position.get(&step.position).copied());
         let lines =
             text.lines.iter().zip(1..).map(|(line, number)| self.line(number, line.clone(), costs.get(&number)));
         Listing { kind, file: file.into(), lines: lines.collect() }
@@ -217,24 +214,42 @@ impl Inside {
                 lines: lines.collect(),
             });
         }
+        if let Some(root) = &mut self.regions {
+            root.describe(&mut descriptions::describe(structure, measurement));
+        }
         if self.listings.is_empty() {
             if costs.is_empty() {
-                self.notes.push(HOW_TO_GET_LINES.into());
+                self.how_to_get_lines = Some(places::how_to_get_lines(structure.generator()));
+                self.notes.extend(self.how_to_get_lines.clone());
             }
             self.add_decompiled_listings(&annotator, structure);
         }
     }
 
     fn add_decompiled_listings(&mut self, annotator: &Annotator, structure: &Structure) {
-        let glsl = decompiled::glsl(structure).map_err(|reason| self.notes.push(reason));
-        let (disassembly, note) = decompiled::disassembly(structure);
+        let blocks = &annotator.measurement.blocks;
+        let mut specialized = structure.specialized().unwrap_or_else(|error| {
+            self.notes.push(error.note("The listing has the code for every specialization"));
+            Specialized { module: structure.bare_module(true).to_bytes(), is_killed: vec![false; blocks.len()] }
+        });
+        // The optimiser also removes code that runs to no effect, and that has a cost to show.
+        specialized
+            .is_killed
+            .iter_mut()
+            .zip(blocks)
+            .for_each(|(is_killed, block)| *is_killed &= block.entries.lanes == 0);
+        let glsl = decompiled::glsl(structure, &specialized).map_err(|reason| self.notes.push(reason));
+        let (disassembly, note) = decompiled::disassembly(structure, &specialized);
         self.notes.extend(note);
         let glsl = glsl.map(|text| (ListingKind::Glsl, "GLSL, by SPIRV-Cross", text));
         for (kind, file, text) in glsl.into_iter().chain([(ListingKind::Disassembly, "disassembly", disassembly)]) {
             let listing = annotator.decompiled_listing(kind, file, &text);
-            let place = |position| text.line_of(position).map(|line| listing.place(line));
+            let place = |position| text.by_position.get(&position).map(|&line| listing.place(line));
             if let Some(root) = &mut self.regions {
                 root.fill_missing_places(&place);
+            }
+            if self.listings.is_empty() {
+                self.decompiled_lines = text.by_position;
             }
             self.listings.push(listing);
         }

@@ -1,17 +1,24 @@
 //! How a shader's time divides among its zones, its regions and its lines.
 
 mod decompiled;
+mod descriptions;
+mod editable;
 mod listing;
+mod places;
 mod regions;
 mod sources;
 mod text;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use shaderprof_analysis::{Measurement, ShaderClock, Turns, ZoneCost};
 use shaderprof_base::{Nanoseconds, Ticks};
 
 use crate::format::counted;
+pub use editable::embedded_source;
 pub use listing::{Line, Listing, ListingKind, ListingLine};
+pub use places::Place;
 pub use regions::Region;
 
 /// The shares of one shader's parts. Its fields are part of the JSON of `replay`, and of a probed shader in `report`.
@@ -37,6 +44,12 @@ pub struct Inside {
     pub timed_calls: Option<u64>,
     /// The whole shader's time, summed over subgroups.
     pub shader_ticks: Option<Ticks<f64>>,
+    /// For a module without lines, a sentence on how its compiler can give them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub how_to_get_lines: Option<String>,
+    /// The line of each position in the first listing, if that was made from the module.
+    #[serde(skip)]
+    pub decompiled_lines: BTreeMap<usize, u32>,
     /// Sentences that say what limits these figures.
     #[serde(skip)]
     pub notes: Vec<String>,

@@ -20,6 +20,9 @@ pub struct Region {
     pub line: Option<u32>,
     /// Where a reader finds the region: in the source, or else in a decompiled listing.
     pub place: Option<String>,
+    /// What it does each time that it runs, such as "loop of 32 iterations, each with 8 multiply-adds".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
     #[serde(flatten)]
     pub share: Share,
     /// The region's share without that of its children.
@@ -85,6 +88,7 @@ impl Region {
             file: cost.source.as_ref().map(|(file, _)| file.clone()),
             line: cost.source.as_ref().map(|&(_, line)| line),
             place: cost.source.as_ref().map(|(file, line)| format!("{}:{line}", file_name(file))),
+            description: None,
             share,
             own_share: share.share.map(|share| (share - inner).max(0.0)),
             estimated: !cost.timed,
@@ -115,6 +119,14 @@ impl Region {
         self.place = self.place.take().or_else(|| place(self.position));
         for child in &mut self.children {
             child.fill_missing_places(place);
+        }
+    }
+
+    /// Takes the description of each region from a list, by its id.
+    pub(super) fn describe(&mut self, descriptions: &mut [Option<String>]) {
+        self.description = descriptions.get_mut(self.id).and_then(Option::take);
+        for child in &mut self.children {
+            child.describe(descriptions);
         }
     }
 

@@ -83,6 +83,7 @@ impl Text<'_> {
         shares.sort_by(|left, right| right.total_cmp(left));
         let least = shares.get(WHOLE_TREE).filter(|_| !self.full).map_or(-1.0, |&share| share.max(NEGLIGIBLE));
         let mut table = Table::new(&["region", "where"], &["share", "own", "count", "iterations", "lanes"]);
+        let has_source = self.inside.listings.iter().any(|listing| listing.kind == ListingKind::Source);
         let mut hidden = root.walk().count();
         for (depth, region) in entered.into_iter().filter(|(depth, region)| region.share.value() > least || *depth == 0)
         {
@@ -96,6 +97,9 @@ impl Text<'_> {
                 or_blank(region.iterations),
                 lanes(region.active_lanes),
             ]);
+            if let Some(description) = region.description.as_deref().filter(|_| !has_source) {
+                table.remark(description);
+            }
         }
         write!(formatter, "\n{table}")?;
         if hidden > 0 {

@@ -5,9 +5,10 @@ use std::io;
 use serde_json::{Value, json};
 use shaderprof_base::{Nanoseconds, ShaderHash, Stage};
 
-use super::{map, packing};
+use super::{map, packing, why};
 use crate::heatmap::Heatmap;
 use crate::isa::{Target, occupancy_in_words};
+use crate::why::Why;
 use crate::{Inside, Listing, ListingLine, ReplayReport};
 
 /// A listing with more lines than this is compressed.
@@ -44,6 +45,10 @@ impl Analysis {
         self.replay.as_ref().map_or(&self.inside, |replay| &replay.inside)
     }
 
+    pub fn why(&self) -> Option<&Why> {
+        self.replay.as_ref()?.why.as_ref()
+    }
+
     /// Gives what `script/types.d.ts` calls an `Analysis`.
     pub(super) fn to_json(&self) -> io::Result<Value> {
         let inside = self.measured_inside();
@@ -60,6 +65,7 @@ impl Analysis {
             "capture": self.capture,
             "notes": notes,
             "replay": self.replay.as_ref().map(replay),
+            "why": self.why().map(why::to_json),
             "probe_slowdown": self.probe_slowdown,
             "compiled": self.targets.iter().flat_map(compiled).collect::<Vec<_>>(),
             "clock": inside.clock,

@@ -14,6 +14,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod why;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -63,6 +64,8 @@ const SCRIPTS: &[&str] = &[
     include_str!("script/listing.js"),
     include_str!("script/heatmap.js"),
     include_str!("script/facts.js"),
+    include_str!("script/why.js"),
+    include_str!("script/roofline.js"),
     include_str!("script/analysis.js"),
     include_str!("script/method.js"),
     include_str!("script/costs.js"),

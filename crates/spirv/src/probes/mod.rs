@@ -4,6 +4,7 @@
 //! the sums to a buffer, which it reaches through a device address so that no descriptor or layout
 //! changes. Probes need neither 64-bit integers nor 64-bit atomics.
 
+mod accesses;
 mod builder;
 mod calibration;
 mod clock;
@@ -21,6 +22,7 @@ mod timers;
 
 use spirv::Capability;
 
+pub use accesses::{AccessProbes, Extent, FootprintProbe, LogSite, MAX_LANES, MAX_LOG_SITES, Record, Watched};
 pub use calibration::ClockSample;
 pub use clock::{ClockScope, ProbeClock};
 pub use layout::{Count, ProbeLayout, ProbeSums, TimerSums};
@@ -62,6 +64,8 @@ pub struct Probes {
     pub gate: Option<u64>,
     /// The number of workgroups that a compute shader is to see, if it will be dispatched in smaller parts.
     pub whole_grid: Option<[u32; 3]>,
+    /// A log of a compute shader's addresses. It takes the whole buffer, so there must be no slots and no clock.
+    pub accesses: Option<AccessProbes>,
 }
 
 impl Probes {
@@ -88,6 +92,24 @@ impl Structure {
             clock: Some(ProbeClock { scope, mask: None, read_ticks: 1, read_in_loops: true, stops_at_barriers: true }),
             per_lane: self.stage.is_ray_tracing(),
             early_tests: true,
+            ..Probes::default()
+        }
+    }
+
+    /// A log of every access of a compute shader, as far as the limit allows. It too is for checks of the rewriting.
+    pub fn full_log(&self) -> Probes {
+        let work = self.work();
+        let accesses: Vec<usize> =
+            (0..work.accesses.len()).filter(|&index| work.accesses[index].pieces.is_ok()).collect();
+        let blocks = self.nodes.iter().map(|node| Watched::Block(node.main_block));
+        let watched = accesses.iter().copied().map(Watched::Access).chain(blocks).take(MAX_LOG_SITES);
+        let sites = watched.map(|watched| LogSite { watched, rate: 0.5 }).collect();
+        let extent = Extent { first_bit: 0, bytes: 64 };
+        let (descriptors, addressed) = (vec![vec![extent; 2]; work.memories.len()], vec![(1 << 40, extent)]);
+        let footprint = FootprintProbe { accesses, descriptors, addressed, ..FootprintProbe::default() };
+        Probes {
+            accesses: Some(AccessProbes { lanes: 32, sites, capacity: 64, footprint }),
+            per_lane: true,
             ..Probes::default()
         }
     }

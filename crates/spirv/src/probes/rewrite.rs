@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use spirv::Op;
 
+use super::accesses::AccessLog;
 use super::builder::Builder;
 use super::clock::Clock;
 use super::counters::Counters;
@@ -80,7 +81,7 @@ impl<'a> Rewriter<'a> {
             pausing: None,
             in_loops: None,
         };
-        rewriter.rewrite(b);
+        rewriter.rewrite(b, address);
         b.define(rewriter.finish, [], |b, []| rewriter.finish(b, address));
         if let Some(checkpoint) = rewriter.checkpoint {
             b.define(checkpoint, [], |b, []| rewriter.checkpoint(b));
@@ -88,10 +89,12 @@ impl<'a> Rewriter<'a> {
         builder.finish()
     }
 
-    fn rewrite(&mut self, b: &mut Builder) {
+    fn rewrite(&mut self, b: &mut Builder, address: u64) {
         let mut placed = self.structure.place(self.probes, self.timed).into_iter().peekable();
         let (entry, body) = (self.structure.entry.function, b.module.new_id());
         let mut grid = self.probes.whole_grid.and_then(|size| Some((WholeGrid::new(b)?, size)));
+        let work = self.probes.accesses.as_ref().map(|probes| (self.structure.work(), probes));
+        let mut log = work.as_ref().map(|(work, probes)| AccessLog::new(b, self.structure, work, probes, address));
         b.code.reserve(self.structure.module.code.len() + placed.len());
         for (position, instruction) in self.structure.module.code.iter().enumerate() {
             while let Some(probe) = placed.next_if(|probe| probe.site.position == position) {
@@ -105,11 +108,20 @@ impl<'a> Rewriter<'a> {
             if let Some((grid, _)) = &mut grid {
                 grid.redirect(b, &mut instruction);
             }
+            if let Some(log) = &mut log {
+                log.before(b, position);
+            }
             b.code.push(instruction);
+            if let Some(log) = &mut log {
+                log.after(b, position);
+            }
         }
         b.define(entry, [], |b, []| {
             if let Some((grid, size)) = &grid {
                 grid.start(b, *size);
+            }
+            if let Some(log) = &log {
+                log.start(b);
             }
             self.lanes.start(b, self.layout);
             if let Some((timers, whole, _)) = &self.timers {

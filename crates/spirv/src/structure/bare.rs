@@ -10,8 +10,8 @@ use crate::{Id, Instruction, Module};
 const MAX_HEAD_WEIGHT: f32 = 8.0;
 
 impl Structure {
-    /// The module with only the instructions that [`Self::code`] gives. If `numbered`, each step is
-    /// on a line whose number is its position, which a decompiler can carry into its output.
+    /// The module with only the instructions that [`Self::code`] gives, and with a name for each resource. If
+    /// `numbered`, each step is on a line whose number is its position, which a decompiler can carry into its output.
     pub fn bare_module(&self, numbered: bool) -> Module {
         let mut module = self.module.declarations();
         let file = module.add_string("position");
@@ -22,6 +22,7 @@ impl Structure {
             module.code.extend(instruction.cloned());
         }
         module.strip_non_semantic();
+        module.name_resources();
         module
     }
 
@@ -45,9 +46,8 @@ impl Structure {
         self.code().flatten().map(line).collect()
     }
 
-    /// For each position, the steps whose line numbers are given there. Those of a loop's test and its continue block
-    /// are given before the loop, or a decompiler could not write them as the head of a `for`.
-    fn line_numbers(&self) -> FxHashMap<usize, Vec<usize>> {
+    /// For each block that can be written in the head of a `for`, the position just before its loop.
+    pub fn loop_heads(&self) -> Vec<Option<usize>> {
         let flow = &self.flow;
         let mut moved = vec![None; flow.blocks.len()];
         for (index, header) in
@@ -63,7 +63,13 @@ impl Structure {
                 moved[block] = flow.preheader(index).map(|preheader| flow.blocks[preheader].tail());
             }
         }
-        let mut numbers = FxHashMap::<usize, Vec<usize>>::default();
+        moved
+    }
+
+    /// For each position, the steps whose line numbers are given there. Those of a loop's test and its continue block
+    /// are given before the loop, or a decompiler could not write them as the head of a `for`.
+    fn line_numbers(&self) -> FxHashMap<usize, Vec<usize>> {
+        let (flow, moved, mut numbers) = (&self.flow, self.loop_heads(), FxHashMap::<usize, Vec<usize>>::default());
         for step in self.steps() {
             // Nothing may stand between a merge instruction and its branch.
             let position = step.position.min(flow.blocks[step.block].tail());

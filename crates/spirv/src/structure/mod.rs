@@ -10,6 +10,7 @@ mod early_ends;
 pub(crate) mod flow;
 pub(crate) mod markers;
 mod preheaders;
+mod readable;
 pub(crate) mod source;
 pub(crate) mod spans;
 mod tree;
@@ -19,11 +20,12 @@ mod zones;
 use rustc_hash::FxHashMap;
 use spirv::Op;
 
+pub use readable::{Specialized, Value};
 pub use source::{Location, SourceFile};
 pub use tree::{BlockInstance, Node, NodeKind};
 pub use zones::Zone;
 
-use crate::{EntryPoint, Error, Id, Instruction, Module, Stage};
+use crate::{EntryPoint, Error, Generator, Id, Instruction, Module, Stage};
 use flow::Flow;
 use markers::marker_function;
 use source::SourceMap;
@@ -130,6 +132,29 @@ impl Structure {
     /// The id of each block's label.
     pub fn labels(&self) -> impl Iterator<Item = Id> {
         self.flow.blocks.iter().map(|block| block.label)
+    }
+
+    /// Given a value for each block instance, sums them for each node, including the nodes inside it.
+    pub fn sum_by_node(&self, instances: impl Iterator<Item = f64>) -> Vec<f64> {
+        let mut sums = vec![0.0; self.nodes.len()];
+        for (instance, value) in self.block_instances.iter().zip(instances) {
+            sums[instance.node] += value;
+        }
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            if let Some(parent) = node.parent {
+                sums[parent] += sums[index];
+            }
+        }
+        sums
+    }
+
+    pub fn generator(&self) -> Generator {
+        self.module.generator()
+    }
+
+    /// The line of the source that a position is on, if the module says.
+    pub fn location(&self, position: usize) -> Option<Location> {
+        self.source.locations.get(position).copied().flatten()
     }
 
     pub fn files(&self) -> &[SourceFile] {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use spirv::Op;
 
 use super::bodies::Bodies;
-use crate::{Id, Module};
+use crate::{Generator, Id, Module};
 
 /// The name of the instruction set, up to its revision. Later revisions only add instructions.
 pub(crate) const DEBUG_INFO_SET: &str = "NonSemantic.Shader.DebugInfo.";
@@ -123,7 +123,7 @@ impl SourceReader {
             let at = |file: Option<usize>, line: u32| Some(Location { file: file?, line }).filter(|_| line > 0);
             let mut targets: &[Id] = &[];
             match (instruction.op(), debug) {
-                (Some(Op::Line), _) if module.is_from_naga() => {
+                (Some(Op::Line), _) if module.generator() == Generator::Naga => {
                     current = at(self.file(word(0)), word(1)).filter(|&Location { file, line }| {
                         let bodies = bodies.entry(file).or_insert_with(|| Bodies::of(&self.map.files[file].text));
                         bodies.contains([line, word(2)])

@@ -31,6 +31,8 @@ pub struct Node {
     pub entries: usize,
     /// The counter of a loop's runs of its body.
     pub iterations: Option<usize>,
+    /// The block that runs once for each iteration of a loop, and for each entry into any other node.
+    pub main_block: usize,
     /// Whether the compiler made it, so that the author would not recognise it.
     pub artificial: bool,
     pub(crate) region: usize,
@@ -156,6 +158,7 @@ impl Structure {
                         location: self.source.locations[position],
                         entries: counter_of(entry_block),
                         iterations: iteration_block.map(counter_of),
+                        main_block: iteration_block.unwrap_or(entry_block),
                         artificial,
                         region,
                         context,

@@ -44,6 +44,9 @@ fn every_entry_point_is_valid_with_every_kind_of_probe() {
                 );
                 assert_eq!(probed.imports().count(), 0);
             }
+            if stage == Stage::Compute {
+                tools::validate(&structure.with_probes(&structure.full_log(), 64).unwrap().to_bytes()).unwrap();
+            }
             tools::validate(&structure.bare_module(true).to_bytes()).unwrap();
         }
     }

@@ -6,6 +6,9 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Result, anyhow, bail};
+use naga::back::spv;
+use naga::proc::BoundsCheckPolicy;
+use naga::valid::{Capabilities, ValidationFlags, Validator};
 use shaderprof_capture::{FileKind, vksp};
 use shaderprof_spirv::{MAX_MODULE_BYTES, Module, Version};
 
@@ -16,6 +19,14 @@ const NEEDED: &str = "give a .spv, .spvasm, .slang or GLSL file";
 /// Each target environment, with the minor number of the newest SPIR-V version that it takes.
 const TARGETS: [(&str, u8); 4] = [("vulkan1.0", 0), ("vulkan1.1", 3), ("vulkan1.2", 5), ("vulkan1.3", 6)];
 
+/// What a shader is compiled for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Timing,
+    /// Looking inside it, which needs debug information.
+    Lines,
+}
+
 /// The user's folders in which a shader's includes are looked for, in order.
 pub fn include_path(shader: &EditedShader) -> Vec<PathBuf> {
     let own = shader.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -23,7 +34,7 @@ pub fn include_path(shader: &EditedShader) -> Vec<PathBuf> {
 }
 
 /// Compiles, assembles or reads the shader. `captured` is the SPIR-V version of the shader that it replaces.
-pub fn build(shader: &EditedShader, captured: Version) -> Result<Module> {
+pub fn build(shader: &EditedShader, captured: Version, purpose: Purpose) -> Result<Module> {
     let path = &shader.path;
     // An edit may add subgroup operations, and every device that replays has Vulkan 1.1.
     let suits = |&(name, minor): &(&str, u8)| match &shader.target_env {
@@ -54,8 +65,12 @@ pub fn build(shader: &EditedShader, captured: Version) -> Result<Module> {
     let mut folders = include_path(shader);
     folders.push(include::folder()?);
     let scratch = cache::scratch_folder()?;
-    let compilation = Compilation { shader, folders, scratch: scratch.path() };
+    let compilation = Compilation { shader, purpose, folders, scratch: scratch.path() };
     match extension.as_str() {
+        "wgsl" if purpose == Purpose::Lines => compilation.wgsl(text, minor),
+        "wgsl" => bail!(
+            "WGSL cannot be compared, because wgpu adds checks that change its time; give the .spv that wgpu makes"
+        ),
         "slang" | "hlsl" => compilation.slang(&extension, minor),
         _ => compilation.glsl(text, environment),
     }
@@ -77,6 +92,7 @@ impl CompileError {
 
 struct Compilation<'a> {
     shader: &'a EditedShader,
+    purpose: Purpose,
     /// The compiler's include path.
     folders: Vec<PathBuf>,
     scratch: &'a Path,
@@ -86,7 +102,7 @@ impl Compilation<'_> {
     fn glsl(mut self, text: &str, environment: &str) -> Result<Module> {
         // The compilers refuse a byte-order mark, so they get a copy.
         let copy = self.scratch.join("edited.comp");
-        let command = if let Ok(glslc) = which::which("glslc") {
+        let mut command = if let Ok(glslc) = which::which("glslc") {
             fs::write(&copy, text)?;
             let mut command = Command::new(glslc);
             command.arg(format!("--target-env={environment}"));
@@ -101,7 +117,28 @@ impl Compilation<'_> {
         } else {
             bail!("no GLSL compiler is on PATH; get one with `sudo apt-get install glslc`, or give a .spv file");
         };
+        command.args((self.purpose == Purpose::Lines).then_some("-g"));
         self.run(command, &copy)
+    }
+
+    fn wgsl(self, text: &str, minor: u8) -> Result<Module> {
+        if !self.shader.defines.is_empty() {
+            bail!("it is WGSL, which has no macros; leave -D out");
+        }
+        let file_name = &*self.shader.path.to_string_lossy();
+        let refused = |messages: String| CompileError { compiler: "naga".into(), messages: messages.trim().into() };
+        let module = naga::front::wgsl::parse_str(text)
+            .map_err(|error| refused(error.emit_to_string_with_path(text, file_name)))?;
+        let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+        let info = info.map_err(|error| refused(error.emit_to_string_with_path(text, file_name)))?;
+        let mut options = spv::Options { lang_version: (1, minor), ..spv::Options::default() };
+        options.flags |= spv::WriterFlags::DEBUG;
+        options.debug_info =
+            Some(spv::DebugInfo { source_code: text, file_name, language: spv::SourceLanguage::Unknown });
+        // A WGSL shader may index beyond an array, and count on the index being clamped.
+        options.bounds_check_policies.index = BoundsCheckPolicy::Restrict;
+        let words = spv::write_vec(&module, &info, &options, None).map_err(|error| refused(error.to_string()))?;
+        Ok(Module::parse(&Vec::from_iter(words.into_iter().flat_map(u32::to_le_bytes)))?)
     }
 
     fn slang(self, language: &str, minor: u8) -> Result<Module> {
@@ -113,7 +150,7 @@ impl Compilation<'_> {
             let mut command = Command::new(&slangc);
             command.args(["-target", "spirv", "-profile", &format!("spirv_1_{}", minor.max(3))]).args(extra);
             // slangc knows the language only by an extension in small letters.
-            command.args(["-lang", language]);
+            command.args(["-lang", language]).args((self.purpose == Purpose::Lines).then_some("-g2"));
             if let Some(entry) = &self.shader.entry {
                 command.args(["-entry", entry, "-stage", "compute", "-fvk-use-entrypoint-name"]);
             }
@@ -132,17 +169,33 @@ impl Compilation<'_> {
     fn run(&self, mut command: Command, source: &Path) -> Result<Module> {
         let module = self.scratch.join("edited.spv");
         command.args(self.shader.defines.iter().map(|define| format!("-D{define}")));
-        command.args(self.folders.iter().map(|folder| OsString::from_iter([OsStr::new("-I"), folder.as_os_str()])));
+        let links = tempfile::tempdir_in(self.scratch)?;
+        // What the compiler is told that each file and folder is called, and what the user calls it.
+        let mut names = vec![(source.display().to_string(), self.shader.path.display().to_string())];
+        for (index, folder) in self.folders.iter().enumerate() {
+            let mut given = folder.clone();
+            // glslang 12 mangles a path that is not ASCII in the debug information, so it gets a link.
+            if self.purpose == Purpose::Lines {
+                given = links.path().join(format!("{index}.link"));
+                std::os::unix::fs::symlink(std::path::absolute(folder)?, &given)?;
+                names.push((given.display().to_string(), folder.display().to_string()));
+            }
+            command.arg(OsString::from_iter([OsStr::new("-I"), given.as_os_str()]));
+        }
         let compiler = Path::new(command.get_program()).display().to_string();
         let output = command.arg(source).arg("-o").arg(&module).stdin(Stdio::null()).output();
         let output = output.map_err(|error| anyhow!("{compiler} could not be run: {error}"))?;
         if !output.status.success() {
             let messages = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-            let messages = messages.replace(&*source.to_string_lossy(), &self.shader.path.to_string_lossy());
+            let messages = names.iter().fold(messages, |messages, (given, own)| messages.replace(given, own));
             bail!(CompileError { compiler, messages: messages.trim().into() });
         }
         let bytes = fs::read(module).map_err(|_| anyhow!("{compiler} made no module of it; give a compute shader"))?;
-        Ok(Module::parse(&bytes)?)
+        let mut module = Module::parse(&bytes)?;
+        for (given, own) in &names {
+            module.replace_prefix(given, own);
+        }
+        Ok(module)
     }
 }
 

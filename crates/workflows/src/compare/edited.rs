@@ -2,11 +2,12 @@
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use shaderprof_capture::{Grid, Shader};
+use shaderprof_capture::{Dispatch, Grid, Shader};
 use shaderprof_replay::variants::Variant;
 use shaderprof_report::compare::Comparison;
 use shaderprof_spirv::{Module, Scalar};
 
+use super::compilers::Purpose;
 use super::measure::{Session, WrongOutputs};
 use super::options::{EditedShader, Options};
 use super::registers::{self, WithShaders};
@@ -61,9 +62,21 @@ fn compare(session: &Session, edited: &EditedShader) -> Result<WithShaders<Compa
 
 fn variant(session: &Session, edited: &EditedShader, notes: &mut Vec<String>) -> Result<Variant> {
     let captured = session.input.dispatch();
+    let shader = shader_in_place(captured, edited, Purpose::Timing, notes)?;
+    let grid = Grid { groups: session.options.groups.unwrap_or(captured.grid.groups), ..captured.grid };
+    Ok(Variant::new(&session.adapter, captured, shader, grid)?)
+}
+
+/// Builds and validates a shader, and gives it the captured one's specialization and settings.
+pub fn shader_in_place(
+    captured: &Dispatch,
+    edited: &EditedShader,
+    purpose: Purpose,
+    notes: &mut Vec<String>,
+) -> Result<Shader> {
     let old = Module::parse(&captured.shader.module)?;
-    let mut new = compilers::build(edited, old.version)?;
-    match input::validate(&mut new) {
+    let new = compilers::build(edited, old.version, purpose)?;
+    match input::validate(&mut new.clone()) {
         Validity::Valid => {}
         Validity::Unchecked(error) => notes.push(error.note("The new shader was not validated")),
         Validity::Invalid(complaint) => {
@@ -73,9 +86,7 @@ fn variant(session: &Session, edited: &EditedShader, notes: &mut Vec<String>) ->
     check_constants(&captured.shader, &old, &new)?;
     let entry_point = entry_point(edited, &captured.shader, &new)?;
     let name = format!("the edited shader {}", edited.path.display());
-    let shader = Shader { name, module: new.to_bytes().into(), entry_point, ..captured.shader.clone() };
-    let grid = Grid { groups: session.options.groups.unwrap_or(captured.grid.groups), ..captured.grid };
-    Ok(Variant::new(&session.adapter, captured, shader, grid)?)
+    Ok(Shader { name, module: new.to_bytes().into(), entry_point, ..captured.shader.clone() })
 }
 
 /// Chooses the entry point. Compilers call the entry point `main`, whatever the program renamed it to.

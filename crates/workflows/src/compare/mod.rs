@@ -10,8 +10,9 @@ mod registers;
 mod sweep;
 mod watch;
 
-pub(crate) use edited::EditJob;
+pub(crate) use compilers::Purpose;
 pub use edited::edited;
+pub(crate) use edited::{EditJob, shader_in_place};
 pub use options::{EditedShader, FloatType, Options};
 pub(crate) use sweep::SweepJob;
 pub use sweep::{Axis, sweep};

@@ -6,7 +6,7 @@ mod devices;
 mod findings;
 mod layer_checks;
 mod loading;
-mod planted;
+pub(crate) mod planted;
 mod reconvergence;
 mod text;
 mod verify;

@@ -68,6 +68,9 @@ pub const CONCENTRATED: Kernel = Kernel {
     ..kernel!("concentrated", [1200, 36_000, 600], [0; 3])
 };
 
+/// This one has no parts, and no debug information. Its iterations are of floats, of integers and of reading.
+pub const PEAKS: Kernel = kernel!("peaks", [0; 3], [0; 3]);
+
 impl Kernel {
     /// The line of a part's loop.
     pub fn line(&self, part: usize) -> u32 {

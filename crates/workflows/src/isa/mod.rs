@@ -14,6 +14,7 @@ use shaderprof_report::isa::Isa;
 use crate::progress::Progress;
 use crate::worker::DriverTimeout;
 pub(crate) use compilers::{CompileJob, Compilers};
+pub(crate) use shaders::of_trace as shaders_of_trace;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

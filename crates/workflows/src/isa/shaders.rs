@@ -114,7 +114,8 @@ fn of_module(path: &Path, module: Module, notes: &mut Vec<String>) -> Result<Vec
     Ok(module.entry_points().map(code).collect())
 }
 
-fn of_trace(path: &Path, selector: Option<&str>, notes: &mut Vec<String>) -> Result<Vec<ShaderCode>> {
+/// Gives the selected shaders of a trace, costliest first.
+pub fn of_trace(path: &Path, selector: Option<&str>, notes: &mut Vec<String>) -> Result<Vec<ShaderCode>> {
     let mut ranked: Vec<ShaderInfo> = Summary::of_trace(path)?.shaders_by_rank().collect();
     if selector.is_none() && ranked.len() > 1 {
         notes.push(format!(

@@ -33,6 +33,7 @@ pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Pr
         Sample::Capture(path) => {
             let replay_options = replay::Options {
                 file: path.clone(),
+                why: options.why.then_some(replay::DEFAULT_LANES),
                 source_folders: options.source_folders.clone(),
                 device: options.device.clone(),
                 timeout: options.timeout,
@@ -72,6 +73,11 @@ pub fn add_registers(analyses: &mut [Analysis], compilers: &Compilers, trace: &P
     for analysis in analyses {
         if let Some(code) = shaderprof_trace::shader_code(trace, &processes, analysis.hash, analysis.stage)? {
             analysis.targets = compilers.compile_or_warn(code, &analysis.name, trace);
+            if let Some(why) = analysis.replay.as_mut().and_then(|replay| replay.why.as_mut()) {
+                for target in &analysis.targets {
+                    target.stages.iter().for_each(|shader| why.add_spills(&target.name, &shader.compiled));
+                }
+            }
             // The device gives no figures, so it need not be asked again.
             if analysis.targets.is_empty() {
                 break;

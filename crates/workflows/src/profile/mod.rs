@@ -74,7 +74,14 @@ fn analyse_costliest(
     folder.claim_files_of(&shaders)?;
 
     let Samples { of_shaders, called_by_rays } = sampling::collect(rerunner, folder, &mut shaders)?;
-    let analyse = |(shader, sample)| analyse::run(options, shader, sample, progress);
+    let analyse = |(shader, sample)| {
+        let analysis = analyse::run(options, shader, sample, progress);
+        // A single answer is about to be given in full.
+        if shaders.len() > 1 {
+            progress.partial(Partial::Analysis(&analysis));
+        }
+        analysis
+    };
     let mut analyses: Vec<Analysis> = shaders.iter().zip(of_shaders).map(analyse).collect();
     if summary.weigh_evidence(&analyses) {
         progress.note(Level::Info, "what was measured inside the shaders changes the ranking:");

@@ -12,6 +12,8 @@ pub struct Options {
     pub folder: PathBuf,
     /// How many of the costliest shaders to analyse.
     pub top: usize,
+    /// Whether to say why each replayed shader takes its time.
+    pub why: bool,
     /// How many frames to leave out at the start.
     pub skip: u64,
     /// How many frames to record. By default all are.

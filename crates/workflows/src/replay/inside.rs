@@ -1,25 +1,32 @@
-//! Looks inside the replayed shader: zones, lines and the heatmap.
+//! Looks inside the replayed shader: zones, lines, the heatmap, and why it takes its time.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use shaderprof_analysis::Measurement;
 use shaderprof_base::{Nanoseconds, Stage};
-use shaderprof_capture::Dispatch;
+use shaderprof_capture::{Contents, Dispatch};
 use shaderprof_replay::{Adapter, MAX_MAP_CELLS, Questions, Replayer};
 use shaderprof_report::heatmap::{Cell, Heatmap};
-use shaderprof_report::{Inside, ReplayReport};
+use shaderprof_report::{Inside, ListingKind, ReplayReport};
 use shaderprof_spirv::{Error, Module, Structure};
 
+use super::why::{self, Logged};
 use crate::progress::{BarGuard, Progress};
 
 /// Shares are suspect if probes slow the shader down by more than this factor.
 const HEAVY_PROBES: f64 = 1.5;
+
+const NO_LISTING: &str =
+    "The places are in a decompiled listing, which --lines shows. `--with SOURCE` gives your own lines.";
 
 /// What to measure inside the shader.
 #[derive(Clone, Default)]
 pub struct Inspection {
     pub zones: bool,
     pub lines: bool,
+    /// The lanes of a request, if `--why` is asked.
+    pub why: Option<u32>,
     pub heatmap: bool,
     /// Where to look for source that the module does not embed.
     pub source_folders: Vec<PathBuf>,
@@ -35,8 +42,8 @@ impl Inspection {
             Some(missing) if self.heatmap => {
                 bail!("a heatmap needs a shader clock, and {device} lacks {missing}; {other_device}")
             }
-            Some(missing) if self.lines && !adapter.can_count() => {
-                bail!("--lines needs {missing}, which {device} lacks; {other_device}")
+            Some(missing) if (self.lines || self.why.is_some()) && !adapter.can_count() => {
+                bail!("--lines and --why need {missing}, which {device} lacks; {other_device}")
             }
             _ if self.heatmap && u64::from(width) * u64::from(height) > MAX_MAP_CELLS => {
                 bail!(
@@ -47,10 +54,11 @@ impl Inspection {
             _ => {}
         }
         let mut module = Module::parse(&dispatch.shader.module)?;
+        module.set_defaults(|id| dispatch.shader.constant(id));
         if !self.zones {
             module.strip_markers();
         }
-        let is_asked = self.lines || self.heatmap;
+        let is_asked = self.lines || self.heatmap || self.why.is_some();
         if !is_asked && !module.has_markers() {
             return Ok(None);
         }
@@ -82,17 +90,19 @@ impl Inspection {
     pub fn measure(
         &self,
         replayer: &Replayer,
-        adapter: &Adapter,
         structure: &Structure,
+        contents: &dyn Contents,
         report: &mut ReplayReport,
         progress: &dyn Progress,
     ) -> Result<Option<Heatmap>> {
-        if !adapter.can_count() {
+        if !replayer.adapter().can_count() {
             report.inside = Inside::unmeasured(structure.zones.iter().map(|zone| zone.name.clone()));
             report.notes.push("The zones cannot be measured: this device lacks bufferDeviceAddress.".into());
             return Ok(None);
         }
-        let questions = Questions { regions: self.lines, map: self.heatmap, repeats: 0 };
+        let work = self.why.map(|_| structure.work());
+        let (traffic, contents) = (work.as_ref().zip(self.why), Some(contents));
+        let questions = Questions { regions: self.lines, map: self.heatmap, repeats: 0, traffic, contents };
         let bar = BarGuard::new(progress);
         let show_runs = |runs| bar.show_status(format!("probing: run {runs}"));
         let gpu_ns = report.gpu_ns.map_or(Nanoseconds(0), |spread| spread.median);
@@ -107,10 +117,28 @@ impl Inspection {
         }
         report.notes.extend(answers.harm);
         measurement.zones.retain(|_| self.zones);
-        report.inside = Inside::new(&measurement);
-        if self.lines {
-            report.inside.annotate(&measurement, structure, &self.source_folders);
+        let mut inside = Inside::new(&measurement);
+        let notes_on_shares = inside.notes.len();
+        if self.lines || self.why.is_some() {
+            inside.annotate(&measurement, structure, &self.source_folders);
         }
+        if let Some((work, traffic)) = work.as_ref().zip(answers.traffic.as_ref()) {
+            let (measurement, same_outputs) = (&measurement, answers.logged_same_outputs);
+            why::add(
+                report,
+                replayer,
+                Logged { structure, work, measurement, traffic, same_outputs, inside: &inside },
+                progress,
+            )?;
+        }
+        if !self.lines {
+            // The regions were only counted, so their shares would be wrong.
+            let is_decompiled = inside.listings.iter().any(|listing| listing.kind != ListingKind::Source);
+            let of_listings = inside.notes.split_off(notes_on_shares).into_iter();
+            inside = Inside::new(&Measurement { regions: Vec::new(), ..measurement.clone() });
+            inside.notes.extend(of_listings.chain(is_decompiled.then(|| NO_LISTING.into())));
+        }
+        report.inside = inside;
         report.notes.append(&mut report.inside.notes);
         let worst = answers.slowdowns.iter().copied().max_by(f64::total_cmp);
         report.probe_slowdown = if self.lines { worst } else { answers.slowdowns.first().copied() };

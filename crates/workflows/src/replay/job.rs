@@ -14,6 +14,8 @@ use shaderprof_report::{Durations, ReplayReport, SCHEMA, VkspTimes};
 use super::dump;
 use super::inside::Inspection;
 use super::options::Options;
+use super::substitute::substitute;
+use crate::compare::EditedShader;
 use crate::errors::InFile;
 use crate::files::source_folders;
 use crate::input::{self, Input, Source, Usage};
@@ -62,10 +64,15 @@ impl Job for ReplayJob {
         if !adapter.features.contains("shaderSubgroupClock") {
             input.drop_vksp_probes();
         }
+        let will_run = options.runs != Some(0);
+        let substitute =
+            |with: &EditedShader| substitute(&mut input, with, &adapter, will_run, progress).in_file(&with.path);
+        let check = options.with.as_ref().map(substitute).transpose()?.unwrap_or_default();
         let dispatch = input.dispatch();
         let mut inspection = Inspection {
             zones: !options.ignore_markers,
             lines: options.lines,
+            why: options.why,
             heatmap: options.heatmap.is_some(),
             source_folders: source_folders(&options.source_folders, path),
         };
@@ -82,6 +89,9 @@ impl Job for ReplayJob {
             schema: SCHEMA,
             device: adapter.name.clone(),
             shader: input::shader_id(dispatch),
+            with: options.with.as_ref().map(|with| with.path.display().to_string()),
+            mismatch: check.mismatch,
+            matches_captured: check.matches,
             dispatch_id: dispatch.id,
             groups: dispatch.grid.groups,
             cold,
@@ -106,7 +116,7 @@ impl Job for ReplayJob {
         let mut heatmap = None;
         if report.runs > 0 {
             verify_outputs(&replayer, &input, contents, &mut report, progress).in_file(path)?;
-            if options.lines {
+            if options.lines || options.why.is_some() {
                 let _shader = activity::about("an empty shader");
                 let launches = replayer.time_empty_launches(EMPTY_LAUNCHES).in_file(path)?;
                 report.launch_ns = Durations::from_iter(launches).spread().map(|spread| spread.median);
@@ -120,8 +130,11 @@ impl Job for ReplayJob {
                 let relocated = replayer.relocated()?.map(|dispatch| inspection.prepare(&dispatch, &adapter));
                 let relocated = relocated.transpose().in_file(path)?.flatten();
                 let structure = relocated.as_ref().unwrap_or(structure);
-                heatmap = inspection.measure(&replayer, &adapter, structure, &mut report, progress).in_file(path)?;
+                heatmap = inspection.measure(&replayer, structure, contents, &mut report, progress).in_file(path)?;
             }
+        }
+        if report.runs == 0 && (options.lines || options.why.is_some()) {
+            report.notes.push("With -n 0 nothing runs, so nothing inside the shader was measured.".into());
         }
         report.statistics = replayer.statistics().in_file(path)?;
         Ok(Measured { vksp: report.vksp.take(), report, heatmap })
@@ -195,6 +208,7 @@ fn verify_outputs(
     let bytes = stored.map(|part| dispatch.size_of(part)).sum();
     let verification = with_byte_bar(progress, "checking", bytes, |advance| replayer.verify(contents, advance))?;
     report.verified = (verification != Verification::NothingStored).then_some(verification == Verification::Identical);
+    report.verified = if report.mismatch.is_some() { Some(false) } else { report.verified };
     report.varies = matches!(verification, Verification::Varies(_));
     if let Verification::Differs(found) | Verification::Varies(found) = verification {
         report.difference = Some(found);

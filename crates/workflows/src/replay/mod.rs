@@ -4,6 +4,9 @@ mod dump;
 mod inside;
 mod job;
 mod options;
+mod peaks;
+mod substitute;
+mod why;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,11 +19,12 @@ use shaderprof_report::heatmap::Heatmap;
 use crate::errors::InFile;
 use crate::outputs::Outputs;
 use crate::progress::Progress;
-use crate::worker;
+use crate::worker::{self, DriverFault};
 pub use dump::BindingName;
 pub(crate) use job::ReplayJob;
 use job::{Depth, Measured};
-pub use options::Options;
+pub use options::{DEFAULT_LANES, Options};
+pub use shaderprof_spirv::MAX_LANES;
 
 /// A replay that ran. Its report is good even if the heatmap is missing.
 pub struct Replayed {
@@ -42,7 +46,17 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Replayed> {
 
 /// Measures the zones, the lines and the heatmap of a capture. What this device cannot give is left out, with a note.
 pub(crate) fn analyse(options: Options, progress: &dyn Progress) -> Result<(ReplayReport, Option<Heatmap>)> {
-    run_in_worker(&Options { lines: true, ..options }, Depth::AsMuchAsPossible, progress)
+    let run = |why| run_in_worker(&Options { lines: true, why, ..options.clone() }, Depth::AsMuchAsPossible, progress);
+    run(options.why).or_else(|error| {
+        // The log of addresses is the largest change to a shader, and the rest is worth having without it.
+        if !error.downcast_ref().is_some_and(|fault: &DriverFault| fault.shader().ends_with(shaderprof_replay::FOR_WHY))
+        {
+            return Err(error);
+        }
+        let (mut report, heatmap) = run(None)?;
+        report.notes.push(format!("There is no roofline and there are no findings: {error:#}."));
+        Ok((report, heatmap))
+    })
 }
 
 fn run_in_worker(options: &Options, depth: Depth, progress: &dyn Progress) -> Result<(ReplayReport, Option<Heatmap>)> {
@@ -54,6 +68,7 @@ fn run_in_worker(options: &Options, depth: Depth, progress: &dyn Progress) -> Re
 fn claim_outputs(options: &Options) -> Result<Outputs> {
     let mut outputs = Outputs::new()
         .protecting("the file to replay", [&options.file])
+        .protecting("the shader that --with reads", options.with.iter().map(|with| &with.path))
         .protecting("the buffers that -b reads", &options.buffers);
     outputs.claim_heatmap(options.heatmap.as_deref())?;
     for path in BTreeSet::from_iter(options.dumps.iter().map(|binding| binding.file_beside(&options.file))) {

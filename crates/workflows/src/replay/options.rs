@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 use shaderprof_report::heatmap::ScaleTop;
 
 use super::dump::BindingName;
+use crate::compare::EditedShader;
 use crate::worker::{DriverTimeout, any_path};
+
+/// The lanes of a request, unless the user gives another number. Most GPUs have subgroups of this size.
+pub const DEFAULT_LANES: u32 = 32;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
@@ -26,6 +30,10 @@ pub struct Options {
     pub ignore_markers: bool,
     /// Find the cost of each function, loop, branch and line.
     pub lines: bool,
+    /// Say why the shader takes its time, for requests of this many lanes.
+    pub why: Option<u32>,
+    /// A shader to compile with debug information, and to run in the file's own one's place.
+    pub with: Option<EditedShader>,
     /// Where else to look for source that the module does not embed.
     #[serde(with = "any_path")]
     pub source_folders: Vec<PathBuf>,

@@ -33,6 +33,11 @@ pub struct DriverFault {
 }
 
 impl DriverFault {
+    /// The words for the shader that the driver was working on.
+    pub fn shader(&self) -> &str {
+        &self.during.shader
+    }
+
     /// Whether the shader was running, and the worker neither hung nor was killed from outside.
     pub fn is_crash_of_shader(&self) -> bool {
         let faults = [Signal::SEGV, Signal::BUS, Signal::ABORT].map(Signal::as_raw);

@@ -8,6 +8,7 @@ import { percent, shellQuoted, whole } from "./format.js";
 import { heatmapView } from "./heatmap.js";
 import { ListingView, lineView, linesOf, listingName } from "./listing.js";
 import { swatch } from "./selection.js";
+import { whyView } from "./why.js";
 
 /** @import { Search } from "./search.js" */
 /** @import { ShaderSelection } from "./selection.js" */
@@ -99,6 +100,7 @@ function analysisBody(analysis, index) {
   const statistics = replay?.statistics ?? [];
   return [
     ...analysisFacts(analysis),
+    analysis.why && whyView(analysis, analysis.why, index),
     zones.length > 0 && flameView(`zones-${index}`, "Zones",
       new FlameGraph("Flame graph of zones", zoneFrames(analysis), lanes), "Width is the share of the shader's time."),
     graph && flameView(`regions-${index}`, "Regions", graph,

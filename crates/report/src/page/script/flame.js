@@ -62,6 +62,7 @@ function describeFrame(frame, entryLanes) {
   return [
     frameTitle(frame),
     part.share == null && !isEstimate ? "not measured" : `${percent(share, isEstimate)} of the shader${own}`,
+    "description" in part && part.description != null && part.description,
     part.count != null && counted(part.count, "entry", "entries"),
     "iterations" in part && `${whole(part.iterations ?? 0)} iterations`,
     "mean_ns" in part && part.mean_ns != null && `${time(part.mean_ns)} each`,

@@ -9,6 +9,7 @@ import { printable } from "./format.js";
 import { unpackFrames } from "./frame-graph.js";
 import { framesSection } from "./frames.js";
 import { methodSection } from "./method.js";
+import { rooflineView } from "./roofline.js";
 import { Search } from "./search.js";
 import { ShaderSelection } from "./selection.js";
 import { themeButton } from "./theme.js";
@@ -30,6 +31,7 @@ function showPage() {
     Timeline: timelineSection(embedded("timeline-data"), profile, shaders, frames),
     Inside: profile.analyses.length > 0 && element("section", { id: "inside" },
       element("div", "heading", element("h2", {}, "Inside the shaders")),
+      rooflineView(profile.analyses, shaders),
       ...profile.analyses.map((analysis, index) => analysisSection(analysis, index, shaders, search))),
     Method: methodSection(profile),
   });

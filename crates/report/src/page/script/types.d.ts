@@ -139,6 +139,27 @@ interface Replay {
   statistics: { name: string; value: number }[];
 }
 
+/** The file of a listing, and the number of one of its lines. */
+type ListedLine = [file: string, line: number];
+
+interface Why {
+  verdict: string | null;
+  findings: { text: string; code: string | null; listed: ListedLine | null }[];
+  about_gpus: string | null;
+  facts: [label: string, text: string][];
+  titles: string[];
+  accesses: { cells: string[]; listed: ListedLine | null }[];
+  method: string;
+  not_covered: string[];
+  bound: string | null;
+  peak: { operations_per_s: number; bytes_per_s: number; cache_bytes_per_s: number } | null;
+  /** The operations on floats or on integers, whichever are more. */
+  operations: number;
+  operations_per_s: number;
+  is_integer: boolean;
+  bytes: number;
+}
+
 /** What one compiler made of a shader. */
 interface Compiled {
   source: string;
@@ -167,6 +188,7 @@ interface Region extends Part {
   id: number;
   kind: "function" | "loop" | "branch";
   place: string | null;
+  description?: string;
   estimated: boolean;
   iterations?: number;
   children: Region[];
@@ -231,6 +253,7 @@ interface Analysis {
   capture: string | null;
   notes: string[];
   replay: Replay | null;
+  why: Why | null;
   compiled: Compiled[];
   /** For a shader that was probed in the running program, its time with probes over its time without. */
   probe_slowdown: number | null;

@@ -1,4 +1,6 @@
-//! Turns one dispatch of a trace into a file that describes it, without contents.
+//! Turns one dispatch of a trace into a file that describes it, without contents, or one shader into a file to edit.
+
+mod shader;
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +12,7 @@ use crate::errors::InFile;
 use crate::outputs::Outputs;
 use crate::progress::{Level, Progress};
 use crate::{files, input};
+pub use shader::shader;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

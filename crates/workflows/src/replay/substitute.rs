@@ -1,0 +1,50 @@
+//! Puts a shader that is compiled from the user's source in the captured one's place.
+
+use anyhow::Result;
+use shaderprof_base::Mismatch;
+use shaderprof_replay::variants::{Bench, Lineup, Tolerance, Variant};
+use shaderprof_replay::{Adapter, Options};
+
+use crate::compare::{EditedShader, Purpose, shader_in_place};
+use crate::input::{self, Input};
+use crate::progress::{Progress, with_byte_bar};
+
+/// How a shader's outputs compare with the captured shader's on this device.
+#[derive(Default)]
+pub struct Check {
+    /// It is `None` if nothing ran, or if the captured shader's own outputs vary.
+    pub matches: Option<bool>,
+    pub mismatch: Option<Mismatch>,
+}
+
+/// Replaces the shader of `input`. If it `will_run`, this also checks its outputs.
+///
+/// The stored outputs are checked later, but they cannot show that a shader fails to write what is there already.
+pub fn substitute(
+    input: &mut Input,
+    source: &EditedShader,
+    adapter: &Adapter,
+    will_run: bool,
+    progress: &dyn Progress,
+) -> Result<Check> {
+    let (captured, mut notes, mut check) = (input.dispatch(), Vec::new(), Check::default());
+    let shader = shader_in_place(captured, source, Purpose::Lines, &mut notes)?;
+    if will_run {
+        let mut lineup = Lineup::new(adapter, captured)?;
+        let number = lineup.add(Variant::new(adapter, captured, shader.clone(), captured.grid)?);
+        let bench = with_byte_bar(progress, "loading", input::resource_bytes(captured), |advance| {
+            Bench::new(adapter, &lineup, Options { restore: true, ..Options::default() }, input.contents(), advance)
+        })?;
+        let reference = bench.reference()?;
+        if !reference.varies {
+            let mismatch = bench.check(number, &reference, Tolerance::default())?.mismatch;
+            check = Check { matches: Some(mismatch.is_none()), mismatch };
+        }
+        let proves_little = "The captured shader changes nothing on these inputs, so matching outputs prove little.";
+        notes.extend(reference.changes_nothing.then(|| proves_little.into()));
+    }
+    let name = captured.shader.name.clone();
+    *input.dispatch_mut() = Variant::as_dispatch(adapter, captured, shaderprof_capture::Shader { name, ..shader })?;
+    input.notes.append(&mut notes);
+    Ok(check)
+}
