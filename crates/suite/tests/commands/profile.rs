@@ -30,6 +30,12 @@ fn the_demo_gets_three_verified_replays_and_keeps_its_output_and_status() {
         assert_eq!((&outcome.stdout, &*fs::read_to_string(program.path("runs")).unwrap()), (&alone, "ran\nran\n"));
         assert!(outcome.stderr.contains("Its slowest loop is at "), "{outcome}");
         assert!(outcome.stderr.contains("shaderprof replay 'my résults/"), "{outcome}");
+        let before_last = outcome.stderr.rsplit_once("analysing ").unwrap().0;
+        assert_eq!(
+            before_last.matches("It is bound by").count(),
+            2,
+            "each answer comes as soon as it is known: {outcome}"
+        );
 
         let profile = profile_of(program, "my résults");
         assert_eq!(column(&profile["shaders"], "calls"), json!([4, 4, 4]));

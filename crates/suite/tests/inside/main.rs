@@ -24,4 +24,5 @@ mod modules;
 mod quirks;
 mod regions;
 mod support;
+mod why;
 mod zones;

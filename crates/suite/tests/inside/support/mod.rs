@@ -68,8 +68,16 @@ pub fn in_case(case: Case, check: impl Fn(&Bench)) {
 }
 
 pub fn with_real_clock(case: Case, check: impl Fn(&Bench)) {
+    with_dispatch(case, dispatch, check);
+}
+
+/// The program calls `dispatch` with whichever module `check` has compiled.
+pub fn with_dispatch(case: Case, dispatch: fn(&Gpu, &Shader), check: impl Fn(&Bench)) {
     let program = |gpu: &Gpu| match env::var_os(MODULE_VARIABLE) {
-        Some(path) => dispatch(gpu, words_of(&fs::read(path).unwrap())),
+        Some(path) => {
+            let words = words_of(&fs::read(path).unwrap());
+            dispatch(gpu, &Shader { stage: vk::ShaderStageFlags::COMPUTE, name: c"main".into(), words });
+        }
         None => describe(gpu),
     };
     case.run(program, |program| {
@@ -84,12 +92,11 @@ fn describe(gpu: &Gpu) {
     output(&[has_clock.into(), gpu.subgroup_size() as u8]);
 }
 
-fn dispatch(gpu: &Gpu, words: Vec<u32>) {
-    let shader = Shader { stage: vk::ShaderStageFlags::COMPUTE, name: c"main".into(), words };
+fn dispatch(gpu: &Gpu, shader: &Shader) {
     let data = gpu.buffer_with(&Vec::from_iter(0..BUFFER_WORDS), vk::BufferUsageFlags::STORAGE_BUFFER);
     let (set_layout, set) = gpu.storage_set(&[data.handle]);
     let layout = gpu.pipeline_layout(&[set_layout], 0);
-    let pipeline = gpu.compute_pipeline(layout, &shader);
+    let pipeline = gpu.compute_pipeline(layout, shader);
     gpu.run(|cmd| {
         gpu.bind_compute(cmd, pipeline);
         gpu.bind_sets(cmd, layout, &[set]);
