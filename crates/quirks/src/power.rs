@@ -1,9 +1,10 @@
 //! A GPU whose clocks rise slowly, and one whose watchdog ends a long submit. Both need the counting clock.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use vulkanalia::vk;
+use vulkanalia::vk::{self, Handle};
 
 use crate::Quirk;
 use crate::counting_clock::NS_PER_TICK;
@@ -38,10 +39,14 @@ unsafe extern "system" fn end(cmd: vk::CommandBuffer) -> vk::Result {
 
 /// A replay waits with this command after each submit.
 unsafe extern "system" fn wait_for_queue(queue: vk::Queue) -> vk::Result {
-    static LAST: parking_lot::Mutex<Option<u32>> = parking_lot::Mutex::new(None);
+    // Each device has a clock of its own.
+    static LAST: parking_lot::Mutex<BTreeMap<usize, u32>> = parking_lot::Mutex::new(BTreeMap::new());
     let device = device_of(queue);
     let result = (device.next.device_wait_idle)(device.handle);
     let now = device.counted_ticks();
-    let is_overdue = LAST.lock().replace(now).is_some_and(|last| now.wrapping_sub(last) > WATCHDOG_NS / NS_PER_TICK);
+    let is_overdue = LAST
+        .lock()
+        .insert(device.handle.as_raw(), now)
+        .is_some_and(|last| now.wrapping_sub(last) > WATCHDOG_NS / NS_PER_TICK);
     if is_overdue { vk::Result::ERROR_DEVICE_LOST } else { result }
 }

@@ -145,3 +145,19 @@ fn whatever_parses_is_written_as_a_module_that_parses() {
         }
     });
 }
+
+#[test]
+fn an_array_gets_a_length_that_is_computed_from_vectors() {
+    let text = "OpCapability Shader\nOpMemoryModel Logical GLSL450\nOpEntryPoint GLCompute %main \"main\"\n\
+        OpDecorate %width SpecId 0\n%void = OpTypeVoid\n%type = OpTypeFunction %void\n%uint = OpTypeInt 32 0\n\
+        %pair = OpTypeVector %uint 2\n%two = OpConstant %uint 2\n%width = OpSpecConstant %uint 1\n\
+        %sides = OpSpecConstantComposite %pair %two %width\n%twice = OpSpecConstantOp %pair IAdd %sides %sides\n\
+        %swapped = OpSpecConstantOp %pair VectorShuffle %twice %twice 3 0\n\
+        %length = OpSpecConstantOp %uint CompositeExtract %swapped 0\n%array = OpTypeArray %uint %length\n\
+        %pointer = OpTypePointer Workgroup %array\n%tile = OpVariable %pointer Workgroup\n\
+        %main = OpFunction %void None %type\n%start = OpLabel\n%all = OpLoad %array %tile\nOpReturn\nOpFunctionEnd\n";
+    let Some(bytes) = assembled((text, "spv1.0")) else { return };
+    let mut module = Module::parse(&bytes).unwrap();
+    module.set_defaults(|_| Some(15));
+    assert_eq!(Structure::new(module, Stage::Compute, "main").unwrap().work().accesses[0].amount, 4 * 30);
+}

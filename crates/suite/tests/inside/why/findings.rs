@@ -32,7 +32,6 @@ fn a_bad_pattern_is_found_in_a_tiny_dispatch_and_its_mended_form_is_clean() {
 #[test]
 fn each_kind_of_fault_has_its_finding() {
     const STIR: &str = "x = x * x + i; x ^= x >> 3;";
-    const COMPUTED_TILE: &str = "layout(constant_id = 0) const uint W = 30; const uvec2 T = (uvec2(W, 62) + 2u).yx; shared uint tile[T.x][T.y];";
     let tile = "tile[here][0] = a[id]; barrier(); c[id] = tile[63 - here][0];";
     let looping = |bound: &str| format!("uint x = a[id]; for (uint i = 0; i < {bound}; i++) {{ {STIR} }} c[id] = x;");
     let branching = |test: &str| format!("uint x = a[id], i = 1; if ({test}) {{ {} }} c[id] = x;", STIR.repeat(30));
@@ -46,7 +45,6 @@ fn each_kind_of_fault_has_its_finding() {
     };
     let cases = [
         ("bank_conflict", 64, 16, "shared uint tile[64][32];", tile.into()),
-        ("bank_conflict", 64, 16, COMPUTED_TILE, tile.into()),
         ("", 64, 16, "", "if (here % 2 == 0) c[id] = 1; else b[id] = 2;".into()),
         ("", 64, 16, "shared uint tile[64][33];", tile.into()),
         ("atomic_contention", 64, 16, "", "atomicAdd(c[0], a[id]);".into()),
