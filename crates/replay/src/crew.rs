@@ -47,7 +47,10 @@ impl<'a> Crew<'a> {
         }
         // A copy would have other addresses than those in the module's constants, and a large buffer of its own to
         // evict with.
-        if let Some(contents) = contents.filter(|_| dispatch.addresses.is_empty() && !options.cold) {
+        // A shader that the driver does not support can crash a device that has not just run it.
+        let can_copy =
+            dispatch.addresses.is_empty() && !options.cold && !first.pipeline_maker().requirements.is_unsupported;
+        if let Some(contents) = contents.filter(|_| can_copy) {
             let bytes = dispatch.parts().map(|part| dispatch.size_of(part)).fold(1, u64::saturating_add);
             for _ in 0..(crew.at_once - 1).min(MAX_COPIES).min((MAX_COPIED_BYTES / bytes) as usize) {
                 // The devices of one instance share a lock around lavapipe's compiler.

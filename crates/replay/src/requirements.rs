@@ -19,6 +19,8 @@ pub(crate) struct Requirements {
     pub subgroup_size: Option<u32>,
     /// It has more descriptors than ordinary sets may hold, so they go in sets that can be updated after binding.
     pub after_bind: bool,
+    /// The shader needs a feature that the device lacks, and is run only because the program ran it here.
+    pub is_unsupported: bool,
     /// These tell the user where the replay differs from the program.
     pub notes: Vec<String>,
 }
@@ -157,10 +159,12 @@ impl Gatherer<'_> {
             let is_absent = |feature: &&str| !self.adapter.features.contains(*feature) && !self.program_had(feature);
             match features.first() {
                 // FFmpeg does this on lavapipe 22.3. A refusal would leave no way to replay such a capture.
-                Some(feature) if ran_here.contains(&capability) && features.iter().all(is_absent) => self
-                    .found
-                    .notes
-                    .push(format!("The program's shader needs {feature}, and ran although this device lacks it.")),
+                Some(feature) if ran_here.contains(&capability) && features.iter().all(is_absent) => {
+                    self.found.is_unsupported = true;
+                    self.found
+                        .notes
+                        .push(format!("The program's shader needs {feature}, and ran although this device lacks it."));
+                }
                 _ => self.need_any(&features),
             }
             if !self.adapter.subgroups.supported_operations.contains(capabilities::subgroup_operations(capability)) {

@@ -204,7 +204,7 @@ impl Observed<'_> {
         let unlogged = if self.traffic.has_overflowed {
             "it ran far more often than it had when it was counted, and the log overflowed"
         } else {
-            "its pointer could not be followed, or the shader has too many accesses to log"
+            "its pointer could not be followed, the log has too many others, or it did not run again"
         };
         let mut groups = BTreeMap::<String, Vec<Place>>::new();
         for (index, row) in accesses.iter().filter(|(_, row)| row.requests == 0 && row.space != Space::Image) {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use shaderprof_base::write_atomically;
 use shaderprof_capture::ShaderCode;
 use shaderprof_report::embedded_source;
-use shaderprof_spirv::{Module, Structure, tools};
+use shaderprof_spirv::{Generator, Module, Structure, tools};
 
 use crate::errors::InFile;
 use crate::outputs::Outputs;
@@ -66,7 +66,10 @@ fn source(code: &ShaderCode, extension: &str, progress: &dyn Progress) -> Result
     let structure = Structure::new(module, code.stage, &code.shader.entry_point)?;
     let wants_glsl = !["wgsl", "slang", "hlsl"].contains(&extension);
     let is_glsl = |text: &str| text.lines().any(|line| line.trim_start().starts_with("#version"));
-    if let Some(text) = embedded_source(&structure).filter(|text| is_glsl(text) == wants_glsl) {
+    // GLSL whose version was given by a flag cannot be compiled by itself, and is no other language either.
+    let may_be_other = structure.generator() != Generator::Glslang || extension == "hlsl";
+    let is_wanted = |text: &str| if wants_glsl { is_glsl(text) } else { !is_glsl(text) && may_be_other };
+    if let Some(text) = embedded_source(&structure).filter(|text| is_wanted(text)) {
         progress.note(
             Level::Info,
             "this is the source that the module embeds. It needs any macros that it was compiled with",
@@ -80,6 +83,6 @@ fn source(code: &ShaderCode, extension: &str, progress: &dyn Progress) -> Result
         );
     }
     let text = tools::decompile(&structure.bare_module(false).to_bytes())?;
-    progress.note(Level::Info, "the module does not embed GLSL, so this was decompiled by SPIRV-Cross");
+    progress.note(Level::Info, "the module embeds no GLSL that is complete, so this was decompiled by SPIRV-Cross");
     Ok(text)
 }
