@@ -3,7 +3,8 @@
 //!
 //!     cargo build --release -p shaderprof && cargo bench -p shaderprof-suite --bench overhead
 //!
-//! Add `-- times` or `-- growth` for just the cost of a dispatch, or just memory and the trace's size.
+//! Add `-- times` or `-- growth` for just the cost of a dispatch, or just memory and the trace's size. With
+//! `brief`, the times are only of the short run on one thread.
 //!
 //! It runs on the first of the suite's drivers, with no validation. Every process is pinned, as the
 //! figures swing threefold otherwise, and so the layer's own thread shares the program's core.
@@ -36,7 +37,7 @@ fn main() {
     if !is_given("growth") {
         println!("A submit has {DISPATCHES_PER_SUBMIT} dispatches.");
         println!("Medians of {REPEATS} interleaved runs. A ratio is shaderprof over a floor, with its quartiles.");
-        for (threads, pinned, submits) in RUNS {
+        for &(threads, pinned, submits) in if is_given("brief") { &RUNS[1..2] } else { &RUNS[..] } {
             if let Some(cores) = cores.rchunks_exact(pinned).next() {
                 pin_to(cores);
                 println!("\n{threads} recording thread(s) on {pinned} core(s), {submits} submits each");
