@@ -4,6 +4,7 @@
 
 mod difference;
 mod driver;
+mod extent;
 mod files;
 mod ids;
 mod shader;
@@ -14,6 +15,7 @@ mod time;
 
 pub use difference::{Difference, Element, Mismatch, OutputPlace};
 pub use driver::{DriverTraits, driver_nickname};
+pub use extent::volume;
 pub use files::{resolve_path, write_atomically};
 pub use ids::{DispatchId, LabelId, ObjectId};
 pub use shader::{ModuleHash, ShaderHash, SpecConstant, shader_name};

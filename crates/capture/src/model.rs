@@ -220,6 +220,11 @@ impl Dispatch {
         }
     }
 
+    /// The size of all the buffers and images.
+    pub fn resource_bytes(&self) -> u64 {
+        self.parts().map(|part| self.size_of(part)).fold(0, u64::saturating_add)
+    }
+
     /// The parts that the shader may write: through a binding, or through an address.
     pub fn writable_parts(&self) -> std::collections::BTreeSet<Part> {
         let bound =

@@ -51,7 +51,7 @@ impl<'a> Crew<'a> {
         let can_copy =
             dispatch.addresses.is_empty() && !options.cold && !first.pipeline_maker().requirements.is_unsupported;
         if let Some(contents) = contents.filter(|_| can_copy) {
-            let bytes = dispatch.parts().map(|part| dispatch.size_of(part)).fold(1, u64::saturating_add);
+            let bytes = dispatch.resource_bytes().saturating_add(1);
             for _ in 0..(crew.at_once - 1).min(MAX_COPIES).min((MAX_COPIED_BYTES / bytes) as usize) {
                 // The devices of one instance share a lock around lavapipe's compiler.
                 let adapter = Vulkan::load()?.choose(Some(&adapter.index.to_string()), "")?;

@@ -1,7 +1,5 @@
 //! A variant of the shader with counters or timers in, and the buffer of their sums.
 
-use std::io::Read;
-
 use shaderprof_base::Nanoseconds;
 use shaderprof_gpu::{Buffer, Owned};
 use shaderprof_spirv::{ProbeLayout, ProbeSums, Probes, Structure};
@@ -75,8 +73,7 @@ impl Probed {
     }
 
     pub fn read(&self, replayer: &Replayer) -> Result<Vec<ProbeSums>> {
-        let (mut bytes, all) = (Vec::new(), [(0, self.layout.sums_bytes())]);
-        self.transfer.download(replayer.context(), self.sums.handle(), &all).read_to_end(&mut bytes)?;
+        let bytes = self.transfer.read(replayer.context(), self.sums.handle(), (0, self.layout.sums_bytes()))?;
         Ok(self.layout.read(&bytes))
     }
 }

@@ -6,7 +6,7 @@ use shaderprof_analysis::{
     Abilities, Compiled, Evidence, MapPlan, Measurement, ShaderClock, TimerSet, Traffic, fit_timer_sets,
     warning_of_harm,
 };
-use shaderprof_base::{Nanoseconds, Stage, Ticks, statistics};
+use shaderprof_base::{Nanoseconds, Stage, Ticks, statistics, volume};
 use shaderprof_capture::Contents;
 use shaderprof_spirv::{ProbeClock, Probes, Structure, Work};
 
@@ -173,8 +173,7 @@ impl Replayer<'_> {
 
 impl Inquiry<'_> {
     fn probes(&self, max_slots: u64) -> Probes {
-        let groups = self.replayer.dispatch().grid.groups;
-        let workgroups = groups.iter().fold(1u64, |product, &count| product.saturating_mul(count.into()));
+        let workgroups = volume(self.replayer.dispatch().grid.groups);
         Probes {
             slots: workgroups.min(max_slots).max(1) as u32,
             subgroups: self.evidence.subgroups(),

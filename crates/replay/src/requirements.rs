@@ -1,6 +1,6 @@
 //! What a dispatch needs of a device. Only that is enabled, so a capture moves between drivers.
 
-use shaderprof_base::Stage;
+use shaderprof_base::{Stage, volume};
 use shaderprof_capture::{DescriptorKind, Dispatch, Origin, Shader};
 use shaderprof_gpu::features::Names;
 use shaderprof_spirv::{Capability, EntryPoint, Module, Version};
@@ -357,7 +357,7 @@ impl Gatherer<'_> {
         let (shader, limits) = (&self.dispatch.shader, &self.adapter.properties.limits);
         let specialized = module.specialized(|id| shader.constant(id));
         let local = specialized.local_size(entry, |_| None).unwrap_or_default();
-        let invocations = local.iter().fold(1u64, |product, &side| product.saturating_mul(side.into()));
+        let invocations = volume(local);
         self.limit("maxComputeWorkGroupInvocations", invocations, limits.max_compute_work_group_invocations);
         for (side, limit) in local.into_iter().zip(limits.max_compute_work_group_size) {
             self.limit("maxComputeWorkGroupSize", side.into(), limit);

@@ -1,6 +1,6 @@
 //! Cuts a grid into parts that are submitted one by one, so that slow probes cannot reach the GPU's watchdog.
 
-use shaderprof_base::Nanoseconds;
+use shaderprof_base::{Nanoseconds, volume};
 use shaderprof_capture::Grid;
 
 /// A slice should take this long. Watchdogs allow two seconds or more, which leaves room for uneven workgroups.
@@ -41,7 +41,7 @@ impl Slices {
     }
 
     fn total(&self) -> u64 {
-        self.grid.groups.iter().fold(1, |product, &side| product.saturating_mul(side.into()))
+        volume(self.grid.groups)
     }
 
     pub fn is_whole(&self) -> bool {

@@ -1,7 +1,5 @@
 //! The run of a dispatch that logs its addresses and marks the bytes that it touches.
 
-use std::io::Read;
-
 use shaderprof_analysis::{Measurement, Traffic, patterns, plan_access_log};
 use shaderprof_base::Nanoseconds;
 use shaderprof_capture::Binding;
@@ -71,11 +69,7 @@ impl Replayer<'_> {
     pub(crate) fn run_log(&self, planned: &AccessLog, pipeline: vk::Pipeline, work: &Work) -> Result<Traffic> {
         let (context, AccessLog { buffer, log, transfer, .. }) = (self.context(), planned);
         self.run_in_slices(pipeline, planned.slices.clone(), |commands| commands.clear(buffer.handle()))?;
-        let read = |segment| -> Result<Vec<u8>> {
-            let mut bytes = Vec::new();
-            transfer.download(context, buffer.handle(), &[segment]).read_to_end(&mut bytes)?;
-            Ok(bytes)
-        };
+        let read = |segment| transfer.read(context, buffer.handle(), segment);
         let marked_bytes = log.footprint.marked_bytes(&read((log.bitmap_offset(), log.footprint.bitmap_bytes()))?);
         let mut records = log.read(&read((0, log.bitmap_offset()))?);
         for record in records.iter_mut().flatten() {

@@ -43,6 +43,13 @@ impl Transfer {
         let chunks = chunks(segments, self.staging.borrow().size).collect();
         Download { transfer: self, context, from, chunks, unread: (0, 0) }
     }
+
+    /// Reads one segment of a buffer whole.
+    pub fn read(&self, context: &Context, from: vk::Buffer, segment: Segment) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.download(context, from, &[segment]).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
 }
 
 /// Cuts segments into pieces of at most `step` bytes.

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use spirv::{Decoration, ExecutionModel, Op, StorageClass};
 
+use crate::module::is_between;
 use crate::reflect::pointer_operands;
 use crate::specialize::literal;
 use crate::{EntryPoint, Id, Instruction, Module, Scalar};
@@ -143,7 +144,7 @@ impl Module {
         let mut written = Vec::new();
         for instruction in &self.code {
             let op = instruction.op()?;
-            let is_atomic = (Op::AtomicExchange as u32..=Op::AtomicXor as u32).contains(&(op as u32))
+            let is_atomic = is_between(op, Op::AtomicExchange, Op::AtomicXor)
                 || matches!(op, Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT);
             if is_atomic || matches!(op, Op::Store | Op::AtomicStore | Op::CopyMemory | Op::CooperativeMatrixStoreKHR) {
                 written.extend(pointees.get(&instruction.word(if is_atomic { 2 } else { 0 })).copied());

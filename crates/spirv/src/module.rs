@@ -45,6 +45,11 @@ pub struct Instruction {
     pub operands: SmallVec<[u32; INLINE_OPERANDS]>,
 }
 
+/// Whether `op` is `first`, `last` or numbered between them. SPIR-V numbers related operations in a row.
+pub(crate) fn is_between(op: Op, first: Op, last: Op) -> bool {
+    (first as u32..=last as u32).contains(&(op as u32))
+}
+
 impl Instruction {
     pub fn new(op: Op, operands: &[u32]) -> Self {
         Self { opcode: op as u16, operands: SmallVec::from_slice(operands) }
@@ -71,7 +76,7 @@ impl Instruction {
 
     /// Whether it is an atomic operation on an integer.
     pub fn is_atomic(&self) -> bool {
-        self.op().is_some_and(|op| (Op::AtomicLoad as u32..=Op::AtomicXor as u32).contains(&(op as u32)))
+        self.op().is_some_and(|op| is_between(op, Op::AtomicLoad, Op::AtomicXor))
     }
 
     pub fn is(&self, op: Op) -> bool {

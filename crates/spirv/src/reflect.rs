@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use spirv::{BuiltIn, Capability, Decoration, Dim, ExecutionMode, Op, StorageClass};
 
-use crate::module::instructions;
+use crate::module::{instructions, is_between};
 use crate::structure::source::{DEBUG_INFO_SET, DEBUG_SOURCE};
 use crate::{Id, Instruction, Module, decode_string};
 
@@ -102,7 +102,7 @@ pub(crate) fn pointer_operands(instruction: &Instruction) -> &[u32] {
         | Op::AtomicFAddEXT
         | Op::AtomicFMinEXT
         | Op::AtomicFMaxEXT => instruction.words_from(2),
-        _ if (Op::AtomicLoad as u32..=Op::AtomicXor as u32).contains(&(op as u32)) => range(2, 3),
+        _ if is_between(op, Op::AtomicLoad, Op::AtomicXor) => range(2, 3),
         _ => &[],
     }
 }

@@ -147,11 +147,6 @@ pub fn list_bindings(dispatch: &Dispatch, progress: &dyn Progress) {
     }
 }
 
-/// The size of all the buffers and images of a dispatch.
-pub fn resource_bytes(dispatch: &Dispatch) -> u64 {
-    dispatch.parts().map(|part| dispatch.size_of(part)).sum()
-}
-
 /// How reports name the shader of a dispatch.
 pub fn shader_id(dispatch: &Dispatch) -> ShaderId {
     let shader = &dispatch.shader;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use shaderprof_analysis::{Evidence, Measurement, Turns};
-use shaderprof_base::{Stage, Ticks};
+use shaderprof_base::{Stage, Ticks, volume};
 use shaderprof_trace::{Map, Probed, Writer};
 
 use super::arena::Arena;
@@ -62,7 +62,7 @@ impl Results {
             let mut state = run.shader.state.lock();
             (state.executions, state.has_news) = (state.executions + run.commands, true);
             state.first_turns += run.first_turns;
-            let cells = extent.map_or(1, |sides| sides.into_iter().map(u64::from).fold(1, u64::saturating_mul));
+            let cells = extent.map_or(1, volume);
             for (most, calls) in state.most_cells.iter_mut().zip([run.first_turns, run.commands - run.first_turns]) {
                 *most = if calls > 0 { cells.max(*most) } else { *most };
             }

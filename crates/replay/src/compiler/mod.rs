@@ -4,7 +4,7 @@ mod graphics;
 mod layout;
 
 use shaderprof_analysis::Compiled;
-use shaderprof_base::Stage;
+use shaderprof_base::{Stage, volume};
 use shaderprof_capture::{Origin, Shader, ShaderCode};
 use shaderprof_gpu::features::Names;
 use shaderprof_gpu::{Owned, read_compiled};
@@ -82,8 +82,7 @@ impl Adapter {
             }
             _ => own.neighbours()?,
         };
-        let local_size = own.specialized.local_size(&own.entry, |_| None);
-        let invocations = local_size.map(|size| size.iter().fold(1u64, |all, &side| all.saturating_mul(side.into())));
+        let invocations = own.specialized.local_size(&own.entry, |_| None).map(volume);
         let parts: Vec<Part> = [own].into_iter().chain(others).collect();
         let mut pieces = self.compile_pipeline(&parts, &code.origin, with_assembly)?;
         if let Some(simd) = self.simd {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use shaderprof_analysis::{Bound, Demand, Measurement, Pattern, Peaks, SECTOR_BYTES, Traffic};
-use shaderprof_base::{DriverTraits, Nanoseconds};
+use shaderprof_base::{DriverTraits, Nanoseconds, volume};
 use shaderprof_capture::Dispatch;
 use shaderprof_spirv::{self as spirv, Per, Structure, Watched, Work};
 
@@ -119,10 +119,7 @@ pub struct Observed<'a> {
 
 impl Observed<'_> {
     fn workgroup_size(&self) -> Option<u64> {
-        self.work
-            .local_size
-            .map(|sides| sides.into_iter().map(u64::from).fold(1, u64::saturating_mul))
-            .filter(|&size| size > 0)
+        self.work.local_size.map(volume).filter(|&size| size > 0)
     }
 
     /// How often the work of an instruction in this block was done.

@@ -32,6 +32,16 @@ fn listed_built_ins(module: &Module) -> FxHashMap<u32, (Id, Id)> {
     listed.filter_map(|id| Some((*decorated.get(id)?, (*id, types.pointee(variables.get(id)?.word(0))?)))).collect()
 }
 
+/// Declares the type of a buffer that holds only an array of `element`, with `stride` bytes for each.
+pub(super) fn declare_array_block(module: &mut Module, element: Id, stride: u32) -> Id {
+    let array = module.declare(Op::TypeRuntimeArray, &[element]);
+    let block = module.declare(Op::TypeStruct, &[array]);
+    module.push_global(Instruction::new(Op::Decorate, &[array, Decoration::ArrayStride as u32, stride]));
+    module.push_global(Instruction::new(Op::Decorate, &[block, Decoration::Block as u32]));
+    module.push_global(Instruction::new(Op::MemberDecorate, &[block, 0, Decoration::Offset as u32, 0]));
+    block
+}
+
 impl Builder {
     /// Prepares a module, which must have just one entry point, to use device addresses.
     pub fn new(mut module: Module) -> Result<Self, Error> {
@@ -45,11 +55,7 @@ impl Builder {
         let scope = if *memory == MemoryModel::Vulkan as u32 { Scope::QueueFamily } else { Scope::Device };
 
         let (uint, bool) = (module.uint_type(), module.declare(Op::TypeBool, &[]));
-        let array = module.declare(Op::TypeRuntimeArray, &[uint]);
-        let block = module.declare(Op::TypeStruct, &[array]);
-        module.push_global(Instruction::new(Op::Decorate, &[array, Decoration::ArrayStride as u32, 4]));
-        module.push_global(Instruction::new(Op::Decorate, &[block, Decoration::Block as u32]));
-        module.push_global(Instruction::new(Op::MemberDecorate, &[block, 0, Decoration::Offset as u32, 0]));
+        let block = declare_array_block(&mut module, uint, 4);
         Ok(Self {
             code: Vec::new(),
             functions: Vec::new(),

@@ -43,7 +43,7 @@ impl Structure {
         self.steps().map(|step| &module.code[step.position]).any(|instruction| match instruction.op() {
             Some(Op::Store | Op::CopyMemory) => !own_pointers.contains(&instruction.word(0)),
             Some(Op::ImageWrite | Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT) | None => true,
-            Some(op) => (Op::AtomicLoad as u32..=Op::AtomicXor as u32).contains(&(op as u32)),
+            Some(_) => instruction.is_atomic(),
         })
     }
 

@@ -5,6 +5,7 @@ use spirv::Op;
 use super::Structure;
 use super::flow::Construct;
 use crate::Instruction;
+use crate::module::is_between;
 
 /// Code before a loop's exit that does this much work is taken for the loop's body, and not for its condition.
 const BODY_WORK: u32 = 3;
@@ -12,7 +13,7 @@ const BODY_WORK: u32 = 3;
 /// How much an instruction suggests a loop's body. Loads and comparisons count for nothing, because a condition is made
 /// of them.
 fn work_of(instruction: &Instruction, weight: f32) -> u32 {
-    let is_test = |op: Op| (Op::Any as u32..=Op::FUnordGreaterThanEqual as u32).contains(&(op as u32));
+    let is_test = |op: Op| is_between(op, Op::Any, Op::FUnordGreaterThanEqual);
     match instruction.op() {
         Some(Op::Store | Op::FunctionCall) => BODY_WORK,
         Some(op) if op == Op::Load || op.is_control_flow() || is_test(op) => 0,

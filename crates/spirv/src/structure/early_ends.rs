@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use spirv::Op;
 
 use super::flow::{Block, Flow, may_end_invocation};
+use crate::module::is_between;
 use crate::{Id, Instruction, Module};
 
 /// Splits the blocks, and returns whether any needed it.
@@ -150,8 +151,7 @@ impl SampledImages {
 
 /// Whether the operand after the result may be a sampled image.
 fn takes_sampled_image(op: Op) -> bool {
-    let is_between = |first: Op, last: Op| (first as u32..=last as u32).contains(&(op as u32));
-    (is_between(Op::ImageSampleImplicitLod, Op::ImageQueryLod) && op != Op::ImageWrite)
-        || is_between(Op::ImageSparseSampleImplicitLod, Op::ImageSparseDrefGather)
+    (is_between(op, Op::ImageSampleImplicitLod, Op::ImageQueryLod) && op != Op::ImageWrite)
+        || is_between(op, Op::ImageSparseSampleImplicitLod, Op::ImageSparseDrefGather)
         || matches!(op, Op::CopyObject | Op::ImageSampleFootprintNV)
 }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use spirv::{GlslStd450Op as Glsl, Op, StorageClass};
 
+use crate::module::is_between;
 use crate::{Id, Instruction, Module};
 
 const DIVIDE: f32 = 6.0;
@@ -80,7 +81,6 @@ impl Weigher {
     fn weight(&self, instruction: &Instruction) -> f32 {
         let width = || self.width(instruction.word(0));
         let Some(op) = instruction.op() else { return 1.0 };
-        let between = |first: Op, last: Op| (first as u32..=last as u32).contains(&(op as u32));
         match op {
             Op::Load => self.access(instruction.word(2)),
             Op::Store => self.access(instruction.word(0)),
@@ -91,18 +91,18 @@ impl Weigher {
             Op::Function | Op::FunctionParameter | Op::FunctionEnd | Op::FunctionCall => 0.0,
             Op::Branch | Op::SelectionMerge | Op::Return | Op::ReturnValue | Op::Unreachable => 0.0,
             Op::AccessChain | Op::InBoundsAccessChain | Op::SampledImage | Op::Image | Op::CopyLogical => 0.0,
-            _ if between(Op::VectorShuffle, Op::Transpose) => 0.0,
+            _ if is_between(op, Op::VectorShuffle, Op::Transpose) => 0.0,
             Op::BranchConditional | Op::Switch | Op::LoopMerge | Op::Kill | Op::MemoryBarrier => 1.0,
-            _ if between(Op::UDiv, Op::FMod) => width() * DIVIDE,
+            _ if is_between(op, Op::UDiv, Op::FMod) => width() * DIVIDE,
             Op::Dot => 3.0,
             Op::MatrixTimesVector | Op::VectorTimesMatrix | Op::MatrixTimesMatrix => width() * 4.0,
             Op::ControlBarrier => MEMORY,
-            _ if between(Op::ImageSampleImplicitLod, Op::ImageWrite) => IMAGE,
-            _ if between(Op::ImageSparseSampleImplicitLod, Op::ImageSparseDrefGather) => IMAGE,
-            _ if between(Op::AtomicLoad, Op::AtomicXor) => ATOMIC,
+            _ if is_between(op, Op::ImageSampleImplicitLod, Op::ImageWrite) => IMAGE,
+            _ if is_between(op, Op::ImageSparseSampleImplicitLod, Op::ImageSparseDrefGather) => IMAGE,
+            _ if is_between(op, Op::AtomicLoad, Op::AtomicXor) => ATOMIC,
             Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT => ATOMIC,
-            _ if between(Op::GroupNonUniformElect, Op::GroupNonUniformQuadSwap) => width() * SHARED_MEMORY,
-            _ if between(Op::CooperativeMatrixLoadKHR, Op::CooperativeMatrixMulAddKHR) => MATRIX_TILE,
+            _ if is_between(op, Op::GroupNonUniformElect, Op::GroupNonUniformQuadSwap) => width() * SHARED_MEMORY,
+            _ if is_between(op, Op::CooperativeMatrixLoadKHR, Op::CooperativeMatrixMulAddKHR) => MATRIX_TILE,
             Op::TraceRayKHR | Op::TraceNV | Op::ExecuteCallableKHR | Op::RayQueryProceedKHR => RAY,
             _ => width(),
         }

@@ -8,6 +8,7 @@ use spirv::{Decoration, GlslStd450Op as Glsl, Op, StorageClass};
 use super::Per;
 use super::origins::{self, Origins};
 use super::types::{Pointee, Shape, TypeTable};
+use crate::module::is_between;
 use crate::{Id, Instruction, Module, Step, Structure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,7 +62,7 @@ pub struct Access {
 
 impl Memory {
     /// What it is called without a debug name.
-    pub fn plain_name(&self) -> String {
+    fn plain_name(&self) -> String {
         match self.binding {
             Some((0, binding)) => format!("binding {binding}"),
             Some((set, binding)) => format!("set {set} binding {binding}"),
@@ -172,7 +173,6 @@ impl Finder<'_> {
         use AccessKind::*;
         let word = |index| instruction.word(index);
         let Some(op) = instruction.op() else { return [None, None] };
-        let between = |first: Op, last: Op| (first as u32..=last as u32).contains(&(op as u32));
         let through = |pointer, kind, of_type| self.through(pointer, kind, of_type, step);
         let image = |image, kind, texels| Some(self.access(image, Space::Image, kind, texels, step));
         let only = match op {
@@ -204,8 +204,8 @@ impl Finder<'_> {
             Op::ImageGather | Op::ImageDrefGather | Op::ImageSparseGather | Op::ImageSparseDrefGather => {
                 image(word(2), Load, 4)
             }
-            _ if between(Op::ImageSampleImplicitLod, Op::ImageRead)
-                || between(Op::ImageSparseSampleImplicitLod, Op::ImageSparseFetch)
+            _ if is_between(op, Op::ImageSampleImplicitLod, Op::ImageRead)
+                || is_between(op, Op::ImageSparseSampleImplicitLod, Op::ImageSparseFetch)
                 || op == Op::ImageSparseRead =>
             {
                 image(word(2), Load, 1)

@@ -8,6 +8,7 @@ use spirv::{GlslStd450Op as Glsl, Op};
 
 use super::types::{Shape, TypeTable};
 use super::{Per, Uncounted};
+use crate::module::is_between;
 use crate::{Id, Instruction, Scalar, Structure};
 
 /// The arithmetic of one instruction.
@@ -52,7 +53,6 @@ pub(super) fn find(structure: &Structure, types: &TypeTable) -> (Vec<Arithmetic>
 
 fn of_instruction(instruction: &Instruction, block: usize, types: &TypeTable) -> Option<Arithmetic> {
     let op = instruction.op()?;
-    let between = |first: Op, last: Op| (first as u32..=last as u32).contains(&(op as u32));
     let operand = |index: usize| types.of_value(instruction.word(index));
     let result = types.get(instruction.word(0))?;
     let width = result.components;
@@ -66,12 +66,12 @@ fn of_instruction(instruction: &Instruction, block: usize, types: &TypeTable) ->
         Op::MatrixTimesVector | Op::MatrixTimesMatrix => products(width, operand(2)?.parts)?,
         Op::FmaKHR => (2 * width, width),
         Op::Dot => products(1, operand(2)?.components)?,
-        _ if between(Op::SDot, Op::SUDotAccSat) => {
+        _ if is_between(op, Op::SDot, Op::SUDotAccSat) => {
             // A scalar operand is four packed bytes.
             let vector = operand(2).filter(|vector| vector.components > 1);
             scalar = vector.map_or(Some(Scalar::Int(8)), |vector| vector.scalar);
             let (operations, pairs) = products(1, vector.map_or(4, |vector| vector.components))?;
-            let accumulates = u64::from(between(Op::SDotAccSat, Op::SUDotAccSat));
+            let accumulates = u64::from(is_between(op, Op::SDotAccSat, Op::SUDotAccSat));
             (operations + accumulates, pairs + accumulates)
         }
         _ if is_matrix_product => {
@@ -81,7 +81,7 @@ fn of_instruction(instruction: &Instruction, block: usize, types: &TypeTable) ->
             let pairs = width.checked_mul(left.components.checked_div(rows)?)?;
             (pairs.checked_mul(2)?, pairs)
         }
-        _ if between(Op::IAddCarry, Op::SMulExtended) => {
+        _ if is_between(op, Op::IAddCarry, Op::SMulExtended) => {
             scalar = operand(2)?.scalar;
             (operand(2)?.components, 0)
         }
@@ -90,10 +90,10 @@ fn of_instruction(instruction: &Instruction, block: usize, types: &TypeTable) ->
             scalar = first.scalar;
             (of_function(name, first.components)?, if name == Glsl::Fma { width } else { 0 })
         }
-        _ if between(Op::IAdd, Op::OuterProduct)
-            || between(Op::ShiftRightLogical, Op::BitCount)
-            || between(Op::AtomicIIncrement, Op::AtomicXor)
-            || between(Op::GroupNonUniformIAdd, Op::GroupNonUniformBitwiseXor)
+        _ if is_between(op, Op::IAdd, Op::OuterProduct)
+            || is_between(op, Op::ShiftRightLogical, Op::BitCount)
+            || is_between(op, Op::AtomicIIncrement, Op::AtomicXor)
+            || is_between(op, Op::GroupNonUniformIAdd, Op::GroupNonUniformBitwiseXor)
             || matches!(op, Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT) =>
         {
             (width, 0)

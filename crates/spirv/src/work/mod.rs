@@ -13,6 +13,7 @@ use spirv::{Capability, Op};
 pub use accesses::{Access, AccessKind, Memory, Space};
 pub use arithmetic::Arithmetic;
 
+use crate::module::is_between;
 use crate::{Id, Structure};
 use types::{Pointee, TypeTable};
 
@@ -65,9 +66,8 @@ impl Structure {
                     "a function that is applied to a cooperative matrix"
                 }
                 Some(op)
-                    if (Op::CooperativeVectorMatrixMulNV as u32..=Op::CooperativeVectorMatrixMulAddNV as u32)
-                        .chain(Op::CooperativeVectorLoadNV as u32..=Op::CooperativeVectorStoreNV as u32)
-                        .any(|number| number == op as u32) =>
+                    if is_between(op, Op::CooperativeVectorMatrixMulNV, Op::CooperativeVectorMatrixMulAddNV)
+                        || is_between(op, Op::CooperativeVectorLoadNV, Op::CooperativeVectorStoreNV) =>
                 {
                     "an operation on a cooperative vector"
                 }

@@ -14,7 +14,6 @@ pub use shaderprof_launch::Selection;
 use shaderprof_launch::{Event, RunState, Settings, Task};
 
 use crate::errors::InFile;
-use crate::input;
 use crate::program::{Finished, Outcome, ProgramCommand};
 use crate::progress::{BarGuard, Level, Progress};
 use crate::worker::DriverTimeout;
@@ -84,5 +83,5 @@ fn check_capture(
     for note in &dispatch.notes {
         progress.note(Level::Warning, note);
     }
-    Ok(Captured { resource_bytes: input::resource_bytes(&dispatch), dispatch })
+    Ok(Captured { resource_bytes: dispatch.resource_bytes(), dispatch })
 }

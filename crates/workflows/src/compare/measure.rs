@@ -59,7 +59,7 @@ impl<'a> Session<'a> {
         let added = variants.into_iter().map(|variant| (variant.groups(), variant.local_size, lineup.add(variant)));
         let added: Vec<_> = added.collect();
         let restoring = shaderprof_replay::Options { restore: true, ..Default::default() };
-        let bench = with_byte_bar(*progress, "loading", input::resource_bytes(dispatch), |advance| {
+        let bench = with_byte_bar(*progress, "loading", dispatch.resource_bytes(), |advance| {
             Bench::new(adapter, &lineup, restoring, input.contents(), advance)
         })?;
 

@@ -107,7 +107,7 @@ impl Job for ReplayJob {
             }
             None => input.contents(),
         };
-        with_byte_bar(progress, "loading", input::resource_bytes(dispatch), |advance| replayer.fill(contents, advance))
+        with_byte_bar(progress, "loading", dispatch.resource_bytes(), |advance| replayer.fill(contents, advance))
             .in_file(options.buffers.as_ref().unwrap_or(path))?;
 
         measure_time(&replayer, &input, options, &mut report).in_file(path)?;

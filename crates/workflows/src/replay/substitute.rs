@@ -6,7 +6,7 @@ use shaderprof_replay::variants::{Bench, Lineup, Tolerance, Variant};
 use shaderprof_replay::{Adapter, Options};
 
 use crate::compare::{EditedShader, Purpose, shader_in_place};
-use crate::input::{self, Input};
+use crate::input::Input;
 use crate::progress::{Progress, with_byte_bar};
 
 /// How a shader's outputs compare with the captured shader's on this device.
@@ -32,7 +32,7 @@ pub fn substitute(
     if will_run {
         let mut lineup = Lineup::new(adapter, captured)?;
         let number = lineup.add(Variant::new(adapter, captured, shader.clone(), captured.grid)?);
-        let bench = with_byte_bar(progress, "loading", input::resource_bytes(captured), |advance| {
+        let bench = with_byte_bar(progress, "loading", captured.resource_bytes(), |advance| {
             Bench::new(adapter, &lineup, Options { restore: true, ..Options::default() }, input.contents(), advance)
         })?;
         let reference = bench.reference()?;

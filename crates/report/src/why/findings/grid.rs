@@ -1,5 +1,6 @@
 //! The findings on the shape of the grid: a GPU that is left empty, and subgroups that are only partly filled.
 
+use shaderprof_base::volume;
 use shaderprof_capture::Dispatch;
 
 use super::{Finding, FindingKind};
@@ -15,7 +16,7 @@ const FLOPS_OF_MULTIPROCESSOR: f64 = 4e11;
 const ASSUMED_MULTIPROCESSORS: u64 = 16;
 
 pub(super) fn small_grid(observed: &Observed, model: &Model) -> Option<Finding> {
-    let workgroups = observed.dispatch.grid.groups.into_iter().map(u64::from).fold(1, u64::saturating_mul);
+    let workgroups = volume(observed.dispatch.grid.groups);
     let measured = observed.peak.as_ref().filter(|_| !observed.driver.is_software);
     let measured = measured.map(|peak| (peak.flops_per_s / FLOPS_OF_MULTIPROCESSOR).ceil() as u64);
     let units = measured.unwrap_or(ASSUMED_MULTIPROCESSORS);

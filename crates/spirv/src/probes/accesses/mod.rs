@@ -7,10 +7,10 @@ mod keys;
 mod pointers;
 
 use rustc_hash::FxHashMap;
-use spirv::{Decoration, MemoryAccess, Op, StorageClass};
+use spirv::{MemoryAccess, Op, StorageClass};
 
-use super::builder::Builder;
-use crate::{Id, Instruction, Space, Structure, Work};
+use super::builder::{Builder, declare_array_block};
+use crate::{Id, Space, Structure, Work};
 pub use footprint::{Extent, FootprintProbe};
 use keys::RequestKeys;
 use pointers::Pointers;
@@ -195,11 +195,7 @@ impl<'a> AccessLog<'a> {
 /// Defines the function that adds a record if its request's `draw` is at most the site's `threshold`.
 fn define_log(b: &mut Builder, address: u64, capacity: u32, lane: Id) -> Id {
     let (uvec2, uvec4) = (b.vector(2), b.vector(4));
-    let array = b.module.declare(Op::TypeRuntimeArray, &[uvec4]);
-    let block = b.module.declare(Op::TypeStruct, &[array]);
-    b.module.push_global(Instruction::new(Op::Decorate, &[array, Decoration::ArrayStride as u32, RECORD_BYTES as u32]));
-    b.module.push_global(Instruction::new(Op::Decorate, &[block, Decoration::Block as u32]));
-    b.module.push_global(Instruction::new(Op::MemberDecorate, &[block, 0, Decoration::Offset as u32, 0]));
+    let block = declare_array_block(&mut b.module, uvec4, RECORD_BYTES as u32);
     let [to_block, to_record] = [block, uvec4]
         .map(|pointee| b.module.declare(Op::TypePointer, &[StorageClass::PhysicalStorageBuffer as u32, pointee]));
     b.function([b.uint; 6], |b, [site, threshold, draw, key, low, high]| {
