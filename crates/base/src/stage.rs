@@ -66,6 +66,27 @@ impl Stage {
         }
     }
 
+    /// The extension that GLSL compilers expect of its files.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Compute => "comp",
+            Self::Vertex => "vert",
+            Self::TessellationControl => "tesc",
+            Self::TessellationEvaluation => "tese",
+            Self::Geometry => "geom",
+            Self::Fragment => "frag",
+            Self::Task => "task",
+            Self::Mesh => "mesh",
+            Self::RayGeneration => "rgen",
+            Self::Intersection => "rint",
+            Self::AnyHit => "rahit",
+            Self::ClosestHit => "rchit",
+            Self::Miss => "rmiss",
+            Self::Callable => "rcall",
+            Self::Unknown => "glsl",
+        }
+    }
+
     /// The known stage that has this name.
     pub fn named(name: &str) -> Option<Self> {
         Self::KNOWN.into_iter().find(|stage| stage.name() == name)

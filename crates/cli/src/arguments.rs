@@ -22,7 +22,9 @@ struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a program, and find its slowest shader and the slowest loop in it
-    #[command(after_help = "Example:\n  shaderprof profile -o results -- ./app --its-own-flag")]
+    #[command(
+        after_help = "Examples:\n  shaderprof profile -o results -- ./app --its-own-flag\n  shaderprof profile --on-demand -- ./game"
+    )]
     Profile(profile::Arguments),
     /// Run a program, time its GPU work, and write a Perfetto trace
     #[command(after_help = "Example:\n  shaderprof record -o game.pftrace --skip 100 --frames 10 -- ./game")]
@@ -42,9 +44,10 @@ pub enum Command {
                             shaderprof replay blur.spcap --with blur.comp -D RADIUS=4 --lines --why\n  \
                             shaderprof replay blur.spcap -n 50 -o 0.1")]
     Replay(replay::Arguments),
-    /// Time an edited shader, or other specializations, against a capture's own, and check the outputs
+    /// Time an edited shader against the old one, on a capture or in the running program, and check the outputs
     #[command(after_help = "Examples:\n  shaderprof compare blur.spcap --with blur.comp --watch\n  \
-                            shaderprof compare blur.spcap --sweep 0=32,64,128 --sweep 1=1,2")]
+                            shaderprof compare blur.spcap --sweep 0=32,64,128 --sweep 1=1,2\n  \
+                            shaderprof compare --shader water.frag --with water.frag --difference water.png -- ./game")]
     Compare(compare::Arguments),
     /// Show a shader's registers, spills, occupancy and assembly, also for an AMD GPU that you do not have
     #[command(after_help = "Examples:\n  shaderprof isa blur.spcap --target navi21,gfx1100\n  \

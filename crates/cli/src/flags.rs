@@ -9,7 +9,7 @@ use clap::{ArgGroup, Args};
 use shaderprof_report::heatmap::ScaleTop;
 use shaderprof_workflows::DriverTimeout;
 use shaderprof_workflows::compare::EditedShader;
-use shaderprof_workflows::program::ProgramCommand;
+use shaderprof_workflows::program::{ProgramCommand, Steering};
 use shaderprof_workflows::record::TraceOptions;
 
 #[derive(Args)]
@@ -22,6 +22,24 @@ pub struct ProgramWords {
 impl From<ProgramWords> for ProgramCommand {
     fn from(words: ProgramWords) -> Self {
         Self { command: words.command }
+    }
+}
+
+#[derive(Args)]
+pub struct SteeringFlags {
+    /// Let the program run untouched until Enter, or SIGUSR1 to shaderprof; then record --frames [default: 60]
+    #[arg(long)]
+    on_demand: bool,
+    /// End the program and its descendants once --frames [default: 60] have been measured
+    #[arg(long)]
+    exit_after: bool,
+}
+
+impl SteeringFlags {
+    /// It is `None` without either flag, when the program is simply run to its end.
+    pub fn given(self) -> Option<Steering> {
+        let Self { on_demand, exit_after } = self;
+        (on_demand || exit_after).then_some(Steering { on_demand, exit_after })
     }
 }
 
@@ -60,10 +78,10 @@ pub struct CompilerFlags {
     /// Add a folder to the compiler's include path
     #[arg(short = 'I', value_name = "FOLDER", requires = "with")]
     includes: Vec<PathBuf>,
-    /// The entry point of the shader that --with gives [default: the capture's, else `main`]
+    /// The entry point of the shader that --with gives [default: the old shader's, else `main`]
     #[arg(long, value_name = "NAME", requires = "with")]
     entry: Option<String>,
-    /// What to compile for [default: what the captured shader needs, and at least vulkan1.1]
+    /// What to compile for [default: what the old shader needs, and at least vulkan1.1]
     #[arg(
         long,
         value_name = "ENV",

@@ -1,5 +1,8 @@
 //! Shows a workflow's progress on standard error.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
 use shaderprof_workflows::progress::{Bar, Level, Partial, Phase, Progress};
@@ -12,16 +15,37 @@ const LEAST_BYTES_FOR_A_BAR: u64 = 64 << 20;
 #[derive(Default)]
 pub struct TerminalProgress {
     bar: Mutex<Option<ProgressBar>>,
+    /// The phases are numbered. Those of a running program are not, because they can come again.
+    has_steps: AtomicBool,
 }
 
 impl Progress for TerminalProgress {
     fn phase(&self, phase: Phase) {
+        self.has_steps.fetch_or(phase == Phase::Recording, Relaxed);
         say(match phase {
             Phase::Recording => "[1/3] recording the program".into(),
             Phase::RunningAgain { captures, probes } => format!(
                 "[2/3] running it again, to capture {captures} and probe {probes} of its shaders; let it run as before"
             ),
-            Phase::Analysing { shader } => format!("[3/3] analysing {}", shaderprof_base::printable(&shader)),
+            Phase::WaitingForTrigger { reads_enter, is_first } => format!(
+                "waiting for the trigger: {}run `kill -USR1 {}` {}",
+                if reads_enter { "press Enter, or " } else { "" },
+                std::process::id(),
+                if is_first { "when the program shows what you want to measure" } else { "for another profile" }
+            ),
+            Phase::RecordingFrames { frames } => {
+                format!("recording started: {frames} {}", if frames == 1 { "frame" } else { "frames" })
+            }
+            Phase::Recorded => "recording done".into(),
+            Phase::LookingInside { captures, probes } => {
+                format!(
+                    "capturing {captures} and probing {probes} of its shaders in the next frames; keep the scene as it is"
+                )
+            }
+            Phase::Analysing { shader } => {
+                let step = if self.has_steps.load(Relaxed) { "[3/3] " } else { "" };
+                format!("{step}analysing {}", shaderprof_base::printable(&shader))
+            }
         });
     }
 

@@ -1,13 +1,16 @@
-//! What the launcher tells the layer, through environment variables, and what it hears back.
+//! What the launcher tells the layer, through environment variables and orders, and what it hears back.
 #![forbid(unsafe_code)]
 
 mod locks;
+mod orders;
 mod ownership;
 mod routes;
 mod run;
 mod settings;
 mod status;
+pub mod swap;
 
+pub use orders::{Order, OrderedCapture, Window, WindowStep};
 pub use ownership::OwnedPath;
 pub use routes::{FileId, Route};
 pub use run::{Run, RunState};

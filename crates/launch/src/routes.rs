@@ -12,8 +12,6 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
 
-use crate::settings::Settings;
-
 const DESCRIPTORS: &str = "/proc/self/fd";
 
 /// What all the names of one file have in common.
@@ -45,7 +43,7 @@ pub(crate) fn find_descriptor(is_wanted: impl Fn(&Path) -> bool) -> Option<PathB
 }
 
 /// One output as the launcher sees it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Route {
     /// It is no `PathBuf`, because that could not be put in JSON unless it were valid UTF-8.
     path: OsString,
@@ -59,26 +57,27 @@ impl Route {
         Self { path: path.into(), folder: path.parent().and_then(FileId::of), inherited: FileId::of_open(inherited) }
     }
 
-    /// Redirects the output to the inherited file if this process cannot reach its path. The error is for the user.
-    pub(crate) fn apply(&self, settings: &mut Settings) -> Result<(), String> {
-        let path = Path::new(&self.path);
+    pub(crate) fn path(&self) -> &Path {
+        Path::new(&self.path)
+    }
+
+    /// The path by which this process can write the output. The error is for the user.
+    pub fn reach(&self) -> Result<PathBuf, String> {
+        let path = self.path();
         let is_writable = |path: &Path| access(path, AccessFlags::W_OK).is_ok();
         if path.parent().is_some_and(|folder| FileId::of(folder) == self.folder && is_writable(folder)) {
-            return Ok(());
+            return Ok(path.into());
         }
         let inherited = find_descriptor(|descriptor| FileId::of(descriptor) == self.inherited);
         // The program may close the descriptor that it inherited, so we keep one of our own for life.
         match inherited.and_then(|descriptor| File::open(descriptor).ok()) {
-            Some(file) => settings.redirect(path, &format!("{DESCRIPTORS}/{}", file.into_raw_fd())),
-            None if is_writable(path) => {}
-            None => {
-                return Err(format!(
-                    "the program may not write {}, or runs in a sandbox that hides it; give -o a path that the \
-                     program can write",
-                    path.display()
-                ));
-            }
+            Some(file) => Ok(format!("{DESCRIPTORS}/{}", file.into_raw_fd()).into()),
+            None if is_writable(path) => Ok(path.into()),
+            None => Err(format!(
+                "the program may not write {}, or runs in a sandbox that hides it; give -o a path that the program can \
+                 write",
+                path.display()
+            )),
         }
-        Ok(())
     }
 }

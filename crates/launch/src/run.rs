@@ -1,5 +1,6 @@
 //! The launcher's side of a run's status file.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -9,8 +10,10 @@ use std::time::Duration;
 use tempfile::NamedTempFile;
 
 use crate::locks::{Holder, Mode};
+use crate::orders::{Order, WindowStep};
 use crate::routes::Route;
 use crate::status::{Event, Line, MEMBERS, RUNNING};
+use crate::swap::Notice;
 
 /// A younger status file may be one that its launcher is about to lock.
 const STALE_AFTER: Duration = Duration::from_secs(60);
@@ -28,6 +31,17 @@ pub struct RunState {
     pub obstacles: Vec<String>,
     /// The events of each capture.
     pub captures: Vec<Vec<Event>>,
+    /// What the layer has said of a comparison, and has not been taken yet.
+    pub notices: Vec<Notice>,
+    /// The latest step of each window in each process.
+    windows: BTreeMap<(u32, u64), WindowStep>,
+}
+
+impl RunState {
+    /// Whether some process has got this far with the window, and no further.
+    pub fn is_any_at(&self, window: u32, steps: &[WindowStep]) -> bool {
+        self.windows.range((window, 0)..=(window, u64::MAX)).any(|(_, step)| steps.contains(step))
+    }
 }
 
 /// One run of a program. Its members are the processes that have loaded the layer and still live.
@@ -44,8 +58,8 @@ impl Run {
         fs::create_dir_all(folder)?;
         remove_stale_files(folder);
         let readable_by_all = Permissions::from_mode(0o644);
-        let file =
-            tempfile::Builder::new().prefix("run-").rand_bytes(12).permissions(readable_by_all).tempfile_in(folder)?;
+        let mut names = tempfile::Builder::new();
+        let file = names.prefix("run-").rand_bytes(12).permissions(readable_by_all).append(true).tempfile_in(folder)?;
         // Where there are no locks, the run has no members to wait for, and is over once its file has gone.
         let _ = RUNNING.try_lock(file.as_file(), Holder::OpenFile, Mode::Exclusive);
         Line::Routes(routes).append_to(file.as_file())?;
@@ -54,6 +68,10 @@ impl Run {
 
     pub fn path(&self) -> &Path {
         self.file.path()
+    }
+
+    pub fn give_order(&self, order: Order) -> io::Result<()> {
+        Line::Order(order).append_to(self.file.as_file())
     }
 
     /// Adds to [`Self::state`] what has been said since the last call.
@@ -70,7 +88,9 @@ impl Run {
                         events.push(event);
                     }
                 }
-                Line::Routes(_) | Line::Claim { .. } => {}
+                Line::Window { number, member, step } => drop(self.state.windows.insert((number, member), step)),
+                Line::Notice(notice) => self.state.notices.push(notice),
+                Line::Routes(_) | Line::Order(_) | Line::Claim { .. } => {}
             }
         }
     }

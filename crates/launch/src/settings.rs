@@ -19,6 +19,9 @@ const ZONES: &str = "SHADERPROF_ZONES";
 const HEATMAP: &str = "SHADERPROF_HEATMAP";
 const SAMPLE: &str = "SHADERPROF_SAMPLE";
 const PROBE: &str = "SHADERPROF_PROBE";
+const ON_ORDERS: &str = "SHADERPROF_ON_ORDERS";
+const SWAP: &str = "SHADERPROF_SWAP";
+const CAPTURE_ON_ORDERS: &str = "SHADERPROF_CAPTURE_ON_ORDERS";
 const CAPTURE: &str = "SHADERPROF_CAPTURE";
 const CAPTURE_EACH: &str = "SHADERPROF_CAPTURE_EACH";
 const DISPATCH: &str = "SHADERPROF_DISPATCH";
@@ -45,6 +48,10 @@ pub struct Tracing {
     /// A process with probes kills itself after this many seconds. Only `profile` sets it, for its later runs.
     pub kill_after_s: Option<u64>,
     pub probing: Probing,
+    /// Nothing is traced until the launcher gives an order, which has its own path, frames and selectors.
+    pub waits_for_orders: bool,
+    /// The selector of the shader that orders may replace with an edited one.
+    pub swapped: Option<String>,
 }
 
 /// What to measure inside the program's shaders. The results go in the trace.
@@ -111,6 +118,8 @@ pub enum Task {
         folder: PathBuf,
         captures: Vec<NamedCapture>,
     },
+    /// The captures that the launcher orders while the program runs.
+    CaptureOnOrders,
     /// The inputs of an extracted module's dispatch are saved beside it, as vulkan-shader-profiler does.
     ExtractBuffers {
         module: PathBuf,
@@ -178,6 +187,8 @@ impl Settings {
             max_bytes: number("VKSP_TRACE_MAX_SIZE")?.map(|kib| kib.saturating_mul(1024)),
             replace: own_trace.is_none(),
             kill_after_s: number(KILL_AFTER)?,
+            waits_for_orders: flag(ON_ORDERS),
+            swapped: text(SWAP).map(|selector| selector.to_string_lossy().into_owned()),
             probing: Probing {
                 zones: flag(ZONES),
                 sample: flag(SAMPLE),
@@ -189,10 +200,19 @@ impl Settings {
         let extract = path("VKSP_EXTRACT_BUFFERS_FROM").map(|module| Task::ExtractBuffers { module, file_per_binding });
         Ok(Self {
             tracing: own_trace.or_else(vksp_trace).map(|path| Tracing { path, ..tracing }),
-            task: capture.or(extract),
+            task: capture.or(flag(CAPTURE_ON_ORDERS).then_some(Task::CaptureOnOrders)).or(extract),
             shader_folder: path("VKSP_SHADER_DIR"),
             status: path(STATUS_VARIABLE),
         })
+    }
+
+    pub fn waits_for_orders(&self) -> bool {
+        self.tracing.as_ref().is_some_and(|tracing| tracing.waits_for_orders)
+    }
+
+    /// Whether the layer may put code of its own in shaders, for which instances and devices need more features.
+    pub fn rewrites_shaders(&self) -> bool {
+        self.tracing.as_ref().is_some_and(|tracing| tracing.probing.is_on() || tracing.swapped.is_some())
     }
 
     /// Where the captures go, in the order in which the status file numbers them.
@@ -207,7 +227,7 @@ impl Settings {
     }
 
     /// Writes the output `from` at the absolute path `to` instead.
-    pub(crate) fn redirect(&mut self, from: &Path, to: &str) {
+    pub(crate) fn redirect(&mut self, from: &Path, to: &Path) {
         if let Some(tracing) = self.tracing.as_mut().filter(|tracing| tracing.path == from) {
             tracing.path = to.into();
         }
@@ -215,7 +235,7 @@ impl Settings {
             Some(Task::Capture { path, .. }) if path == from => *path = to.into(),
             Some(Task::CaptureEach { folder, captures }) => {
                 for capture in captures.iter_mut().filter(|capture| folder.join(&capture.file_name) == from) {
-                    capture.file_name = to.into();
+                    capture.file_name = to.to_string_lossy().into_owned();
                 }
             }
             _ => {}
@@ -253,6 +273,9 @@ impl Settings {
                     .map(|tracing| tracing.probing.selectors.join("\n").into())
                     .filter(|all: &OsString| !all.is_empty()),
             ),
+            (ON_ORDERS, flag(|tracing| tracing.waits_for_orders)),
+            (SWAP, tracing.and_then(|tracing| tracing.swapped.clone()).map(Into::into)),
+            (CAPTURE_ON_ORDERS, matches!(self.task, Some(Task::CaptureOnOrders)).then(|| "1".into())),
             (CAPTURE, capture.map(Into::into)),
             (CAPTURE_EACH, each.map(|captures| captures.iter().map(NamedCapture::line).collect::<String>().into())),
             (DISPATCH, number(dispatch.map(|id| id.0))),

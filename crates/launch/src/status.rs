@@ -15,8 +15,10 @@ use serde::{Deserialize, Serialize};
 use shaderprof_base::{DispatchId, Stage};
 
 use crate::locks::{Byte, Holder, Mode};
+use crate::orders::{Order, WindowStep};
 use crate::routes::{self, FileId, Route};
 use crate::settings::Settings;
+use crate::swap::Notice;
 
 /// The launcher locks this byte until the run is over.
 pub(crate) const RUNNING: Byte = Byte(0);
@@ -81,8 +83,15 @@ impl fmt::Display for CaptureFailure {
 /// One line of the status file. A `capture` is an index into the captures that the run was asked for.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Line {
-    /// This is the first line, and the only one that the launcher writes.
+    /// This is the first line. The launcher writes it and the orders, and the layer all others.
     Routes(Vec<Route>),
+    Order(Order),
+    Window {
+        number: u32,
+        member: u64,
+        step: WindowStep,
+    },
+    Notice(Notice),
     Loaded,
     Worked,
     RecordingStopped,
@@ -94,7 +103,7 @@ pub(crate) enum Line {
     /// The first claim to a capture wins.
     Claim {
         capture: usize,
-        token: u64,
+        member: u64,
     },
 }
 
@@ -123,6 +132,8 @@ impl Line {
 pub struct Status {
     file: Arc<File>,
     id: Option<FileId>,
+    /// A random number for this process. Processes in different sandboxes can have the same id.
+    member: u64,
     /// Which of the run's captures the events are about.
     capture: usize,
 }
@@ -138,8 +149,9 @@ impl Status {
             .or_else(|| to_append(&routes::find_descriptor(has_its_name)?))
             .or_else(|| File::open(path).ok());
         let is_admitted = |file: &File| MEMBERS.try_lock(file, Holder::Process, Mode::Shared) != Ok(false);
-        let status =
-            file.filter(is_admitted).map(|file| Self { id: FileId::of_open(&file), file: Arc::new(file), capture: 0 });
+        let member = RandomState::new().hash_one(std::process::id());
+        let new = |file: File| Self { id: FileId::of_open(&file), file: Arc::new(file), member, capture: 0 };
+        let status = file.filter(is_admitted).map(new);
         let status = status.filter(|status| !status.is_over());
         let status =
             status.ok_or("this program began to use Vulkan after the shaderprof command that started it ended")?;
@@ -150,7 +162,27 @@ impl Status {
     /// Changes the paths of the outputs that a sandbox hides from this process to ones that reach them.
     pub fn reach_outputs(&self, settings: &mut Settings) -> Result<(), String> {
         let Some(Line::Routes(routes)) = self.lines().into_iter().next() else { return Ok(()) };
-        routes.iter().try_for_each(|route| route.apply(settings))
+        for route in routes {
+            let reached = route.reach()?;
+            if reached != route.path() {
+                settings.redirect(route.path(), &reached);
+            }
+        }
+        Ok(())
+    }
+
+    /// The orders from `offset` on, which is moved past them.
+    pub fn read_orders(&self, offset: &mut u64) -> Vec<Order> {
+        let lines = self.file().map(|file| Line::read_from(file, offset)).unwrap_or_default();
+        lines.into_iter().filter_map(|line| if let Line::Order(order) = line { Some(order) } else { None }).collect()
+    }
+
+    pub fn send_window_step(&self, number: u32, step: WindowStep) {
+        self.append(&Line::Window { number, member: self.member, step });
+    }
+
+    pub fn send_notice(&self, notice: Notice) {
+        self.append(&Line::Notice(notice));
     }
 
     /// The same membership, for sending the events of the capture with this index.
@@ -194,14 +226,12 @@ impl Status {
 
     /// Asks for the right to write the capture. Only the first process that asks while the run lasts gets it.
     pub fn claim_capture(&self) -> bool {
-        // Processes in different sandboxes can have the same id.
-        let ours = RandomState::new().hash_one(std::process::id());
-        self.append(&Line::Claim { capture: self.capture, token: ours });
+        self.append(&Line::Claim { capture: self.capture, member: self.member });
         let first = self.lines().into_iter().find_map(|line| match line {
-            Line::Claim { capture, token } if capture == self.capture => Some(token),
+            Line::Claim { capture, member } if capture == self.capture => Some(member),
             _ => None,
         });
-        first.is_none_or(|first| first == ours) && !self.is_over()
+        first.is_none_or(|first| first == self.member) && !self.is_over()
     }
 
     /// Whether the launcher has stopped waiting or was killed. The outputs are then no longer ours to write.

@@ -1,5 +1,6 @@
 //! What the layer knows of each instance, device and queue of the program, and how to call the layers below them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -9,6 +10,7 @@ use shaderprof_capture::Origin;
 use shaderprof_gpu::{self as gpu, Calibration, TimestampFormat};
 use vulkanalia::prelude::v1_0::*;
 
+use crate::arrays::slice;
 use crate::registry::Action;
 use crate::session::{Event, Session};
 use crate::tracking::{Attachments, Objects, Pins, Program};
@@ -133,6 +135,16 @@ impl Device {
             .min()
             .map(|(_, [ticks, cpu_ns])| Calibration { ticks: Ticks(ticks), cpu_ns: Nanoseconds(cpu_ns) })
     }
+}
+
+/// The families of a device's queues, each listed once.
+///
+/// # Safety
+/// The create info is valid.
+pub unsafe fn queue_families(info: &vk::DeviceCreateInfo) -> Vec<u32> {
+    // SAFETY: the caller promises the create info.
+    let queues = unsafe { slice(info.queue_create_infos, info.queue_create_info_count) };
+    Vec::from_iter(BTreeSet::from_iter(queues.iter().map(|queues| queues.queue_family_index)))
 }
 
 impl Queue {

@@ -9,7 +9,7 @@
 //! |---|---|
 //! | `hooks` | Turns the program's raw pointers into values, tells the modules below, and calls down |
 //! | `process` | Starts and ends the layer's work in a process, and gives each device its tools |
-//! | `timing`, `capture`, `probing` | The tools. Each plugs into the core, and none knows of another |
+//! | `timing`, `capture`, `probing`, `swapping` | The tools. Each plugs into the core, and none knows of another |
 //! | `recording` | The core. It records command buffers, submits them and collects their results |
 //! | `descriptions` | Owned copies of what pipelines and shader objects were made from |
 //! | `device` | What is known of each instance, device and queue |
@@ -32,5 +32,6 @@ mod recording;
 mod registry;
 mod session;
 mod stack;
+mod swapping;
 mod timing;
 mod tracking;

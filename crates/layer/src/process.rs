@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shaderprof_launch::{OwnedPath, Settings, Status};
+use shaderprof_launch::{Order, OwnedPath, Settings, Status};
 use vulkanalia::vk;
 
 use crate::capture::{Capture, Requests};
@@ -18,6 +18,7 @@ use crate::probing::Probing;
 use crate::recording::{Collector, ProfiledDevice, Round, Tool};
 use crate::session::{INTERNAL_ERROR, Session, critical_section, is_in_critical_section, say};
 use crate::stack::on_own_stack;
+use crate::swapping::{Comparison, FragmentLogs, Swapping};
 use crate::timing::Timing;
 
 /// This is well inside the 250 ms by which a killed program's trace may lag.
@@ -32,6 +33,9 @@ pub struct Process {
     pub session: &'static Session,
     collector: Collector,
     capture_requests: Option<Requests>,
+    comparison: Option<Comparison>,
+    /// How much of the status file has been searched for orders.
+    orders_read: Mutex<u64>,
     /// The collector's thread runs while the program has an instance.
     instances: Mutex<(usize, Option<JoinHandle<()>>)>,
     keeps_polling: AtomicBool,
@@ -67,6 +71,8 @@ impl Process {
             session,
             collector: Collector::new(session),
             capture_requests,
+            comparison: session.swapped().map(|selector| Comparison::new(session, selector)),
+            orders_read: Mutex::new(0),
             instances: Mutex::default(),
             keeps_polling: false.into(),
         }))
@@ -83,6 +89,8 @@ impl Process {
         *count += 1;
         process.collector.expect_more();
         if thread.is_none() {
+            // An order that was given before the program started must hold from its first call on.
+            process.obey_orders();
             process.keeps_polling.store(true, Relaxed);
             let started = linux::spawn(|| process.poll());
             *thread =
@@ -108,7 +116,12 @@ impl Process {
     }
 
     /// Gives a new device the tools that the run asks for. A new tool is added here.
-    pub fn add_device(&'static self, device: Arc<Device>, probing: Option<Probing>) -> Arc<ProfiledDevice> {
+    pub fn add_device(
+        &'static self,
+        device: Arc<Device>,
+        probing: Option<Probing>,
+        logs: Option<FragmentLogs>,
+    ) -> Arc<ProfiledDevice> {
         let mut tools: Vec<Box<dyn Tool>> = Vec::new();
         if let Some(tracing) = &self.session.settings.tracing {
             tools.push(Box::new(Timing::new(tracing)));
@@ -118,6 +131,9 @@ impl Process {
         }
         if let Some(requests) = &self.capture_requests {
             tools.push(Box::new(Capture::new(requests)));
+        }
+        if let Some((comparison, logs)) = self.comparison.as_ref().zip(logs) {
+            tools.push(Box::new(Swapping::new(comparison, logs)));
         }
         let device = Arc::new(ProfiledDevice::new(device, tools));
         self.collector.add_device(device.clone());
@@ -134,9 +150,39 @@ impl Process {
     fn poll(&self) {
         while self.keeps_polling.load(Relaxed) {
             std::thread::park_timeout(POLL_INTERVAL);
+            self.session.guard(|| self.obey_orders());
             self.session.pacing.serve(|is_urgent| {
                 self.session.guard(|| self.collector.collect(if is_urgent { Round::Urgent } else { Round::Routine }));
             });
+        }
+    }
+
+    fn obey_orders(&self) {
+        let session = self.session;
+        let Some(status) = session.status.as_ref().filter(|_| session.settings.waits_for_orders()) else { return };
+        let orders = status.read_orders(&mut self.orders_read.lock());
+        // A process that joins late finds windows that are long over.
+        let last_of_windows = orders.iter().rposition(|order| matches!(order, Order::Open(_) | Order::Close));
+        for (index, order) in orders.into_iter().enumerate() {
+            let captures = match order {
+                Order::Swap(swap) => {
+                    if let Some(comparison) = &self.comparison {
+                        comparison.obey(swap);
+                    }
+                    continue;
+                }
+                Order::Open(window) if Some(index) == last_of_windows && !session.is_stopped() => {
+                    critical_section(|| on_own_stack(|| self.collector.open_window(&window)));
+                    window.captures
+                }
+                Order::Open(_) | Order::Close => {
+                    session.frames.close_window();
+                    Vec::new()
+                }
+            };
+            if let Some(requests) = &self.capture_requests {
+                requests.replace(captures, status);
+            }
         }
     }
 
@@ -149,7 +195,7 @@ impl Process {
     fn finish(&self) {
         self.collect_here(Round::Exit);
         if let Some(requests) = &self.capture_requests {
-            requests.report_counts(self.session.dispatches.load(Relaxed));
+            requests.current().report_counts(self.session.dispatches.load(Relaxed));
         }
     }
 

@@ -22,6 +22,11 @@ pub(crate) fn features(capability: Capability) -> Vec<&'static str> {
     [capability_table::enabling_features(capability), for_some_uses].concat()
 }
 
+/// The features of which a program must have turned on one to use the capability. Some capabilities need none.
+pub fn enabling_features(capability: Capability) -> &'static [&'static str] {
+    capability_table::enabling_features(capability)
+}
+
 pub(crate) fn subgroup_operations(capability: Capability) -> SubgroupFeatureFlags {
     SubgroupFeatureFlags::from_bits_truncate(capability_table::subgroup_operations(capability))
 }

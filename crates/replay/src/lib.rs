@@ -25,6 +25,7 @@ mod verify;
 mod warm_up;
 
 pub use adapter::{Adapter, Vulkan};
+pub use capabilities::enabling_features;
 pub use context::{Context, HostTimes};
 pub use probing::{Answers, FOR_WHY, MAX_MAP_CELLS, Questions};
 pub use replayer::{Options, Replayer};

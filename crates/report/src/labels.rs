@@ -29,7 +29,7 @@ impl WorkCounts {
             WorkKind::Draw => &mut self.draws,
             WorkKind::Rays => &mut self.trace_rays,
             WorkKind::Pass => &mut self.passes,
-            WorkKind::Copy | WorkKind::Build => &mut self.commands,
+            WorkKind::Copy | WorkKind::Build | WorkKind::Submit => &mut self.commands,
         }
     }
 

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use spirv::{Decoration, ExecutionModel, Op, StorageClass};
+use spirv::{Decoration, Op, StorageClass};
 
 use crate::module::is_between;
 use crate::reflect::pointer_operands;
@@ -67,6 +67,22 @@ pub struct ImageType {
     pub format: u32,
 }
 
+impl ImageType {
+    /// The type in words. Two types fit each other if these are equal.
+    pub fn shape(&self) -> String {
+        let dimensions =
+            ["1D", "2D", "3D", "cube", "rectangle", "buffer"].get(self.dimensions as usize).unwrap_or(&"special");
+        let samples = if self.multisampled { "multisampled " } else { "" };
+        let array = if self.arrayed { " array" } else { "" };
+        let texels = match self.texel {
+            Some(Scalar::Int(_)) => "signed integers",
+            Some(Scalar::Uint(_)) => "unsigned integers",
+            _ => "floats",
+        };
+        format!("a {samples}{dimensions} image{array} of {texels}")
+    }
+}
+
 /// A variable that stands for a descriptor binding. Several may alias one.
 #[derive(Clone, Debug)]
 pub struct Variable {
@@ -83,11 +99,6 @@ pub struct Variable {
 }
 
 impl Module {
-    pub fn compute_entry_names(&self) -> Vec<String> {
-        let compute = self.globals_of(Op::EntryPoint).filter(|entry| entry.word(0) == ExecutionModel::GLCompute as u32);
-        compute.map(|entry| entry.string(2)).collect()
-    }
-
     /// The descriptor variables that `entry` uses.
     pub fn descriptor_variables(&self, entry: &EntryPoint) -> Vec<Variable> {
         let (variables, types, layouts, scalars) = (self.variables(), self.types(), self.layouts(), self.scalars());
@@ -130,6 +141,22 @@ impl Module {
             // Shared variables that are blocks all alias each other, so only the largest counts.
             if blocks.contains_key(&pointee) { total.max(size) } else { total.saturating_add(size) }
         })
+    }
+
+    /// The size of each value that the shader shares with those that it calls or that call it, with what it is called.
+    pub fn payloads(&self, entry: &EntryPoint) -> Vec<(&'static str, u64)> {
+        let (variables, types, layouts) = (self.variables(), self.types(), self.layouts());
+        let payload = |variable: &&Instruction| {
+            let name = match StorageClass::from_u32(variable.word(2))? {
+                StorageClass::RayPayloadKHR | StorageClass::IncomingRayPayloadKHR => "ray payload",
+                StorageClass::CallableDataKHR | StorageClass::IncomingCallableDataKHR => "callable data",
+                StorageClass::HitAttributeKHR => "hit attribute",
+                StorageClass::TaskPayloadWorkgroupEXT => "task payload",
+                _ => return None,
+            };
+            Some((name, layouts.get(&types.pointee(variable.word(0))?)?.size))
+        };
+        entry.variables.iter().filter_map(|id| payload(variables.get(id)?)).collect()
     }
 
     /// Whether any array's length is zero or negative, which specialization can bring about.

@@ -31,8 +31,9 @@ pub use interface::{ImageType, Layout, Variable};
 pub use linkage::Varying;
 pub use module::{Generator, Id, Instruction, MAGIC, MAX_MODULE_BYTES, Module, Version, decode_string};
 pub use probes::{
-    AccessProbes, ClockSample, ClockScope, Count, Extent, FootprintProbe, LogSite, MAX_COUNTERS, MAX_LANES,
-    MAX_LOG_SITES, MapEntry, MapProbe, ProbeClock, ProbeLayout, ProbeSums, Probes, Record, TimerSums, Watched,
+    AccessProbes, Channel, ClockSample, ClockScope, Count, Extent, FootprintProbe, FragmentLog, LogSite, MAX_COUNTERS,
+    MAX_LANES, MAX_LOG_SITES, MapEntry, MapProbe, Number, ProbeClock, ProbeLayout, ProbeSums, Probes, Record,
+    TimerSums, Watched,
 };
 pub use reflect::{EntryPoint, Resource, ResourceKind, source_file};
 pub use scalar::Scalar;

@@ -21,6 +21,19 @@ impl Module {
             .try_fold(0, |most, size| Some(size?.max(most)))
     }
 
+    /// The offset of the first member of the push constants that `entry` uses, if it uses any.
+    pub fn push_constant_start(&self, entry: &EntryPoint) -> Option<u32> {
+        let (variables, types) = (self.variables(), self.types());
+        let mut used = entry.variables.iter().filter_map(|id| variables.get(id));
+        let block =
+            types.pointee(used.find(|variable| variable.word(2) == StorageClass::PushConstant as u32)?.word(0))?;
+        let members = self.globals_of(Op::MemberDecorate);
+        members
+            .filter(|member| [member.word(0), member.word(2)] == [block, Decoration::Offset as u32])
+            .map(|member| member.word(3))
+            .min()
+    }
+
     /// Finds the size of every type. One sweep is enough, because a type is declared before its uses.
     fn type_sizes(&self) -> HashMap<Id, u32> {
         const LARGEST_MATRIX_SIDE: u32 = 4;

@@ -3,6 +3,7 @@
 pub use shaderprof_base::Stage;
 use spirv::{ExecutionModel as Model, Op};
 
+use crate::reflect::interface_start;
 use crate::{EntryPoint, Error, Instruction, Module};
 
 /// The stage of an `OpEntryPoint`, if Vulkan has it.
@@ -47,6 +48,17 @@ impl Module {
 
     pub fn compute_entry_point(&self, name: &str) -> Result<EntryPoint, Error> {
         self.entry_point(Stage::Compute, name)
+    }
+
+    /// Keeps one entry point, and gives it the name that a pipeline asks for.
+    pub fn keep_entry_point_as(&mut self, stage: Stage, name: &str, new_name: &str) -> Result<(), Error> {
+        self.keep_entry_point(stage, name)?;
+        for entry in self.globals.iter_mut().filter(|entry| entry.is(Op::EntryPoint)) {
+            let mut renamed = Instruction::with_string(Op::EntryPoint, &[entry.word(0), entry.word(1)], new_name);
+            renamed.operands.extend_from_slice(entry.words_from(interface_start(entry)));
+            *entry = renamed;
+        }
+        Ok(())
     }
 
     /// Removes the other entry points, whose stages might not allow what probes do.

@@ -50,11 +50,21 @@ pub enum WorkKind {
     Copy = 5,
     /// A command that builds an acceleration structure.
     Build = 6,
+    /// Command buffers that were recorded without timestamps, timed as a whole. Their own work follows it, untimed.
+    Submit = 7,
 }
 
 impl WorkKind {
-    const ALL: [Self; 7] =
-        [Self::Dispatch, Self::IndirectDispatch, Self::Draw, Self::Rays, Self::Pass, Self::Copy, Self::Build];
+    const ALL: [Self; 8] = [
+        Self::Dispatch,
+        Self::IndirectDispatch,
+        Self::Draw,
+        Self::Rays,
+        Self::Pass,
+        Self::Copy,
+        Self::Build,
+        Self::Submit,
+    ];
 
     pub fn is_dispatch(self) -> bool {
         matches!(self, Self::Dispatch | Self::IndirectDispatch)

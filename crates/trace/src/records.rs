@@ -132,6 +132,9 @@ pub struct Program {
     /// The frame in which the program created this pipeline or shader object. What the layer made itself has none.
     #[prost(uint64, optional, tag = "7")]
     pub created_in_frame: Option<u64>,
+    /// While a shader is compared in its program, whether this has the edited one. Other programs have no value.
+    #[prost(bool, optional, tag = "8")]
+    pub is_edited: Option<bool>,
 }
 
 /// One shader of a program.

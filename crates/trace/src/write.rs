@@ -100,6 +100,9 @@ pub struct Writer {
     text_ids: FxHashMap<&'static str, ObjectId>,
     target_ids: FxHashMap<Vec<Attachment>, u32>,
     known_modules: FxHashSet<ModuleHash>,
+    /// The modules that are written only if some work runs them, and the programs that have been looked up in them.
+    deferred_modules: FxHashMap<ModuleHash, Arc<[u8]>>,
+    programs_that_ran: FxHashSet<ObjectId>,
     known_sets: FxHashSet<u64>,
     known_notes: FxHashSet<String>,
     threads: FxHashSet<u32>,
@@ -135,6 +138,8 @@ impl Writer {
             text_ids: FxHashMap::default(),
             target_ids: FxHashMap::default(),
             known_modules: FxHashSet::default(),
+            deferred_modules: FxHashMap::default(),
+            programs_that_ran: FxHashSet::default(),
             known_sets: FxHashSet::default(),
             known_notes: FxHashSet::default(),
             threads: FxHashSet::default(),
@@ -179,6 +184,21 @@ impl Writer {
         if let Some(Ok(deflated)) = self.known_modules.insert(hash).then(|| deflate(module)) {
             self.make_room(deflated.len());
             self.modules.push((hash, deflated));
+        }
+    }
+
+    /// Adds a module once some work runs it. A game that has been running for a while has thousands that none will.
+    pub fn add_module_if_run(&mut self, hash: ModuleHash, module: Arc<[u8]>) {
+        self.deferred_modules.insert(hash, module);
+    }
+
+    fn add_deferred_modules(&mut self, program: ObjectId) {
+        let stages = self.catalog.programs.get(&program).map_or(&[][..], |program| &program.stages);
+        let hashes = stages.iter().filter_map(|stage| Some(ModuleHash(stage.module_hash[..].try_into().ok()?)));
+        for hash in hashes.collect::<Vec<_>>() {
+            if let Some(module) = self.deferred_modules.remove(&hash) {
+                self.add_module(hash, &module);
+            }
         }
     }
 
@@ -321,6 +341,9 @@ impl Writer {
 
     /// Adds an execution, and returns what it was charged. A pass stays open until [`Self::end_pass`].
     pub fn work(&mut self, queue: ObjectId, work: &Work) -> Outcome {
+        if !self.deferred_modules.is_empty() && self.programs_that_ran.insert(work.object) {
+            self.add_deferred_modules(work.object);
+        }
         self.make_room(ROW_BYTES + if work.kind == WorkKind::Draw { EXTRA_BYTES } else { 0 });
         let label = self.label_id(queue);
         let outcome = match work.timing {
@@ -396,6 +419,9 @@ impl Writer {
                 (Category::Pass, self.timeline.text(&with_probe_mark(name, self.next_pass_is_probed)))
             }
             WorkKind::Copy => (Category::Copy, self.timeline.text(self.catalog.name(work.object).unwrap_or("copy"))),
+            WorkKind::Submit => {
+                (Category::Pass, self.timeline.text(self.catalog.name(work.object).unwrap_or("submit")))
+            }
             WorkKind::Build => (Category::Build, self.timeline.text(self.catalog.name(work.object).unwrap_or("build"))),
         };
         let Some(track) = self.tracks.get_mut(&queue) else { return Outcome::Untimed };

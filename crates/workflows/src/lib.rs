@@ -42,6 +42,7 @@ mod obstacles;
 mod outputs;
 mod probes;
 mod recording;
+mod signals;
 mod worker;
 
 use std::process::ExitCode;

@@ -35,6 +35,14 @@ pub enum Phase {
     Recording,
     /// The program runs again, so that this many shaders are captured and this many are probed in place.
     RunningAgain { captures: usize, probes: usize },
+    /// The program runs untouched until SIGUSR1 comes to this process, or Enter if that is read.
+    WaitingForTrigger { reads_enter: bool, is_first: bool },
+    /// A window of this many frames has opened in the running program.
+    RecordingFrames { frames: u64 },
+    /// Those frames have passed.
+    Recorded,
+    /// In the running program, this many shaders are captured and this many are probed.
+    LookingInside { captures: usize, probes: usize },
     /// The shader of this name is being analysed.
     Analysing { shader: String },
 }

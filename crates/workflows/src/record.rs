@@ -3,12 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use shaderprof_launch::{Probing, Tracing};
+use shaderprof_launch::{Probing, Settings, Tracing};
 use shaderprof_report::Summary;
 use shaderprof_report::heatmap::{HeatmapSummary, ScaleTop};
 
-use crate::program::{Outcome, ProgramCommand};
+use crate::outputs::Outputs;
+use crate::program::live::{DEFAULT_FRAMES, LiveRun, OpenWindow, Waited, WindowPlan};
+use crate::program::{Outcome, ProgramCommand, Steering, Trigger};
 use crate::progress::Progress;
+use crate::recording::EarlierTrace;
 use crate::{outputs, probes, recording};
 
 #[derive(Clone, Debug)]
@@ -62,19 +65,74 @@ pub struct Recorded {
 /// The result is `None` if the layer stopped before it wrote any work. It has then said why on the program's
 /// standard error.
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<Recorded>>> {
-    let Options { program, trace, heatmap, heatmap_top } = options;
-    let tracing = trace.tracing(heatmap.is_some())?;
-    let mut outputs = program.outputs();
-    outputs.claim(&trace.output)?;
-    outputs.claim_heatmap(heatmap.as_deref())?;
+    let Options { program, trace, heatmap, .. } = options;
+    let (tracing, _outputs) = (trace.tracing(heatmap.is_some())?, options.claim_outputs()?);
     let (finished, summary) = recording::record(program, &tracing, &trace.output, progress)?;
-    let selector = trace.shader.as_deref();
-    let with_probes = |summary: Summary| Recorded {
-        heatmap: heatmap.as_ref().map(|picture| draw_heatmap(&summary, selector, picture, *heatmap_top)).transpose(),
-        zones: if trace.zones { probes::expect_zones(&summary, selector) } else { Ok(()) },
-        summary,
+    Ok(Outcome {
+        exit: finished.exit,
+        result: summary.map(|summary| summary.map(|summary| options.with_probes(summary))),
+    })
+}
+
+/// Records one window of frames, and gives it to `receive` as soon as it is written. The program may still be running.
+pub fn run_live(
+    options: &Options,
+    steering: Steering,
+    progress: &dyn Progress,
+    receive: impl FnOnce(Recorded) -> Result<()>,
+) -> Result<Outcome<()>> {
+    let trigger = steering.on_demand.then(Trigger::listen).transpose()?;
+    let Options { program, trace, heatmap, .. } = options;
+    let (frames, _outputs) = (trace.frames.unwrap_or(DEFAULT_FRAMES), options.claim_outputs()?);
+    let tracing =
+        Tracing { frames: Some(frames), waits_for_orders: steering.on_demand, ..trace.tracing(heatmap.is_some())? };
+    let earlier = EarlierTrace::set_aside(&tracing.path, progress)?;
+    let mut run =
+        LiveRun::prepare(program, Settings { tracing: Some(tracing.clone()), ..Settings::default() }, progress)?;
+    run.launch(|_| ())?;
+
+    let window = match &trigger {
+        Some(trigger) if run.wait_for_trigger(trigger) != Waited::Happened => {
+            let finished = run.finish(steering.exit_after);
+            return Ok(Outcome { exit: finished.exit, result: Err(recording::untriggered(&finished)) });
+        }
+        Some(_) => {
+            let probes = tracing.probing.is_on().then(|| tracing.probing.selectors.clone());
+            let (trace, skip, frames) = (tracing.path.clone(), tracing.skip, tracing.frames);
+            run.open_window(WindowPlan { trace, skip, frames, probes, captures: Vec::new() })?
+        }
+        None => OpenWindow::default(),
     };
-    Ok(Outcome { exit: finished.exit, result: summary.map(|summary| summary.map(with_probes)) })
+    if run.record(window, frames)? == Waited::Interrupted || steering.exit_after {
+        run.end_program();
+    }
+    let summary = recording::read_window(&tracing.path, tracing.skip, &trace.output, &run.conclude());
+    let result = summary.and_then(|summary| {
+        summary.map_or(Ok(()), |summary| {
+            earlier.discard();
+            receive(options.with_probes(summary))
+        })
+    });
+    Ok(run.finish_with(steering, result))
+}
+
+impl Options {
+    fn claim_outputs(&self) -> Result<Outputs> {
+        let mut outputs = self.program.outputs();
+        outputs.claim(&self.trace.output)?;
+        outputs.claim_heatmap(self.heatmap.as_deref())?;
+        Ok(outputs)
+    }
+
+    fn with_probes(&self, summary: Summary) -> Recorded {
+        let selector = self.trace.shader.as_deref();
+        let draw = |picture: &PathBuf| draw_heatmap(&summary, selector, picture, self.heatmap_top);
+        Recorded {
+            heatmap: self.heatmap.as_ref().map(draw).transpose(),
+            zones: if self.trace.zones { probes::expect_zones(&summary, selector) } else { Ok(()) },
+            summary,
+        }
+    }
 }
 
 fn draw_heatmap(summary: &Summary, selector: Option<&str>, picture: &Path, top: ScaleTop) -> Result<HeatmapSummary> {

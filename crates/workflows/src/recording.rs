@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use shaderprof_capture::vksp::suffixed;
 use shaderprof_launch::{Settings, Tracing};
 use shaderprof_report::Summary;
@@ -17,14 +17,14 @@ use crate::progress::{Level, Progress};
 /// An earlier file at the trace's path, which is moved aside and comes back unless it is discarded.
 ///
 /// The layer writes at the trace's own path, so that there is a trace whichever process is killed.
-struct EarlierTrace<'a> {
+pub struct EarlierTrace<'a> {
     path: &'a Path,
     aside: Option<PathBuf>,
     progress: &'a dyn Progress,
 }
 
 impl<'a> EarlierTrace<'a> {
-    fn set_aside(path: &'a Path, progress: &'a dyn Progress) -> Result<Self> {
+    pub fn set_aside(path: &'a Path, progress: &'a dyn Progress) -> Result<Self> {
         let aside = path.is_file().then(|| suffixed(path, &format!(".{}.previous", std::process::id())));
         if let Some(aside) = &aside {
             fs::rename(path, aside).in_file(path)?;
@@ -32,7 +32,7 @@ impl<'a> EarlierTrace<'a> {
         Ok(Self { path, aside, progress })
     }
 
-    fn discard(mut self) {
+    pub fn discard(mut self) {
         if let Some(aside) = self.aside.take() {
             let _ = fs::remove_file(aside);
         }
@@ -47,7 +47,7 @@ impl Drop for EarlierTrace<'_> {
     }
 }
 
-/// Gives how the program ended, and what [`read_back`] found. Errors call the trace `named`, as the user did.
+/// Gives how the program ended, and what [`read_window`] found. Errors call the trace `named`, as the user did.
 pub fn record(
     program: &ProgramCommand,
     tracing: &Tracing,
@@ -56,7 +56,7 @@ pub fn record(
 ) -> Result<(Finished, Result<Option<Summary>>)> {
     let earlier = EarlierTrace::set_aside(&tracing.path, progress)?;
     let finished = program.run(Settings { tracing: Some(tracing.clone()), ..Settings::default() }, progress, |_| ())?;
-    let summary = read_back(tracing, named, &finished);
+    let summary = read_window(&tracing.path, tracing.skip, named, &finished);
     if let Ok(Some(_)) = summary {
         earlier.discard();
     }
@@ -64,8 +64,7 @@ pub fn record(
 }
 
 /// Gives `None` if the layer stopped before it wrote any work. The layer has then said why.
-pub fn read_back(tracing: &Tracing, named: &Path, finished: &Finished) -> Result<Option<Summary>> {
-    let path = &tracing.path;
+pub fn read_window(path: &Path, skip: u64, named: &Path, finished: &Finished) -> Result<Option<Summary>> {
     let summary = path.is_file().then(|| {
         shaderprof_trace::drop_torn_packet(path)?;
         Summary::with_sources(path, &files::source_folders(&[], path))
@@ -77,16 +76,27 @@ pub fn read_back(tracing: &Tracing, named: &Path, finished: &Finished) -> Result
         Some(Ok(summary)) if summary.has_work() => Ok(Some(summary)),
         _ if finished.exit.recording_stopped => Ok(None),
         Some(Err(error)) => Err(error).in_file(named),
+        None if !path.exists() => bail!("the program ended before the recording began"),
         None => bail!("{}: it is not a file that can be read back; give -o the path of one", named.display()),
         Some(Ok(_)) => {
             let mut usual = vec![
                 "the program only listed the devices, or fell back to the CPU; many need a flag to use the GPU",
                 "it ended or crashed before it submitted anything",
             ];
-            if tracing.skip > 0 {
+            if skip > 0 {
                 usual.push("it had no more frames than --skip leaves out");
             }
             Err(NoWork { layer_loaded: true, causes: finished.causes.with_likely(&usual) }.into())
         }
     }
+}
+
+/// The error of a run that ended while it was waiting for the trigger.
+pub fn untriggered(finished: &Finished) -> Error {
+    if finished.was_interrupted {
+        return anyhow!("nothing was recorded, because Ctrl-C came before Enter or SIGUSR1");
+    }
+    let in_time = "the program ended before Enter or SIGUSR1, so nothing was recorded; give either while it runs, or \
+                   leave out --on-demand";
+    finished.expect_layer().err().unwrap_or_else(|| anyhow!(in_time))
 }

@@ -3,12 +3,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use shaderprof_base::printable;
 use shaderprof_workflows::Progress;
 use shaderprof_workflows::profile::{self, Options, Profile};
+use shaderprof_workflows::program::{DEFAULT_FRAMES, Steering};
 use shaderprof_workflows::shell::typed_path;
 
 use super::report::worst_frame_command;
-use crate::flags::{ProgramWords, TargetFlag, TimeoutFlag};
+use crate::flags::{ProgramWords, SteeringFlags, TargetFlag, TimeoutFlag};
 use crate::terminal::{exit_as_program, in_lines, say, show};
 
 #[derive(Args)]
@@ -28,6 +30,12 @@ pub struct Arguments {
     /// Record only N frames; the program runs on
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     frames: Option<u64>,
+    /// Run the program once: time --frames [default: 60], then look inside its shaders in the next ones.
+    /// --on-demand and --exit-after imply it
+    #[arg(long)]
+    live: bool,
+    #[command(flatten)]
+    steering: SteeringFlags,
     /// Also look here for source that a shader does not embed; can be repeated
     #[arg(long, value_name = "DIR")]
     source_dir: Vec<PathBuf>,
@@ -43,7 +51,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
-    let Arguments { output, top, no_why, skip, frames, source_dir, device, target, timeout, program } = arguments;
+    let Arguments { output, top, no_why, skip, frames, live, steering, source_dir, device, target, timeout, program } =
+        arguments;
     let options = Options {
         program: program.into(),
         folder: output,
@@ -56,17 +65,20 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         targets: target.target,
         timeout: timeout.into(),
     };
-    Ok(exit_as_program(profile::run(&options, progress)?, |profile| {
-        if let Some(profile) = profile {
-            show("\n");
-            say(format!("{}\n{}", in_lines(&profile.headline), next_steps(&options, &profile)));
-        }
+    let steering = steering.given().or(live.then(Steering::default));
+    let describe = |profile: Profile| {
+        show("\n");
+        say(format!("{}\n{}", in_lines(&profile.headline), next_steps(&options, steering, &profile)));
         Ok(())
-    }))
+    };
+    Ok(match steering {
+        Some(steering) => exit_as_program(profile::run_live(&options, steering, progress, describe)?, Ok),
+        None => exit_as_program(profile::run(&options, progress)?, |profile| profile.map_or(Ok(()), describe)),
+    })
 }
 
 /// The commands that lead from the slowest shader to an edit that is proven to help.
-fn next_steps(options: &Options, profile: &Profile) -> String {
+fn next_steps(options: &Options, steering: Option<Steering>, profile: &Profile) -> String {
     let slowest = profile.analyses.first();
     let lacks_lines = slowest.and_then(|slowest| slowest.measured_inside().how_to_get_lines.clone());
     let mut steps = Vec::from_iter(lacks_lines.clone());
@@ -89,14 +101,27 @@ fn next_steps(options: &Options, profile: &Profile) -> String {
         steps.push(format!("  shaderprof {command} {capture} --with {source}{flags}"));
     } else {
         // Another window of frames would give figures that cannot be compared with these.
-        let skip = if options.skip > 0 { format!("--skip {} ", options.skip) } else { String::new() };
-        let frames = options.frames.map(|frames| format!("--frames {frames} ")).unwrap_or_default();
-        let program = format!("{skip}{frames}-- {}", options.program.typed());
+        let Steering { on_demand, exit_after } = steering.unwrap_or_default();
+        let flag = |is_given: bool, flag: String| if is_given { flag + " " } else { String::new() };
+        let start = flag(on_demand, "--on-demand".into()) + &flag(options.skip > 0, format!("--skip {}", options.skip));
+        let frames = options.frames.or(steering.map(|_| DEFAULT_FRAMES)).map(|frames| format!("--frames {frames} "));
+        let program = format!("-- {}", options.program.typed());
+        let window =
+            format!("{start}{}{}{program}", frames.unwrap_or_default(), flag(exit_after, "--exit-after".into()));
         if let Some(slowest) = slowest {
-            steps.push(format!("  shaderprof record --zones --sample --shader {:.8} {program}", slowest.hash));
+            steps.push(format!("  shaderprof record --zones --sample --shader {:.8} {window}", slowest.hash));
         }
-        steps.push(format!("  shaderprof record --draws -o edited.pftrace {program}"));
-        steps.push(format!("  shaderprof diff {trace} edited.pftrace"));
+        if let Some((slowest, source)) = slowest.zip(profile.extracted_source.as_deref().map(typed_path)) {
+            steps.push(format!(
+                "To prove an edit to {}, get its source, change it, and compare:",
+                printable(&slowest.name)
+            ));
+            steps.push(format!("  shaderprof extract {trace} --shader {:.8} -o {source}", slowest.hash));
+            steps.push(format!("  shaderprof compare --shader {:.8} --with {source} {start}{program}", slowest.hash));
+        } else {
+            steps.push(format!("  shaderprof record --draws -o edited.pftrace {window}"));
+            steps.push(format!("  shaderprof diff {trace} edited.pftrace"));
+        }
     }
     steps.join("\n")
 }

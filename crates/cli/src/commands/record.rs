@@ -9,7 +9,7 @@ use shaderprof_workflows::record::{self, Options, Recorded};
 use shaderprof_workflows::shell::typed_path;
 
 use super::report::worst_frame_command;
-use crate::flags::{ProgramWords, ScaleFlag, TraceFlags};
+use crate::flags::{ProgramWords, ScaleFlag, SteeringFlags, TraceFlags};
 use crate::terminal::{exit_as_program, in_lines, say, say_written, show, show_summary};
 
 #[derive(Args)]
@@ -22,11 +22,20 @@ pub struct Arguments {
     #[command(flatten)]
     scale: ScaleFlag,
     #[command(flatten)]
+    steering: SteeringFlags,
+    #[command(flatten)]
     program: ProgramWords,
 }
 
-pub fn run(Arguments { trace, heatmap, scale, program }: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
+pub fn run(
+    Arguments { trace, heatmap, scale, steering, program }: Arguments,
+    progress: &dyn Progress,
+) -> Result<ExitCode> {
     let options = Options { program: program.into(), trace: trace.into(), heatmap, heatmap_top: scale.heatmap_top };
+    if let Some(steering) = steering.given() {
+        let outcome = record::run_live(&options, steering, progress, |recorded| describe(&options, recorded))?;
+        return Ok(exit_as_program(outcome, Ok));
+    }
     let outcome = record::run(&options, progress)?;
     Ok(exit_as_program(outcome, |recorded| recorded.map_or(Ok(()), |recorded| describe(&options, recorded))))
 }

@@ -21,6 +21,7 @@ use shaderprof_trace::{ShaderInfo, StageRecord, Writer};
 use vulkanalia::vk;
 
 use job::Job;
+use requests::RequestList;
 pub use requests::Requests;
 use target::Target;
 
@@ -47,7 +48,7 @@ impl Capture {
 
 impl Tool for Capture {
     fn programs_created(&self, device: &Device, created: &Created) {
-        if !self.requests.selects_by_shader() {
+        if !self.requests.current().selects_by_shader() {
             return;
         }
         for (info, program) in created.stages().filter(|(info, _)| info.stage != vk::ShaderStageFlags::COMPUTE) {
@@ -57,19 +58,20 @@ impl Tool for Capture {
             for object in named_by {
                 self.other_stages.lock().entry(object).or_default().push(stage.clone());
             }
-            self.requests.refuse_if_selected(&device.objects.shader_info(&stage));
+            self.requests.current().refuse_if_selected(&device.objects.shader_info(&stage));
         }
     }
 
     fn object_named(&self, device: &Device, object: ObjectId, _: &str) {
         let stages = self.other_stages.lock().get(&object).cloned();
         for stage in stages.iter().flatten() {
-            self.requests.refuse_if_selected(&device.objects.shader_info(stage));
+            self.requests.current().refuse_if_selected(&device.objects.shader_info(stage));
         }
     }
 
     fn begin_recording(&self, _: &mut Encoder) -> Option<Box<dyn RecordingObserver>> {
-        Some(Box::new(Targets { requests: self.requests, list: Vec::new(), shaders: KnownShaders::default() }))
+        let requests = Some(self.requests.current()).filter(|requests| !requests.is_empty())?;
+        Some(Box::new(Targets { requests, list: Vec::new(), shaders: KnownShaders::default() }))
     }
 
     fn begin_submission(&self, _: &Queue, _: bool) -> Option<Box<dyn SubmissionObserver>> {
@@ -79,7 +81,7 @@ impl Tool for Capture {
 
 /// The chosen dispatches in one command buffer. If there are any, this is attached to its recording.
 struct Targets {
-    requests: &'static Requests,
+    requests: RequestList,
     list: Vec<Target>,
     shaders: KnownShaders,
 }
@@ -110,7 +112,8 @@ impl RecordingObserver for Targets {
     fn before_work(&mut self, encoder: &mut Encoder, work: &Work, program: Option<&Arc<Program>>) {
         let (Work::Dispatch { id, grid, arguments }, Some(program)) = (*work, program) else { return };
         let shader = self.requests.selects_by_shader().then(|| self.shaders.of(&encoder.device, program)).flatten();
-        if let Some(request) = self.requests.choosing(id, program, shader) {
+        let size = (!encoder.device.session.frames.is_in_second_half_of_window()).then_some(grid.groups);
+        if let Some(request) = self.requests.choosing(id, size, program, shader) {
             on_own_stack(|| self.list.push(Target::begin(request, encoder, id, program, grid, arguments)));
             encoder.time_next_work();
         }
@@ -162,7 +165,7 @@ impl SubmissionObserver for Jobs {
             self.list.extend(started.map(|job| (job, execution)));
         }
         let has_jobs = self.list.len() > self.group_start;
-        GroupNeeds { commands_before: has_jobs, commands_after: has_jobs, timestamps: has_jobs }
+        GroupNeeds { commands_before: has_jobs, commands_after: has_jobs, timestamps: has_jobs, whole_time: false }
     }
 
     fn record_before(&mut self, commands: Commands) {

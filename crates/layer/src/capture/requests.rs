@@ -3,9 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use parking_lot::Mutex;
 use shaderprof_base::DispatchId;
 use shaderprof_capture::vksp::{self, Imported};
-use shaderprof_launch::{CaptureFailure, Event, NamedCapture, Selection, Status, Task};
+use shaderprof_launch::{CaptureFailure, Event, NamedCapture, OrderedCapture, Selection, Status, Task};
 use shaderprof_trace::ShaderInfo;
 
 use crate::session::say;
@@ -13,20 +14,48 @@ use crate::stack::on_own_stack;
 use crate::tracking::Program;
 
 /// All the captures that one process is asked for. They count dispatches across its devices.
-pub struct Requests(Vec<Request>);
+pub struct Requests(Mutex<RequestList>);
+
+/// The requests of one window. Command buffers can refer to them for good, so they are never freed.
+#[derive(Clone, Copy)]
+pub struct RequestList(&'static [Request]);
 
 /// What capture attaches to a program: for each request, whether the launcher has been told the shader's name.
 struct Announced(Vec<AtomicBool>);
 
 impl Requests {
     pub fn new(task: Task, status: Option<Status>) -> Self {
-        let Task::CaptureEach { folder, captures } = task else { return Self(vec![Request::new(task, status)]) };
+        let of = |requests: Vec<Request>| Self(Mutex::new(RequestList(requests.leak())));
+        let (folder, captures) = match task {
+            Task::CaptureEach { folder, captures } => (folder, captures),
+            Task::CaptureOnOrders => return of(Vec::new()),
+            task => return of(vec![Request::new(task, status)]),
+        };
         let one = |(index, NamedCapture { selector, first_id, file_name })| {
             let task =
                 Task::Capture { path: folder.join(file_name), selection: Selection::Shader { selector, nth: 0 } };
             Request { first_id, ..Request::new(task, status.as_ref().map(|status| status.for_capture(index))) }
         };
-        Self(captures.into_iter().enumerate().map(one).collect())
+        of(captures.into_iter().enumerate().map(one).collect())
+    }
+
+    /// Puts the captures of a new window in the place of those before.
+    pub fn replace(&self, captures: Vec<OrderedCapture>, status: &Status) {
+        let request = |OrderedCapture { index, selector, groups, file }| {
+            let task = Task::Capture { path: file.reach().ok()?, selection: Selection::Shader { selector, nth: 0 } };
+            Some(Request { groups, ..Request::new(task, Some(status.for_capture(index))) })
+        };
+        *self.0.lock() = RequestList(captures.into_iter().filter_map(request).collect::<Vec<_>>().leak());
+    }
+
+    pub fn current(&self) -> RequestList {
+        *self.0.lock()
+    }
+}
+
+impl RequestList {
+    pub(super) fn is_empty(self) -> bool {
+        self.0.is_empty()
     }
 
     pub(super) fn selects_by_shader(&self) -> bool {
@@ -35,7 +64,7 @@ impl Requests {
 
     /// Tells the launcher if it has selected this shader, which is not a compute shader.
     pub(super) fn refuse_if_selected(&self, shader: &ShaderInfo) {
-        for request in &self.0 {
+        for request in self.0 {
             let is_selected = request.selector().is_some_and(|selector| shader.is_selected_by(selector));
             if is_selected && !request.has_refused_stage.swap(true, Relaxed) {
                 request.tell(Event::NotCompute { name: shader.name.clone(), stage: shader.stage });
@@ -44,16 +73,19 @@ impl Requests {
     }
 
     /// The request that chooses this dispatch. It is called once for each dispatch, since requests count them.
+    /// Without a `size`, a request takes a dispatch of any size.
     pub(super) fn choosing(
         &self,
         dispatch_id: DispatchId,
+        size: Option<[u32; 3]>,
         program: &Program,
         shader: Option<&ShaderInfo>,
-    ) -> Option<&Request> {
+    ) -> Option<&'static Request> {
         let announced = program.attachments.get_or_attach(|| Announced(self.0.iter().map(|_| false.into()).collect()));
         let mut chosen = None;
-        for (request, is_announced) in self.0.iter().zip(&announced.0) {
-            if request.chooses(dispatch_id, shader, is_announced) {
+        for (index, request) in self.0.iter().enumerate() {
+            let has_its_size = size.zip(request.groups).is_none_or(|(size, wanted)| size == wanted);
+            if has_its_size && request.chooses(dispatch_id, shader, announced.0.get(index)) {
                 chosen = chosen.or(Some(request));
             }
         }
@@ -62,7 +94,7 @@ impl Requests {
 
     /// Tells the launcher how many dispatches there were, so that it can explain a capture that did not happen.
     pub fn report_counts(&self, dispatches: u64) {
-        for request in &self.0 {
+        for request in self.0 {
             request.report_counts(dispatches);
         }
     }
@@ -77,6 +109,8 @@ pub(super) struct Request {
     selection: Option<Selection>,
     /// Earlier dispatches do not count.
     first_id: DispatchId,
+    /// The size that it prefers.
+    groups: Option<[u32; 3]>,
     has_refused_stage: AtomicBool,
     /// How many dispatches of the selected shader have been recorded.
     matching: AtomicU64,
@@ -87,7 +121,7 @@ impl Request {
     fn new(task: Task, status: Option<Status>) -> Self {
         let (selection, imported) = match &task {
             Task::Capture { selection, .. } => (Some(selection.clone()), None),
-            Task::CaptureEach { .. } => (None, None),
+            Task::CaptureEach { .. } | Task::CaptureOnOrders => (None, None),
             Task::ExtractBuffers { module, .. } => {
                 let imported = vksp::read_module(module, vksp::DEFAULT_TARGET_ENV).and_then(vksp::import);
                 let imported = imported.map_err(|error| say(&format!("{}: {error}", module.display()))).ok();
@@ -95,19 +129,21 @@ impl Request {
             }
         };
         let (first_id, has_refused_stage, matching, is_claimed) = Default::default();
-        Self { task, imported, status, selection, first_id, has_refused_stage, matching, is_claimed }
+        Self { task, imported, status, selection, first_id, groups: None, has_refused_stage, matching, is_claimed }
     }
 
     fn selector(&self) -> Option<&str> {
         if let Some(Selection::Shader { selector, .. }) = &self.selection { Some(selector) } else { None }
     }
 
-    fn chooses(&self, dispatch_id: DispatchId, shader: Option<&ShaderInfo>, is_announced: &AtomicBool) -> bool {
+    fn chooses(&self, dispatch_id: DispatchId, shader: Option<&ShaderInfo>, is_announced: Option<&AtomicBool>) -> bool {
         match (&self.selection, shader) {
             _ if dispatch_id < self.first_id => false,
             (Some(Selection::Dispatch(id)), _) => *id == dispatch_id,
             (Some(Selection::Shader { selector, nth }), Some(shader)) => {
-                if !is_announced.load(Relaxed) && !is_announced.swap(true, Relaxed) {
+                if is_announced
+                    .is_some_and(|is_announced| !is_announced.load(Relaxed) && !is_announced.swap(true, Relaxed))
+                {
                     on_own_stack(|| self.tell(Event::Shader(shader.name.clone())));
                 }
                 shader.is_selected_by(selector) && self.matching.fetch_add(1, Relaxed) == *nth

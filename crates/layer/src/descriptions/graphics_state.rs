@@ -62,6 +62,11 @@ impl<'a> GraphicsState<'a> {
             && unsafe { self.info.multisample_state.as_ref() }.is_some_and(|state| state.alpha_to_coverage_enable == 0)
     }
 
+    /// Whether the create info alone says if depth and stencil are written.
+    pub fn fixes_depth_writes(&self) -> bool {
+        self.parts == Parts::all() && self.is_static(&[Dynamic::DEPTH_WRITE_ENABLE, Dynamic::STENCIL_WRITE_MASK])
+    }
+
     /// Whether the formats of the attachments are given in the chain, as dynamic rendering has them.
     fn lists_formats(&self) -> bool {
         self.info.render_pass.is_null() && self.rasterizes_with(Parts::FRAGMENT_OUTPUT_INTERFACE)

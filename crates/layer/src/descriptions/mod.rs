@@ -16,4 +16,4 @@ mod table;
 pub use description::Description;
 pub use other_code::{Temporaries, with_code, without_markers};
 pub use pipeline_info::PipelineInfo;
-pub use recipe::{Recipe, Valid};
+pub use recipe::{Codes, Recipe, Valid};

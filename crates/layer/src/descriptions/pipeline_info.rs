@@ -6,6 +6,7 @@ use shaderprof_gpu::chain::find;
 use vulkanalia::prelude::v1_0::*;
 
 use super::graphics_state::GraphicsState;
+use super::other_code::Temporaries;
 use crate::arrays::slice;
 use crate::device::Device;
 
@@ -26,6 +27,8 @@ pub trait PipelineInfo: Copy {
     ) -> vk::Result;
 
     fn next(&self) -> *const c_void;
+
+    fn layout(&self) -> vk::PipelineLayout;
     /// The flags in the structure itself, which those in its chain override.
     fn old_flags(&self) -> vk::PipelineCreateFlags;
     /// A copy with this chain and these flags, which derives from no other pipeline.
@@ -70,6 +73,12 @@ pub trait PipelineInfo: Copy {
         }
     }
 
+    /// A copy that tests depth and stencil as before but writes neither, if its fixed state can be made so.
+    /// A depth state that Vulkan ignores must be a null pointer, as it is in a description.
+    unsafe fn without_depth_writes(&self, _: &mut Temporaries) -> Option<Self> {
+        None
+    }
+
     /// Why no variant can be bound in its place, if so.
     unsafe fn refusal(&self) -> Option<&'static str> {
         // SAFETY: the create info is valid.
@@ -101,6 +110,10 @@ macro_rules! common {
 
         fn next(&self) -> *const c_void {
             self.next
+        }
+
+        fn layout(&self) -> vk::PipelineLayout {
+            self.layout
         }
 
         fn old_flags(&self) -> vk::PipelineCreateFlags {
@@ -139,6 +152,16 @@ impl PipelineInfo for vk::GraphicsPipelineCreateInfo {
 
     fn set_stages(&mut self, stages: &[Stage]) {
         self.stages = stages.as_ptr();
+    }
+
+    unsafe fn without_depth_writes(&self, temporaries: &mut Temporaries) -> Option<Self> {
+        // SAFETY: the create info is valid, and the caller promises the pointer.
+        let mut state = unsafe {
+            self.as_graphics().filter(|(_, state)| state.fixes_depth_writes())?;
+            *self.depth_stencil_state.as_ref()?
+        };
+        (state.depth_write_enable, state.front.write_mask, state.back.write_mask) = (vk::FALSE, 0, 0);
+        Some(Self { depth_stencil_state: temporaries.keep(vec![state]), ..*self })
     }
 
     unsafe fn as_graphics(&self) -> Option<(&Self, GraphicsState<'_>)> {

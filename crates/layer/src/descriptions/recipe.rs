@@ -16,7 +16,7 @@ type Flags = vk::PipelineCreateFlags2;
 pub type Codes = Vec<Option<Vec<u32>>>;
 
 const ONLY_IDENTIFIER: &str =
-    "another stage of its pipeline was given by a module identifier, so the driver cannot compile that with probes in";
+    "another stage of its pipeline was given by a module identifier, so the driver cannot compile that again";
 const NOT_COPIED: &str = "its pipeline's description could not be copied";
 const SHARED_HANDLES: &str =
     "it is in a ray-tracing library, and the program uses VK_EXT_pipeline_library_group_handles";
@@ -25,6 +25,10 @@ const GENERATED_RAYS: &str = "it traces rays, and the program uses VK_EXT_device
 /// What one pipeline, or one set of shader objects that are linked together, is made from.
 pub trait Recipe {
     fn traces_rays(&self) -> bool {
+        false
+    }
+
+    fn makes_shader_objects(&self) -> bool {
         false
     }
 
@@ -37,6 +41,10 @@ pub trait Recipe {
     fn allows_early_tests(&self) -> bool {
         false
     }
+
+    /// Calls `work` with a recipe that writes neither depth nor stencil, if there is one. The recipe must be a
+    /// description's.
+    fn without_depth_writes(&self, _work: &mut dyn FnMut(&dyn Recipe)) {}
 
     /// Returns the handle of the new pipeline, or of each new shader object. The error says why there is none.
     ///
@@ -82,6 +90,14 @@ impl<I: PipelineInfo> Recipe for Valid<'_, I> {
     fn allows_early_tests(&self) -> bool {
         // SAFETY: the create info is valid.
         unsafe { self.0.allows_early_tests() }
+    }
+
+    fn without_depth_writes(&self, work: &mut dyn FnMut(&dyn Recipe)) {
+        let mut temporaries = Temporaries::default();
+        // SAFETY: a description has no pointer that Vulkan ignores, and the change keeps the create info valid.
+        if let Some(info) = unsafe { self.0.without_depth_writes(&mut temporaries) } {
+            work(&Valid(&info));
+        }
     }
 
     unsafe fn create_variant(
@@ -132,7 +148,7 @@ impl<I: PipelineInfo> Valid<'_, I> {
         match result {
             vk::Result::SUCCESS => Ok(handle),
             vk::Result::PIPELINE_COMPILE_REQUIRED => Err(ONLY_IDENTIFIER.into()),
-            error => Err(format!("the driver refused its pipeline with probes in ({error:?})")),
+            error => Err(format!("the driver refused its pipeline with the changed code ({error:?})")),
         }
     }
 
@@ -186,6 +202,10 @@ impl<I: PipelineInfo> Valid<'_, I> {
 
 /// Alpha to coverage is dynamic state for shader objects, so they never allow early tests.
 impl Recipe for Valid<'_, [vk::ShaderCreateInfoEXT]> {
+    fn makes_shader_objects(&self) -> bool {
+        true
+    }
+
     unsafe fn create_variant(&self, device: &Device, codes: Codes, _: Vec<vk::Pipeline>) -> Result<Vec<u64>, String> {
         if self.0.iter().any(|info| info.flags.contains(vk::ShaderCreateFlagsEXT::INDIRECT_BINDABLE)) {
             return Err("it can be bound by device-generated commands".into());
@@ -203,7 +223,7 @@ impl Recipe for Valid<'_, [vk::ShaderCreateInfoEXT]> {
                     for handle in handles {
                         (next.destroy_shader_ext)(gpu, handle, std::ptr::null());
                     }
-                    Err(format!("the driver refused it with probes in ({error:?})"))
+                    Err(format!("the driver refused it with the changed code ({error:?})"))
                 }
             }
         }

@@ -8,6 +8,7 @@ use vulkanalia::vk;
 use super::hook::{Hook, Mode};
 use super::lookup::{Below, around, working};
 use super::roles::{Role, role};
+use crate::device::Device;
 use crate::recording::{Recorder, Work};
 use crate::registry::{Action, with_actions};
 
@@ -48,13 +49,20 @@ pub fn hook(command: &str) -> Option<Hook> {
 }
 
 unsafe fn forward<R: Default>(handle: vk::CommandBuffer, action: Action, call: &dyn Fn(Function) -> R) -> R {
-    let call = |below: Below| below.device.next_action(action).map(call).unwrap_or_default();
+    let call_on = |device: &Device| device.next_action(action).map(call).unwrap_or_default();
+    let call = |below: Below| call_on(below.device);
     let command = |kind| Work::Command { kind, name: action.name() };
     // SAFETY: the hooks' contract holds.
     unsafe {
         match role(action).unwrap_or(Role::Untimed) {
-            Role::Draw => working(handle, || Work::Draw { has_vertices: true }, call),
-            Role::MeshDraw => working(handle, || Work::Draw { has_vertices: false }, call),
+            role @ (Role::Draw | Role::MeshDraw) => {
+                let work = || Work::Draw { has_vertices: role == Role::Draw };
+                let start = |recorder: &mut Recorder| {
+                    recorder.rehearse_draw(&|device| drop(call_on(device)));
+                    recorder.start_work(work)
+                };
+                around(handle, start, call, |recorder, _| recorder.finish_work(work))
+            }
             Role::Copy => working(handle, || command(WorkKind::Copy), call),
             Role::Build => working(handle, || command(WorkKind::Build), call),
             Role::Untimed => {

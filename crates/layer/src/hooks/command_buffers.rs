@@ -4,9 +4,11 @@ use shaderprof_gpu::chain;
 use vulkanalia::prelude::v1_0::*;
 
 use super::lookup::{self, after, around, before, changing, noting};
+use super::targets;
 use crate::arrays::slice;
+use crate::device::Device;
 use crate::recording::{Begin, CommandBuffer, Recorder};
-use crate::tracking::CommandPool;
+use crate::tracking::{ColorFormats, CommandPool};
 
 hooks! {
     #[Always vkCreateCommandPool PFN_vkCreateCommandPool]
@@ -119,10 +121,27 @@ unsafe fn begin(buffer: &mut CommandBuffer, info: &vk::CommandBufferBeginInfo) {
             let dynamic = || chain::find::<vk::CommandBufferInheritanceRenderingInfo>(inherited.next);
             of_pass.or_else(|| dynamic().map(|info| info.view_mask)).unwrap_or(0)
         });
+        let color_formats =
+            inherited.filter(|_| continues).and_then(|inherited| inherited_formats(&buffer.device, inherited));
         buffer.begin(&Begin {
+            color_formats,
             is_simultaneous: info.flags.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE),
             continues_pass,
             inherits_statistics: inherited.is_some_and(|inherited| !inherited.pipeline_statistics.is_empty()),
         });
     }
+}
+
+/// The formats of the one subpass that a secondary buffer continues.
+unsafe fn inherited_formats(device: &Device, inherited: &vk::CommandBufferInheritanceInfo) -> ColorFormats {
+    device.session.swapped()?;
+    let formats = match device.objects.render_passes.get(inherited.render_pass) {
+        Some(pass) => pass.color_formats.as_ref()?.get(inherited.subpass as usize)?.clone(),
+        // SAFETY: the hooks' contract holds.
+        None => unsafe {
+            let dynamic = chain::find::<vk::CommandBufferInheritanceRenderingInfo>(inherited.next)?;
+            slice(dynamic.color_attachment_formats, dynamic.color_attachment_count).to_vec()
+        },
+    };
+    targets::color_formats(device, [formats.into_iter().map(Some)])
 }

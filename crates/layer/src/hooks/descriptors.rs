@@ -249,11 +249,10 @@ pub fn pipeline_layout(
     sets: &[vk::DescriptorSetLayout],
     ranges: &[vk::PushConstantRange],
 ) -> PipelineLayout {
-    let for_compute = ranges.iter().filter(|range| range.stage_flags.contains(vk::ShaderStageFlags::COMPUTE));
     PipelineLayout {
         sets: sets.iter().map(|&layout| device.objects.set_layouts.get(layout)).collect(),
         set_handles: sets.to_vec(),
-        push_constant_bytes: for_compute.map(|range| range.offset.saturating_add(range.size)).max().unwrap_or(0),
+        push_constants: ranges.to_vec(),
     }
 }
 

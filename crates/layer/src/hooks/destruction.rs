@@ -9,6 +9,7 @@ use super::lookup;
 use crate::descriptions::Description;
 use crate::process::guard;
 use crate::recording::ProfiledDevice;
+use crate::session::Event;
 use crate::tracking::{Destruction, ObjectKey, Objects, Program, key_of};
 
 /// Picks the next layer's command that destroys an object of this type.
@@ -72,6 +73,9 @@ pub unsafe fn destroy_program<H: Handle<Repr = u64> + Send + 'static>(
 fn retire(device: &ProfiledDevice, program: &Program, destroy_substitute: &dyn Fn(u64)) {
     if let Some(description) = Description::of(program) {
         description.discard();
+    }
+    if device.session.settings.waits_for_orders() {
+        device.session.trace(|| Event::Destroyed(program.id));
     }
     for tool in device.tools() {
         tool.program_destroyed(program, destroy_substitute);

@@ -29,7 +29,9 @@ pub unsafe fn create_with_features(
         let attempt = |info: &vk::DeviceCreateInfo, has_statistics| {
             create_for_probes(instance, physical, info, &create).map(|abilities| Granted { has_statistics, abilities })
         };
-        if !instance.session.settings.tracing.as_ref().is_some_and(|tracing| tracing.draws) {
+        // A comparison needs no counts, and their queries would add to both sides' times.
+        if !instance.session.settings.tracing.as_ref().is_some_and(|tracing| tracing.draws && tracing.swapped.is_none())
+        {
             return attempt(own, false);
         }
         let is_on =
@@ -65,7 +67,7 @@ unsafe fn create_for_probes(
 ) -> Result<Option<Result<Abilities, String>>, vk::Result> {
     // SAFETY: the hooks' contract holds.
     let request = || unsafe { DeviceRequest::new(instance, physical, info) }.map(Box::new);
-    let request = guard(|| instance.session.probing().map(|_| on_own_stack(request)));
+    let request = guard(|| instance.session.settings.rewrites_shaders().then(|| on_own_stack(request)));
     let abilities = request.flatten().map(|request| {
         let request = request?;
         match create(&request.info()) {

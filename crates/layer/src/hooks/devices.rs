@@ -16,13 +16,14 @@ use super::device_features::{Granted, create_with_features};
 use super::hook::ALIAS_SUFFIXES;
 use super::lookup::{self, DEVICES, HookedInstance, QUEUES};
 use crate::arrays::{slice, text};
-use crate::device::Device;
+use crate::device::{Device, queue_families};
 use crate::probing::Probing;
 use crate::process::{Process, guard};
 use crate::recording::ProfiledDevice;
 use crate::registry::{self, Action};
 use crate::session::{Event, Session};
 use crate::stack::on_own_stack;
+use crate::swapping::FragmentLogs;
 
 const VULKAN_1_1: u32 = vk::make_version(1, 1, 0);
 pub const FAILED: vk::Result = vk::Result::ERROR_INITIALIZATION_FAILED;
@@ -150,7 +151,7 @@ unsafe fn track_device(
     let session = instance.session;
     let queries = (&instance.next, instance.handle);
     // SAFETY: the hooks' contract holds, and the device was just created from `info`.
-    let (key, device, probing) = unsafe {
+    let (key, device, probing, log) = unsafe {
         let properties = queries.get_physical_device_properties(physical);
         let subgroup_size = (instance.api_version.min(properties.api_version) >= VULKAN_1_1).then(|| {
             let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
@@ -203,11 +204,12 @@ unsafe fn track_device(
             pins: Default::default(),
             instance: instance.base.clone(),
         };
-        let probing = abilities.and_then(|abilities| Probing::new(&device, info, abilities));
-        (handle.dispatch_key(), device, probing)
+        let probing = abilities.clone().and_then(|abilities| Probing::new(&device, info, abilities));
+        let log = abilities.map(|abilities| FragmentLogs::new(&abilities, queue_families(info)));
+        (handle.dispatch_key(), device, probing, log)
     };
     session.trace(|| Event::Device(device.id, Box::new(device.origin.clone())));
-    DEVICES.insert(key, instance.process.add_device(Arc::new(device), probing));
+    DEVICES.insert(key, instance.process.add_device(Arc::new(device), probing, log));
 }
 
 /// Writes what is left of the device's work, and destroys our objects on it.

@@ -15,7 +15,8 @@ pub enum Mode {
     Always,
     Tracing,
     Capturing,
-    Probing,
+    /// A run that probes or swaps shaders.
+    Rewriting,
 }
 
 impl Mode {
@@ -24,7 +25,7 @@ impl Mode {
             Self::Always => true,
             Self::Tracing => session.settings.tracing.is_some(),
             Self::Capturing => session.captures(),
-            Self::Probing => session.probing().is_some(),
+            Self::Rewriting => session.settings.rewrites_shaders(),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::sync::Arc;
 
+use shaderprof_launch::Settings;
 use vulkanalia::prelude::v1_0::*;
 use vulkanalia::vk::DispatchableHandle;
 use vulkanalia::vk::layer::{LayerFunction, LayerInstanceCreateInfo};
@@ -11,7 +12,6 @@ use super::devices::{FAILED, forget_device, loader_info, note_unknown};
 use super::lookup::{self, DEVICES, HookedInstance, INSTANCES};
 use crate::arrays::{slice, text};
 use crate::device::Instance;
-use crate::probing;
 use crate::process::{Process, guard};
 use crate::stack::on_own_stack;
 
@@ -43,7 +43,9 @@ hooks! {
         };
         let own = slice((*info).enabled_extension_names, (*info).enabled_extension_count);
         // Probes need subgroups and device addresses, which some drivers have only as part of 1.2.
-        let is_raised = api_version < VULKAN_1_2 && guard(|| on_own_stack(probing::is_wanted)) == Some(true) && {
+        // There is no session yet to ask.
+        let rewrites_shaders = || Settings::from_environment().is_ok_and(|settings| settings.rewrites_shaders());
+        let is_raised = api_version < VULKAN_1_2 && guard(|| on_own_stack(rewrites_shaders)) == Some(true) && {
             let application = vk::ApplicationInfo { api_version: VULKAN_1_2, ..application };
             create(&vk::InstanceCreateInfo { application_info: &application, ..*info }) == vk::Result::SUCCESS
         };

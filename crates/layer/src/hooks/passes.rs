@@ -11,7 +11,7 @@ use super::targets;
 use crate::arrays::slice;
 use crate::device::Device;
 use crate::recording::{PassBegin, Recorder};
-use crate::tracking::{RenderPass, Subpass};
+use crate::tracking::{ColorFormats, RenderPass, Subpass};
 
 hooks! {
     #[Always vkCreateRenderPass PFN_vkCreateRenderPass]
@@ -37,7 +37,12 @@ hooks! {
                 };
                 device.objects.allocators.note_object(allocator.as_ref());
                 let subpasses = slice((*info).subpasses, (*info).subpass_count);
-                track(device, *pass, subpasses.iter().enumerate().map(describe), targets::written_by(subpasses));
+                let attachments = slice((*info).attachments, (*info).attachment_count);
+                let formats = targets::color_formats(device, subpasses.iter().map(|subpass| {
+                    let colors = slice(subpass.color_attachments, subpass.color_attachment_count).iter();
+                    colors.map(|color| Some(attachments.get(color.attachment as usize)?.format))
+                }));
+                track(device, *pass, subpasses.iter().enumerate().map(describe), targets::written_by(subpasses), formats);
             },
         )
     }
@@ -61,7 +66,12 @@ hooks! {
                 };
                 device.objects.allocators.note_object(allocator.as_ref());
                 let subpasses = slice((*info).subpasses, (*info).subpass_count);
-                track(device, *pass, subpasses.iter().map(describe), targets::written_by2(subpasses));
+                let attachments = slice((*info).attachments, (*info).attachment_count);
+                let formats = targets::color_formats(device, subpasses.iter().map(|subpass| {
+                    let colors = slice(subpass.color_attachments, subpass.color_attachment_count).iter();
+                    colors.map(|color| Some(attachments.get(color.attachment as usize)?.format))
+                }));
+                track(device, *pass, subpasses.iter().map(describe), targets::written_by2(subpasses), formats);
             },
         )
     }
@@ -142,9 +152,11 @@ fn track(
     pass: vk::RenderPass,
     subpasses: impl Iterator<Item = Subpass>,
     written_attachments: Vec<u32>,
+    color_formats: ColorFormats,
 ) {
     device.expect_graphics();
-    let tracked = RenderPass { id: device.session.new_id(), subpasses: subpasses.collect(), written_attachments };
+    let tracked =
+        RenderPass { id: device.session.new_id(), subpasses: subpasses.collect(), written_attachments, color_formats };
     device.objects.render_passes.insert(pass, Arc::new(tracked));
 }
 
@@ -155,6 +167,7 @@ unsafe fn begin_render_pass(recorder: &mut Recorder, info: &vk::RenderPassBeginI
         // SAFETY: the hooks' contract holds.
         attachments: unsafe { targets::of_render_pass(device, &pass, info) },
         view_masks: pass.subpasses.iter().map(|subpass| subpass.view_mask).collect(),
+        color_formats: pass.color_formats.clone(),
         ..PassBegin::default()
     };
     let begin = device.objects.render_passes.get(info.render_pass).map(describe).unwrap_or_default();
@@ -163,7 +176,13 @@ unsafe fn begin_render_pass(recorder: &mut Recorder, info: &vk::RenderPassBeginI
 }
 
 unsafe fn begin_rendering(recorder: &mut Recorder, info: &vk::RenderingInfo) {
+    // SAFETY: the hooks' contract holds.
+    let (device, colors) = (&recorder.device, unsafe { slice(info.color_attachments, info.color_attachment_count) });
+    let format_of = |color: &vk::RenderingAttachmentInfo| {
+        device.objects.image_views.with(color.image_view, |view| vk::Format::from_raw(view.description.format))
+    };
     let begin = PassBegin {
+        color_formats: targets::color_formats(device, [colors.iter().map(format_of)]),
         // SAFETY: the hooks' contract holds.
         attachments: unsafe { targets::of_rendering(&recorder.device, info) },
         view_masks: vec![info.view_mask],

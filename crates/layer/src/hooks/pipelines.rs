@@ -174,12 +174,17 @@ unsafe fn track_pipelines<I: PipelineInfo>(
         // SAFETY: the hooks' contract holds, and the call that created the pipeline has not returned yet.
         let (program, stages, recipe, flags) = unsafe {
             let (program, stages) = read_pipeline(device, &infos[index]);
-            if device.keeps_descriptions() && device.session.traces() {
+            if device.keeps_descriptions() && device.session.follows_objects() {
                 Description::attach_to_pipeline(device, &program, &usable[index]);
             }
             (program, stages, Valid::new(&usable[index]), infos[index].flags())
         };
-        let created = Created { programs: std::slice::from_ref(&program), stages: &stages, recipe: &recipe };
+        let created = Created {
+            programs: std::slice::from_ref(&program),
+            handles: &[handle.as_raw()],
+            stages: &stages,
+            recipe: &recipe,
+        };
         let is_library = flags.contains(vk::PipelineCreateFlags2::LIBRARY_KHR);
         announce(device, &created, (!is_library).then_some(frame));
         device.objects.pipelines.insert(handle, Arc::new(program));
@@ -204,12 +209,17 @@ unsafe fn track_shaders(
         let usable: Vec<_> = indices.iter().map(|&index| usable[index]).collect();
         // SAFETY: the hooks' contract holds, and the call that created the shaders has not returned yet.
         let recipe = unsafe {
-            if device.keeps_descriptions() && device.session.traces() {
+            if device.keeps_descriptions() && device.session.follows_objects() {
                 Description::attach_to_shaders(device, &programs, &usable);
             }
             Valid::new(&usable[..])
         };
-        announce(device, &Created { programs: &programs, stages: &stages, recipe: &recipe }, Some(frame));
+        let raw: Vec<u64> = indices.iter().map(|&index| handles[index].as_raw()).collect();
+        announce(
+            device,
+            &Created { programs: &programs, handles: &raw, stages: &stages, recipe: &recipe },
+            Some(frame),
+        );
         for (index, program) in indices.into_iter().zip(programs) {
             device.objects.shaders.insert(handles[index], Arc::new(program));
         }

@@ -142,7 +142,7 @@ unsafe fn submit<B: Batch>(
     let mut storage = Storage::new();
     // SAFETY: the hooks' contract holds.
     let mut plan = || unsafe { plan(&queue, frame, batches, &mut storage) };
-    let needs_deep_stack = session.captures() || session.probing().is_some();
+    let needs_deep_stack = session.captures() || session.settings.rewrites_shaders();
     let Some((rewritten, mut submission)) = guard(|| if needs_deep_stack { on_own_stack(plan) } else { plan() }) else {
         return call(device, batches, fence);
     };

@@ -25,7 +25,7 @@ pub fn new_module(device: &Device, code: &[u8], is_spirv: bool) -> Arc<Module> {
         let bytes: Arc<[u8]> = code.into();
         module.number = session.modules.fetch_add(1, Relaxed);
         module.source_file = source_file(code);
-        if session.captures() || session.probing().is_some() {
+        if session.captures() || session.settings.rewrites_shaders() {
             module.bytes = bytes.clone();
         }
         session.trace(|| Event::Module { number: module.number, hash: module.hash, bytes });
@@ -70,7 +70,11 @@ unsafe fn robustness(next: *const c_void) -> Option<[i32; 4]> {
     ])
 }
 
-unsafe fn pipeline_stage(device: &ProfiledDevice, info: &vk::PipelineShaderStageCreateInfo) -> StageInfo {
+unsafe fn pipeline_stage(
+    device: &ProfiledDevice,
+    info: &vk::PipelineShaderStageCreateInfo,
+    layout: Option<Arc<PipelineLayout>>,
+) -> StageInfo {
     // SAFETY: the hooks' contract holds.
     unsafe {
         let module = device.objects.modules.get(info.module).unwrap_or_else(|| {
@@ -93,31 +97,29 @@ unsafe fn pipeline_stage(device: &ProfiledDevice, info: &vk::PipelineShaderStage
             full_subgroups: info.flags.contains(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS),
             ..shader(info.name, info.specialization_info, info.next)
         };
-        StageInfo { stage: info.stage, module, shader }
+        StageInfo { stage: info.stage, module, shader, layout }
     }
 }
 
-fn compute_program(device: &Device, stage: &StageInfo, layout: &PipelineLayout, uses_heaps: bool) -> Program {
+fn compute_program(device: &Device, stage: &StageInfo, uses_heaps: bool) -> Program {
+    let layout = stage.layout.clone().unwrap_or_default();
     let uses_buffers = layout.sets.iter().flatten().any(|set| set.in_descriptor_buffer);
     let refusal = (uses_buffers.then_some("it uses descriptor buffers, which are not supported yet"))
         .or(uses_heaps.then_some("it uses descriptor heaps, which are not supported yet"));
-    Program::compute(device.session.new_id(), stage, layout.push_constant_bytes, refusal)
+    let push_constant_bytes = layout.push_constants_of(stage.stage).map_or(0, |[_, end]| end);
+    Program::compute(device.session.new_id(), stage, push_constant_bytes, refusal)
 }
 
 pub unsafe fn read_pipeline(device: &ProfiledDevice, info: &impl PipelineInfo) -> (Program, Vec<StageInfo>) {
     // SAFETY: the hooks' contract holds.
     unsafe {
-        let stages: Vec<StageInfo> = info.stages().iter().map(|info| pipeline_stage(device, info)).collect();
+        let layout = device.objects.pipeline_layouts.get(info.layout());
+        let stages: Vec<StageInfo> =
+            info.stages().iter().map(|info| pipeline_stage(device, info, layout.clone())).collect();
         let program = if let (Some(compute), [stage]) = (info.as_compute(), &stages[..]) {
             let mut stage = stage.clone();
             stage.shader.robustness = stage.shader.robustness.or(robustness(compute.next));
-            let layout = device.objects.pipeline_layouts.get(compute.layout).unwrap_or_default();
-            compute_program(
-                device,
-                &stage,
-                &layout,
-                info.flags().contains(vk::PipelineCreateFlags2::DESCRIPTOR_HEAP_EXT),
-            )
+            compute_program(device, &stage, info.flags().contains(vk::PipelineCreateFlags2::DESCRIPTOR_HEAP_EXT))
         } else {
             let libraries = info.libraries().iter().filter_map(|&library| device.objects.pipelines.get(library));
             Program::linked(device.session.new_id(), &stages, &libraries.collect::<Vec<_>>())
@@ -136,11 +138,12 @@ pub unsafe fn read_shader_object(device: &Device, info: &vk::ShaderCreateInfoEXT
         };
         let module =
             new_module(device, slice(info.code.cast(), info.code_size), info.code_type == vk::ShaderCodeTypeEXT::SPIRV);
-        let stage = StageInfo { stage: info.stage, module, shader };
+        let uses_heaps = info.flags.contains(vk::ShaderCreateFlagsEXT::DESCRIPTOR_HEAP);
+        let ranges = slice(info.push_constant_ranges, info.push_constant_range_count);
+        let layout = || Arc::new(pipeline_layout(device, slice(info.set_layouts, info.set_layout_count), ranges));
+        let stage = StageInfo { stage: info.stage, module, shader, layout: (!uses_heaps).then(layout) };
         let program = if info.stage == vk::ShaderStageFlags::COMPUTE {
-            let ranges = slice(info.push_constant_ranges, info.push_constant_range_count);
-            let layout = pipeline_layout(device, slice(info.set_layouts, info.set_layout_count), ranges);
-            compute_program(device, &stage, &layout, info.flags.contains(vk::ShaderCreateFlagsEXT::DESCRIPTOR_HEAP))
+            compute_program(device, &stage, uses_heaps)
         } else {
             Program::linked(device.session.new_id(), std::slice::from_ref(&stage), &[])
         };

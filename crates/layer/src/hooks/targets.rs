@@ -1,5 +1,7 @@
 //! Framebuffers, and finding the attachments that a pass draws or resolves to.
 
+use std::sync::Arc;
+
 use shaderprof_gpu::chain::find;
 use smallvec::SmallVec;
 use vulkanalia::prelude::v1_0::*;
@@ -8,7 +10,7 @@ use super::hook::Allocator;
 use super::lookup::{after, before};
 use crate::arrays::slice;
 use crate::device::Device;
-use crate::tracking::{PassAttachment, RenderPass};
+use crate::tracking::{ColorFormats, PassAttachment, RenderPass};
 
 hooks! {
     #[Tracing vkCreateFramebuffer PFN_vkCreateFramebuffer]
@@ -119,6 +121,15 @@ pub unsafe fn of_rendering(device: &Device, info: &vk::RenderingInfo) -> Box<[Pa
     let resolved = used.clone().filter(|attachment| !attachment.resolve_mode.is_empty());
     let drawn = used.map(|attachment| attachment.image_view);
     describe(device, drawn.chain(resolved.map(|attachment| attachment.resolve_image_view)))
+}
+
+/// Each subpass gives a format for each of its locations, or `None` if nothing is attached there.
+pub fn color_formats(
+    device: &Device,
+    subpasses: impl IntoIterator<Item = impl Iterator<Item = Option<vk::Format>>>,
+) -> ColorFormats {
+    device.session.swapped()?;
+    Some(Arc::new(subpasses.into_iter().map(|formats| formats.map(Option::unwrap_or_default).collect()).collect()))
 }
 
 fn describe(device: &Device, views: impl Iterator<Item = vk::ImageView>) -> Box<[PassAttachment]> {

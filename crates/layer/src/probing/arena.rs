@@ -125,6 +125,14 @@ impl Arena {
         self.buffer(range).map(|buffer| unsafe { buffer.snapshot(range.offset + offset, bytes) }).unwrap_or_default()
     }
 
+    /// Zeroes the start of a range that no shader is writing. It does nothing for a range that the host cannot map.
+    pub fn clear(&self, range: &ArenaRange, bytes: u64) {
+        if let Some(buffer) = self.buffer(range) {
+            // SAFETY: the buffers are released before the device is destroyed. Only the collector clears and reads.
+            unsafe { buffer.fill(range.offset, bytes, 0) };
+        }
+    }
+
     /// Writes words in the order given, each with its index in the range.
     pub fn write(&self, range: &ArenaRange, words: impl IntoIterator<Item = (u32, u32)>) {
         let Some(buffer) = self.buffer(range) else { return };

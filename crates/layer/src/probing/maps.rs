@@ -37,6 +37,8 @@ struct Entry {
     passes: u64,
     /// How many of those are in what the host reads.
     readable_passes: u64,
+    /// Its cells are in the device's own memory, and still hold an earlier window's ticks.
+    is_stale: bool,
 }
 
 /// A map in the device's own memory. The device must clear it, and then make it known in the directory.
@@ -118,6 +120,16 @@ impl Directory {
     /// Makes sure of a map for work that is about to be submitted. It has no `extent` if only the device knows it.
     pub fn provide(&self, arena: &Arena, extent: Option<[u32; 3]>, new_maps: &mut Vec<NewMap>) -> Result<(), String> {
         let mut entries = self.entries.lock();
+        for (entry, index) in entries.iter_mut().zip(0..).filter(|(entry, _)| entry.is_stale) {
+            let capacity_place = self.words.place(index * MapEntry::WORDS + MapEntry::CAPACITY);
+            new_maps.push(NewMap {
+                cells: entry.cells,
+                bytes: entry.bytes(),
+                capacity_place,
+                capacity: entry.capacity,
+            });
+            entry.is_stale = false;
+        }
         let Some(extent @ [width, height, _]) = extent else {
             for (entry, index) in entries.iter_mut().zip(0..) {
                 entry.extent = self.extent_of(arena, entry, index);
@@ -159,13 +171,34 @@ impl Directory {
         ];
         let first = entries.len() as u32 * MapEntry::WORDS;
         arena.write(&self.words, words.map(|(index, word)| (first + index, word)));
-        entries.push(Entry { cells, copy, uses: 0, uses_copied: 0, capacity, extent, passes: 0, readable_passes: 0 });
+        entries.push(Entry {
+            cells,
+            copy,
+            uses: 0,
+            uses_copied: 0,
+            capacity,
+            extent,
+            passes: 0,
+            readable_passes: 0,
+            is_stale: false,
+        });
         Ok(copy.map(|_| NewMap {
             cells,
             bytes,
             capacity_place: self.words.place(first + MapEntry::CAPACITY),
             capacity,
         }))
+    }
+
+    /// Empties the maps for a new window. The gate must be closed.
+    pub fn clear(&self, arena: &Arena) {
+        arena.write(&self.words, [(MapEntry::MISSED, 0)]);
+        for (entry, first) in self.entries.lock().iter_mut().zip((0..).step_by(MapEntry::WORDS as usize)) {
+            arena.write(&self.words, (MapEntry::EXECUTIONS..MapEntry::WORDS).map(|word| (first + word, 0)));
+            arena.clear(&entry.copy.unwrap_or(entry.cells), entry.bytes() + ENTRY_BYTES);
+            (entry.uses, entry.uses_copied, entry.passes, entry.readable_passes) = (0, 0, 0, 0);
+            entry.is_stale = entry.copy.is_some();
+        }
     }
 
     /// Notes that a submission uses the map of this extent, or without one any map. Returns the copies that must follow it.

@@ -21,4 +21,4 @@ mod twins;
 mod uses;
 
 pub use device_request::DeviceRequest;
-pub use tool::{Probing, is_wanted};
+pub use tool::Probing;

@@ -107,13 +107,12 @@ impl SubmissionObserver for ProbedSubmission {
         recording.attachments.get().is_some_and(Uses::lacks_extent)
     }
 
-    fn add_group(&mut self, queue: &Queue, group: &[&Arc<Recording>], _: usize) -> GroupNeeds {
+    fn add_group(&mut self, _: &Queue, group: &[&Arc<Recording>], _: usize) -> GroupNeeds {
         let uses = group.iter().filter_map(|recording| recording.attachments.get());
-        let around =
-            GroupCommands::for_group(&self.resources, queue.device.session, uses, self.in_window, &mut self.runs);
+        let around = GroupCommands::for_group(&self.resources, uses, self.in_window, &mut self.runs);
         let Some(around) = around else { return GroupNeeds::default() };
         self.around = around;
-        GroupNeeds { commands_before: self.around.has_commands_before(), commands_after: true, timestamps: false }
+        GroupNeeds { commands_before: self.around.has_commands_before(), commands_after: true, ..GroupNeeds::default() }
     }
 
     fn record_before(&mut self, commands: Commands) {

@@ -54,15 +54,14 @@ pub struct Turn {
 
 impl Plan {
     /// Returns `None` if there is nothing to measure in the shader. The error says why it cannot be probed at all, and
-    /// `refuse` is told why it cannot have a map that was asked for.
+    /// `refuse` is told why it cannot have a map that was asked for. `is_chosen` says that a selector names the shader.
     pub fn new(
-        wanted: &launch::Probing,
+        (wanted, is_chosen): (&launch::Probing, bool),
         resources: Result<&ProbeResources, &str>,
         (module, stage, entry_point): (&Module, Stage, &str),
         trial: Trial,
         refuse: impl Fn(&str),
     ) -> Result<Option<Self>, String> {
-        let is_chosen = !wanted.selectors.is_empty();
         let wants_map = wanted.heatmap && MapPlan::check_stage(stage).is_ok();
         if let Err(reason) = MapPlan::check_stage(stage)
             && wanted.heatmap

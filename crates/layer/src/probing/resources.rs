@@ -9,7 +9,7 @@ use super::arena::{Arena, ArenaRange};
 use super::budget::Budget;
 use super::calibration::MeasuredClocks;
 use crate::arrays::slice;
-use crate::device::Device;
+use crate::device::{Device, queue_families};
 
 pub struct ProbeResources {
     pub abilities: Abilities,
@@ -21,7 +21,7 @@ pub struct ProbeResources {
     pub maps_fragments: AtomicBool,
     /// Two words that turn the probes on and off around the chosen frames. There are none if all frames are chosen.
     pub gate: Option<ArenaRange>,
-    /// How many of the gate's words have been set.
+    /// How often the gate has opened or closed. Its first word counts the openings, and its second the closings.
     pub gate_steps: AtomicU32,
 }
 
@@ -33,12 +33,12 @@ impl ProbeResources {
     pub unsafe fn new(device: &Device, info: &vk::DeviceCreateInfo, abilities: Abilities) -> Result<Self, String> {
         // SAFETY: the caller promises the create info.
         let queues = unsafe { slice(info.queue_create_infos, info.queue_create_info_count) };
-        let mut families: Vec<u32> = queues.iter().map(|queues| queues.queue_family_index).collect();
-        families.sort_unstable();
-        families.dedup();
+        // SAFETY: the caller promises the create info.
+        let families = unsafe { queue_families(info) };
         let arena = Arena::new(device.gpu.clone(), families, Budget::new(device, abilities.reports_budget));
         let tracing = device.session.settings.tracing.as_ref();
-        let has_window = tracing.is_some_and(|tracing| tracing.skip > 0 || tracing.frames.is_some());
+        let has_window =
+            tracing.is_some_and(|tracing| tracing.skip > 0 || tracing.frames.is_some() || tracing.waits_for_orders);
         Ok(Self {
             gate: has_window.then(|| arena.allocate(8)).transpose()?,
             pass_extent: arena.allocate(8)?,

@@ -29,8 +29,8 @@ const IN_HOST_MEMORY: &str = "Its probes wrote to the host's memory, for want of
 const NOT_COUNTED: &str = "The command buffers that ran in the recorded frames had only its timers, so it has no counts \
                            and no shares. Record it without --sample.";
 
+#[derive(Default)]
 pub struct Results {
-    kept_maps: usize,
     /// Only the collector takes this lock.
     schedule: Mutex<Schedule>,
 }
@@ -43,10 +43,9 @@ struct Schedule {
 }
 
 impl Results {
-    pub fn new(selectors: &[String]) -> Self {
-        let names_shaders = selectors.iter().any(|selector| Stage::named(selector).is_none());
-        let kept_maps = if names_shaders { NAMED_MAPS.max(selectors.len()) } else { FEW_MAPS };
-        Self { kept_maps, schedule: Mutex::default() }
+    /// Starts the schedule again, for a new window.
+    pub fn restart(&self) {
+        *self.schedule.lock() = Schedule::default();
     }
 
     /// Counts the runs of a submission that has finished.
@@ -89,7 +88,7 @@ impl Results {
 
         let mut costs: Vec<f64> = shaders.iter().map(|shader| shader.state.lock().map_cost).collect();
         costs.sort_by(|left, right| right.total_cmp(left));
-        let least_cost = costs.get(self.kept_maps - 1).copied().unwrap_or(0.0);
+        let least_cost = costs.get(kept_maps(&selection.selectors()) - 1).copied().unwrap_or(0.0);
         for (shader, map) in news {
             let Some(plan) = shader.plan() else { continue };
             let map = map.filter(|&(_, cost)| cost >= least_cost);
@@ -97,6 +96,11 @@ impl Results {
         }
         *schedule = Schedule { times: Some((first, Instant::now() + first.elapsed())), has_news: false };
     }
+}
+
+fn kept_maps(selectors: &[String]) -> usize {
+    let names_shaders = selectors.iter().any(|selector| Stage::named(selector).is_none());
+    if names_shaders { NAMED_MAPS.max(selectors.len()) } else { FEW_MAPS }
 }
 
 /// Returns the map with its cost, and also stores that cost in the shader.

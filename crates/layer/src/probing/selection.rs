@@ -16,15 +16,16 @@ const HASH_DIGITS: usize = 8;
 
 pub struct Selection {
     session: &'static Session,
-    /// With no selector, every shader is selected.
-    selectors: &'static [String],
-    /// Some selector may be a debug name. This holds even without debug utils, since SlangPy names pipelines regardless.
-    pub awaits_names: bool,
+    /// A shader may be selected after it was created: by a later window, or by a debug name. The latter holds even
+    /// without debug utils, since SlangPy names pipelines regardless.
+    pub may_select_later: bool,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
+    /// With an empty list every shader is selected, and without a list none is.
+    selectors: Option<Vec<String>>,
     /// The shaders, by their hash and stage.
     shaders: FxHashMap<(u64, Stage), Arc<ProbedShader>>,
     names: FxHashMap<ObjectId, String>,
@@ -32,37 +33,66 @@ struct State {
     waiting: FxHashMap<ObjectId, Vec<Arc<ProbedShader>>>,
 }
 
-impl Selection {
-    pub fn new(session: &'static Session, selectors: &'static [String]) -> Self {
-        let is_hash = |selector: &str| selector.len() >= HASH_DIGITS && selector.bytes().all(|c| c.is_ascii_hexdigit());
-        let awaits_names = selectors.iter().any(|selector| Stage::named(selector).is_none() && !is_hash(selector));
-        Self { session, selectors, awaits_names, state: Mutex::default() }
+impl State {
+    fn selects(&self, record: &StageRecord) -> bool {
+        self.selectors.as_ref().is_some_and(|selectors| {
+            let shader = record.info(|id| self.names.get(&id).map(String::as_str));
+            selectors.is_empty() || selectors.iter().any(|selector| shader.is_selected_by(selector))
+        })
     }
 
-    /// Returns the shader of a new program's stage, if it is selected or a later name could select it.
+    fn selected_by_name_of(&self, object: ObjectId) -> &[Arc<ProbedShader>] {
+        let is_selector = |name: &String| self.selectors.iter().flatten().any(|selector| selector == name);
+        self.waiting
+            .get(&object)
+            .filter(|_| self.names.get(&object).is_some_and(is_selector))
+            .map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Selection {
+    pub fn new(session: &'static Session, selectors: Option<Vec<String>>) -> Self {
+        let is_hash = |selector: &str| selector.len() >= HASH_DIGITS && selector.bytes().all(|c| c.is_ascii_hexdigit());
+        let awaits_names =
+            selectors.iter().flatten().any(|selector| Stage::named(selector).is_none() && !is_hash(selector));
+        let may_select_later = awaits_names || session.settings.waits_for_orders();
+        Self { session, may_select_later, state: Mutex::new(State { selectors, ..State::default() }) }
+    }
+
+    pub fn selectors(&self) -> Vec<String> {
+        self.state.lock().selectors.clone().unwrap_or_default()
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.state.lock().selectors.is_some()
+    }
+
+    /// Selects other shaders, for a new window, and returns them.
+    pub fn change(&self, selectors: Option<Vec<String>>) -> Vec<Arc<ProbedShader>> {
+        let state = &mut *self.state.lock();
+        state.selectors = selectors;
+        state.shaders.values().for_each(|shader| shader.deselect());
+        let by_name = state.names.keys().flat_map(|&object| state.selected_by_name_of(object));
+        for shader in state.shaders.values().filter(|shader| state.selects(&shader.record)).chain(by_name) {
+            shader.select();
+        }
+        state.shaders.values().filter(|shader| shader.is_selected()).cloned().collect()
+    }
+
+    /// Returns the shader of a new program's stage, if it is selected or could be later.
     pub fn add(&self, info: &StageInfo, program: &Program) -> Option<Arc<ProbedShader>> {
-        let stage = info.known_stage()?;
-        // The first object that has a name gives it to the shader. A pipeline's would not tell its hit shaders apart.
-        let named_by = match stage {
-            Stage::Compute => vec![program.id, info.module.id],
-            _ if stage.is_called_by_rays() => vec![info.module.id],
-            _ => vec![info.module.id, program.id],
-        };
-        let record = info.record_as(stage, named_by.clone());
+        let record = info.record_in(program.id)?;
+        let (stage, named_by) = (record.stage(), Vec::from_iter(record.named_by.iter().copied().map(ObjectId)));
         let shared_row = program.shared_row().filter(|_| stage == Stage::RayGeneration);
 
         let state = &mut *self.state.lock();
-        let selects = |row: &StageRecord| {
-            let shader = row.info(|id| state.names.get(&id).map(String::as_str));
-            self.selectors.iter().any(|selector| shader.is_selected_by(selector))
-        };
         let key = (record.hash, stage);
-        let is_selected = self.selectors.is_empty()
-            || selects(&record)
-            || shared_row.iter().any(selects)
+        let is_selected = state.selects(&record)
+            || shared_row.iter().any(|row| state.selects(row))
             || state.shaders.get(&key).is_some_and(|known| known.is_selected());
-        let may_be_named = self.awaits_names && !stage.is_called_by_rays() && !state.names.contains_key(&named_by[0]);
-        if !is_selected && !may_be_named {
+        let may_be_named =
+            self.may_select_later && !stage.is_called_by_rays() && !state.names.contains_key(&named_by[0]);
+        if !is_selected && !may_be_named && !self.session.settings.waits_for_orders() {
             return None;
         }
         let new = || Arc::new(ProbedShader::new(self.session, stage, record, info.module.clone()));
@@ -79,20 +109,19 @@ impl Selection {
 
     /// Lets a name for a pipeline select a shader that it takes from a library.
     pub fn add_linked(&self, shader: &Arc<ProbedShader>, pipeline: ObjectId) {
-        if self.awaits_names && !shader.is_selected() && !shader.stage.is_called_by_rays() {
+        if self.may_select_later && !shader.is_selected() && !shader.stage.is_called_by_rays() {
             self.state.lock().waiting.entry(pipeline).or_default().push(shader.clone());
         }
     }
 
     /// Returns the shaders that the name selects.
     pub fn set_name(&self, object: ObjectId, name: &str) -> Vec<Arc<ProbedShader>> {
-        if self.selectors.is_empty() || name.is_empty() {
+        let mut state = self.state.lock();
+        if name.is_empty() || (state.selectors.as_ref().is_some_and(Vec::is_empty) && !self.may_select_later) {
             return Vec::new();
         }
-        let mut state = self.state.lock();
         state.names.insert(object, name.to_owned());
-        let is_selector = self.selectors.iter().any(|selector| selector == name);
-        let named = if is_selector { state.waiting.remove(&object).unwrap_or_default() } else { Vec::new() };
+        let named = state.selected_by_name_of(object).to_vec();
         for shader in &named {
             shader.select();
         }
@@ -119,13 +148,13 @@ mod tests {
     use crate::tracking::Module;
 
     fn selection(selector: &str) -> Selection {
-        Selection::new(Box::leak(Box::default()), vec![selector.to_owned()].leak())
+        Selection::new(Box::leak(Box::default()), Some(vec![selector.to_owned()]))
     }
 
     /// Adds a compute pipeline with this id, whose module has the next id and this code.
     fn add(selection: &Selection, id: u64, code: &[u8]) -> Option<Arc<ProbedShader>> {
         let module = Arc::new(Module { id: ObjectId(id + 1), hash: ModuleHash::of(code), ..Module::default() });
-        let stage = StageInfo { stage: ShaderStageFlags::COMPUTE, module, shader: Default::default() };
+        let stage = StageInfo { stage: ShaderStageFlags::COMPUTE, module, shader: Default::default(), layout: None };
         selection.add(&stage, &Program::compute(ObjectId(id), &stage, 0, None))
     }
 
@@ -133,7 +162,7 @@ mod tests {
     fn a_stage_or_a_hash_is_decided_at_once() {
         assert!(add(&selection("compute"), 10, b"a").unwrap().is_selected());
         for selector in ["fragment", "0123abcd"] {
-            assert!(!selection(selector).awaits_names && add(&selection(selector), 10, b"a").is_none());
+            assert!(!selection(selector).may_select_later && add(&selection(selector), 10, b"a").is_none());
         }
     }
 

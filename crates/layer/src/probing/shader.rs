@@ -10,6 +10,7 @@ use shaderprof_base::{ObjectId, Stage};
 use shaderprof_spirv::Probes;
 use shaderprof_trace::{Probed, StageRecord};
 
+use super::arena::Arena;
 use super::maps::Directory;
 use super::plan::{Plan, Trial, Turn};
 use super::resources::ProbeResources;
@@ -76,6 +77,23 @@ impl ProbedShader {
         }
     }
 
+    pub fn deselect(&self) {
+        self.is_selected.store(false, Relaxed);
+    }
+
+    /// Forgets what its probes measured in an earlier window. The gate must be closed.
+    pub fn clear_results(&self, arena: &Arena) {
+        let Some(plan) = self.plan() else { return };
+        plan.turns.iter().for_each(|turn| arena.clear(&turn.sums, turn.layout.bytes()));
+        if let Some(directory) = self.directory() {
+            directory.clear(arena);
+        }
+        self.turn_counter.restart();
+        let mut state = self.state.lock();
+        let (refusals, notes) = (std::mem::take(&mut state.refusals), std::mem::take(&mut state.notes));
+        *state = State { refusals, notes, ..State::default() };
+    }
+
     /// Notes why the shader lacks some or all of its probes. The trace gets each reason once, if it is ever selected.
     pub fn refuse(&self, reason: &str) {
         let mut state = self.state.lock();
@@ -97,7 +115,9 @@ impl ProbedShader {
     pub fn make_plan(&self, resources: Result<&ProbeResources, &str>, trial: Trial) -> bool {
         let plan = self.plan.get_or_init(|| {
             let shader = (&*self.module, self.stage, &*self.record.entry_point);
-            let planned = Plan::new(self.session.probing()?, resources, shader, trial, |reason| self.refuse(reason));
+            let is_chosen = self.session.probed().is_some_and(|selectors| !selectors.is_empty());
+            let planned =
+                Plan::new((self.session.probing()?, is_chosen), resources, shader, trial, |reason| self.refuse(reason));
             planned.map_err(|reason| self.refuse(&reason)).ok()?
         });
         if let Ok(resources) = resources

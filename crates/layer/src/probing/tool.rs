@@ -1,14 +1,14 @@
 //! Plugs probing into the layer's core.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shaderprof_analysis::Abilities;
 use shaderprof_base::ObjectId;
-use shaderprof_launch::Settings;
 use shaderprof_trace::Writer;
-use vulkanalia::vk::{self, Handle};
+use vulkanalia::vk;
 
 use super::observers::{ProbedRecording, ProbedSubmission};
 use super::resources::ProbeResources;
@@ -22,11 +22,8 @@ use crate::recording::{Created, Encoder, HeldTurns, RecordingObserver, Submissio
 use crate::stack::on_own_stack;
 use crate::tracking::Program;
 
-/// Whether the run asks for probes. An instance must know that before there is a session to ask.
-pub fn is_wanted() -> bool {
-    let tracing = Settings::from_environment().ok().and_then(|settings| settings.tracing);
-    tracing.is_some_and(|tracing| tracing.probing.is_on())
-}
+const TRACES_RAYS: &str = "it traces rays, and a running program keeps the group handles of such a pipeline, so no twin \
+                           can take its place; record it from the start instead";
 
 /// The probes of one device.
 pub struct Probing {
@@ -49,7 +46,7 @@ impl Probing {
         abilities: Result<Abilities, String>,
     ) -> Option<Self> {
         let session = device.session;
-        let selectors = &session.probing()?.selectors;
+        session.probing()?;
         if let Some(seconds) = session.settings.tracing.as_ref()?.kill_after_s {
             linux::kill_after(seconds);
         }
@@ -57,9 +54,9 @@ impl Probing {
         let resources = abilities.and_then(|abilities| unsafe { ProbeResources::new(device, info, abilities) });
         Some(Self {
             resources: resources.map(Arc::new),
-            selection: Selection::new(session, selectors),
+            selection: Selection::new(session, session.probed()),
             waiting: Mutex::default(),
-            results: Arc::new(Results::new(selectors)),
+            results: Arc::default(),
         })
     }
 
@@ -67,19 +64,10 @@ impl Probing {
         self.resources.as_deref().map_err(String::as_str)
     }
 
-    /// The twin whose shader groups the program must be given for a ray-tracing pipeline, if that twin is to run.
-    pub fn ray_twin(&self, program: &Program) -> Option<vk::Pipeline> {
-        let part: &PartOfOriginal = program.attachments.get()?;
-        // The choice cannot wait, and some programs name a pipeline only after they have its handles.
-        if self.selection.may_yet_select(program.id) {
-            part.settle_on_twin();
-        }
-        part.substitute(true, &mut HeldTurns::new()).map(|twin| Handle::from_raw(twin.handle))
-    }
-
-    fn list_as_waiting(&self, original: &Arc<Original>) {
+    /// A later window can select a shader again, and it may then need a twin with other shaders.
+    fn list_as_waiting(&self, original: &Arc<Original>, has_later_windows: bool) {
         let mut waiting = self.waiting.lock();
-        for shader in original.all_shaders().iter().filter(|shader| !shader.is_selected()) {
+        for shader in original.all_shaders().iter().filter(|shader| has_later_windows || !shader.is_selected()) {
             let originals = waiting.entry(shader.id).or_default();
             // A program can create and destroy pipelines with one shader without end.
             if originals.len() == originals.capacity() {
@@ -89,13 +77,17 @@ impl Probing {
         }
     }
 
+    fn waiting_for(&self, shaders: &[Arc<ProbedShader>]) -> Vec<Arc<Original>> {
+        let originals = shaders.iter().filter_map(|shader| self.waiting.lock().get(&shader.id).cloned()).flatten();
+        originals.filter_map(|original| original.upgrade()).collect()
+    }
+
     /// Gives twins to the older objects that have one of these shaders, if that is now selected. The program's call
     /// waits for them, so that none of their executions is missed and no compiler is running when it exits.
     fn make_late_twins(&self, device: &Device, shaders: &[Arc<ProbedShader>]) {
-        let selected: Vec<_> = shaders.iter().filter(|shader| shader.is_selected()).collect();
+        let selected: Vec<_> = shaders.iter().filter(|shader| shader.is_selected()).cloned().collect();
         // They stay listed until their twins exist, so that another thread which gives the same name waits too.
-        let originals = selected.iter().filter_map(|shader| self.waiting.lock().get(&shader.id).cloned()).flatten();
-        let originals: Vec<Arc<Original>> = originals.filter_map(|original| original.upgrade()).collect();
+        let originals = self.waiting_for(&selected);
         if originals.is_empty() || !device.session.traces() {
             return;
         }
@@ -110,7 +102,7 @@ impl Probing {
         if device.objects.allocators.device_has_callbacks() || linux::on_own_thread(make_twins).is_err() {
             make_twins();
         }
-        for shader in selected {
+        for shader in selected.iter().filter(|_| !device.session.settings.waits_for_orders()) {
             self.waiting.lock().remove(&shader.id);
         }
     }
@@ -118,22 +110,44 @@ impl Probing {
 
 impl Tool for Probing {
     fn needs_descriptions(&self) -> bool {
-        self.selection.awaits_names && self.resources.is_ok()
+        self.selection.may_select_later && self.resources.is_ok()
     }
 
     fn programs_created(&self, device: &Device, created: &Created) {
-        if !device.session.traces() {
+        if !device.session.follows_objects() {
             return;
         }
-        let shaders = created.stages().map(|(stage, program)| self.selection.add(stage, program)).collect();
+        let shaders: Vec<_> = created.stages().map(|(stage, program)| self.selection.add(stage, program)).collect();
+        let waits_for_orders = device.session.settings.waits_for_orders();
+        if waits_for_orders && created.recipe.traces_rays() {
+            return shaders.iter().flatten().for_each(|shader| shader.refuse(TRACES_RAYS));
+        }
         let Some(original) = Original::attach(device, created, shaders) else { return };
         for (shader, pipeline) in original.linked_shaders().iter().zip(created.programs.iter().cycle()) {
             self.selection.add_linked(shader, pipeline.id);
         }
         // This comes first, so that a name which another thread gives meanwhile is missed by neither step.
-        self.list_as_waiting(&original);
+        self.list_as_waiting(&original, waits_for_orders);
         original.update(device, self.resources(), Ok(created.recipe));
-        self.make_late_twins(device, &original.all_shaders());
+        if !waits_for_orders {
+            self.make_late_twins(device, &original.all_shaders());
+        }
+    }
+
+    fn window_changed(&self, device: &Device) {
+        let selected = self.selection.change(device.session.probed());
+        if let Ok(resources) = &self.resources {
+            resources.maps_fragments.store(false, Relaxed);
+            self.results.restart();
+            if !selected.is_empty() {
+                self.selection.shaders().iter().for_each(|shader| shader.clear_results(&resources.arena));
+            }
+        }
+        if !device.objects.allocators.device_has_callbacks() {
+            for original in self.waiting_for(&selected).iter().take_while(|_| !device.session.is_exiting()) {
+                original.update_from_description(device, self.resources());
+            }
+        }
     }
 
     fn program_destroyed(&self, program: &Program, destroy: &dyn Fn(u64)) {
@@ -146,15 +160,41 @@ impl Tool for Probing {
         self.make_late_twins(device, &self.selection.set_name(object, name));
     }
 
-    fn substitute(&self, program: &Program, is_allowed: bool, turns: &mut HeldTurns) -> Option<Substitute> {
-        program.attachments.get::<PartOfOriginal>()?.substitute(is_allowed, turns)
+    fn substitute(
+        &self,
+        device: &Device,
+        program: &Program,
+        is_allowed: bool,
+        turns: &mut HeldTurns,
+    ) -> Option<Substitute> {
+        let part: &PartOfOriginal = program.attachments.get()?;
+        // A device with allocation callbacks may be used only on the program's threads, so its twins are made here.
+        if is_allowed && device.objects.allocators.device_has_callbacks() && device.session.settings.waits_for_orders()
+        {
+            on_own_stack(|| part.original.update_from_description(device, self.resources()));
+        }
+        part.substitute(is_allowed, turns)
     }
 
-    fn begin_recording(&self, _: &mut Encoder) -> Option<Box<dyn RecordingObserver>> {
+    fn ray_substitute(&self, program: &Program) -> Option<Substitute> {
+        let part: &PartOfOriginal = program.attachments.get()?;
+        // The choice cannot wait, and some programs name a pipeline only after they have its handles.
+        if self.selection.may_yet_select(program.id) {
+            part.settle_on_twin();
+        }
+        part.substitute(true, &mut HeldTurns::new())
+    }
+
+    fn begin_recording(&self, encoder: &mut Encoder) -> Option<Box<dyn RecordingObserver>> {
+        if !encoder.recording().is_traced && encoder.device.session.settings.waits_for_orders() {
+            return None;
+        }
         Some(Box::new(ProbedRecording::new(self.resources.as_ref().ok()?.clone())))
     }
 
     fn begin_submission(&self, _: &Queue, in_window: bool) -> Option<Box<dyn SubmissionObserver>> {
+        // A twin that is still in a command buffer measures nothing in a window that is only timed.
+        let in_window = in_window && self.selection.is_on();
         Some(Box::new(ProbedSubmission::new(self.resources.as_ref().ok()?.clone(), self.results.clone(), in_window)))
     }
 

@@ -19,6 +19,10 @@ impl TurnCounter {
         self.uses.load(Relaxed)
     }
 
+    pub fn restart(&self) {
+        self.has_seen_window.store(false, Relaxed);
+    }
+
     pub fn advance(&self) {
         self.uses.fetch_add(1, Relaxed);
     }

@@ -131,6 +131,12 @@ impl Original {
         } else if let Some(description) = &self.description {
             description.with_recipe(|recipe| {
                 let recipe = recipe.map_err(|cause| {
+                    if device.session.settings.waits_for_orders() {
+                        return format!(
+                            "it was created with {cause}, so it could not be created again with probes; record it from \
+                             the start instead"
+                        );
+                    }
                     format!(
                         "it was named only after it was created with {cause}, so it could not be created again with \
                          probes; select it by its hash instead"
@@ -151,7 +157,13 @@ impl Original {
         let mut tried = self.tried.lock();
         let wanted = self.wanted_shaders(device, resources, recipe.as_ref().ok().copied());
         let new: Shaders = wanted.iter().filter(|shader| !contains(&tried, shader)).cloned().collect();
-        if new.is_empty() {
+        // A later window may select fewer shaders, whose times must not include the others' probes.
+        let has_fewer = !wanted.is_empty() && wanted.len() < tried.len() && self.runs_ray_twin.is_none();
+        if new.is_empty() && !has_fewer {
+            return;
+        }
+        if self.reuse_twin(&wanted) {
+            *tried = wanted;
             return;
         }
         match recipe.and_then(|recipe| self.make_twin(device, resources, recipe, &wanted)) {
@@ -159,6 +171,14 @@ impl Original {
             Err(reason) => new.iter().for_each(|shader| shader.refuse(&reason)),
         }
         *tried = wanted;
+    }
+
+    /// Makes an earlier twin the newest, if one has probes in just these shaders.
+    fn reuse_twin(&self, wanted: &Shaders) -> bool {
+        let mut twins = self.twins.lock();
+        let ids = |shaders: &Shaders| Vec::from_iter(shaders.iter().map(|shader| shader.id));
+        let found = twins.iter().position(|twin| ids(&twin.probed) == ids(wanted));
+        found.map(|index| twins[index..].rotate_left(1)).is_some()
     }
 
     /// Returns `None` if none of the `wanted` shaders can take its probes.

@@ -13,7 +13,6 @@ use super::resources::ProbeResources;
 use super::shader::ProbedShader;
 use super::twins::probed_shaders;
 use crate::recording::Encoder;
-use crate::session::Session;
 use crate::tracking::Program;
 
 const FROM_BASE: &str =
@@ -172,7 +171,6 @@ impl GroupCommands {
     /// `None` if it runs no probes.
     pub fn for_group<'a>(
         resources: &ProbeResources,
-        session: &Session,
         group: impl Iterator<Item = &'a Uses>,
         in_window: bool,
         runs: &mut SubmittedRuns,
@@ -238,9 +236,12 @@ impl GroupCommands {
         around.copies.dedup_by_key(|copy| copy.to);
         around.words.extend(untold.map(|extent| (resources.pass_extent.place(0), extent.into())));
         // Earlier frames may still be running, so the gate moves on the device and not here.
-        let step = if in_window { 1 } else { 2 * u32::from(!session.traces()) };
-        let gate = resources.gate.filter(|_| resources.gate_steps.fetch_max(step, Relaxed) < step);
-        around.words.extend(gate.map(|gate| (gate.place(step - 1), vec![1])));
+        let must_move = |steps: u32| (steps.is_multiple_of(2) == in_window).then_some(steps + 1);
+        if let Some(gate) = resources.gate
+            && let Ok(steps) = resources.gate_steps.fetch_update(Relaxed, Relaxed, must_move)
+        {
+            around.words.push((gate.place(steps % 2), vec![steps / 2 + 1]));
+        }
         Some(around)
     }
 }

@@ -47,6 +47,10 @@ impl BoundPrograms {
         Self { may_substitute, ..Self::default() }
     }
 
+    pub fn may_substitute(&self) -> bool {
+        self.may_substitute
+    }
+
     pub fn bind_pipeline(
         &mut self,
         device: &ProfiledDevice,
@@ -141,7 +145,7 @@ impl BoundPrograms {
         }
         let bound = find().map_or(Bound { handle: key.1, ..Bound::default() }, |own| {
             let substitute =
-                device.tools().find_map(|tool| tool.substitute(&own, self.may_substitute, &mut self.turns));
+                device.tools().find_map(|tool| tool.substitute(device, &own, self.may_substitute, &mut self.turns));
             let Substitute { handle, program } = substitute.unwrap_or(Substitute { handle: key.1, program: own });
             let bound = Bound { id: program.id, is_altered: program.is_altered, handle };
             self.programs.insert(bound.id, program);

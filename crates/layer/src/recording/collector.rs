@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use shaderprof_base::{ObjectId, write_atomically};
+use shaderprof_launch::{Window, WindowStep};
 use shaderprof_trace::{LabelScope, Writer};
 
 use super::profiled::{ProfiledDevice, ProfiledQueue, Queued};
@@ -16,7 +18,7 @@ use super::results::ReadResults;
 use super::submission::{DEVICE_LOST, Submission};
 use super::tool::Finished;
 use crate::linux;
-use crate::session::{Event, Inbox, Session, say};
+use crate::session::{Event, History, Inbox, Session, say};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
 /// How long a last round waits for submissions that are still running.
@@ -49,6 +51,11 @@ pub struct Collector {
 #[derive(Default)]
 struct State {
     writer: Option<Writer>,
+    path: PathBuf,
+    /// All the work of the window has been written, so the trace is complete however the process ends.
+    is_window_written: bool,
+    /// Only a run that waits for orders has one.
+    history: Option<History>,
     last_flush: Option<Instant>,
     devices: Vec<Arc<ProfiledDevice>>,
     queues: BTreeMap<ObjectId, PendingWork>,
@@ -65,12 +72,36 @@ struct PendingWork {
 impl Collector {
     /// Opens the trace, if the run has one.
     pub fn new(session: &'static Session) -> Self {
-        let writer = session.settings.tracing.as_ref().and_then(|tracing| {
-            let opened = Writer::open(&tracing.path, &linux::process_name(), tracing.max_bytes, tracing.replace);
-            opened.map_err(|error| stop_for(session, &error)).ok()
-        });
-        let state = Mutex::new(State { writer, ..State::default() });
-        Self { session, new_devices: Inbox::default(), may_end: false.into(), state }
+        let mut state = State::default();
+        match &session.settings.tracing {
+            Some(tracing) if tracing.waits_for_orders => state.history = Some(History::default()),
+            Some(tracing) => state.open_trace(session, &tracing.path),
+            None => {}
+        }
+        Self { session, new_devices: Inbox::default(), may_end: false.into(), state: Mutex::new(state) }
+    }
+
+    /// Opens a window's trace, lets the tools get ready, and then starts to measure.
+    ///
+    /// The tools may compile meanwhile. Destroying a device and exiting both wait for that, since they take the state.
+    pub fn open_window(&self, window: &Window) {
+        let (session, state) = (self.session, &mut *self.state.lock());
+        session.frames.close_window();
+        session.begin_window(window.number);
+        match window.trace.reach() {
+            Ok(path) => state.open_trace(session, &path),
+            Err(reason) => session.stop(&reason),
+        }
+        if let Some((history, writer)) = state.history.as_ref().zip(state.writer.as_mut()) {
+            history.write_to(writer);
+        }
+        session.set_probed(window.probes.clone());
+        state.devices.extend(self.new_devices.take());
+        if !session.is_exiting() {
+            state.tell_tools_of_window();
+        }
+        session.report(WindowStep::Opened);
+        session.frames.open_window(window.skip, window.frames);
     }
 
     pub fn add_device(&self, device: Arc<ProfiledDevice>) {
@@ -94,10 +125,14 @@ impl Collector {
         }
 
         // Submissions are taken first, so that the events which describe their programs cannot be missed.
+        let is_past_window = session.frames.is_past_window();
         state.devices.extend(self.new_devices.take());
         state.take_submissions();
         for event in session.events.take() {
             save_module(session, &event);
+            if let Some(history) = &mut state.history {
+                history.add(&event);
+            }
             if let Some(writer) = &mut state.writer {
                 event.write_to(writer);
             }
@@ -106,9 +141,13 @@ impl Collector {
         for pending in state.queues.values_mut() {
             pending.advance(state.writer.as_mut(), round, started);
         }
+        let ends_window = is_past_window
+            && state.writer.is_some()
+            && !state.is_window_written
+            && !state.queues.values().any(PendingWork::has_work_of_window);
         if let Some(writer) = &mut state.writer {
             for device in &state.devices {
-                let is_last = is_last_for(device, round) || session.is_stopped();
+                let is_last = is_last_for(device, round) || session.is_stopped() || ends_window;
                 for tool in device.tools() {
                     tool.end_round(writer, is_last);
                 }
@@ -117,20 +156,36 @@ impl Collector {
         if let Round::DeviceDestroyed(device) = round {
             state.forget_device(device);
         }
-        self.flush(state, round);
+        state.is_window_written |= ends_window;
+        self.flush(state, round != Round::Routine || ends_window);
+        if ends_window {
+            self.end_window(state);
+        } else if round == Round::Exit && state.writer.is_some() && !state.is_window_written {
+            session.report(WindowStep::Left);
+        }
     }
 
-    fn flush(&self, state: &mut State, round: Round) {
+    /// A run that waits for orders goes back to how it was before the window.
+    fn end_window(&self, state: &mut State) {
+        if state.history.is_some() {
+            state.writer = None;
+            self.session.set_probed(None);
+            state.tell_tools_of_window();
+        }
+        self.session.report(WindowStep::Closed);
+    }
+
+    fn flush(&self, state: &mut State, is_forced: bool) {
         let session = self.session;
         let is_due = state.last_flush.is_none_or(|last| last.elapsed() >= FLUSH_INTERVAL);
-        let Some(writer) = state.writer.as_mut().filter(|_| is_due || round != Round::Routine || session.is_stopped())
-        else {
+        let Some(writer) = state.writer.as_mut().filter(|_| is_due || is_forced || session.is_stopped()) else {
             return;
         };
         let is_drained = |pending: &PendingWork| pending.items.is_empty() && pending.queue.inbox.is_empty();
         let is_idle = session.events.is_empty() && state.queues.values().all(is_drained);
-        if let Err(error) = writer.flush(is_idle && self.may_end.load(Relaxed) && !session.is_stopped()) {
-            stop_for(session, &error);
+        let is_complete = state.is_window_written || (is_idle && self.may_end.load(Relaxed));
+        if let Err(error) = writer.flush(is_complete && !session.is_stopped()) {
+            stop_for(session, &state.path, &error);
         }
         state.last_flush = Some(Instant::now());
         state.writer.take_if(|_| session.is_stopped());
@@ -138,6 +193,19 @@ impl Collector {
 }
 
 impl State {
+    fn open_trace(&mut self, session: &Session, path: &Path) {
+        let Some(tracing) = &session.settings.tracing else { return };
+        let opened = Writer::open(path, &linux::process_name(), tracing.max_bytes, tracing.replace);
+        self.writer = opened.map_err(|error| stop_for(session, path, &error)).ok();
+        (self.path, self.is_window_written) = (path.to_owned(), false);
+    }
+
+    fn tell_tools_of_window(&self) {
+        for device in &self.devices {
+            device.tools().for_each(|tool| tool.window_changed(device));
+        }
+    }
+
     fn take_submissions(&mut self) {
         for queue in self.devices.iter().flat_map(|device| device.queues()) {
             let new = || PendingWork { queue: queue.clone(), items: VecDeque::new(), unconfirmed: Vec::new() };
@@ -159,6 +227,10 @@ impl State {
 }
 
 impl PendingWork {
+    fn has_work_of_window(&self) -> bool {
+        self.items.iter().any(|item| matches!(item, Queued::Submission(submission) if submission.is_in_window))
+    }
+
     /// Deals with the items in order, up to the first submission that does not finish in time.
     fn advance(&mut self, mut writer: Option<&mut Writer>, round: Round, started: Instant) {
         let (queue, session) = (&*self.queue, self.queue.device.session);
@@ -231,7 +303,6 @@ fn save_module(session: &Session, event: &Event) {
     }
 }
 
-fn stop_for(session: &Session, error: &std::io::Error) {
-    let path = session.settings.tracing.as_ref().map(|tracing| tracing.path.clone()).unwrap_or_default();
+fn stop_for(session: &Session, path: &Path, error: &std::io::Error) {
     session.stop(&format!("the trace {} cannot be written: {error}", path.display()));
 }

@@ -40,7 +40,9 @@ impl CommandBuffer {
         if let Some(previous) = self.recording.take() {
             device.spare_lists.reclaim(previous);
         }
-        let recording = Recording { is_simultaneous: begin.is_simultaneous, ..device.spare_lists.new_recording() };
+        device.session.frames.mark_begun();
+        let (is_simultaneous, is_traced) = (begin.is_simultaneous, device.session.traces());
+        let recording = Recording { is_simultaneous, is_traced, ..device.spare_lists.new_recording() };
         let (base, pools) = (device.base.clone(), device.pools.clone());
         // SAFETY: `new` was given the promise that the encoder needs.
         let encoder = unsafe { Encoder::new(base, pools, self.destination, recording, previous_size) };

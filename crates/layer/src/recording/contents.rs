@@ -1,9 +1,9 @@
 //! What a recorded command buffer does, and one execution of it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 
-use shaderprof_base::{DispatchId, ObjectId};
+use shaderprof_base::{DispatchId, ObjectId, Ticks};
 use shaderprof_trace::WorkKind;
 use vulkanalia::vk;
 
@@ -12,6 +12,9 @@ use super::overlap::{OVERLAPS, QueryUse, QueryUsers};
 use super::queries::{RecordedQueries, Stamp};
 use super::results::{Position, Results};
 use crate::tracking::{Attachments, BindOp, PassAttachment};
+
+/// The name in reports of command buffers that are timed only as a whole.
+pub const EARLY_COMMANDS: &str = "commands recorded before the trigger";
 
 /// One entry in the list of what a command buffer does. A pair of stamps is the start and the end of the work.
 pub enum Op {
@@ -78,6 +81,8 @@ pub struct Recording {
     /// Why some or all of its work has no timestamps.
     pub untimed_reason: Option<&'static str>,
     pub has_work: bool,
+    /// It was begun while a window was open or about to open.
+    pub is_traced: bool,
     /// How many of the program's barriers and waits for events it has, with those of its secondary buffers.
     pub barriers: u64,
     /// Draws were to be timed, and some of its own cannot be.
@@ -88,9 +93,9 @@ pub struct Recording {
     pub ends_suspended: Option<bool>,
     /// It has a pass, or a barrier for an image. Barriers count only in a run that captures.
     pub changes_layouts: bool,
-    /// The trace has the constants and descriptors of its dispatches, which are written once. As an attachment this
-    /// would cost each submit an allocation.
-    pub is_described: AtomicBool,
+    /// One more than the number of the window whose trace has the constants and descriptors of its dispatches, which
+    /// are written once. As an attachment this would cost each submit an allocation.
+    pub described_in: AtomicU32,
     pub attachments: Attachments,
 
     pub(super) queries: RecordedQueries,
@@ -114,6 +119,11 @@ pub(super) struct Size {
 }
 
 impl Recording {
+    /// Whether its work has no timestamps only because it was recorded before the window.
+    pub fn is_early(&self) -> bool {
+        self.has_work && !self.is_traced && self.untimed_reason.is_none()
+    }
+
     pub(super) fn size(&self) -> Size {
         Size { ops: self.ops.len(), words: self.words.len(), timestamps: self.queries.taken.timestamps }
     }
@@ -136,9 +146,17 @@ pub struct Execution {
     /// Where its results start among the submission's. The error says why it has none.
     pub(super) first_result: Result<Position, &'static str>,
     pub(super) query_use: Option<Arc<QueryUse>>,
+    /// For the first of a group that is timed as a whole: where the two timestamps are, and the size of the group.
+    pub(super) group_time: Option<(u32, usize)>,
 }
 
 impl Execution {
+    /// If it is the first of a group that was timed as a whole, the group's start and end, and its number of executions.
+    pub fn group_time(&self, all: Results) -> Option<([Ticks; 2], usize)> {
+        let (first, executions) = self.group_time?;
+        Some((*all.timestamps.get(first as usize..)?.first_chunk()?, executions))
+    }
+
     /// Finds its results among `all` those of its submission, so that a [`Stamp`] is an index into their timestamps.
     /// The error says why it has none.
     pub fn results<'a>(&self, all: Results<'a>) -> Result<Results<'a>, &'static str> {

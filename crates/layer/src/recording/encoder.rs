@@ -11,6 +11,7 @@ use super::pools::{Pools, QueryKind};
 use super::queries::Stamp;
 use super::results::Position;
 use crate::device::Device;
+use crate::tracking::ColorFormats;
 
 const OUT_OF_MEMORY: &str = "the device had no memory left for timestamps";
 
@@ -26,6 +27,8 @@ pub struct Destination {
 struct Pass {
     /// The view masks of this subpass and the following ones, last first.
     view_masks: Vec<u32>,
+    color_formats: ColorFormats,
+    subpass: u32,
     is_suspending: bool,
     times_draws: bool,
 }
@@ -58,6 +61,12 @@ impl Encoder {
 
     pub fn is_in_pass(&self) -> bool {
         self.pass.is_some()
+    }
+
+    /// The format at each location of the subpass that is being recorded. Only a run that swaps shaders knows them.
+    pub fn color_formats(&self) -> &[vk::Format] {
+        let formats = self.pass.as_ref().and_then(|pass| pass.color_formats.as_ref()?.get(pass.subpass as usize));
+        formats.map_or(&[], Vec::as_slice)
     }
 
     /// Lets a tool add commands. Their time is not charged to the work that follows them.
@@ -227,19 +236,26 @@ impl Encoder {
     }
 
     /// `is_continued` says that this is a secondary buffer, and that its primary has begun the pass.
-    pub(super) fn enter_pass(&mut self, mut view_masks: Vec<u32>, is_suspending: bool, is_continued: bool) {
+    pub(super) fn enter_pass(
+        &mut self,
+        mut view_masks: Vec<u32>,
+        color_formats: ColorFormats,
+        is_suspending: bool,
+        is_continued: bool,
+    ) {
         // Such a buffer can run twice with no place between its runs where its queries could be reset.
         let starts_in_pass = is_continued || self.recording.starts_resumed;
         let times_draws = self.times_draws && !(self.recording.is_simultaneous && starts_in_pass);
         self.recording.skips_draws |= self.times_draws && !times_draws;
         view_masks.reverse();
-        self.pass = Some(Pass { view_masks, is_suspending, times_draws });
+        self.pass = Some(Pass { view_masks, color_formats, subpass: 0, is_suspending, times_draws });
         self.interrupt();
     }
 
     pub(super) fn next_subpass(&mut self) {
         if let Some(pass) = &mut self.pass {
             pass.view_masks.pop();
+            pass.subpass += 1;
         }
         self.interrupt();
     }

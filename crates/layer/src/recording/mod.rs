@@ -30,7 +30,7 @@ mod tool;
 
 pub use collector::{Collector, ESSENTIAL_WAIT, Round};
 pub use command_buffer::CommandBuffer;
-pub use contents::{Op, Recording};
+pub use contents::{EARLY_COMMANDS, Op, Recording};
 pub use counts::Counts;
 pub use encoder::Encoder;
 pub use planner::{Placed, Planner, Submitted};

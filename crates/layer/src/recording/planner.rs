@@ -14,6 +14,7 @@ use vulkanalia::{VkResult, vk};
 use super::contents::{Execution, Recording};
 use super::groups::{Placement, groups};
 use super::overlap::{OVERLAPS, QueryUse};
+use super::pools::{Queries, QueryKind};
 use super::profiled::ProfiledQueue;
 use super::results::{Place, Position, Source, copy_results};
 use super::submission::Submission;
@@ -54,7 +55,7 @@ impl<'a> Planner<'a> {
     pub fn new(queue: &'a ProfiledQueue, frame: u64) -> Self {
         let in_window = queue.device.session.is_chosen(frame);
         let mut submission = queue.spare_submissions.pop().unwrap_or_default();
-        submission.frame = frame;
+        (submission.frame, submission.is_in_window) = (frame, in_window);
         submission.observers.extend(queue.device.tools().filter_map(|tool| tool.begin_submission(queue, in_window)));
         Self { queue, submission, next_result: Position::default(), copies: SmallVec::new() }
     }
@@ -105,9 +106,12 @@ impl<'a> Planner<'a> {
             if recording.ends_suspended.is_some() && self.queue.device.defers_timestamps.load(Relaxed) {
                 self.queue.has_drawn.store(true, Relaxed);
             }
-            self.submission.executions.push(Execution { recording: recording.clone(), first_result, query_use });
+            let execution = Execution { recording: recording.clone(), first_result, query_use, group_time: None };
+            self.submission.executions.push(execution);
         }
-        match (self.record_before(group, &needs), self.record_after(&needs)) {
+        let times_whole = needs.iter().any(|needs| needs.whole_time);
+        let whole = times_whole.then(|| self.reserve_group_time(first_execution)).flatten();
+        match (self.record_before(group, &needs, whole), self.record_after(&needs, whole)) {
             (Ok(before), Ok(after)) => [before, after],
             (before, _) => {
                 self.submission.give_up(first_execution, OUT_OF_MEMORY);
@@ -140,6 +144,19 @@ impl<'a> Planner<'a> {
         Ok(self.next_result.advance(sources))
     }
 
+    /// Finds two queries for the start and the end of the newest group, and room for their results.
+    fn reserve_group_time(&mut self, first_execution: usize) -> Option<Queries> {
+        let (pools, submission) = (&self.queue.device.pools, &mut self.submission);
+        let chunk = pools.chunk(QueryKind::Timestamp, 2)?;
+        let queries = Queries { count: 2, ..*chunk };
+        let sources = [Source::Queries(QueryKind::Timestamp, queries)];
+        self.copies.extend(sources.into_iter().zip(submission.pages.reserve(pools, &sources)?));
+        submission.group_queries.push(chunk);
+        let group = &mut submission.executions[first_execution..];
+        group[0].group_time = Some((self.next_result.advance(&sources).timestamps, group.len()));
+        Some(queries)
+    }
+
     /// Announces an execution to the other users of its queries, if there can be any.
     fn use_queries(&mut self, recording: &Recording) -> Option<Arc<QueryUse>> {
         let mut shared = recording.shared_queries().peekable();
@@ -155,9 +172,10 @@ impl<'a> Planner<'a> {
         &mut self,
         group: &[&Arc<Recording>],
         needs: &[GroupNeeds],
+        whole: Option<Queries>,
     ) -> VkResult<Option<vk::CommandBuffer>> {
         let mut resets = group.iter().flat_map(|recording| &recording.queries.resets).peekable();
-        if resets.peek().is_none() && !needs.iter().any(|needs| needs.commands_before) {
+        if resets.peek().is_none() && whole.is_none() && !needs.iter().any(|needs| needs.commands_before) {
             return Ok(None);
         }
         let (objects, observers) = self.submission.ensure_objects(self.queue)?;
@@ -168,17 +186,24 @@ impl<'a> Planner<'a> {
             for (observer, _) in observers.iter_mut().zip(needs).filter(|(_, needs)| needs.commands_before) {
                 observer.record_before(commands);
             }
+            if let Some(Queries { pool, first, count }) = whole {
+                commands.reset_queries(pool, first, count);
+                take_time(commands, pool, first);
+            }
         };
         // SAFETY: the submission owns the recordings, pages and observers whose objects are named, until it has run.
         unsafe { objects.pool.record(record) }.map(Some)
     }
 
-    fn record_after(&mut self, needs: &[GroupNeeds]) -> VkResult<Option<vk::CommandBuffer>> {
+    fn record_after(&mut self, needs: &[GroupNeeds], whole: Option<Queries>) -> VkResult<Option<vk::CommandBuffer>> {
         if self.copies.is_empty() && !needs.iter().any(|needs| needs.commands_after) {
             return Ok(None);
         }
         let (objects, observers) = self.submission.ensure_objects(self.queue)?;
         let record = |commands: Commands| {
+            if let Some(Queries { pool, first, .. }) = whole {
+                take_time(commands, pool, first + 1);
+            }
             for (observer, _) in observers.iter_mut().zip(needs).filter(|(_, needs)| needs.commands_after) {
                 observer.record_after(&self.queue.device, commands);
             }
@@ -195,4 +220,10 @@ impl<'a> Planner<'a> {
         self.submission.submitted_at = now_ns();
         self.submission
     }
+}
+
+/// The barrier orders nothing. It makes a driver that defers timestamps take this one now.
+fn take_time(commands: Commands, pool: vk::QueryPool, query: u32) {
+    commands.timestamp(pool, query);
+    commands.barrier(Access::NONE, Access::NONE);
 }

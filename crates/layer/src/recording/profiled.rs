@@ -1,6 +1,5 @@
 //! A device and its queues, together with their tools and with what the core keeps for them.
 
-use std::any::Any;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -49,18 +48,13 @@ impl ProfiledDevice {
         self.tools.iter().map(Box::as_ref)
     }
 
-    /// The tool of this type, for a hook that serves only that one.
-    pub fn tool<T: Tool>(&self) -> Option<&T> {
-        self.tools().find_map(|tool| (tool as &dyn Any).downcast_ref())
-    }
-
     pub fn keeps_descriptions(&self) -> bool {
         self.tools().any(|tool| tool.needs_descriptions())
     }
 
     /// Gives an object a debug name.
     pub fn set_name(&self, object: ObjectId, name: String) {
-        if self.session.captures() {
+        if self.session.captures() || self.session.swapped().is_some() {
             self.objects.set_name(object, &name);
         }
         for tool in self.tools() {

@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use shaderprof_base::{DispatchId, ObjectId};
 use shaderprof_gpu as gpu;
+use shaderprof_trace::WorkKind;
 use vulkanalia::prelude::v1_0::*;
 
 use super::bound::BoundPrograms;
-use super::contents::{Op, Recording};
+use super::contents::{EARLY_COMMANDS, Op, Recording};
 use super::counting::DrawCounter;
 use super::counts::Counts;
 use super::encoder::Encoder;
@@ -18,7 +19,7 @@ use super::profiled::ProfiledDevice;
 use super::queries::Stamp;
 use super::tool::{ExecutedSecondary, RecordingObserver, Work};
 use crate::device::Device;
-use crate::tracking::{BindOp, PassAttachment, Set, SetSource};
+use crate::tracking::{BindOp, ColorFormats, PassAttachment, Set, SetSource};
 
 /// How the program begins a command buffer.
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub struct Begin {
     pub is_simultaneous: bool,
     /// For a secondary buffer that continues a pass, the view mask of that pass.
     pub continues_pass: Option<u32>,
+    /// The formats of the subpass that it continues.
+    pub color_formats: ColorFormats,
     /// It is a secondary buffer that may run inside a pipeline statistics query of the program's.
     pub inherits_statistics: bool,
 }
@@ -38,6 +41,7 @@ pub struct PassBegin {
     /// The far corner of the render area, from the origin of the target.
     pub far_corner: [u32; 2],
     pub view_masks: Vec<u32>,
+    pub color_formats: ColorFormats,
     pub is_resuming: bool,
     pub is_suspending: bool,
 }
@@ -63,9 +67,10 @@ impl Recorder {
         let observers = device.tools().filter_map(|tool| tool.begin_recording(&mut encoder)).collect();
         if let Some(view_mask) = begin.continues_pass {
             device.expect_graphics();
-            encoder.enter_pass(vec![view_mask], false, true);
+            encoder.enter_pass(vec![view_mask], begin.color_formats.clone(), false, true);
         }
-        let programs = BoundPrograms::new(device.session.traces() && !encoder.destination.is_protected);
+        let may_substitute = encoder.recording.is_traced || device.session.swapped().is_some();
+        let programs = BoundPrograms::new(may_substitute && !encoder.destination.is_protected);
         let dispatch_counter = &device.session.dispatches;
         let counter = DrawCounter::new(begin.inherits_statistics);
         Self { device, dispatch_counter, encoder, counter, observers, programs, pushed: None, last_set: None }
@@ -221,6 +226,23 @@ impl Recorder {
         DispatchId(self.dispatch_counter.fetch_add(1, Relaxed))
     }
 
+    /// Comes before [`Self::start_work`] for a draw, which `draw` records.
+    #[inline(always)]
+    pub fn rehearse_draw(&mut self, draw: &dyn Fn(&Device)) {
+        if !self.observers.is_empty() && self.programs.may_substitute() {
+            self.let_observers_rehearse(draw);
+        }
+    }
+
+    #[inline(never)]
+    fn let_observers_rehearse(&mut self, draw: &dyn Fn(&Device)) {
+        if let Some(program) = self.programs.run_by(&self.device, &Work::Draw { has_vertices: true }) {
+            for observer in &mut self.observers {
+                observer.rehearse_draw(&mut self.encoder, program, draw);
+            }
+        }
+    }
+
     /// Comes before the command that does the work. That is given as a function, so that it is built only if a tool looks.
     #[inline(always)]
     pub fn start_work(&mut self, work: impl Fn() -> Work) -> Stamp {
@@ -324,7 +346,7 @@ impl Recorder {
         let recording = &mut self.encoder.recording;
         (recording.has_work, recording.changes_layouts) = (true, true);
         recording.starts_resumed |= begin.is_resuming && recording.ends_suspended.is_none();
-        self.encoder.enter_pass(begin.view_masks, begin.is_suspending, false);
+        self.encoder.enter_pass(begin.view_masks, begin.color_formats, begin.is_suspending, false);
     }
 
     pub fn next_subpass(&mut self) {
@@ -341,10 +363,22 @@ impl Recorder {
     /// Comes before the command that executes one secondary buffer.
     pub fn start_secondary(&mut self, secondary: &Recording) {
         self.encoder.reset_secondary(secondary);
+        if self.times_as_whole(secondary) {
+            self.encoder.start_work();
+        }
+    }
+
+    /// Inside a pass, the pass's own time covers a secondary buffer that has no timestamps.
+    fn times_as_whole(&self, secondary: &Recording) -> bool {
+        secondary.is_early() && self.encoder.will_time_work() && self.encoder.can_follow(secondary)
     }
 
     /// Comes after the command that executes one secondary buffer.
     pub fn finish_secondary(&mut self, secondary: Arc<Recording>) {
+        if self.times_as_whole(&secondary) {
+            let stamps = self.encoder.finish_work();
+            self.push(Op::Command { kind: WorkKind::Submit, name: EARLY_COMMANDS, stamps });
+        }
         let first_result = self.encoder.include_results(&secondary);
         let first_stamp = first_result.ok().map(|first| first.timestamps);
         let can_add_commands = self.encoder.can_follow(&secondary);

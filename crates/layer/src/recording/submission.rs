@@ -11,6 +11,7 @@ use vulkanalia::prelude::v1_0::*;
 
 use super::contents::Execution;
 use super::overlap::Completion;
+use super::pools::{Lease, Queries};
 use super::results::{ReadResults, ResultPages};
 use super::spares::SpareLists;
 use super::tool::SubmissionObserver;
@@ -67,6 +68,9 @@ pub struct Submission {
     pub(super) executions: SmallVec<[Execution; 1]>,
     pub(super) observers: Observers,
     pub(super) frame: u64,
+    pub(super) is_in_window: bool,
+    /// The queries that time whole groups of its command buffers.
+    pub(super) group_queries: Vec<Lease<Queries>>,
     pub(super) submitted_at: Nanoseconds,
     /// A submission to which we add no commands has none.
     pub(super) objects: Option<SubmitObjects>,
@@ -110,7 +114,7 @@ impl Submission {
     /// Gives up on the results of the executions from this one on.
     pub fn give_up(&mut self, first_execution: usize, reason: &'static str) {
         for execution in self.executions.iter_mut().skip(first_execution) {
-            execution.first_result = Err(reason);
+            (execution.first_result, execution.group_time) = (Err(reason), None);
         }
         for observer in &mut self.observers {
             observer.give_up(first_execution, reason);
@@ -146,6 +150,7 @@ impl Submission {
             spare_lists.reclaim(execution.recording);
         }
         self.observers.clear();
+        self.group_queries.clear();
         // SAFETY: the caller promises the device, which has finished with the pages.
         unsafe { self.pages.clear() };
         let Some(mut objects) = self.objects.take() else { return Some(self) };

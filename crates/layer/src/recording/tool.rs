@@ -1,6 +1,5 @@
-//! The interfaces through which timing, capture and probing plug into the core.
+//! The interfaces through which the tools plug into the core.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use shaderprof_base::{DispatchId, Nanoseconds, ObjectId};
@@ -18,7 +17,7 @@ use crate::device::{Device, Queue};
 use crate::tracking::{Attachments, Program, StageInfo};
 
 /// One purpose that the layer serves on one device. Its methods can be called from any of the program's threads.
-pub trait Tool: Any + Send + Sync {
+pub trait Tool: Send + Sync {
     fn queue_added(&self, _queue: &Queue) {}
 
     /// Whether it may make variants of pipelines and shader objects after their creation. They then get descriptions.
@@ -31,12 +30,20 @@ pub trait Tool: Any + Send + Sync {
     /// A pipeline or a shader object is about to be destroyed, so the tool passes each of its substitutes to `destroy`.
     fn program_destroyed(&self, _program: &Program, _destroy: &dyn Fn(u64)) {}
 
+    /// A window of frames is about to open, or has closed. This is called on the collector's thread.
+    fn window_changed(&self, _device: &Device) {}
+
     fn object_named(&self, _device: &Device, _object: ObjectId, _name: &str) {}
 
     /// What to bind in place of a pipeline or shader object. It is asked once in each recording that binds it, and
     /// again after each dispatch and each pass if it has added to the [`HeldTurns`].
     /// Without `is_allowed`, a tool answers only if the program's own object can no longer be used.
-    fn substitute(&self, _program: &Program, _is_allowed: bool, _: &mut HeldTurns) -> Option<Substitute> {
+    fn substitute(&self, _: &Device, _program: &Program, _is_allowed: bool, _: &mut HeldTurns) -> Option<Substitute> {
+        None
+    }
+
+    /// The substitute whose shader groups the program must be given for a ray-tracing pipeline, if one is to run.
+    fn ray_substitute(&self, _program: &Program) -> Option<Substitute> {
         None
     }
 
@@ -60,6 +67,8 @@ pub trait Tool: Any + Send + Sync {
 /// A new pipeline, a new shader object, or new shader objects that are linked together.
 pub struct Created<'a> {
     pub programs: &'a [Program],
+    /// The handle of each program.
+    pub handles: &'a [u64],
     /// The stages of the one program, or the one stage of each program.
     pub stages: &'a [StageInfo],
     pub recipe: &'a dyn Recipe,
@@ -120,6 +129,9 @@ pub enum Arguments {
 
 /// A tool's view of one command buffer while it is recorded. `program` holds the shaders that the work runs.
 pub trait RecordingObserver: Send {
+    /// Comes before a draw, which `draw` records once more. The tool must leave bound what was bound before.
+    fn rehearse_draw(&mut self, _encoder: &mut Encoder, _program: &Program, _draw: &dyn Fn(&Device)) {}
+
     /// Commands that are added here come before the work's first timestamp.
     fn before_work(&mut self, _encoder: &mut Encoder, _work: &Work, _program: Option<&Arc<Program>>) {}
 
@@ -148,6 +160,8 @@ pub struct GroupNeeds {
     pub commands_after: bool,
     /// The group's timestamps are to be read, and with them the counts of its draws.
     pub timestamps: bool,
+    /// The group is to be timed as a whole, from our buffer before it to our buffer after it.
+    pub whole_time: bool,
 }
 
 /// A tool's view of one submit, from its planning on the program's thread to its end on the collector's.

@@ -16,6 +16,8 @@ pub enum Event {
         bytes: Arc<[u8]>,
     },
     Program(Box<Program>),
+    /// The program has destroyed this pipeline or shader object.
+    Destroyed(ObjectId),
     Name(ObjectId, String),
     /// A warning for the report.
     Note(String),
@@ -40,6 +42,7 @@ impl Event {
             Self::Queue(id, name) => writer.add_queue(id, name),
             Self::Module { hash, bytes, .. } => writer.add_module(hash, &bytes),
             Self::Program(program) => writer.add_program(*program),
+            Self::Destroyed(_) => {}
             Self::Name(id, name) => writer.set_name(id, &name),
             Self::Note(note) => writer.note(&note),
             Self::NotProbed(id, refusal) => writer.add_probed(id, &refusal),

@@ -4,6 +4,7 @@
 mod calls;
 mod events;
 mod frames;
+mod history;
 mod inbox;
 mod pacing;
 
@@ -12,11 +13,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
+use parking_lot::Mutex;
 use shaderprof_base::{ObjectId, now_ns, printable};
-use shaderprof_launch::{Probing, Settings, Status};
+use shaderprof_launch::{Probing, Settings, Status, WindowStep};
 
 pub use events::Event;
 use frames::Frames;
+pub use history::History;
 pub use inbox::{Inbox, critical_section, is_in_critical_section};
 use pacing::Pacing;
 
@@ -39,6 +42,11 @@ pub struct Session {
     pub devices: AtomicU32,
     pub modules: AtomicU32,
     pub dispatches: AtomicU64,
+    /// The number of the latest window.
+    window: AtomicU32,
+    has_reported_window: AtomicBool,
+    /// The selectors of the shaders that are to be probed now, if any are.
+    probed: Mutex<Option<Vec<String>>>,
     last_id: AtomicU64,
     is_stopped: AtomicBool,
     is_exiting: AtomicBool,
@@ -47,8 +55,47 @@ pub struct Session {
 
 impl Session {
     pub fn new(settings: Settings, status: Option<Status>) -> Self {
-        let frames = settings.tracing.as_ref().map(|tracing| Frames::new(tracing.skip, tracing.frames));
-        Self { frames: frames.unwrap_or_default(), settings, status, ..Self::default() }
+        let session = Self { settings, status, ..Self::default() };
+        if let Some(tracing) = session.settings.tracing.as_ref().filter(|tracing| !tracing.waits_for_orders) {
+            session.frames.open_window(tracing.skip, tracing.frames);
+            session.set_probed(Some(tracing.probing.selectors.clone()));
+        }
+        session
+    }
+
+    pub fn window(&self) -> u32 {
+        self.window.load(Relaxed)
+    }
+
+    pub fn begin_window(&self, number: u32) {
+        self.window.store(number, Relaxed);
+        self.report(WindowStep::Preparing);
+    }
+
+    /// Tells the launcher how far this process has got with the window.
+    pub fn report(&self, step: WindowStep) {
+        self.has_reported_window.store(step == WindowStep::Worked, Relaxed);
+        if let Some(status) = &self.status {
+            status.send_window_step(self.window(), step);
+        }
+    }
+
+    pub fn probed(&self) -> Option<Vec<String>> {
+        self.probed.lock().clone()
+    }
+
+    pub fn set_probed(&self, selectors: Option<Vec<String>>) {
+        *self.probed.lock() = selectors;
+    }
+
+    /// Whether some trace may still need to know of an object that is made now.
+    pub fn follows_objects(&self) -> bool {
+        self.traces() || (self.settings.waits_for_orders() && !self.is_stopped())
+    }
+
+    /// The selector of the shader that is compared with an edited one, if the run does that.
+    pub fn swapped(&self) -> Option<&str> {
+        self.settings.tracing.as_ref()?.swapped.as_deref()
     }
 
     pub fn new_id(&self) -> ObjectId {
@@ -82,7 +129,7 @@ impl Session {
 
     /// Sends an event to the trace. Without a trace, the event is not even made.
     pub fn trace(&self, event: impl FnOnce() -> Event) {
-        if self.traces() {
+        if self.follows_objects() {
             self.send(event());
         }
     }
@@ -103,10 +150,13 @@ impl Session {
     pub fn submitted_work(&self) {
         if let Some(status) = &self.status
             && !self.has_reported_work.load(Relaxed)
-            && (self.settings.tracing.is_none() || self.in_window())
+            && (self.settings.tracing.is_none() || self.settings.waits_for_orders() || self.in_window())
         {
             self.has_reported_work.store(true, Relaxed);
             status.send_worked();
+        }
+        if !self.has_reported_window.load(Relaxed) && self.in_window() {
+            self.report(WindowStep::Worked);
         }
         self.frames.count_submit();
     }

@@ -49,7 +49,7 @@ impl Tool for Timing {
     }
 
     fn begin_recording(&self, encoder: &mut Encoder) -> Option<Box<dyn RecordingObserver>> {
-        if !encoder.device.session.traces() {
+        if !encoder.recording().is_traced {
             return None;
         }
         encoder.time_all_work(self.times_draws);
@@ -83,13 +83,22 @@ struct TimedSubmission {
 }
 
 impl SubmissionObserver for TimedSubmission {
+    fn needs_own_group(&self, recording: &Recording) -> bool {
+        self.in_window && recording.is_early()
+    }
+
     fn add_group(&mut self, queue: &Queue, group: &[&Arc<Recording>], _: usize) -> GroupNeeds {
+        let window = queue.device.session.window() + 1;
         for recording in group {
-            let describes = self.in_window && !recording.is_described.swap(true, Relaxed);
+            let describes = self.in_window && recording.described_in.swap(window, Relaxed) != window;
             let contents = || recording.set_handles.iter().map(|&set| queue.device.objects.sets.get(set)).collect();
             self.sets.push(describes.then(contents));
         }
-        GroupNeeds { timestamps: self.in_window, ..GroupNeeds::default() }
+        // A suspended pass can join early buffers with timed ones, whose work must not count twice.
+        let mut with_work = group.iter().filter(|recording| recording.has_work).peekable();
+        let whole_time =
+            self.in_window && with_work.peek().is_some() && with_work.all(|recording| recording.is_early());
+        GroupNeeds { timestamps: self.in_window, whole_time, ..GroupNeeds::default() }
     }
 
     fn finished(&mut self, finished: &Finished, writer: Option<&mut Writer>) {

@@ -8,10 +8,14 @@ use shaderprof_gpu::GpuClock;
 use shaderprof_trace::{DispatchState, LabelScope, SetReference, Timing, Work, WorkKind, Writer};
 use smallvec::SmallVec;
 
-use crate::recording::{Counts, Finished, Op, Position, Recording, Results, Stamp};
+use crate::recording::{Counts, EARLY_COMMANDS, Finished, Op, Position, Recording, Results, Stamp};
 use crate::tracking::{Bindings, PassAttachment, Set, SetSource};
 
 const UNSTAMPED: &str = "the command buffer was recorded without timestamps";
+const RECORDED_EARLY: &str = "their command buffer was recorded before the trigger, and is timed only as a whole";
+const TIMED_BY_SUBMIT: &str = "Some command buffers were recorded before the trigger and are only resubmitted, so they \
+                               have no timestamps inside and are timed by submit. One with a single dispatch or pass \
+                               gives its time to that. To time all their work, record from the start, with --skip.";
 const DRAWS_IN_PASS: &str = "Some draws are timed only with their pass, because their simultaneous-use command buffer \
                              continues a pass. Their shaders' times leave them out.";
 
@@ -42,11 +46,12 @@ struct PassOutcome {
 
 impl<'a> Scope<'a> {
     fn ticks(&self, stamp: Stamp) -> Reading {
+        let unstamped = if self.recording.is_traced { UNSTAMPED } else { RECORDED_EARLY };
         self.results?
             .timestamps
             .get(stamp.0 as usize)
             .copied()
-            .ok_or(self.recording.untimed_reason.unwrap_or(UNSTAMPED))
+            .ok_or(self.recording.untimed_reason.unwrap_or(unstamped))
     }
 
     fn secondary(
@@ -75,6 +80,16 @@ impl<'a> Scope<'a> {
     }
 }
 
+/// How many pieces of work a recording has, where a pass with its draws is one.
+fn count_work(recording: &Recording) -> usize {
+    let count = |op: &Op| match op {
+        Op::Dispatch { .. } | Op::Rays { .. } | Op::Command { .. } | Op::BeginPass { .. } | Op::Untimed(_) => 1,
+        Op::Secondary { recording, .. } => count_work(recording),
+        _ => 0,
+    };
+    recording.ops.iter().map(count).sum()
+}
+
 const UNENDED_PASS: PassOutcome = PassOutcome { end: Err("its pass was never ended"), has_altered_draws: false };
 
 pub struct Player<'a> {
@@ -87,6 +102,8 @@ pub struct Player<'a> {
     passes_to_come: std::vec::IntoIter<PassOutcome>,
     /// What a draw without timestamps of its own gets.
     draw_timing: Timing,
+    /// The time of a group of command buffers without timestamps, if the next piece of work is its only one.
+    group_timing: Option<Timing>,
     /// This is kept between dispatches only to reuse its memory.
     state: DispatchState,
 }
@@ -120,10 +137,29 @@ impl<'a> Player<'a> {
             in_window,
             passes_to_come: passes.into_iter(),
             draw_timing: Timing::Untimed(UNSTAMPED),
+            group_timing: None,
             state: DispatchState::default(),
         };
-        for scope in scopes {
+        for (index, scope) in scopes.enumerate() {
+            if let Some(([start, end], executions)) = finished.executions[index].group_time(finished.results) {
+                let group = finished.executions[index..].iter().take(executions);
+                player.add_group(player.timing(Ok(start), Ok(end)), group.map(|run| count_work(&run.recording)).sum());
+            }
             player.play_scope(scope);
+            // Buffers without work may come first in the group.
+            player.group_timing.take_if(|_| scope.recording.has_work);
+        }
+    }
+
+    /// Comes before the work of a group that is timed only as a whole.
+    fn add_group(&mut self, timing: Timing, pieces_of_work: usize) {
+        self.writer.note(TIMED_BY_SUBMIT);
+        if pieces_of_work == 1 {
+            self.group_timing = Some(timing);
+        } else {
+            let (object, dispatch_id) = (self.writer.text_id(EARLY_COMMANDS), DispatchId(0));
+            let work = Work { kind: WorkKind::Submit, object, dispatch_id, size: [0; 3], count: 1, timing };
+            self.writer.work(self.queue, &work);
         }
     }
 
@@ -140,7 +176,8 @@ impl<'a> Player<'a> {
         let mut bindings = Bindings::default();
         let mut base = None;
         for op in &scope.recording.ops {
-            let span = |[start, end]: [Stamp; 2]| self.timing(scope.ticks(start), scope.ticks(end));
+            let own_span = |[start, end]: [Stamp; 2]| self.timing(scope.ticks(start), scope.ticks(end));
+            let span = |stamps| self.group_timing.unwrap_or_else(|| own_span(stamps));
             let work =
                 |kind, object, size, timing| Work { kind, object, dispatch_id: DispatchId(0), size, count: 1, timing };
             let work = match *op {
@@ -178,7 +215,7 @@ impl<'a> Player<'a> {
                     dispatch
                 }
                 Op::Draws { program, count, stamps, counts, .. } => {
-                    let timing = match span(stamps) {
+                    let timing = match own_span(stamps) {
                         timed @ Timing::Span { .. } => timed,
                         _ => self.draw_timing,
                     };
@@ -195,6 +232,9 @@ impl<'a> Player<'a> {
                 Op::Rays { program, size, stamps } => work(WorkKind::Rays, program, size, span(stamps)),
                 Op::Command { kind, name, stamps } => {
                     let timing = span(stamps);
+                    if kind == WorkKind::Submit {
+                        self.writer.note(TIMED_BY_SUBMIT);
+                    }
                     work(kind, self.writer.text_id(name), [0; 3], timing)
                 }
                 Op::BeginPass { render_pass, ref attachments, extent: [width, height], stamp } => {
@@ -204,7 +244,7 @@ impl<'a> Player<'a> {
                         let attachments: Vec<_> = attachments.iter().map(PassAttachment::record).collect();
                         self.writer.set_next_pass_attachments(&attachments);
                     }
-                    let timing = self.timing(scope.ticks(stamp), end);
+                    let timing = self.group_timing.unwrap_or_else(|| self.timing(scope.ticks(stamp), end));
                     self.draw_timing = if let Timing::Untimed(_) = timing { timing } else { Timing::InPass };
                     work(WorkKind::Pass, render_pass, [width, height, 1], timing)
                 }

@@ -57,6 +57,10 @@ impl SetLayout {
         self.follows_everything || self.bindings.iter().any(LayoutBinding::is_for_compute)
     }
 
+    pub fn bindings(&self) -> &[LayoutBinding] {
+        &self.bindings
+    }
+
     pub fn binding(&self, number: u32) -> Option<&LayoutBinding> {
         self.bindings.binary_search_by_key(&number, |binding| binding.number).ok().map(|index| &self.bindings[index])
     }

@@ -16,7 +16,7 @@ pub use attachments::Attachments;
 pub use bindings::{BindOp, Bindings, SetSource};
 pub use descriptors::{LayoutBinding, Set, SetLayout, Slot, Template, Update, Written};
 pub use handle_map::HandleMap;
-pub use objects::{CommandPool, Objects, RenderPass, Subpass};
+pub use objects::{ColorFormats, CommandPool, Objects, RenderPass, Subpass};
 pub use pins::{Destruction, ObjectKey, Pin, Pins, key_of};
 pub use programs::{Module, PipelineLayout, Program, StageInfo};
 pub use resources::{Allocation, Buffer, BufferSlice, Image, ImageView, Life, Sampler};

@@ -16,7 +16,11 @@ use super::programs::{Module, PipelineLayout, Program};
 use super::resources::{Allocation, Buffer, BufferSlice, Image, ImageView, Sampler};
 use super::targets::ImageNumbers;
 
+/// For each subpass, the format at each location. Only a run that swaps shaders keeps them.
+pub type ColorFormats = Option<Arc<Vec<Vec<vk::Format>>>>;
+
 pub struct RenderPass {
+    pub color_formats: ColorFormats,
     pub id: ObjectId,
     pub subpasses: Vec<Subpass>,
     /// The indices of the attachments that it draws or resolves to.

@@ -31,7 +31,7 @@ pub struct Module {
     pub number: u32,
     pub hash: ModuleHash,
     pub source_file: Option<String>,
-    /// The code. It is empty unless the run captures or probes.
+    /// The code. It is empty unless the run captures or rewrites shaders.
     pub bytes: Arc<[u8]>,
     /// False if the program gave a driver's binary or an identifier.
     pub is_spirv: bool,
@@ -41,8 +41,15 @@ pub struct Module {
 pub struct PipelineLayout {
     pub sets: Vec<Option<Arc<SetLayout>>>,
     pub set_handles: Vec<vk::DescriptorSetLayout>,
-    /// Where the push constants of the compute stage end.
-    pub push_constant_bytes: u32,
+    pub push_constants: Vec<vk::PushConstantRange>,
+}
+
+impl PipelineLayout {
+    /// The start and the end of a stage's push constants, if it has any.
+    pub fn push_constants_of(&self, stage: ShaderStageFlags) -> Option<[u32; 2]> {
+        let range = self.push_constants.iter().find(|range| range.stage_flags.contains(stage))?;
+        Some([range.offset, range.offset.saturating_add(range.size)])
+    }
 }
 
 /// One stage as the program gave it.
@@ -52,6 +59,8 @@ pub struct StageInfo {
     pub module: Arc<Module>,
     /// Its entry point and specialization. The name, the hash and the code are not filled in.
     pub shader: Shader,
+    /// With descriptor heaps there is none.
+    pub layout: Option<Arc<PipelineLayout>>,
 }
 
 #[derive(Clone, Debug)]
@@ -72,13 +81,15 @@ pub struct Program {
     pub compute: Option<Compute>,
     /// A tool has changed its shaders, so its times are not those of the program's own.
     pub is_altered: bool,
+    /// While one of its shaders is compared with an edited one, whether it has the edit.
+    pub is_edited: Option<bool>,
     /// For a combination of shader objects, those objects.
     pub parts: Vec<Arc<Program>>,
     pub attachments: Attachments,
 }
 
 impl StageInfo {
-    fn hash(&self) -> ShaderHash {
+    pub fn hash(&self) -> ShaderHash {
         ShaderHash::of(self.module.hash, &self.shader.entry_point, &self.shader.specialization)
     }
 
@@ -89,6 +100,18 @@ impl StageInfo {
 
     fn record(&self, named_by: Vec<ObjectId>) -> Option<StageRecord> {
         Some(self.record_as(self.known_stage().filter(|stage| TIMED_STAGES.contains(stage))?, named_by))
+    }
+
+    /// The record of a stage of any kind. The first of its objects that has a name gives it to the shader.
+    pub fn record_in(&self, program: ObjectId) -> Option<StageRecord> {
+        let stage = self.known_stage()?;
+        let named_by = match stage {
+            Stage::Compute => vec![program, self.module.id],
+            // A pipeline's name would not tell its hit shaders apart.
+            _ if stage.is_called_by_rays() => vec![self.module.id],
+            _ => vec![self.module.id, program],
+        };
+        Some(self.record_as(stage, named_by))
     }
 
     pub fn record_as(&self, stage: Stage, named_by: Vec<ObjectId>) -> StageRecord {
@@ -137,7 +160,8 @@ impl Program {
     /// The program of a draw with these shader objects.
     pub fn combined(id: ObjectId, parts: Vec<Arc<Program>>) -> Self {
         let linked = Self::linked(id, &[], &parts);
-        Self { is_altered: parts.iter().any(|part| part.is_altered), parts, ..linked }
+        let is_edited = parts.iter().find_map(|part| part.is_edited);
+        Self { is_altered: parts.iter().any(|part| part.is_altered), is_edited, parts, ..linked }
     }
 
     /// The same shaders under the same names, with probes in those that `has_probes` picks.
@@ -152,6 +176,7 @@ impl Program {
     pub fn record(&self, device: ObjectId) -> trace::Program {
         let mut record =
             trace::Program { id: self.id.0, device: device.0, stages: self.stages.clone(), ..Default::default() };
+        record.is_edited = self.is_edited;
         if let Some(compute) = &self.compute {
             record.compute_shader = serde_json::to_string(&compute.shader).unwrap_or_default();
             record.push_constant_bytes = compute.push_constant_bytes;
@@ -175,7 +200,7 @@ mod tests {
 
     fn stage(stage: ShaderStageFlags, module_id: u64, is_spirv: bool) -> StageInfo {
         let module = Arc::new(Module { id: ObjectId(module_id), is_spirv, ..Module::default() });
-        StageInfo { stage, module, shader: Shader::default() }
+        StageInfo { stage, module, shader: Shader::default(), layout: None }
     }
 
     #[test]

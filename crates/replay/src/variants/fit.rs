@@ -1,7 +1,7 @@
 //! Checks that another shader can run with a dispatch's bindings. A driver may crash if it is given one that cannot.
 
 use shaderprof_capture::{Binding, DescriptorKind, Dispatch};
-use shaderprof_spirv::{ImageType, Scalar, Variable};
+use shaderprof_spirv::{ImageType, Variable};
 use vulkanalia::vk;
 
 use super::{Specialized, Variant};
@@ -89,8 +89,8 @@ fn check_variable(binding: &Binding, before: &[&Variable], new: &Variable) -> Re
     }
     let Some(image) = new.image else { return Ok(()) };
     let images: Vec<ImageType> = before.iter().filter_map(|old| old.image).collect();
-    if let Some(old) = images.first().filter(|_| images.iter().all(|old| shape(old) != shape(&image))) {
-        return Err((format!("as {}", shape(&image)), shape(old)));
+    if let Some(old) = images.first().filter(|_| images.iter().all(|old| old.shape() != image.shape())) {
+        return Err((format!("as {}", image.shape()), old.shape()));
     }
     let formats = binding
         .descriptors
@@ -106,20 +106,6 @@ fn check_variable(binding: &Binding, before: &[&Variable], new: &Variable) -> Re
         }
         _ => Ok(()),
     }
-}
-
-/// An image type in words. Two types fit each other if these are equal.
-fn shape(image: &ImageType) -> String {
-    let dimensions =
-        ["1D", "2D", "3D", "cube", "rectangle", "buffer"].get(image.dimensions as usize).unwrap_or(&"special");
-    let samples = if image.multisampled { "multisampled " } else { "" };
-    let array = if image.arrayed { " array" } else { "" };
-    let texels = match image.texel {
-        Some(Scalar::Int(_)) => "signed integers",
-        Some(Scalar::Uint(_)) => "unsigned integers",
-        _ => "floats",
-    };
-    format!("a {samples}{dimensions} image{array} of {texels}")
 }
 
 /// Checks the device's limits that an edit or a specialization can exceed, beyond those that every replay checks.

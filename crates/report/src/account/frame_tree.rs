@@ -41,6 +41,7 @@ pub enum NodeKind {
     Rays,
     Copy,
     Build,
+    Submit,
 }
 
 /// A label, a pass, or consecutive commands that do the same.
@@ -88,6 +89,7 @@ impl FrameNode {
             WorkKind::Rays => (NodeKind::Rays, titles.of_all(&shaders)),
             WorkKind::Pass => (NodeKind::Pass, summary.pass_name(execution.process, nth_pass).unwrap_or("pass").into()),
             WorkKind::Copy => (NodeKind::Copy, command()),
+            WorkKind::Submit => (NodeKind::Submit, command()),
             WorkKind::Build => (NodeKind::Build, command()),
         };
         let shader = |shader| NodeShader { name: titles.name(shader).into(), hash: shader.hash, stage: shader.stage };
@@ -170,7 +172,7 @@ impl FrameNode {
             NodeKind::Rays => {
                 details.push(format!("{} of {}", counted(self.calls, "ray launch", "ray launches"), groups(self.size)))
             }
-            NodeKind::Copy | NodeKind::Build => details.push(counted(self.calls, "call", "calls")),
+            NodeKind::Copy | NodeKind::Build | NodeKind::Submit => details.push(counted(self.calls, "call", "calls")),
         }
         details.extend(self.dispatch_id.map(|id| format!("{}id {id}", if self.calls > 1 { "from " } else { "" })));
         details.extend(self.counts.and_then(|counts| count(counts.primitives, "primitives")));

@@ -31,13 +31,15 @@ pub enum RankKind {
     Rays,
     Build,
     Copy,
+    /// Command buffers that were recorded before a late start, and so were timed only as a whole.
+    Submit,
     /// Only an answer has this kind.
     Idle,
 }
 
 impl RankKind {
     pub fn name(self) -> &'static str {
-        ["compute", "fragments", "geometry", "pass", "rays", "build", "copy", "idle"][self as usize]
+        ["compute", "fragments", "geometry", "pass", "rays", "build", "copy", "submit", "idle"][self as usize]
     }
 }
 
@@ -151,6 +153,7 @@ fn describe(row: &mut Ranked, ledger: &Ledger, index: usize, titles: &Titles, mo
         WorkKind::Dispatch | WorkKind::IndirectDispatch => row.blame(RankKind::Compute, &shaders[0], titles),
         WorkKind::Rays => row.blame(RankKind::Rays, &shaders[0], titles),
         WorkKind::Copy => name(RankKind::Copy, catalog.name(key.object).unwrap_or("copy")),
+        WorkKind::Submit => name(RankKind::Submit, catalog.name(key.object).unwrap_or("submit")),
         WorkKind::Build => name(RankKind::Build, catalog.name(key.object).unwrap_or("build")),
         WorkKind::Pass => {
             let pass = ledger.passes.row_of_group(index).map(|row| &ledger.passes.rows[row]);

@@ -1,5 +1,6 @@
 //! The results of `compare`. The fields of these structures are that command's JSON.
 
+pub mod in_program;
 mod ratio;
 mod text;
 

@@ -80,7 +80,7 @@ pub enum Precision {
 }
 
 /// The times of two shaders, gathered one block of interleaved runs at a time.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Blocks {
     ratios: Vec<f64>,
     old: crate::Durations,
@@ -88,7 +88,7 @@ pub struct Blocks {
     runs: u64,
 }
 
-/// The outcome of timing one shader against the captured one.
+/// The outcome of timing one shader against another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Timing {
     pub ratio: Ratio,
@@ -105,7 +105,12 @@ impl Blocks {
     /// Adds a block. Other work on the machine only ever adds time, so the block counts with each shader's fastest run.
     pub fn add(&mut self, old: &[Nanoseconds], new: &[Nanoseconds]) {
         let fastest = |times: &[Nanoseconds]| times.iter().min().map_or(1, |time| time.0.max(1)) as f64;
-        self.ratios.push(fastest(new) / fastest(old));
+        self.add_ratio(fastest(new) / fastest(old), old, new);
+    }
+
+    /// Adds a block whose ratio has been worked out from these times in another way.
+    pub fn add_ratio(&mut self, ratio: f64, old: &[Nanoseconds], new: &[Nanoseconds]) {
+        self.ratios.push(ratio);
         self.old.extend(old.iter().copied());
         self.new.extend(new.iter().copied());
         self.runs += new.len() as u64;

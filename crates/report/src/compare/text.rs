@@ -11,6 +11,9 @@ use crate::table::Table;
 /// A dispatch that is shorter than this is mostly the cost of launching and timing it.
 const SHORT_NS: Nanoseconds = Nanoseconds(20_000);
 
+pub(super) const NOT_TIGHT: &str =
+    "The time limit passed before the interval was tight. A larger --time-limit, or a quieter machine, narrows it.";
+
 fn grid(counts: [u32; 3], local_size: Option<[u32; 3]>) -> String {
     let size = local_size.map_or(String::new(), |size| format!(" of {}", groups(Some(size))));
     format!("{} workgroups{size}", groups(Some(counts)))
@@ -26,7 +29,7 @@ fn looks_rounded(element: &Element) -> bool {
     element.is_float && element.old.parse::<f64>().is_ok_and(|old| element.distance <= 0.01 * old.abs().max(1.0))
 }
 
-fn interval(Ratio { low, high, .. }: Ratio) -> String {
+pub(super) fn interval(Ratio { low, high, .. }: Ratio) -> String {
     format!("{low:.3} to {high:.3}")
 }
 
@@ -68,10 +71,7 @@ impl Baseline {
                 self.tolerance.is_some() && wrong().any(|found| !found.first.is_float),
                 "The tolerance does not apply to integers or to data of unknown type. If these are floats, say so with --as.",
             ),
-            (
-                timings().any(|timing| !timing.tight),
-                "The time limit passed before the interval was tight. A larger --time-limit, or a quieter machine, narrows it.",
-            ),
+            (timings().any(|timing| !timing.tight), NOT_TIGHT),
             (
                 timings().any(|timing| timing.old_gpu_ns.median < SHORT_NS),
                 "The dispatch is so short that launching it is much of its time. Capture a larger one.",
@@ -82,7 +82,7 @@ impl Baseline {
     }
 }
 
-fn verdict(&Timing { ratio, verdict, tight, .. }: &Timing) -> String {
+pub(super) fn verdict(&Timing { ratio, verdict, tight, .. }: &Timing) -> String {
     match verdict {
         Verdict::Faster => format!("faster: {:.1}% less time", (1.0 - ratio.estimate) * 100.0),
         Verdict::Slower => format!("slower: {:.1}% more time", (ratio.estimate - 1.0) * 100.0),
@@ -94,6 +94,13 @@ fn verdict(&Timing { ratio, verdict, tight, .. }: &Timing) -> String {
 impl fmt::Display for Comparison {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Self { baseline, with, targets, candidate } = self;
+        if let Some(found) = candidate.difference.as_ref().filter(|_| !candidate.outputs_match) {
+            writeln!(
+                formatter,
+                "MISMATCH: the outputs differ in {}",
+                counted(found.beyond_tolerance, "value", "values")
+            )?;
+        }
         baseline.write(formatter)?;
         writeln!(formatter, "new      {}, {}", printable(with), grid(candidate.groups, candidate.local_size))?;
         if let Some(timing) = &candidate.timing {

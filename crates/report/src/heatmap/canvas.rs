@@ -10,11 +10,11 @@ use super::scale::Rgb;
 const WEIGHT: FontWeight = FontWeight::Regular;
 const SIZE: RasterHeight = RasterHeight::Size20;
 /// The width of a letter, in pixels.
-pub(super) const LETTER: usize = get_raster_width(WEIGHT, SIZE);
+pub(crate) const LETTER: usize = get_raster_width(WEIGHT, SIZE);
 /// The height of a line of text, in pixels.
-pub(super) const LINE: usize = SIZE.val();
+pub(crate) const LINE: usize = SIZE.val();
 
-pub(super) struct Canvas {
+pub(crate) struct Canvas {
     width: usize,
     height: usize,
     pixels: Vec<Rgb>,

@@ -1,7 +1,7 @@
 //! Shows where on the screen, or in the grid, a shader's time goes, as a picture, as raw values and as a summary.
 
 mod area;
-mod canvas;
+pub(crate) mod canvas;
 pub(crate) mod layout;
 pub(crate) mod levels;
 mod picture;

@@ -29,6 +29,7 @@ pub enum BarKind {
     Pass,
     Copy,
     Build,
+    Submit,
     #[serde(rename = "CPU call")]
     Call,
     #[serde(rename = "CPU wait")]
@@ -88,6 +89,7 @@ impl Description {
             WorkKind::Rays => (BarKind::RayLaunch, titles.of_all(&shaders)),
             WorkKind::Pass => (BarKind::Pass, pass_name.unwrap_or("pass").into()),
             WorkKind::Copy => (BarKind::Copy, catalog.name(object).unwrap_or("copy").into()),
+            WorkKind::Submit => (BarKind::Submit, catalog.name(object).unwrap_or("submit").into()),
             WorkKind::Build => (BarKind::Build, catalog.name(object).unwrap_or("build").into()),
         };
         let has_size = matches!(kind, WorkKind::Dispatch | WorkKind::Rays) && size != [0; 3];

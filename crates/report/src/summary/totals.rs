@@ -92,7 +92,7 @@ impl Summary {
                 WorkKind::Draw => self.draws += tally.calls,
                 WorkKind::Rays => self.trace_rays += tally.calls,
                 WorkKind::Pass => passes[ledger.passes.row_of_group(index).unwrap_or_default()].merge(tally),
-                WorkKind::Copy | WorkKind::Build => {
+                WorkKind::Copy | WorkKind::Build | WorkKind::Submit => {
                     commands.entry(catalog.name(key.object).unwrap_or_default()).or_default().merge(tally);
                 }
             }

@@ -28,11 +28,19 @@ impl Structure {
             && (self.declares_early_tests() || !(exports || reads_results || self.lanes_end_early() || self.stores()))
     }
 
+    /// Whether running the shader leaves more behind than its outputs, so that it must not run twice.
+    pub fn has_side_effects(&self) -> bool {
+        self.stores() || self.module.globals_of(Op::ExecutionMode).any(|mode| mode.word(1) == ExecutionMode::Xfb as u32)
+    }
+
     fn stores(&self) -> bool {
         let module = &self.module;
         let classes: rustc_hash::FxHashMap<u32, u32> =
             module.globals_of(Op::TypePointer).map(|pointer| (pointer.word(0), pointer.word(1))).collect();
-        let own = [StorageClass::Function, StorageClass::Private, StorageClass::Output].map(|class| class as u32);
+        let own = {
+            use StorageClass::*;
+            [Function, Private, Output, Workgroup, TaskPayloadWorkgroupEXT].map(|class| class as u32)
+        };
         let is_own = |value: &&Instruction| classes.get(&value.word(0)).is_some_and(|class| own.contains(class));
         let own_pointers: rustc_hash::FxHashSet<u32> = module
             .instructions()

@@ -10,6 +10,7 @@ mod calibration;
 mod clock;
 mod counters;
 mod fragment;
+mod fragment_log;
 mod grid;
 mod lanes;
 mod layout;
@@ -25,6 +26,7 @@ use spirv::Capability;
 pub use accesses::{AccessProbes, Extent, FootprintProbe, LogSite, MAX_LANES, MAX_LOG_SITES, Record, Watched};
 pub use calibration::ClockSample;
 pub use clock::{ClockScope, ProbeClock};
+pub use fragment_log::{Channel, FragmentLog, Number};
 pub use layout::{Count, ProbeLayout, ProbeSums, TimerSums};
 pub use map::{MapEntry, MapProbe};
 

@@ -9,9 +9,11 @@ use anyhow::{Result, anyhow, bail};
 use naga::back::spv;
 use naga::proc::BoundsCheckPolicy;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
+use shaderprof_base::Stage;
 use shaderprof_capture::{FileKind, vksp};
 use shaderprof_spirv::{MAX_MODULE_BYTES, Module, Version};
 
+use super::edited::Replaced;
 use super::options::EditedShader;
 use crate::{cache, include};
 
@@ -33,13 +35,13 @@ pub fn include_path(shader: &EditedShader) -> Vec<PathBuf> {
     [own.to_owned()].into_iter().chain(shader.includes.iter().cloned()).collect()
 }
 
-/// Compiles, assembles or reads the shader. `captured` is the SPIR-V version of the shader that it replaces.
-pub fn build(shader: &EditedShader, captured: Version, purpose: Purpose) -> Result<Module> {
-    let path = &shader.path;
+/// Compiles, assembles or reads the shader.
+pub fn build(shader: &EditedShader, old: &Replaced, purpose: Purpose) -> Result<Module> {
+    let (path, stage) = (&shader.path, old.stage);
     // An edit may add subgroup operations, and every device that replays has Vulkan 1.1.
     let suits = |&(name, minor): &(&str, u8)| match &shader.target_env {
         Some(chosen) => chosen == name,
-        None => Version(1, minor) >= captured.max(Version(1, 3)),
+        None => Version(1, minor) >= old.module.version.max(Version(1, 3)),
     };
     let (environment, minor) = TARGETS.into_iter().find(suits).unwrap_or(TARGETS[3]);
     let kind = FileKind::of(path).map_err(|error| anyhow!("{error}; check the path, and {NEEDED}"))?;
@@ -62,10 +64,13 @@ pub fn build(shader: &EditedShader, captured: Version, purpose: Purpose) -> Resu
         let states_version = text.contains("; Version:") && shader.target_env.is_none();
         return Ok(vksp::read_module(path, if states_version { vksp::DEFAULT_TARGET_ENV } else { environment })?);
     }
+    if let Some(other) = Stage::KNOWN.into_iter().find(|other| other.extension() == extension && *other != stage) {
+        bail!("its name says that it is a {other} shader, and it is to replace a {stage} shader; give one of those");
+    }
     let mut folders = include_path(shader);
     folders.push(include::folder()?);
     let scratch = cache::scratch_folder()?;
-    let compilation = Compilation { shader, purpose, folders, scratch: scratch.path() };
+    let compilation = Compilation { shader, stage, purpose, folders, scratch: scratch.path() };
     match extension.as_str() {
         "wgsl" if purpose == Purpose::Lines => compilation.wgsl(text, minor),
         "wgsl" => bail!(
@@ -92,6 +97,7 @@ impl CompileError {
 
 struct Compilation<'a> {
     shader: &'a EditedShader,
+    stage: Stage,
     purpose: Purpose,
     /// The compiler's include path.
     folders: Vec<PathBuf>,
@@ -101,7 +107,7 @@ struct Compilation<'a> {
 impl Compilation<'_> {
     fn glsl(mut self, text: &str, environment: &str) -> Result<Module> {
         // The compilers refuse a byte-order mark, so they get a copy.
-        let copy = self.scratch.join("edited.comp");
+        let copy = self.scratch.join("edited").with_extension(self.stage.extension());
         let mut command = if let Ok(glslc) = which::which("glslc") {
             fs::write(&copy, text)?;
             let mut command = Command::new(glslc);
@@ -152,7 +158,7 @@ impl Compilation<'_> {
             // slangc knows the language only by an extension in small letters.
             command.args(["-lang", language]).args((self.purpose == Purpose::Lines).then_some("-g2"));
             if let Some(entry) = &self.shader.entry {
-                command.args(["-entry", entry, "-stage", "compute", "-fvk-use-entrypoint-name"]);
+                command.args(["-entry", entry, "-stage", slang_stage(self.stage), "-fvk-use-entrypoint-name"]);
             }
             self.run(command, &std::path::absolute(&self.shader.path)?)
         };
@@ -190,12 +196,25 @@ impl Compilation<'_> {
             let messages = names.iter().fold(messages, |messages, (given, own)| messages.replace(given, own));
             bail!(CompileError { compiler, messages: messages.trim().into() });
         }
-        let bytes = fs::read(module).map_err(|_| anyhow!("{compiler} made no module of it; give a compute shader"))?;
+        let bytes =
+            fs::read(module).map_err(|_| anyhow!("{compiler} made no module of it; give a {} shader", self.stage))?;
         let mut module = Module::parse(&bytes)?;
         for (given, own) in &names {
             module.replace_prefix(given, own);
         }
         Ok(module)
+    }
+}
+
+fn slang_stage(stage: Stage) -> &'static str {
+    match stage {
+        Stage::TessellationControl => "hull",
+        Stage::TessellationEvaluation => "domain",
+        Stage::Task => "amplification",
+        Stage::RayGeneration => "raygeneration",
+        Stage::AnyHit => "anyhit",
+        Stage::ClosestHit => "closesthit",
+        other => other.name(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
+use shaderprof_base::{SpecConstant, Stage};
 use shaderprof_capture::{Dispatch, Grid, Shader};
 use shaderprof_replay::variants::Variant;
 use shaderprof_report::compare::Comparison;
@@ -75,7 +76,28 @@ pub fn shader_in_place(
     notes: &mut Vec<String>,
 ) -> Result<Shader> {
     let old = Module::parse(&captured.shader.module)?;
-    let new = compilers::build(edited, old.version, purpose)?;
+    let replaced = Replaced { module: &old, stage: Stage::Compute, entry_point: &captured.shader.entry_point };
+    let (new, entry_point) = build_in_place(&replaced, edited, purpose, notes)?;
+    check_constants(&captured.shader.specialization, &old, &new, "the capture")?;
+    let name = format!("the edited shader {}", edited.path.display());
+    Ok(Shader { name, module: new.to_bytes().into(), entry_point, ..captured.shader.clone() })
+}
+
+/// The shader whose place an edited one is to take.
+pub struct Replaced<'a> {
+    pub module: &'a Module,
+    pub stage: Stage,
+    pub entry_point: &'a str,
+}
+
+/// Builds and validates a shader, and gives it with the name of its entry point.
+pub fn build_in_place(
+    old: &Replaced,
+    edited: &EditedShader,
+    purpose: Purpose,
+    notes: &mut Vec<String>,
+) -> Result<(Module, String)> {
+    let new = compilers::build(edited, old, purpose)?;
     match input::validate(&mut new.clone()) {
         Validity::Valid => {}
         Validity::Unchecked(error) => notes.push(error.note("The new shader was not validated")),
@@ -83,29 +105,26 @@ pub fn shader_in_place(
             bail!("it is not valid SPIR-V, and could crash the driver; correct it. {complaint}")
         }
     }
-    check_constants(&captured.shader, &old, &new)?;
-    let entry_point = entry_point(edited, &captured.shader, &new)?;
-    let name = format!("the edited shader {}", edited.path.display());
-    Ok(Shader { name, module: new.to_bytes().into(), entry_point, ..captured.shader.clone() })
+    entry_point(edited, old, &new).map(|entry_point| (new, entry_point))
 }
 
 /// Chooses the entry point. Compilers call the entry point `main`, whatever the program renamed it to.
-fn entry_point(edited: &EditedShader, captured: &Shader, module: &Module) -> Result<String> {
-    let names = module.compute_entry_names();
-    let wanted = edited.entry.as_ref().unwrap_or(&captured.entry_point);
+fn entry_point(edited: &EditedShader, old: &Replaced, module: &Module) -> Result<String> {
+    let (stage, wanted) = (old.stage, edited.entry.as_deref().unwrap_or(old.entry_point));
+    let names: Vec<String> = module.entry_points().filter(|entry| entry.0 == stage).map(|entry| entry.1).collect();
     match &names[..] {
-        _ if names.contains(wanted) => Ok(wanted.clone()),
+        _ if names.iter().any(|name| name == wanted) => Ok(wanted.into()),
         [only] if only == "main" && edited.entry.is_none() => Ok(only.clone()),
-        [] => bail!("it has no compute entry point; give a compute shader"),
-        _ => bail!("it has no compute entry point named {wanted:?}; choose one of {names:?} with --entry"),
+        [] => bail!("it has no {stage} entry point; give a {stage} shader"),
+        _ => bail!("it has no {stage} entry point named {wanted:?}; choose one of {names:?} with --entry"),
     }
 }
 
-/// The new shader inherits the capture's specialization, whose bytes must keep their meaning.
-fn check_constants(captured: &Shader, old: &Module, new: &Module) -> Result<()> {
+/// The new shader inherits the old one's specialization, whose bytes must keep their meaning. `giver` names its source.
+pub fn check_constants(specialization: &[SpecConstant], old: &Module, new: &Module, giver: &str) -> Result<()> {
     let (old, new) = (old.specializable(), new.specializable());
     let is_float = |scalar| matches!(scalar, Scalar::Float(_));
-    for constant in &captured.specialization {
+    for constant in specialization {
         let Some(declared) = new.get(&constant.id).map(|new| new.scalar) else { continue };
         let before = old.get(&constant.id).map(|old| old.scalar);
         let fits = declared.bytes() == constant.value.len()
@@ -113,7 +132,7 @@ fn check_constants(captured: &Shader, old: &Module, new: &Module) -> Result<()> 
         if !fits && before != Some(declared) {
             let given = before.map_or(format!("{} bytes", constant.value.len()), |before| format!("a {before}"));
             bail!(
-                "its specialization constant {} is a {declared}, and the capture gives it {given}; \
+                "its specialization constant {} is a {declared}, and {giver} gives it {given}; \
                  keep the type, or use another id",
                 constant.id
             );

@@ -11,15 +11,13 @@ use shaderprof_report::compare::{Baseline, Blocks, Candidate, Precision};
 use shaderprof_spirv::Scalar;
 
 use super::options::Options;
+use super::stopping::{StoppingRule, TIME_LIMIT};
 use crate::input::{self, Input};
 use crate::progress::{BarGuard, Progress, with_byte_bar};
 use crate::worker;
 
-/// By default, timing stops after this long, or after `TIME_FOR_EACH` variant if that is longer.
-const TIME_LIMIT: Duration = Duration::from_secs(10);
+/// By default, timing may last this long for each variant, if that is more than the usual limit.
 const TIME_FOR_EACH: Duration = Duration::from_secs(2);
-/// Without a chosen limit, an interval that is still too wide to show a gain of 5% gets this many times as long.
-const OVERTIME: u32 = 3;
 /// A block has this many runs of each of the two shaders, and gives one ratio.
 const BLOCK_RUNS: usize = 2;
 /// A variant's turn is about this long, so that a change in the machine's load reaches all variants alike.
@@ -154,17 +152,11 @@ impl VariantTimer {
 
 /// Times each variant until its ratio is precise or the time is up. A variant that has no interval at all continues.
 fn time_in_turns(bench: &Bench, timers: &mut [VariantTimer], limit: Option<Duration>, bar: &BarGuard) -> Result<()> {
-    let usual = TIME_LIMIT.max(TIME_FOR_EACH * timers.len() as u32);
-    let (limit, overtime) = limit.map_or((usual, usual * OVERTIME), |limit| (limit, limit));
-    let started = Instant::now();
-    let needs_more = |timer: &VariantTimer| match timer.precision {
-        Precision::Vague => started.elapsed() < overtime || !timer.blocks.has_interval(),
-        Precision::Useful => started.elapsed() < limit,
-        Precision::Settled => false,
-    };
+    let rule = StoppingRule::start(limit, TIME_LIMIT.max(TIME_FOR_EACH * timers.len() as u32));
+    let needs_more = |timer: &VariantTimer| rule.needs_more(timer.precision, &timer.blocks);
     while timers.iter().any(needs_more) {
         for timer in timers.iter_mut().filter(|timer| needs_more(timer)) {
-            bar.show_status(format!("timing: {} s", started.elapsed().as_secs()));
+            bar.show_status(format!("timing: {} s", rule.started.elapsed().as_secs()));
             timer.take_turn(bench)?;
         }
     }

@@ -44,23 +44,40 @@ pub fn watch(
     drop(input);
     crate::isa::Compilers::new(&options.targets, None, options.timeout, progress)?;
 
-    let folders = compilers::include_path(shader);
     loop {
         // The versions are taken first, so that a save during the run is not missed.
-        let mut versions = sources(&shader.path, &folders);
+        let mut files = WatchedFiles::of(shader);
         receive(edited(options, shader, progress))?;
         progress.note(Level::Info, &format!("watching {}; Ctrl-C ends", shader.path.display()));
-        while !refresh(&mut versions) {}
-        // A save can take several steps.
-        while refresh(&mut versions) {}
+        while !files.were_saved() {
+            thread::sleep(POLL);
+        }
     }
 }
 
-/// Waits a moment, and says whether any file has changed.
-fn refresh(versions: &mut BTreeMap<PathBuf, FileVersion>) -> bool {
-    thread::sleep(POLL);
-    let changed = versions.iter_mut().map(|(path, known)| std::mem::replace(known, version(path)) != *known);
-    changed.filter(|&changed| changed).count() > 0
+/// A shader's file and those that it includes, as they were when they were last looked at.
+pub struct WatchedFiles(BTreeMap<PathBuf, FileVersion>);
+
+impl WatchedFiles {
+    pub fn of(shader: &EditedShader) -> Self {
+        Self(sources(&shader.path, &compilers::include_path(shader)))
+    }
+
+    /// Whether any has changed. A save can take several steps, so it then waits until they have come to rest.
+    pub fn were_saved(&mut self) -> bool {
+        let have_changed = self.refresh();
+        let mut is_changing = have_changed;
+        while is_changing {
+            thread::sleep(POLL);
+            is_changing = self.refresh();
+        }
+        have_changed
+    }
+
+    fn refresh(&mut self) -> bool {
+        let changed = self.0.iter_mut().map(|(path, known)| std::mem::replace(known, version(path)) != *known);
+        changed.filter(|&changed| changed).count() > 0
+    }
 }
 
 /// The shader, and every place where something that it includes may be. The compiler is not asked, because it does

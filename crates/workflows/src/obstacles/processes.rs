@@ -85,6 +85,20 @@ fn parent_of(pid: Pid) -> Option<Pid> {
     read(pid, "stat")?.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
 }
 
+/// The processes that descend from this one, parents first.
+pub fn descendants() -> Vec<rustix::process::Pid> {
+    let mut children = HashMap::<Pid, Vec<Pid>>::new();
+    for (pid, parent) in all_processes().filter_map(|pid| Some((pid, parent_of(pid)?))) {
+        children.entry(parent).or_default().push(pid);
+    }
+    let (mut found, mut next) = (vec![std::process::id()], 0);
+    while let Some(parent) = found.get(next) {
+        found.extend(children.remove(parent).unwrap_or_default());
+        next += 1;
+    }
+    found.into_iter().skip(1).filter_map(|pid| rustix::process::Pid::from_raw(pid as i32)).collect()
+}
+
 impl Observer {
     /// It must be made before the program starts.
     pub fn new(layer: &Layer) -> Self {

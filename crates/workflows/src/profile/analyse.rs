@@ -11,10 +11,11 @@ use shaderprof_report::{Costly, ListingKind, ReplayReport};
 
 use super::folder::file_stem;
 use super::options::Options;
-use super::rerun::Sample;
+use super::sampling::Sample;
 use crate::isa::Compilers;
 use crate::progress::{Level, Phase, Progress};
 use crate::replay;
+use crate::signals::Interrupted;
 
 pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Progress) -> Analysis {
     progress.phase(Phase::Analysing { shader: shader.title.clone() });
@@ -60,6 +61,11 @@ fn add_replay(
     analysis.capture = capture.file_name().map(|name| name.to_string_lossy().into_owned());
     match replayed {
         Ok((replay, heatmap)) => (analysis.replay, analysis.heatmap) = (Some(replay), heatmap),
+        Err(error) if error.is::<Interrupted>() => {
+            analysis
+                .notes
+                .push("It was captured, and Ctrl-C stopped its replay. `shaderprof replay` can still make it.".into());
+        }
         Err(error) => {
             progress.note(Level::Error, &format!("{error:#}"));
             analysis.notes.push(format!("It was captured, but the replay failed: {error:#}."));

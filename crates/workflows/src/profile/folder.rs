@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use shaderprof_capture::FileKind;
 use shaderprof_report::Costly;
 
+use crate::errors::InFile;
 use crate::outputs::Outputs;
 use crate::program::ProgramCommand;
 
@@ -23,6 +24,8 @@ pub const PAGE: &str = "index.html";
 pub const JSON: &str = "profile.json";
 /// What the program wrote to standard error in its last run.
 pub const LOG: &str = "second-run.log";
+/// The trace of a later profile of one run, until the profile before it has been moved aside.
+pub const NEXT_TRACE: &str = "next.pftrace";
 const PROBED_TRACE: &str = "probed.pftrace";
 
 /// The name of a shader's files without their extensions. It is safe in a path and in a command, whatever the shader
@@ -43,6 +46,8 @@ pub struct Folder {
     was_ours: bool,
     /// How many traces of runs with probes have been claimed.
     probed_traces: usize,
+    /// The names of the files that have been claimed.
+    names: BTreeSet<String>,
 }
 
 impl Folder {
@@ -50,13 +55,38 @@ impl Folder {
     pub fn claim(path: &Path, program: &ProgramCommand) -> Result<Self> {
         fs::create_dir_all(path)
             .with_context(|| format!("{}: the folder cannot be made; choose another with -o", path.display()))?;
-        let mut folder = Self { path: path.to_owned(), outputs: program.outputs(), was_ours: false, probed_traces: 1 };
+        let (outputs, names) = (program.outputs(), BTreeSet::new());
+        let mut folder = Self { path: path.to_owned(), outputs, was_ours: false, probed_traces: 1, names };
         // Any one will do, because the user may have deleted the others.
         folder.was_ours = [TRACE, PAGE, JSON].into_iter().any(|name| folder.is_ours(&path.join(name)));
-        for name in [TRACE, PAGE, JSON, PROBED_TRACE, LOG] {
-            folder.claim_file(name)?;
-        }
+        folder.claim_usual_files()?;
         Ok(folder)
+    }
+
+    fn claim_usual_files(&mut self) -> Result<()> {
+        [TRACE, PAGE, JSON, PROBED_TRACE, LOG].into_iter().try_for_each(|name| self.claim_file(name))
+    }
+
+    pub fn claim_next_trace(&mut self) -> Result<PathBuf> {
+        if !self.names.contains(NEXT_TRACE) {
+            self.claim_file(NEXT_TRACE)?;
+        }
+        Ok(self.path.join(NEXT_TRACE))
+    }
+
+    /// Moves the files of this run's last profile into a new folder inside this one, and gives that folder's path.
+    pub fn move_profile_aside(&mut self, program: &ProgramCommand) -> Result<PathBuf> {
+        let mut folders = (1..).map(|nth| self.path.join(format!("earlier-{nth}")));
+        let aside = folders.find(|folder| folder.symlink_metadata().is_err()).unwrap_or_default();
+        fs::create_dir(&aside).in_file(&aside)?;
+        for name in std::mem::take(&mut self.names).iter().filter(|&name| name != NEXT_TRACE) {
+            let path = self.path.join(name);
+            if path.exists() {
+                fs::rename(&path, aside.join(name)).in_file(&path)?;
+            }
+        }
+        (self.outputs, self.was_ours, self.probed_traces) = (program.outputs(), true, 1);
+        self.claim_usual_files().map(|()| aside)
     }
 
     /// Claims the capture and the heatmap of each shader, whose names are known only after the first run.
@@ -98,6 +128,7 @@ impl Folder {
                 path.display()
             );
         }
+        self.names.insert(name.to_owned());
         Ok(())
     }
 

@@ -1,7 +1,9 @@
-//! Records a program, runs it again to capture or probe its costliest shaders, and analyses those.
+//! Records a program, captures or probes its costliest shaders, and analyses those. It runs the program again for that,
+//! or with [`run_live`] uses its next frames.
 
 mod analyse;
 mod folder;
+mod live;
 mod options;
 mod rerun;
 mod sampling;
@@ -21,11 +23,13 @@ use crate::errors::InFile;
 use crate::isa::Compilers;
 use crate::program::Outcome;
 use crate::progress::{Level, Partial, Phase, Progress};
+use crate::signals::Signals;
 use crate::{outputs, recording, report};
-use folder::{Folder, JSON, PAGE, TRACE};
+use folder::{Folder, JSON, PAGE, TRACE, file_stem};
+pub use live::run_live;
 pub use options::Options;
 use rerun::{FirstRun, Rerunner};
-use sampling::Samples;
+use sampling::{Sampler, Samples};
 
 /// A profile whose files have been written.
 pub struct Profile {
@@ -39,6 +43,8 @@ pub struct Profile {
     pub trace: PathBuf,
     /// The slowest shader's source, if there is a file that can be edited and given to `compare`.
     pub editable_source: Option<PathBuf>,
+    /// Where the slowest shader's source can be extracted to, if that is one shader.
+    pub extracted_source: Option<PathBuf>,
 }
 
 /// The result is `None` if the layer stopped before it wrote any work. It has then said why on the program's
@@ -48,6 +54,8 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<
     let mut folder = Folder::claim(&options.folder, &options.program)?;
     let (trace, skip, frames) = (options.folder.join(TRACE), options.skip, options.frames);
     let tracing = Tracing { path: outputs::writable(&trace)?, draws: true, skip, frames, ..Tracing::default() };
+    // From here on, Ctrl-C skips what is left to do, and what has been measured is still written.
+    let _signals = Signals::intercept()?;
     progress.phase(Phase::Recording);
     let started = Instant::now();
     let (finished, summary) = recording::record(&options.program, &tracing, &trace, progress)?;
@@ -55,27 +63,31 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<
     let analyse = |summary: Summary| {
         let first = FirstRun { tracing, ended_cleanly: summary.complete, duration, exit: finished.exit };
         let count = if finished.was_told_to_stop { 0 } else { options.top };
-        analyse_costliest(&Rerunner { options, first, progress }, &mut folder, count, &compilers, summary)
+        let mut rerunner = Rerunner { options, first, progress, was_stopped: false };
+        analyse_costliest(options, &mut rerunner, &mut folder, count, &compilers, summary, progress)
     };
     Ok(Outcome { exit: finished.exit, result: summary.and_then(|summary| summary.map(analyse).transpose()) })
 }
 
 fn analyse_costliest(
-    rerunner: &Rerunner,
+    options: &Options,
+    sampler: &mut dyn Sampler,
     folder: &mut Folder,
     count: usize,
     compilers: &Compilers,
     mut summary: Summary,
+    progress: &dyn Progress,
 ) -> Result<Profile> {
-    let Rerunner { options, progress, .. } = *rerunner;
     progress.partial(Partial::Summary(&summary));
     let [trace, json, page] = [TRACE, JSON, PAGE].map(|name| options.folder.join(name));
     let mut shaders = summary.costliest(&trace, count).in_file(&trace)?;
     folder.claim_files_of(&shaders)?;
 
-    let Samples { of_shaders, called_by_rays } = sampling::collect(rerunner, folder, &mut shaders)?;
+    let Samples { of_shaders, called_by_rays } = sampling::collect(sampler, folder, &mut shaders, progress)?;
+    let note_on_replays = sampler.finish();
     let analyse = |(shader, sample)| {
-        let analysis = analyse::run(options, shader, sample, progress);
+        let mut analysis = analyse::run(options, shader, sample, progress);
+        analysis.notes.extend(note_on_replays.filter(|_| analysis.replay.is_some()).map(String::from));
         // A single answer is about to be given in full.
         if shaders.len() > 1 {
             progress.partial(Partial::Analysis(&analysis));
@@ -95,12 +107,17 @@ fn analyse_costliest(
     summary.add_analyses(&mut analyses);
     write_atomically(&json, |file| serde_json::to_writer_pretty(file, &summary).map_err(io::Error::from))
         .in_file(&json)?;
-    let slowest = shaders.first().zip(analyses.first());
+    let slowest = analyses.first().and_then(|analysis| {
+        Some((shaders.iter().find(|shader| (shader.hash, shader.stage) == (analysis.hash, analysis.stage))?, analysis))
+    });
+    let extracted_source = slowest
+        .filter(|(shader, _)| !shader.several_raygen)
+        .map(|(shader, _)| options.folder.join(format!("{}.{}", file_stem(shader), shader.stage.extension())));
     let editable_source =
         slowest.and_then(|(shader, analysis)| analyse::editable_source(&options.folder, shader, analysis));
     let contents = Page { trace: &trace, summary: &summary, command: Some(options.program.typed()), analyses };
     report::save_page(&contents, &page)?;
     let Page { analyses, .. } = contents;
     let headline = summary.headline(&analyses);
-    Ok(Profile { summary, analyses, headline, page, trace, editable_source })
+    Ok(Profile { summary, analyses, headline, page, trace, editable_source, extracted_source })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use shaderprof_base::{DispatchId, Stage};
+use shaderprof_base::Stage;
 use shaderprof_capture::{Dispatch, spcap};
 use shaderprof_launch::{Event, NamedCapture, Probing, Selection, Settings, Task, Tracing};
 use shaderprof_report::{Costly, ProbedShader, Summary};
@@ -13,60 +13,20 @@ use shaderprof_spirv::Module;
 
 use super::folder::{LOG, file_stem};
 use super::options::Options;
+use super::sampling::{Attempt, Method, Round, Sample, Sampler};
 use crate::capture::expect_capture;
 use crate::capture::trial::{self, Trial};
 use crate::errors::InFile;
 use crate::obstacles::NoWork;
 use crate::program::{Exit, Finished};
-use crate::progress::{Level, Progress};
-use crate::{outputs, recording};
+use crate::progress::{Level, Phase, Progress};
+use crate::worker::DriverTimeout;
+use crate::{outputs, recording, signals};
 
 /// At most this many of the shaders that rays call are analysed.
 const MAX_CALLED_BY_RAYS: usize = 4;
+const STOPPED: &str = "The second run was stopped before it came to this shader.";
 const DID_NOT_RUN: &str = "it did not run";
-
-/// How to get a sample of a shader.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Method {
-    /// Capture the shader's first dispatch from this id on.
-    Capture(DispatchId),
-    /// Capture the dispatch with this id, because the shader's hash changes from run to run.
-    CaptureById(DispatchId),
-    /// Put probes in the shader while the program runs.
-    Probe,
-    /// The same without turns, because none of the command buffers that ran had its counters.
-    ProbeWithoutTurns,
-    /// Only map it there, because its one execution or its largest went to counting.
-    Map,
-}
-
-impl Method {
-    pub fn is_in_place(self) -> bool {
-        matches!(self, Self::Probe | Self::ProbeWithoutTurns | Self::Map)
-    }
-}
-
-/// What a shader is analysed from.
-pub enum Sample {
-    Capture(PathBuf),
-    /// A capture whose trial replay crashed or hung, with the error of that replay.
-    FaultedCapture(PathBuf, anyhow::Error),
-    Probed(Box<ProbedShader>),
-    /// There is nothing to analyse, and this sentence says why.
-    Missing(String),
-}
-
-/// What one run gave for one shader.
-pub enum Attempt {
-    /// Another run would give nothing better.
-    Final(Sample),
-    /// The shader cannot be captured, for this reason.
-    Uncapturable(String),
-    /// This method may work in another run.
-    TryAgain(Method),
-    /// The program ended badly before it gave a result, and probes may be the cause.
-    Broken(Failure),
-}
 
 /// How a run with probes ended worse than the first run did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -80,13 +40,6 @@ pub enum Failure {
     Crashed,
     #[error("the program or its driver failed (see {LOG})")]
     ExitedWithError,
-}
-
-pub struct Rerun {
-    /// One attempt for each request, in the same order.
-    pub attempts: Vec<Attempt>,
-    /// The costliest of the shaders that the probed shaders' rays call.
-    pub called_by_rays: Vec<ProbedShader>,
 }
 
 /// What later runs of the program are compared with.
@@ -120,18 +73,23 @@ pub struct Rerunner<'a> {
     pub options: &'a Options,
     pub first: FirstRun,
     pub progress: &'a dyn Progress,
+    /// The user has ended a later run, and so wants no more of them.
+    pub was_stopped: bool,
 }
 
-impl Rerunner<'_> {
-    /// The results of probes go to `trace`. It gives `None` if the user stopped the run.
-    pub fn run(&self, requests: &[(&Costly, Method)], trace: &Path) -> Result<Option<Rerun>> {
-        let Self { options, first, progress } = self;
+impl Sampler for Rerunner<'_> {
+    fn run(&mut self, requests: &[(&Costly, Method)], trace: &Path) -> Result<Option<Round>> {
+        if self.was_stopped || signals::is_interrupted() {
+            return Ok(None);
+        }
+        let (options, first, progress) = (self.options, &self.first, self.progress);
         let captures: Vec<_> = requests.iter().filter_map(|&(shader, method)| named_capture(shader, method)).collect();
         let probed: Vec<&Costly> =
             requests.iter().filter(|(_, method)| method.is_in_place()).map(|&(shader, _)| shader).collect();
         let has = |wanted| requests.iter().any(|&(_, method)| method == wanted);
         let (sample, zones) = (has(Method::Probe), has(Method::Probe) || has(Method::ProbeWithoutTurns));
         let has_probes = !probed.is_empty();
+        progress.phase(Phase::RunningAgain { captures: captures.len(), probes: probed.len() });
         let limit_s = options.timeout.for_program(first.duration).as_secs().max(1);
         let tracing = Tracing {
             path: outputs::writable(trace)?,
@@ -146,16 +104,17 @@ impl Rerunner<'_> {
             ..Settings::default()
         };
         let (log, started) = (options.folder.join(LOG), Instant::now());
-        let finished = options.program.run_again(settings, File::create(&log).in_file(&log)?, *progress)?;
+        let finished = options.program.run_again(settings, File::create(&log).in_file(&log)?, progress)?;
         let overdue_s = (started.elapsed().as_secs() >= limit_s).then_some(limit_s);
-        if finished.was_told_to_stop {
-            return Ok(None);
-        }
+        // Ctrl-C is how a program that never ends is ended, so what it gave is analysed.
+        self.was_stopped = finished.was_interrupted;
 
-        let read_back = if has_probes { recording::read_back(&tracing, trace, &finished) } else { Ok(None) };
+        let read_back =
+            if has_probes { recording::read_window(&tracing.path, tracing.skip, trace, &finished) } else { Ok(None) };
         let summary = read_back.as_ref().ok().and_then(Option::as_ref);
         let ended_cleanly = summary.is_some_and(|summary| summary.complete);
-        let failure = first.failure_of(finished.exit, ended_cleanly, overdue_s).filter(|_| has_probes);
+        let failure =
+            first.failure_of(finished.exit, ended_cleanly, overdue_s).filter(|_| has_probes && !self.was_stopped);
         let mut events = finished.captures.iter();
         let attempt = |&(shader, method): &(&Costly, Method)| {
             let result = match named_capture(shader, method) {
@@ -163,10 +122,15 @@ impl Rerunner<'_> {
                     let events = events.next().map_or(&[][..], Vec::as_slice);
                     self.judge_capture(shader, method, capture, events, &finished, failure)
                 }
-                None => judge_probes(shader, &read_back),
+                None => match &read_back {
+                    Ok(Some(summary)) => judge_probes(shader, summary).ok_or(DID_NOT_RUN.into()),
+                    Ok(None) => Err("the recording stopped".into()),
+                    Err(error) => Err(in_one_line(error)),
+                },
             };
             result.unwrap_or_else(|cause| match failure {
                 Some(failure) => Attempt::Broken(failure),
+                None if self.was_stopped => Attempt::Final(Sample::Missing(STOPPED.into())),
                 None => Attempt::Final(Sample::Missing(format!("In the second run, {cause}. See {LOG}."))),
             })
         };
@@ -180,9 +144,19 @@ impl Rerunner<'_> {
         }
         let all_probed = summary.into_iter().flat_map(Summary::probed);
         let called = all_probed.filter(|probed| probed.executions > 0 && probed.shader.stage.is_called_by_rays());
-        Ok(Some(Rerun { attempts, called_by_rays: called.take(MAX_CALLED_BY_RAYS).cloned().collect() }))
+        Ok(Some(Round { attempts, called_by_rays: called.take(MAX_CALLED_BY_RAYS).cloned().collect() }))
     }
 
+    fn can_choose_probes(&self) -> bool {
+        true
+    }
+
+    fn why_stopped(&mut self) -> String {
+        STOPPED.into()
+    }
+}
+
+impl Rerunner<'_> {
     /// The error says why the run gave no capture, as the end of a sentence.
     fn judge_capture(
         &self,
@@ -203,22 +177,22 @@ impl Rerunner<'_> {
                 let _ = fs::remove_file(path);
                 Err(DID_NOT_RUN.into())
             }
-            Ok(()) => Ok(self.try_capture(path)),
+            Ok(()) => Ok(try_capture(path, self.options.timeout, self.progress)),
             Err(_) if failure.is_none() && !is_by_id && may_hold_addresses(shader) => {
                 Ok(Attempt::TryAgain(Method::CaptureById(first_id)))
             }
             Err(error) => Err(in_one_line(&error)),
         }
     }
+}
 
-    fn try_capture(&self, path: PathBuf) -> Attempt {
-        match trial::run(&path, self.options.timeout, self.progress) {
-            Trial::Passed => Attempt::Final(Sample::Capture(path)),
-            Trial::Faulted(fault) => Attempt::Final(Sample::FaultedCapture(path, fault)),
-            Trial::Refused(reason) => {
-                let _ = fs::remove_file(path);
-                Attempt::Uncapturable(reason)
-            }
+pub fn try_capture(path: PathBuf, timeout: DriverTimeout, progress: &dyn Progress) -> Attempt {
+    match trial::run(&path, timeout, progress) {
+        Trial::Passed => Attempt::Final(Sample::Capture(path)),
+        Trial::Faulted(fault) => Attempt::Final(Sample::FaultedCapture(path, fault)),
+        Trial::Refused(reason) => {
+            let _ = fs::remove_file(path);
+            Attempt::Uncapturable(reason)
         }
     }
 }
@@ -245,7 +219,7 @@ fn named_capture(shader: &Costly, method: Method) -> Option<NamedCapture> {
 }
 
 /// Why the layer would not capture the dispatch, if it said so.
-fn refusal(events: &[Event]) -> Option<&str> {
+pub fn refusal(events: &[Event]) -> Option<&str> {
     events.iter().find_map(|event| match event {
         Event::CaptureFailed(failure) => Some(failure.reason()),
         _ => None,
@@ -257,7 +231,7 @@ fn in_one_line(error: &anyhow::Error) -> String {
 }
 
 /// The shader's typical dispatch in the first run.
-fn first_dispatch(shader: &Costly) -> Option<&Dispatch> {
+pub fn first_dispatch(shader: &Costly) -> Option<&Dispatch> {
     shader.dispatch.as_ref()?.as_ref().ok()?.description.as_ref()
 }
 
@@ -274,61 +248,13 @@ fn is_of_shader(capture: &Path, shader: &Costly) -> bool {
     new.shader.name == shader.name || (new.shader.module.len(), new.grid) == (old.shader.module.len(), old.grid)
 }
 
-/// The error says why the run's trace has nothing about the shader, as the end of a sentence.
-fn judge_probes(shader: &Costly, read_back: &Result<Option<Summary>>) -> Result<Attempt, String> {
-    let summary = read_back.as_ref().map_err(in_one_line)?.as_ref().ok_or("the recording stopped")?;
+/// What a trace with probes says of the shader. It is `None` if the shader did not run with them, and nobody refused.
+pub fn judge_probes(shader: &Costly, summary: &Summary) -> Option<Attempt> {
     let is_selected = |probed: &&ProbedShader| {
         probed.shader.stage == shader.stage && (shader.several_raygen || probed.shader.hash == shader.hash)
     };
-    let probed = summary.probed().iter().find(is_selected).ok_or(DID_NOT_RUN)?;
-    if probed.executions > 0 {
-        Ok(Attempt::Final(Sample::Probed(Box::new(probed.clone()))))
-    } else if probed.refusals.is_empty() {
-        Err(DID_NOT_RUN.into())
-    } else {
-        Ok(Attempt::Final(Sample::Missing(format!("It cannot be probed: {}.", probed.refusals.join("; ")))))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use shaderprof_base::ShaderHash;
-
-    use super::*;
-
-    #[test]
-    fn several_raygen_shaders_are_selected_by_stage_whatever_their_pipeline_is_called() {
-        let first_selector = |name: &str, several_raygen| {
-            let shader = Costly {
-                name: name.into(),
-                title: name.into(),
-                hash: ShaderHash([0xab; 8]),
-                stage: Stage::RayGeneration,
-                several_raygen,
-                dispatch: None,
-            };
-            selectors(&[&shader]).remove(0)
-        };
-        assert_eq!(first_selector("shadows", true), "raygen");
-        assert_eq!(first_selector("one of 2 raygen shaders", false), "abababababababab");
-    }
-
-    #[test]
-    fn probes_are_blamed_only_for_an_ending_that_is_worse_than_the_first() {
-        let exit = |status| Exit { status, recording_stopped: false };
-        let first = |status, ended_cleanly| FirstRun {
-            tracing: Tracing::default(),
-            ended_cleanly,
-            duration: Duration::ZERO,
-            exit: exit(status),
-        };
-        let (good, crashing) = (first(0, true), first(139, false));
-        assert_eq!(good.failure_of(exit(0), true, Some(30)), None);
-        assert_eq!(good.failure_of(exit(130), false, None), None);
-        assert_eq!(good.failure_of(exit(2), true, None), Some(Failure::ExitedWithError));
-        assert_eq!(good.failure_of(exit(0), false, None), Some(Failure::Crashed));
-        assert_eq!(good.failure_of(exit(137), false, Some(30)), Some(Failure::Hung { limit_s: 30 }));
-        assert_eq!(crashing.failure_of(exit(139), false, None), None);
-        assert_eq!(crashing.failure_of(exit(0), true, None), None);
-    }
+    let probed = summary.probed().iter().find(is_selected)?;
+    let refused = || Sample::Missing(format!("It cannot be probed: {}.", probed.refusals.join("; ")));
+    let sample = (probed.executions > 0).then(|| Sample::Probed(Box::new(probed.clone())));
+    sample.or_else(|| (!probed.refusals.is_empty()).then(refused)).map(Attempt::Final)
 }

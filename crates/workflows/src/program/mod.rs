@@ -1,8 +1,9 @@
 //! Runs the user's program under the layer.
 
 mod handover;
-mod signals;
-mod waiting;
+pub(crate) mod live;
+mod running;
+mod trigger;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -12,20 +13,21 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use rustix::fs::SeekFrom;
 use shaderprof_capture::FileKind;
-use shaderprof_launch::{Event, Run, RunState, Settings};
+use shaderprof_launch::{Event, RunState, Settings};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::cache;
-use crate::layer::Layer;
-use crate::obstacles::{self, Causes, NoWork, Observer};
+use crate::obstacles::{self, Causes, NoWork};
 use crate::outputs::Outputs;
 use crate::progress::Progress;
 use crate::shell::typed_word;
-use handover::Handover;
-use waiting::Waiter;
+use crate::signals;
+pub(crate) use handover::Spare;
+pub use live::{DEFAULT_FRAMES, Steering};
+use running::Running;
+pub(crate) use trigger::Trigger;
 
 /// The user's program.
 #[derive(Clone, Debug, Default)]
@@ -70,7 +72,9 @@ pub(crate) struct Finished {
     pub causes: Causes,
     /// The events of each capture that was asked for.
     pub captures: Vec<Vec<Event>>,
-    /// Another process sent us a signal, which we passed on.
+    /// A signal came to us.
+    pub was_interrupted: bool,
+    /// Another process sent it, and we passed it on.
     pub was_told_to_stop: bool,
 }
 
@@ -115,69 +119,40 @@ impl ProgramCommand {
         progress: &dyn Progress,
         watch: impl FnMut(&RunState),
     ) -> Result<Finished> {
-        LazyLock::force(&INPUT_START);
-        self.run_with(settings, None, progress, watch)
+        self.run_with(settings, |_| (), progress, watch)
     }
 
-    /// Runs the program with the same input, as far as that can be had again.
-    /// Its output is dropped, and its messages go to `log`.
+    /// Runs the program again. Its output is dropped, and its messages go to `log`.
     pub(crate) fn run_again(&self, settings: Settings, log: File, progress: &dyn Progress) -> Result<Finished> {
-        if let Some(start) = *INPUT_START {
-            let _ = rustix::fs::seek(std::io::stdin(), SeekFrom::Start(start));
-        }
-        self.run_with(settings, Some(log), progress, |_| ())
-    }
-
-    fn run_with(
-        &self,
-        settings: Settings,
-        log: Option<File>,
-        progress: &dyn Progress,
-        mut watch: impl FnMut(&RunState),
-    ) -> Result<Finished> {
-        let handover = Handover::prepare(&settings)?;
-        let (layer, mut run) = cache::in_first_usable("the layer", |place| {
-            let layer = Layer::unpack(place)?;
-            let run = Run::start(&layer.folder.join("runs"), handover.routes(), settings.capture_paths().len())?;
-            Ok((layer, run))
-        })?;
-        let settings = Settings { status: Some(run.path().to_owned()), ..settings };
-
-        let (program, arguments) = self.command.split_first().context("no program was given")?;
-        let mut command = Command::new(program);
-        command.args(arguments).envs(layer.variables(true));
-        for (name, value) in settings.variables() {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        if let Some(log) = log {
+        let redirect = |command: &mut Command| {
             command.stdout(Stdio::null());
             // At a terminal it may ask a question, such as whether to replace what its first run wrote.
             if !std::io::stdin().is_terminal() {
                 command.stderr(log);
             }
-        }
+        };
+        self.run_with(settings, redirect, progress, |_| ())
+    }
 
-        let mut observer = Observer::new(&layer);
-        let mut waiter = Waiter::new(&mut run, &mut observer, &mut watch, progress)?;
-        let inherited = handover.inheritable_descriptors(settings.status.as_deref())?;
-        let child = command.spawn().map_err(|error| explain_spawn_error(Path::new(program), &error))?;
-        drop(inherited);
-        let status = waiter.wait_for_program(child)?;
-        let was_told_to_stop = waiter.wait_for_descendants(settings.tracing.is_some());
+    fn run_with(
+        &self,
+        settings: Settings,
+        redirect: impl FnOnce(&mut Command),
+        progress: &dyn Progress,
+        watch: impl FnMut(&RunState),
+    ) -> Result<Finished> {
+        let mut running = Running::prepare(self, settings, progress)?;
+        running.launch(redirect)?;
+        running.wait(watch);
+        signals::forget_ctrl_c();
+        Ok(running.conclude())
+    }
+}
 
-        let mut state = std::mem::take(&mut run.state);
-        handover.collect(&mut state);
-        let RunState { loaded, worked, recording_stopped, obstacles, captures } = state;
-        Ok(Finished {
-            exit: Exit { status, recording_stopped },
-            layer_loaded: loaded || observer.saw_layer(),
-            causes: if worked { Causes::default() } else { observer.causes(&self.executables(), obstacles, loaded) },
-            captures,
-            was_told_to_stop,
-        })
+/// Gives each run the same input, as far as that can be had again.
+fn rewind_input() {
+    if let Some(start) = *INPUT_START {
+        let _ = rustix::fs::seek(std::io::stdin(), SeekFrom::Start(start));
     }
 }
 

@@ -10,13 +10,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, thread};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::Signal;
 use shaderprof_replay::activity::{self, Activity};
 
 use super::protocol::{FLAG, Job, Message, read_value, write_value};
 use super::watchdog::{DriverTimeout, Watchdog};
 use crate::progress::{BarGuard, Progress};
+use crate::signals::{self, Interrupted};
 
 const POLL: Duration = Duration::from_millis(50);
 /// Decoding recurses as deeply as a shader's regions nest.
@@ -59,6 +60,9 @@ pub fn run_with<J: Job>(
     timeout: DriverTimeout,
     progress: &dyn Progress,
 ) -> Result<J::Output> {
+    if signals::is_interrupted() {
+        bail!(Interrupted);
+    }
     let (mut child, messages) = start(job, environment).context("a second shaderprof cannot be started")?;
     // A worker that dies cannot end its own bar.
     let _bar = BarGuard::new(progress);
@@ -89,7 +93,7 @@ pub fn run_with<J: Job>(
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break Some(child.wait()?),
         }
-        if watchdog.has_expired() {
+        if watchdog.has_expired() || signals::is_interrupted() {
             child.kill()?;
             // A process that is stuck in the kernel ends only once the driver lets it.
             thread::spawn(move || child.wait());
@@ -98,6 +102,7 @@ pub fn run_with<J: Job>(
     };
     match result {
         Some(result) => result.map_err(|message| anyhow!(message)),
+        None if signals::is_interrupted() => bail!(Interrupted),
         None => {
             let message = format!("{}: {}", file.display(), explain(status, &during, watchdog.limit()));
             Err(DriverFault { during, status, message }.into())

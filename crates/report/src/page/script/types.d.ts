@@ -26,7 +26,7 @@ interface Named {
 }
 
 interface Ranked extends Named {
-  kind: "compute" | "fragments" | "geometry" | "pass" | "rays" | "build" | "copy";
+  kind: "compute" | "fragments" | "geometry" | "pass" | "rays" | "build" | "copy" | "submit";
   /** The shader that is blamed, or else for draws one of their stages. */
   hash: string | null;
   is_blamed: boolean;

@@ -1,25 +1,49 @@
-//! Intercepts the signals that would end shaderprof while a program runs, so that it can still report on the program.
+//! Intercepts the signals that would end shaderprof, so that it can still report what it has measured.
 
 use std::io;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use signal_hook::flag::register_conditional_default;
+use signal_hook::flag::{register_conditional_default, register_usize};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::siginfo::Origin;
 
-/// While no program runs, a signal ends us as it would without our handlers.
+/// While nothing intercepts it, a signal ends us as it would without our handlers.
 static IS_IDLE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     let is_idle = Arc::new(AtomicBool::new(true));
     for &signal in &*SIGNALS {
         let _ = register_conditional_default(signal, is_idle.clone());
+        let _ = register_usize(signal, LATEST.clone(), signal as usize);
     }
     is_idle
 });
+/// How many values of [`Signals`] there are.
+static INTERCEPTIONS: AtomicUsize = AtomicUsize::new(0);
+/// The latest signal that is to stop whatever takes long, or 0.
+static LATEST: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 static SIGNALS: LazyLock<Vec<i32>> = LazyLock::new(|| not_ignored([SIGINT, SIGTERM, SIGHUP, SIGQUIT]).collect());
+
+/// The error of work that was given up because of a signal.
+#[derive(Debug, thiserror::Error)]
+#[error("it was stopped by Ctrl-C")]
+pub struct Interrupted;
+
+/// The signal that has come to stop whatever takes long, if one has.
+pub fn interruption() -> Option<i32> {
+    Some(LATEST.load(Relaxed) as i32).filter(|&signal| signal != 0)
+}
+
+pub fn is_interrupted() -> bool {
+    interruption().is_some()
+}
+
+/// Ctrl-C that has served to end a run of the program stops nothing else. Other signals still want haste.
+pub fn forget_ctrl_c() {
+    let _ = LATEST.compare_exchange(SIGINT as usize, 0, Relaxed, Relaxed);
+}
 
 /// Signals are intercepted until this is dropped.
 pub struct Signals(SignalsInfo<WithOrigin>);
@@ -27,6 +51,7 @@ pub struct Signals(SignalsInfo<WithOrigin>);
 impl Signals {
     pub fn intercept() -> io::Result<Self> {
         let signals = SignalsInfo::new(&*SIGNALS)?;
+        INTERCEPTIONS.fetch_add(1, Relaxed);
         IS_IDLE.store(false, Relaxed);
         Ok(Self(signals))
     }
@@ -38,7 +63,7 @@ impl Signals {
 
 impl Drop for Signals {
     fn drop(&mut self) {
-        IS_IDLE.store(true, Relaxed);
+        IS_IDLE.store(INTERCEPTIONS.fetch_sub(1, Relaxed) == 1, Relaxed);
     }
 }
 

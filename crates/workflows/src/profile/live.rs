@@ -1,0 +1,235 @@
+//! Profiles a program in one run: it times a window of frames, and looks inside the costliest shaders in the next.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use shaderprof_launch::{Event, Probing, Settings, Task, Tracing};
+use shaderprof_report::{Costly, Summary};
+
+use super::folder::{Folder, NEXT_TRACE, TRACE, file_stem};
+use super::rerun::{self, first_dispatch};
+use super::sampling::{Attempt, Method, Round, Sample, Sampler};
+use super::{Options, Profile, analyse_costliest};
+use crate::errors::InFile;
+use crate::isa::Compilers;
+use crate::program::live::{DEFAULT_FRAMES, LiveRun, PlannedCapture, Steering, Waited, WindowPlan};
+use crate::program::{Outcome, Trigger};
+use crate::progress::{Level, Phase, Progress};
+use crate::recording::{self, EarlierTrace};
+use crate::shell::typed_path;
+
+/// Counters and timers take turns, and the first run of each may include compiling it.
+const LEAST_PROBED_FRAMES: u64 = 16;
+/// The frames with probes get this long, and this many times what as many frames took without.
+const WAIT_FOR_FRAMES: Duration = Duration::from_secs(10);
+const SLOWDOWN: u32 = 10;
+const TRACES_RAYS: &str = "It traces rays, and such a pipeline cannot be replaced in a running program. To look inside \
+                           it, profile a run that ends by itself, without --live.";
+
+/// Gives each profile to `receive` as soon as its files are written, while the program may still be running.
+pub fn run_live(
+    options: &Options,
+    steering: Steering,
+    progress: &dyn Progress,
+    mut receive: impl FnMut(Profile) -> Result<()>,
+) -> Result<Outcome<()>> {
+    let trigger = steering.on_demand.then(Trigger::listen).transpose()?;
+    let compilers = Compilers::new(&options.targets, options.device.as_deref(), options.timeout, progress)?;
+    let mut folder = Folder::claim(&options.folder, &options.program)?;
+    let has_inside = options.top > 0;
+    let tracing = Tracing {
+        path: std::path::absolute(options.folder.join(TRACE))?,
+        draws: true,
+        probing: Probing { zones: has_inside, sample: true, heatmap: has_inside, selectors: Vec::new() },
+        waits_for_orders: true,
+        ..Tracing::default()
+    };
+    let task = has_inside.then_some(Task::CaptureOnOrders);
+    let run =
+        LiveRun::prepare(&options.program, Settings { tracing: Some(tracing), task, ..Settings::default() }, progress)?;
+    let frames = options.frames.unwrap_or(DEFAULT_FRAMES);
+    let mut live = Live { options, progress, run, steering, frames, duration: Duration::ZERO, has_profile: false };
+    if trigger.is_some() {
+        live.run.launch(|_| ())?;
+    }
+
+    let mut profile_again = || -> Result<bool> {
+        if trigger.as_ref().is_some_and(|trigger| live.run.wait_for_trigger(trigger) != Waited::Happened) {
+            return if live.has_profile { Ok(false) } else { Err(recording::untriggered(&live.run.conclude())) };
+        }
+        if let Some(summary) = live.time_frames(&mut folder)? {
+            // Pressing Enter again because nothing seemed to happen is no wish for a second profile.
+            trigger.iter().for_each(|trigger| _ = trigger.take());
+            receive(analyse_costliest(options, &mut live, &mut folder, options.top, &compilers, summary, progress)?)?;
+            live.has_profile = true;
+        }
+        Ok(steering.on_demand && !steering.exit_after && !live.run.state().recording_stopped)
+    };
+    let result = std::iter::repeat_with(&mut profile_again).find(|again| !matches!(again, Ok(true)));
+    Ok(live.run.finish_with(steering, result.transpose().map(drop)))
+}
+
+struct Live<'a> {
+    options: &'a Options,
+    progress: &'a dyn Progress,
+    run: LiveRun<'a>,
+    steering: Steering,
+    frames: u64,
+    /// How long the timed frames took.
+    duration: Duration,
+    /// The folder holds a profile of this run.
+    has_profile: bool,
+}
+
+impl Live<'_> {
+    /// Records the window that is ranked. It gives `None` if there is nothing new, and the user has been told why.
+    fn time_frames(&mut self, folder: &mut Folder) -> Result<Option<Summary>> {
+        let trace = self.options.folder.join(TRACE);
+        // An earlier profile stays in its place until there is a trace for the next one.
+        let path = if self.has_profile { folder.claim_next_trace()? } else { trace.clone() };
+        let earlier = EarlierTrace::set_aside(&path, self.progress)?;
+        let (skip, frames) = (self.options.skip, Some(self.frames));
+        let window = self.run.open_window(WindowPlan { trace: path.clone(), skip, frames, ..WindowPlan::default() })?;
+        if !self.steering.on_demand {
+            self.run.launch(|_| ())?;
+        }
+        let started = Instant::now();
+        self.run.record(window, self.frames)?;
+        self.duration = started.elapsed();
+
+        let summary = recording::read_window(&path, skip, &trace, &self.run.conclude());
+        if !matches!(summary, Ok(Some(_))) {
+            let _ = fs::remove_file(&path);
+        }
+        match summary {
+            Ok(Some(summary)) => {
+                earlier.discard();
+                if self.has_profile {
+                    let moved = folder.move_profile_aside(&self.options.program)?;
+                    fs::rename(self.options.folder.join(NEXT_TRACE), &trace).in_file(&trace)?;
+                    self.progress
+                        .note(Level::Info, &format!("the profile before this one is now in {}", typed_path(&moved)));
+                }
+                Ok(Some(summary))
+            }
+            Err(error) if self.has_profile => {
+                self.progress.note(Level::Warning, &format!("there is no new profile: {error:#}"));
+                Ok(None)
+            }
+            other => other,
+        }
+    }
+
+    fn judge_capture(&self, shader: &Costly, events: &[Event]) -> Option<Attempt> {
+        if let Some(reason) = rerun::refusal(events) {
+            return Some(Attempt::Uncapturable(reason.into()));
+        }
+        let path = self.options.folder.join(format!("{}.spcap", file_stem(shader)));
+        events.contains(&Event::Captured).then(|| rerun::try_capture(path, self.options.timeout, self.progress))
+    }
+
+    /// Why a shader gave no sample in a window with this `summary`.
+    fn explain_absence(&mut self, shader: &Costly, summary: Option<&Summary>, frames: u64, waited: Waited) -> String {
+        let has_run = summary
+            .into_iter()
+            .flat_map(Summary::shaders)
+            .any(|ran| (ran.hash, ran.stage) == (shader.hash, shader.stage));
+        match waited {
+            Waited::ProgramEnded | Waited::Interrupted => self.why_stopped(),
+            _ if has_run => format!(
+                "Its commands were not recorded again in the next {frames} frames, but only resubmitted, so nothing could \
+                 be put in them. To look inside it, profile a run that ends by itself, without --live."
+            ),
+            Waited::TimedOut => {
+                "It stopped being used: the program drew too few frames while shaderprof waited.".into()
+            }
+            Waited::Happened => format!(
+                "It stopped being used: it did not run in the next {frames} frames. Profile a scene that lasts longer."
+            ),
+        }
+    }
+}
+
+impl Sampler for Live<'_> {
+    fn run(&mut self, requests: &[(&Costly, Method)], trace: &Path) -> Result<Option<Round>> {
+        let traces_rays = |shader: &Costly| shader.stage.is_ray_tracing();
+        let missing = |reason: String| Attempt::Final(Sample::Missing(reason));
+        if requests.iter().all(|(shader, _)| traces_rays(shader)) {
+            let attempts = requests.iter().map(|_| missing(TRACES_RAYS.into())).collect();
+            return Ok(Some(Round { attempts, ..Round::default() }));
+        }
+        if self.run.stop().is_some() {
+            return Ok(None);
+        }
+        let (probed, captured): (Vec<_>, Vec<_>) = requests.iter().partition(|(_, method)| method.is_in_place());
+        let probes: Vec<String> = probed
+            .iter()
+            .filter(|(shader, _)| !traces_rays(shader))
+            .map(|&(shader, _): &(&Costly, Method)| shader.hash.to_string())
+            .collect();
+        let capture = |&(shader, _): &(&Costly, Method)| PlannedCapture {
+            selector: shader.hash.to_string(),
+            groups: first_dispatch(shader)
+                .filter(|dispatch| !dispatch.grid.indirect)
+                .map(|dispatch| dispatch.grid.groups),
+            path: self.options.folder.join(format!("{}.spcap", file_stem(shader))),
+        };
+        self.progress.phase(Phase::LookingInside { captures: captured.len(), probes: probes.len() });
+        let frames = self.frames.max(LEAST_PROBED_FRAMES);
+        let window = self.run.open_window(WindowPlan {
+            trace: trace.to_owned(),
+            skip: 0,
+            frames: Some(frames),
+            probes: Some(probes).filter(|probes| !probes.is_empty()),
+            captures: captured.iter().map(capture).collect(),
+        })?;
+        let limit = WAIT_FOR_FRAMES + self.duration.mul_f64(frames as f64 / self.frames as f64) * SLOWDOWN;
+        let waited = match self.run.wait_until_open(&window, Some(self.options.timeout.for_program(limit))) {
+            Waited::Happened => self.run.wait_for_frames(&window, Some(limit)),
+            other => other,
+        };
+        let mut events = self.run.close_window(window)?.into_iter();
+
+        let summary = recording::read_window(trace, 0, trace, &self.run.conclude()).ok().flatten();
+        let mut attempts = Vec::new();
+        for &(shader, method) in requests {
+            let found = match method {
+                _ if traces_rays(shader) => Some(missing(TRACES_RAYS.into())),
+                _ if method.is_in_place() => summary.as_ref().and_then(|summary| rerun::judge_probes(shader, summary)),
+                _ => self.judge_capture(shader, &events.next().unwrap_or_default()),
+            };
+            attempts
+                .push(found.unwrap_or_else(|| missing(self.explain_absence(shader, summary.as_ref(), frames, waited))));
+        }
+        Ok(Some(Round { attempts, ..Round::default() }))
+    }
+
+    fn can_choose_probes(&self) -> bool {
+        false
+    }
+
+    fn why_stopped(&mut self) -> String {
+        let status = self.run.conclude().exit.status;
+        match self.run.stop() {
+            Some(Waited::Interrupted) => "Ctrl-C came before shaderprof could look inside it.".into(),
+            _ if status != 0 => {
+                format!("The program ended with status {status} before shaderprof could look inside it.")
+            }
+            _ => "The program ended before shaderprof could look inside it. Give a smaller --frames, or profile it \
+                  without --live."
+                .into(),
+        }
+    }
+
+    fn finish(&mut self) -> Option<&'static str> {
+        if self.steering.exit_after || self.run.stop() == Some(Waited::Interrupted) {
+            self.run.end_program();
+        }
+        self.run.stop().is_none().then_some(
+            "The program ran on during this replay, and may have slowed it. For times of the replay alone, give \
+             --exit-after, or replay the capture later.",
+        )
+    }
+}

@@ -1,0 +1,289 @@
+//! A run of the program that is measured in windows of frames, and takes orders while it goes on.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use shaderprof_launch::WindowStep::{Closed, Opened, Preparing, Worked};
+use shaderprof_launch::{Event, Order, OrderedCapture, Route, RunState, Settings, Window};
+
+use super::handover::Spare;
+use super::running::Running;
+use super::trigger::Trigger;
+use super::{Exit, Finished, Outcome, ProgramCommand};
+use crate::progress::{Level, Phase, Progress};
+
+/// The frames of a window, unless the user gives another number.
+pub const DEFAULT_FRAMES: u64 = 60;
+const INTERVAL: Duration = Duration::from_millis(10);
+/// Once one process has finished a window, others that work in it get this long at least to finish theirs.
+const WAIT_FOR_OTHERS: Duration = Duration::from_secs(3);
+/// How long the program's processes have to write what they measured, normally and after Ctrl-C.
+const TIME_TO_CLOSE: Duration = Duration::from_secs(30);
+const TIME_TO_CLOSE_IN_HASTE: Duration = Duration::from_secs(2);
+
+/// When a recording starts, and what becomes of the program after it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Steering {
+    /// Wait for Enter or SIGUSR1.
+    pub on_demand: bool,
+    /// End the program once it has been measured.
+    pub exit_after: bool,
+}
+
+/// How a wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waited {
+    Happened,
+    TimedOut,
+    ProgramEnded,
+    Interrupted,
+}
+
+#[derive(Default)]
+pub struct WindowPlan {
+    pub trace: PathBuf,
+    pub skip: u64,
+    /// Without a number of frames, the window lasts until it is closed.
+    pub frames: Option<u64>,
+    /// See [`Window::probes`].
+    pub probes: Option<Vec<String>>,
+    pub captures: Vec<PlannedCapture>,
+}
+
+pub struct PlannedCapture {
+    pub selector: String,
+    pub groups: Option<[u32; 3]>,
+    pub path: PathBuf,
+}
+
+/// A window that has been ordered. The default is the one window of a run that takes no orders.
+#[derive(Default)]
+pub struct OpenWindow {
+    number: u32,
+    /// Its first frame is the next one.
+    starts_at_once: bool,
+    trace: PathBuf,
+    /// The index of each capture's events, with its path.
+    captures: Vec<(usize, PathBuf)>,
+}
+
+/// If this is dropped without [`Self::finish`], the program is ended.
+pub struct LiveRun<'a> {
+    running: Running<'a>,
+    progress: &'a dyn Progress,
+    windows: u32,
+    /// The program was still running when we ended it, so its status says nothing.
+    was_ended: bool,
+    is_over: bool,
+}
+
+impl<'a> LiveRun<'a> {
+    /// Orders that are given before [`Self::launch`] hold from the program's first call on.
+    pub fn prepare(program: &'a ProgramCommand, settings: Settings, progress: &'a dyn Progress) -> Result<Self> {
+        let running = Running::prepare(program, settings, progress)?;
+        Ok(Self { running, progress, windows: 0, was_ended: false, is_over: false })
+    }
+
+    pub fn launch(&mut self, redirect: impl FnOnce(&mut Command)) -> Result<()> {
+        self.running.launch(redirect)
+    }
+
+    pub fn is_launched(&self) -> bool {
+        self.running.is_launched()
+    }
+
+    pub fn state(&mut self) -> &mut RunState {
+        &mut self.running.run.state
+    }
+
+    pub fn give_order(&self, order: Order) -> Result<()> {
+        self.running.run.give_order(order).context("the program cannot be told what to measure")
+    }
+
+    /// The route for a file that the program is to write at `path`.
+    pub fn route(&self, spare: Spare, path: &Path) -> Result<Route> {
+        self.running.handover.lend(spare, path)
+    }
+
+    /// Where such a file can be read, even while it is written.
+    pub fn written_at(&self, spare: Spare, path: &Path) -> PathBuf {
+        self.running.handover.written_at(spare, path)
+    }
+
+    /// Waits for `has_happened`. Without a `limit`, only the end of the program or a signal ends the wait otherwise.
+    pub fn wait_until(&mut self, limit: Option<Duration>, mut has_happened: impl FnMut(&RunState) -> bool) -> Waited {
+        let started = Instant::now();
+        self.running.catch_up();
+        loop {
+            // What the last process said before it ended must be read before its end counts.
+            let has_ended = self.is_over || self.running.has_ended();
+            self.running.run.update_state();
+            if self.running.signal.is_some() {
+                return Waited::Interrupted;
+            } else if has_happened(&self.running.run.state) {
+                return Waited::Happened;
+            } else if has_ended {
+                return Waited::ProgramEnded;
+            } else if limit.is_some_and(|limit| started.elapsed() >= limit) {
+                return Waited::TimedOut;
+            }
+            self.running.poll(INTERVAL);
+        }
+    }
+
+    /// Why the program can be measured no further, if so.
+    pub fn stop(&mut self) -> Option<Waited> {
+        Some(self.wait_until(Some(Duration::ZERO), |_| false)).filter(|&waited| waited != Waited::TimedOut)
+    }
+
+    pub fn wait_for_trigger(&mut self, trigger: &Trigger) -> Waited {
+        if let Some(stop) = self.stop() {
+            return stop;
+        }
+        self.progress.phase(trigger.waiting(self.windows == 0));
+        self.wait_until(None, |_| trigger.take())
+    }
+
+    pub fn open_window(&mut self, plan: WindowPlan) -> Result<OpenWindow> {
+        let WindowPlan { trace, skip, frames, probes, captures } = plan;
+        self.windows += 1;
+        let mut open = OpenWindow {
+            number: self.windows,
+            starts_at_once: skip == 0,
+            trace: std::path::absolute(trace)?,
+            captures: Vec::new(),
+        };
+        let mut ordered = Vec::new();
+        for (nth, PlannedCapture { selector, groups, path }) in captures.into_iter().enumerate() {
+            let (index, path) = (self.state().captures.len(), std::path::absolute(path)?);
+            self.state().captures.push(Vec::new());
+            ordered.push(OrderedCapture { index, selector, groups, file: self.route(Spare::Capture(nth), &path)? });
+            open.captures.push((index, path));
+        }
+        let trace = self.route(Spare::Trace, &open.trace)?;
+        self.give_order(Order::Open(Window { number: open.number, trace, skip, frames, probes, captures: ordered }))?;
+        Ok(open)
+    }
+
+    /// Waits until the program has made its twins and has begun to count the window's frames.
+    pub fn wait_until_open(&mut self, window: &OpenWindow, limit: Option<Duration>) -> Waited {
+        self.wait_until(limit, |state| {
+            state.recording_stopped || state.is_any_at(window.number, &[Opened, Worked, Closed])
+        })
+    }
+
+    /// Waits until the window's frames have passed, and its captures have been written.
+    pub fn wait_for_frames(&mut self, window: &OpenWindow, limit: Option<Duration>) -> Waited {
+        let started = Instant::now();
+        let waited =
+            self.wait_until(limit, |state| state.recording_stopped || state.is_any_at(window.number, &[Closed]));
+        if waited == Waited::Happened {
+            let is_under_way = |state: &RunState, &(index, _): &(usize, PathBuf)| {
+                let events = state.captures.get(index).map_or(&[][..], Vec::as_slice);
+                !events.is_empty()
+                    && !events.iter().any(|event| matches!(event, Event::Captured | Event::CaptureFailed(_)))
+            };
+            self.wait_until(Some(WAIT_FOR_OTHERS.max(2 * started.elapsed())), |state| {
+                state.recording_stopped
+                    || !(state.is_any_at(window.number, &[Worked])
+                        || window.captures.iter().any(|capture| is_under_way(state, capture)))
+            });
+        }
+        waited
+    }
+
+    /// Records a window that the user has asked for, and says when it starts and when it is done.
+    pub fn record(&mut self, window: OpenWindow, frames: u64) -> Result<Waited> {
+        let started = [Closed, Worked, Opened];
+        let started = &started[..2 + usize::from(window.starts_at_once)];
+        if self.wait_until(None, |state| state.recording_stopped || state.is_any_at(window.number, started))
+            == Waited::Happened
+        {
+            self.progress.phase(Phase::RecordingFrames { frames });
+        }
+        let waited = self.wait_for_frames(&window, None);
+        self.close_window(window)?;
+        if waited == Waited::Happened {
+            self.progress.phase(Phase::Recorded);
+        }
+        Ok(waited)
+    }
+
+    /// Ends the window, waits until its files are whole, and gives the events of each of its captures.
+    pub fn close_window(&mut self, window: OpenWindow) -> Result<Vec<Vec<Event>>> {
+        if window.number == 0 {
+            return Ok(Vec::new());
+        }
+        self.give_order(Order::Close)?;
+        let started = Instant::now();
+        loop {
+            let run = &self.running.run;
+            let is_writing = run.state.is_any_at(window.number, &[Preparing, Opened, Worked]) && run.member().is_some();
+            let limit = if self.running.signal.is_some() { TIME_TO_CLOSE_IN_HASTE } else { TIME_TO_CLOSE };
+            if !is_writing || run.state.recording_stopped || started.elapsed() > limit {
+                break;
+            }
+            self.running.poll(INTERVAL);
+        }
+        self.running.catch_up();
+        self.running.handover.take_back(Spare::Trace, &window.trace)?;
+        let mut events = Vec::new();
+        for (nth, (index, path)) in window.captures.iter().enumerate() {
+            events.push(self.state().captures.get(*index).cloned().unwrap_or_default());
+            if events[nth].contains(&Event::Captured) {
+                self.running.handover.take_back(Spare::Capture(nth), path)?;
+            }
+        }
+        Ok(events)
+    }
+
+    /// Ends the program and all its descendants, if they have not ended.
+    pub fn end_program(&mut self) {
+        if !self.is_over && self.is_launched() {
+            self.running.catch_up();
+            (self.was_ended, self.is_over) = (!self.running.has_ended(), true);
+            self.running.end();
+        }
+    }
+
+    /// All that is known of the run so far.
+    pub fn conclude(&mut self) -> Finished {
+        let finished = self.running.conclude();
+        let status = match self.running.signal {
+            Some(signal) if self.was_ended => 128 + signal as u8,
+            None if self.was_ended => 0,
+            _ => finished.exit.status,
+        };
+        Finished { exit: Exit { status, ..finished.exit }, ..finished }
+    }
+
+    /// Lets the program run until it ends, unless it is to be ended now. A signal ends it too.
+    pub fn finish(&mut self, ends_program: bool) -> Finished {
+        if !ends_program && self.stop().is_none() {
+            self.progress.note(Level::Info, "the program runs on as it was; Ctrl-C ends it");
+            self.wait_until(None, |_| false);
+        }
+        if ends_program || self.stop() == Some(Waited::Interrupted) {
+            self.end_program();
+        }
+        self.is_over = true;
+        self.conclude()
+    }
+
+    /// As [`Self::finish`], with the workflow's result. A game should not be lost along with its profile, so after an
+    /// error it runs on, and the user hears of the error at once.
+    pub fn finish_with(&mut self, steering: Steering, result: Result<()>) -> Outcome<()> {
+        if let (Err(error), false, None) = (&result, steering.exit_after, self.stop()) {
+            self.progress.note(Level::Error, &format!("{error:#}"));
+        }
+        Outcome { exit: self.finish(steering.exit_after).exit, result }
+    }
+}
+
+impl Drop for LiveRun<'_> {
+    fn drop(&mut self) {
+        self.end_program();
+    }
+}

@@ -1,0 +1,282 @@
+//! One run of the program, from its start until it and what it has left running have ended.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpid, kill_process, set_child_subreaper, wait, waitid,
+};
+use shaderprof_launch::{Event, Run, RunState, Settings};
+
+use super::handover::Handover;
+use super::{Exit, Finished, ProgramCommand, explain_spawn_error, rewind_input};
+use crate::cache;
+use crate::layer::Layer;
+use crate::obstacles::{self, Causes, Observer};
+use crate::progress::{Level, Progress};
+use crate::signals::{self, Signals};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long a process in the background has to begin using Vulkan, and any process to end after it was asked to.
+const GRACE_PERIOD: Duration = Duration::from_secs(5);
+/// A shorter wait is not worth a message.
+const QUIET_WAIT: Duration = Duration::from_millis(500);
+/// How long dismissed processes have to finish the write that they are in, and killed ones to vanish.
+const TIME_TO_LEAVE: Duration = Duration::from_secs(2);
+/// Ending a program is quick, and many short runs may follow each other.
+const ENDING_INTERVAL: Duration = Duration::from_millis(5);
+
+/// Children are reaped only while this polls, so that between polls we can run others of our own.
+pub struct Running<'a> {
+    program: &'a ProgramCommand,
+    pub(super) run: Run,
+    pub(super) handover: Handover,
+    layer: Layer,
+    settings: Settings,
+    observer: Observer,
+    progress: &'a dyn Progress,
+    signals: Signals,
+    /// The program's first process, until it has ended, with a channel that closes at that moment.
+    child: Option<(Pid, Receiver<()>)>,
+    /// Its exit status, or 128 plus the signal that killed it.
+    pub(super) status: Option<u8>,
+    has_children: bool,
+    last_member_seen: Instant,
+    /// The latest signal that came to us.
+    pub(super) signal: Option<i32>,
+    /// A signal came from another process, and not from the terminal.
+    was_told_to_stop: bool,
+}
+
+impl<'a> Running<'a> {
+    /// Gets everything ready, so that orders can be given before [`Self::launch`].
+    pub(super) fn prepare(program: &'a ProgramCommand, settings: Settings, progress: &'a dyn Progress) -> Result<Self> {
+        let handover = Handover::prepare(&settings)?;
+        let (layer, run) = cache::in_first_usable("the layer", |place| {
+            let layer = Layer::unpack(place)?;
+            let run = Run::start(&layer.folder.join("runs"), handover.routes(), settings.capture_paths().len())?;
+            Ok((layer, run))
+        })?;
+        // The program's orphans become our children, so we know whether any is left.
+        let _ = set_child_subreaper(Some(getpid()));
+        Ok(Self {
+            program,
+            settings: Settings { status: Some(run.path().to_owned()), ..settings },
+            observer: Observer::new(&layer),
+            signals: Signals::intercept()?,
+            run,
+            handover,
+            layer,
+            progress,
+            child: None,
+            status: None,
+            has_children: false,
+            last_member_seen: Instant::now(),
+            // One may have come since the run before this one.
+            signal: signals::interruption(),
+            was_told_to_stop: false,
+        })
+    }
+
+    /// Starts the program. `redirect` can change its standard streams.
+    pub(super) fn launch(&mut self, redirect: impl FnOnce(&mut Command)) -> Result<()> {
+        let (program, arguments): (&OsString, _) =
+            self.program.command.split_first().context("no program was given")?;
+        let mut command = Command::new(program);
+        command.args(arguments).envs(self.layer.variables(true));
+        for (name, value) in self.settings.variables() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        redirect(&mut command);
+        rewind_input();
+        let inherited = self.handover.inheritable_descriptors(self.settings.status.as_deref())?;
+        let child = command.spawn().map_err(|error| explain_spawn_error(Path::new(program), &error))?;
+        drop(inherited);
+
+        let (pid, (sender, ended)) = (Pid::from_child(&child), mpsc::channel());
+        thread::spawn(move || {
+            let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+            drop(sender);
+        });
+        (self.child, self.has_children) = (Some((pid, ended)), true);
+        Ok(())
+    }
+
+    pub(super) fn is_launched(&self) -> bool {
+        self.child.is_some() || self.status.is_some()
+    }
+
+    /// Waits a moment, at most `longest`, and catches up with the run. Returns whether a signal has come.
+    pub(super) fn poll(&mut self, longest: Duration) -> bool {
+        let due = if self.run.state.worked { POLL_INTERVAL } else { self.observer.look().min(POLL_INTERVAL) };
+        match &self.child {
+            Some((_, ended)) => ended.recv_timeout(due.min(longest)).unwrap_or_default(),
+            None => thread::sleep(due.min(longest)),
+        }
+        self.catch_up()
+    }
+
+    pub(super) fn catch_up(&mut self) -> bool {
+        self.reap();
+        if self.child.is_some() || self.run.member().is_some() {
+            self.last_member_seen = Instant::now();
+        }
+        self.run.update_state();
+        self.take_signals()
+    }
+
+    /// Orphans are reaped too, or a script that waits for one to vanish would hang.
+    fn reap(&mut self) {
+        self.has_children = loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if self.child.take_if(|(child, _)| *child == pid).is_some() => {
+                    let signal = status.terminating_signal().map(|signal| 128 + signal);
+                    self.status = Some(status.exit_status().or(signal).unwrap_or(1) as u8);
+                    self.last_member_seen = Instant::now();
+                }
+                Ok(Some(_)) | Err(Errno::INTR) => {}
+                Ok(None) => break true,
+                Err(_) => break false,
+            }
+        };
+        // If SIGCHLD is ignored, the system reaps the program, and its status is lost.
+        if !self.has_children && self.child.take().is_some() {
+            self.status = Some(1);
+        }
+    }
+
+    /// The terminal sends Ctrl-C to the program too, but what a process sent to us alone is passed on.
+    fn take_signals(&mut self) -> bool {
+        let pending = self.signals.pending();
+        for sent in pending.iter().filter(|origin| origin.process.is_some()) {
+            self.was_told_to_stop = true;
+            if let Some(((program, _), signal)) = self.child.as_ref().zip(Signal::from_named_raw(sent.signal)) {
+                let _ = kill_process(*program, signal);
+            }
+        }
+        self.signal = pending.last().map(|origin| origin.signal).or(self.signal);
+        !pending.is_empty()
+    }
+
+    /// Whether the program and every process that has loaded the layer have ended. Others get a few seconds to load
+    /// it, if the run does not yet have what it is for.
+    pub(super) fn has_ended(&self) -> bool {
+        let another_may_join =
+            self.signal.is_none() && self.last_member_seen.elapsed() < GRACE_PERIOD && self.has_children;
+        self.child.is_none() && self.run.member().is_none() && !(another_may_join && self.lacks_work())
+    }
+
+    /// Whether the trace or a capture is still waiting for the program's work.
+    fn lacks_work(&self) -> bool {
+        let RunState { worked, recording_stopped, captures, .. } = &self.run.state;
+        let is_settled = |event: &Event| matches!(event, Event::Submitted | Event::CaptureFailed(_));
+        let lacks_capture = captures.iter().any(|events| !events.iter().any(is_settled));
+        (self.settings.tracing.is_some() && !worked && !recording_stopped)
+            || (lacks_capture && !self.settings.waits_for_orders())
+    }
+
+    /// Waits until the run has ended, and calls `watch` now and then with what its processes have said.
+    pub(super) fn wait(&mut self, mut watch: impl FnMut(&RunState)) {
+        while self.child.is_some() {
+            self.poll(Duration::MAX);
+            watch(&self.run.state);
+        }
+        let (started, mut announced) = (Instant::now(), None);
+        while !(self.has_ended() && self.run.close_if_empty()) {
+            // The wait is announced once, and once more if a process joins after that.
+            let member = self.run.member();
+            if started.elapsed() > QUIET_WAIT && announced < Some(member.is_some()) {
+                announced = Some(member.is_some());
+                self.progress.note(Level::Info, &describe_wait(member));
+            }
+            if self.poll(Duration::MAX) || (self.was_told_to_stop && started.elapsed() > GRACE_PERIOD) {
+                return self.dismiss_members();
+            }
+            watch(&self.run.state);
+        }
+    }
+
+    /// Asks the processes that have the layer to stop writing, and waits briefly until they have.
+    fn dismiss_members(&mut self) {
+        let had_stopped = self.run.state.recording_stopped;
+        self.run.dismiss_members();
+        let dismissed = Instant::now();
+        while !self.run.close_if_empty() && dismissed.elapsed() < TIME_TO_LEAVE {
+            thread::sleep(POLL_INTERVAL);
+        }
+        self.run.update_state();
+        // It is no failure that they stop when we ask them to.
+        self.run.state.recording_stopped = had_stopped;
+    }
+
+    /// Ends the program and all its descendants. They are asked to first, and killed if they are still there later.
+    pub(super) fn end(&mut self) {
+        // The program may need its display or its wrapper while it shuts down, so those are asked after it.
+        let member =
+            self.run.member().and_then(Pid::from_raw).filter(|member| obstacles::descendants().contains(member));
+        let started = Instant::now();
+        if let Some(member) = member {
+            let _ = kill_process(member, Signal::TERM);
+            self.reap_until(started + GRACE_PERIOD / 2, |running| running.run.member() != Some(member.as_raw_pid()));
+        }
+        for pid in obstacles::descendants().into_iter().filter(|&pid| Some(pid) != member) {
+            let _ = kill_process(pid, Signal::TERM);
+        }
+        self.reap_until(started + GRACE_PERIOD, |running| !running.has_children);
+        self.reap_until(Instant::now() + TIME_TO_LEAVE, |running| {
+            for pid in running.has_children.then(obstacles::descendants).unwrap_or_default() {
+                let _ = kill_process(pid, Signal::KILL);
+            }
+            !running.has_children
+        });
+        self.dismiss_members();
+    }
+
+    fn reap_until(&mut self, deadline: Instant, is_done: impl Fn(&Self) -> bool) {
+        self.reap();
+        while !is_done(self) && Instant::now() < deadline {
+            thread::sleep(ENDING_INTERVAL);
+            self.reap();
+        }
+    }
+
+    /// All that is known of the run so far.
+    pub(super) fn conclude(&mut self) -> Finished {
+        self.run.update_state();
+        self.handover.collect(&mut self.run.state);
+        let RunState { loaded, worked, recording_stopped, obstacles, captures, .. } = &self.run.state;
+        let causes = || self.observer.causes(&self.program.executables(), obstacles.clone(), *loaded);
+        Finished {
+            exit: Exit { status: self.status.unwrap_or(0), recording_stopped: *recording_stopped },
+            layer_loaded: *loaded || self.observer.saw_layer(),
+            causes: if *worked { Causes::default() } else { causes() },
+            captures: captures.clone(),
+            was_interrupted: self.signal.is_some(),
+            was_told_to_stop: self.was_told_to_stop,
+        }
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        let _ = set_child_subreaper(None);
+    }
+}
+
+fn describe_wait(member: Option<i32>) -> String {
+    let Some(pid) = member else {
+        let seconds = GRACE_PERIOD.as_secs();
+        return format!("waiting up to {seconds} s for GPU work from what the program left in the background");
+    };
+    let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or("a program".into());
+    format!("waiting for {} (process {pid}), which uses Vulkan in the background; Ctrl-C stops waiting", name.trim())
+}
