@@ -23,6 +23,7 @@ mod loader;
 mod log;
 mod memory;
 mod power;
+mod presents;
 mod queries;
 mod queues;
 mod quirk;

@@ -10,7 +10,7 @@ use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceC
 use vulkanalia::vk::{self, Handle};
 
 use crate::{
-    Quirk, clock, compiler, counting_clock, faults, memory, power, queries, queues, shader_clock, shaders, stall,
+    Quirk, clock, compiler, counting_clock, faults, memory, power, presents, queries, queues, shader_clock, shaders, stall,
     submit, tiler,
 };
 
@@ -107,6 +107,7 @@ unsafe fn hook_over(name: *const c_char, next: vk::PFN_vkVoidFunction) -> vk::PF
         faults::hook,
         compiler::hook,
         power::hook,
+        presents::hook,
         memory::hook,
         queues::hook,
         clock::hook,

@@ -94,6 +94,8 @@ pub enum Quirk {
     CrashRunning,
     /// A replay's first dispatch after a poisoned module never returns.
     HangRunning,
+    /// Each present [logs](crate::LOG_VARIABLE) `present NS`, with the time since 1970. Nothing else changes.
+    LoggedPresents,
 }
 
 impl Quirk {

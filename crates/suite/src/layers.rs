@@ -138,7 +138,7 @@ impl Layers {
     }
 }
 
-fn write_quirks_manifest(folder: &Path, quirks: &[Quirk]) -> PathBuf {
+pub(crate) fn write_quirks_manifest(folder: &Path, quirks: &[Quirk]) -> PathBuf {
     let library = config::deps_folder().join("libshaderprof_quirks.so");
     assert!(library.is_file(), "Cargo did not build {library:?}");
     let extensions =

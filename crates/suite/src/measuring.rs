@@ -1,6 +1,6 @@
 //! What benchmarks share: their start, pinning, peaks of memory and quartiles.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::PathBuf;
 use std::process::Command;
@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use shaderprof_base::statistics;
 use tempfile::TempDir;
 
-use crate::{drivers, shaderprof_binary};
+use crate::{Quirk, drivers, layers, shaderprof_binary};
 
 /// Holds a workload, as JSON, when a benchmark's binary is to be the measured program.
 pub const WORKLOAD_VARIABLE: &str = "SHADERPROF_BENCH_WORKLOAD";
@@ -71,7 +71,17 @@ impl Benchmark {
         command
     }
 
-    fn command(&self, executable: impl AsRef<OsStr>) -> Command {
+    /// The variables that put the quirks layer under a program, with this one quirk.
+    pub fn quirk(&self, quirk: Quirk) -> [(&'static str, OsString); 3] {
+        [
+            ("VK_LAYER_PATH", layers::write_quirks_manifest(self.folder.path(), &[quirk]).into()),
+            ("VK_INSTANCE_LAYERS", shaderprof_quirks::LAYER_NAME.into()),
+            (shaderprof_quirks::VARIABLE, quirk.name().into()),
+        ]
+    }
+
+    /// A command for any executable, in the benchmark's folder and on its driver.
+    pub fn command(&self, executable: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(executable);
         command
             .current_dir(&self.folder)

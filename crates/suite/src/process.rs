@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::fs;
+use std::os::fd::FromRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{ptr, thread};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -39,7 +40,23 @@ pub struct Running {
 
 impl Running {
     /// Starts `command`, collecting its stdout, its stderr and its program's output.
-    pub fn start(mut command: Command) -> Self {
+    pub fn start(command: Command) -> Self {
+        Self::start_reading(command, Stdio::null())
+    }
+
+    /// Like [`Self::start`], with a terminal as standard input. What is written to the file is typed at it.
+    pub fn start_at_terminal(command: Command) -> (Self, fs::File) {
+        let (mut keyboard, mut terminal) = (0, 0);
+        // SAFETY: `openpty` writes two descriptors, which nothing else owns, and it accepts the null pointers.
+        let (keyboard, terminal) = unsafe {
+            assert_eq!(libc::openpty(&mut keyboard, &mut terminal, ptr::null_mut(), ptr::null(), ptr::null()), 0);
+            (fs::File::from_raw_fd(keyboard), fs::File::from_raw_fd(terminal))
+        };
+        (Self::start_reading(command, terminal.into()), keyboard)
+    }
+
+    /// Like [`Self::start`], with this standard input.
+    pub fn start_reading(mut command: Command, input: Stdio) -> Self {
         let streams = TempDir::new().unwrap();
         let create = |name| {
             let mut options = fs::File::options();
@@ -50,7 +67,7 @@ impl Running {
         let description = format!("{:?} {arguments:?}", command.get_program());
         let child = command
             .env(OUTPUT_VARIABLE, streams.path().join("output"))
-            .stdin(Stdio::null())
+            .stdin(input)
             .stdout(create("stdout"))
             .stderr(create("stderr"))
             .process_group(0)
@@ -61,11 +78,37 @@ impl Running {
 
     /// Waits until the program has called [`output`](crate::output).
     pub fn wait_for_output(&mut self) {
-        while self.stream("output").is_empty() {
+        self.wait_for("output", |running| !running.stream("output").is_empty());
+    }
+
+    /// Waits until standard output and standard error together have had `text` this many times.
+    #[track_caller]
+    pub fn wait_for_text(&mut self, text: &str, times: usize) {
+        self.wait_for(text, |running| running.text().matches(text).count() >= times);
+    }
+
+    /// Waits until `has_happened` holds for all that the program has passed to [`output`](crate::output).
+    #[track_caller]
+    pub fn wait_for_output_that(&mut self, what: &str, has_happened: impl Fn(&[u8]) -> bool) {
+        self.wait_for(what, |running| has_happened(&running.stream("output")));
+    }
+
+    #[track_caller]
+    fn wait_for(&mut self, what: &str, has_happened: impl Fn(&Self) -> bool) {
+        loop {
             let ended = self.child.try_wait().unwrap();
-            assert!(ended.is_none(), "ended with no output: {}", self.text());
+            if has_happened(self) {
+                return;
+            }
+            assert!(ended.is_none(), "ended with no {what}: {}", self.text());
             self.pause();
         }
+    }
+
+    /// Signals the command's own process, as `kill` does.
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: `kill` takes no pointers, so it touches none of our memory.
+        unsafe { libc::kill(self.child.id() as i32, signal) };
     }
 
     /// Signals the whole job, as a terminal does on Ctrl-C.

@@ -232,15 +232,18 @@ impl<'a> Canvas<'a> {
         }
     }
 
-    /// Executes one pass, of whichever kind the canvas is for, that holds `commands`.
+    /// Records one pass, of whichever kind the canvas is for, that holds `commands`.
+    pub fn in_own_pass(&self, cmd: vk::CommandBuffer, commands: impl FnOnce()) {
+        if self.pass.is_null() {
+            self.in_rendering(cmd, vk::RenderingFlags::empty(), commands);
+        } else {
+            self.in_pass(cmd, vk::SubpassContents::INLINE, commands);
+        }
+    }
+
+    /// Executes one such pass.
     pub fn run_pass(&self, commands: impl FnOnce(vk::CommandBuffer)) {
-        self.gpu.run(|cmd| {
-            if self.pass.is_null() {
-                self.in_rendering(cmd, vk::RenderingFlags::empty(), || commands(cmd));
-            } else {
-                self.in_pass(cmd, vk::SubpassContents::INLINE, || commands(cmd));
-            }
-        });
+        self.gpu.run(|cmd| self.in_own_pass(cmd, || commands(cmd)));
     }
 
     pub fn bind(&self, cmd: vk::CommandBuffer, pipeline: vk::Pipeline) {
@@ -248,16 +251,30 @@ impl<'a> Canvas<'a> {
         validated!(self.gpu.cmd_bind_pipeline(cmd, graphics, pipeline));
     }
 
+    /// Records that the canvas turns black, and a barrier.
+    pub fn clear(&self, cmd: vk::CommandBuffer) {
+        let black = vk::ClearColorValue::default();
+        validated!(self.gpu.cmd_clear_color_image(cmd, self.image.handle, LAYOUT, &black, &[self.image.range]));
+        self.gpu.barrier(cmd);
+    }
+
+    /// A buffer that has room for [`Self::copy_to`].
+    pub fn texel_buffer(&self) -> Buffer {
+        let size = self.shape.size[0] * self.shape.size[1] * 4 * self.image.range.layer_count;
+        self.gpu.buffer(size.into(), vk::BufferUsageFlags::TRANSFER_DST)
+    }
+
+    pub fn copy_to(&self, cmd: vk::CommandBuffer, texels: &Buffer) {
+        let region = [self.image.packed_region()];
+        validated!(self.gpu.cmd_copy_image_to_buffer(cmd, self.image.handle, LAYOUT, texels.handle, &region));
+    }
+
     pub fn output(&self) {
         if self.shape.samples != vk::SampleCountFlags::_1 {
             return self.resolved().output();
         }
-        let size = self.shape.size[0] * self.shape.size[1] * 4 * self.image.range.layer_count;
-        let texels = self.gpu.buffer(size.into(), vk::BufferUsageFlags::TRANSFER_DST);
-        let (image, region) = (self.image.handle, [self.image.packed_region()]);
-        self.gpu.run(|cmd| {
-            validated!(self.gpu.cmd_copy_image_to_buffer(cmd, image, LAYOUT, texels.handle, &region));
-        });
+        let texels = self.texel_buffer();
+        self.gpu.run(|cmd| self.copy_to(cmd, &texels));
         assert!(texels.words().iter().any(|&texel| texel != 0), "nothing was drawn");
         output(&texels.bytes());
     }

@@ -3,6 +3,7 @@
 mod canvas;
 mod churning;
 mod driver_log;
+mod game;
 mod linking;
 mod scene;
 mod tracer;
@@ -13,6 +14,7 @@ use std::ptr;
 pub use canvas::{AREA, CORNER, Canvas, Shape, rendering_setup, vertex_shader};
 pub use churning::{churn, churning_shader, dispatch_in_turn};
 pub use driver_log::{DriverLog, SeenModule};
+pub use game::{Game, draw_pose, posed_fragment, posed_vertex};
 pub use linking::{
     RECENT_VALIDATION, library, library_setup, set_drawing_state, shader_object, shader_object_case, shader_object_info,
 };
