@@ -52,6 +52,8 @@ pub struct Device {
     pub sees_all_work: AtomicBool,
     /// See [`Self::expect_graphics`].
     pub defers_timestamps: AtomicBool,
+    /// The program is in `vkDestroyDevice`, so it will submit no more.
+    pub is_being_destroyed: AtomicBool,
     /// Its modules may have non-semantic instructions.
     pub takes_markers: bool,
     /// Draws are to be counted, and it has `pipelineStatisticsQuery`. The origin has only the program's own features.

@@ -143,6 +143,7 @@ impl Process {
 
     /// Writes what is left of an idle device's work, and destroys our objects on it.
     pub fn remove_device(&self, device: &ProfiledDevice) {
+        device.is_being_destroyed.store(true, Relaxed);
         self.collect_here(Round::DeviceDestroyed(device.id));
         device.release();
     }

@@ -10,8 +10,8 @@ use vulkanalia::vk::layer::{LayerDeviceCreateInfo, LayerFunction, LayerInstanceC
 use vulkanalia::vk::{self, Handle};
 
 use crate::{
-    Quirk, clock, compiler, counting_clock, faults, memory, power, presents, queries, queues, shader_clock, shaders, stall,
-    submit, tiler,
+    Quirk, clock, compiler, counting_clock, faults, memory, power, presents, queries, queues, shader_clock, shaders,
+    stall, submit, tiler,
 };
 
 /// Matches a command's name, without `vk` and without a suffix, to its hook.

@@ -58,7 +58,11 @@ impl Summary {
         }
         let mut rows =
             Vec::from_iter(self.shaders.iter().filter(|row| row.stage != Stage::Unknown && row.figures.calls > 0));
-        rows.sort_by_key(|row| places.get(&(row.hash, row.stage)).copied().unwrap_or(usize::MAX));
+        // Where no time tells shaders apart, those that prepare geometry are the least likely to matter.
+        let place = |row: &ShaderRow| places.get(&(row.hash, row.stage)).copied().unwrap_or(usize::MAX);
+        rows.sort_by_key(|row| {
+            (place(row), row.figures.gpu_ns.is_none() && !matches!(row.stage, Stage::Fragment | Stage::Compute))
+        });
         rows
     }
 

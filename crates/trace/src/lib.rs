@@ -81,7 +81,7 @@ pub enum Outcome {
     /// It could not be timed. Its process counts such executions by reason.
     #[default]
     Untimed,
-    /// A draw that was timed only as part of its pass.
+    /// It was timed only with what is around it: a draw with its pass, or work from before the trigger with its submit.
     InPass,
     Measured(Nanoseconds),
     /// A draw's share of its pass's time, given when the draws' own times cannot explain the pass. These are worked out

@@ -38,7 +38,7 @@ const FIRST_TEXT_ID: u64 = 1 << 48;
 pub enum Timing {
     /// It ran between these two moments on the GPU's clock.
     Span { start: Nanoseconds, end: Nanoseconds },
-    /// It is a draw that was timed only as part of its pass.
+    /// See [`Outcome::InPass`].
     InPass,
     /// It was not timed, for this reason.
     Untimed(&'static str),

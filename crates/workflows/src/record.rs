@@ -67,7 +67,7 @@ pub struct Recorded {
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<Recorded>>> {
     let Options { program, trace, heatmap, .. } = options;
     let (tracing, _outputs) = (trace.tracing(heatmap.is_some())?, options.claim_outputs()?);
-    let (finished, summary) = recording::record(program, &tracing, &trace.output, progress)?;
+    let (finished, summary) = recording::record(program, &tracing, false, &trace.output, progress)?;
     Ok(Outcome {
         exit: finished.exit,
         result: summary.map(|summary| summary.map(|summary| options.with_probes(summary))),

@@ -48,14 +48,21 @@ impl Drop for EarlierTrace<'_> {
 }
 
 /// Gives how the program ended, and what [`read_window`] found. Errors call the trace `named`, as the user did.
+/// With `exit_after`, the program is ended after its frames.
 pub fn record(
     program: &ProgramCommand,
     tracing: &Tracing,
+    exit_after: bool,
     named: &Path,
     progress: &dyn Progress,
 ) -> Result<(Finished, Result<Option<Summary>>)> {
     let earlier = EarlierTrace::set_aside(&tracing.path, progress)?;
-    let finished = program.run(Settings { tracing: Some(tracing.clone()), ..Settings::default() }, progress, |_| ())?;
+    let settings = Settings { tracing: Some(tracing.clone()), ..Settings::default() };
+    let finished = if exit_after {
+        program.run_for_frames(settings, |_| (), progress)
+    } else {
+        program.run(settings, progress, |_| ())
+    }?;
     let summary = read_window(&tracing.path, tracing.skip, named, &finished);
     if let Ok(Some(_)) = summary {
         earlier.discard();

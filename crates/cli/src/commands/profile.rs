@@ -31,7 +31,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     frames: Option<u64>,
     /// Run the program once: time --frames [default: 60], then look inside its shaders in the next ones.
-    /// --on-demand and --exit-after imply it
+    /// --on-demand implies it
     #[arg(long)]
     live: bool,
     #[command(flatten)]
@@ -60,25 +60,27 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         why: !no_why,
         skip,
         frames,
+        steering: steering.given().unwrap_or_default(),
         source_folders: source_dir,
         device,
         targets: target.target,
         timeout: timeout.into(),
     };
-    let steering = steering.given().or(live.then(Steering::default));
+    let is_live = live || options.steering.on_demand;
     let describe = |profile: Profile| {
         show("\n");
-        say(format!("{}\n{}", in_lines(&profile.headline), next_steps(&options, steering, &profile)));
+        say(format!("{}\n{}", in_lines(&profile.headline), next_steps(&options, is_live, &profile)));
         Ok(())
     };
-    Ok(match steering {
-        Some(steering) => exit_as_program(profile::run_live(&options, steering, progress, describe)?, Ok),
-        None => exit_as_program(profile::run(&options, progress)?, |profile| profile.map_or(Ok(()), describe)),
+    Ok(if is_live {
+        exit_as_program(profile::run_live(&options, progress, describe)?, Ok)
+    } else {
+        exit_as_program(profile::run(&options, progress)?, |profile| profile.map_or(Ok(()), describe))
     })
 }
 
 /// The commands that lead from the slowest shader to an edit that is proven to help.
-fn next_steps(options: &Options, steering: Option<Steering>, profile: &Profile) -> String {
+fn next_steps(options: &Options, is_live: bool, profile: &Profile) -> String {
     let slowest = profile.analyses.first();
     let lacks_lines = slowest.and_then(|slowest| slowest.measured_inside().how_to_get_lines.clone());
     let mut steps = Vec::from_iter(lacks_lines.clone());
@@ -101,14 +103,21 @@ fn next_steps(options: &Options, steering: Option<Steering>, profile: &Profile) 
         steps.push(format!("  shaderprof {command} {capture} --with {source}{flags}"));
     } else {
         // Another window of frames would give figures that cannot be compared with these.
-        let Steering { on_demand, exit_after } = steering.unwrap_or_default();
+        let Steering { mut on_demand, mut exit_after } = options.steering;
+        let mut skip = options.skip;
+        if profile.needs_fresh_start {
+            (on_demand, exit_after, skip) =
+                (false, true, profile.summary.account.frames.first_number().unwrap_or(skip));
+        }
         let flag = |is_given: bool, flag: String| if is_given { flag + " " } else { String::new() };
-        let start = flag(on_demand, "--on-demand".into()) + &flag(options.skip > 0, format!("--skip {}", options.skip));
-        let frames = options.frames.or(steering.map(|_| DEFAULT_FRAMES)).map(|frames| format!("--frames {frames} "));
+        let start = flag(on_demand, "--on-demand".into()) + &flag(skip > 0, format!("--skip {skip}"));
+        let frames = options.frames.or((is_live || exit_after).then_some(DEFAULT_FRAMES));
+        let frames = frames.map_or(String::new(), |frames| format!("--frames {frames} "));
         let program = format!("-- {}", options.program.typed());
-        let window =
-            format!("{start}{}{}{program}", frames.unwrap_or_default(), flag(exit_after, "--exit-after".into()));
-        if let Some(slowest) = slowest {
+        let window = format!("{start}{frames}{}{program}", flag(exit_after, "--exit-after".into()));
+        if profile.needs_fresh_start {
+            steps.push(format!("  shaderprof profile {window}    # in two runs"));
+        } else if let Some(slowest) = slowest {
             steps.push(format!("  shaderprof record --zones --sample --shader {:.8} {window}", slowest.hash));
         }
         if let Some((slowest, source)) = slowest.zip(profile.extracted_source.as_deref().map(typed_path)) {

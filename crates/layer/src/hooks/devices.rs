@@ -197,6 +197,7 @@ unsafe fn track_device(
             is_group: chain::find::<vk::DeviceGroupDeviceCreateInfo>(info.next)
                 .is_some_and(|group| group.physical_device_count > 1),
             sees_all_work: (!has_unknown).into(),
+            is_being_destroyed: false.into(),
             defers_timestamps: false.into(),
             takes_markers,
             has_statistics,

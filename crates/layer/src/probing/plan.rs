@@ -95,7 +95,7 @@ impl Plan {
         if let Some(feature) = abilities.missing_for(stage) {
             return Err(format!("the device lacks {feature}"));
         }
-        let clock = abilities.choose_clock(resources.clocks(), stage, LONGEST_SUBGROUP_NS);
+        let clock = abilities.choose_clock(resources.calibration.clocks(), stage, LONGEST_SUBGROUP_NS);
         let map_plan = wants_map.then(|| MapPlan::new(abilities, stage, clock, has_sums));
         let map_plan = map_plan.and_then(|planned| planned.map_err(|reason| refuse(&reason.to_string())).ok());
         if map_plan.is_none() && !has_sums {

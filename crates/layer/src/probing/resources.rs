@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use shaderprof_analysis::{Abilities, ShaderClock};
+use shaderprof_analysis::Abilities;
 use vulkanalia::vk;
 
 use super::arena::{Arena, ArenaRange};
@@ -13,7 +13,7 @@ use crate::device::{Device, queue_families};
 
 pub struct ProbeResources {
     pub abilities: Abilities,
-    calibration: MeasuredClocks,
+    pub calibration: MeasuredClocks,
     pub arena: Arena,
     /// Two words: the width and the height of the render pass that is running.
     pub pass_extent: ArenaRange,
@@ -43,17 +43,12 @@ impl ProbeResources {
             gate: has_window.then(|| arena.allocate(8)).transpose()?,
             pass_extent: arena.allocate(8)?,
             // SAFETY: the caller makes the same promise.
-            calibration: unsafe { MeasuredClocks::run(device, queues, &abilities.clocks) },
+            calibration: unsafe { MeasuredClocks::new(device, queues, &abilities.clocks) },
             abilities,
             arena,
             maps_fragments: false.into(),
             gate_steps: 0.into(),
         })
-    }
-
-    /// The shader clocks that run.
-    pub fn clocks(&self) -> &[ShaderClock] {
-        &self.calibration.clocks
     }
 
     /// Frees the probes' memory. The device is idle, and its last results have been written.

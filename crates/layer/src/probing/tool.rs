@@ -135,7 +135,11 @@ impl Tool for Probing {
     }
 
     fn window_changed(&self, device: &Device) {
-        let selected = self.selection.change(device.session.probed());
+        let probed = device.session.probed();
+        if let (Ok(resources), Some(_)) = (&self.resources, &probed) {
+            resources.calibration.wait_for_submit(device);
+        }
+        let selected = self.selection.change(probed);
         if let Ok(resources) = &self.resources {
             resources.maps_fragments.store(false, Relaxed);
             self.results.restart();
@@ -192,10 +196,13 @@ impl Tool for Probing {
         Some(Box::new(ProbedRecording::new(self.resources.as_ref().ok()?.clone())))
     }
 
-    fn begin_submission(&self, _: &Queue, in_window: bool) -> Option<Box<dyn SubmissionObserver>> {
+    fn begin_submission(&self, queue: &Queue, in_window: bool) -> Option<Box<dyn SubmissionObserver>> {
+        let resources = self.resources.as_ref().ok()?;
+        // SAFETY: a submission begins only in the program's submit to its queue.
+        unsafe { resources.calibration.measure_if_wanted(queue) };
         // A twin that is still in a command buffer measures nothing in a window that is only timed.
         let in_window = in_window && self.selection.is_on();
-        Some(Box::new(ProbedSubmission::new(self.resources.as_ref().ok()?.clone(), self.results.clone(), in_window)))
+        Some(Box::new(ProbedSubmission::new(resources.clone(), self.results.clone(), in_window)))
     }
 
     fn end_round(&self, writer: &mut Writer, is_last: bool) {

@@ -168,6 +168,7 @@ impl<'a> Player<'a> {
             (Ok(start), Ok(end)) => {
                 Timing::Span { start: self.clock.nanoseconds(start), end: self.clock.nanoseconds(end) }
             }
+            (Err(RECORDED_EARLY), _) | (_, Err(RECORDED_EARLY)) => Timing::InPass,
             (Err(reason), _) | (_, Err(reason)) => Timing::Untimed(reason),
         }
     }

@@ -110,6 +110,11 @@ fn median(values: impl Iterator<Item = Nanoseconds>) -> Option<Nanoseconds> {
 }
 
 impl Frames {
+    /// The number of the first frame that was recorded.
+    pub fn first_number(&self) -> Option<u64> {
+        self.all.first().map(|frame| frame.number)
+    }
+
     pub(crate) fn of(ledger: &Ledger) -> Self {
         let mut submits = vec![BTreeMap::<u64, [Nanoseconds; 2]>::new(); ledger.processes.len()];
         for stretch in &ledger.activity.stretches {

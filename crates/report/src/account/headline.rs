@@ -130,6 +130,7 @@ impl Summary {
                 sentence.text("building acceleration structures (").part(name).text(")")
             }
             (RankKind::Copy, None) => sentence.text("moving data (").part(name).text(")"),
+            (RankKind::Submit, None) => sentence.text("in the ").part(name),
             (_, None) => sentence.part(name),
         }
     }
@@ -140,6 +141,7 @@ impl Summary {
         let calls = match row.kind {
             _ if row.counts.is_some() => counted(row.calls, "draw", "draws"),
             RankKind::Pass => counted(row.calls, "pass", "passes"),
+            RankKind::Submit => counted(row.calls, "submit", "submits"),
             _ => counted(row.calls, "call", "calls"),
         };
         let figures = format!(": {} of all GPU time, {} in {calls}.", share_text(row), time(row.steady_ns));
@@ -156,6 +158,9 @@ impl Summary {
             (RankKind::Pass, None) if row.excludes_draws => {
                 Some("Such time mostly goes to clearing, loading, storing and resolving its attachments.".into())
             }
+            (RankKind::Submit, _) => Some(
+                "They have no timestamps inside. To tell their work apart, give --skip in place of --on-demand.".into(),
+            ),
             (_, counts) => counts.flatten(),
         };
         let caveats = [

@@ -69,7 +69,8 @@ impl Summary {
         // The sentences so far have named work that is not one shader, so "its" needs a subject.
         if !matches!(row.kind, RankKind::Compute | RankKind::Fragments | RankKind::Rays) {
             let shader = naming(analysis, &format!("{} ({})", analysis.name, analysis.stage));
-            sentences.insert(0, Sentence::new("The shader that was analysed is ").part(shader).text("."));
+            let opening = if is_measured(analysis) { "The shader that was analysed is " } else { "Its suspect is " };
+            sentences.insert(0, Sentence::new(opening).part(shader).text("."));
         }
         sentences.extend(
             outside_the_code(row, analysis, fraction).into_iter().chain(doubts(analysis, &portion)).map(Sentence::new),
@@ -93,8 +94,12 @@ impl Summary {
     /// Mentions an analysed shader that no row blames, if there is anything to say of it.
     pub(super) fn on_unranked(&self, analysis: &Analysis) -> Option<Sentence> {
         let shader = self.shaders().find(|shader| analysis_of(std::slice::from_ref(analysis), shader).is_some());
-        let is_notable = slowest_loop(analysis).is_some() || analysis.measured_inside().invocations.is_none();
-        let opening = if analysis.stage.is_called_by_rays() { "Rays also call " } else { "Also analysed was " };
+        let is_notable = slowest_loop(analysis).is_some() || !is_measured(analysis);
+        let opening = match is_measured(analysis) {
+            _ if analysis.stage.is_called_by_rays() => "Rays also call ",
+            true => "Also analysed was ",
+            false => "Nothing was measured inside ",
+        };
         let named = shader.map_or_else(
             || naming(analysis, &format!("{} ({})", analysis.name, analysis.stage)),
             |shader| self.shader_part(&shader),
@@ -102,6 +107,10 @@ impl Summary {
         (is_notable || analysis.stage.is_called_by_rays())
             .then(|| with_detail(Sentence::new(opening).part(named), analysis))
     }
+}
+
+fn is_measured(analysis: &Analysis) -> bool {
+    analysis.measured_inside().invocations.is_some()
 }
 
 /// Says what bounds a shader, and gives the first of its findings.
@@ -148,9 +157,7 @@ fn with_detail(sentence: Sentence, analysis: &Analysis) -> Sentence {
                 .part(loop_part(analysis, slowest))
                 .text(".")
         }
-        None if analysis.measured_inside().invocations.is_none() => {
-            sentence.text(format!(". {}", analysis.notes.join(" ")))
-        }
+        None if !is_measured(analysis) => sentence.text(format!(". {}", analysis.notes.join(" "))),
         None => sentence.text("."),
     }
 }

@@ -111,7 +111,10 @@ impl Ledger {
     pub fn has_untimed_work(&self) -> bool {
         let is_untimed =
             |group: &Group| group.key.kind != WorkKind::Draw && group.all.calls > group.all.durations.count();
-        self.processes.iter().any(|process| !process.untimed.is_empty()) || self.groups.iter().any(is_untimed)
+        // What is in a submit that was timed as a whole has no time of its own either.
+        let has_whole_submits = self.groups.iter().any(|group| group.key.kind == WorkKind::Submit);
+        self.processes.iter().any(|process| !process.untimed.is_empty())
+            || (!has_whole_submits && self.groups.iter().any(is_untimed))
     }
 
     /// Puts the first uses, which have been judged, into the totals of their groups, passes and labels.

@@ -46,8 +46,11 @@ pub struct Summary {
     /// The shaders, in the order of their times with first uses.
     pub(crate) shaders: Vec<ShaderRow>,
     pub(crate) passes: Vec<NamedRow>,
-    /// The copies, and the builds of acceleration structures, by the name of their command.
+    /// The copies, and the builds of acceleration structures, by the name of their command. The submits that were timed
+    /// only as a whole have a row here too.
     pub(crate) commands: Vec<NamedRow>,
+    #[serde(skip)]
+    whole_submits: u64,
     /// Each label follows the one around it, and among siblings the costliest is first.
     pub(crate) labels: Vec<LabelRow>,
     pub(crate) untimed_reasons: Vec<UntimedRow>,

@@ -34,7 +34,7 @@ impl Summary {
             || self.shaders.iter().filter(|shader| shader.sizes.is_empty() && !shader.stage.is_ray_tracing());
         if graphics().any(|shader| shader.figures.gpu_ns.is_some()) {
             notes.extend((detail != Detail::Brief).then(|| TIMED_BY_DRAW.into()));
-        } else if graphics().next().is_some() {
+        } else if graphics().next().is_some() && self.passes.iter().any(|pass| pass.figures.gpu_ns.is_some()) {
             notes.push(TIMED_BY_PASS.into());
         }
         let most = detail.limit(USUAL_ROWS, USUAL_ROWS);

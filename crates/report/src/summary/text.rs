@@ -110,7 +110,8 @@ impl Text<'_> {
         let summary = self.summary;
         let calls = |rows: &[NamedRow]| rows.iter().map(|row| row.figures.calls).sum();
         let (dispatches, draws, trace_rays) = (summary.dispatches, summary.draws, summary.trace_rays);
-        let (passes, commands) = (calls(&summary.passes), calls(&summary.commands));
+        let (passes, commands): (u64, u64) = (calls(&summary.passes), calls(&summary.commands));
+        let commands = commands - summary.whole_submits;
         let mut counts = WorkCounts { dispatches, draws, trace_rays, passes, commands }.phrases();
         counts.extend((summary.frames > 0).then(|| counted(summary.frames, "frame", "frames")));
         if counts.is_empty() {

@@ -96,6 +96,7 @@ impl Summary {
                     commands.entry(catalog.name(key.object).unwrap_or_default()).or_default().merge(tally);
                 }
             }
+            self.whole_submits += if key.kind == WorkKind::Submit { tally.calls } else { 0 };
             // A draw's time is already part of its pass's.
             if key.kind != WorkKind::Draw {
                 self.gpu_ns += tally.durations.total().unwrap_or_default();

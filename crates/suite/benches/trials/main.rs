@@ -70,10 +70,14 @@ impl Place {
         let canvas = Canvas::shaped(gpu, Shape::plain(SIZE)).with_pass(1);
         let shaders = [Shader::compile(Stage::VERTEX, "vulkan1.0", "main", &posed_vertex()), self.shader(100)];
         let pipeline = canvas.pipeline(&shaders.each_ref().map(|shader| shader.stage_info(gpu.module(shader))), |_| {});
-        Game { frames: 0, records_once: false }.play_on(&canvas, |_| (), |cmd, pose| {
-            canvas.bind(cmd, pipeline);
-            draw_pose(gpu, cmd, pose);
-        });
+        Game { frames: 0, records_once: false }.play_on(
+            &canvas,
+            |_| (),
+            |cmd, pose| {
+                canvas.bind(cmd, pipeline);
+                draw_pose(gpu, cmd, pose);
+            },
+        );
     }
 }
 

@@ -38,7 +38,8 @@ fn run(bench: &Benchmark, words: &[String], is_profiled: bool) -> Run {
     command.args(&words[1..]).envs(bench.quirk(Quirk::LoggedPresents)).env(LOG_VARIABLE, bench.folder.path());
     let presents = || {
         let text = fs::read_to_string(&log).unwrap();
-        let whole_lines = text.split_inclusive('\n').filter_map(|line| line.strip_prefix("present ")?.strip_suffix('\n'));
+        let whole_lines =
+            text.split_inclusive('\n').filter_map(|line| line.strip_prefix("present ")?.strip_suffix('\n'));
         Vec::from_iter(whole_lines.map(|ns| Duration::from_nanos(ns.parse().unwrap())))
     };
 
@@ -80,13 +81,17 @@ fn main() -> ExitCode {
     let is_within = |name: &str, of: fn(&Run) -> f64, target: f64| {
         let [_, alone, _] = quartiles(pairs.iter().map(|[alone, _]| of(alone) * 1e3));
         let [low, ratio, high] = quartiles(pairs.iter().map(|[alone, waiting]| of(waiting) / of(alone)));
-        println!("{name:<8} {alone:>8.2} ms alone; waiting {ratio:.3}x (quartiles {low:.3} to {high:.3}); target {target}x");
+        println!(
+            "{name:<8} {alone:>8.2} ms alone; waiting {ratio:.3}x (quartiles {low:.3} to {high:.3}); target {target}x"
+        );
         ratio <= target
     };
     let reached = is_within("loading", |run| run.loading_seconds, MAX_LOADING_RATIO)
         & is_within("a frame", |run| run.frame_seconds, MAX_FRAME_RATIO);
     let [low, answer, high] = quartiles(pairs.iter().filter_map(|[_, waiting]| waiting.answer_seconds));
     let first = first.answer_seconds.unwrap();
-    println!("from the trigger to the answer: {answer:.2} s (quartiles {low:.2} to {high:.2}); the first time {first:.2} s");
+    println!(
+        "from the trigger to the answer: {answer:.2} s (quartiles {low:.2} to {high:.2}); the first time {first:.2} s"
+    );
     ExitCode::from(u8::from(!reached))
 }

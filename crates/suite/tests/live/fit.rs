@@ -4,11 +4,21 @@ use crate::support::*;
 
 #[test]
 fn an_edit_that_does_not_fit_is_refused_by_name_before_the_driver_sees_it() {
-    let with = |declaration: &str, statement| paint_with(statement).replace("void main()", &format!("{declaration}\nvoid main()"));
+    let with = |declaration: &str, statement| {
+        paint_with(statement).replace("void main()", &format!("{declaration}\nvoid main()"))
+    };
     let misfits = [
         ("paint", with("layout(set = 0, binding = 3) uniform U { vec4 tint; };", "colour *= tint;"), "set 0 binding 3"),
-        ("paint", with("layout(push_constant) uniform P { vec4 tint; };", "colour *= tint;"), "bytes 0 to 16 of the push"),
-        ("paint", with("layout(location = 1) in vec4 tint;", "colour *= tint;"), "location 1, component 0, and the vertex shader corners"),
+        (
+            "paint",
+            with("layout(push_constant) uniform P { vec4 tint; };", "colour *= tint;"),
+            "bytes 0 to 16 of the push",
+        ),
+        (
+            "paint",
+            with("layout(location = 1) in vec4 tint;", "colour *= tint;"),
+            "location 1, component 0, and the vertex shader corners",
+        ),
         ("paint", paint_with("").replace("location = 0) out", "location = 1) out"), "which the attachment there takes"),
         ("paint", paint_with("colour.r = float(double(pose) / 3);"), "shaderFloat64"),
         ("corners", posed_vertex().replace("location = 0", "location = 2"), "which the fragment shader paint reads"),

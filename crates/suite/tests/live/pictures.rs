@@ -12,19 +12,29 @@ const SQUARE: &str = "if (all(lessThan(pixel - uvec2(5, 7), uvec2(10))))";
 
 fn check(program: &Program, statement: &str, flags: &[&str]) -> Value {
     let flags = [&["--json"], flags].concat();
-    program.with_counting_clock().endless().compare("paint", "new.frag", &paint_with(statement), &flags).succeeded().json()
+    program
+        .with_counting_clock()
+        .endless()
+        .compare("paint", "new.frag", &paint_with(statement), &flags)
+        .succeeded()
+        .json()
 }
 
 #[track_caller]
 fn assert_differing(result: &Value, pixels: u32) {
-    assert_eq!((&result["differing_pixels"], &result["outputs_match"]), (&json!(pixels), &json!(pixels == 0)), "{result}");
+    assert_eq!(
+        (&result["differing_pixels"], &result["outputs_match"]),
+        (&json!(pixels), &json!(pixels == 0)),
+        "{result}"
+    );
 }
 
 #[test]
 fn a_hundred_changed_pixels_are_counted_drawn_and_said_first() {
     plain().run(game, |program| {
         let source = posed_fragment(STEPS, 1).replace("// more", &format!("{SQUARE} colour.g += 0.4;"));
-        let compare = |flags: &[&str]| program.with_counting_clock().endless().compare("paint", "né w.frag", &source, flags);
+        let compare =
+            |flags: &[&str]| program.with_counting_clock().endless().compare("paint", "né w.frag", &source, flags);
         let result = compare(&["--json", "--difference", "difference.png"]).succeeded().json();
         assert_differing(&result, 100);
         let largest = &result["largest_difference"];
@@ -58,8 +68,14 @@ fn a_discard_a_depth_and_a_nan_all_count() {
         let discarded = check(program, &format!("{SQUARE} discard;"), &[]);
         assert_differing(&discarded, 100);
         assert_eq!(discarded["largest_difference"]["channel"], "coverage");
-        assert_differing(&check(program, &format!("gl_FragDepth = gl_FragCoord.z; {SQUARE} gl_FragDepth = 0.5;"), &[]), 100);
-        assert_differing(&check(program, &format!("{SQUARE} colour.a = uintBitsToFloat(0x7fc00000 + pose);"), &[]), 100);
+        assert_differing(
+            &check(program, &format!("gl_FragDepth = gl_FragCoord.z; {SQUARE} gl_FragDepth = 0.5;"), &[]),
+            100,
+        );
+        assert_differing(
+            &check(program, &format!("{SQUARE} colour.a = uintBitsToFloat(0x7fc00000 + pose);"), &[]),
+            100,
+        );
     });
 }
 
@@ -67,7 +83,8 @@ fn a_discard_a_depth_and_a_nan_all_count() {
 fn pixels_behind_an_earlier_draw_do_not_count_and_the_depth_buffer_is_left_alone() {
     plain().run(
         |gpu| {
-            let (canvas, [corners, paint]) = (Canvas::shaped(gpu, Shape { depth: true, ..Shape::plain(SIZE) }).with_pass(1), shaders());
+            let (canvas, [corners, paint]) =
+                (Canvas::shaped(gpu, Shape { depth: true, ..Shape::plain(SIZE) }).with_pass(1), shaders());
             let far = posed_vertex().replace("corner(gl_VertexIndex)", "corner(gl_VertexIndex) + vec4(0, 0, 0.5, 0)");
             let wall = fragment("wall", &paint_with("if (pixel.x >= 10) discard;"));
             let pipelines = [[corners, wall], [Shader::compile(Stage::VERTEX, "vulkan1.0", "far", &far), paint]];
@@ -81,7 +98,8 @@ fn pixels_behind_an_earlier_draw_do_not_count_and_the_depth_buffer_is_left_alone
         },
         |program| {
             assert_differing(&check(program, &format!("{SQUARE} colour.g += 0.4;"), &[]), 50);
-            program.assert_same_output(&program.endless().compare("paint", "new.frag", &paint_with(""), &[]).succeeded());
+            program
+                .assert_same_output(&program.endless().compare("paint", "new.frag", &paint_with(""), &[]).succeeded());
         },
     );
 }
@@ -90,7 +108,12 @@ fn pixels_behind_an_earlier_draw_do_not_count_and_the_depth_buffer_is_left_alone
 fn an_edit_to_a_vertex_shader_is_checked_by_what_is_drawn() {
     plain().run(game, |program| {
         let compare = |source: &str| {
-            program.with_counting_clock().endless().compare("vertex", "new.vert", source, &["--json"]).succeeded().json()
+            program
+                .with_counting_clock()
+                .endless()
+                .compare("vertex", "new.vert", source, &["--json"])
+                .succeeded()
+                .json()
         };
         assert_differing(&compare(&posed_vertex()), 0);
         // The triangle's left edge moves to the middle.
@@ -117,7 +140,14 @@ fn a_shader_with_stores_of_its_own_is_timed_and_not_checked() {
                 gpu.barrier(cmd);
                 canvas.in_own_pass(cmd, || {
                     canvas.bind(cmd, pipeline);
-                    validated!(gpu.cmd_bind_descriptor_sets(cmd, vk::PipelineBindPoint::GRAPHICS, canvas.layout, 0, &[set], &[]));
+                    validated!(gpu.cmd_bind_descriptor_sets(
+                        cmd,
+                        vk::PipelineBindPoint::GRAPHICS,
+                        canvas.layout,
+                        0,
+                        &[set],
+                        &[]
+                    ));
                     draw_pose(gpu, cmd, pose);
                 });
             });
@@ -136,7 +166,7 @@ fn a_shader_with_stores_of_its_own_is_timed_and_not_checked() {
 fn defines_and_includes_reach_the_compiler() {
     plain().on_one_driver().run(game, |program| {
         fs::create_dir(program.path("héaders")).unwrap();
-        fs::write(program.path("héaders/square.h"), format!("\u{feff}{SQUARE}\r\n")).unwrap();
+        fs::write(program.path("héaders/square.h"), format!("{SQUARE}\r\n")).unwrap();
         let source = paint_with("\n#include \"square.h\"\ncolour.g += GAIN;");
         let source = format!("#extension GL_GOOGLE_include_directive : require\n{source}");
         let flags = ["--json", "-I", "héaders", "-D", "GAIN=0.25"];

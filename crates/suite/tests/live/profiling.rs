@@ -17,7 +17,14 @@ fn row(program: &Program, folder: &str, name: &str) -> Value {
 }
 
 fn profile_once(program: &Program) -> Outcome {
-    program.endless().under(&[&PROFILE[..], &["--exit-after"]].concat()).succeeded()
+    program.endless().under(&[&PROFILE[..], &["--live", "--exit-after"]].concat()).succeeded()
+}
+
+/// Runs commands that `profile` has printed, on the endless game.
+fn shell(program: &Program, commands: &str) -> Outcome {
+    let mut shell = program.endless().tool("bash");
+    shell.args(["-euc", &format!("shaderprof() {{ \"$0\" \"$@\"; }}\n{commands}")]).arg(shaderprof_binary());
+    program.run(shell)
 }
 
 #[track_caller]
@@ -59,6 +66,15 @@ fn a_dispatch_is_captured_on_its_next_use_and_replayed() {
 }
 
 #[test]
+fn without_live_each_of_two_runs_is_ended_after_its_frames() {
+    plain().on_one_driver().run(computing_game, |program| {
+        program.run(program.endless().command_under(&[&PROFILE[..], &["--exit-after"]].concat())).succeeded();
+        let simulate = row(program, "out", "simulate");
+        assert_eq!((&simulate["calls"], &simulate["replay"]["verified"]), (&json!(8), &json!(true)));
+    });
+}
+
+#[test]
 fn a_shader_that_stops_being_used_is_listed_with_that_reason() {
     plain().on_one_driver().run(
         |gpu| {
@@ -82,7 +98,12 @@ fn a_shader_that_stops_being_used_is_listed_with_that_reason() {
 #[test]
 fn commands_that_are_never_recorded_again_are_listed_with_that_reason() {
     plain().on_one_driver().run(game, |program| {
-        assert_not_analysed(program, "paint", "not recorded again", &profile_once(&program.recording_once()));
+        let outcome = profile_once(&program.recording_once());
+        assert_not_analysed(program, "paint", "not recorded again", &outcome);
+
+        let advice = outcome.stderr.lines().find(|line| line.ends_with("# in two runs")).unwrap();
+        shell(&program.recording_once(), advice).succeeded();
+        assert!(row(program, "shaderprof-profile", "paint")["regions"].is_object());
     });
 }
 
@@ -102,18 +123,14 @@ fn ctrl_c_while_probing_or_in_the_second_run_keeps_what_was_measured() {
             let runs = fs::read("runs").map_or(0, |runs| runs.len());
             fs::write("runs", vec![0; runs + 1]).unwrap();
             if runs >= 2 {
-                eprintln!("standing still");
                 std::thread::sleep(shaderprof_suite::HANG_TIMEOUT);
             }
         },
         |program| {
-            let mut running = Running::start(program.command_under(&["profile", "-o", "out"]));
-            running.wait_for_text("standing still", 1);
+            let running = Running::start(program.command_under(&["profile", "-o", "out"]));
             shaderprof_suite::wait_until("the probes' results are written", || {
-                let traces = fs::read_dir(program.path("out")).unwrap().map(|entry| entry.unwrap().path());
-                { traces }.any(|path| {
-                    program.shaderprof(&["report", path.to_str().unwrap(), "--json"]).stdout.contains("\"regions\": {")
-                })
+                let report = program.shaderprof(&["report", "out/probed.pftrace", "--json"]);
+                report.stdout.contains("\"regions\": {")
             });
             running.signal_job(libc::SIGINT);
             assert_says(&running.finish().stderr, &[ANSWERED]);
@@ -133,13 +150,10 @@ fn ctrl_c_while_probing_or_in_the_second_run_keeps_what_was_measured() {
 fn the_last_two_commands_get_the_source_and_find_it_the_same() {
     plain().with_counting_clock().run(game, |program| {
         let advice = profile_once(program).stderr;
-        let commands: Vec<&str> = advice.lines().skip_while(|line| !line.contains("To prove an edit")).skip(1).collect();
+        let commands: Vec<&str> =
+            advice.lines().skip_while(|line| !line.contains("To prove an edit")).skip(1).collect();
         assert_eq!(commands.len(), 2, "{advice}");
-        let script = commands.join("\n").replace(" -- ", " --json -- ");
-        let mut shell = program.endless().tool("bash");
-        let function = "shaderprof() { \"$0\" \"$@\"; }";
-        shell.args(["-euc", &format!("{function}\n{script}")]).arg(shaderprof_binary());
-        let result = program.run(shell).succeeded().json();
+        let result = shell(program, &commands.join("\n").replace(" -- ", " --json -- ")).succeeded().json();
         assert_eq!((&result["verdict"], &result["outputs_match"]), (&json!("same"), &json!(true)), "{result}");
     });
 }

@@ -38,6 +38,7 @@ fn enter_counts_only_at_a_terminal_and_the_end_of_input_never_does() {
         let command = || program.endless().command_under(&record_with(&["--on-demand", "--exit-after", "--frames=3"]));
         let (mut running, mut keyboard) = Running::start_at_terminal(command());
         running.wait_for_text("press Enter", 1);
+        running.wait_for_output();
         keyboard.write_all(b"\n").unwrap();
         assert_eq!(Recording::read(program, running.finish().succeeded()).report.passes[0].calls, 3);
 

@@ -23,9 +23,12 @@ fn assert_halved(program: &Program, outcome: Outcome, alternation: &str, outputs
         assert!(result["verdict"] == "faster" && (0.49..0.54).contains(&ratio), "{outcome}");
     }
     // Each run shows the same pictures as the program does alone, and the last may be cut short.
-    assert!(outcome.output.chunks(program.output.len() / 4).all(|picture| {
-        program.output.chunks(picture.len()).any(|own| own == picture)
-    }));
+    assert!(
+        outcome
+            .output
+            .chunks(program.output.len() / 4)
+            .all(|picture| { program.output.chunks(picture.len()).any(|own| own == picture) })
+    );
     result
 }
 
@@ -95,10 +98,11 @@ fn half_the_work_in_a_secondary_command_buffer() {
             let (pipeline, texels) = (pipeline_of(&canvas, &shaders()), canvas.texel_buffer());
             let inheritance = vk::CommandBufferInheritanceInfo::builder().render_pass(canvas.pass);
             Game::from_variables().play(gpu, &texels, output, |cmd, pose| {
-                let inner = record_secondary_as(gpu, vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE, &inheritance, |cmd| {
-                    canvas.bind(cmd, pipeline);
-                    draw_pose(gpu, cmd, pose);
-                });
+                let inner =
+                    record_secondary_as(gpu, vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE, &inheritance, |cmd| {
+                        canvas.bind(cmd, pipeline);
+                        draw_pose(gpu, cmd, pose);
+                    });
                 canvas.clear(cmd);
                 let contents = vk::SubpassContents::SECONDARY_COMMAND_BUFFERS;
                 canvas.in_pass(cmd, contents, || validated!(gpu.cmd_execute_commands(cmd, &[inner])));

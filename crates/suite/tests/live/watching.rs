@@ -30,7 +30,9 @@ fn each_save_is_shown_and_judged_and_an_error_leaves_the_last_good_one() {
                 let shown = || std::fs::read(program.path(SHOWN)).unwrap();
                 // In turns, neither shader runs for more than four frames in a row.
                 let least = shown().len() + 20;
-                shaderprof_suite::wait_until("the edit is shown", || shown().len() >= least && shown().ends_with(&[green; 20]));
+                shaderprof_suite::wait_until("the edit is shown", || {
+                    shown().len() >= least && shown().ends_with(&[green; 20])
+                });
             };
             program.save("new.frag", &posed_fragment(STEPS, 1));
             let arguments = ["compare", "--shader", "paint", "--with", "new.frag", "--watch", "--json"];
@@ -53,7 +55,8 @@ fn each_save_is_shown_and_judged_and_an_error_leaves_the_last_good_one() {
                 let result: Value = serde_json::from_str(line).unwrap();
                 json!([result["verdict"], result["outputs_match"], result["error"].is_string()])
             };
-            let expected = json!([["faster", true, false], ["same", false, false], [null, null, true], ["same", false, false]]);
+            let expected =
+                json!([["faster", true, false], ["same", false, false], [null, null, true], ["same", false, false]]);
             assert_eq!(Value::from_iter(outcome.stdout.lines().map(line)), expected, "{outcome}");
         },
     );

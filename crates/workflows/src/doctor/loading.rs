@@ -21,5 +21,5 @@ pub fn try_layer(progress: &dyn Progress) -> Result<()> {
     let command = vec![std::env::current_exe()?.into(), "doctor".into(), "--only-create-instance".into()];
     let tracing = Tracing { path: NOWHERE.into(), ..Tracing::default() };
     let settings = Settings { tracing: Some(tracing), ..Settings::default() };
-    ProgramCommand { command }.run_again(settings, File::create(NOWHERE)?, progress)?.expect_layer()
+    ProgramCommand { command }.run_again(settings, false, File::create(NOWHERE)?, progress)?.expect_layer()
 }

@@ -18,7 +18,9 @@ use crate::replay;
 use crate::signals::Interrupted;
 
 pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Progress) -> Analysis {
-    progress.phase(Phase::Analysing { shader: shader.title.clone() });
+    if !matches!(sample, Sample::Missing(_)) {
+        progress.phase(Phase::Analysing { shader: shader.title.clone() });
+    }
     let mut analysis =
         Analysis { hash: shader.hash, name: shader.title.clone(), stage: shader.stage, ..Analysis::default() };
     if let Some(Err(reason)) = &shader.dispatch {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use shaderprof_base::ShaderHash;
 use shaderprof_launch::{Event, Probing, Settings, Task, Tracing};
 use shaderprof_report::{Costly, Summary};
 
@@ -14,7 +15,7 @@ use super::sampling::{Attempt, Method, Round, Sample, Sampler};
 use super::{Options, Profile, analyse_costliest};
 use crate::errors::InFile;
 use crate::isa::Compilers;
-use crate::program::live::{DEFAULT_FRAMES, LiveRun, PlannedCapture, Steering, Waited, WindowPlan};
+use crate::program::live::{DEFAULT_FRAMES, LiveRun, PlannedCapture, Waited, WindowPlan};
 use crate::program::{Outcome, Trigger};
 use crate::progress::{Level, Phase, Progress};
 use crate::recording::{self, EarlierTrace};
@@ -25,16 +26,16 @@ const LEAST_PROBED_FRAMES: u64 = 16;
 /// The frames with probes get this long, and this many times what as many frames took without.
 const WAIT_FOR_FRAMES: Duration = Duration::from_secs(10);
 const SLOWDOWN: u32 = 10;
-const TRACES_RAYS: &str = "It traces rays, and such a pipeline cannot be replaced in a running program. To look inside \
-                           it, profile a run that ends by itself, without --live.";
+const TRACES_RAYS: &str = "It traces rays, and such a pipeline cannot be replaced in a running program. A profile in two \
+                           runs can look inside it.";
 
 /// Gives each profile to `receive` as soon as its files are written, while the program may still be running.
 pub fn run_live(
     options: &Options,
-    steering: Steering,
     progress: &dyn Progress,
     mut receive: impl FnMut(Profile) -> Result<()>,
 ) -> Result<Outcome<()>> {
+    let steering = options.steering;
     let trigger = steering.on_demand.then(Trigger::listen).transpose()?;
     let compilers = Compilers::new(&options.targets, options.device.as_deref(), options.timeout, progress)?;
     let mut folder = Folder::claim(&options.folder, &options.program)?;
@@ -50,7 +51,8 @@ pub fn run_live(
     let run =
         LiveRun::prepare(&options.program, Settings { tracing: Some(tracing), task, ..Settings::default() }, progress)?;
     let frames = options.frames.unwrap_or(DEFAULT_FRAMES);
-    let mut live = Live { options, progress, run, steering, frames, duration: Duration::ZERO, has_profile: false };
+    let mut live =
+        Live { options, progress, run, frames, duration: Duration::ZERO, has_profile: false, resubmitted: Vec::new() };
     if trigger.is_some() {
         live.run.launch(|_| ())?;
     }
@@ -75,24 +77,26 @@ struct Live<'a> {
     options: &'a Options,
     progress: &'a dyn Progress,
     run: LiveRun<'a>,
-    steering: Steering,
     frames: u64,
     /// How long the timed frames took.
     duration: Duration,
     /// The folder holds a profile of this run.
     has_profile: bool,
+    /// The shaders whose commands were found to be only resubmitted.
+    resubmitted: Vec<ShaderHash>,
 }
 
 impl Live<'_> {
     /// Records the window that is ranked. It gives `None` if there is nothing new, and the user has been told why.
     fn time_frames(&mut self, folder: &mut Folder) -> Result<Option<Summary>> {
         let trace = self.options.folder.join(TRACE);
+        self.resubmitted.clear();
         // An earlier profile stays in its place until there is a trace for the next one.
         let path = if self.has_profile { folder.claim_next_trace()? } else { trace.clone() };
         let earlier = EarlierTrace::set_aside(&path, self.progress)?;
         let (skip, frames) = (self.options.skip, Some(self.frames));
         let window = self.run.open_window(WindowPlan { trace: path.clone(), skip, frames, ..WindowPlan::default() })?;
-        if !self.steering.on_demand {
+        if !self.options.steering.on_demand {
             self.run.launch(|_| ())?;
         }
         let started = Instant::now();
@@ -138,10 +142,13 @@ impl Live<'_> {
             .any(|ran| (ran.hash, ran.stage) == (shader.hash, shader.stage));
         match waited {
             Waited::ProgramEnded | Waited::Interrupted => self.why_stopped(),
-            _ if has_run => format!(
-                "Its commands were not recorded again in the next {frames} frames, but only resubmitted, so nothing could \
-                 be put in them. To look inside it, profile a run that ends by itself, without --live."
-            ),
+            _ if has_run => {
+                self.resubmitted.push(shader.hash);
+                format!(
+                    "Its commands were not recorded again in the next {frames} frames, but only resubmitted. A profile \
+                     in two runs can look inside it."
+                )
+            }
             Waited::TimedOut => {
                 "It stopped being used: the program drew too few frames while shaderprof waited.".into()
             }
@@ -223,8 +230,12 @@ impl Sampler for Live<'_> {
         }
     }
 
+    fn needs_fresh_start(&self, shader: &Costly) -> bool {
+        shader.stage.is_ray_tracing() || self.resubmitted.contains(&shader.hash)
+    }
+
     fn finish(&mut self) -> Option<&'static str> {
-        if self.steering.exit_after || self.run.stop() == Some(Waited::Interrupted) {
+        if self.options.steering.exit_after || self.run.stop() == Some(Waited::Interrupted) {
             self.run.end_program();
         }
         self.run.stop().is_none().then_some(

@@ -21,7 +21,7 @@ use shaderprof_report::page::{Analysis, Page};
 
 use crate::errors::InFile;
 use crate::isa::Compilers;
-use crate::program::Outcome;
+use crate::program::{DEFAULT_FRAMES, Outcome};
 use crate::progress::{Level, Partial, Phase, Progress};
 use crate::signals::Signals;
 use crate::{outputs, recording, report};
@@ -45,6 +45,8 @@ pub struct Profile {
     pub editable_source: Option<PathBuf>,
     /// Where the slowest shader's source can be extracted to, if that is one shader.
     pub extracted_source: Option<PathBuf>,
+    /// Other code can be put in the slowest shader only as the program starts, and not after a trigger.
+    pub needs_fresh_start: bool,
 }
 
 /// The result is `None` if the layer stopped before it wrote any work. It has then said why on the program's
@@ -52,13 +54,14 @@ pub struct Profile {
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<Profile>>> {
     let compilers = Compilers::new(&options.targets, options.device.as_deref(), options.timeout, progress)?;
     let mut folder = Folder::claim(&options.folder, &options.program)?;
-    let (trace, skip, frames) = (options.folder.join(TRACE), options.skip, options.frames);
+    let (trace, skip, exit_after) = (options.folder.join(TRACE), options.skip, options.steering.exit_after);
+    let frames = options.frames.or(exit_after.then_some(DEFAULT_FRAMES));
     let tracing = Tracing { path: outputs::writable(&trace)?, draws: true, skip, frames, ..Tracing::default() };
     // From here on, Ctrl-C skips what is left to do, and what has been measured is still written.
     let _signals = Signals::intercept()?;
     progress.phase(Phase::Recording);
     let started = Instant::now();
-    let (finished, summary) = recording::record(&options.program, &tracing, &trace, progress)?;
+    let (finished, summary) = recording::record(&options.program, &tracing, exit_after, &trace, progress)?;
     let duration = started.elapsed();
     let analyse = |summary: Summary| {
         let first = FirstRun { tracing, ended_cleanly: summary.complete, duration, exit: finished.exit };
@@ -113,11 +116,12 @@ fn analyse_costliest(
     let extracted_source = slowest
         .filter(|(shader, _)| !shader.several_raygen)
         .map(|(shader, _)| options.folder.join(format!("{}.{}", file_stem(shader), shader.stage.extension())));
+    let needs_fresh_start = slowest.is_some_and(|(shader, _)| sampler.needs_fresh_start(shader));
     let editable_source =
         slowest.and_then(|(shader, analysis)| analyse::editable_source(&options.folder, shader, analysis));
     let contents = Page { trace: &trace, summary: &summary, command: Some(options.program.typed()), analyses };
     report::save_page(&contents, &page)?;
     let Page { analyses, .. } = contents;
     let headline = summary.headline(&analyses);
-    Ok(Profile { summary, analyses, headline, page, trace, editable_source, extracted_source })
+    Ok(Profile { summary, analyses, headline, page, trace, editable_source, extracted_source, needs_fresh_start })
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::program::ProgramCommand;
+use crate::program::{ProgramCommand, Steering};
 use crate::worker::DriverTimeout;
 
 #[derive(Clone, Debug)]
@@ -18,6 +18,8 @@ pub struct Options {
     pub skip: u64,
     /// How many frames to record. By default all are.
     pub frames: Option<u64>,
+    /// When the frames start, and what becomes of the program after them. Only a live profile can wait for a trigger.
+    pub steering: Steering,
     /// Where else to look for source that a shader does not embed.
     pub source_folders: Vec<PathBuf>,
     /// The device to replay on, as its number or part of its name. By default it is the program's own.

@@ -88,23 +88,27 @@ impl Sampler for Rerunner<'_> {
             requests.iter().filter(|(_, method)| method.is_in_place()).map(|&(shader, _)| shader).collect();
         let has = |wanted| requests.iter().any(|&(_, method)| method == wanted);
         let (sample, zones) = (has(Method::Probe), has(Method::Probe) || has(Method::ProbeWithoutTurns));
-        let has_probes = !probed.is_empty();
+        let (has_probes, exit_after) = (!probed.is_empty(), options.steering.exit_after);
         progress.phase(Phase::RunningAgain { captures: captures.len(), probes: probed.len() });
         let limit_s = options.timeout.for_program(first.duration).as_secs().max(1);
         let tracing = Tracing {
             path: outputs::writable(trace)?,
-            probing: Probing { zones, sample, heatmap: true, selectors: selectors(&probed) },
-            kill_after_s: Some(limit_s),
+            probing: Probing { zones, sample, heatmap: has_probes, selectors: selectors(&probed) },
+            kill_after_s: has_probes.then_some(limit_s),
             ..first.tracing.clone()
         };
         let folder = std::path::absolute(&options.folder)?;
         let settings = Settings {
-            tracing: has_probes.then(|| tracing.clone()),
+            // Only a run that is traced counts its frames.
+            tracing: (has_probes || exit_after).then(|| tracing.clone()),
             task: (!captures.is_empty()).then_some(Task::CaptureEach { folder, captures }),
             ..Settings::default()
         };
         let (log, started) = (options.folder.join(LOG), Instant::now());
-        let finished = options.program.run_again(settings, File::create(&log).in_file(&log)?, progress)?;
+        let finished = options.program.run_again(settings, exit_after, File::create(&log).in_file(&log)?, progress)?;
+        if !has_probes {
+            let _ = fs::remove_file(trace);
+        }
         let overdue_s = (started.elapsed().as_secs() >= limit_s).then_some(limit_s);
         // Ctrl-C is how a program that never ends is ended, so what it gave is analysed.
         self.was_stopped = finished.was_interrupted;

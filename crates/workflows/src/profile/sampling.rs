@@ -79,6 +79,11 @@ pub trait Sampler {
     /// The sentence for a shader whose round never came.
     fn why_stopped(&mut self) -> String;
 
+    /// Whether the shader gave no sample because its probes came too late in the run.
+    fn needs_fresh_start(&self, _: &Costly) -> bool {
+        false
+    }
+
     /// Comes after the last round. It gives a note for every replay, if they need one.
     fn finish(&mut self) -> Option<&'static str> {
         None

@@ -180,15 +180,17 @@ impl<'a> LiveRun<'a> {
         let waited =
             self.wait_until(limit, |state| state.recording_stopped || state.is_any_at(window.number, &[Closed]));
         if waited == Waited::Happened {
-            let is_under_way = |state: &RunState, &(index, _): &(usize, PathBuf)| {
-                let events = state.captures.get(index).map_or(&[][..], Vec::as_slice);
+            // The captures of a run that takes no orders are all its one window's.
+            let first_capture =
+                window.captures.first().map_or(if window.number == 0 { 0 } else { usize::MAX }, |first| first.0);
+            let is_under_way = |events: &Vec<Event>| {
                 !events.is_empty()
                     && !events.iter().any(|event| matches!(event, Event::Captured | Event::CaptureFailed(_)))
             };
             self.wait_until(Some(WAIT_FOR_OTHERS.max(2 * started.elapsed())), |state| {
                 state.recording_stopped
                     || !(state.is_any_at(window.number, &[Worked])
-                        || window.captures.iter().any(|capture| is_under_way(state, capture)))
+                        || state.captures.iter().skip(first_capture).any(is_under_way))
             });
         }
         waited

@@ -26,6 +26,7 @@ use crate::shell::typed_word;
 use crate::signals;
 pub(crate) use handover::Spare;
 pub use live::{DEFAULT_FRAMES, Steering};
+use live::{LiveRun, OpenWindow};
 use running::Running;
 pub(crate) use trigger::Trigger;
 
@@ -122,8 +123,30 @@ impl ProgramCommand {
         self.run_with(settings, |_| (), progress, watch)
     }
 
-    /// Runs the program again. Its output is dropped, and its messages go to `log`.
-    pub(crate) fn run_again(&self, settings: Settings, log: File, progress: &dyn Progress) -> Result<Finished> {
+    /// Runs the program until it has written the frames that `settings` ask for, and then ends it.
+    pub(crate) fn run_for_frames(
+        &self,
+        settings: Settings,
+        redirect: impl FnOnce(&mut Command),
+        progress: &dyn Progress,
+    ) -> Result<Finished> {
+        let frames = settings.tracing.as_ref().and_then(|tracing| tracing.frames).unwrap_or(DEFAULT_FRAMES);
+        let mut run = LiveRun::prepare(self, settings, progress)?;
+        run.launch(redirect)?;
+        run.record(OpenWindow::default(), frames)?;
+        let finished = run.finish(true);
+        signals::forget_ctrl_c();
+        Ok(finished)
+    }
+
+    /// Runs the program again, to its end unless `exit_after`. Its output is dropped, and its messages go to `log`.
+    pub(crate) fn run_again(
+        &self,
+        settings: Settings,
+        exit_after: bool,
+        log: File,
+        progress: &dyn Progress,
+    ) -> Result<Finished> {
         let redirect = |command: &mut Command| {
             command.stdout(Stdio::null());
             // At a terminal it may ask a question, such as whether to replace what its first run wrote.
@@ -131,6 +154,9 @@ impl ProgramCommand {
                 command.stderr(log);
             }
         };
+        if exit_after {
+            return self.run_for_frames(settings, redirect, progress);
+        }
         self.run_with(settings, redirect, progress, |_| ())
     }
 

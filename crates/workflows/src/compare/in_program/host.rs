@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use super::edit::Edit;
 use super::fit::Modules;
+use super::later_output::LaterOutput;
 use super::{Options, selection};
 use crate::cache;
 use crate::compare::watch::WatchedFiles;
@@ -37,6 +38,7 @@ pub struct Host<'a> {
     pub progress: &'a dyn Progress,
     /// It is declared before the folder that it writes to, so that the program is ended first.
     run: Option<LiveRun<'a>>,
+    later_output: LaterOutput,
     scratch: TempDir,
     pub shaders: BTreeMap<(ShaderHash, Stage), SeenShader>,
     pub usages: Vec<Usage>,
@@ -62,12 +64,13 @@ pub struct Host<'a> {
 impl<'a> Host<'a> {
     pub fn new(options: &'a Options, progress: &'a dyn Progress) -> Result<Self> {
         let (run, shaders, usages, modules, edit, showing, logged, unchecked, watched) = Default::default();
-        let (scratch, (last_number, is_resubmitted, runs, is_short, start_time)) =
-            (cache::scratch_folder()?, Default::default());
+        let (last_number, is_resubmitted, runs, is_short, start_time) = Default::default();
+        let scratch = cache::scratch_folder()?;
         Ok(Self {
             options,
             progress,
             run,
+            later_output: LaterOutput::create(&scratch.path().join("output"))?,
             scratch,
             shaders,
             usages,
@@ -141,7 +144,7 @@ impl<'a> Host<'a> {
             bail!(match self.needs_whole_runs() {
                 true =>
                     "the shader can be swapped only as the program starts, because it traces rays or its commands are \
-                         recorded once, so the program must run several times; give --skip in place of --on-demand",
+                     recorded once, so the program must run several times; give --skip in place of --on-demand",
                 false => "the program ended before the comparison did; let it run for longer after the trigger",
             });
         }
@@ -153,6 +156,10 @@ impl<'a> Host<'a> {
         self.run = Some(LiveRun::prepare(&self.options.program, settings, self.progress)?);
         first_orders.map_or(Ok(()), |give| give(self))?;
         self.runs += 1;
+        if self.runs > 1 {
+            let redirection = self.later_output.redirection()?;
+            return self.run()?.launch(redirection);
+        }
         // Standard output is for our result.
         self.run()?.launch(|command| _ = command.stdout(std::io::stderr()))
     }
@@ -212,6 +219,7 @@ impl<'a> Host<'a> {
         loop {
             let left = limit.map_or(INTERVAL, |limit| limit.saturating_sub(started.elapsed()).min(INTERVAL));
             let waited = self.run()?.wait_until(Some(left), |state| !state.notices.is_empty());
+            self.later_output.show_new_lines();
             self.take_notices()?;
             if self.watched.as_mut().is_some_and(WatchedFiles::were_saved) {
                 bail!(Saved);

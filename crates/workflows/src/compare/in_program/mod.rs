@@ -3,6 +3,7 @@
 mod edit;
 mod fit;
 mod host;
+mod later_output;
 mod picture;
 mod selection;
 mod timing;

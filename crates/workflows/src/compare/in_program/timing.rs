@@ -24,7 +24,7 @@ const FRAMES_OF_RUN: usize = 100;
 const LEAST_FRAMES_OF_RUN: usize = 4;
 const TIME_OF_RUN: Duration = Duration::from_secs(1);
 /// Starting a program takes most of a run, so whole runs get this many times the usual limit.
-const WHOLE_RUNS_FACTOR: u32 = 3;
+const WHOLE_RUNS_FACTOR: u32 = 2;
 
 pub struct Timed {
     pub effects: Effects,
@@ -184,7 +184,7 @@ fn in_whole_runs(host: &mut Host) -> Result<Timed> {
             if has_run {
                 timed.shortfall =
                     "the shader runs only once or twice in a run, and the driver compiles it then; let the \
-                                   program run it more often"
+                     program run it more often"
                         .into();
             }
             break;
