@@ -23,7 +23,7 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         terminal::say_error(&error);
-        ExitCode::FAILURE
+        shaderprof_workflows::interruption().map_or(ExitCode::FAILURE, terminal::after_signal)
     })
 }
 

@@ -57,6 +57,11 @@ pub fn print_text_or_json(result: &(impl Display + Serialize), as_json: bool) ->
     if as_json { print_json(result) } else { print(result) }
 }
 
+/// The status that a shell gives a command which this signal has ended.
+pub fn after_signal(signal: i32) -> ExitCode {
+    ExitCode::from(128 + signal as u8)
+}
+
 /// Ends a command that ran the user's program: describes its result or its error, and gives the status to exit with.
 pub fn exit_as_program<T>(outcome: Outcome<T>, describe: impl FnOnce(T) -> Result<()>) -> ExitCode {
     let has_failed = outcome.result.and_then(describe).inspect_err(say_error).is_err();

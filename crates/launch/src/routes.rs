@@ -8,6 +8,7 @@ use std::fs::{self, File, Metadata};
 use std::os::fd::IntoRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
@@ -68,10 +69,18 @@ impl Route {
         if path.parent().is_some_and(|folder| FileId::of(folder) == self.folder && is_writable(folder)) {
             return Ok(path.into());
         }
-        let inherited = find_descriptor(|descriptor| FileId::of(descriptor) == self.inherited);
         // The program may close the descriptor that it inherited, so we keep one of our own for life.
-        match inherited.and_then(|descriptor| File::open(descriptor).ok()) {
-            Some(file) => Ok(format!("{DESCRIPTORS}/{}", file.into_raw_fd()).into()),
+        static KEPT: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+        let (mut kept, is_ours) = (KEPT.lock().unwrap_or_else(PoisonError::into_inner), |descriptor: &Path| {
+            FileId::of(descriptor) == self.inherited
+        });
+        let own = kept.iter().find(|descriptor| is_ours(descriptor)).cloned().or_else(|| {
+            let file = File::open(find_descriptor(is_ours)?).ok()?;
+            kept.push(format!("{DESCRIPTORS}/{}", file.into_raw_fd()).into());
+            kept.last().cloned()
+        });
+        match own {
+            Some(descriptor) => Ok(descriptor),
             None if is_writable(path) => Ok(path.into()),
             None => Err(format!(
                 "the program may not write {}, or runs in a sandbox that hides it; give -o a path that the program can \

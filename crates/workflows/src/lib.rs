@@ -48,6 +48,7 @@ mod worker;
 use std::process::ExitCode;
 
 pub use progress::Progress;
+pub use signals::interruption;
 pub use worker::DriverTimeout;
 
 /// If this process was started as a worker, does its job and gives the status to exit with.

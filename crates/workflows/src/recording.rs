@@ -101,7 +101,7 @@ pub fn read_window(path: &Path, skip: u64, named: &Path, finished: &Finished) ->
 /// The error of a run that ended while it was waiting for the trigger.
 pub fn untriggered(finished: &Finished) -> Error {
     if finished.was_interrupted {
-        return anyhow!("nothing was recorded, because Ctrl-C came before Enter or SIGUSR1");
+        return anyhow!("nothing was recorded, because shaderprof was interrupted before Enter or SIGUSR1");
     }
     let in_time = "the program ended before Enter or SIGUSR1, so nothing was recorded; give either while it runs, or \
                    leave out --on-demand";

@@ -28,7 +28,7 @@ static SIGNALS: LazyLock<Vec<i32>> = LazyLock::new(|| not_ignored([SIGINT, SIGTE
 
 /// The error of work that was given up because of a signal.
 #[derive(Debug, thiserror::Error)]
-#[error("it was stopped by Ctrl-C")]
+#[error("it was interrupted")]
 pub struct Interrupted;
 
 /// The signal that has come to stop whatever takes long, if one has.

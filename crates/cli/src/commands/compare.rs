@@ -16,7 +16,7 @@ use shaderprof_workflows::compare::{self, Axis, FloatType, Options, in_program};
 use shaderprof_workflows::program::ProgramCommand;
 
 use crate::flags::{CompilerFlags, TargetFlag, TimeoutFlag, non_negative, seconds};
-use crate::terminal::{print, print_text_or_json, say, say_error};
+use crate::terminal::{after_signal, print, print_text_or_json, say, say_error};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").required(true).args(["with", "sweep"]))]
@@ -157,7 +157,6 @@ fn run_in_program(
     json: bool,
     progress: &dyn Progress,
 ) -> Result<ExitCode> {
-    let after_signal = |signal: i32| ExitCode::from(128 + signal as u8);
     if watch {
         let signal = in_program::watch(options, progress, |result| print_watched(result, json))?;
         return Ok(signal.map_or(ExitCode::SUCCESS, after_signal));

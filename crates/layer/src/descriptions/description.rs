@@ -108,17 +108,16 @@ impl Description {
         Arc::new(Self { contents: Mutex::new(Some(copy.and_then(with_pin))) })
     }
 
-    /// Calls `work` with the recipe, or with the reason that there is none. Does nothing after [`Self::discard`].
-    pub fn with_recipe(&self, work: impl FnOnce(Result<&dyn Recipe, Uncopyable>)) {
+    /// Calls `work` with the recipe, or with the reason that there is none. After [`Self::discard`] it gives `None`.
+    pub fn with_recipe<T>(&self, work: impl FnOnce(Result<&dyn Recipe, Uncopyable>) -> T) -> Option<T> {
         // SAFETY: each copy is of valid create infos, and the lock keeps their pin in place.
         unsafe {
-            match &*self.contents.lock() {
-                Some(Ok((CreateInfos::Compute(copy), _))) => work(Ok(&Valid::new(&copy.structures[0]))),
-                Some(Ok((CreateInfos::Graphics(copy), _))) => work(Ok(&Valid::new(&copy.structures[0]))),
-                Some(Ok((CreateInfos::Shaders(copy), _))) => work(Ok(&Valid::new(&copy.structures[..]))),
-                Some(Err(reason)) => work(Err(*reason)),
-                None => {}
-            }
+            Some(match self.contents.lock().as_ref()? {
+                Ok((CreateInfos::Compute(copy), _)) => work(Ok(&Valid::new(&copy.structures[0]))),
+                Ok((CreateInfos::Graphics(copy), _)) => work(Ok(&Valid::new(&copy.structures[0]))),
+                Ok((CreateInfos::Shaders(copy), _)) => work(Ok(&Valid::new(&copy.structures[..]))),
+                Err(reason) => work(Err(*reason)),
+            })
         }
     }
 

@@ -6,7 +6,6 @@ use shaderprof_gpu::chain::find;
 use vulkanalia::prelude::v1_0::*;
 
 use super::graphics_state::GraphicsState;
-use super::other_code::Temporaries;
 use crate::arrays::slice;
 use crate::device::Device;
 
@@ -73,11 +72,9 @@ pub trait PipelineInfo: Copy {
         }
     }
 
-    /// A copy that tests depth and stencil as before but writes neither, if its fixed state can be made so.
+    /// Calls `work` with a copy that tests depth and stencil but writes neither, if its fixed state can be made so.
     /// A depth state that Vulkan ignores must be a null pointer, as it is in a description.
-    unsafe fn without_depth_writes(&self, _: &mut Temporaries) -> Option<Self> {
-        None
-    }
+    unsafe fn without_depth_writes(&self, _work: impl FnOnce(&Self)) {}
 
     /// Why no variant can be bound in its place, if so.
     unsafe fn refusal(&self) -> Option<&'static str> {
@@ -154,14 +151,17 @@ impl PipelineInfo for vk::GraphicsPipelineCreateInfo {
         self.stages = stages.as_ptr();
     }
 
-    unsafe fn without_depth_writes(&self, temporaries: &mut Temporaries) -> Option<Self> {
-        // SAFETY: the create info is valid, and the caller promises the pointer.
-        let mut state = unsafe {
-            self.as_graphics().filter(|(_, state)| state.fixes_depth_writes())?;
-            *self.depth_stencil_state.as_ref()?
-        };
-        (state.depth_write_enable, state.front.write_mask, state.back.write_mask) = (vk::FALSE, 0, 0);
-        Some(Self { depth_stencil_state: temporaries.keep(vec![state]), ..*self })
+    unsafe fn without_depth_writes(&self, work: impl FnOnce(&Self)) {
+        // SAFETY: the create info is valid.
+        if unsafe { !self.as_graphics().is_some_and(|(_, state)| state.fixes_depth_writes()) } {
+            return;
+        }
+        // SAFETY: the caller promises the pointer.
+        let state = unsafe { self.depth_stencil_state.as_ref() };
+        if let Some(mut state) = state.copied() {
+            (state.depth_write_enable, state.front.write_mask, state.back.write_mask) = (vk::FALSE, 0, 0);
+            work(&Self { depth_stencil_state: &state, ..*self });
+        }
     }
 
     unsafe fn as_graphics(&self) -> Option<(&Self, GraphicsState<'_>)> {

@@ -93,11 +93,8 @@ impl<I: PipelineInfo> Recipe for Valid<'_, I> {
     }
 
     fn without_depth_writes(&self, work: &mut dyn FnMut(&dyn Recipe)) {
-        let mut temporaries = Temporaries::default();
         // SAFETY: a description has no pointer that Vulkan ignores, and the change keeps the create info valid.
-        if let Some(info) = unsafe { self.0.without_depth_writes(&mut temporaries) } {
-            work(&Valid(&info));
-        }
+        unsafe { self.0.without_depth_writes(|info| work(&Valid(info))) };
     }
 
     unsafe fn create_variant(

@@ -127,6 +127,7 @@ unsafe fn begin(buffer: &mut CommandBuffer, info: &vk::CommandBufferBeginInfo) {
             color_formats,
             is_simultaneous: info.flags.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE),
             continues_pass,
+            inherits_occlusion: inherited.is_some_and(|inherited| inherited.occlusion_query_enable != vk::FALSE),
             inherits_statistics: inherited.is_some_and(|inherited| !inherited.pipeline_statistics.is_empty()),
         });
     }

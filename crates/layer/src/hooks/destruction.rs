@@ -75,6 +75,7 @@ fn retire(device: &ProfiledDevice, program: &Program, destroy_substitute: &dyn F
         description.discard();
     }
     if device.session.settings.waits_for_orders() {
+        device.objects.remove_name(program.id);
         device.session.trace(|| Event::Destroyed(program.id));
     }
     for tool in device.tools() {

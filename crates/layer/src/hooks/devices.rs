@@ -151,7 +151,7 @@ unsafe fn track_device(
     let session = instance.session;
     let queries = (&instance.next, instance.handle);
     // SAFETY: the hooks' contract holds, and the device was just created from `info`.
-    let (key, device, probing, log) = unsafe {
+    let (key, device, probing, logs) = unsafe {
         let properties = queries.get_physical_device_properties(physical);
         let subgroup_size = (instance.api_version.min(properties.api_version) >= VULKAN_1_1).then(|| {
             let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
@@ -206,11 +206,11 @@ unsafe fn track_device(
             instance: instance.base.clone(),
         };
         let probing = abilities.clone().and_then(|abilities| Probing::new(&device, info, abilities));
-        let log = abilities.map(|abilities| FragmentLogs::new(&abilities, queue_families(info)));
-        (handle.dispatch_key(), device, probing, log)
+        let logs = abilities.map(|abilities| FragmentLogs::new(&abilities, queue_families(info)));
+        (handle.dispatch_key(), device, probing, logs)
     };
     session.trace(|| Event::Device(device.id, Box::new(device.origin.clone())));
-    DEVICES.insert(key, instance.process.add_device(Arc::new(device), probing, log));
+    DEVICES.insert(key, instance.process.add_device(Arc::new(device), probing, logs));
 }
 
 /// Writes what is left of the device's work, and destroys our objects on it.

@@ -17,9 +17,7 @@ hooks! {
             handle,
             |next| (next.create_query_pool)(handle, info, allocator, pool),
             |device| {
-                if (*info).query_type == vk::QueryType::PIPELINE_STATISTICS {
-                    device.objects.statistics_pools.insert(*pool, ());
-                }
+                device.objects.query_types.insert(*pool, (*info).query_type);
             },
         )
     }
@@ -28,7 +26,7 @@ hooks! {
     fn destroy_query_pool(handle: vk::Device, pool: vk::QueryPool, allocator: Allocator) {
         before(
             handle,
-            |device| device.objects.statistics_pools.remove(pool),
+            |device| device.objects.query_types.remove(pool),
             |next| (next.destroy_query_pool)(handle, pool, allocator),
         );
     }

@@ -25,10 +25,10 @@ pub fn new_module(device: &Device, code: &[u8], is_spirv: bool) -> Arc<Module> {
         let bytes: Arc<[u8]> = code.into();
         module.number = session.modules.fetch_add(1, Relaxed);
         module.source_file = source_file(code);
-        if session.captures() || session.settings.rewrites_shaders() {
+        if session.captures() || session.settings.rewrites_shaders() || session.settings.waits_for_orders() {
             module.bytes = bytes.clone();
         }
-        session.trace(|| Event::Module { number: module.number, hash: module.hash, bytes });
+        session.trace(|| Event::Module { id: module.id, number: module.number, hash: module.hash, bytes });
     }
     Arc::new(module)
 }

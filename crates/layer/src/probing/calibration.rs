@@ -70,7 +70,7 @@ impl MeasuredClocks {
         self.clocks.get_or_init(|| self.scopes.iter().copied().map(ShaderClock::uncalibrated).collect())
     }
 
-    /// Waits until a submit has measured the clocks, since only the program's own calls may use its queues.
+    /// Waits until a submit has begun to measure the clocks, since only the program's own calls may use its queues.
     pub fn wait_for_submit(&self, device: &Device) {
         let is_over = || device.session.is_exiting() || device.is_being_destroyed.load(Relaxed);
         let started = Instant::now();
@@ -79,8 +79,6 @@ impl MeasuredClocks {
             std::thread::sleep(POLL_INTERVAL);
         }
         self.is_wanted.store(false, Relaxed);
-        // This waits for a measurement that has begun.
-        self.clocks();
     }
 
     /// # Safety

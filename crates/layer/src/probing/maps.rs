@@ -190,7 +190,7 @@ impl Directory {
         }))
     }
 
-    /// Empties the maps for a new window. The gate must be closed.
+    /// Empties the maps for a new window. No twin may be running.
     pub fn clear(&self, arena: &Arena) {
         arena.write(&self.words, [(MapEntry::MISSED, 0)]);
         for (entry, first) in self.entries.lock().iter_mut().zip((0..).step_by(MapEntry::WORDS as usize)) {

@@ -19,6 +19,8 @@ pub struct Selection {
     /// A shader may be selected after it was created: by a later window, or by a debug name. The latter holds even
     /// without debug utils, since SlangPy names pipelines regardless.
     pub may_select_later: bool,
+    /// Names and what they could select are kept. A program that waits for hours could give no end of them.
+    follows_names: bool,
     state: Mutex<State>,
 }
 
@@ -28,6 +30,8 @@ struct State {
     selectors: Option<Vec<String>>,
     /// The shaders, by their hash and stage.
     shaders: FxHashMap<(u64, Stage), Arc<ProbedShader>>,
+    /// How many were left when those that no pipeline has any more were last dropped.
+    shaders_kept: usize,
     names: FxHashMap<ObjectId, String>,
     /// The shaders that a name for each object could select.
     waiting: FxHashMap<ObjectId, Vec<Arc<ProbedShader>>>,
@@ -53,10 +57,13 @@ impl State {
 impl Selection {
     pub fn new(session: &'static Session, selectors: Option<Vec<String>>) -> Self {
         let is_hash = |selector: &str| selector.len() >= HASH_DIGITS && selector.bytes().all(|c| c.is_ascii_hexdigit());
-        let awaits_names =
-            selectors.iter().flatten().any(|selector| Stage::named(selector).is_none() && !is_hash(selector));
+        // A window's selectors are hashes, or those of the settings.
+        let mut all =
+            selectors.iter().flatten().chain(session.probing().into_iter().flat_map(|probing| &probing.selectors));
+        let awaits_names = all.any(|selector| Stage::named(selector).is_none() && !is_hash(selector));
+        let follows_names = awaits_names || !session.settings.waits_for_orders();
         let may_select_later = awaits_names || session.settings.waits_for_orders();
-        Self { session, may_select_later, state: Mutex::new(State { selectors, ..State::default() }) }
+        Self { session, may_select_later, follows_names, state: Mutex::new(State { selectors, ..State::default() }) }
     }
 
     pub fn selectors(&self) -> Vec<String> {
@@ -65,6 +72,16 @@ impl Selection {
 
     pub fn is_on(&self) -> bool {
         self.state.lock().selectors.is_some()
+    }
+
+    /// Whether these selectors choose any of the device's shaders.
+    pub fn would_select(&self, selectors: Vec<String>) -> bool {
+        let state = &mut *self.state.lock();
+        let present = state.selectors.replace(selectors);
+        let selects_any = state.shaders.values().any(|shader| state.selects(&shader.record))
+            || state.names.keys().any(|&object| !state.selected_by_name_of(object).is_empty());
+        state.selectors = present;
+        selects_any
     }
 
     /// Selects other shaders, for a new window, and returns them.
@@ -95,11 +112,17 @@ impl Selection {
         if !is_selected && !may_be_named && !self.session.settings.waits_for_orders() {
             return None;
         }
+        if state.shaders.len() > 2 * state.shaders_kept {
+            state
+                .shaders
+                .retain(|_, shader| Arc::strong_count(shader) > 1 || shader.is_selected() || shader.is_planned());
+            state.shaders_kept = state.shaders.len();
+        }
         let new = || Arc::new(ProbedShader::new(self.session, stage, record, info.module.clone()));
         let shader = state.shaders.entry(key).or_insert_with(new).clone();
         if is_selected {
             shader.select();
-        } else {
+        } else if self.follows_names {
             for object in named_by {
                 state.waiting.entry(object).or_default().push(shader.clone());
             }
@@ -109,7 +132,7 @@ impl Selection {
 
     /// Lets a name for a pipeline select a shader that it takes from a library.
     pub fn add_linked(&self, shader: &Arc<ProbedShader>, pipeline: ObjectId) {
-        if self.may_select_later && !shader.is_selected() && !shader.stage.is_called_by_rays() {
+        if self.may_select_later && self.follows_names && !shader.is_selected() && !shader.stage.is_called_by_rays() {
             self.state.lock().waiting.entry(pipeline).or_default().push(shader.clone());
         }
     }
@@ -117,7 +140,10 @@ impl Selection {
     /// Returns the shaders that the name selects.
     pub fn set_name(&self, object: ObjectId, name: &str) -> Vec<Arc<ProbedShader>> {
         let mut state = self.state.lock();
-        if name.is_empty() || (state.selectors.as_ref().is_some_and(Vec::is_empty) && !self.may_select_later) {
+        if name.is_empty()
+            || !self.follows_names
+            || (state.selectors.as_ref().is_some_and(Vec::is_empty) && !self.may_select_later)
+        {
             return Vec::new();
         }
         state.names.insert(object, name.to_owned());

@@ -68,6 +68,10 @@ impl ProbedShader {
         self.is_selected.load(Relaxed)
     }
 
+    pub fn is_planned(&self) -> bool {
+        self.plan.get().is_some()
+    }
+
     pub fn select(&self) {
         let state = self.state.lock();
         if !self.is_selected.swap(true, Relaxed) {
@@ -81,7 +85,7 @@ impl ProbedShader {
         self.is_selected.store(false, Relaxed);
     }
 
-    /// Forgets what its probes measured in an earlier window. The gate must be closed.
+    /// Forgets what its probes measured in an earlier window. None of its twins may be running.
     pub fn clear_results(&self, arena: &Arena) {
         let Some(plan) = self.plan() else { return };
         plan.turns.iter().for_each(|turn| arena.clear(&turn.sums, turn.layout.bytes()));

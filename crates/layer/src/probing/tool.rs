@@ -67,6 +67,12 @@ impl Probing {
     /// A later window can select a shader again, and it may then need a twin with other shaders.
     fn list_as_waiting(&self, original: &Arc<Original>, has_later_windows: bool) {
         let mut waiting = self.waiting.lock();
+        if waiting.len() == waiting.capacity() {
+            waiting.retain(|_, originals| originals.iter().any(|original| original.strong_count() > 0));
+            // Room for as many again keeps these sweeps rare.
+            let kept = waiting.len();
+            waiting.reserve(kept);
+        }
         for shader in original.all_shaders().iter().filter(|shader| has_later_windows || !shader.is_selected()) {
             let originals = waiting.entry(shader.id).or_default();
             // A program can create and destroy pipelines with one shader without end.
@@ -136,7 +142,9 @@ impl Tool for Probing {
 
     fn window_changed(&self, device: &Device) {
         let probed = device.session.probed();
-        if let (Ok(resources), Some(_)) = (&self.resources, &probed) {
+        if let Ok(resources) = &self.resources
+            && probed.clone().is_some_and(|probed| self.selection.would_select(probed))
+        {
             resources.calibration.wait_for_submit(device);
         }
         let selected = self.selection.change(probed);

@@ -128,6 +128,7 @@ impl Collector {
         let is_past_window = session.frames.is_past_window();
         state.devices.extend(self.new_devices.take());
         state.take_submissions();
+        let destroyed_modules = state.history.as_ref().map(History::destroyed_modules);
         for event in session.events.take() {
             save_module(session, &event);
             if let Some(history) = &mut state.history {
@@ -136,6 +137,9 @@ impl Collector {
             if let Some(writer) = &mut state.writer {
                 event.write_to(writer);
             }
+        }
+        if let Some((history, destroyed)) = state.history.as_mut().zip(destroyed_modules) {
+            history.forget_unused(destroyed);
         }
         let started = Instant::now();
         for pending in state.queues.values_mut() {

@@ -45,6 +45,8 @@ pub struct Encoder {
     times_all_work: bool,
     times_next_work: bool,
     pub(super) times_draws: bool,
+    /// An occlusion query of the program's is active, or may be inherited.
+    pub counts_samples: bool,
     pass: Option<Pass>,
     /// The latest timestamp, as long as nothing that takes time has followed it.
     fresh_stamp: Stamp,
@@ -118,6 +120,7 @@ impl Encoder {
             times_all_work: false,
             times_next_work: false,
             times_draws: false,
+            counts_samples: false,
             pass: None,
             fresh_stamp: Stamp::NONE,
             start: Stamp::NONE,

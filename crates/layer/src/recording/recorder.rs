@@ -31,6 +31,8 @@ pub struct Begin {
     pub color_formats: ColorFormats,
     /// It is a secondary buffer that may run inside a pipeline statistics query of the program's.
     pub inherits_statistics: bool,
+    /// The same, for an occlusion query.
+    pub inherits_occlusion: bool,
 }
 
 #[derive(Default)]
@@ -73,6 +75,7 @@ impl Recorder {
         let programs = BoundPrograms::new(may_substitute && !encoder.destination.is_protected);
         let dispatch_counter = &device.session.dispatches;
         let counter = DrawCounter::new(begin.inherits_statistics);
+        encoder.counts_samples = begin.inherits_occlusion;
         Self { device, dispatch_counter, encoder, counter, observers, programs, pushed: None, last_set: None }
     }
 
@@ -126,14 +129,19 @@ impl Recorder {
     /// Notes that the program begins a query of its own.
     pub fn begin_query(&mut self, pool: vk::QueryPool) {
         self.interrupt();
-        if self.device.has_statistics && self.device.objects.statistics_pools.get(pool).is_some() {
-            self.counter.program_begins_query(pool);
+        match self.device.objects.query_types.get(pool) {
+            Some(vk::QueryType::PIPELINE_STATISTICS) => self.counter.program_begins_query(pool),
+            Some(vk::QueryType::OCCLUSION) => self.encoder.counts_samples = true,
+            _ => {}
         }
     }
 
     pub fn end_query(&mut self, pool: vk::QueryPool) {
         self.interrupt();
         self.counter.program_ends_query(pool);
+        if self.encoder.counts_samples && self.device.objects.query_types.get(pool) == Some(vk::QueryType::OCCLUSION) {
+            self.encoder.counts_samples = false;
+        }
     }
 
     pub fn set_device_mask(&mut self) {

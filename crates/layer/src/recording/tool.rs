@@ -129,7 +129,8 @@ pub enum Arguments {
 
 /// A tool's view of one command buffer while it is recorded. `program` holds the shaders that the work runs.
 pub trait RecordingObserver: Send {
-    /// Comes before a draw, which `draw` records once more. The tool must leave bound what was bound before.
+    /// Comes before a draw, which `draw` records once more. The tool must leave bound what was bound before, and
+    /// must add nothing to an occlusion query.
     fn rehearse_draw(&mut self, _encoder: &mut Encoder, _program: &Program, _draw: &dyn Fn(&Device)) {}
 
     /// Commands that are added here come before the work's first timestamp.

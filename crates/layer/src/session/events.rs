@@ -11,6 +11,7 @@ pub enum Event {
     /// A new queue, or a new name for one.
     Queue(ObjectId, String),
     Module {
+        id: ObjectId,
         number: u32,
         hash: ModuleHash,
         bytes: Arc<[u8]>,

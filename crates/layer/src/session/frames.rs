@@ -22,9 +22,14 @@ impl Frames {
         // What is recorded from now on gets timestamps, although no frame is chosen yet.
         self.start.store(u64::MAX, SeqCst);
         self.end.store(u64::MAX, SeqCst);
-        let start = self.current.load(SeqCst).max(self.begun.load(SeqCst)).saturating_add(skip);
+        let start = self.next_whole().saturating_add(skip);
         self.end.store(count.map_or(u64::MAX, |count| start.saturating_add(count)), SeqCst);
         self.start.store(start, SeqCst);
+    }
+
+    /// The first frame for which the program has neither recorded nor submitted anything.
+    pub fn next_whole(&self) -> u64 {
+        self.current.load(SeqCst).max(self.begun.load(SeqCst))
     }
 
     pub fn close_window(&self) {

@@ -1,10 +1,11 @@
 //! What all the devices of a process share while a shader is compared: the launcher's order, and what it has been told.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxHashSet;
 use shaderprof_base::{ModuleHash, ShaderHash, Stage};
 use shaderprof_launch::swap::{Notice, RecordKind, SeenShader, Swap, Usage, UsedDevice};
 use vulkanalia::prelude::v1_0::*;
@@ -20,12 +21,14 @@ pub struct Comparison {
     pub(super) session: &'static Session,
     selector: &'static str,
     order: Mutex<Option<Arc<Swap>>>,
-    told: Mutex<Told>,
+    /// The first frame that is all under that order.
+    first_frame_of_order: AtomicU64,
+    told: Mutex<Announced>,
     kinds: Mutex<Vec<RecordKind>>,
 }
 
 #[derive(Default)]
-struct Told {
+struct Announced {
     shaders: FxHashSet<(ShaderHash, Stage, String)>,
     selected: FxHashSet<(ShaderHash, Stage)>,
     modules: FxHashSet<ModuleHash>,
@@ -40,20 +43,21 @@ pub fn is_turn_of_edit(seed: u64, frame: u64) -> bool {
     (hash ^ turn) & 1 == 1
 }
 
-/// Tells usages apart, in a way that holds in every run of the program.
-pub fn usage_key(shader: &SourceShader, linked_with: &[SourceShader]) -> u64 {
-    let others: Vec<ShaderHash> = linked_with.iter().map(|other| other.info.hash()).collect();
-    FxBuildHasher.hash_one((shader.info.hash(), shader.layout(), others))
-}
-
 impl Comparison {
     pub fn new(session: &'static Session, selector: &'static str) -> Self {
-        let (order, told, kinds) = Default::default();
-        Self { session, selector, order, told, kinds }
+        let (order, first_frame_of_order, told, kinds) = Default::default();
+        Self { session, selector, order, first_frame_of_order, told, kinds }
     }
 
     pub fn obey(&self, swap: Swap) {
-        *self.order.lock() = Some(Arc::new(swap));
+        let mut order = self.order.lock();
+        *order = Some(Arc::new(swap));
+        self.first_frame_of_order.store(self.session.frames.next_whole(), Relaxed);
+    }
+
+    /// The order, unless the present frame began before it.
+    pub(super) fn order_of_whole_frame(&self) -> Option<Arc<Swap>> {
+        self.order().filter(|_| self.session.frames.current() >= self.first_frame_of_order.load(Relaxed))
     }
 
     pub(super) fn order(&self) -> Option<Arc<Swap>> {

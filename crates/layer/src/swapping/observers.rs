@@ -9,11 +9,10 @@ use shaderprof_base::ObjectId;
 use shaderprof_gpu::Commands;
 use shaderprof_launch::swap::{Notice, Showing, Swap};
 use shaderprof_trace::Writer;
-use vulkanalia::vk;
 
 use super::comparison::Comparison;
 use super::logs::{FragmentLogs, LogCommands};
-use super::rehearsal::Rehearsal;
+use super::rehearsal::{DrawState, Rehearsal};
 use super::source::Part;
 use crate::device::{Device, Queue};
 use crate::recording::{
@@ -27,7 +26,7 @@ const STALE_FRAMES: u64 = 16;
 
 /// Attached to a recording that runs the selected shader.
 #[derive(Default)]
-struct Runs {
+struct ShaderUses {
     /// The frame in which the oldest of those commands was recorded.
     frame: u64,
     was_submitted: AtomicBool,
@@ -43,9 +42,9 @@ pub struct SwappedRecording {
     /// The order, if it is to check the picture. One command buffer follows one order.
     checked: Option<Arc<Swap>>,
     seen: FxHashSet<ObjectId>,
-    rehearsals: FxHashMap<(ObjectId, Vec<vk::Format>), Option<Arc<Rehearsal>>>,
+    rehearsals: FxHashMap<(ObjectId, DrawState), Option<Arc<Rehearsal>>>,
     far_corner: [u32; 2],
-    runs: Option<Runs>,
+    runs: Option<ShaderUses>,
 }
 
 impl SwappedRecording {
@@ -55,9 +54,9 @@ impl SwappedRecording {
         Self { comparison, logs, checked, seen, rehearsals, far_corner, runs }
     }
 
-    fn runs(&mut self) -> &mut Runs {
+    fn runs(&mut self) -> &mut ShaderUses {
         let frame = self.comparison.session.frames.current();
-        self.runs.get_or_insert_with(|| Runs { frame, ..Runs::default() })
+        self.runs.get_or_insert_with(|| ShaderUses { frame, ..ShaderUses::default() })
     }
 
     fn note_rehearsal(&mut self, edit: u32) {
@@ -85,9 +84,12 @@ impl SwappedRecording {
 impl RecordingObserver for SwappedRecording {
     fn rehearse_draw(&mut self, encoder: &mut Encoder, program: &Program, draw: &dyn Fn(&Device)) {
         let Some(swap) = self.checked.clone() else { return };
-        let (device, formats) = (encoder.device.clone(), encoder.color_formats().to_vec());
-        let rehearsal = self.rehearsals.entry((program.id, formats)).or_insert_with_key(|(_, formats)| {
-            on_own_stack(|| Rehearsal::of(&device, self.comparison, &self.logs, &swap, program, formats))
+        let (device, state) = (
+            encoder.device.clone(),
+            DrawState { formats: encoder.color_formats().to_vec(), counts_samples: encoder.counts_samples },
+        );
+        let rehearsal = self.rehearsals.entry((program.id, state)).or_insert_with_key(|(_, state)| {
+            on_own_stack(|| Rehearsal::of(&device, self.comparison, &self.logs, &swap, program, state))
         });
         if let Some(rehearsal) = rehearsal {
             rehearsal.record(encoder.commands(), || draw(&device));
@@ -107,7 +109,7 @@ impl RecordingObserver for SwappedRecording {
     }
 
     fn after_secondary(&mut self, _: &mut Encoder, secondary: &ExecutedSecondary) {
-        let Some(inner) = secondary.recording.attachments.get::<Runs>() else { return };
+        let Some(inner) = secondary.recording.attachments.get::<ShaderUses>() else { return };
         self.runs().frame = self.runs().frame.min(inner.frame);
         if let Some(edit) = inner.rehearsed_edit {
             self.note_rehearsal(edit);
@@ -146,7 +148,7 @@ impl SwappedSubmission {
 impl SubmissionObserver for SwappedSubmission {
     fn add_group(&mut self, queue: &Queue, group: &[&Arc<Recording>], _: usize) -> GroupNeeds {
         let (frame, mut rehearsed) = (queue.device.session.frames.current(), None::<(u32, [u32; 2])>);
-        for runs in group.iter().filter_map(|recording| recording.attachments.get::<Runs>()) {
+        for runs in group.iter().filter_map(|recording| recording.attachments.get::<ShaderUses>()) {
             if runs.was_submitted.swap(true, Relaxed) || frame >= runs.frame + STALE_FRAMES {
                 self.comparison.tell_once(Notice::Resubmitted);
             }
@@ -156,7 +158,7 @@ impl SubmissionObserver for SwappedSubmission {
             }
         }
         let Some((edit, extent)) = rehearsed else { return GroupNeeds::default() };
-        let order = self.comparison.order().filter(|swap| swap.edit == edit && self.in_window);
+        let order = self.comparison.order_of_whole_frame().filter(|swap| swap.edit == edit && self.in_window);
         let check =
             order.as_ref().and_then(|swap| if let Showing::Check(check) = &swap.showing { Some(check) } else { None });
         let Some(commands) = self.logs.plan(&queue.device, self.comparison, check, extent) else {

@@ -27,12 +27,21 @@ pub struct Rehearsal {
     handles: [Vec<u64>; 3],
 }
 
-/// An edit, a draw's program, and the formats of its pass.
-type Key = (u32, ObjectId, Vec<vk::Format>);
+/// What a draw's rehearsal depends on, besides its shaders.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct DrawState {
+    /// The formats of its pass.
+    pub formats: Vec<vk::Format>,
+    /// An occlusion query is active. It would count a fragment that passes early tests, even one that is then discarded.
+    pub counts_samples: bool,
+}
+
+/// The number of an edit, and a draw's program and state.
+type Key = (u32, ObjectId, DrawState);
 
 /// The rehearsals of the draws that have a source's shader.
 #[derive(Default)]
-pub struct Rehearsals(Mutex<FxHashMap<Key, Option<Arc<Rehearsal>>>>);
+struct Rehearsals(Mutex<FxHashMap<Key, Option<Arc<Rehearsal>>>>);
 
 type Parts = [(Arc<Source>, usize)];
 
@@ -44,20 +53,21 @@ impl Rehearsal {
         logs: &FragmentLogs,
         swap: &Swap,
         program: &Program,
-        formats: &[vk::Format],
+        state: &DrawState,
     ) -> Option<Arc<Self>> {
         let parts = Part::all_of(program);
         let (source, _) = parts.iter().find(|(source, _)| source.has_target(swap))?;
-        let key = (swap.edit, program.id, formats.to_vec());
-        if let Some(known) = source.rehearsals.0.lock().get(&key) {
+        let Rehearsals(rehearsals) = source.attachments.get_or_attach(Rehearsals::default);
+        let key = (swap.edit, program.id, state.clone());
+        if let Some(known) = rehearsals.lock().get(&key) {
             return known.clone();
         }
         if !source.is_approved(swap) {
             return None;
         }
-        let made = Self::new(device, comparison, logs, swap, &parts, formats);
+        let made = Self::new(device, comparison, logs, swap, &parts, state);
         let made = made.map_err(|reason| comparison.tell_once(Notice::Unchecked { edit: swap.edit, reason }));
-        source.rehearsals.0.lock().entry(key).or_insert(made.ok().map(Arc::new)).clone()
+        rehearsals.lock().entry(key).or_insert(made.ok().map(Arc::new)).clone()
     }
 
     fn new(
@@ -66,18 +76,24 @@ impl Rehearsal {
         logs: &FragmentLogs,
         swap: &Swap,
         parts: &Parts,
-        formats: &[vk::Format],
+        state: &DrawState,
     ) -> Result<Self, String> {
         let shaders: Vec<&SourceShader> = parts.iter().flat_map(|(source, index)| source.shaders_of(*index)).collect();
         let sides = [false, true].map(|has_edit| Change { swap, has_edit, log: None });
         expect_no_side_effects(&shaders, sides)?;
         let channels = channels(&shaders, sides)?;
+        for shader in shaders.iter().filter(|shader| shader.is_replaced_by(swap)) {
+            if let Some(reason) = blind_spot([structure(shader, sides[0])?, structure(shader, sides[1])?]) {
+                comparison.tell_once(Notice::Unchecked { edit: swap.edit, reason: reason.into() });
+            }
+        }
 
         // An edit to another stage may move a fragment by less than the depth buffer shows, and so fail an equal test.
         let tests_depth = swap.stage == Stage::Fragment
+            && !state.counts_samples
             && !channels.iter().any(|channel| matches!(channel, Channel::Depth | Channel::Stencil))
             && parts.iter().all(|(source, _)| source.can_test_depth_alone());
-        let formats = formats.iter().map(|format| format!("{format:?}")).collect();
+        let formats = state.formats.iter().map(|format| format!("{format:?}")).collect();
         let kind =
             comparison.number_of(RecordKind { channels: channels.clone(), formats, is_depth_tested: tests_depth });
         let log = Some(Logging { control: logs.control(device)?.address, kind, channels: &channels, tests_depth });
@@ -123,13 +139,30 @@ impl Rehearsal {
     }
 }
 
+fn structure(shader: &SourceShader, side: Change) -> Result<Structure, String> {
+    let stage = shader.record.stage();
+    Structure::new(side.module_of(shader)?, stage, &shader.record.entry_point)
+        .map_err(|error| format!("the {stage} shader cannot be analysed: {error}"))
+}
+
+/// A way in which the old and the new shader could draw different pictures, and still log the same fragments.
+fn blind_spot([old, new]: [Structure; 2]) -> Option<&'static str> {
+    if old.declares_early_tests() != new.declares_early_tests() && (old.decides_tests() || new.decides_tests()) {
+        Some(
+            "only one of the shaders has early fragment tests, under which a discard or a depth output no longer \
+             decides what is written to the depth buffer",
+        )
+    } else {
+        (old.tells_layers_apart() || new.tells_layers_apart())
+            .then_some("the shader tells layers or views apart, and the check cannot see which one a fragment is in")
+    }
+}
+
 fn expect_no_side_effects(shaders: &[&SourceShader], [old, new]: [Change; 2]) -> Result<(), String> {
     let edited = shaders.iter().filter(|shader| shader.is_replaced_by(new.swap)).map(|shader| (shader, new));
     for (shader, side) in shaders.iter().map(|shader| (shader, old)).chain(edited) {
-        let stage = shader.record.stage();
-        let structure = Structure::new(side.module_of(shader)?, stage, &shader.record.entry_point);
-        if structure.map_err(|error| format!("the {stage} shader cannot be analysed: {error}"))?.has_side_effects() {
-            let which = if side.has_edit { "new " } else { "" };
+        if structure(shader, side)?.has_side_effects() {
+            let (which, stage) = (if side.has_edit { "new " } else { "" }, shader.record.stage());
             return Err(format!("the {which}{stage} shader has stores of its own, so a draw cannot run twice"));
         }
     }

@@ -1,19 +1,18 @@
 //! What each of the program's pipelines and shader objects is made of, as far as swapping a shader needs to know.
 
+use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock, Weak};
 
+use rustc_hash::FxBuildHasher;
 use shaderprof_base::{ShaderHash, Stage};
 use shaderprof_launch::swap::{Layout, LayoutBinding, Swap};
 use shaderprof_trace::StageRecord;
 use vulkanalia::prelude::v1_0::*;
 
-use super::comparison::usage_key;
-use super::rehearsal::Rehearsals;
-use super::variants::Variants;
 use crate::descriptions::Description;
 use crate::device::Device;
 use crate::recording::{Created, Substitute};
-use crate::tracking::{Program, StageInfo};
+use crate::tracking::{Attachments, Program, StageInfo};
 
 #[derive(Clone)]
 pub struct SourceShader {
@@ -60,8 +59,8 @@ pub struct Source {
     pub is_shader_object: bool,
     /// For a ray-tracing pipeline, what runs in its place. That is settled when it is created.
     pub rays: Option<OnceLock<Substitute>>,
-    pub variants: Variants,
-    pub rehearsals: Rehearsals,
+    /// Its variants and its rehearsals are kept here.
+    pub attachments: Attachments,
 }
 
 /// Attached to one of the program's objects, and to its variants: its source, and its position among that one's objects.
@@ -105,7 +104,7 @@ impl Source {
             linked.record.named_by.extend((!linked.record.stage().is_called_by_rays()).then_some(first.id.0));
             shaders.push(linked);
         }
-        let copies = created.programs.iter().map(|program| program.with_probes(program.id, |_| false));
+        let copies = created.programs.iter().map(|program| program.copy_as(program.id));
         let source = Arc::new(Self {
             objects: created.handles.iter().copied().zip(copies).collect(),
             stages,
@@ -114,8 +113,7 @@ impl Source {
             description: Description::of(first).cloned(),
             is_shader_object: created.recipe.makes_shader_objects(),
             rays: created.recipe.traces_rays().then(OnceLock::new),
-            variants: Variants::default(),
-            rehearsals: Rehearsals::default(),
+            attachments: Attachments::default(),
         });
         for (index, program) in created.programs.iter().enumerate() {
             program.attachments.attach(Owner(source.clone()));
@@ -130,9 +128,13 @@ impl Source {
         of_object.into_iter().chain(self.shaders.iter().filter(|_| !self.is_shader_object))
     }
 
+    /// Tells usages apart, in a way that holds in every run of the program.
+    ///
     /// A shader object and a ray-tracing library get their variants before it is known what they are used with.
     pub fn key_of(&self, shader: &SourceShader) -> u64 {
-        usage_key(shader, if self.is_shader_object || self.rays.is_some() { &[] } else { &self.shaders })
+        let linked_with = self.shaders.iter().filter(|_| !self.is_shader_object && self.rays.is_none());
+        let others: Vec<ShaderHash> = linked_with.map(|other| other.info.hash()).collect();
+        FxBuildHasher.hash_one((shader.info.hash(), shader.layout(), others))
     }
 
     pub fn has_target(&self, swap: &Swap) -> bool {

@@ -31,8 +31,9 @@ impl Swapping {
         Self { comparison, logs: Arc::new(logs), named_by: Mutex::default() }
     }
 
-    /// Whether the edit is to run in what is recorded now. While the picture is checked, neither side is timed.
-    fn has_edit(&self, swap: &Swap) -> Option<bool> {
+    /// Whether the edit is to run in what is recorded now. While the picture is checked it is `None`: the program's own
+    /// objects run, and count for neither side.
+    fn shows_edit(&self, swap: &Swap) -> Option<bool> {
         match swap.showing {
             Showing::Old => Some(false),
             Showing::New => Some(true),
@@ -42,9 +43,14 @@ impl Swapping {
     }
 
     /// The substitutes for all of a source's objects under the present order.
-    fn due(&self, device: &Device, source: &Arc<Source>, recipe: Option<&dyn Recipe>) -> Option<Vec<Substitute>> {
+    fn substitutes_of(
+        &self,
+        device: &Device,
+        source: &Arc<Source>,
+        recipe: Option<&dyn Recipe>,
+    ) -> Option<Vec<Substitute>> {
         let swap = self.comparison.order().filter(|swap| source.has_target(swap))?;
-        let has_edit = self.has_edit(&swap)?;
+        let has_edit = self.shows_edit(&swap)?;
         let made = source.existing_variant(swap.edit, has_edit).or_else(|| {
             let change = Change { swap: &swap, has_edit, log: None };
             on_own_stack(|| source.is_approved(&swap).then(|| source.variant(device, change, recipe)))
@@ -68,7 +74,7 @@ impl Tool for Swapping {
         }
         // The program keeps a ray-tracing pipeline's group handles, so its side cannot be chosen later.
         if let Some(rays) = &source.rays
-            && let Some(objects) = self.due(device, &source, Some(created.recipe))
+            && let Some(objects) = self.substitutes_of(device, &source, Some(created.recipe))
             && let Some(pipeline) = objects.into_iter().next()
         {
             rays.get_or_init(|| pipeline);
@@ -103,12 +109,14 @@ impl Tool for Swapping {
             return self.ray_substitute(program);
         }
         if source.objects.len() == 1 {
-            return self.due(device, &source, None)?.pop();
+            return self.substitutes_of(device, &source, None)?.pop();
         }
         // Linked shader objects are bound one by one, and the frame or the order can change between two of them.
+        // So the variant that the first one got is held as the group's turn, by the id of its first object.
         let group = source.objects.first()?.1.id;
         if !turns.iter().any(|&(held, _)| held == group) {
-            let first = self.due(device, &source, None).and_then(|objects| Some(objects.first()?.program.id));
+            let first =
+                self.substitutes_of(device, &source, None).and_then(|objects| Some(objects.first()?.program.id));
             turns.push((group, first.unwrap_or(ObjectId::NONE).0));
         }
         let &(_, first) = turns.iter().find(|&&(held, _)| held == group)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use shaderprof_base::{ObjectId, Stage};
 use shaderprof_launch::swap::Swap;
@@ -37,11 +37,11 @@ pub struct Logging<'a> {
 type Key = (u32, bool, Option<u32>);
 
 /// A substitute for each of a source's objects. The error says why there are none.
-type Made = Result<Vec<Substitute>, String>;
+type Variant = Result<Vec<Substitute>, String>;
 
 /// This is locked while a variant is made, so that none is made twice. Older edits may still be in command buffers.
 #[derive(Default)]
-pub struct Variants(Mutex<FxHashMap<Key, Made>>);
+struct Variants(Mutex<FxHashMap<Key, Variant>>);
 
 impl Change<'_> {
     fn key(&self) -> Key {
@@ -72,14 +72,18 @@ impl Change<'_> {
 }
 
 impl Source {
+    fn variants(&self) -> MutexGuard<'_, FxHashMap<Key, Variant>> {
+        self.attachments.get_or_attach(Variants::default).0.lock()
+    }
+
     /// The variant that was made for this edit, if one was.
-    pub fn existing_variant(&self, edit: u32, has_edit: bool) -> Option<Made> {
-        self.variants.0.lock().get(&(edit, has_edit, None)).cloned()
+    pub fn existing_variant(&self, edit: u32, has_edit: bool) -> Option<Variant> {
+        self.variants().get(&(edit, has_edit, None)).cloned()
     }
 
     /// The variant whose first object has the program with this id.
     pub fn variant_starting_with(&self, first: ObjectId) -> Option<Vec<Substitute>> {
-        let variants = self.variants.0.lock();
+        let variants = self.variants();
         variants
             .values()
             .flatten()
@@ -88,8 +92,8 @@ impl Source {
     }
 
     /// Gives the variant, and makes it if need be. Without a `recipe`, it is made from the description.
-    pub fn variant(self: &Arc<Self>, device: &Device, change: Change, recipe: Option<&dyn Recipe>) -> Made {
-        let mut variants = self.variants.0.lock();
+    pub fn variant(self: &Arc<Self>, device: &Device, change: Change, recipe: Option<&dyn Recipe>) -> Variant {
+        let mut variants = self.variants();
         let made = variants.entry(change.key()).or_insert_with(|| {
             let handles = match (recipe, &self.description) {
                 _ if !self.shaders.iter().any(|shader| change.applies_to(shader)) => {
@@ -97,15 +101,12 @@ impl Source {
                 }
                 (Some(recipe), _) => self.create(device, change, recipe)?,
                 (None, description) => {
-                    let mut created = Err("its pipeline cannot be created again".to_owned());
-                    description.iter().for_each(|description| {
-                        description.with_recipe(|recipe| {
-                            created = recipe
-                                .map_err(|cause| format!("it was created with {cause}, and cannot be created again"))
-                                .and_then(|recipe| self.create(device, change, recipe));
-                        });
-                    });
-                    created?
+                    let create = |recipe: Result<&dyn Recipe, _>| match recipe {
+                        Ok(recipe) => self.create(device, change, recipe),
+                        Err(cause) => Err(format!("it was created with {cause}, and cannot be created again")),
+                    };
+                    let created = description.as_ref().and_then(|description| description.with_recipe(create));
+                    created.ok_or("its pipeline cannot be created again")??
                 }
             };
             let substitute = |(index, handle)| self.substitute(device, change, index, handle);
@@ -119,7 +120,9 @@ impl Source {
         let mut can = false;
         if let Some(description) = &self.description {
             description.with_recipe(|recipe| {
-                recipe.iter().for_each(|recipe| recipe.without_depth_writes(&mut |_| can = true))
+                if let Ok(recipe) = recipe {
+                    recipe.without_depth_writes(&mut |_| can = true);
+                }
             });
         }
         can
@@ -148,7 +151,7 @@ impl Source {
 
     /// Even the program's own object gets a program of its own, so that the trace says which side each execution is on.
     fn substitute(self: &Arc<Self>, device: &Device, change: Change, index: usize, handle: u64) -> Substitute {
-        let own = self.objects.get(index).map(|(_, own)| own.with_probes(device.session.new_id(), |_| false));
+        let own = self.objects.get(index).map(|(_, own)| own.copy_as(device.session.new_id()));
         let program = Program { is_edited: Some(change.has_edit), ..own.unwrap_or_default() };
         Part::attach(&program, self, index);
         if change.log.is_none() {
@@ -160,7 +163,7 @@ impl Source {
     /// The handles that we have created in the place of one of its objects.
     pub fn handles_of_variants(&self, index: usize) -> Vec<u64> {
         let own = self.objects.get(index).map(|&(handle, _)| handle);
-        let variants = self.variants.0.lock();
+        let variants = self.variants();
         let handles = variants.values().flatten().filter_map(|objects| Some(objects.get(index)?.handle));
         handles.filter(|&handle| Some(handle) != own).collect()
     }

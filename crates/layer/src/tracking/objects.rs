@@ -71,7 +71,7 @@ pub struct Objects {
     pub render_passes: HandleMap<vk::RenderPass, Arc<RenderPass>>,
     /// The views of each framebuffer that is not imageless.
     pub framebuffers: HandleMap<vk::Framebuffer, Arc<[vk::ImageView]>>,
-    pub statistics_pools: HandleMap<vk::QueryPool, ()>,
+    pub query_types: HandleMap<vk::QueryPool, vk::QueryType>,
     pub present_modes: HandleMap<vk::SwapchainKHR, vk::PresentModeKHR>,
     pub command_pools: HandleMap<vk::CommandPool, CommandPool>,
     /// Debug names, which are kept only in a run that may select a shader by one.
@@ -91,6 +91,10 @@ impl Objects {
     pub fn set_name(&self, object: ObjectId, name: &str) {
         self.names.insert(object, name.into());
         self.names_given.fetch_add(1, Ordering::Release);
+    }
+
+    pub fn remove_name(&self, object: ObjectId) {
+        self.names.remove(object);
     }
 
     /// While this count stays the same, so does every [`Self::shader_info`].

@@ -31,7 +31,7 @@ pub struct Module {
     pub number: u32,
     pub hash: ModuleHash,
     pub source_file: Option<String>,
-    /// The code. It is empty unless the run captures or rewrites shaders.
+    /// The code. It is empty unless the run captures, rewrites shaders or waits for orders.
     pub bytes: Arc<[u8]>,
     /// False if the program gave a driver's binary or an identifier.
     pub is_spirv: bool,
@@ -162,6 +162,11 @@ impl Program {
         let linked = Self::linked(id, &[], &parts);
         let is_edited = parts.iter().find_map(|part| part.is_edited);
         Self { is_altered: parts.iter().any(|part| part.is_altered), is_edited, parts, ..linked }
+    }
+
+    /// The same shaders under the same names.
+    pub fn copy_as(&self, id: ObjectId) -> Self {
+        self.with_probes(id, |_| false)
     }
 
     /// The same shaders under the same names, with probes in those that `has_probes` picks.

@@ -53,6 +53,9 @@ pub struct FragmentLog<'a> {
 impl FragmentLog<'_> {
     /// A record starts with the tag, the row and the column in 16 bits each, and the depth before the shader.
     pub const HEADER_WORDS: usize = 3;
+    /// The bits of a 32-bit colour that the shader has not written. As a float it is so small that a shader which adds
+    /// to its unwritten output, as if that were zero, still gives its results.
+    pub const UNWRITTEN: u32 = 0x0080_dead;
 }
 
 /// A channel's place in an output variable.
@@ -129,7 +132,7 @@ impl Module {
         self.strip_non_semantic();
         let entry = self.keep_entry_point(Stage::Fragment, entry_point)?.function;
         let sources = self.sources(entry)?;
-        self.zero_outputs();
+        let unset = self.zero_outputs();
         // Early tests would write depth for a fragment that is discarded in the end.
         let early = [ExecutionMode::EarlyFragmentTests, ExecutionMode::PostDepthCoverage].map(|mode| mode as u32);
         self.globals.retain(|mode| !(mode.is(Op::ExecutionMode) && early.contains(&mode.word(1))));
@@ -145,6 +148,7 @@ impl Module {
         let mut b = Builder::new(self)?;
         b.code = code;
         b.define(entry, [], |b, []| {
+            mark_unwritten(b, &sources, &unset);
             b.call(&[body]);
             let record = record(b, log, &sources);
             append(b, log.control, &record);
@@ -155,21 +159,39 @@ impl Module {
         b.finish()
     }
 
-    /// An output that is never written would otherwise differ at random between two shaders.
-    fn zero_outputs(&mut self) {
+    /// An output that is never written would otherwise differ at random between two shaders. Returns those that had no
+    /// initial value.
+    fn zero_outputs(&mut self) -> Vec<Id> {
         let types = self.types();
         let is_unset = |global: &Instruction| {
             global.is(Op::Variable) && global.word(2) == StorageClass::Output as u32 && global.operands.len() == 3
         };
         let pointees: Vec<Option<Id>> =
             self.globals.iter().map(|global| types.pointee(global.word(0)).filter(|_| is_unset(global))).collect();
+        let mut unset = Vec::new();
         for (mut global, pointee) in std::mem::take(&mut self.globals).into_iter().zip(pointees) {
             if let Some(pointee) = pointee {
                 let zero = self.new_id();
                 self.globals.push(Instruction::new(Op::ConstantNull, &[pointee, zero]));
                 global.operands.push(zero);
+                unset.push(global.word(1));
             }
             self.globals.push(global);
+        }
+        unset
+    }
+}
+
+fn mark_unwritten(b: &mut Builder, sources: &BTreeMap<Channel, Source>, unset: &[Id]) {
+    for (channel, Source { variable, of_variable, indices, of_scalar, bytes }) in sources {
+        if matches!(channel, Channel::Colour { number: Number::Float, .. }) && *bytes == 4 && unset.contains(variable) {
+            let bits = b.constant(FragmentLog::UNWRITTEN);
+            let mut value = b.value(Op::Bitcast, *of_scalar, &[bits]);
+            if !indices.is_empty() {
+                let whole = b.value(Op::Load, *of_variable, &[*variable]);
+                value = b.value(Op::CompositeInsert, *of_variable, &[&[value, whole], &indices[..]].concat());
+            }
+            b.statement(Op::Store, &[*variable, value]);
         }
     }
 }

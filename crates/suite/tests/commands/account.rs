@@ -185,7 +185,7 @@ fn geometry_is_the_answer_although_the_fragment_shader_has_the_only_loop() {
             let (outcome, profile) = profile(program, &["--skip", "1", "--frames", "1"]);
             assert_eq!(answer(&profile), ["geometry", "specks"]);
             assert_eq!(profile["pipelines"][0]["primitives"], 1_200_000);
-            for words in ["the geometry of specks (vertex)", "100,000 primitives", "edited.pftrace --skip 1 --frames 1 -- "] {
+            for words in ["the geometry of specks (vertex)", "100,000 primitives", ".vert --skip 1 -- "] {
                 assert!(outcome.stderr.contains(words), "{outcome}");
             }
         },

@@ -1,6 +1,7 @@
 //! `profile`, the tutorial, and the help.
 
 use std::fs;
+use std::ops::Range;
 
 use serde_json::{Value, json};
 use shaderprof_suite::prelude::*;
@@ -78,19 +79,30 @@ fn a_shader_that_the_second_run_lacks_is_listed_with_the_reason() {
     );
 }
 
-#[test]
-fn the_tutorial_makes_the_shader_faster_with_the_same_outputs() {
+/// Runs these of the tutorial's blocks of commands, of which the last is a comparison.
+fn follow_tutorial(blocks: Range<usize>) {
     let tutorial = include_str!("../../../../docs/tutorial.md");
-    let blocks: Vec<&str> = tutorial.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    assert_eq!(blocks.len(), 3);
+    let all: Vec<&str> = tutorial.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert_eq!(all.len(), 6);
+    let script = all[blocks].concat().replace("shaderprof compare", "shaderprof compare --json");
     Case::new(Setup::vulkan(1, 1)).with_counting_clock().on_one_driver().run(
         |_| output(b"ran"),
         |program| {
-            let outcome = shell(program, &format!("{} --json", blocks.concat().trim_end())).succeeded();
+            let outcome = shell(program, &script).succeeded();
             let comparison: Value = serde_json::from_str(&outcome.stdout[outcome.stdout.find('{').unwrap()..]).unwrap();
             assert_eq!((&comparison["outputs_match"], &comparison["verdict"]), (&json!(true), &json!("faster")));
         },
     );
+}
+
+#[test]
+fn the_tutorial_makes_the_compute_shader_faster_with_the_same_outputs() {
+    follow_tutorial(0..3);
+}
+
+#[test]
+fn the_tutorial_makes_the_fragment_shader_faster_with_the_same_picture() {
+    follow_tutorial(3..6);
 }
 
 #[test]

@@ -28,6 +28,26 @@ fn the_right_are_ranked_and_the_wrong_set_apart() {
 }
 
 #[test]
+fn fail_on_rejects_a_mismatch_or_a_loss_in_an_edit_and_in_a_sweep() {
+    plain().with_counting_clock().on_one_driver().run(
+        twice,
+        captured("0", |program| {
+            let (slower, wrong) = (("STEPS = 1", "STEPS = 1000"), ("NEGATE = false", "NEGATE = true"));
+            for (edit, values, failure, other) in
+                [(slower, "2=1000", "slower", "mismatch"), (wrong, "3=true", "mismatch", "slower")]
+            {
+                for (fail_on, status) in [(failure, 3), (other, 0), ("mismatch,slower", 3)] {
+                    let outcome =
+                        try_source(program, &edited(KERNEL, &[edit]), &["--fail-on", fail_on]).exited_with(status);
+                    assert_eq!(outcome.stdout.starts_with("MISMATCH"), failure == "mismatch", "{outcome}");
+                    compare(program, &["--sweep", values, "--fail-on", fail_on]).exited_with(status);
+                }
+            }
+        }),
+    );
+}
+
+#[test]
 fn workgroup_sizes_cover_the_same_invocations_or_are_refused() {
     plain().run(
         twice,

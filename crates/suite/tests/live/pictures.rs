@@ -20,6 +20,10 @@ fn check(program: &Program, statement: &str, flags: &[&str]) -> Value {
         .json()
 }
 
+fn canvas_with_depth(gpu: &Gpu) -> Canvas<'_> {
+    Canvas::shaped(gpu, Shape { depth: true, ..Shape::plain(SIZE) }).with_pass(1)
+}
+
 #[track_caller]
 fn assert_differing(result: &Value, pixels: u32) {
     assert_eq!(
@@ -42,8 +46,14 @@ fn a_hundred_changed_pixels_are_counted_drawn_and_said_first() {
         assert!((largest["distance"].as_f64().unwrap() - 0.4).abs() < 0.002, "{result}");
 
         let file = BufReader::new(File::open(program.path("difference.png")).unwrap());
-        let reader = png::Decoder::new(file).read_info().unwrap();
-        assert!(reader.info().width >= 3 * SIZE[0] && reader.info().height >= SIZE[1]);
+        let mut reader = png::Decoder::new(file).read_info().unwrap();
+        let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
+        let info = reader.next_frame(&mut bytes).unwrap();
+        // The scene's red stays under a half, and the text is grey, so only the marks are fully red without blue.
+        let is_marked = |pixel: &&[u8]| pixel[0] == u8::MAX && pixel[2] == 0;
+        let marked = bytes.chunks(info.color_type.samples()).filter(is_marked).count();
+        let zoom = (marked / 100).isqrt();
+        assert!(zoom > 0 && marked == 100 * zoom * zoom, "{marked}");
 
         let text = compare(&["--fail-on", "mismatch"]).exited_with(3).stdout;
         assert!(text.starts_with("MISMATCH: the picture differs in 100 pixels of the 768 drawn"), "{text}");
@@ -83,8 +93,7 @@ fn a_discard_a_depth_and_a_nan_all_count() {
 fn pixels_behind_an_earlier_draw_do_not_count_and_the_depth_buffer_is_left_alone() {
     plain().run(
         |gpu| {
-            let (canvas, [corners, paint]) =
-                (Canvas::shaped(gpu, Shape { depth: true, ..Shape::plain(SIZE) }).with_pass(1), shaders());
+            let (canvas, [corners, paint]) = (canvas_with_depth(gpu), shaders());
             let far = posed_vertex().replace("corner(gl_VertexIndex)", "corner(gl_VertexIndex) + vec4(0, 0, 0.5, 0)");
             let wall = fragment("wall", &paint_with("if (pixel.x >= 10) discard;"));
             let pipelines = [[corners, wall], [Shader::compile(Stage::VERTEX, "vulkan1.0", "far", &far), paint]];
@@ -101,6 +110,102 @@ fn pixels_behind_an_earlier_draw_do_not_count_and_the_depth_buffer_is_left_alone
             program
                 .assert_same_output(&program.endless().compare("paint", "new.frag", &paint_with(""), &[]).succeeded());
         },
+    );
+}
+
+#[test]
+fn an_output_that_is_left_unwritten_differs_from_zero() {
+    let black = "layout(location = 0) out vec4 colour; void main() { colour = vec4(0); }";
+    plain().on_one_driver().run(
+        |gpu| {
+            let (canvas, [corners, _]) = (canvas(gpu), shaders());
+            play_pipeline(&canvas, pipeline_of(&canvas, &[corners, fragment("paint", black)]));
+        },
+        |program| {
+            let source = black.replace("{ colour", "{ if (gl_FragCoord.x > 2) colour");
+            assert_differing(&program.endless().compare("paint", "new.frag", &source, &["--json"]).json(), 2 * SIZE[1]);
+        },
+    );
+}
+
+/// A game with a depth buffer, whose shader discards a square. Its result is the count of an occlusion query.
+fn counting_game(gpu: &Gpu) {
+    let (canvas, [corners, _]) = (canvas_with_depth(gpu), shaders());
+    let pipeline = pipeline_of(&canvas, &[corners, fragment("paint", &paint_with(&format!("{SQUARE} discard;")))]);
+    let info = vk::QueryPoolCreateInfo::builder().query_type(vk::QueryType::OCCLUSION).query_count(1);
+    let pool = gpu.own(validated!(gpu.create_query_pool(&info, None)));
+    let count = gpu.buffer(4, vk::BufferUsageFlags::TRANSFER_DST);
+    Game::from_variables().play(gpu, &count, output, |cmd, pose| {
+        validated!(gpu.cmd_reset_query_pool(cmd, pool, 0, 1));
+        canvas.in_own_pass(cmd, || {
+            canvas.bind(cmd, pipeline);
+            validated!(gpu.cmd_begin_query(cmd, pool, 0, vk::QueryControlFlags::empty()));
+            draw_pose(gpu, cmd, pose);
+            validated!(gpu.cmd_end_query(cmd, pool, 0));
+        });
+        validated!(gpu.cmd_copy_query_pool_results(cmd, pool, 0, 1, count.handle, 0, 4, vk::QueryResultFlags::WAIT));
+    });
+}
+
+#[test]
+fn an_occlusion_query_counts_only_the_programs_own_draw() {
+    plain().run(counting_game, |program| {
+        let outcome =
+            program.endless().compare("paint", "new.frag", &paint_with(&format!("{SQUARE} discard;")), &["--json"]);
+        program.assert_same_output(&outcome);
+        assert_differing(&outcome.json(), 0);
+    });
+}
+
+#[test]
+fn early_tests_beside_a_discard_are_not_called_a_match() {
+    plain().on_one_driver().run(counting_game, |program| {
+        let source = format!("layout(early_fragment_tests) in; {}", paint_with(&format!("{SQUARE} discard;")));
+        let result = program.endless().compare("paint", "new.frag", &source, &["--json"]).json();
+        assert!(result["outputs_match"].is_null(), "{result}");
+        assert_says(result["not_checked"].as_str().unwrap(), &["early fragment tests"]);
+    });
+}
+
+#[test]
+fn each_view_is_checked_and_a_shader_that_tells_them_apart_is_not_called_a_match() {
+    let setup = Setup::vulkan(1, 2).feature::<vk::PhysicalDeviceVulkan11Features>(|f| &mut f.multiview);
+    Case::new(setup).run(
+        |gpu| {
+            let canvas = Canvas::shaped(gpu, Shape { views: 2, ..Shape::plain(SIZE) }).with_pass(1);
+            play_pipeline(&canvas, pipeline_of(&canvas, &shaders()));
+        },
+        |program| {
+            let by_view = |statement: &str| {
+                let source = format!("#extension GL_EXT_multiview : require\n{}", paint_with(statement));
+                program.endless().compare("paint", "new.frag", &source, &["--json"]).json()
+            };
+            assert_differing(&by_view(&format!("if (gl_ViewIndex == 1) {SQUARE} colour.g += 0.4;")), 100);
+            assert!(by_view("if (gl_ViewIndex == 2) colour.g += 0.4;")["outputs_match"].is_null());
+        },
+    );
+}
+
+#[test]
+fn a_multisampled_pixel_counts_once() {
+    plain().run(
+        |gpu| {
+            let shape = Shape { samples: vk::SampleCountFlags::_4, ..Shape::plain(SIZE) };
+            let canvas = Canvas::shaped(gpu, shape).with_pass(1);
+            let (pipeline, nothing) = (pipeline_of(&canvas, &shaders()), canvas.texel_buffer());
+            Game::from_variables().play(
+                gpu,
+                &nothing,
+                |_| output(b"drawn"),
+                |cmd, pose| {
+                    canvas.in_own_pass(cmd, || {
+                        canvas.bind(cmd, pipeline);
+                        draw_pose(gpu, cmd, pose);
+                    });
+                },
+            );
+        },
+        |program| assert_differing(&check(program, &format!("{SQUARE} colour.g += 0.4;"), &[]), 100),
     );
 }
 

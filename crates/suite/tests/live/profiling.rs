@@ -100,6 +100,7 @@ fn commands_that_are_never_recorded_again_are_listed_with_that_reason() {
     plain().on_one_driver().run(game, |program| {
         let outcome = profile_once(&program.recording_once());
         assert_not_analysed(program, "paint", "not recorded again", &outcome);
+        assert_not_analysed(program, "corners", "not recorded again", &outcome);
 
         let advice = outcome.stderr.lines().find(|line| line.ends_with("# in two runs")).unwrap();
         shell(&program.recording_once(), advice).succeeded();
@@ -140,7 +141,7 @@ fn ctrl_c_while_probing_or_in_the_second_run_keeps_what_was_measured() {
             running.wait_for_text("in the next frames", 1);
             running.signal_job(libc::SIGINT);
             let outcome = running.finish().exited_with(130);
-            assert_not_analysed(program, "paint", "Ctrl-C came", &outcome);
+            assert_not_analysed(program, "paint", "was interrupted", &outcome);
             assert_eq!(row(program, "out", "paint")["calls"], 8);
         },
     );

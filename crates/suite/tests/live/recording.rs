@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 
-use shaderprof_suite::parts::DriverLog;
+use shaderprof_suite::parts::{DriverLog, set_name};
 
 use crate::support::*;
 
@@ -67,6 +67,9 @@ fn until_the_trigger_the_driver_gets_only_the_programs_own_shaders() {
         running.signal(libc::SIGUSR1);
         running.finish().succeeded();
         assert!(log.modules().iter().any(|module| module.reads_clock));
+        let paint = &program.json_file("shaderprof-profile/profile.json")["shaders"];
+        let paint = paint.as_array().unwrap().iter().find(|shader| shader["name"] == "paint").unwrap();
+        assert!(paint["clock"]["ns_per_tick"].is_number(), "a later submit calibrates the clock: {paint}");
     });
 }
 
@@ -78,9 +81,37 @@ fn commands_from_before_the_trigger_count_by_submit() {
         running.signal(libc::SIGUSR1);
         let Recording { outcome, report, .. } = Recording::read(program, running.finish().succeeded());
         program.assert_same_output(&outcome);
-        assert_eq!((report.complete, report.gpu_ns), (true, 2 * whole));
+        assert_eq!((report.complete, report.untimed, report.gpu_ns), (true, 0, 2 * whole));
         assert!(report.notes.iter().any(|note| note.contains("before the trigger")), "{:?}", report.notes);
     });
+}
+
+#[test]
+fn a_late_trace_has_the_code_and_the_name_of_a_module_that_is_long_gone() {
+    let setup = Setup::vulkan(1, 2).instance_extension(vk::EXT_DEBUG_UTILS_EXTENSION);
+    Case::new(setup).on_one_driver().run(
+        |gpu| {
+            let (canvas, [corners, paint]) = (canvas(gpu), shaders());
+            let create = |shader: &Shader| validated!(gpu.create_shader_module(&shader.module_info(), None)).unwrap();
+            let module = create(&paint);
+            set_name(gpu, module, Some(c"gone"));
+            let pipeline =
+                canvas.pipeline(&[corners.stage_info(gpu.module(&corners)), paint.stage_info(module)], |_| {});
+            validated!(gpu.destroy_shader_module(module, None));
+            // The layer forgets destroyed modules in its own time, whenever there are many more of them.
+            for _ in 0..40 {
+                validated!(gpu.destroy_shader_module(create(&paint), None));
+                std::thread::sleep(std::time::Duration::from_millis(5));
+            }
+            play_pipeline(&canvas, pipeline);
+        },
+        |program| {
+            let running = program.start_waiting(&record_with(&["--exit-after", "--frames=2"]));
+            running.signal(libc::SIGUSR1);
+            running.finish().succeeded();
+            program.shaderprof(&["extract", Recording::FILE, "--shader", "gone", "-o", "gone.spv"]).succeeded();
+        },
+    );
 }
 
 #[test]
@@ -89,12 +120,19 @@ fn exit_after_asks_politely_and_then_ends_every_descendant() {
         let script = "sh -c 'trap \"\" TERM; echo $$ >stubborn; exec sleep 600' & \
                       sh -c 'trap \"touch asked; exit\" TERM; while :; do sleep 0.05; done' & \
                       until [ -s stubborn ]; do sleep 0.05; done; \"$@\"; exit 9";
-        let mut command = program.endless().tool(shaderprof_suite::shaderprof_binary());
+        // The shell's own child becomes shaderprof's, and is none of the program's.
+        let mut command = program.endless().tool("sh");
+        command
+            .args(["-c", "sleep 600 & echo $! >stranger; exec \"$@\"", "sh"])
+            .arg(shaderprof_suite::shaderprof_binary());
         command.args(record_with(&["--exit-after", "--skip=2", "--frames=5", "--", "sh", "-c", script, "sh"]));
         command.args(program.command_line());
         let report = Recording::read(program, program.run(command).succeeded()).report;
         assert_eq!((report.complete, report.passes[0].calls), (true, 5));
-        let stubborn = fs::read_to_string(program.path("stubborn")).unwrap();
+        let [stubborn, stranger] = ["stubborn", "stranger"].map(|name| fs::read_to_string(program.path(name)).unwrap());
+        let mut kill = program.tool("sh");
+        kill.args(["-c", &format!("kill {stranger}")]);
+        program.run(kill).succeeded();
         assert!(program.path("asked").exists() && !fs::exists(format!("/proc/{}", stubborn.trim())).unwrap());
     });
 }
@@ -104,7 +142,7 @@ fn ctrl_c_keeps_the_frames_so_far_and_says_so_if_there_are_none() {
     plain().on_one_driver().run(game, |program| {
         let running = program.start_waiting(&RECORD);
         running.signal_job(libc::SIGINT);
-        assert_says(&running.finish().exited_with(130).stderr, &["Ctrl-C came before"]);
+        assert_says(&running.finish().exited_with(130).stderr, &["interrupted before"]);
 
         let mut running = program.start_waiting(&record_with(&["--frames", "100000000"]));
         running.signal(libc::SIGUSR1);

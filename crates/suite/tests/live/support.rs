@@ -67,11 +67,15 @@ pub fn posed_kernel(rounds: u32) -> String {
 
 /// A game of one dispatch in each frame, of the kernel `simulate`.
 pub fn computing_game(gpu: &Gpu) {
+    compute_and_show(gpu, output);
+}
+
+pub fn compute_and_show(gpu: &Gpu, show: impl FnMut(&[u8])) {
     let data = gpu.buffer(256 * 4, vk::BufferUsageFlags::STORAGE_BUFFER);
     let (set_layout, set) = gpu.storage_set(&[data.handle]);
     let layout = gpu.pipeline_layout(&[set_layout], 4);
     let pipeline = gpu.compute_pipeline(layout, &Shader::compute("simulate", &posed_kernel(ROUNDS)));
-    Game::from_variables().play(gpu, &data, output, |cmd, pose| {
+    Game::from_variables().play(gpu, &data, show, |cmd, pose| {
         gpu.bind_compute(cmd, pipeline);
         gpu.bind_sets(cmd, layout, &[set]);
         gpu.push(cmd, layout, 0, &[pose]);

@@ -23,6 +23,7 @@ fn assert_halved(program: &Program, outcome: Outcome, alternation: &str, outputs
         assert!(result["verdict"] == "faster" && (0.49..0.54).contains(&ratio), "{outcome}");
     }
     // Each run shows the same pictures as the program does alone, and the last may be cut short.
+    assert!(outcome.output.len() >= program.output.len());
     assert!(
         outcome
             .output
@@ -46,6 +47,11 @@ fn finds_half_in_turns(program: &Program) {
 #[test]
 fn half_the_work_in_a_pipeline() {
     plain().run(game, finds_half_in_turns);
+}
+
+#[test]
+fn half_the_work_in_a_program_for_vulkan_1_0() {
+    Case::new(Setup::vulkan(1, 0)).run(game, finds_half_in_turns);
 }
 
 #[test]
@@ -185,6 +191,70 @@ fn fail_on_slower_rejects_only_a_loss() {
             let outcome = program.endless().compare("paint", "new.frag", &posed_fragment(STEPS, rounds), &flags);
             assert_eq!(outcome.exited_with(status).json()["verdict"], verdict);
         }
+    });
+}
+
+#[test]
+fn skipped_frames_are_neither_checked_nor_timed() {
+    let opening =
+        |steps| posed_fragment(STEPS, ROUNDS).replace("// more", &format!("if (pose == 9) colour.g = {steps};"));
+    plain().with_counting_clock().on_one_driver().run(
+        |gpu| {
+            let (canvas, [corners, _]) = (canvas(gpu), shaders());
+            let pipeline = pipeline_of(&canvas, &[corners, fragment("paint", &opening(0))]);
+            let frames = std::cell::Cell::new(0);
+            Game::from_variables().play_on(&canvas, output, |cmd, pose| {
+                canvas.bind(cmd, pipeline);
+                draw_pose(gpu, cmd, if frames.replace(frames.get() + 1) < 900 { 9 } else { pose });
+            });
+        },
+        |program| {
+            let outcome = program.endless().compare("paint", "new.frag", &opening(1), &["--json", "--skip", "910"]);
+            assert_eq!(outcome.succeeded().json()["outputs_match"], true);
+        },
+    );
+}
+
+#[test]
+fn a_program_that_crashes_fails_or_hangs_with_the_edit_in_is_reported() {
+    const REACTION: &str = "REACTION";
+    plain().on_one_driver().run(
+        |gpu| {
+            let react = |bytes: &[u8]| match (bytes[0], &*std::env::var(REACTION).unwrap_or_default()) {
+                (u8::MAX, "crash") => std::process::abort(),
+                (u8::MAX, "fail") => std::process::exit(7),
+                (u8::MAX, _) => std::thread::sleep(shaderprof_suite::HANG_TIMEOUT),
+                _ => output(bytes),
+            };
+            compute_and_show(gpu, react);
+        },
+        |program| {
+            let source = posed_kernel(ROUNDS).replace("shown + uint", "255 + uint");
+            for (reaction, words) in [("crash", "crashed (SIGABRT)"), ("fail", "status 7"), ("hang", "did not finish")]
+            {
+                let reacting = program.endless().with_variable(REACTION, reaction);
+                let flags = if reaction == "hang" { &["--driver-timeout", "1"][..] } else { &[] };
+                let outcome = reacting.compare("simulate", "new.comp", &source, flags).exited_with(1);
+                assert_says(&outcome.stderr, &["new.comp: ", words]);
+            }
+        },
+    );
+}
+
+#[test]
+fn ctrl_c_reports_the_picture_that_has_been_checked() {
+    plain().on_one_driver().run(game, |program| {
+        program.save("new.frag", &paint_with("colour.g += 0.4;"));
+        let mut running = Running::start(
+            program.endless().recording_once().command_under(&["compare", "--shader", "paint", "--with", "new.frag"]),
+        );
+        running.wait_for_text("several times with each shader", 1);
+        running.signal_job(libc::SIGINT);
+        assert_says(&running.finish().exited_with(130).stdout, &["MISMATCH", "interrupted"]);
+
+        let running = program.start_waiting(&["compare", "--shader", "paint", "--with", "new.frag"]);
+        running.signal_job(libc::SIGINT);
+        running.finish().exited_with(130);
     });
 }
 

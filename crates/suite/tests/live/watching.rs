@@ -9,6 +9,21 @@ const WATCHING: &str = "Ctrl-C ends";
 const SHOWN: &str = "shown";
 
 #[test]
+fn a_first_version_that_does_not_compile_does_not_end_the_watch_of_a_short_program() {
+    plain().with_counting_clock().on_one_driver().run(game, |program| {
+        program.save("new.frag", "no such shader");
+        let short = program.with_variable(Game::FRAMES_VARIABLE, "40");
+        let mut running =
+            Running::start(short.command_under(&["compare", "--shader=paint", "--with=new.frag", "--watch"]));
+        running.wait_for_text(WATCHING, 1);
+        program.save("new.frag", &posed_fragment(STEPS, 1));
+        running.wait_for_text("verdict  faster", 1);
+        running.signal_job(libc::SIGINT);
+        running.finish().exited_with(130);
+    });
+}
+
+#[test]
 fn each_save_is_shown_and_judged_and_an_error_leaves_the_last_good_one() {
     plain().with_counting_clock().run(
         |gpu| {

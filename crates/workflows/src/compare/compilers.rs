@@ -38,12 +38,16 @@ pub fn include_path(shader: &EditedShader) -> Vec<PathBuf> {
 /// Compiles, assembles or reads the shader.
 pub fn build(shader: &EditedShader, old: &Replaced, purpose: Purpose) -> Result<Module> {
     let (path, stage) = (&shader.path, old.stage);
+    // Rays and meshes need SPIR-V 1.4, which a program on Vulkan 1.1 gets through an extension.
+    let is_extended = stage.is_ray_tracing() || matches!(stage, Stage::Task | Stage::Mesh);
     // An edit may add subgroup operations, and every device that replays has Vulkan 1.1.
     let suits = |&(name, minor): &(&str, u8)| match &shader.target_env {
         Some(chosen) => chosen == name,
+        None if is_extended && old.module.version <= Version(1, 4) => minor == 3,
         None => Version(1, minor) >= old.module.version.max(Version(1, 3)),
     };
     let (environment, minor) = TARGETS.into_iter().find(suits).unwrap_or(TARGETS[3]);
+    let minor = if is_extended { minor.max(4) } else { minor };
     let kind = FileKind::of(path).map_err(|error| anyhow!("{error}; check the path, and {NEEDED}"))?;
     let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default().to_lowercase();
     if fs::metadata(path)?.len() > MAX_MODULE_BYTES as u64 {
@@ -77,7 +81,7 @@ pub fn build(shader: &EditedShader, old: &Replaced, purpose: Purpose) -> Result<
             "WGSL cannot be compared, because wgpu adds checks that change its time; give the .spv that wgpu makes"
         ),
         "slang" | "hlsl" => compilation.slang(&extension, minor),
-        _ => compilation.glsl(text, environment),
+        _ => compilation.glsl(text, environment, minor),
     }
 }
 
@@ -105,20 +109,20 @@ struct Compilation<'a> {
 }
 
 impl Compilation<'_> {
-    fn glsl(mut self, text: &str, environment: &str) -> Result<Module> {
+    fn glsl(mut self, text: &str, environment: &str, minor: u8) -> Result<Module> {
         // The compilers refuse a byte-order mark, so they get a copy.
         let copy = self.scratch.join("edited").with_extension(self.stage.extension());
         let mut command = if let Ok(glslc) = which::which("glslc") {
             fs::write(&copy, text)?;
             let mut command = Command::new(glslc);
-            command.arg(format!("--target-env={environment}"));
+            command.arg(format!("--target-env={environment}")).arg(format!("--target-spv=spv1.{minor}"));
             command
         } else if let Ok(glslang) = which::which("glslangValidator").or_else(|_| which::which("glslang")) {
             fs::write(&copy, with_include_directive(text))?;
             // glslang searches the last folder first.
             self.folders.reverse();
             let mut command = Command::new(glslang);
-            command.args(["--quiet", "--target-env", environment]);
+            command.args(["--quiet", "--target-env", environment, "--target-env", &format!("spirv1.{minor}")]);
             command
         } else {
             bail!("no GLSL compiler is on PATH; get one with `sudo apt-get install glslc`, or give a .spv file");

@@ -85,10 +85,11 @@ fn parent_of(pid: Pid) -> Option<Pid> {
     read(pid, "stat")?.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
 }
 
-/// The processes that descend from this one, parents first.
-pub fn descendants() -> Vec<rustix::process::Pid> {
+/// The processes that descend from this one, parents first, without the `spared` and theirs.
+pub fn descendants(spared: &[rustix::process::Pid]) -> Vec<rustix::process::Pid> {
     let mut children = HashMap::<Pid, Vec<Pid>>::new();
-    for (pid, parent) in all_processes().filter_map(|pid| Some((pid, parent_of(pid)?))) {
+    let is_spared = |pid: &Pid| spared.iter().any(|spared| spared.as_raw_pid() as Pid == *pid);
+    for (pid, parent) in all_processes().filter(|pid| !is_spared(pid)).filter_map(|pid| Some((pid, parent_of(pid)?))) {
         children.entry(parent).or_default().push(pid);
     }
     let (mut found, mut next) = (vec![std::process::id()], 0);

@@ -15,10 +15,11 @@ use super::sampling::Sample;
 use crate::isa::Compilers;
 use crate::progress::{Level, Phase, Progress};
 use crate::replay;
-use crate::signals::Interrupted;
+use crate::shell::typed_path;
+use crate::signals::{self, Interrupted};
 
 pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Progress) -> Analysis {
-    if !matches!(sample, Sample::Missing(_)) {
+    if !matches!(sample, Sample::Missing(_)) && !signals::is_interrupted() {
         progress.phase(Phase::Analysing { shader: shader.title.clone() });
     }
     let mut analysis =
@@ -64,9 +65,8 @@ fn add_replay(
     match replayed {
         Ok((replay, heatmap)) => (analysis.replay, analysis.heatmap) = (Some(replay), heatmap),
         Err(error) if error.is::<Interrupted>() => {
-            analysis
-                .notes
-                .push("It was captured, and Ctrl-C stopped its replay. `shaderprof replay` can still make it.".into());
+            let command = format!("shaderprof replay {} --lines --why", typed_path(capture));
+            analysis.notes.push(format!("It was captured, and its replay was interrupted. Run `{command}`."));
         }
         Err(error) => {
             progress.note(Level::Error, &format!("{error:#}"));

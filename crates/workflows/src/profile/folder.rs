@@ -28,6 +28,10 @@ pub const LOG: &str = "second-run.log";
 pub const NEXT_TRACE: &str = "next.pftrace";
 const PROBED_TRACE: &str = "probed.pftrace";
 
+pub fn capture_name(shader: &Costly) -> String {
+    format!("{}.spcap", file_stem(shader))
+}
+
 /// The name of a shader's files without their extensions. It is safe in a path and in a command, whatever the shader
 /// is called.
 pub fn file_stem(shader: &Costly) -> String {

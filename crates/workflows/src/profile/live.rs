@@ -2,16 +2,16 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use shaderprof_base::ShaderHash;
 use shaderprof_launch::{Event, Probing, Settings, Task, Tracing};
 use shaderprof_report::{Costly, Summary};
 
-use super::folder::{Folder, NEXT_TRACE, TRACE, file_stem};
+use super::folder::{Folder, NEXT_TRACE, TRACE, capture_name};
 use super::rerun::{self, first_dispatch};
-use super::sampling::{Attempt, Method, Round, Sample, Sampler};
+use super::sampling::{Attempt, INTERRUPTED, Method, Round, Sample, Sampler};
 use super::{Options, Profile, analyse_costliest};
 use crate::errors::InFile;
 use crate::isa::Compilers;
@@ -33,7 +33,7 @@ const TRACES_RAYS: &str = "It traces rays, and such a pipeline cannot be replace
 pub fn run_live(
     options: &Options,
     progress: &dyn Progress,
-    mut receive: impl FnMut(Profile) -> Result<()>,
+    receive: impl FnMut(Profile) -> Result<()>,
 ) -> Result<Outcome<()>> {
     let steering = options.steering;
     let trigger = steering.on_demand.then(Trigger::listen).transpose()?;
@@ -51,32 +51,21 @@ pub fn run_live(
     let run =
         LiveRun::prepare(&options.program, Settings { tracing: Some(tracing), task, ..Settings::default() }, progress)?;
     let frames = options.frames.unwrap_or(DEFAULT_FRAMES);
+    let (trigger, resubmitted) = (trigger.as_ref(), Vec::new());
     let mut live =
-        Live { options, progress, run, frames, duration: Duration::ZERO, has_profile: false, resubmitted: Vec::new() };
+        Live { options, progress, run, trigger, frames, duration: Duration::ZERO, has_profile: false, resubmitted };
     if trigger.is_some() {
         live.run.launch(|_| ())?;
     }
-
-    let mut profile_again = || -> Result<bool> {
-        if trigger.as_ref().is_some_and(|trigger| live.run.wait_for_trigger(trigger) != Waited::Happened) {
-            return if live.has_profile { Ok(false) } else { Err(recording::untriggered(&live.run.conclude())) };
-        }
-        if let Some(summary) = live.time_frames(&mut folder)? {
-            // Pressing Enter again because nothing seemed to happen is no wish for a second profile.
-            trigger.iter().for_each(|trigger| _ = trigger.take());
-            receive(analyse_costliest(options, &mut live, &mut folder, options.top, &compilers, summary, progress)?)?;
-            live.has_profile = true;
-        }
-        Ok(steering.on_demand && !steering.exit_after && !live.run.state().recording_stopped)
-    };
-    let result = std::iter::repeat_with(&mut profile_again).find(|again| !matches!(again, Ok(true)));
-    Ok(live.run.finish_with(steering, result.transpose().map(drop)))
+    let result = live.make_profiles(&mut folder, &compilers, receive);
+    Ok(live.run.finish_with(steering, result))
 }
 
 struct Live<'a> {
     options: &'a Options,
     progress: &'a dyn Progress,
     run: LiveRun<'a>,
+    trigger: Option<&'a Trigger>,
     frames: u64,
     /// How long the timed frames took.
     duration: Duration,
@@ -87,6 +76,28 @@ struct Live<'a> {
 }
 
 impl Live<'_> {
+    /// Makes one profile, or one for each trigger.
+    fn make_profiles(
+        &mut self,
+        folder: &mut Folder,
+        compilers: &Compilers,
+        mut receive: impl FnMut(Profile) -> Result<()>,
+    ) -> Result<()> {
+        let (options, progress) = (self.options, self.progress);
+        loop {
+            if self.trigger.is_some_and(|trigger| self.run.wait_for_trigger(trigger) != Waited::Happened) {
+                return if self.has_profile { Ok(()) } else { Err(recording::untriggered(&self.run.conclude())) };
+            }
+            if let Some(summary) = self.time_frames(folder)? {
+                receive(analyse_costliest(options, self, folder, options.top, compilers, summary, progress)?)?;
+                self.has_profile = true;
+            }
+            if self.trigger.is_none() || options.steering.exit_after || self.run.state().recording_stopped {
+                return Ok(());
+            }
+        }
+    }
+
     /// Records the window that is ranked. It gives `None` if there is nothing new, and the user has been told why.
     fn time_frames(&mut self, folder: &mut Folder) -> Result<Option<Summary>> {
         let trace = self.options.folder.join(TRACE);
@@ -99,9 +110,7 @@ impl Live<'_> {
         if !self.options.steering.on_demand {
             self.run.launch(|_| ())?;
         }
-        let started = Instant::now();
         self.run.record(window, self.frames)?;
-        self.duration = started.elapsed();
 
         let summary = recording::read_window(&path, skip, &trace, &self.run.conclude());
         if !matches!(summary, Ok(Some(_))) {
@@ -110,6 +119,7 @@ impl Live<'_> {
         match summary {
             Ok(Some(summary)) => {
                 earlier.discard();
+                self.duration = Duration::from_nanos(summary.account.overview.wall_ns.unwrap_or_default().0);
                 if self.has_profile {
                     let moved = folder.move_profile_aside(&self.options.program)?;
                     fs::rename(self.options.folder.join(NEXT_TRACE), &trace).in_file(&trace)?;
@@ -130,7 +140,7 @@ impl Live<'_> {
         if let Some(reason) = rerun::refusal(events) {
             return Some(Attempt::Uncapturable(reason.into()));
         }
-        let path = self.options.folder.join(format!("{}.spcap", file_stem(shader)));
+        let path = self.options.folder.join(capture_name(shader));
         events.contains(&Event::Captured).then(|| rerun::try_capture(path, self.options.timeout, self.progress))
     }
 
@@ -181,7 +191,7 @@ impl Sampler for Live<'_> {
             groups: first_dispatch(shader)
                 .filter(|dispatch| !dispatch.grid.indirect)
                 .map(|dispatch| dispatch.grid.groups),
-            path: self.options.folder.join(format!("{}.spcap", file_stem(shader))),
+            path: self.options.folder.join(capture_name(shader)),
         };
         self.progress.phase(Phase::LookingInside { captures: captured.len(), probes: probes.len() });
         let frames = self.frames.max(LEAST_PROBED_FRAMES);
@@ -193,7 +203,7 @@ impl Sampler for Live<'_> {
             captures: captured.iter().map(capture).collect(),
         })?;
         let limit = WAIT_FOR_FRAMES + self.duration.mul_f64(frames as f64 / self.frames as f64) * SLOWDOWN;
-        let waited = match self.run.wait_until_open(&window, Some(self.options.timeout.for_program(limit))) {
+        let waited = match self.run.wait_until_open(&window, Some(self.options.timeout.for_program(self.duration))) {
             Waited::Happened => self.run.wait_for_frames(&window, Some(limit)),
             other => other,
         };
@@ -220,7 +230,7 @@ impl Sampler for Live<'_> {
     fn why_stopped(&mut self) -> String {
         let status = self.run.conclude().exit.status;
         match self.run.stop() {
-            Some(Waited::Interrupted) => "Ctrl-C came before shaderprof could look inside it.".into(),
+            Some(Waited::Interrupted) => INTERRUPTED.into(),
             _ if status != 0 => {
                 format!("The program ended with status {status} before shaderprof could look inside it.")
             }
@@ -235,6 +245,10 @@ impl Sampler for Live<'_> {
     }
 
     fn finish(&mut self) -> Option<&'static str> {
+        // Pressing Enter again because nothing seemed to happen is no wish for a second profile.
+        if let Some(trigger) = self.trigger {
+            trigger.take();
+        }
         if self.options.steering.exit_after || self.run.stop() == Some(Waited::Interrupted) {
             self.run.end_program();
         }

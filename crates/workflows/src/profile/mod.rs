@@ -23,7 +23,7 @@ use crate::errors::InFile;
 use crate::isa::Compilers;
 use crate::program::{DEFAULT_FRAMES, Outcome};
 use crate::progress::{Level, Partial, Phase, Progress};
-use crate::signals::Signals;
+use crate::signals::{self, Signals};
 use crate::{outputs, recording, report};
 use folder::{Folder, JSON, PAGE, TRACE, file_stem};
 pub use live::run_live;
@@ -69,7 +69,8 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<
         let mut rerunner = Rerunner { options, first, progress, was_stopped: false };
         analyse_costliest(options, &mut rerunner, &mut folder, count, &compilers, summary, progress)
     };
-    Ok(Outcome { exit: finished.exit, result: summary.and_then(|summary| summary.map(analyse).transpose()) })
+    let result = summary.and_then(|summary| summary.map(analyse).transpose());
+    Ok(Outcome { exit: finished.exit.unless_interrupted(), result })
 }
 
 fn analyse_costliest(
@@ -104,7 +105,9 @@ fn analyse_costliest(
     }
     summary.sort_by_rank(&mut analyses);
     analyses.truncate(count);
-    analyse::add_registers(&mut analyses, compilers, &trace).in_file(&trace)?;
+    if !signals::is_interrupted() {
+        analyse::add_registers(&mut analyses, compilers, &trace).in_file(&trace)?;
+    }
     analyses.extend(called_by_rays.into_iter().map(Analysis::from));
 
     summary.add_analyses(&mut analyses);

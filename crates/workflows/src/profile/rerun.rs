@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use shaderprof_analysis::MapPlan;
 use shaderprof_base::Stage;
 use shaderprof_capture::{Dispatch, spcap};
 use shaderprof_launch::{Event, NamedCapture, Probing, Selection, Settings, Task, Tracing};
 use shaderprof_report::{Costly, ProbedShader, Summary};
 use shaderprof_spirv::Module;
 
-use super::folder::{LOG, file_stem};
+use super::folder::{LOG, capture_name};
 use super::options::Options;
-use super::sampling::{Attempt, Method, Round, Sample, Sampler};
+use super::sampling::{Attempt, INTERRUPTED, Method, Round, Sample, Sampler};
 use crate::capture::expect_capture;
 use crate::capture::trial::{self, Trial};
 use crate::errors::InFile;
@@ -156,7 +157,7 @@ impl Sampler for Rerunner<'_> {
     }
 
     fn why_stopped(&mut self) -> String {
-        STOPPED.into()
+        if self.was_stopped { STOPPED } else { INTERRUPTED }.into()
     }
 }
 
@@ -219,7 +220,7 @@ fn named_capture(shader: &Costly, method: Method) -> Option<NamedCapture> {
         Method::CaptureById(id) => (shader.stage.to_string(), id),
         Method::Probe | Method::ProbeWithoutTurns | Method::Map => return None,
     };
-    Some(NamedCapture { selector, first_id, file_name: format!("{}.spcap", file_stem(shader)) })
+    Some(NamedCapture { selector, first_id, file_name: capture_name(shader) })
 }
 
 /// Why the layer would not capture the dispatch, if it said so.
@@ -258,7 +259,11 @@ pub fn judge_probes(shader: &Costly, summary: &Summary) -> Option<Attempt> {
         probed.shader.stage == shader.stage && (shader.several_raygen || probed.shader.hash == shader.hash)
     };
     let probed = summary.probed().iter().find(is_selected)?;
-    let refused = || Sample::Missing(format!("It cannot be probed: {}.", probed.refusals.join("; ")));
+    // That its stage has no heatmap does not explain why nothing else was measured.
+    let no_map = MapPlan::check_stage(shader.stage).err().map(|reason| reason.to_string());
+    let refusals: Vec<&str> =
+        probed.refusals.iter().filter(|&refusal| Some(refusal) != no_map.as_ref()).map(String::as_str).collect();
+    let refused = || Sample::Missing(format!("It cannot be probed: {}.", refusals.join("; ")));
     let sample = (probed.executions > 0).then(|| Sample::Probed(Box::new(probed.clone())));
-    sample.or_else(|| (!probed.refusals.is_empty()).then(refused)).map(Attempt::Final)
+    sample.or_else(|| (!refusals.is_empty()).then(refused)).map(Attempt::Final)
 }

@@ -16,6 +16,8 @@ use super::folder::Folder;
 use super::rerun::Failure;
 use crate::progress::{Level, Progress};
 
+pub const INTERRUPTED: &str = "shaderprof was interrupted before it could look inside it.";
+
 /// How to get a sample of a shader.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
@@ -124,14 +126,14 @@ pub fn collect(
         }
         let probes = plan.iter().filter(|(_, method)| method.is_in_place()).count();
         let requests: Vec<_> = plan.iter().map(|&(index, method)| (&shaders[index], method)).collect();
-        let Some(rerun) = sampler.run(&requests, &folder.next_probed_trace()?)? else { break };
+        let Some(round) = sampler.run(&requests, &folder.next_probed_trace()?)? else { break };
         if samples.called_by_rays.is_empty() {
-            samples.called_by_rays = rerun.called_by_rays;
+            samples.called_by_rays = round.called_by_rays;
         }
 
         let (mut together, mut alone) = (Plan::new(), Vec::new());
         let (mut unmapped, mut uncounted) = (Plan::new(), Plan::new());
-        for (&(index, method), attempt) in plan.iter().zip(rerun.attempts) {
+        for (&(index, method), attempt) in plan.iter().zip(round.attempts) {
             let name = &shaders[index].title;
             match attempt {
                 // What the earlier run counted stands, whatever came of the map.

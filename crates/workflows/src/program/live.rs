@@ -69,6 +69,13 @@ pub struct OpenWindow {
     captures: Vec<(usize, PathBuf)>,
 }
 
+impl OpenWindow {
+    /// In a run that takes no orders, every capture is its one window's.
+    fn has_capture(&self, index: usize) -> bool {
+        self.number == 0 || self.captures.iter().any(|&(own, _)| own == index)
+    }
+}
+
 /// If this is dropped without [`Self::finish`], the program is ended.
 pub struct LiveRun<'a> {
     running: Running<'a>,
@@ -180,9 +187,6 @@ impl<'a> LiveRun<'a> {
         let waited =
             self.wait_until(limit, |state| state.recording_stopped || state.is_any_at(window.number, &[Closed]));
         if waited == Waited::Happened {
-            // The captures of a run that takes no orders are all its one window's.
-            let first_capture =
-                window.captures.first().map_or(if window.number == 0 { 0 } else { usize::MAX }, |first| first.0);
             let is_under_way = |events: &Vec<Event>| {
                 !events.is_empty()
                     && !events.iter().any(|event| matches!(event, Event::Captured | Event::CaptureFailed(_)))
@@ -190,7 +194,11 @@ impl<'a> LiveRun<'a> {
             self.wait_until(Some(WAIT_FOR_OTHERS.max(2 * started.elapsed())), |state| {
                 state.recording_stopped
                     || !(state.is_any_at(window.number, &[Worked])
-                        || state.captures.iter().skip(first_capture).any(is_under_way))
+                        || state
+                            .captures
+                            .iter()
+                            .enumerate()
+                            .any(|(index, events)| window.has_capture(index) && is_under_way(events)))
             });
         }
         waited
@@ -198,8 +206,7 @@ impl<'a> LiveRun<'a> {
 
     /// Records a window that the user has asked for, and says when it starts and when it is done.
     pub fn record(&mut self, window: OpenWindow, frames: u64) -> Result<Waited> {
-        let started = [Closed, Worked, Opened];
-        let started = &started[..2 + usize::from(window.starts_at_once)];
+        let started: &[_] = if window.starts_at_once { &[Opened, Worked, Closed] } else { &[Worked, Closed] };
         if self.wait_until(None, |state| state.recording_stopped || state.is_any_at(window.number, started))
             == Waited::Happened
         {
@@ -280,7 +287,7 @@ impl<'a> LiveRun<'a> {
         if let (Err(error), false, None) = (&result, steering.exit_after, self.stop()) {
             self.progress.note(Level::Error, &format!("{error:#}"));
         }
-        Outcome { exit: self.finish(steering.exit_after).exit, result }
+        Outcome { exit: self.finish(steering.exit_after).exit.unless_interrupted(), result }
     }
 }
 

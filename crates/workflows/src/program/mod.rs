@@ -52,6 +52,12 @@ impl Exit {
         [SIGINT, SIGTERM].contains(&(i32::from(self.status) - 128))
     }
 
+    /// A program's success does not count if a signal then cut our own work short.
+    pub(crate) fn unless_interrupted(self) -> Self {
+        let signal = signals::interruption().filter(|_| self.status == 0);
+        Self { status: signal.map_or(self.status, |signal| 128 + signal as u8), ..self }
+    }
+
     /// The status for a launcher to exit with: the program's, or 1 if the program succeeded and profiling did not.
     pub fn launcher_status(self, workflow_failed: bool) -> u8 {
         if self.status == 0 { u8::from(workflow_failed || self.recording_stopped) } else { self.status }
@@ -134,9 +140,7 @@ impl ProgramCommand {
         let mut run = LiveRun::prepare(self, settings, progress)?;
         run.launch(redirect)?;
         run.record(OpenWindow::default(), frames)?;
-        let finished = run.finish(true);
-        signals::forget_ctrl_c();
-        Ok(finished)
+        Ok(run.finish(true))
     }
 
     /// Runs the program again, to its end unless `exit_after`. Its output is dropped, and its messages go to `log`.
@@ -155,7 +159,7 @@ impl ProgramCommand {
             }
         };
         if exit_after {
-            return self.run_for_frames(settings, redirect, progress);
+            return self.run_for_frames(settings, redirect, progress).inspect(|_| signals::forget_ctrl_c());
         }
         self.run_with(settings, redirect, progress, |_| ())
     }

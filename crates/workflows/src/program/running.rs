@@ -47,6 +47,8 @@ pub struct Running<'a> {
     /// Its exit status, or 128 plus the signal that killed it.
     pub(super) status: Option<u8>,
     has_children: bool,
+    /// Our descendants from before the program, such as a `tee` that the shell started for our output.
+    strangers: Vec<Pid>,
     last_member_seen: Instant,
     /// The latest signal that came to us.
     pub(super) signal: Option<i32>,
@@ -77,6 +79,7 @@ impl<'a> Running<'a> {
             child: None,
             status: None,
             has_children: false,
+            strangers: obstacles::descendants(&[]),
             last_member_seen: Instant::now(),
             // One may have come since the run before this one.
             signal: signals::interruption(),
@@ -221,24 +224,29 @@ impl<'a> Running<'a> {
     /// Ends the program and all its descendants. They are asked to first, and killed if they are still there later.
     pub(super) fn end(&mut self) {
         // The program may need its display or its wrapper while it shuts down, so those are asked after it.
-        let member =
-            self.run.member().and_then(Pid::from_raw).filter(|member| obstacles::descendants().contains(member));
+        let member = self.run.member().and_then(Pid::from_raw).filter(|member| self.processes().contains(member));
         let started = Instant::now();
         if let Some(member) = member {
             let _ = kill_process(member, Signal::TERM);
             self.reap_until(started + GRACE_PERIOD / 2, |running| running.run.member() != Some(member.as_raw_pid()));
         }
-        for pid in obstacles::descendants().into_iter().filter(|&pid| Some(pid) != member) {
+        for pid in self.processes().into_iter().filter(|&pid| Some(pid) != member) {
             let _ = kill_process(pid, Signal::TERM);
         }
-        self.reap_until(started + GRACE_PERIOD, |running| !running.has_children);
+        self.reap_until(started + GRACE_PERIOD, |running| running.processes().is_empty());
         self.reap_until(Instant::now() + TIME_TO_LEAVE, |running| {
-            for pid in running.has_children.then(obstacles::descendants).unwrap_or_default() {
+            let left = running.processes();
+            for &pid in &left {
                 let _ = kill_process(pid, Signal::KILL);
             }
-            !running.has_children
+            left.is_empty()
         });
         self.dismiss_members();
+    }
+
+    /// The program's processes, with those that have ended and are not yet reaped.
+    fn processes(&self) -> Vec<Pid> {
+        if self.has_children { obstacles::descendants(&self.strangers) } else { Vec::new() }
     }
 
     fn reap_until(&mut self, deadline: Instant, is_done: impl Fn(&Self) -> bool) {

@@ -56,6 +56,11 @@ impl Storage {
         }
     }
 
+    /// The value on the attachment's own scale, before it is rounded.
+    pub fn encode(self, value: f64) -> f64 {
+        if let Self::Unorm { is_srgb: true, .. } = self { encode_srgb(value.clamp(0.0, 1.0)) } else { value }
+    }
+
     /// The value as the attachment holds it. For sRGB that is the encoded one, as a picture's file would have it.
     pub fn keep(self, value: f64) -> f64 {
         let number = if value.is_nan() { 0.0 } else { value };

@@ -8,6 +8,8 @@ use shaderprof_spirv::{Channel, FragmentLog, Number};
 
 use super::formats::{DEPTH, Storage};
 
+/// A depth gets this part of the tolerance. One step of a colour would be most of a scene's depth, seen in perspective.
+pub(super) const DEPTH_TOLERANCE: f64 = 0.001;
 const HEADER: usize = FragmentLog::HEADER_WORDS;
 /// Up to this many of a pixel's fragments are each held against all the others. Of more, only those of equal rank are.
 const MOST_PAIRED_FREELY: usize = 256;
@@ -61,6 +63,7 @@ fn is_float(channel: Channel) -> bool {
 
 fn read(channel: Channel, word: u32) -> f64 {
     match channel {
+        _ if is_float(channel) && word == FragmentLog::UNWRITTEN => 0.0,
         _ if is_float(channel) => f32::from_bits(word).into(),
         Channel::Colour { number: Number::Signed, .. } => word.cast_signed().into(),
         _ => word.into(),
@@ -75,6 +78,7 @@ pub struct PixelDifference {
     /// Such as `red of location 0` or `depth`. It is `coverage` if only one shader drew a fragment: 1 stands for drawn.
     pub channel: String,
     pub old: f64,
+    /// This is NaN also if the new shader leaves it unwritten.
     pub new: f64,
     /// This is infinite, which is null in JSON, if either value is not finite.
     pub distance: f64,
@@ -149,20 +153,26 @@ impl Comparer {
         if words[0] == words[1] {
             return None;
         }
+        // Some drivers store zero for what is not written, and others anything at all.
+        if is_float(channel) && words[1] == FragmentLog::UNWRITTEN && storage != Storage::Absent {
+            let values = [storage.keep(read(channel, words[0])), f64::NAN];
+            return Some(Found { is_beyond_tolerance: true, distance: f64::INFINITY, channel: Some(channel), values });
+        }
         let given = words.map(|word| read(channel, word));
         let values @ [old, new] = given.map(|value| storage.keep(value));
         if old == new || (old.is_nan() && new.is_nan()) {
             return None;
         }
         // The least change can tip a value over to the attachment's next step, so it may be within before or after.
+        let scale = if channel == Channel::Depth { DEPTH_TOLERANCE } else { 1.0 };
         let is_within = |[old, new]: [f64; 2]| {
             self.tolerance.is_some_and(|limit| {
-                is_float(channel) && old.is_finite() && (new - old).abs() <= limit * old.abs().max(1.0)
+                is_float(channel) && old.is_finite() && (new - old).abs() <= limit * scale * old.abs().max(1.0)
             })
         };
         let distance = Some((new - old).abs()).filter(|distance| !distance.is_nan()).unwrap_or(f64::INFINITY);
         Some(Found {
-            is_beyond_tolerance: !is_within(given) && !is_within(values),
+            is_beyond_tolerance: !is_within(given.map(|value| storage.encode(value))) && !is_within(values),
             distance,
             channel: Some(channel),
             values,
@@ -296,6 +306,17 @@ mod tests {
         assert_eq!(found.differing, 2);
         let lost = check(&old[2..], &old[3..], None).largest.unwrap();
         assert_eq!((lost.x, &*lost.channel, lost.old, lost.new), (1, "coverage", 1.0, 0.0));
+    }
+
+    #[test]
+    fn one_step_of_tolerance_is_one_step_of_srgb_and_far_less_of_depth() {
+        let channel = Channel::Colour { location: 0, index: 0, component: 0, number: Number::Float };
+        let kinds = [RecordKind::new(&[channel], &["R8_SRGB".into()], true)];
+        let differing = |[depth, red]: [f32; 2]| {
+            let log = [0, 0, 0.5_f32.to_bits(), 0, 1, 0, depth.to_bits(), red.to_bits()];
+            FrameCheck::of(&log, &kinds, Some(0.004), None).unwrap().differing
+        };
+        assert_eq!([[0.500_001, 0.0003], [0.5, 0.0039], [0.5039, 0.0]].map(differing), [0, 1, 1]);
     }
 
     #[test]

@@ -25,7 +25,7 @@ pub struct InProgram {
     /// The file of the edited shader.
     pub with: String,
     pub alternation: Alternation,
-    /// How often the program was started.
+    /// How many runs of the program were timed.
     pub program_runs: u32,
     /// The time of the shader's own work in a frame.
     #[serde(flatten)]

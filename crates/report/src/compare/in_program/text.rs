@@ -4,6 +4,7 @@ use std::fmt;
 
 use shaderprof_base::{Stage, printable};
 
+use super::fragments::DEPTH_TOLERANCE;
 use super::{Alternation, InProgram, Picture, PixelDifference};
 use crate::compare::text::{NOT_TIGHT, interval, verdict};
 use crate::compare::{Timing, Verdict};
@@ -24,6 +25,9 @@ impl fmt::Display for PixelDifference {
             "coverage" => {
                 let which = if self.old > self.new { "old" } else { "new" };
                 write!(formatter, "a fragment that only the {which} shader draws, at x {x}, y {y}")
+            }
+            _ if self.new.is_nan() => {
+                write!(formatter, "NaN or no value in place of {old} ({channel}), at x {x}, y {y}")
             }
             _ => write!(formatter, "{distance}: {new} in place of {old} ({channel}), at x {x}, y {y}"),
         }
@@ -52,7 +56,7 @@ impl InProgram {
         else {
             return Ok(());
         };
-        let beyond = self.tolerance.map_or(String::new(), |limit| format!(" beyond the tolerance of {limit:e}"));
+        let beyond = self.tolerance.map_or(String::new(), |limit| format!(" beyond the tolerance of {limit}"));
         let frames = if frames_checked > 1 { "the worst of " } else { "" };
         writeln!(
             formatter,
@@ -101,15 +105,13 @@ impl InProgram {
             format!("{} checked, of up to {}", self.frames_checked(), pixels(checked_pixels.unwrap_or_default()));
         match (outputs_match, self.tolerance.zip(tolerated_pixels.filter(|&count| count > 0))) {
             (Some(true), None) => writeln!(formatter, "picture  matches: no pixel differs in {checked}")?,
-            (Some(true), Some((limit, count))) => writeln!(
-                formatter,
-                "picture  matches within {limit:e}: {} by less, in {checked}",
-                counted(count, "pixel differs", "pixels differ")
-            )?,
+            (Some(true), Some((limit, count))) => {
+                writeln!(formatter, "picture  matches within {limit}: it allows for {}, in {checked}", pixels(count))?
+            }
             _ => {}
         }
         if let Some(reason) = not_checked {
-            let how_far = if self.picture.frames_checked > 0 { "in some draws" } else { "at all" };
+            let how_far = if self.picture.frames_checked > 0 { "in full" } else { "at all" };
             writeln!(formatter, "outputs  NOT CHECKED {how_far}: {}", printable(reason))?;
         }
         if let Some(largest) = &self.picture.largest_difference {
@@ -121,8 +123,10 @@ impl InProgram {
     fn advice(&self) -> Vec<String> {
         let Picture { outputs_match, largest_difference, may_be_hidden, .. } = &self.picture;
         let is_wrong = *outputs_match == Some(false);
-        let looks_rounded =
-            largest_difference.as_ref().is_some_and(|largest| largest.distance <= 0.01 * largest.old.abs().max(1.0));
+        let looks_rounded = largest_difference.as_ref().is_some_and(|largest| {
+            let scale = if largest.channel == "depth" { DEPTH_TOLERANCE } else { 1.0 };
+            largest.distance <= 0.01 * scale * largest.old.abs().max(1.0)
+        });
         let idle = self.frame.as_ref().zip(self.frame_wall_ns).filter(|(frame, wall_ns)| {
             frame.verdict != Verdict::Same
                 && frame.old_gpu_ns.median.max(frame.new_gpu_ns.median).ratio_to(*wall_ns) < BOUND_BY_GPU

@@ -88,7 +88,9 @@ pub fn check(usage: &Usage, edited: &Module, modules: &Modules) -> Result<Vec<St
 }
 
 fn check_device(device: &UsedDevice, old: &Specialized, new: &Specialized) -> Result<()> {
-    let newest = Version(1, [0, 3, 5].get(device.minor as usize).copied().unwrap_or(6)).max(old.module.version);
+    let by_extension = if device.extensions.iter().any(|name| name == "VK_KHR_spirv_1_4") { 4 } else { 0 };
+    let newest = [0, 3, 5].get(device.minor as usize).copied().unwrap_or(6).max(by_extension);
+    let newest = Version(1, newest).max(old.module.version);
     if new.module.version > newest {
         let (Version(_, minor), vulkan) = (new.module.version, device.minor.min(3));
         bail!("it is SPIR-V 1.{minor}, and the program uses Vulkan 1.{vulkan}; compile it for vulkan1.{vulkan}");

@@ -56,6 +56,8 @@ pub struct Host<'a> {
     pub runs: u32,
     /// The program has ended by itself while it was needed, so its end is no sign that the user has had enough.
     is_short: bool,
+    /// The status with which a run has failed while the present edit was in.
+    pub failed_status: Option<u8>,
     watched: Option<WatchedFiles>,
     /// How long the program's first run took to reach the shader.
     pub start_time: Duration,
@@ -63,38 +65,32 @@ pub struct Host<'a> {
 
 impl<'a> Host<'a> {
     pub fn new(options: &'a Options, progress: &'a dyn Progress) -> Result<Self> {
-        let (run, shaders, usages, modules, edit, showing, logged, unchecked, watched) = Default::default();
-        let (last_number, is_resubmitted, runs, is_short, start_time) = Default::default();
         let scratch = cache::scratch_folder()?;
         Ok(Self {
             options,
             progress,
-            run,
+            run: None,
             later_output: LaterOutput::create(&scratch.path().join("output"))?,
             scratch,
-            shaders,
-            usages,
-            modules,
-            edit,
-            showing,
-            last_number,
-            logged,
-            unchecked,
-            is_resubmitted,
-            runs,
-            is_short,
-            watched,
-            start_time,
+            shaders: BTreeMap::new(),
+            usages: Vec::new(),
+            modules: Modules::default(),
+            edit: None,
+            showing: None,
+            last_number: 0,
+            logged: Vec::new(),
+            unchecked: BTreeSet::new(),
+            is_resubmitted: false,
+            runs: 0,
+            is_short: false,
+            failed_status: None,
+            watched: None,
+            start_time: Duration::ZERO,
         })
     }
 
     pub fn run(&mut self) -> Result<&mut LiveRun<'a>> {
         self.run.as_mut().context("the program is not running")
-    }
-
-    /// The signal that asks for the comparison to stop, if one has come.
-    pub fn signal(&self) -> Option<i32> {
-        signals::interruption()
     }
 
     /// How long the program may go without running the shader. Starting it and compiling both count.
@@ -129,6 +125,10 @@ impl<'a> Host<'a> {
         self.is_resubmitted || self.usages.first().is_some_and(|usage| usage.shader.stage.is_ray_tracing())
     }
 
+    pub fn has_edit_in(&self) -> bool {
+        !matches!(self.showing, None | Some(Showing::Old))
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.run.as_mut().is_some_and(|run| run.stop().is_none())
     }
@@ -144,7 +144,8 @@ impl<'a> Host<'a> {
             bail!(match self.needs_whole_runs() {
                 true =>
                     "the shader can be swapped only as the program starts, because it traces rays or its commands are \
-                     recorded once, so the program must run several times; give --skip in place of --on-demand",
+                     recorded once, so the program must run several times; in place of --on-demand, give --skip with the \
+                     number of frames before the scene",
                 false => "the program ended before the comparison did; let it run for longer after the trigger",
             });
         }
@@ -195,7 +196,7 @@ impl<'a> Host<'a> {
         let edit = Edit::build(number, source, &self.first_usage()?.shader, &self.modules)
             .and_then(|mut edit| edit.approve(&self.usages, &self.modules).map(|_| edit));
         (self.edit, self.showing) = (Some(edit.in_file(&source.path)?), None);
-        self.unchecked.clear();
+        (self.unchecked, self.failed_status) = Default::default();
         Ok(())
     }
 
@@ -223,7 +224,7 @@ impl<'a> Host<'a> {
             self.take_notices()?;
             if self.watched.as_mut().is_some_and(WatchedFiles::were_saved) {
                 bail!(Saved);
-            } else if self.signal().is_some() {
+            } else if signals::is_interrupted() {
                 return Ok(Waited::Interrupted);
             } else if has_happened(self) {
                 return Ok(Waited::Happened);
@@ -238,15 +239,29 @@ impl<'a> Host<'a> {
     /// A program that checks its own results may well fail with the edit in, but a signal means a fault.
     fn expect_no_crash(&mut self) -> Result<()> {
         let exit = self.run()?.conclude().exit;
-        let name =
-            signal_hook::low_level::signal_name(i32::from(exit.status) - 128).filter(|_| !exit.was_interrupted());
-        match name.filter(|_| !matches!(self.showing, None | Some(Showing::Old))) {
+        if exit.status == 0 || exit.was_interrupted() || !self.has_edit_in() {
+            return Ok(());
+        }
+        match signal_hook::low_level::signal_name(i32::from(exit.status) - 128) {
             Some(name) => {
                 Err(anyhow!("the program crashed ({name}) with the edit in; check its indices and its loops"))
                     .in_file(&self.options.shader.path)
             }
-            None => Ok(()),
+            None => {
+                self.failed_status = Some(exit.status);
+                Ok(())
+            }
         }
+    }
+
+    /// The error of a wait for [`Self::longest_wait`] that was in vain, if nothing can be said without it.
+    pub fn stalled<T>(&self) -> Result<T> {
+        Err(anyhow!(
+            "with the edit in, the program did not finish running the shader for {} s. Check the edit's loops. If the \
+             program uses the shader only for a while, give --on-demand; if it is only slow, a longer --driver-timeout",
+            self.longest_wait().as_secs()
+        ))
+        .in_file(&self.options.shader.path)
     }
 
     fn take_notices(&mut self) -> Result<()> {
@@ -303,13 +318,23 @@ impl<'a> Host<'a> {
         selection::expect_one(self.shaders.values().filter(|shader| shader.is_selected), &self.options.selector)
     }
 
+    /// Ends whatever a comparison that failed has left under way, and goes back to the last edit that worked.
+    pub fn abandon(&mut self, last_good: Option<Edit>) -> Result<()> {
+        self.run()?.give_order(Order::Close)?;
+        if self.edit.is_some() && last_good.is_none() {
+            self.show(Showing::Old)?;
+        }
+        (self.edit, self.showing) = (last_good, None);
+        Ok(())
+    }
+
     pub fn watch(&mut self, files: WatchedFiles) {
         self.watched = Some(files);
     }
 
     /// Shows the last good edit until the shader is saved. Returns false if the watch is over instead.
     pub fn show_edit_until_saved(&mut self, report: &mut dyn FnMut(Error) -> Result<()>) -> Result<bool> {
-        if self.edit.is_some() && self.signal().is_none() && (self.is_running() || !self.is_short) {
+        if self.edit.is_some() && !signals::is_interrupted() && (self.is_running() || !self.is_short) {
             self.give_or_start(&mut |host| host.show(Showing::New))?;
         }
         loop {
@@ -323,7 +348,8 @@ impl<'a> Host<'a> {
                         return Ok(false);
                     }
                 }
-                Ok(Waited::ProgramEnded) if self.is_short => std::thread::sleep(INTERVAL),
+                // Without an edit that works, nothing has yet shown whether the program ends by itself.
+                Ok(Waited::ProgramEnded) if self.is_short || self.edit.is_none() => std::thread::sleep(INTERVAL),
                 Ok(_) => return Ok(false),
             }
         }

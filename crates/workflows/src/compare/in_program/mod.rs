@@ -11,7 +11,7 @@ mod timing;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use shaderprof_base::write_atomically;
 use shaderprof_report::compare::in_program::{DifferencePicture, InProgram};
 use shaderprof_report::{SCHEMA, ShaderId};
@@ -56,7 +56,7 @@ pub struct Compared {
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Compared> {
     with_host(options, progress, |host| {
         let result = compare(host)?;
-        Ok(Compared { result, signal: host.signal() })
+        Ok(Compared { result, signal: signals::interruption() })
     })
 }
 
@@ -68,27 +68,30 @@ pub fn watch(
     mut receive: impl FnMut(Result<InProgram>) -> Result<()>,
 ) -> Result<Option<i32>> {
     with_host(options, progress, |host| {
-        while host.signal().is_none() {
+        while !signals::is_interrupted() {
             // The versions are taken first, so that a save during the comparison is not missed.
             host.watch(WatchedFiles::of(&options.shader));
             let last_good = host.edit.clone();
             match compare(host) {
-                Err(error) if error.is::<Saved>() => continue,
-                Err(_) if host.signal().is_some() => break,
+                Err(error) if error.is::<Saved>() => {
+                    host.abandon(last_good)?;
+                    continue;
+                }
+                Err(_) if signals::is_interrupted() => break,
                 Ok(comparison) => receive(Ok(comparison))?,
                 Err(error) => {
-                    host.edit = last_good;
+                    host.abandon(last_good)?;
                     receive(Err(error))?;
                 }
             }
-            if host.signal().is_none() {
+            if !signals::is_interrupted() {
                 progress.note(Level::Info, &format!("watching {}; Ctrl-C ends", options.shader.path.display()));
             }
             if !host.show_edit_until_saved(&mut |error| receive(Err(error)))? {
                 break;
             }
         }
-        Ok(host.signal())
+        Ok(signals::interruption())
     })
 }
 
@@ -98,7 +101,9 @@ fn with_host<T>(options: &Options, progress: &dyn Progress, work: impl FnOnce(&m
     // A mistyped path should not cost the time that a game takes to load.
     std::fs::File::open(&options.shader.path).in_file(&options.shader.path)?;
     let mut outputs = options.program.outputs().protecting("the shader that --with reads", [&options.shader.path]);
-    options.difference.iter().try_for_each(|path| outputs.claim(path).map(drop))?;
+    if let Some(path) = &options.difference {
+        outputs.claim(path)?;
+    }
     let _signals = Signals::intercept()?;
     let mut host = Host::new(options, progress)?;
     selection::find_shader(&mut host, trigger.as_ref())?;
@@ -117,12 +122,19 @@ fn compare(host: &mut Host) -> Result<InProgram> {
         checker.check_frames(host)?;
     }
 
+    let failure =
+        host.failed_status.map(|status| format!("the program ended with status {status} while the edit was in"));
+    if let Some(failure) = failure.as_ref().filter(|_| !timed.effects.own.has_interval() && checker.worst.is_none()) {
+        return Err(anyhow!("{failure}, before anything was measured; see its messages")).in_file(&options.shader.path);
+    }
+
     let drawn = options.difference.as_ref().zip(checker.worst.as_ref());
     if let Some((path, worst)) = drawn {
         write_atomically(path, |file| DifferencePicture(worst).write_png(file)).in_file(path)?;
     }
     let usage = host.first_usage()?;
     let mut notes = host.edit.as_ref().map(|edit| edit.notes.clone()).unwrap_or_default();
+    notes.extend(failure.map(|failure| format!("In some run, {failure}. The edit may be wrong.")));
     notes.extend(timed.notes);
     if options.difference.is_some() && drawn.is_none() {
         notes.push("--difference has drawn nothing, because no picture was checked.".into());

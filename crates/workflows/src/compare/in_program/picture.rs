@@ -77,8 +77,11 @@ impl PictureChecker {
             }
             let waited = wait_for_log(host, number, is_new_run)?;
             let Some(logged) = host.logged.extract_if(.., |logged| logged.check == number).last() else {
+                if waited == Waited::TimedOut && self.worst.is_none() && host.unchecked.is_empty() {
+                    return host.stalled();
+                }
                 self.shortfall = Some(match waited {
-                    Waited::Interrupted => "Ctrl-C came first".into(),
+                    Waited::Interrupted => "shaderprof was interrupted first".into(),
                     _ => "the program did not draw with the shader while it was to be checked".into(),
                 });
                 let may_come = waited == Waited::ProgramEnded || host.is_resubmitted;

@@ -41,7 +41,9 @@ pub fn find_shader(host: &mut Host, trigger: Option<&Trigger>) -> Result<()> {
         if std::mem::replace(&mut known, host.shaders.len()) != known || !host.run()?.state().worked {
             last_news = Instant::now();
         }
-        let is_settled = !host.usages.is_empty() && last_news.elapsed() >= WAIT_FOR_OTHERS;
+        // A program that is still loading may have more to add to the list.
+        let quiet = if host.expect_one_shader().is_ok() { WAIT_FOR_OTHERS } else { QUIET_WAIT };
+        let is_settled = !host.usages.is_empty() && last_news.elapsed() >= quiet;
         if waited != Waited::TimedOut || is_settled || last_news.elapsed() > WAIT_FOR_SHADER {
             break waited;
         }

@@ -12,6 +12,7 @@ use crate::errors::InFile;
 use crate::program::Spare;
 use crate::program::live::{OpenWindow, Waited};
 use crate::progress::{BarGuard, Level};
+use crate::signals;
 
 /// The trace is first read after this long, and then whenever its age has grown by the given fraction. Each look is a
 /// chance to stop by luck, and reads it all again, so they grow rarer.
@@ -62,9 +63,9 @@ impl Timed {
 pub fn measure(host: &mut Host) -> Result<Timed> {
     let in_turns = if host.needs_whole_runs() { None } else { in_turns(host)? };
     let mut timed = in_turns.map_or_else(|| in_whole_runs(host), Ok)?;
-    if host.signal().is_some() {
-        timed.shortfall = "Ctrl-C came before there were enough frames".into();
-        timed.notes.push("Ctrl-C cut the comparison short.".into());
+    if signals::is_interrupted() {
+        timed.shortfall = "shaderprof was interrupted before there were enough frames".into();
+        timed.notes.push("The comparison was interrupted.".into());
     }
     Ok(timed)
 }
@@ -97,7 +98,13 @@ fn follow(
         }
         if has_enough(host, &samples) {
             break (samples, Waited::Happened);
-        } else if waited != Waited::TimedOut || last_news.elapsed() > host.longest_wait() {
+        } else if waited != Waited::TimedOut {
+            break (samples, waited);
+        } else if last_news.elapsed() > host.longest_wait() {
+            // A few frames can have been under way when the edit went in.
+            if samples.count() < LEAST_FRAMES_OF_RUN && host.has_edit_in() {
+                return host.stalled();
+            }
             break (samples, waited);
         }
     };
@@ -122,7 +129,7 @@ fn read(host: &mut Host) -> Result<Samples> {
 fn in_turns(host: &mut Host) -> Result<Option<Timed>> {
     let (bar, rule) = (BarGuard::new(host.progress), StoppingRule::start(host.options.time_limit, TIME_LIMIT));
     let mut timed = Timed::new(Alternation::Frames);
-    while host.signal().is_none() {
+    while !signals::is_interrupted() {
         let (window, is_new_run) = begin(host, &Showing::Turns { seed: fastrand::u64(..) }, false)?;
         let (earlier, mut is_stuck) = (timed.effects.clone(), false);
         let (samples, waited) = follow(host, window, |host, samples| {
@@ -165,7 +172,7 @@ fn in_whole_runs(host: &mut Host) -> Result<Timed> {
     while rule.needs_more(timed.effects.own.precision(), &timed.effects.own) {
         let (mut runs, first) = (<[Samples; 2]>::default(), usize::from(fastrand::bool()));
         for side in [first, 1 - first] {
-            if host.signal().is_some() {
+            if signals::is_interrupted() {
                 return Ok(timed);
             }
             bar.show_status(format!("timing: run {}", timed.program_runs + 1 + u32::from(side != first)));
@@ -177,7 +184,7 @@ fn in_whole_runs(host: &mut Host) -> Result<Timed> {
                     || (has_some && first_frames.get_or_insert_with(Instant::now).elapsed() >= TIME_OF_RUN)
             })?;
         }
-        let is_comparable = host.signal().is_none() && timed.effects.add_runs(&runs);
+        let is_comparable = !signals::is_interrupted() && timed.effects.add_runs(&runs);
         let has_run = runs.iter().all(|run| run.frames_with_shader > 0);
         runs.into_iter().for_each(|run| timed.count_run(run));
         if !is_comparable {
