@@ -65,6 +65,14 @@ impl Running {
         };
         let arguments: Vec<_> = command.get_args().collect();
         let description = format!("{:?} {arguments:?}", command.get_program());
+        // A shell ignores Ctrl-C in what it starts in the background, and the command would inherit that.
+        // SAFETY: `signal` may be called between a fork and an exec.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         let child = command
             .env(OUTPUT_VARIABLE, streams.path().join("output"))
             .stdin(input)

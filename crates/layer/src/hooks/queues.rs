@@ -137,6 +137,8 @@ unsafe fn submit<B: Batch>(
     let (device, session) = (&*queue.device, queue.device.session);
 
     session.pacing.let_collector_catch_up();
+    // A window that opens during this call must not count its frame, whose work is already planned.
+    session.frames.mark_begun();
     let frame = session.frames.current();
     let begun = session.begin_call(name, CallKind::Submit, frame);
     let mut storage = Storage::new();

@@ -79,9 +79,7 @@ impl Frames {
     pub fn count_submit(&self) {
         // The number changes even if two threads race, and an atomic addition would cost more.
         self.submits.store(self.submits() + 1, Relaxed);
-        if self.end_at_presents.load(Relaxed) {
-            self.mark_begun();
-        } else {
+        if !self.end_at_presents.load(Relaxed) {
             self.current.fetch_add(1, Relaxed);
         }
     }

@@ -79,30 +79,41 @@ fn a_shader_that_the_second_run_lacks_is_listed_with_the_reason() {
     );
 }
 
-/// Runs these of the tutorial's blocks of commands, of which the last is a comparison.
-fn follow_tutorial(blocks: Range<usize>) {
+/// Runs these of the tutorial's blocks of commands, and gives the comparison that they end with.
+fn follow_tutorial(program: &Program, blocks: Range<usize>) -> Value {
     let tutorial = include_str!("../../../../docs/tutorial.md");
     let all: Vec<&str> = tutorial.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert_eq!(all.len(), 6);
-    let script = all[blocks].concat().replace("shaderprof compare", "shaderprof compare --json");
+    let script = all[blocks].concat().replace("shaderprof compare", "shaderprof compare --json --time-limit 1");
+    let outcome = shell(program, &script).succeeded();
+    serde_json::from_str(&outcome.stdout[outcome.stdout.find('{').unwrap()..]).unwrap()
+}
+
+#[test]
+fn the_tutorial_makes_the_compute_shader_faster_with_the_same_outputs() {
     Case::new(Setup::vulkan(1, 1)).with_counting_clock().on_one_driver().run(
         |_| output(b"ran"),
         |program| {
-            let outcome = shell(program, &script).succeeded();
-            let comparison: Value = serde_json::from_str(&outcome.stdout[outcome.stdout.find('{').unwrap()..]).unwrap();
+            let comparison = follow_tutorial(program, 0..3);
             assert_eq!((&comparison["outputs_match"], &comparison["verdict"]), (&json!(true), &json!("faster")));
         },
     );
 }
 
+/// The edit saves sines and cosines, which the counting clock does not count, so its verdict is not judged.
 #[test]
-fn the_tutorial_makes_the_compute_shader_faster_with_the_same_outputs() {
-    follow_tutorial(0..3);
-}
-
-#[test]
-fn the_tutorial_makes_the_fragment_shader_faster_with_the_same_picture() {
-    follow_tutorial(3..6);
+fn the_tutorial_keeps_the_fragment_shaders_picture() {
+    Case::new(Setup::vulkan(1, 1)).on_one_driver().run(
+        |_| output(b"ran"),
+        |program| {
+            let comparison = follow_tutorial(program, 3..6);
+            assert_eq!(
+                (&comparison["outputs_match"], &comparison["checked_pixels"]),
+                (&json!(true), &json!(640 * 360))
+            );
+            assert!(comparison["verdict"].is_string() && program.path("difference.png").is_file(), "{comparison}");
+        },
+    );
 }
 
 #[test]

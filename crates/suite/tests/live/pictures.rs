@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::BufReader;
 
 use serde_json::{Value, json};
+use shaderprof_suite::DriverKind;
 
 use crate::support::*;
 
@@ -178,10 +179,16 @@ fn each_view_is_checked_and_a_shader_that_tells_them_apart_is_not_called_a_match
         |program| {
             let by_view = |statement: &str| {
                 let source = format!("#extension GL_EXT_multiview : require\n{}", paint_with(statement));
-                program.endless().compare("paint", "new.frag", &source, &["--json"]).json()
+                program.endless().compare("paint", "new.frag", &source, &["--json"])
             };
-            assert_differing(&by_view(&format!("if (gl_ViewIndex == 1) {SQUARE} colour.g += 0.4;")), 100);
-            assert!(by_view("if (gl_ViewIndex == 2) colour.g += 0.4;")["outputs_match"].is_null());
+            let second_view = by_view(&format!("if (gl_ViewIndex == 1) {SQUARE} colour.g += 0.4;"));
+            // lavapipe 22.3 tells every fragment that it is in the first view, so there the edit changes nothing.
+            if program.driver_kind() == DriverKind::OldLavapipe {
+                program.assert_same_output(&second_view);
+            } else {
+                assert_differing(&second_view.json(), 100);
+            }
+            assert!(by_view("if (gl_ViewIndex == 2) colour.g += 0.4;").json()["outputs_match"].is_null());
         },
     );
 }
