@@ -71,6 +71,7 @@ impl ProcessFacts {
 pub struct Observer {
     layer_library: PathBuf,
     started: Instant,
+    shortest_interval: Duration,
     next_look: Instant,
     /// Says of each process on the machine whether it descends from us. Orphans stay ours, so this never changes.
     descends: HashMap<Pid, bool>,
@@ -101,13 +102,16 @@ pub fn descendants(spared: &[rustix::process::Pid]) -> Vec<rustix::process::Pid>
 }
 
 impl Observer {
-    /// It must be made before the program starts.
-    pub fn new(layer: &Layer) -> Self {
-        let started = Instant::now();
+    /// It must be made before the program starts. One that `runs_long` is looked at rarely even then, so as not to slow
+    /// its loading.
+    pub fn new(layer: &Layer, runs_long: bool) -> Self {
+        let (started, shortest_interval) =
+            (Instant::now(), if runs_long { LONGEST_INTERVAL } else { SHORTEST_INTERVAL });
         Self {
             layer_library: layer.folder.join(LIBRARY_NAME),
             started,
-            next_look: started + SHORTEST_INTERVAL,
+            shortest_interval,
+            next_look: started + shortest_interval,
             descends: all_processes().map(|pid| (pid, false)).collect(),
             facts_by_process: BTreeMap::new(),
         }
@@ -124,7 +128,7 @@ impl Observer {
             let is_worth_keeping =
                 |facts: &ProcessFacts| facts.uses_vulkan() || facts.obstacle.is_some() || facts.other_api.is_some();
             self.facts_by_process.retain(|(pid, _), facts| self.descends.contains_key(pid) || is_worth_keeping(facts));
-            let interval = (self.started.elapsed() / AGE_PER_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+            let interval = (self.started.elapsed() / AGE_PER_INTERVAL).clamp(self.shortest_interval, LONGEST_INTERVAL);
             self.next_look = Instant::now() + interval;
         }
         self.next_look.saturating_duration_since(Instant::now())

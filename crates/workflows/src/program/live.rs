@@ -17,6 +17,8 @@ use crate::progress::{Level, Phase, Progress};
 /// The frames of a window, unless the user gives another number.
 pub const DEFAULT_FRAMES: u64 = 60;
 const INTERVAL: Duration = Duration::from_millis(10);
+/// A program that is not being measured should lose next to nothing to our waking up.
+const IDLE_INTERVAL: Duration = Duration::from_millis(50);
 /// Once one process has finished a window, others that work in it get this long at least to finish theirs.
 const WAIT_FOR_OTHERS: Duration = Duration::from_secs(3);
 /// How long the program's processes have to write what they measured, normally and after Ctrl-C.
@@ -120,7 +122,16 @@ impl<'a> LiveRun<'a> {
     }
 
     /// Waits for `has_happened`. Without a `limit`, only the end of the program or a signal ends the wait otherwise.
-    pub fn wait_until(&mut self, limit: Option<Duration>, mut has_happened: impl FnMut(&RunState) -> bool) -> Waited {
+    pub fn wait_until(&mut self, limit: Option<Duration>, has_happened: impl FnMut(&RunState) -> bool) -> Waited {
+        self.poll_until(INTERVAL, limit, has_happened)
+    }
+
+    fn poll_until(
+        &mut self,
+        interval: Duration,
+        limit: Option<Duration>,
+        mut has_happened: impl FnMut(&RunState) -> bool,
+    ) -> Waited {
         let started = Instant::now();
         self.running.catch_up();
         loop {
@@ -136,7 +147,7 @@ impl<'a> LiveRun<'a> {
             } else if limit.is_some_and(|limit| started.elapsed() >= limit) {
                 return Waited::TimedOut;
             }
-            self.running.poll(INTERVAL);
+            self.running.poll(interval);
         }
     }
 
@@ -150,7 +161,7 @@ impl<'a> LiveRun<'a> {
             return stop;
         }
         self.progress.phase(trigger.waiting(self.windows == 0));
-        self.wait_until(None, |_| trigger.take())
+        self.poll_until(IDLE_INTERVAL, None, |_| trigger.take())
     }
 
     pub fn open_window(&mut self, plan: WindowPlan) -> Result<OpenWindow> {
@@ -272,7 +283,7 @@ impl<'a> LiveRun<'a> {
     pub fn finish(&mut self, ends_program: bool) -> Finished {
         if !ends_program && self.stop().is_none() {
             self.progress.note(Level::Info, "the program runs on as it was; Ctrl-C ends it");
-            self.wait_until(None, |_| false);
+            self.poll_until(IDLE_INTERVAL, None, |_| false);
         }
         if ends_program || self.stop() == Some(Waited::Interrupted) {
             self.end_program();

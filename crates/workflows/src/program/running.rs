@@ -69,8 +69,8 @@ impl<'a> Running<'a> {
         let _ = set_child_subreaper(Some(getpid()));
         Ok(Self {
             program,
+            observer: Observer::new(&layer, settings.waits_for_orders()),
             settings: Settings { status: Some(run.path().to_owned()), ..settings },
-            observer: Observer::new(&layer),
             signals: Signals::intercept()?,
             run,
             handover,
@@ -79,7 +79,8 @@ impl<'a> Running<'a> {
             child: None,
             status: None,
             has_children: false,
-            strangers: obstacles::descendants(&[]),
+            // Listing every process takes milliseconds, and there is seldom a child.
+            strangers: if has_child() { obstacles::descendants(&[]) } else { Vec::new() },
             last_member_seen: Instant::now(),
             // One may have come since the run before this one.
             signal: signals::interruption(),
@@ -278,6 +279,10 @@ impl Drop for Running<'_> {
     fn drop(&mut self) {
         let _ = set_child_subreaper(None);
     }
+}
+
+fn has_child() -> bool {
+    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
 }
 
 fn describe_wait(member: Option<i32>) -> String {
