@@ -13,6 +13,7 @@ mod image;
 mod model;
 mod shader;
 mod shader_code;
+mod shape;
 pub mod spcap;
 pub mod vksp;
 
@@ -24,6 +25,7 @@ pub use image::{Image, ImageView, Plane, Sampler, texel_bits, texel_bytes};
 pub use model::{Binding, Buffer, BufferRange, Descriptor, DescriptorKind, Dispatch, Grid, Memory, Origin};
 pub use shader::Shader;
 pub use shader_code::ShaderCode;
+pub use shape::{Extent, Shape};
 
 /// What is wrong with a file or a dispatch. Callers add the file's name.
 #[derive(Debug, thiserror::Error)]

@@ -119,6 +119,7 @@ pub struct LayoutBinding {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct UsedDevice {
     pub name: String,
+    pub driver: String,
     /// The minor number of the Vulkan version that may be used.
     pub minor: u32,
     /// The features and the extensions that the program has turned on.

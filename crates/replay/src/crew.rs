@@ -12,6 +12,7 @@ use shaderprof_spirv::Module;
 use vulkanalia::vk;
 
 use crate::activity::{self, Step};
+use crate::pipeline::PipelineMaker;
 use crate::{Options, Replayer, Result, Vulkan};
 
 /// There are at most this many copies, and together they hold at most this many bytes.
@@ -76,22 +77,9 @@ impl<'a> Crew<'a> {
     /// Gives a pipeline for each order. The orders should be few, because the driver's timeout is for them all.
     pub fn compile(&self, orders: &[Order]) -> Result<Vec<Owned<vk::Pipeline>>> {
         let _step = activity::step(Step::Compiling);
-        let shader = activity::current().shader;
-        let pipelines: Vec<Owned<vk::Pipeline>> = thread::scope(|scope| {
-            let start = |index: usize| {
-                let order = &orders[index];
-                let (maker, shader) = (self.member(order.member).pipeline_maker(), &shader);
-                thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, move || {
-                    activity::adopt(Step::Compiling, shader);
-                    maker.create(&order.module, order.in_slices)
-                })
-            };
-            let threads = (0..orders.len()).map(start).collect::<std::io::Result<Vec<_>>>()?;
-            threads
-                .into_iter()
-                .map(|thread| thread.join().unwrap_or(Err(vk::ErrorCode::UNKNOWN.into())))
-                .collect::<Result<_>>()
-        })?;
+        let pipelines = side_by_side(
+            orders.iter().map(|order| (self.member(order.member).pipeline_maker(), &order.module, order.in_slices)),
+        )?;
         if !self.copies.is_empty() {
             self.use_first(0, orders, &pipelines)?;
         }
@@ -107,4 +95,21 @@ impl<'a> Crew<'a> {
             orders.iter().zip(pipelines).filter(|(order, _)| order.member == member).map(|(_, pipeline)| **pipeline);
         self.member(member).dispatch_nothing(own, || self.use_first(member + 1, orders, pipelines))?
     }
+}
+
+/// Calls [`PipelineMaker::create`] with each of these arguments, on a thread of its own. The caller reports the step.
+pub(crate) fn side_by_side<'a>(
+    jobs: impl Iterator<Item = (PipelineMaker<'a>, &'a Module, bool)>,
+) -> Result<Vec<Owned<vk::Pipeline>>> {
+    let shader = &activity::current().shader;
+    thread::scope(|scope| {
+        let start = |(maker, module, in_slices): (PipelineMaker<'a>, &'a Module, bool)| {
+            thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, move || {
+                activity::adopt(Step::Compiling, shader);
+                maker.create(module, in_slices)
+            })
+        };
+        let threads = jobs.map(start).collect::<std::io::Result<Vec<_>>>()?;
+        threads.into_iter().map(|thread| thread.join().unwrap_or(Err(vk::ErrorCode::UNKNOWN.into()))).collect()
+    })
 }

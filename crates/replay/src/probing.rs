@@ -106,21 +106,10 @@ impl Replayer<'_> {
         let calibrate = |&scope| self.context().shader_clock(scope, Duration::ZERO).transpose();
         let clocks: Vec<ShaderClock> = abilities.clocks.iter().filter_map(calibrate).collect::<Result<_>>()?;
         let clock = abilities.choose_clock(&clocks, Stage::Compute, gpu_ns * TIME_MARGIN);
-        let (evidence, has_zones) = (Evidence::new(structure), !structure.zones.is_empty());
+        let has_zones = !structure.zones.is_empty();
         let timing = clock.filter(|_| questions.regions || has_zones);
         let crew = Crew::new(self, questions.contents.filter(|_| questions.regions && timing.is_some()))?;
-        let mut inquiry = Inquiry {
-            replayer: self,
-            crew: &crew,
-            abilities,
-            structure,
-            evidence,
-            probed: Vec::new(),
-            plain: self.compiled_plain()?,
-            harm: None,
-            runs: 0,
-            progress,
-        };
+        let mut inquiry = Inquiry::new(self, &crew, structure, progress)?;
         let (mut answers, counts_all) = (Answers::default(), questions.regions || questions.traffic.is_some());
         if counts_all || has_zones || clock.is_some_and(|(_, reading)| reading.read_in_loops) {
             inquiry.count(counts_all || clock.is_none(), gpu_ns)?;
@@ -161,6 +150,14 @@ impl Replayer<'_> {
         Ok(answers)
     }
 
+    /// Only counts how often each block and region runs. The device must be able to count.
+    pub fn count_regions(&self, structure: &Structure, gpu_ns: Nanoseconds) -> Result<Measurement> {
+        let crew = Crew::new(self, None)?;
+        let mut inquiry = Inquiry::new(self, &crew, structure, &|_| ())?;
+        inquiry.count(true, gpu_ns)?;
+        Ok(inquiry.evidence.measurement(None, false, true))
+    }
+
     /// The parts in which to submit a run whose probes are slow, and the grid to show the shader if there are several.
     /// `plain_ns` is the dispatch's time without probes.
     pub(crate) fn slices(&self, structure: &Structure, plain_ns: Nanoseconds) -> (Slices, Option<[u32; 3]>) {
@@ -171,7 +168,27 @@ impl Replayer<'_> {
     }
 }
 
-impl Inquiry<'_> {
+impl<'a> Inquiry<'a> {
+    fn new(
+        replayer: &'a Replayer<'a>,
+        crew: &'a Crew<'a>,
+        structure: &'a Structure,
+        progress: &'a dyn Fn(u32),
+    ) -> Result<Self> {
+        Ok(Self {
+            replayer,
+            crew,
+            abilities: &replayer.adapter().abilities,
+            structure,
+            evidence: Evidence::new(structure),
+            probed: Vec::new(),
+            plain: replayer.compiled_plain()?,
+            harm: None,
+            runs: 0,
+            progress,
+        })
+    }
+
     fn probes(&self, max_slots: u64) -> Probes {
         let workgroups = volume(self.replayer.dispatch().grid.groups);
         Probes {

@@ -1,6 +1,7 @@
 //! Sets a dispatch up on a device, and runs, times and verifies it.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::io::{self, Read};
 
 use shaderprof_analysis::{Compiled, Statistic};
@@ -48,6 +49,8 @@ pub struct Replayer<'a> {
     options: Options,
     requirements: Requirements,
     push_constants: Vec<u8>,
+    /// The pipelines that get other push constants than those.
+    other_push_constants: HashMap<vk::Pipeline, Vec<u8>>,
     /// The host's time for each submit of timed runs, summed.
     host: Cell<HostTimes>,
     /// How long a run took in the last submit, which decides how many share the next.
@@ -117,6 +120,7 @@ impl<'a> Replayer<'a> {
             options,
             requirements,
             push_constants,
+            other_push_constants: HashMap::new(),
             host: Cell::default(),
             last_ns: Cell::new(BATCH_NS),
             pipeline,
@@ -196,6 +200,13 @@ impl<'a> Replayer<'a> {
         let times = self.time_batches(runs as usize, |_| (*empty, self.dispatch.grid));
         self.last_ns.set(real_ns);
         times
+    }
+
+    /// It has no effect unless there are as many `bytes` as the layout has.
+    pub(crate) fn set_push_constants_of(&mut self, pipeline: vk::Pipeline, bytes: &[u8]) {
+        if bytes.len() == self.push_constants.len() {
+            self.other_push_constants.insert(pipeline, bytes.into());
+        }
     }
 
     pub(crate) fn time_each(&self, launches: &[Launch]) -> Result<Vec<Nanoseconds>> {
@@ -290,7 +301,8 @@ impl<'a> Replayer<'a> {
                 device.cmd_bind_descriptor_sets(handle, COMPUTE, layout, 0, &self.descriptors.sets, &[]);
             }
             if !self.push_constants.is_empty() {
-                device.cmd_push_constants(handle, layout, vk::ShaderStageFlags::COMPUTE, 0, &self.push_constants);
+                let bytes = self.other_push_constants.get(&pipeline).unwrap_or(&self.push_constants);
+                device.cmd_push_constants(handle, layout, vk::ShaderStageFlags::COMPUTE, 0, bytes);
             }
         }
     }

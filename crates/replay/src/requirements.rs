@@ -11,7 +11,7 @@ use crate::{Adapter, Result, capabilities};
 pub(crate) const PROBE_FEATURES: [&str; 3] = ["bufferDeviceAddress", "shaderSubgroupClock", "shaderDeviceClock"];
 pub(crate) const STATISTICS: &str = "pipelineExecutableInfo";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Requirements {
     pub features: Names,
     pub extensions: Names,

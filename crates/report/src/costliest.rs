@@ -92,6 +92,16 @@ impl Summary {
         Ok(rows.into_iter().map(costly).collect())
     }
 
+    /// The shader's name unless that comes from its hash, and otherwise its stage if no other shader has that.
+    pub fn lasting_selector(&self, shader: &Costly) -> Option<String> {
+        let others = || self.shaders.iter().filter(|row| row.hash != shader.hash && row.stage == shader.stage);
+        if shader.name.contains(&format!("{:.8}", shader.hash)) {
+            others().next().is_none().then(|| shader.stage.to_string())
+        } else {
+            Some(shader.name.clone())
+        }
+    }
+
     /// Puts analyses in the order of the ranking, which their evidence may have changed.
     pub fn sort_by_rank(&self, analyses: &mut [Analysis]) {
         let rows = self.ranked_shaders();

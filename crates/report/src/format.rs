@@ -71,6 +71,20 @@ pub(crate) fn quoted_code(code: &str) -> String {
 }
 
 /// A count with the singular or the plural after it.
+/// Text that Markdown shows as it is. An underscore inside a word is no markup, and names have many.
+pub(crate) fn in_markdown(text: &str) -> String {
+    let characters = Vec::from_iter(printable(text).chars());
+    let is_word =
+        |index: Option<usize>| index.and_then(|index| characters.get(index)).is_some_and(|own| own.is_alphanumeric());
+    let escaped = characters.iter().enumerate().map(|(index, &character)| match character {
+        '_' if is_word(index.checked_sub(1)) && is_word(Some(index + 1)) => "_".into(),
+        '<' => "&lt;".into(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '&' | '#' | '@' | '$' => format!("\\{character}"),
+        _ => character.to_string(),
+    });
+    escaped.collect()
+}
+
 pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }

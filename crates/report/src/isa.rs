@@ -144,6 +144,16 @@ impl fmt::Display for Isa {
 }
 
 impl OldAndNew {
+    /// The two shaders' vector registers on each target that gives them, such as "48 to 40 on navi21".
+    pub(crate) fn registers(&self) -> Option<String> {
+        let of = |target: &Target| target.stages.first()?.compiled.registers;
+        let pairs = self.old.iter().zip(&self.new);
+        let known = Vec::from_iter(
+            pairs.filter_map(|(old, new)| Some(format!("{} to {} on {}", of(old)?, of(new)?, old.name))),
+        );
+        (!known.is_empty()).then(|| known.join(", "))
+    }
+
     /// `new_name` is what the table calls the new shader.
     pub(crate) fn write(&self, formatter: &mut fmt::Formatter, new_name: &str) -> fmt::Result {
         for (old, new) in self.old.iter().zip(&self.new) {

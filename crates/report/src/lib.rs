@@ -15,6 +15,7 @@ mod labels;
 pub mod page;
 mod probed;
 mod replay;
+pub mod shapes;
 mod summary;
 mod table;
 mod tally;

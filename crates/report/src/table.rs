@@ -43,6 +43,16 @@ impl Table {
         self.footer = (count > 0).then(|| omitted(count, command));
     }
 
+    pub fn markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        let rule = (0..self.rows[0].len()).map(|column| if column < self.first_number { "---" } else { "---:" }.into());
+        let mut lines = Vec::from_iter(
+            self.rows.iter().map(|row| line(row.iter().map(|cell| crate::format::in_markdown(cell)).collect())),
+        );
+        lines.insert(1, line(rule.collect()));
+        lines.concat()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rows.len() == 1
     }

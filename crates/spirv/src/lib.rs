@@ -14,6 +14,7 @@ mod interface;
 mod linkage;
 mod module;
 mod probes;
+mod provenance;
 mod reflect;
 mod scalar;
 mod sizes;
@@ -35,6 +36,7 @@ pub use probes::{
     MAX_LANES, MAX_LOG_SITES, MapEntry, MapProbe, Number, ProbeClock, ProbeLayout, ProbeSums, Probes, Record,
     TimerSums, Watched,
 };
+pub use provenance::{SafetyChecks, Zeroing};
 pub use reflect::{EntryPoint, Resource, ResourceKind, source_file};
 pub use scalar::Scalar;
 pub use specialize::Specializable;

@@ -50,6 +50,20 @@ pub(crate) fn is_between(op: Op, first: Op, last: Op) -> bool {
     (first as u32..=last as u32).contains(&(op as u32))
 }
 
+impl std::fmt::Display for Generator {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Glslang => "glslang",
+            Self::Dxc => "DXC",
+            Self::Clspv => "clspv",
+            Self::RustGpu => "rust-gpu",
+            Self::Naga => "naga",
+            Self::Slang => "Slang",
+            Self::Other => "another generator",
+        })
+    }
+}
+
 impl Instruction {
     pub fn new(op: Op, operands: &[u32]) -> Self {
         Self { opcode: op as u16, operands: SmallVec::from_slice(operands) }

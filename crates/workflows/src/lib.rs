@@ -42,6 +42,7 @@ mod obstacles;
 mod outputs;
 mod probes;
 mod recording;
+mod shapes;
 mod signals;
 mod worker;
 
@@ -57,6 +58,7 @@ pub fn serve_if_worker() -> Option<anyhow::Result<ExitCode>> {
     // Every job is listed here.
     let served = worker
         .serve::<replay::ReplayJob>()
+        .or_else(|| worker.serve::<replay::CoverageJob>())
         .or_else(|| worker.serve::<compare::EditJob>())
         .or_else(|| worker.serve::<compare::SweepJob>())
         .or_else(|| worker.serve::<isa::CompileJob>())

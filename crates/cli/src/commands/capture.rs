@@ -6,11 +6,11 @@ use clap::{ArgGroup, Args};
 use indicatif::BinaryBytes;
 use shaderprof_base::DispatchId;
 use shaderprof_workflows::Progress;
-use shaderprof_workflows::capture::{self, Captured, Options, Selection};
+use shaderprof_workflows::capture::{self, Captured, Options, Selection, all_shapes};
 use shaderprof_workflows::shell::typed_path;
 
 use crate::flags::{ProgramWords, TimeoutFlag};
-use crate::terminal::{exit_as_program, say};
+use crate::terminal::{exit_as_program, say, show};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("choice").required(true).args(["dispatch", "shader"])))]
@@ -24,7 +24,11 @@ pub struct Arguments {
     /// Which of that shader's dispatches, counted from 0 [default: 0]
     #[arg(long, value_name = "N", conflicts_with = "dispatch")]
     nth: Option<u64>,
-    /// The capture to write
+    /// Save a dispatch of each grid, specialization and size of buffers that the shader's module runs with, for
+    /// `compare`. It runs the program twice
+    #[arg(long, requires = "shader", conflicts_with_all = ["dispatch", "nth"])]
+    all_shapes: bool,
+    /// The capture to write, or with --all-shapes a folder
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
@@ -34,7 +38,19 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
-    let Arguments { dispatch, shader, nth, output, timeout, program } = arguments;
+    let Arguments { dispatch, shader, nth, all_shapes, output, timeout, program } = arguments;
+    if let Some(selector) = shader.clone().filter(|_| all_shapes) {
+        let options =
+            all_shapes::Options { program: program.into(), selector, folder: output, timeout: timeout.into() };
+        return Ok(exit_as_program(all_shapes::run(&options, progress)?, |list| {
+            if let Some(list) = list {
+                show(format_args!("\n{list}\n"));
+                let folder = typed_path(&options.folder);
+                say(format!("saved them in {folder}. Next:\n  shaderprof compare {folder} --with EDITED --markdown"));
+            }
+            Ok(())
+        }));
+    }
     let selection = match shader {
         Some(selector) => Selection::Shader { selector, nth: nth.unwrap_or(0) },
         None => Selection::Dispatch(dispatch.unwrap_or_default()),

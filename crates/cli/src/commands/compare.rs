@@ -10,18 +10,18 @@ use clap::{ArgGroup, Args, ValueEnum};
 use serde::Serialize;
 use serde_json::json;
 use shaderprof_report::SCHEMA;
-use shaderprof_report::compare::Verdict;
+use shaderprof_report::compare::{Markdown, Verdict};
 use shaderprof_workflows::Progress;
-use shaderprof_workflows::compare::{self, Axis, FloatType, Options, in_program};
+use shaderprof_workflows::compare::{self, Axis, Compared, FloatType, GroupCounts, Options, in_program};
 use shaderprof_workflows::program::ProgramCommand;
 
 use crate::flags::{CompilerFlags, TargetFlag, TimeoutFlag, non_negative, seconds};
 use crate::terminal::{after_signal, print, print_text_or_json, say, say_error};
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("what").required(true).args(["with", "sweep"]))]
+#[command(group = ArgGroup::new("what").required(true).multiple(true).args(["with", "sweep"]))]
 pub struct Arguments {
-    /// A capture (.spcap), or a module from `extract`, whose inputs are zeros
+    /// A capture (.spcap), a folder from `capture --all-shapes`, or a module from `extract`, whose inputs are zeros
     #[arg(required_unless_present = "shader", conflicts_with = "shader")]
     file: Option<PathBuf>,
     /// Swap this shader, of any stage, in the running APP: a name, a stage, or the start of a hash
@@ -29,24 +29,28 @@ pub struct Arguments {
         long,
         value_name = "SEL",
         requires_all = ["program", "with"],
-        conflicts_with_all = ["sweep", "groups", "output_type", "device", "target"],
+        conflicts_with_all = ["sweep", "sweep_define", "groups", "output_type", "device", "target", "why"],
         value_parser = NonEmptyStringValueParser::new()
     )]
     shader: Option<String>,
-    /// The edited shader: .spv, .spvasm, .slang, or GLSL
+    /// The edited shader: .spv, .spvasm, .slang, .wgsl or GLSL. Or a capture of another build, or a folder of them
     #[arg(long, value_name = "SHADER")]
     with: Option<PathBuf>,
-    /// Values to try for a specialization constant; repeat it to try every combination
-    #[arg(long, value_name = "SPEC_ID=A,B,...", conflicts_with = "CompilerFlags")]
+    /// Values to try for a specialization constant, by its id or its name; repeat it to try every combination
+    #[arg(long, value_name = "CONSTANT=A,B,...", value_parser = Axis::of_constant)]
     sweep: Vec<Axis>,
+    /// The same for a macro of the shader that --with gives, or for an override in WGSL
+    #[arg(long, value_name = "NAME=A,B,...", requires = "with", value_parser = Axis::of_macro)]
+    sweep_define: Vec<Axis>,
     #[command(flatten)]
     compiler: CompilerFlags,
     /// Compare again whenever the shader, or a file that it includes, is saved
-    #[arg(long, conflicts_with = "sweep")]
+    #[arg(long, conflicts_with_all = ["sweep", "sweep_define", "why", "markdown"])]
     watch: bool,
-    /// Workgroups to dispatch for the new shader [default: the capture's; a sweep adjusts them to the size]
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = groups)]
-    groups: Option<[u32; 3]>,
+    /// Workgroups to dispatch for the new shader. Each count can use a swept name, as in 128/ROWS [default: the
+    /// capture's; a sweep adjusts them to the size]
+    #[arg(long, value_name = "X[,Y[,Z]]")]
+    groups: Option<GroupCounts>,
     /// Let a float differ by X, or by X times its size if that is above 1 [default: compare bits]
     #[arg(long, value_name = "X", value_parser = non_negative)]
     tolerance: Option<f64>,
@@ -75,6 +79,12 @@ pub struct Arguments {
     /// With --shader: start on Enter, or on SIGUSR1 to shaderprof
     #[arg(long, requires = "shader", conflicts_with = "file")]
     on_demand: bool,
+    /// Say which findings of `replay --why` have gone, and which are new
+    #[arg(long)]
+    why: bool,
+    /// Print Markdown, for a pull request
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
     /// Print JSON; with --watch, one line for each run
     #[arg(long)]
     json: bool,
@@ -89,17 +99,21 @@ enum Failure {
     Slower,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Text,
+    Json,
+    Markdown,
+}
+
+impl Format {
+    fn print(self, result: &(impl Display + Serialize + Markdown)) -> std::io::Result<()> {
+        if self == Self::Markdown { print(result.markdown()) } else { print_text_or_json(result, self == Self::Json) }
+    }
+}
+
 /// The status of a comparison that `--fail-on` rejects.
 const REJECTED: u8 = 3;
-
-fn groups(text: &str) -> Result<[u32; 3], &'static str> {
-    const ADVICE: &str = "give one to three counts above 0, such as 64,32";
-    let mut counts = [1; 3];
-    for (axis, count) in text.split([',', 'x']).enumerate() {
-        *counts.get_mut(axis).ok_or(ADVICE)? = count.trim().parse().ok().filter(|&count| count > 0).ok_or(ADVICE)?;
-    }
-    Ok(counts)
-}
 
 fn float_type(text: &str) -> Result<FloatType, &'static str> {
     match text {
@@ -111,7 +125,15 @@ fn float_type(text: &str) -> Result<FloatType, &'static str> {
 }
 
 pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
-    let Arguments { groups, tolerance, output_type, time_limit, device, watch, fail_on, json, .. } = arguments;
+    let Arguments { groups, tolerance, output_type, time_limit, device, watch, fail_on, why, json, markdown, .. } =
+        arguments;
+    let format = if markdown {
+        Format::Markdown
+    } else if json {
+        Format::Json
+    } else {
+        Format::Text
+    };
     let (shader, timeout) = (arguments.with.map(|path| arguments.compiler.of(path)), arguments.timeout.into());
     if let (Some(selector), Some(shader)) = (arguments.shader, shader.clone()) {
         let Arguments { difference, on_demand, .. } = arguments;
@@ -127,42 +149,59 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
             time_limit,
             timeout,
         };
-        return run_in_program(&options, watch, &fail_on, json, progress);
+        return run_in_program(&options, watch, &fail_on, format, progress);
     }
     let (file, targets) = (arguments.file.unwrap_or_default(), arguments.target.target);
-    let options = Options { file, groups, tolerance, output_type, time_limit, device, targets, timeout };
-    match shader {
-        Some(shader) if watch => {
-            match compare::watch(&options, &shader, progress, |result| print_watched(result, json))? {}
-        }
-        Some(shader) => {
-            let comparison = compare::edited(&options, &shader, progress)?;
-            print_text_or_json(&comparison, json)?;
-            let verdict = comparison.candidate.timing.map(|timing| timing.verdict);
-            Ok(gate(&fail_on, Some(comparison.candidate.outputs_match), verdict))
-        }
-        None => {
-            let sweep = compare::sweep(&options, &arguments.sweep, progress)?;
-            print_text_or_json(&sweep, json)?;
-            let best = sweep.ranked.first().and_then(|best| best.candidate.timing.as_ref());
-            Ok(gate(&fail_on, Some(sweep.wrong.is_empty()), best.map(|timing| timing.verdict)))
-        }
+    let options = Options {
+        file,
+        groups,
+        tolerance,
+        output_type,
+        time_limit,
+        usual_time_limit: None,
+        why,
+        device,
+        targets,
+        timeout,
+    };
+    if let Some(shader) = shader.as_ref().filter(|_| watch) {
+        match compare::watch(&options, shader, progress, |result| print_watched(result, json))? {}
     }
+    let axes = [arguments.sweep, arguments.sweep_define].concat();
+    let (outputs_match, verdict) = match compare::run(&options, shader.as_ref(), &axes, progress)? {
+        Compared::Edit(result) => {
+            format.print(&*result)?;
+            (result.candidate.outputs_match, result.candidate.timing.map(|timing| timing.verdict))
+        }
+        Compared::Sweep(result) => {
+            format.print(&*result)?;
+            (Some(result.wrong.is_empty()), result.best().and_then(|best| Some(best.timing.as_ref()?.verdict)))
+        }
+        Compared::FolderEdit(result) => {
+            format.print(&*result)?;
+            (result.outputs_match, result.overall.map(|overall| overall.verdict))
+        }
+        Compared::FolderSweep(result) => {
+            format.print(&*result)?;
+            (Some(result.wrong.is_empty()), result.ranked.first().map(|best| best.overall.verdict))
+        }
+    };
+    Ok(gate(&fail_on, outputs_match, verdict))
 }
 
 fn run_in_program(
     options: &in_program::Options,
     watch: bool,
     fail_on: &[Failure],
-    json: bool,
+    format: Format,
     progress: &dyn Progress,
 ) -> Result<ExitCode> {
     if watch {
-        let signal = in_program::watch(options, progress, |result| print_watched(result, json))?;
+        let signal = in_program::watch(options, progress, |result| print_watched(result, format == Format::Json))?;
         return Ok(signal.map_or(ExitCode::SUCCESS, after_signal));
     }
     let in_program::Compared { result, signal } = in_program::run(options, progress)?;
-    print_text_or_json(&result, json)?;
+    format.print(&result)?;
     Ok(signal.map_or_else(|| gate(fail_on, result.picture.outputs_match, result.own.verdict), after_signal))
 }
 

@@ -7,7 +7,7 @@ use shaderprof_base::printable;
 use shaderprof_workflows::Progress;
 use shaderprof_workflows::profile::{self, Options, Profile};
 use shaderprof_workflows::program::{DEFAULT_FRAMES, Steering};
-use shaderprof_workflows::shell::typed_path;
+use shaderprof_workflows::shell::{typed_path, typed_word};
 
 use super::report::worst_frame_command;
 use crate::flags::{ProgramWords, SteeringFlags, TargetFlag, TimeoutFlag};
@@ -96,11 +96,21 @@ fn next_steps(options: &Options, is_live: bool, profile: &Profile) -> String {
                 "  shaderprof replay {capture} --with SOURCE --lines --why    # your own lines; -D defines macros"
             ));
         }
-        // `compare` takes no WGSL.
-        let is_wgsl =
-            profile.editable_source.as_ref().and_then(|path| path.extension()).is_some_and(|found| found == "wgsl");
-        let (command, flags) = if is_wgsl { ("replay", " --why") } else { ("compare", "") };
-        steps.push(format!("  shaderprof {command} {capture} --with {source}{flags}"));
+        let (folder, program) = (options.folder.join("shapes"), options.program.typed());
+        let (shapes, new_shapes) = (typed_path(&folder), typed_path(&options.folder.join("new-shapes")));
+        let hash = slowest.map(|slowest| slowest.hash).unwrap_or_default();
+        if !profile.is_generated || profile.editable_source.is_some() {
+            steps.push(format!("  shaderprof compare {capture} --with {source}"));
+        }
+        steps.push("To prove an edit on every shape in which the program runs it:".into());
+        steps.push(format!("  shaderprof capture --shader {hash:.8} --all-shapes -o {shapes} -- {program}"));
+        if profile.is_generated {
+            let selector = profile.lasting_selector.as_deref().map_or("NEW_HASH".into(), typed_word);
+            steps.push("The shader is generated, so edit the program, and capture that too:".into());
+            steps.push(format!("  shaderprof capture --shader {selector} --all-shapes -o {new_shapes} -- {program}"));
+        }
+        let with = if profile.is_generated { new_shapes } else { source };
+        steps.push(format!("  shaderprof compare {shapes} --with {with} --markdown"));
     } else {
         // Another window of frames would give figures that cannot be compared with these.
         let Steering { mut on_demand, mut exit_after } = options.steering;

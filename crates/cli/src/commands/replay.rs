@@ -92,6 +92,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
     let options = Options {
+        changes: None,
         file: arguments.file.or(arguments.input).unwrap_or_default(),
         runs: arguments.runs,
         warmups: arguments.warmups,

@@ -145,9 +145,19 @@ fn describe(device: &Device) -> UsedDevice {
     let instance = &device.instance;
     // SAFETY: the physical device is that of a live device of this instance.
     let properties = unsafe { (&instance.next, instance.handle).get_physical_device_properties(device.physical) };
+    let minor = vk::version_minor(instance.usable_version.min(properties.api_version));
+    let mut driver = format!("version {:#x}", properties.driver_version);
+    if minor >= 2 {
+        let mut named = vk::PhysicalDeviceDriverProperties::default();
+        let mut chain = vk::PhysicalDeviceProperties2::builder().push_next(&mut named);
+        // SAFETY: both the instance and the device have Vulkan 1.2, which has this command and this structure.
+        unsafe { (instance.next.get_physical_device_properties2)(device.physical, &mut *chain) };
+        driver = format!("{} {}", named.driver_name, named.driver_info).trim().into();
+    }
     UsedDevice {
         name: device.origin.device.clone(),
-        minor: vk::version_minor(instance.usable_version.min(properties.api_version)),
+        driver,
+        minor,
         features: device.origin.features.clone(),
         extensions: device.origin.extensions.clone(),
         max_shared_bytes: properties.limits.max_compute_shared_memory_size,

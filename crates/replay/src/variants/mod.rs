@@ -1,5 +1,6 @@
 //! Runs variants of a dispatch on its inputs. A variant has another shader, specialization or size.
 
+mod apart;
 mod fit;
 mod numbers;
 mod outputs;
@@ -12,6 +13,8 @@ use shaderprof_gpu::Owned;
 use shaderprof_spirv::{EntryPoint, Module, Variable};
 use vulkanalia::vk;
 
+use crate::activity::Step;
+use crate::crew::side_by_side;
 use crate::pipeline::PipelineMaker;
 use crate::requirements::Requirements;
 use crate::{Adapter, Options, Replayer, Result, WarmUp, activity};
@@ -19,6 +22,7 @@ pub use numbers::Tolerance;
 pub use outputs::{Outputs, Reference};
 
 /// A shader and its grid that fit a dispatch's bindings and a device.
+#[derive(Clone)]
 pub struct Variant {
     /// The dispatch, with the variant's shader and grid. Only the captured shader's own variant keeps the resources.
     dispatch: Dispatch,
@@ -87,8 +91,16 @@ impl Variant {
     }
 
     /// As [`Self::new`], but gives a dispatch that can be replayed in the captured one's place.
-    pub fn as_dispatch(adapter: &Adapter, captured: &Dispatch, shader: Shader) -> Result<Dispatch> {
-        Ok(Self::with_resources(adapter, captured, shader, captured.grid)?.dispatch)
+    pub fn as_dispatch(adapter: &Adapter, captured: &Dispatch, shader: Shader, grid: Grid) -> Result<Dispatch> {
+        Ok(Self::with_resources(adapter, captured, shader, grid)?.dispatch)
+    }
+
+    /// Gives it push constants of its own, as many as the captured shader has. They must hold no address.
+    pub fn with_push_constants(mut self, bytes: &[u8]) -> Self {
+        if bytes.len() == self.dispatch.push_constants.len() {
+            self.dispatch.push_constants = bytes.into();
+        }
+        self
     }
 
     pub fn shader(&self) -> &Shader {
@@ -167,13 +179,15 @@ impl<'a> Bench<'a> {
         }
         let mut replayer = Replayer::with_requirements(adapter, dispatch, options, all)?;
         replayer.fill(contents, progress)?;
-        let build = |Variant { dispatch, module, requirements, .. }: &Variant| {
-            let _shader = activity::about(&dispatch.shader.name);
-            let relocated = replayer.resources().relocation.apply_to_module(module, &dispatch.shader)?;
-            let module = relocated.as_ref().unwrap_or(module);
-            PipelineMaker { dispatch, requirements, ..replayer.pipeline_maker() }.compile(module)
-        };
-        let pipelines = variants.iter().map(build).collect::<Result<_>>()?;
+        let mut pipelines = Vec::new();
+        for together in variants.chunks(std::thread::available_parallelism().map_or(1, usize::from)) {
+            pipelines.extend(compile(&replayer, together)?);
+        }
+        for (variant, pipeline) in variants.iter().zip(&pipelines) {
+            if variant.dispatch.push_constants != dispatch.push_constants {
+                replayer.set_push_constants_of(**pipeline, &variant.dispatch.push_constants);
+            }
+        }
         Ok(Self { variants, notes: replayer.notes().to_vec(), pipelines, replayer })
     }
 
@@ -190,12 +204,29 @@ impl<'a> Bench<'a> {
 
     /// Names the variants that are about to run. Any of them may be the one that the driver fails on.
     fn about(&self, numbers: &[usize]) -> activity::Scope {
-        let names =
-            BTreeSet::from_iter(numbers).into_iter().map(|&number| &*self.variants[number].dispatch.shader.name);
-        activity::about(names.collect::<Vec<_>>().join(" and "))
+        about(BTreeSet::from_iter(numbers).into_iter().map(|&number| &self.variants[number]))
     }
 
     fn launch(&self, number: usize) -> (vk::Pipeline, Grid) {
         (*self.pipelines[number], self.variants[number].dispatch.grid)
     }
+}
+
+fn about<'a>(variants: impl IntoIterator<Item = &'a Variant>) -> activity::Scope {
+    activity::about(Vec::from_iter(variants.into_iter().map(|variant| &*variant.dispatch.shader.name)).join(" and "))
+}
+
+/// Compiles the variants at once. The driver has just taken the captured shader, so that is not named as a suspect.
+fn compile(replayer: &Replayer, variants: &[Variant]) -> Result<Vec<Owned<vk::Pipeline>>> {
+    let _shaders =
+        about(variants.iter().filter(|variant| variants.len() == 1 || variant.shader() != &replayer.dispatch().shader));
+    let _step = activity::step(Step::Compiling);
+    let relocate = |variant: &Variant| -> Result<_> {
+        let relocated = replayer.resources().relocation.apply_to_module(&variant.module, variant.shader())?;
+        Ok(relocated.unwrap_or_else(|| variant.module.clone()))
+    };
+    let modules = variants.iter().map(relocate).collect::<Result<Vec<Module>>>()?;
+    side_by_side(variants.iter().zip(&modules).map(|(Variant { dispatch, requirements, .. }, module)| {
+        (PipelineMaker { dispatch, requirements, ..replayer.pipeline_maker() }, module, false)
+    }))
 }

@@ -15,21 +15,21 @@ use super::{Bench, Tolerance};
 use crate::Result;
 
 /// Outputs are overwritten with this byte, which makes unusual values both as integers and as floats of any width.
-const FILLER: u8 = 0xcd;
+pub(super) const FILLER: u8 = 0xcd;
 /// A shader is run this many times to see whether its output varies. Runs after the second are made only while they are
 /// within `RUNS_BUDGET`.
 const RUNS: usize = 8;
 const RUNS_BUDGET: Duration = Duration::from_millis(200);
 
-type Snapshot = BTreeMap<Part, Vec<u8>>;
+pub(super) type Snapshot = BTreeMap<Part, Vec<u8>>;
 
 /// What the dispatch's own shader writes.
 pub struct Reference {
     /// The writable parts after a run on the captured inputs.
-    plain: Snapshot,
+    pub(super) plain: Snapshot,
     /// The same after the outputs that the shader never reads were first overwritten. In a program that repeats its
     /// work they hold the result already, so a variant that writes nothing would otherwise match.
-    refilled: Snapshot,
+    pub(super) refilled: Snapshot,
     /// Whether the shader's output differs from run to run.
     pub varies: bool,
     /// Whether the shader leaves everything as it found it, so that there is nothing to check a variant against.
@@ -49,7 +49,7 @@ impl Outputs {
     }
 }
 
-fn repeats() -> impl Iterator<Item = usize> {
+pub(super) fn repeats() -> impl Iterator<Item = usize> {
     let started = Instant::now();
     (1..RUNS).take_while(move |&run| run == 1 || started.elapsed() < RUNS_BUDGET)
 }
@@ -68,7 +68,7 @@ fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
 }
 
 /// Where a descriptor's bytes lie in its part.
-fn range_of(dispatch: &Dispatch, descriptor: &Descriptor) -> Option<(Part, Range<u64>)> {
+pub(super) fn range_of(dispatch: &Dispatch, descriptor: &Descriptor) -> Option<(Part, Range<u64>)> {
     let texels = || {
         let view = descriptor.image?;
         dispatch.images[view.image].ranges_of(&view).filter(|ranges| ranges.len() == 1).map(|ranges| ranges[0])
@@ -133,7 +133,7 @@ impl Bench<'_> {
         Ok(outputs)
     }
 
-    fn contents(&self, part: Part) -> Result<Vec<u8>> {
+    pub(super) fn contents(&self, part: Part) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(self.replayer.dispatch().size_of(part) as usize).map_err(std::io::Error::from)?;
         self.replayer.read_part(part, |stream| stream.read_to_end(&mut bytes))?;
@@ -164,14 +164,14 @@ impl Bench<'_> {
         Ok((finder.found, digest.digest()))
     }
 
-    fn variables_of(&self, number: usize, binding: &Binding) -> impl Iterator<Item = &Variable> {
+    pub(super) fn variables_of(&self, number: usize, binding: &Binding) -> impl Iterator<Item = &Variable> {
         let key = (binding.set, binding.binding);
         self.variants[number].variables.iter().filter(move |variable| (variable.set, variable.binding) == key)
     }
 
     /// The bindings and addresses that can write each part, typed as the dispatch's own shader sees them. Those that a
     /// shader stores through come first.
-    fn windows(&self, number: usize) -> BTreeMap<Part, Vec<Window>> {
+    pub(super) fn windows(&self, number: usize) -> BTreeMap<Part, Vec<Window>> {
         let dispatch = self.replayer.dispatch();
         let is_stored = |number, binding| self.variables_of(number, binding).any(|variable| variable.is_stored);
         let mut bound: Vec<_> = dispatch.descriptors().filter(|(binding, _)| binding.writable).collect();
@@ -205,7 +205,7 @@ impl Bench<'_> {
 
     /// The ranges that the dispatch's own shader may write and never reads. They are whole images, and whole words of
     /// buffers, because only those can be filled.
-    fn unread(&self) -> BTreeMap<Part, Vec<Range<u64>>> {
+    pub(super) fn unread(&self) -> BTreeMap<Part, Vec<Range<u64>>> {
         let dispatch = &self.variants[0].dispatch;
         let (mut written, mut read) =
             (BTreeMap::<Part, Vec<Range<u64>>>::new(), BTreeMap::<Part, Vec<Range<u64>>>::new());
@@ -239,7 +239,7 @@ impl Bench<'_> {
     }
 
     /// Runs a variant after overwriting the outputs that the dispatch's own shader never reads.
-    fn run_refilled(&self, number: usize) -> Result<()> {
+    pub(super) fn run_refilled(&self, number: usize) -> Result<()> {
         let (unread, resources) = (self.unread(), self.replayer.resources());
         let (word, scratch) = (u32::from_ne_bytes([FILLER; 4]), resources.readback(self.replayer.context())?.handle());
         let refill = |commands: Commands| {

@@ -51,6 +51,20 @@ impl Ratio {
         }
     }
 
+    /// The mean of ratios that were measured apart, each with its weight. Their errors add up as independent ones do.
+    pub(super) fn weighted(parts: impl Iterator<Item = (f64, Self)> + Clone) -> Option<Self> {
+        let estimate = parts.clone().map(|(weight, ratio)| weight * ratio.estimate).reduce(|sum, part| sum + part)?;
+        let reach = |end: fn(Self) -> f64| {
+            parts.clone().map(|(weight, ratio)| (weight * (end(ratio) - ratio.estimate)).powi(2)).sum::<f64>().sqrt()
+        };
+        Some(Self { estimate, low: estimate - reach(|ratio| ratio.low), high: estimate + reach(|ratio| ratio.high) })
+    }
+
+    /// Whether it is surely greater than `other`, by a margin that matters.
+    pub fn is_clearly_above(&self, other: &Self) -> bool {
+        self.low > other.high * (1.0 + MARGIN)
+    }
+
     fn is_within(&self, width: f64) -> bool {
         // The change is the least that the interval allows, so that noise cannot pass for a large one.
         let change = self.low.ln().max(-self.high.ln());
@@ -59,6 +73,20 @@ impl Ratio {
 }
 
 impl Verdict {
+    /// Among many tries some look faster by luck. So none is called that unless the `best` is, when it is timed afresh.
+    pub fn at_best(self, best: Self) -> Self {
+        if self == Self::Faster && best != Self::Faster { Self::Same } else { self }
+    }
+
+    pub(super) fn in_words(self, ratio: Ratio) -> String {
+        match self {
+            Self::Faster => format!("faster: {:.1}% less time", (1.0 - ratio.estimate) * 100.0),
+            Self::Slower => format!("slower: {:.1}% more time", (ratio.estimate - 1.0) * 100.0),
+            Self::Same if ratio.is_within(TIGHT_WIDTH) => "same".into(),
+            Self::Same => "same, as far as this wide interval can tell".into(),
+        }
+    }
+
     pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Faster => "faster",
@@ -134,7 +162,7 @@ impl Blocks {
         }
     }
 
-    fn ratio(&self) -> Option<Ratio> {
+    pub fn ratio(&self) -> Option<Ratio> {
         let sorted = statistics::sorted(self.ratios.iter().copied());
         let [lower_middle, upper_middle] = statistics::middle(&sorted)?;
         let (count, outside) = (sorted.len(), outside_interval(sorted.len())?);
@@ -178,6 +206,16 @@ mod tests {
     fn the_interval_has_the_ranks_of_the_binomial_tables() {
         let ranks = [MIN_BLOCKS - 1, MIN_BLOCKS, 10, 20, 100, 10_000].map(outside_interval);
         assert_eq!(ranks, [None, Some(0), Some(1), Some(4), Some(38), Some(4892)]);
+    }
+
+    #[test]
+    fn a_weighted_ratio_is_the_mean_and_its_errors_partly_cancel() {
+        let parts = [(0.75, 0.5, 0.04), (0.25, 1.5, 0.16)];
+        let parts = parts.map(|(weight, estimate, reach)| {
+            (weight, Ratio { estimate, low: estimate - reach, high: estimate + reach })
+        });
+        let Ratio { estimate, low, high } = Ratio::weighted(parts.into_iter()).unwrap();
+        assert_eq!([low, estimate, high].map(|end| (end * 100.0).round()), [70.0, 75.0, 80.0]);
     }
 
     #[test]

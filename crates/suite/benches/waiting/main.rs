@@ -18,6 +18,8 @@ use shaderprof_suite::{Quirk, Running, wait_until};
 /// Loading ends with this frame, since the driver compiles in the first ones.
 const LOADED_FRAMES: usize = 3;
 const TIME_OF_FRAMES: Duration = Duration::from_secs(2);
+/// An answer can take far longer than the rest of a run, and varies less.
+const TRIGGERED_PAIRS: usize = 3;
 const MAX_LOADING_RATIO: f64 = 1.05;
 const MAX_FRAME_RATIO: f64 = 1.02;
 
@@ -28,7 +30,7 @@ struct Run {
     answer_seconds: Option<f64>,
 }
 
-fn run(bench: &Benchmark, words: &[String], is_profiled: bool) -> Run {
+fn run(bench: &Benchmark, words: &[String], is_profiled: bool, is_triggered: bool) -> Run {
     let log = bench.folder.path().join("log");
     fs::write(&log, "").unwrap();
     let mut command = bench.command(&words[0]);
@@ -48,7 +50,7 @@ fn run(bench: &Benchmark, words: &[String], is_profiled: bool) -> Run {
     wait_until("the program has loaded", || presents().len() >= LOADED_FRAMES);
     std::thread::sleep(TIME_OF_FRAMES);
     let presents = presents().split_off(LOADED_FRAMES - 1);
-    let answer_seconds = is_profiled.then(|| {
+    let answer_seconds = (is_profiled && is_triggered).then(|| {
         let triggered = Instant::now();
         running.signal(libc::SIGUSR1);
         running.wait_for_text("for another profile", 1);
@@ -69,7 +71,8 @@ fn main() -> ExitCode {
     };
     let pair = |number: usize| {
         let first_is_profiled = number % 2 == 1;
-        let mut runs = [first_is_profiled, !first_is_profiled].map(|is_profiled| run(&bench, words, is_profiled));
+        let mut runs = [first_is_profiled, !first_is_profiled]
+            .map(|is_profiled| run(&bench, words, is_profiled, number <= TRIGGERED_PAIRS));
         runs.rotate_left(first_is_profiled.into());
         runs
     };

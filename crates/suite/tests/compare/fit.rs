@@ -51,9 +51,10 @@ fn a_file_that_is_no_usable_module_is_refused() {
             fs::write(program.path("empty.comp"), "").unwrap();
             assert_fails(with("empty.comp"), &["empty.comp", "empty"]);
             assert_fails(with("absent.comp"), &["absent.comp", "check the path"]);
-            assert_fails(with(CAPTURE), &["neither SPIR-V nor source"]);
+            fs::write(program.path("noise"), [0, 1, 2, 255]).unwrap();
+            assert_fails(with("noise"), &["neither SPIR-V nor source"]);
             for flags in
-                [&[][..], &["--with", "a", "--sweep", "0=1"], &["--sweep", "0"], &["--with", "a", "--tolerance", "nan"]]
+                [&[][..], &["--sweep-define", "A=1"], &["--sweep", "0"], &["--with", "a", "--tolerance", "nan"]]
             {
                 compare(program, flags).exited_with(2);
             }

@@ -4,9 +4,11 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failure in a test's helper is a failed test")]
 
+mod builds;
 mod diff;
 mod fit;
 mod outputs;
+mod shapes;
 mod sources;
 mod support;
 mod sweep;

@@ -48,6 +48,50 @@ fn fail_on_rejects_a_mismatch_or_a_loss_in_an_edit_and_in_a_sweep() {
 }
 
 #[test]
+fn a_sweep_of_tile_sizes_finds_the_planted_best_and_rejects_the_planted_wrong_one() {
+    // Each invocation takes ROWS elements. A tile of 4 wastes the least, and one of 8 wastes nothing but is wrong.
+    let tiled = [
+        (
+            "uint i = gl_GlobalInvocationID.x;",
+            "for (uint i = gl_GlobalInvocationID.x * TILE; i < (gl_GlobalInvocationID.x + 1) * TILE; i++) {",
+        ),
+        ("tally[i] += i;", "tally[i] += i + (PAD == 8 ? 1 : 0); }\n#if PAD == 16\n#error too large\n#endif\n"),
+        ("step < STEPS", "step < (PAD == 8 ? 0 : abs(PAD - 4) * 3) + (TILE == 2 ? 0 : 2)"),
+    ];
+    plain().with_counting_clock().on_one_driver().run(
+        twice,
+        captured("0", |program| {
+            let flags =
+                ["--sweep-define", "PAD=1,2,4,8,16", "--sweep", "TILE=1,2,4", "--groups", "4/TILE", "-D", "PAD=0"];
+            let found =
+                try_source(program, &edited(KERNEL, &tiled), &[&flags[..], &["--json"]].concat()).succeeded().json();
+            let best = &found["ranked"][0];
+            assert_eq!(
+                (&best["values"], &best["groups"]),
+                (&json!({"PAD": 4, "TILE": 2}), &json!([2, 1, 1])),
+                "{found}"
+            );
+            assert_eq!(
+                (field(&found["ranked"], "/outputs_match"), &found["old_values"]),
+                (vec![json!(true); 9], &json!({"TILE": 1}))
+            );
+            assert_eq!(
+                (field(&found["wrong"], "/values/PAD"), field(&found["refused"], "/values/PAD")),
+                (vec![json!(8); 3], vec![json!(16); 3])
+            );
+            assert!(found["refused"][0]["reason"].as_str().unwrap().contains("too large"), "{found}");
+
+            let page = try_source(program, &edited(KERNEL, &tiled), &[&flags[..], &["--markdown"]].concat()).stdout;
+            assert!(
+                page.contains("- **Best:** PAD=4 TILE=2, timed afresh") && page.contains("- **WRONG:** PAD=8"),
+                "{page}"
+            );
+            assert_fails(compare(program, &["--sweep", "TILE=1", "--groups", "4/ROWS"]), &["--groups uses ROWS"]);
+        }),
+    );
+}
+
+#[test]
 fn workgroup_sizes_cover_the_same_invocations_or_are_refused() {
     plain().run(
         twice,

@@ -143,6 +143,10 @@ fn compute_is_timed_and_said_not_to_be_checked() {
         let outcome = compare(&["--fail-on", "mismatch"]).succeeded();
         assert_says(&outcome.stdout, &["faster", "NOT CHECKED"]);
         assert_says(&outcome.stderr, &["--fail-on mismatch cannot fail"]);
+        assert_says(
+            &compare(&["--markdown"]).succeeded().stdout,
+            &["**Driver:** llvmpipe", "| shader |", "NOT CHECKED"],
+        );
     });
 }
 

@@ -1,5 +1,6 @@
 //! Runs a program, and saves one dispatch with its inputs and outputs.
 
+pub mod all_shapes;
 mod events;
 pub(crate) mod trial;
 

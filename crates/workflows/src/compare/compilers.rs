@@ -6,28 +6,17 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Result, anyhow, bail};
-use naga::back::spv;
-use naga::proc::BoundsCheckPolicy;
-use naga::valid::{Capabilities, ValidationFlags, Validator};
 use shaderprof_base::Stage;
 use shaderprof_capture::{FileKind, vksp};
 use shaderprof_spirv::{MAX_MODULE_BYTES, Module, Version};
 
-use super::edited::Replaced;
-use super::options::EditedShader;
+use super::options::{EditedShader, Purpose, Replaced};
+use super::wgsl;
 use crate::{cache, include};
 
-const NEEDED: &str = "give a .spv, .spvasm, .slang or GLSL file";
+const NEEDED: &str = "give a .spv, .spvasm, .slang, .wgsl or GLSL file";
 /// Each target environment, with the minor number of the newest SPIR-V version that it takes.
 const TARGETS: [(&str, u8); 4] = [("vulkan1.0", 0), ("vulkan1.1", 3), ("vulkan1.2", 5), ("vulkan1.3", 6)];
-
-/// What a shader is compiled for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Timing,
-    /// Looking inside it, which needs debug information.
-    Lines,
-}
 
 /// The user's folders in which a shader's includes are looked for, in order.
 pub fn include_path(shader: &EditedShader) -> Vec<PathBuf> {
@@ -36,7 +25,7 @@ pub fn include_path(shader: &EditedShader) -> Vec<PathBuf> {
 }
 
 /// Compiles, assembles or reads the shader.
-pub fn build(shader: &EditedShader, old: &Replaced, purpose: Purpose) -> Result<Module> {
+pub fn build(shader: &EditedShader, old: &Replaced, purpose: Purpose, notes: &mut Vec<String>) -> Result<Module> {
     let (path, stage) = (&shader.path, old.stage);
     // Rays and meshes need SPIR-V 1.4, which a program on Vulkan 1.1 gets through an extension.
     let is_extended = stage.is_ray_tracing() || matches!(stage, Stage::Task | Stage::Mesh);
@@ -76,10 +65,7 @@ pub fn build(shader: &EditedShader, old: &Replaced, purpose: Purpose) -> Result<
     let scratch = cache::scratch_folder()?;
     let compilation = Compilation { shader, stage, purpose, folders, scratch: scratch.path() };
     match extension.as_str() {
-        "wgsl" if purpose == Purpose::Lines => compilation.wgsl(text, minor),
-        "wgsl" => bail!(
-            "WGSL cannot be compared, because wgpu adds checks that change its time; give the .spv that wgpu makes"
-        ),
+        "wgsl" => wgsl::compile(shader, text, old, purpose, minor, notes),
         "slang" | "hlsl" => compilation.slang(&extension, minor),
         _ => compilation.glsl(text, environment, minor),
     }
@@ -129,26 +115,6 @@ impl Compilation<'_> {
         };
         command.args((self.purpose == Purpose::Lines).then_some("-g"));
         self.run(command, &copy)
-    }
-
-    fn wgsl(self, text: &str, minor: u8) -> Result<Module> {
-        if !self.shader.defines.is_empty() {
-            bail!("it is WGSL, which has no macros; leave -D out");
-        }
-        let file_name = &*self.shader.path.to_string_lossy();
-        let refused = |messages: String| CompileError { compiler: "naga".into(), messages: messages.trim().into() };
-        let module = naga::front::wgsl::parse_str(text)
-            .map_err(|error| refused(error.emit_to_string_with_path(text, file_name)))?;
-        let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
-        let info = info.map_err(|error| refused(error.emit_to_string_with_path(text, file_name)))?;
-        let mut options = spv::Options { lang_version: (1, minor), ..spv::Options::default() };
-        options.flags |= spv::WriterFlags::DEBUG;
-        options.debug_info =
-            Some(spv::DebugInfo { source_code: text, file_name, language: spv::SourceLanguage::Unknown });
-        // A WGSL shader may index beyond an array, and count on the index being clamped.
-        options.bounds_check_policies.index = BoundsCheckPolicy::Restrict;
-        let words = spv::write_vec(&module, &info, &options, None).map_err(|error| refused(error.to_string()))?;
-        Ok(Module::parse(&Vec::from_iter(words.into_iter().flat_map(u32::to_le_bytes)))?)
     }
 
     fn slang(self, language: &str, minor: u8) -> Result<Module> {

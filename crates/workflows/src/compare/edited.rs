@@ -1,25 +1,22 @@
-//! Runs an edited shader in the captured one's place.
+//! Runs an edited shader, or that of another capture, in the captured one's place.
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use shaderprof_base::{SpecConstant, Stage};
-use shaderprof_capture::{Dispatch, Grid, Shader};
-use shaderprof_replay::variants::Variant;
-use shaderprof_report::compare::Comparison;
-use shaderprof_spirv::{Module, Scalar};
+use shaderprof_capture::Grid;
+use shaderprof_report::compare::{Comparison, Inputs};
 
-use super::compilers::Purpose;
-use super::measure::{Session, WrongOutputs};
-use super::options::{EditedShader, Options};
+use super::measure::Session;
+use super::options::{EditedShader, Options, Purpose};
 use super::registers::{self, WithShaders};
-use super::{compilers, sweep};
+use super::replacement::Replacement;
+use super::sweep;
 use crate::errors::InFile;
-use crate::input::{self, Validity};
+use crate::input::Input;
 use crate::progress::Progress;
 use crate::worker::Job;
 
-/// Compares an edited shader with the captured one.
-pub fn edited(options: &Options, shader: &EditedShader, progress: &dyn Progress) -> Result<Comparison> {
+/// Times and checks, without looking inside the shaders.
+pub(super) fn measure(options: &Options, shader: &EditedShader, progress: &dyn Progress) -> Result<Comparison> {
     let job = EditJob { options: options.clone(), shader: shader.clone() };
     registers::run(&job, options, progress).map(|(comparison, targets)| Comparison { targets, ..comparison })
 }
@@ -35,18 +32,44 @@ impl Job for EditJob {
     type Output = WithShaders<Comparison>;
 
     fn run(self, progress: &dyn Progress) -> Result<Self::Output> {
-        compare(&Session::open(&self.options, progress)?, &self.shader)
+        let session = Session::open(&self.options, progress)?;
+        compare(&session, &self.shader, open_capture(&self.shader, progress)?.as_ref())
     }
 }
 
-fn compare(session: &Session, edited: &EditedShader) -> Result<WithShaders<Comparison>> {
-    let (captured, path, mut notes) = (session.input.dispatch(), &edited.path, Vec::new());
-    let variant = variant(session, edited, &mut notes).in_file(path)?;
-    let new = variant.shader().clone();
-    let (mut baseline, mut candidates) =
-        session.measure(vec![variant], WrongOutputs::Timed).in_file(&session.options.file)?;
-    let candidate = candidates.remove(0);
-    if let (Some(old), Some(new), None) = (baseline.old_local_size, candidate.local_size, session.options.groups)
+/// Opens the file that `--with` names, if it is a capture.
+pub(super) fn open_capture(with: &EditedShader, progress: &dyn Progress) -> Result<Option<Input>> {
+    if !with.is_capture() {
+        return Ok(None);
+    }
+    if !(with.defines.is_empty() && with.includes.is_empty() && with.entry.is_none() && with.target_env.is_none()) {
+        bail!(
+            "{}: it is a capture, whose shader is compiled already; give source, or leave the compiler's flags out",
+            with.path.display()
+        );
+    }
+    Input::open_alone(&with.path, progress).map(Some)
+}
+
+fn compare(session: &Session, with: &EditedShader, capture: Option<&Input>) -> Result<WithShaders<Comparison>> {
+    let (captured, path, file) = (session.input.dispatch(), &with.path, &session.options.file);
+    let mut new = match capture {
+        Some(capture) => Replacement::of_capture(captured, capture.dispatch(), &path.display().to_string()),
+        None => Replacement::of_source(captured, with, Purpose::Timing),
+    }
+    .in_file(path)?;
+    if let Some(groups) = &session.options.groups {
+        new.set_groups(groups).in_file(path)?;
+    }
+    let layout_difference = capture.and_then(|capture| captured.layout_difference(capture.dispatch()));
+    let (mut baseline, candidate) = match capture.filter(|_| layout_difference.is_some()) {
+        Some(capture) => session.measure_apart(capture, &new).in_file(path)?,
+        None => session.measure(new.variant(&session.adapter, captured).in_file(path)?).in_file(file)?,
+    };
+
+    let mut notes = new.notes;
+    if let (Some(old), Some(new), None, None) =
+        (baseline.old_local_size, candidate.local_size, &session.options.groups, capture)
         && old != new
         && let Ok(Grid { groups: [x, y, z], .. }) = sweep::covering(captured.grid, old, new)
     {
@@ -55,88 +78,22 @@ fn compare(session: &Session, edited: &EditedShader) -> Result<WithShaders<Compa
              would cover the same invocations."
         ));
     }
+    if capture.is_some() && candidate.outputs_match == Some(false) {
+        notes.push(match layout_difference {
+            Some(_) => "Each ran on its own inputs, so the outputs also differ if those did, or if they are stored otherwise.",
+            None => "Uniform buffers count as inputs. If the edit needs other values in one, the new shader has not had them.",
+        }.into());
+    }
     notes.retain(|note| !baseline.notes.contains(note));
     baseline.notes.extend(notes);
-    let comparison = Comparison { baseline, with: path.display().to_string(), targets: Default::default(), candidate };
-    Ok(WithShaders::new(comparison, session, Some(new)))
-}
-
-fn variant(session: &Session, edited: &EditedShader, notes: &mut Vec<String>) -> Result<Variant> {
-    let captured = session.input.dispatch();
-    let shader = shader_in_place(captured, edited, Purpose::Timing, notes)?;
-    let grid = Grid { groups: session.options.groups.unwrap_or(captured.grid.groups), ..captured.grid };
-    Ok(Variant::new(&session.adapter, captured, shader, grid)?)
-}
-
-/// Builds and validates a shader, and gives it the captured one's specialization and settings.
-pub fn shader_in_place(
-    captured: &Dispatch,
-    edited: &EditedShader,
-    purpose: Purpose,
-    notes: &mut Vec<String>,
-) -> Result<Shader> {
-    let old = Module::parse(&captured.shader.module)?;
-    let replaced = Replaced { module: &old, stage: Stage::Compute, entry_point: &captured.shader.entry_point };
-    let (new, entry_point) = build_in_place(&replaced, edited, purpose, notes)?;
-    check_constants(&captured.shader.specialization, &old, &new, "the capture")?;
-    let name = format!("the edited shader {}", edited.path.display());
-    Ok(Shader { name, module: new.to_bytes().into(), entry_point, ..captured.shader.clone() })
-}
-
-/// The shader whose place an edited one is to take.
-pub struct Replaced<'a> {
-    pub module: &'a Module,
-    pub stage: Stage,
-    pub entry_point: &'a str,
-}
-
-/// Builds and validates a shader, and gives it with the name of its entry point.
-pub fn build_in_place(
-    old: &Replaced,
-    edited: &EditedShader,
-    purpose: Purpose,
-    notes: &mut Vec<String>,
-) -> Result<(Module, String)> {
-    let new = compilers::build(edited, old, purpose)?;
-    match input::validate(&mut new.clone()) {
-        Validity::Valid => {}
-        Validity::Unchecked(error) => notes.push(error.note("The new shader was not validated")),
-        Validity::Invalid(complaint) => {
-            bail!("it is not valid SPIR-V, and could crash the driver; correct it. {complaint}")
-        }
-    }
-    entry_point(edited, old, &new).map(|entry_point| (new, entry_point))
-}
-
-/// Chooses the entry point. Compilers call the entry point `main`, whatever the program renamed it to.
-fn entry_point(edited: &EditedShader, old: &Replaced, module: &Module) -> Result<String> {
-    let (stage, wanted) = (old.stage, edited.entry.as_deref().unwrap_or(old.entry_point));
-    let names: Vec<String> = module.entry_points().filter(|entry| entry.0 == stage).map(|entry| entry.1).collect();
-    match &names[..] {
-        _ if names.iter().any(|name| name == wanted) => Ok(wanted.into()),
-        [only] if only == "main" && edited.entry.is_none() => Ok(only.clone()),
-        [] => bail!("it has no {stage} entry point; give a {stage} shader"),
-        _ => bail!("it has no {stage} entry point named {wanted:?}; choose one of {names:?} with --entry"),
-    }
-}
-
-/// The new shader inherits the old one's specialization, whose bytes must keep their meaning. `giver` names its source.
-pub fn check_constants(specialization: &[SpecConstant], old: &Module, new: &Module, giver: &str) -> Result<()> {
-    let (old, new) = (old.specializable(), new.specializable());
-    let is_float = |scalar| matches!(scalar, Scalar::Float(_));
-    for constant in specialization {
-        let Some(declared) = new.get(&constant.id).map(|new| new.scalar) else { continue };
-        let before = old.get(&constant.id).map(|old| old.scalar);
-        let fits = declared.bytes() == constant.value.len()
-            && before.is_none_or(|before| is_float(before) == is_float(declared));
-        if !fits && before != Some(declared) {
-            let given = before.map_or(format!("{} bytes", constant.value.len()), |before| format!("a {before}"));
-            bail!(
-                "its specialization constant {} is a {declared}, and {giver} gives it {given}; \
-                 keep the type, or use another id",
-                constant.id
-            );
-        }
-    }
-    Ok(())
+    let comparison = Comparison {
+        baseline,
+        with: path.display().to_string(),
+        inputs: capture.map(|_| if layout_difference.is_some() { Inputs::Own } else { Inputs::Old }),
+        layout_difference,
+        evidence: Default::default(),
+        targets: Default::default(),
+        candidate,
+    };
+    Ok(WithShaders::new(comparison, session, Some(new.shader)))
 }

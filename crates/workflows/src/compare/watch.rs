@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use shaderprof_replay::Vulkan;
 use shaderprof_report::compare::Comparison;
 
 use super::compilers;
-use super::edited::edited;
+use super::edited;
 use super::options::{EditedShader, Options};
 use crate::input::Input;
 use crate::progress::{Level, Progress};
@@ -39,6 +39,9 @@ pub fn watch(
     mut receive: impl FnMut(Result<Comparison>) -> Result<()>,
 ) -> Result<Infallible> {
     // No save of the shader would mend these errors.
+    if options.file.is_dir() {
+        bail!("{}: it is a folder, and --watch takes one capture; give one of those in it", options.file.display());
+    }
     let input = Input::open_alone(&options.file, progress)?;
     Vulkan::load()?.choose(options.device.as_deref(), &input.dispatch().origin.device)?;
     drop(input);
@@ -47,7 +50,7 @@ pub fn watch(
     loop {
         // The versions are taken first, so that a save during the run is not missed.
         let mut files = WatchedFiles::of(shader);
-        receive(edited(options, shader, progress))?;
+        receive(edited::measure(options, shader, progress))?;
         progress.note(Level::Info, &format!("watching {}; Ctrl-C ends", shader.path.display()));
         while !files.were_saved() {
             thread::sleep(POLL);

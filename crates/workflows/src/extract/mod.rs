@@ -12,6 +12,7 @@ use crate::errors::InFile;
 use crate::outputs::Outputs;
 use crate::progress::{Level, Progress};
 use crate::{files, input};
+pub(crate) use shader::one_shader;
 pub use shader::shader;
 
 #[derive(Clone, Debug, Default)]

@@ -25,8 +25,7 @@ pub fn shader(
     files::expect_trace(trace)?;
     let mut outputs = Outputs::new().protecting("the trace", [trace]);
     outputs.claim(output)?;
-    let code = only_one(isa::shaders_of_trace(trace, Some(selector), &mut Vec::new()).in_file(trace)?, selector)
-        .in_file(trace)?;
+    let code = one_shader(trace, selector).in_file(trace)?;
     let extension = output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let bytes = match if binary { "spv" } else { &extension } {
         "spv" => code.shader.module.to_vec(),
@@ -45,7 +44,8 @@ pub fn shader(
 }
 
 /// Shaders that differ only in their specialization have the same code, so any of them will do.
-fn only_one(shaders: Vec<ShaderCode>, selector: &str) -> Result<ShaderCode> {
+pub(crate) fn one_shader(trace: &Path, selector: &str) -> Result<ShaderCode> {
+    let shaders = isa::shaders_of_trace(trace, Some(selector), &mut Vec::new())?;
     let code_of = |code: &ShaderCode| (code.stage, code.shader.entry_point.clone(), code.shader.module.clone());
     if shaders.iter().any(|other| code_of(other) != code_of(&shaders[0])) {
         let line = |ShaderCode { shader, stage, .. }: &ShaderCode| {

@@ -8,9 +8,11 @@ use shaderprof_base::write_atomically;
 use shaderprof_report::heatmap::Heatmap;
 use shaderprof_report::page::Analysis;
 use shaderprof_report::{Costly, ListingKind, ReplayReport};
+use shaderprof_spirv::{Generator, Module};
 
 use super::folder::file_stem;
 use super::options::Options;
+use super::rerun::first_dispatch;
 use super::sampling::Sample;
 use crate::isa::Compilers;
 use crate::progress::{Level, Phase, Progress};
@@ -93,6 +95,12 @@ pub fn add_registers(analyses: &mut [Analysis], compilers: &Compilers, trace: &P
         }
     }
     Ok(())
+}
+
+/// Whether a compute shader comes from something other than a compiler of GLSL, whose work `compare` could repeat.
+pub fn is_generated(shader: &Costly) -> bool {
+    let module = first_dispatch(shader).and_then(|dispatch| Module::parse(&dispatch.shader.module).ok());
+    module.is_some_and(|module| module.generator() != Generator::Glslang)
 }
 
 /// Finds the file to edit and give to `compare`. If the user's own is not here, it copies what the module embeds.

@@ -45,6 +45,10 @@ pub struct Profile {
     pub editable_source: Option<PathBuf>,
     /// Where the slowest shader's source can be extracted to, if that is one shader.
     pub extracted_source: Option<PathBuf>,
+    /// The slowest shader is the output of a generator, so its source is the program's own.
+    pub is_generated: bool,
+    /// What selects it even after an edit, if anything does.
+    pub lasting_selector: Option<String>,
     /// Other code can be put in the slowest shader only as the program starts, and not after a trigger.
     pub needs_fresh_start: bool,
 }
@@ -119,6 +123,8 @@ fn analyse_costliest(
     let extracted_source = slowest
         .filter(|(shader, _)| !shader.several_raygen)
         .map(|(shader, _)| options.folder.join(format!("{}.{}", file_stem(shader), shader.stage.extension())));
+    let is_generated = slowest.is_some_and(|(shader, _)| analyse::is_generated(shader));
+    let lasting_selector = slowest.and_then(|(shader, _)| summary.lasting_selector(shader));
     let needs_fresh_start = slowest.is_some_and(|(shader, _)| sampler.needs_fresh_start(shader));
     let editable_source =
         slowest.and_then(|(shader, analysis)| analyse::editable_source(&options.folder, shader, analysis));
@@ -126,5 +132,16 @@ fn analyse_costliest(
     report::save_page(&contents, &page)?;
     let Page { analyses, .. } = contents;
     let headline = summary.headline(&analyses);
-    Ok(Profile { summary, analyses, headline, page, trace, editable_source, extracted_source, needs_fresh_start })
+    Ok(Profile {
+        summary,
+        analyses,
+        headline,
+        page,
+        trace,
+        editable_source,
+        extracted_source,
+        is_generated,
+        lasting_selector,
+        needs_fresh_start,
+    })
 }

@@ -15,7 +15,6 @@ use super::dump;
 use super::inside::Inspection;
 use super::options::Options;
 use super::substitute::substitute;
-use crate::compare::EditedShader;
 use crate::errors::InFile;
 use crate::files::source_folders;
 use crate::input::{self, Input, Source, Usage};
@@ -65,9 +64,7 @@ impl Job for ReplayJob {
             input.drop_vksp_probes();
         }
         let will_run = options.runs != Some(0);
-        let substitute =
-            |with: &EditedShader| substitute(&mut input, with, &adapter, will_run, progress).in_file(&with.path);
-        let check = options.with.as_ref().map(substitute).transpose()?.unwrap_or_default();
+        let check = substitute(&mut input, options, &adapter, will_run, progress)?;
         let dispatch = input.dispatch();
         let mut inspection = Inspection {
             zones: !options.ignore_markers,

@@ -1,5 +1,6 @@
 //! Times a capture or an extracted module without the program, and looks inside its shader.
 
+mod coverage;
 mod dump;
 mod inside;
 mod job;
@@ -20,10 +21,11 @@ use crate::errors::InFile;
 use crate::outputs::Outputs;
 use crate::progress::Progress;
 use crate::worker::{self, DriverFault};
+pub(crate) use coverage::{CoverageJob, coverage};
 pub use dump::BindingName;
 pub(crate) use job::ReplayJob;
 use job::{Depth, Measured};
-pub use options::{DEFAULT_LANES, Options};
+pub use options::{Changes, DEFAULT_LANES, Options};
 pub use shaderprof_spirv::MAX_LANES;
 
 /// A replay that ran. Its report is good even if the heatmap is missing.

@@ -6,11 +6,18 @@ use serde::{Deserialize, Serialize};
 use shaderprof_report::heatmap::ScaleTop;
 
 use super::dump::BindingName;
-use crate::compare::EditedShader;
+use crate::compare::{Combination, EditedShader};
 use crate::worker::{DriverTimeout, any_path};
 
 /// The lanes of a request, unless the user gives another number. Most GPUs have subgroups of this size.
 pub const DEFAULT_LANES: u32 = 32;
+
+/// How a comparison has dispatched the shader, for a replay that looks inside it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Changes {
+    pub(crate) combination: Combination,
+    pub(crate) groups: [u32; 3],
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
@@ -34,6 +41,7 @@ pub struct Options {
     pub why: Option<u32>,
     /// A shader to compile with debug information, and to run in the file's own one's place.
     pub with: Option<EditedShader>,
+    pub changes: Option<Changes>,
     /// Where else to look for source that the module does not embed.
     #[serde(with = "any_path")]
     pub source_folders: Vec<PathBuf>,

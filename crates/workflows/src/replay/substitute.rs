@@ -5,7 +5,9 @@ use shaderprof_base::Mismatch;
 use shaderprof_replay::variants::{Bench, Lineup, Tolerance, Variant};
 use shaderprof_replay::{Adapter, Options};
 
-use crate::compare::{EditedShader, Purpose, shader_in_place};
+use super::options::Changes;
+use crate::compare::{Constants, Purpose, Replacement};
+use crate::errors::InFile;
 use crate::input::Input;
 use crate::progress::{Progress, with_byte_bar};
 
@@ -17,21 +19,43 @@ pub struct Check {
     pub mismatch: Option<Mismatch>,
 }
 
-/// Replaces the shader of `input`. If it `will_run`, this also checks its outputs.
+/// Replaces the shader of `input`, if the options ask for that. If it `will_run`, this also checks its outputs.
 ///
 /// The stored outputs are checked later, but they cannot show that a shader fails to write what is there already.
 pub fn substitute(
     input: &mut Input,
-    source: &EditedShader,
+    options: &super::Options,
     adapter: &Adapter,
     will_run: bool,
     progress: &dyn Progress,
 ) -> Result<Check> {
-    let (captured, mut notes, mut check) = (input.dispatch(), Vec::new(), Check::default());
-    let shader = shader_in_place(captured, source, Purpose::Lines, &mut notes)?;
+    let path = match (&options.with, &options.changes) {
+        (None, None) => return Ok(Check::default()),
+        (with, _) => with.as_ref().map_or(&options.file, |with| &with.path),
+    };
+    let build = || -> Result<Replacement> {
+        let of_source = |with| Replacement::of_source(input.dispatch(), with, Purpose::Lines);
+        let mut new = options.with.as_ref().map_or_else(|| Ok(Replacement::of(input.dispatch())), of_source)?;
+        if let Some(Changes { combination, groups }) = &options.changes {
+            (new.shader, new.grid.groups) = (combination.specialize(&Constants::of(&new.shader)?)?.0, *groups);
+        }
+        Ok(new)
+    };
+    let new = build().in_file(path)?;
+    replace(input, new, adapter, will_run, progress).in_file(path)
+}
+
+fn replace(
+    input: &mut Input,
+    mut new: Replacement,
+    adapter: &Adapter,
+    will_run: bool,
+    progress: &dyn Progress,
+) -> Result<Check> {
+    let (captured, mut notes, mut check) = (input.dispatch(), std::mem::take(&mut new.notes), Check::default());
     if will_run {
         let mut lineup = Lineup::new(adapter, captured)?;
-        let number = lineup.add(Variant::new(adapter, captured, shader.clone(), captured.grid)?);
+        let number = lineup.add(new.variant(adapter, captured)?);
         let bench = with_byte_bar(progress, "loading", captured.resource_bytes(), |advance| {
             Bench::new(adapter, &lineup, Options { restore: true, ..Options::default() }, input.contents(), advance)
         })?;
@@ -44,7 +68,8 @@ pub fn substitute(
         notes.extend(reference.changes_nothing.then(|| proves_little.into()));
     }
     let name = captured.shader.name.clone();
-    *input.dispatch_mut() = Variant::as_dispatch(adapter, captured, shaderprof_capture::Shader { name, ..shader })?;
+    *input.dispatch_mut() =
+        Variant::as_dispatch(adapter, captured, shaderprof_capture::Shader { name, ..new.shader }, new.grid)?;
     input.notes.append(&mut notes);
     Ok(check)
 }

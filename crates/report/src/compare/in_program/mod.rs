@@ -20,6 +20,7 @@ use crate::{ShaderId, Spread};
 pub struct InProgram {
     pub schema: u32,
     pub device: String,
+    pub driver: String,
     pub shader: ShaderId,
     pub stage: Stage,
     /// The file of the edited shader.

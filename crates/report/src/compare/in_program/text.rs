@@ -6,9 +6,12 @@ use shaderprof_base::{Stage, printable};
 
 use super::fragments::DEPTH_TOLERANCE;
 use super::{Alternation, InProgram, Picture, PixelDifference};
-use crate::compare::text::{NOT_TIGHT, interval, verdict};
+use crate::compare::folder_text::Lines;
+use crate::compare::markdown::{Markdown, Page};
+use crate::compare::text::{NOT_TIGHT, interval, verdict, write_lines};
 use crate::compare::{Timing, Verdict};
 use crate::format::{counted, time, with_commas, write_notes};
+use crate::table::Table;
 
 /// A GPU that works for less than this part of a frame is not what the frame waits for.
 const BOUND_BY_GPU: f64 = 0.8;
@@ -51,20 +54,16 @@ impl InProgram {
         counted(self.picture.frames_checked.into(), self.frame_word(), &format!("{}s", self.frame_word()))
     }
 
-    fn write_mismatch(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Picture { differing_pixels: Some(differing @ 1..), checked_pixels, frames_checked, .. } = self.picture
-        else {
-            return Ok(());
-        };
+    fn mismatch(&self) -> Option<String> {
+        let Picture { differing_pixels, checked_pixels, frames_checked, .. } = self.picture;
         let beyond = self.tolerance.map_or(String::new(), |limit| format!(" beyond the tolerance of {limit}"));
         let frames = if frames_checked > 1 { "the worst of " } else { "" };
-        writeln!(
-            formatter,
-            "MISMATCH: the picture differs in {} of the {} drawn{beyond}, in {frames}{} checked",
-            pixels(differing),
+        Some(format!(
+            "the picture differs in {} of the {} drawn{beyond}, in {frames}{} checked",
+            pixels(differing_pixels.filter(|&count| count > 0)?),
             with_commas(checked_pixels.unwrap_or_default()),
             self.frames_checked()
-        )
+        ))
     }
 
     fn write_times(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -99,25 +98,22 @@ impl InProgram {
         Ok(())
     }
 
-    fn write_picture(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+    fn picture_lines(&self) -> Lines {
         let Picture { outputs_match, tolerated_pixels, checked_pixels, not_checked, .. } = &self.picture;
         let checked =
             format!("{} checked, of up to {}", self.frames_checked(), pixels(checked_pixels.unwrap_or_default()));
-        match (outputs_match, self.tolerance.zip(tolerated_pixels.filter(|&count| count > 0))) {
-            (Some(true), None) => writeln!(formatter, "picture  matches: no pixel differs in {checked}")?,
-            (Some(true), Some((limit, count))) => {
-                writeln!(formatter, "picture  matches within {limit}: it allows for {}, in {checked}", pixels(count))?
-            }
-            _ => {}
-        }
-        if let Some(reason) = not_checked {
-            let how_far = if self.picture.frames_checked > 0 { "in full" } else { "at all" };
-            writeln!(formatter, "outputs  NOT CHECKED {how_far}: {}", printable(reason))?;
-        }
-        if let Some(largest) = &self.picture.largest_difference {
-            writeln!(formatter, "largest  {largest}")?;
-        }
-        self.difference.iter().try_for_each(|path| writeln!(formatter, "drawn    {}", printable(path)))
+        let matches = match self.tolerance.zip(tolerated_pixels.filter(|&count| count > 0)) {
+            None => format!("matches: no pixel differs in {checked}"),
+            Some((limit, count)) => format!("matches within {limit}: it allows for {}, in {checked}", pixels(count)),
+        };
+        let how_far = if self.picture.frames_checked > 0 { "in full" } else { "at all" };
+        let lines = [
+            ("picture", (*outputs_match == Some(true)).then_some(matches)),
+            ("outputs", not_checked.as_ref().map(|reason| format!("NOT CHECKED {how_far}: {reason}"))),
+            ("largest", self.picture.largest_difference.as_ref().map(PixelDifference::to_string)),
+            ("drawn", self.difference.clone()),
+        ];
+        lines.into_iter().filter_map(|(title, line)| Some((title, line?))).collect()
     }
 
     fn advice(&self) -> Vec<String> {
@@ -170,12 +166,49 @@ impl InProgram {
 
 impl fmt::Display for InProgram {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.write_mismatch(formatter)?;
+        if let Some(mismatch) = self.mismatch() {
+            writeln!(formatter, "MISMATCH: {mismatch}")?;
+        }
         writeln!(formatter, "device   {}", printable(&self.device))?;
         writeln!(formatter, "old      {} ({}, {:.8})", printable(&self.shader.name), self.stage, self.shader.hash)?;
         writeln!(formatter, "new      {}", printable(&self.with))?;
         self.write_times(formatter)?;
-        self.write_picture(formatter)?;
+        write_lines(formatter, self.picture_lines())?;
         write_notes(formatter, &[self.notes.clone(), self.advice()].concat())
+    }
+}
+
+impl Markdown for InProgram {
+    fn markdown(&self) -> String {
+        let mut table = Table::new(&["time of"], &["old", "new", "ratio", "95% interval", "verdict"]);
+        for (name, timing) in
+            [("shader", self.own.get()), ("pass", self.pass.clone()), (self.frame_word(), self.frame.clone())]
+        {
+            let Some(timing) = timing else { continue };
+            let [old, new] = [timing.old_gpu_ns.median, timing.new_gpu_ns.median].map(time);
+            table.row([
+                name.into(),
+                old,
+                new,
+                format!("{:.3}", timing.ratio.estimate),
+                interval(timing.ratio),
+                verdict(&timing),
+            ]);
+        }
+        let old = format!("{} ({}, {:.8})", self.shader.name, self.stage, self.shader.hash);
+        let not_timed = self.not_timed.iter().map(|reason| ("time", format!("NOT MEASURED: {reason}")));
+        Page {
+            mismatch: self.mismatch(),
+            heading: vec![
+                ("device", self.device.clone()),
+                ("driver", self.driver.clone()),
+                ("old", old),
+                ("new", self.with.clone()),
+            ],
+            tables: vec![table],
+            conclusions: not_timed.chain(self.picture_lines()).collect(),
+            notes: [self.notes.clone(), self.advice()].concat(),
+        }
+        .text()
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use shaderprof_launch::swap::{SeenShader, Usage};
+use shaderprof_launch::swap::Usage;
 use shaderprof_spirv::Module;
 
 use super::fit::{self, Modules};
-use crate::compare::edited::{Replaced, build_in_place};
+use crate::compare::options::Replaced;
+use crate::compare::replacement::build_in_place;
 use crate::compare::{EditedShader, Purpose};
 
 #[derive(Clone)]
@@ -23,9 +24,10 @@ pub struct Edit {
 }
 
 impl Edit {
-    pub fn build(number: u32, source: &EditedShader, old: &SeenShader, modules: &Modules) -> Result<Self> {
+    pub fn build(number: u32, source: &EditedShader, usage: &Usage, modules: &Modules) -> Result<Self> {
+        let (old, features) = (&usage.shader, &usage.device.features[..]);
         let (own, mut notes) = (modules.get(old)?, Vec::new());
-        let replaced = Replaced { module: own, stage: old.stage, entry_point: &old.entry_point };
+        let replaced = Replaced { module: own, stage: old.stage, entry_point: &old.entry_point, features };
         let (mut module, entry_point) = build_in_place(&replaced, source, Purpose::Timing, &mut notes)?;
         // The program's device may not take debug information or markers.
         module.strip_non_semantic();

@@ -11,7 +11,7 @@ use shaderprof_launch::swap::{Layout, SeenShader, Usage, UsedDevice};
 use shaderprof_spirv::{EntryPoint, Module, ResourceKind, Scalar, Varying, Version};
 use vulkanalia::vk;
 
-use crate::compare::edited::check_constants;
+use crate::compare::replacement::check_constants;
 
 /// The stages of a draw, in the order in which they pass values on.
 const DRAW_ORDER: [Stage; 7] = {

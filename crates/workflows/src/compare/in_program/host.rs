@@ -193,7 +193,7 @@ impl<'a> Host<'a> {
     /// Compiles the user's shader, and checks it against every usage so far. On an error the last edit stays.
     pub fn load_edit(&mut self) -> Result<()> {
         let (number, source) = (self.new_number(), &self.options.shader);
-        let edit = Edit::build(number, source, &self.first_usage()?.shader, &self.modules)
+        let edit = Edit::build(number, source, self.first_usage()?, &self.modules)
             .and_then(|mut edit| edit.approve(&self.usages, &self.modules).map(|_| edit));
         (self.edit, self.showing) = (Some(edit.in_file(&source.path)?), None);
         (self.unchecked, self.failed_status) = Default::default();

@@ -143,6 +143,7 @@ fn compare(host: &mut Host) -> Result<InProgram> {
     Ok(InProgram {
         schema: SCHEMA,
         device: usage.device.name.clone(),
+        driver: usage.device.driver.clone(),
         shader: ShaderId { name: host.name_of(shader), hash: shader.hash, entry_point: shader.entry_point.clone() },
         stage: shader.stage,
         with: options.shader.path.display().to_string(),
