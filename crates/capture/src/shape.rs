@@ -64,6 +64,10 @@ impl Dispatch {
             let [own, others] = [self, other].map(|dispatch| dispatch.push_constants.len());
             return Some(format!("the push constants have {others} bytes in place of {own}"));
         }
+        // wgpu numbers the bindings that are left anew, so one that is missing may have moved all the others.
+        if let Some(lost) = self.bindings.iter().find(|old| other.binding(old.set, old.binding).is_none()) {
+            return Some(format!("only the old one has {lost}"));
+        }
         let layout = |dispatch: &Self, binding: &Binding| {
             let of_descriptor = |descriptor: &crate::Descriptor| {
                 let image =

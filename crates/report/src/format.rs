@@ -70,7 +70,6 @@ pub(crate) fn quoted_code(code: &str) -> String {
     code
 }
 
-/// A count with the singular or the plural after it.
 /// Text that Markdown shows as it is. An underscore inside a word is no markup, and names have many.
 pub(crate) fn in_markdown(text: &str) -> String {
     let characters = Vec::from_iter(printable(text).chars());
@@ -85,6 +84,7 @@ pub(crate) fn in_markdown(text: &str) -> String {
     escaped.collect()
 }
 
+/// A count with the singular or the plural after it.
 pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }

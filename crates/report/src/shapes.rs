@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use shaderprof_base::{Nanoseconds, printable, statistics, volume};
+use shaderprof_base::{DriverTraits, Nanoseconds, printable, statistics, volume};
 use shaderprof_capture::Shape;
 use shaderprof_trace::ShapeCalls;
 
@@ -27,6 +27,9 @@ pub struct ShapeList {
     /// The costliest is first.
     pub shapes: Vec<SavedShape>,
     pub left_out: LeftOut,
+    /// A comparison lacks some of the work of one of its two builds.
+    #[serde(skip)]
+    pub is_partly_paired: bool,
     pub notes: Vec<String>,
 }
 
@@ -62,11 +65,16 @@ pub struct WantedShape<'a> {
 }
 
 impl SavedShape {
-    fn of(order: usize, ShapeCalls { shape, calls, .. }: &ShapeCalls) -> Self {
+    fn of(order: usize, ShapeCalls { shape, calls, .. }: &ShapeCalls, driver: DriverTraits) -> Self {
         let times = statistics::sorted(calls.iter().filter_map(|&(_, time)| Some(time?.0 as f64)));
         // A call without a time of its own counts as a usual one.
-        let total = |usual: f64| times.iter().sum::<f64>() + usual * (calls.len() - times.len()) as f64;
         let tenth = times.len() / 10;
+        let total = |usual: f64| {
+            // A software driver's longest calls have usually waited for a core.
+            let but_longest = times[times.len().saturating_sub(1 + tenth.max(1))];
+            let most = if driver.is_software { but_longest.max(WIDE_SPREAD * usual) } else { f64::INFINITY };
+            times.iter().map(|time| time.min(most)).sum::<f64>() + usual * (calls.len() - times.len()) as f64
+        };
         Self {
             file: String::new(),
             shape: shape.clone(),
@@ -91,7 +99,7 @@ impl SavedShape {
         let Spread { p5, p95, .. } = self.call_ns.filter(|_| self.varies_widely)?;
         Some(format!(
             "The times of {} vary widely in the program, from {} to {}. Its work may depend on its data or its push \
-             constants, and the capture is of a typical call.",
+             constants, and the capture is of its middle call.",
             self.name(),
             time(p5),
             time(p95)
@@ -101,8 +109,13 @@ impl SavedShape {
 
 impl ShapeList {
     /// Gives a list without shapes, and the shapes to capture for it.
-    pub fn plan(shader: ShaderId, program_gpu_ns: Nanoseconds, all: &[ShapeCalls]) -> (Self, Vec<WantedShape<'_>>) {
-        let saved = Vec::from_iter(all.iter().enumerate().map(|(order, calls)| SavedShape::of(order, calls)));
+    pub fn plan(
+        shader: ShaderId,
+        program_gpu_ns: Nanoseconds,
+        driver: DriverTraits,
+        all: &[ShapeCalls],
+    ) -> (Self, Vec<WantedShape<'_>>) {
+        let saved = Vec::from_iter(all.iter().enumerate().map(|(order, calls)| SavedShape::of(order, calls, driver)));
         // A shape that ran only while the driver compiled is taken to be as slow, for each workgroup, as the slowest.
         let rates = saved.iter().filter_map(|saved| Some(saved.program_ns?.0 as f64 / saved.workgroups().max(1.0)));
         let rate = rates.reduce(f64::max).unwrap_or(1.0);
@@ -148,14 +161,20 @@ impl ShapeList {
     }
 }
 
-pub(crate) const SHAPE_COLUMNS: [&str; 4] = ["shape", "workgroups", "constants", "bound"];
+pub(crate) const SHAPE_COLUMNS: [&str; 4] = ["shape", "workgroups", "constants", "data"];
+
+/// A shape does not hold a constant's type. Small bits are a count, and large ones are more likely a float.
+fn constant_in_words(id: u32, bits: u64) -> String {
+    if bits < 1 << 24 { format!("{id}={bits}") } else { format!("{id}={bits:#x}") }
+}
 
 /// The cells of [`SHAPE_COLUMNS`]. Constants that `all` shapes have alike are left out.
 pub(crate) fn shape_cells<'a>(saved: &SavedShape, all: impl Iterator<Item = &'a SavedShape> + Clone) -> [String; 4] {
     let Shape { groups: counts, specialization, extents } = &saved.shape;
     let differs =
         |&(id, bits): &(&u32, &u64)| all.clone().any(|other| other.shape.specialization.get(id) != Some(bits));
-    let constants = Vec::from_iter(specialization.iter().filter(differs).map(|(id, bits)| format!("{id}={bits}")));
+    let constants =
+        Vec::from_iter(specialization.iter().filter(differs).map(|(id, &bits)| constant_in_words(*id, bits)));
     let [bytes, texels] =
         [|extent: &shaderprof_capture::Extent| extent.bytes, |extent: &shaderprof_capture::Extent| extent.texels]
             .map(|of| extents.iter().map(of).fold(0, u64::saturating_add));
@@ -203,7 +222,7 @@ mod tests {
     #[test]
     fn the_shapes_with_the_last_percent_are_left_out_and_a_first_use_counts_as_a_usual_call() {
         let all = [shape(1, &[Some(5)]), shape(2, &[None, Some(400), Some(400)]), shape(3, &[Some(10), Some(90)])];
-        let (list, wanted) = ShapeList::plan(ShaderId::default(), Nanoseconds(2000), &all);
+        let (list, wanted) = ShapeList::plan(ShaderId::default(), Nanoseconds(2000), DriverTraits::default(), &all);
         let kept = wanted
             .iter()
             .map(|shape| (shape.saved.order, shape.saved.program_ns.unwrap().0, shape.saved.varies_widely));
@@ -214,7 +233,7 @@ mod tests {
     #[test]
     fn no_more_shapes_than_the_limit_are_kept() {
         let all = Vec::from_iter((1..=64).map(|groups| shape(groups, &[Some(10)])));
-        let (list, wanted) = ShapeList::plan(ShaderId::default(), Nanoseconds(640), &all);
+        let (list, wanted) = ShapeList::plan(ShaderId::default(), Nanoseconds(640), DriverTraits::default(), &all);
         assert_eq!((wanted.len(), list.left_out.share), (MAX_SHAPES, 0.5));
     }
 }

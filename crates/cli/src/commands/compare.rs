@@ -47,7 +47,7 @@ pub struct Arguments {
     /// Compare again whenever the shader, or a file that it includes, is saved
     #[arg(long, conflicts_with_all = ["sweep", "sweep_define", "why", "markdown"])]
     watch: bool,
-    /// Workgroups to dispatch for the new shader. Each count can use a swept name, as in 128/ROWS [default: the
+    /// Workgroups to dispatch for the new shader. Each count can use a swept name, as in 128/ROWS, and OLD for the capture's [default: the
     /// capture's; a sweep adjusts them to the size]
     #[arg(long, value_name = "X[,Y[,Z]]")]
     groups: Option<GroupCounts>,
@@ -183,7 +183,7 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         }
         Compared::FolderSweep(result) => {
             format.print(&*result)?;
-            (Some(result.wrong.is_empty()), result.ranked.first().map(|best| best.overall.verdict))
+            (result.are_all_right, result.ranked.first().map(|best| best.overall.verdict))
         }
     };
     Ok(gate(&fail_on, outputs_match, verdict))

@@ -70,7 +70,9 @@ impl Coverage {
     }
 
     pub fn merge(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(key, covered)| self.add(key, covered));
+        for (key, covered) in other.0 {
+            self.add(key, covered);
+        }
     }
 
     /// The outermost that have not run.

@@ -59,6 +59,9 @@ pub struct FolderComparison {
 pub struct FolderSweep {
     #[serde(flatten)]
     pub folder: Folder,
+    /// Whether every combination that ran is right. It is `None` if some shape was not checked, and no other differs.
+    #[serde(skip)]
+    pub are_all_right: Option<bool>,
     /// The combinations that are right on every shape, fastest first. The first is the best single choice.
     pub ranked: Vec<RankedOverall>,
     /// The combinations that are wrong on some shape, and the others that some shape refused.
@@ -132,11 +135,11 @@ impl Folder {
 
 impl FolderComparison {
     pub fn new(list: &ShapeList, with: String, results: Vec<(SavedShape, Comparison)>) -> Self {
-        let has_all = results.len() == list.shapes.len();
         let (shapes, compared_ns) = weigh(results, |result| Some(&result.candidate));
         let folder = Folder::new(list, shapes.first().map(|shape| &shape.result.baseline), Some(with), compared_ns);
         let has = |wanted| shapes.iter().any(|shape| shape.result.candidate.outputs_match == wanted);
-        let outputs_match = if has(Some(false)) { Some(false) } else { (has_all && !has(None)).then_some(true) };
+        let outputs_match =
+            if has(Some(false)) { Some(false) } else { (!list.is_partly_paired && !has(None)).then_some(true) };
         Self { overall: folder.overall(&shapes, |result| Some(&result.candidate)), folder, outputs_match, shapes }
     }
 }
@@ -175,22 +178,31 @@ impl FolderSweep {
         let tried = shapes.first().into_iter().flat_map(|first| &first.result.ranked);
         let mut ranked = Vec::from_iter(tried.filter_map(|tried| rank(&tried.values)));
         ranked.sort_by(|left, right| left.overall.ratio.estimate.total_cmp(&right.overall.ratio.estimate));
-        Self { best_of_each: folder.overall(&shapes, Sweep::best), folder, ranked, wrong, refused, shapes }
+        let are_all_right = if wrong.is_empty() { (!list.is_partly_paired).then_some(true) } else { Some(false) };
+        Self {
+            are_all_right,
+            best_of_each: folder.overall(&shapes, Sweep::best),
+            folder,
+            ranked,
+            wrong,
+            refused,
+            shapes,
+        }
     }
 
-    /// Takes the first of `ranked` as it has been timed afresh, with one sweep of it alone for each shape.
-    pub fn set_fresh_times(&mut self, fresh: Vec<Sweep>) {
-        let of_shape = |(shape, result): (&OfShape<Sweep>, Sweep)| OfShape {
+    /// Takes the first of `ranked` as it has been timed afresh, on each shape where it was right again.
+    pub fn set_fresh_times(&mut self, fresh: Vec<Option<Candidate>>) {
+        let of_shape = |(shape, result): (&OfShape<Sweep>, _)| OfShape {
             saved: shape.saved.clone(),
             weight: shape.weight,
             result,
         };
         let fresh = Vec::from_iter(self.shapes.iter().zip(fresh).map(of_shape));
         let Some((best, others)) = self.ranked.split_first_mut() else { return };
-        let Some(overall) = self.folder.overall(&fresh, Sweep::best) else {
+        let Some(overall) = self.folder.overall(&fresh, Option::as_ref) else {
             // A race has shown itself only now.
-            let shapes =
-                fresh.iter().filter(|shape| shape.result.ranked.is_empty()).map(|shape| shape.saved.file.clone());
+            self.are_all_right = Some(false);
+            let shapes = fresh.iter().filter(|shape| shape.result.is_none()).map(|shape| shape.saved.file.clone());
             return self.wrong.push(WrongOverall { values: self.ranked.remove(0).values, shapes: shapes.collect() });
         };
         for other in others {

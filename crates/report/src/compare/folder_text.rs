@@ -69,7 +69,7 @@ impl Folder {
     fn lines_of(&self, overall: &Overall, but: &str) -> Lines {
         let Overall { ratio, verdict, program_gain, slower_shapes } = overall;
         let weighted = format!(
-            "{:.3} new over old, weighted by time in the program; 95% interval {}",
+            "{:.3} new over old, weighted by the shapes' times; 95% interval {}",
             ratio.estimate,
             interval(*ratio)
         );
@@ -160,8 +160,15 @@ impl fmt::Display for FolderComparison {
 impl FolderSweep {
     /// The best combination for each shape.
     pub(super) fn table(&self) -> Table {
-        table(&self.shapes, super::Sweep::best, &["best values"], |sweep| {
-            vec![sweep.ranked.first().map_or("none is right".into(), |best| values(&best.values))]
+        let has_registers = self.shapes.iter().any(|shape| shape.result.targets.registers().is_some());
+        let titles = &["best values", "outputs", "registers"][..2 + usize::from(has_registers)];
+        table(&self.shapes, super::Sweep::best, titles, |sweep| {
+            let Some(best) = sweep.ranked.first() else { return vec!["none is right".into()] };
+            let registers = has_registers.then(|| sweep.targets.registers().unwrap_or("-".into()));
+            [values(&best.values), outputs_in_brief(&sweep.baseline, &best.candidate)]
+                .into_iter()
+                .chain(registers)
+                .collect()
         })
     }
 
@@ -185,7 +192,13 @@ impl FolderSweep {
         let mut lines = match self.ranked.first() {
             Some(best) => {
                 let choice = ("best", format!("single choice: {}, timed afresh", values(&best.values)));
-                [vec![choice], self.folder.lines_of(&best.overall, "")].concat()
+                let of_shape = |shape: &OfShape<super::Sweep>| {
+                    Some(outputs_in_brief(&shape.result.baseline, shape.result.candidate(&best.values)?))
+                };
+                // "within" sorts after "bit-exact", so this is the weakest match.
+                let outputs =
+                    ("outputs", self.shapes.iter().filter_map(of_shape).max().unwrap_or_default() + " on every shape");
+                [vec![choice, outputs], self.folder.lines_of(&best.overall, "")].concat()
             }
             None => vec![("best", "no single choice gives the right output on every shape".into())],
         };

@@ -10,7 +10,6 @@ use crate::format::{in_markdown, time};
 use crate::table::Table;
 
 /// The parts of a page, in their order.
-#[derive(Default)]
 pub(super) struct Page {
     pub mismatch: Option<String>,
     pub heading: Lines,
@@ -78,6 +77,9 @@ impl Markdown for Comparison {
                 outputs_in_brief(baseline, candidate),
             ];
             table.row(cells.into_iter().chain(registers));
+        }
+        if (candidate.groups, candidate.local_size) != (baseline.old_groups, baseline.old_local_size) {
+            conclusions.push(("new grid", grid(candidate.groups, candidate.local_size)));
         }
         conclusions.extend(self.evidence.lines("nothing"));
         let (mismatch, heading) = (self.mismatch(), baseline.heading(Some(&self.with)));

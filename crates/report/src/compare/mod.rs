@@ -37,7 +37,7 @@ pub struct Baseline {
 }
 
 /// A shader that ran in the captured one's place, and how it did.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Candidate {
     pub groups: [u32; 3],
     pub local_size: Option<[u32; 3]>,

@@ -215,7 +215,8 @@ impl Sweep {
                 verdict(timing)
             )
         });
-        [("best", best)].into_iter().chain(self.evidence.lines("nothing")).collect()
+        let outputs = self.best().map(|best| ("outputs", outputs_in_brief(&self.baseline, best)));
+        [("best", best)].into_iter().chain(outputs).chain(self.evidence.lines("nothing")).collect()
     }
 
     pub(super) fn notes(&self) -> Vec<String> {

@@ -45,6 +45,7 @@ fn another_capture_brings_its_push_constants_and_grid_to_the_old_inputs() {
 const WGSL: &str = "
     override ROUNDS: u32 = 4;
     @group(0) @binding(3) var<storage, read> table: array<u32>;
+    @group(0) @binding(5) var<storage, read> unused: array<u32>;
     @group(0) @binding(7) var<storage, read_write> values: array<u32>;
     var<workgroup> tile: array<u32, 32>;
     @compute @workgroup_size(32) fn mix(@builtin(global_invocation_id) id: vec3u) {
@@ -107,6 +108,13 @@ fn unedited_wgsl_is_built_into_the_very_module_that_was_captured() {
                 assert_eq!((&found["verdict"], &found["outputs_match"]), (&json!("same"), &json!(true)));
                 assert_eq!(log.modules().len(), 1);
                 assert!(found["notes"].to_string().contains("their defaults: ROUNDS"), "{found}");
+
+                let plain = WGSL.replace("override", "const").replace("@compute @workgroup_size(1) ", "");
+                fs::write(program.path("plain.wgsl"), plain).unwrap();
+                assert_eq!(
+                    compare(program, &["--with", "plain.wgsl", "--json"]).succeeded().json()["outputs_match"],
+                    true
+                );
 
                 let swept =
                     compare(program, &["--with", "kernel.WGSL", "--sweep-define", "ROUNDS=3,4", "--json"]).json();

@@ -136,6 +136,15 @@ fn two_builds_pair_up_and_run_on_the_old_inputs_or_on_their_own() {
             assert_eq!(found["outputs_match"], matches, "{found}");
             assert_near(&found["ratio"]["estimate"], if matches { 20.0 / 60.0 } else { 1.0 });
         }
+        let mut list: Value = serde_json::from_slice(&fs::read(program.path("new/shapes.json")).unwrap()).unwrap();
+        list["shapes"][0]["calls"] = 100.into();
+        fs::write(program.path("new/shapes.json"), list.to_string()).unwrap();
+        let found = program.shaderprof(&["compare", "old", "--with", "new", "--time-limit=0", "--json"]).json();
+        assert!(
+            found["program_gain"].is_null() && found["notes"].to_string().contains("100 calls in place of 10"),
+            "{found}"
+        );
+
         let one =
             program.shaderprof(&["compare", "old/shape-01.spcap", "--with", "new/shape-01.spcap", "--time-limit=0"]);
         assert!(one.stdout.contains("inputs   each capture's own, because their layouts differ"), "{one}");

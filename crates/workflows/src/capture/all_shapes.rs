@@ -43,6 +43,9 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<
     progress.note(Level::Info, "[1/2] recording the program, to find the shapes");
     let (finished, summary) = recording::record(&options.program, &tracing, false, &tracing.path, progress)?;
     let save = |summary: Summary| {
+        if summary.dispatches == 0 {
+            bail!("the program ran no dispatches, and only compute shaders can be captured; use `compare --shader`");
+        }
         let code = extract::one_shader(&tracing.path, &options.selector)?;
         if code.stage != Stage::Compute {
             bail!(
@@ -57,7 +60,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<
             hash: code.shader.hash,
             entry_point: code.shader.entry_point.clone(),
         };
-        let (list, wanted) = ShapeList::plan(shader, summary.account.steady_ns(), &all);
+        let (list, wanted) = ShapeList::plan(shader, summary.account.steady_ns(), summary.driver, &all);
         for WantedShape { saved, .. } in &wanted {
             expect_replaceable(&folder.join(&saved.file), saved, &earlier)?;
         }
@@ -80,21 +83,9 @@ fn expect_replaceable(path: &Path, saved: &SavedShape, earlier: &ShapeList) -> R
     Ok(())
 }
 
-/// The earliest call whose time is near the usual one.
-fn typical_call(WantedShape { calls, saved, .. }: &WantedShape) -> DispatchId {
-    const NEAR: f64 = 0.25;
-    let is_typical = |time: Option<shaderprof_base::Nanoseconds>| {
-        time.zip(saved.call_ns).is_some_and(|(time, usual)| (time.ratio_to(usual.median) - 1.0).abs() <= NEAR)
-    };
-    let timed = || calls.calls.iter().find(|(_, time)| time.is_some());
-    calls
-        .calls
-        .iter()
-        .find(|&&(_, time)| is_typical(time))
-        .or_else(timed)
-        .or(calls.calls.first())
-        .map(|call| call.0)
-        .unwrap_or_default()
+/// Times would choose other calls in two runs, and the captures of two builds must be of the same one.
+fn middle_call(WantedShape { calls, .. }: &WantedShape) -> DispatchId {
+    calls.calls.get(calls.calls.len() / 2).map(|&(id, _)| id).unwrap_or_default()
 }
 
 fn capture(
@@ -110,7 +101,7 @@ fn capture(
     let has_addresses = Module::parse(&code.shader.module)?.uses_device_addresses();
     let named = |shape: &WantedShape| NamedCapture {
         selector: if has_addresses { Stage::Compute.to_string() } else { shape.calls.hash.to_string() },
-        first_id: typical_call(shape),
+        first_id: middle_call(shape),
         file_name: shape.saved.file.clone(),
     };
     let captures = Vec::from_iter(wanted.iter().map(named));

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use shaderprof_capture::Grid;
+use shaderprof_capture::{Dispatch, Grid};
 use shaderprof_report::compare::{Comparison, Inputs};
 
 use super::measure::Session;
@@ -38,7 +38,7 @@ impl Job for EditJob {
 }
 
 /// Opens the file that `--with` names, if it is a capture.
-pub(super) fn open_capture(with: &EditedShader, progress: &dyn Progress) -> Result<Option<Input>> {
+fn open_capture(with: &EditedShader, progress: &dyn Progress) -> Result<Option<Input>> {
     if !with.is_capture() {
         return Ok(None);
     }
@@ -49,6 +49,24 @@ pub(super) fn open_capture(with: &EditedShader, progress: &dyn Progress) -> Resu
         );
     }
     Input::open_alone(&with.path, progress).map(Some)
+}
+
+/// The shader of the capture that `with` names, if it is one. It is an error unless it can take the old inputs.
+pub(crate) fn on_old_inputs(
+    captured: &Dispatch,
+    with: &EditedShader,
+    progress: &dyn Progress,
+) -> Result<Option<Replacement>> {
+    let Some(capture) = open_capture(with, progress)? else { return Ok(None) };
+    if let Some(difference) = captured.layout_difference(capture.dispatch()) {
+        bail!(
+            "{}: it cannot take the other capture's inputs, since {difference}; give it as the first file",
+            with.path.display()
+        );
+    }
+    Replacement::of_capture(captured, capture.dispatch(), &with.path.display().to_string())
+        .in_file(&with.path)
+        .map(Some)
 }
 
 fn compare(session: &Session, with: &EditedShader, capture: Option<&Input>) -> Result<WithShaders<Comparison>> {
@@ -78,11 +96,16 @@ fn compare(session: &Session, with: &EditedShader, capture: Option<&Input>) -> R
              would cover the same invocations."
         ));
     }
+    let has_other_push_constants = capture.is_some_and(|new| new.dispatch().push_constants != captured.push_constants);
     if capture.is_some() && candidate.outputs_match == Some(false) {
-        notes.push(match layout_difference {
-            Some(_) => "Each ran on its own inputs, so the outputs also differ if those did, or if they are stored otherwise.",
-            None => "Uniform buffers count as inputs. If the edit needs other values in one, the new shader has not had them.",
-        }.into());
+        let doubt = if layout_difference.is_some() {
+            "Each ran on its own inputs, so the outputs also differ if those did, or if they are stored otherwise."
+        } else if has_other_push_constants {
+            "The captures' push constants differ. Unless the edit changed them, they are of different calls."
+        } else {
+            "Uniform buffers count as inputs. If the edit needs other values in one, the new shader has not had them."
+        };
+        notes.push(doubt.into());
     }
     notes.retain(|note| !baseline.notes.contains(note));
     baseline.notes.extend(notes);

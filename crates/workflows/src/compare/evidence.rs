@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use shaderprof_report::compare::{Candidate, Coverage, Evidence, FindingChanges, Side};
+use shaderprof_report::compare::{Candidate, Coverage, Evidence, FindingChanges, Inputs, Side};
 
 use super::axes::Combination;
 use super::options::{EditedShader, Options};
@@ -18,12 +18,14 @@ impl Replays {
     pub fn new(
         options: &Options,
         with: Option<&EditedShader>,
+        inputs: Option<Inputs>,
         combination: Combination,
         candidate: &Candidate,
     ) -> Self {
         let (file, device, timeout) = (options.file.clone(), options.device.clone(), options.timeout);
         let old = replay::Options { file, device, timeout, ignore_markers: true, ..replay::Options::default() };
-        let (capture, source) = (with.filter(|with| with.is_capture()), with.filter(|with| !with.is_capture()));
+        let (capture, source) =
+            (with.filter(|_| inputs == Some(Inputs::Own)), with.filter(|_| inputs != Some(Inputs::Own)));
         let new = replay::Options {
             file: capture.map_or(&old.file, |capture| &capture.path).clone(),
             with: source.map(|source| source.with_defines(&combination.defines())),

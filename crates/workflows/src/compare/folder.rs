@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use shaderprof_report::compare::{FolderComparison, FolderSweep};
+use shaderprof_report::compare::{FolderComparison, FolderSweep, OfShape, Sweep};
 use shaderprof_report::shapes::{SavedShape, ShapeList};
 
 use super::axes::{Axis, Combination};
@@ -29,7 +29,12 @@ struct Task {
 fn plan(options: &Options, with: Option<&EditedShader>) -> Result<(ShapeList, Vec<Task>)> {
     let mut list = shapes::read(&options.file)?;
     let partners = match with {
-        Some(with) if with.path.is_dir() => Some(pair_up(&list, &shapes::read(&with.path)?, &with.path)?),
+        Some(with) if with.path.is_dir() => {
+            let new = shapes::read(&with.path)?;
+            let partners = pair_up(&list, &new, &with.path)?;
+            note_other_work(&mut list, &new, &partners);
+            Some(partners)
+        }
         Some(with) if with.is_capture() => {
             bail!(
                 "{}: it is one capture, and there are several shapes; give a folder from `capture --all-shapes`",
@@ -38,12 +43,18 @@ fn plan(options: &Options, with: Option<&EditedShader>) -> Result<(ShapeList, Ve
         }
         _ => None,
     };
+    let has_one_grid = list.shapes.windows(2).all(|pair| pair[0].shape.groups == pair[1].shape.groups);
+    if !has_one_grid && options.groups.as_ref().is_some_and(|groups| !groups.follows_capture()) {
+        let note = "--groups gives every shape the same count, and their grids differ. OLD stands for each one's own, as in OLD/ROWS.";
+        list.notes.push(note.into());
+    }
     let all_ns: u64 = list.shapes.iter().filter_map(|saved| Some(saved.program_ns?.0)).fold(0, u64::saturating_add);
     let mut tasks = Vec::new();
     for (index, saved) in list.shapes.iter().enumerate() {
         let with = match (with, partners.as_ref().map(|partners| &partners[index])) {
             (Some(with), Some(Some(file))) => Some(EditedShader { path: with.path.join(file), ..with.clone() }),
             (_, Some(None)) => {
+                list.is_partly_paired = true;
                 list.notes.push(format!(
                     "{} has no partner among the new shapes, so it is left out and NOT CHECKED.",
                     saved.name()
@@ -63,11 +74,17 @@ fn plan(options: &Options, with: Option<&EditedShader>) -> Result<(ShapeList, Ve
 /// Gives the file of each old shape's partner. An edit can change the grid, the constants or the buffers, so shapes that
 /// are not equal are paired by what they still share.
 fn pair_up(old: &ShapeList, new: &ShapeList, new_folder: &Path) -> Result<Vec<Option<String>>> {
-    let likenesses: [fn(&SavedShape, &SavedShape) -> bool; 6] = [
+    fn sizes(saved: &SavedShape) -> Vec<[u64; 2]> {
+        saved.shape.extents.iter().map(|extent| [extent.bytes, extent.texels]).collect()
+    }
+    let likenesses: [fn(&SavedShape, &SavedShape) -> bool; 7] = [
         |old, new| old.shape == new.shape,
-        |old, new| (&old.shape.extents, old.shape.groups) == (&new.shape.extents, new.shape.groups),
-        |old, new| (&old.shape.extents, old.calls) == (&new.shape.extents, new.calls),
-        |old, new| !old.shape.extents.is_empty() && old.shape.extents == new.shape.extents,
+        |old, new| {
+            (sizes(old), &old.shape.specialization, old.calls) == (sizes(new), &new.shape.specialization, new.calls)
+        },
+        |old, new| (sizes(old), old.shape.groups) == (sizes(new), new.shape.groups),
+        |old, new| (sizes(old), old.calls) == (sizes(new), new.calls),
+        |old, new| !old.shape.extents.is_empty() && sizes(old) == sizes(new),
         |old, new| (old.order, old.calls) == (new.order, new.calls),
         |old, new| old.shape.groups.is_some() && (old.shape.groups, old.calls) == (new.shape.groups, new.calls),
     ];
@@ -89,6 +106,32 @@ fn pair_up(old: &ShapeList, new: &ShapeList, new_folder: &Path) -> Result<Vec<Op
     Ok(partners)
 }
 
+/// A ratio is that of one call. If the new build also makes other calls, the program's gain does not follow from it.
+fn note_other_work(old: &mut ShapeList, new: &ShapeList, partners: &[Option<String>]) {
+    let mut changes = Vec::new();
+    for saved in &new.shapes {
+        match old.shapes.iter().zip(partners).find(|(_, partner)| partner.as_ref() == Some(&saved.file)) {
+            Some((own, _)) if own.calls != saved.calls => {
+                changes.push(format!("{} has {} calls in place of {}", own.name(), saved.calls, own.calls));
+            }
+            // It may be one of those that were too small to keep in the old build.
+            None if saved.calls > old.left_out.calls => {
+                changes.push(format!("its {} has no old partner, and is NOT CHECKED", saved.name()));
+                old.is_partly_paired = true;
+            }
+            _ => {}
+        }
+    }
+    if !changes.is_empty() {
+        old.program_gpu_ns = None;
+        old.notes.push(format!(
+            "THE NEW BUILD DOES OTHER WORK: {}. The ratio is that of single calls, so use `diff --total` on traces of both \
+             for the program's gain.",
+            changes.join("; ")
+        ));
+    }
+}
+
 fn each<T>(tasks: &[Task], progress: &dyn Progress, work: impl Fn(&Task) -> Result<T>) -> Result<Vec<(SavedShape, T)>> {
     let one = |(task, number): (&Task, usize)| {
         progress.note(
@@ -106,7 +149,13 @@ pub fn edited(options: &Options, with: &EditedShader, progress: &dyn Progress) -
         each(&tasks, progress, |task| edited::measure(&task.options, task.with.as_ref().unwrap_or(with), progress))?;
     let mut comparison = FolderComparison::new(&list, with.path.display().to_string(), results);
     let replays = tasks.iter().zip(&comparison.shapes).map(|(task, shape)| {
-        Replays::new(&task.options, task.with.as_ref(), Combination::default(), &shape.result.candidate)
+        Replays::new(
+            &task.options,
+            task.with.as_ref(),
+            shape.result.inputs,
+            Combination::default(),
+            &shape.result.candidate,
+        )
     });
     let folder = &mut comparison.folder;
     folder.evidence = evidence::gather(&Vec::from_iter(replays), options.why, &mut folder.notes, progress)?;
@@ -126,9 +175,14 @@ pub fn sweep(
     while let Some(best) = sweep.ranked.first().map(|best| best.values.clone()) {
         progress.note(Level::Info, "timing the best single choice afresh");
         let combination = Combination::from_values(&best, axes);
-        let fresh = tasks.iter().map(|task| measure(task, &combination.as_axes())).collect::<Result<Vec<_>>>()?;
+        // Where it is the shape's own best, that has been done.
+        let afresh = |(task, shape): (&Task, &OfShape<Sweep>)| match shape.result.ranked.first() {
+            Some(own) if own.values == best => Ok(Some(own.candidate.clone())),
+            _ => Ok(measure(task, &combination.as_axes())?.best().cloned()),
+        };
+        let fresh = tasks.iter().zip(&sweep.shapes).map(afresh).collect::<Result<Vec<_>>>()?;
         let replays = tasks.iter().zip(&fresh).filter_map(|(task, fresh)| {
-            Some(Replays::new(&task.options, task.with.as_ref(), combination.clone(), fresh.best()?))
+            Some(Replays::new(&task.options, task.with.as_ref(), None, combination.clone(), fresh.as_ref()?))
         });
         let replays = Vec::from_iter(replays);
         sweep.set_fresh_times(fresh);

@@ -25,7 +25,7 @@ use shaderprof_report::compare::{Candidate, Comparison, FolderComparison, Folder
 
 pub use axes::Axis;
 pub(crate) use axes::{Combination, Constants};
-pub(crate) use edited::EditJob;
+pub(crate) use edited::{EditJob, on_old_inputs};
 use evidence::Replays;
 pub use groups::GroupCounts;
 pub(crate) use options::Purpose;
@@ -56,22 +56,28 @@ pub fn run(options: &Options, with: Option<&EditedShader>, axes: &[Axis], progre
         bail!("{}: it is a folder, which pairs up only with another; give one of its captures", with.path.display());
     }
     // Only a gain needs to be defended, and looking inside takes as long again.
-    let gather = |combination, candidate: Option<&Candidate>, notes: &mut Vec<String>| {
+    let gather = |inputs, combination, candidate: Option<&Candidate>, notes: &mut Vec<String>| {
         let is_gain = |own: &&Candidate| {
             options.why || own.timing.as_ref().is_some_and(|timing| timing.verdict == Verdict::Faster)
         };
         candidate.filter(is_gain).map_or(Ok(Default::default()), |candidate| {
-            evidence::gather(&[Replays::new(options, with, combination, candidate)], options.why, notes, progress)
+            evidence::gather(
+                &[Replays::new(options, with, inputs, combination, candidate)],
+                options.why,
+                notes,
+                progress,
+            )
         })
     };
     if let Some(edit) = edit {
         let mut result = edited::measure(options, edit, progress)?;
-        result.evidence = gather(Combination::default(), Some(&result.candidate), &mut result.baseline.notes)?;
+        result.evidence =
+            gather(result.inputs, Combination::default(), Some(&result.candidate), &mut result.baseline.notes)?;
         return Ok(Compared::Edit(result.into()));
     }
     let mut result = sweep::measure(options, with, axes, progress)?;
     let best = result.ranked.first();
     let combination = best.map(|best| Combination::from_values(&best.values, axes)).unwrap_or_default();
-    result.evidence = gather(combination, best.map(|best| &best.candidate), &mut result.baseline.notes)?;
+    result.evidence = gather(None, combination, best.map(|best| &best.candidate), &mut result.baseline.notes)?;
     Ok(Compared::Sweep(result.into()))
 }

@@ -18,7 +18,7 @@ use crate::input::{self, Validity};
 pub struct Replacement {
     pub shader: Shader,
     pub grid: Grid,
-    push_constants: Vec<u8>,
+    pub push_constants: Vec<u8>,
     /// The macros that it was compiled with.
     defines: Vec<String>,
     pub notes: Vec<String>,
@@ -58,14 +58,15 @@ impl Replacement {
         Ok(Self { shader, defines: edited.defines.clone(), ..replacement })
     }
 
-    /// The value of a macro or of a named constant.
+    /// The value of a macro or of a constant, by the name that `--groups` has for it.
     pub fn value_of(&self, name: &str) -> Option<String> {
         let defined = self.defines.iter().rev().find_map(|define| define.strip_prefix(name)?.strip_prefix('='));
-        defined.map(String::from).or_else(|| Constants::of(&self.shader).ok()?.text(name))
+        defined.map(String::from).or_else(|| Constants::of(&self.shader).ok()?.text(name.trim_start_matches('#')))
     }
 
     pub fn set_groups(&mut self, groups: &GroupCounts) -> Result<(), shaderprof_replay::Error> {
-        self.grid.groups = groups.evaluate(|name| self.value_of(name)).map_err(shaderprof_replay::Error::Misfit)?;
+        self.grid.groups =
+            groups.evaluate(self.grid.groups, |name| self.value_of(name)).map_err(shaderprof_replay::Error::Misfit)?;
         Ok(())
     }
 

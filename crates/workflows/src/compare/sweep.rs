@@ -14,7 +14,7 @@ use shaderprof_replay::variants::{Variant, local_size};
 use shaderprof_report::compare::{Baseline, Candidate, Refused, Sweep, Tried, Values, Verdict};
 
 use super::axes::{Axis, Combination, Constants};
-use super::edited::open_capture;
+use super::edited::on_old_inputs;
 use super::measure::Session;
 use super::options::{EditedShader, Options, Purpose};
 use super::registers::{self, WithShaders};
@@ -102,6 +102,10 @@ impl Entries {
         let combinations = Combination::all(axes).in_file(path)?;
         let builds = build_each(session, with, combinations.iter().map(Combination::defines).collect())?;
         let mut all = Self::default();
+        let modules = Vec::from_iter(builds.values().flatten().map(|built| &built.shader.module));
+        if modules.len() > 1 && modules.iter().all(|module| *module == modules[0]) {
+            all.notes.insert("Every value of the macros gives the same module. Check their names.".into());
+        }
         for combination in combinations {
             let built = match &builds[&combination.defines()] {
                 Ok(built) => built,
@@ -122,7 +126,7 @@ impl Entries {
             let mut names = session.options.groups.iter().flat_map(|groups| groups.names());
             if let Some(name) = names.find(|name| new.value_of(name).is_none()) {
                 bail!(
-                    "{}: --groups uses {name}, which is no macro and no constant of it; sweep that, or give it with -D",
+                    "{}: --groups uses {name}, which is no macro and no constant of it; sweep that, give it with -D, or give a constant's id, as in 128/#1",
                     path.display()
                 );
             }
@@ -157,15 +161,8 @@ fn build_each(
     let (captured, all) = (session.input.dispatch(), Vec::from_iter(defines));
     let Some(with) = with else { return Ok(BTreeMap::from([(Vec::new(), Ok(Replacement::of(captured)))])) };
     let with_macros = |defines: &[String]| with.with_defines(defines);
-    if let Some(capture) = open_capture(&with_macros(&all.concat()), session.progress)? {
-        if let Some(difference) = captured.layout_difference(capture.dispatch()) {
-            bail!(
-                "{}: its layout differs, since {difference}; to sweep its constants, give it as the first file",
-                with.path.display()
-            );
-        }
-        let new = Replacement::of_capture(captured, capture.dispatch(), &with.path.display().to_string());
-        return Ok(BTreeMap::from([(Vec::new(), Ok(new.in_file(&with.path)?))]));
+    if let Some(new) = on_old_inputs(captured, &with_macros(&all.concat()), session.progress)? {
+        return Ok(BTreeMap::from([(Vec::new(), Ok(new))]));
     }
 
     let (bar, next, builds) = (BarGuard::new(session.progress), AtomicUsize::new(0), Mutex::new(BTreeMap::new()));

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, anyhow, bail};
 use naga::back::{PipelineConstants, pipeline_constants, spv};
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
-use naga::valid::{Capabilities, ValidationFlags, Validator};
-use naga::{ResourceBinding, ShaderStage};
+use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+use naga::{GlobalVariable, Handle, ResourceBinding, ShaderStage};
 use shaderprof_base::Stage;
 use shaderprof_spirv::{Generator, Module, SafetyChecks, Zeroing};
 
@@ -33,16 +33,16 @@ pub fn compile(
         .map_err(|error| does_not_compile(error.emit_to_string_with_path(text, file_name)))?;
     let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
     let info = info.map_err(|error| does_not_compile(error.emit_to_string_with_path(text, file_name)))?;
-    let declared = bindings(&module);
 
     let pipeline = entry_point(&module, shader, old)?;
+    let (declared, used) = (bindings(&module, |_| true), used_bindings(&module, &info, &pipeline));
     let (constants, entry) =
         (overrides(&module, &shader.defines, notes)?, (pipeline.shader_stage, &*pipeline.entry_point));
     let (module, info) = pipeline_constants::process_overrides(&module, &info, Some(entry), &constants)
         .map_err(|error| anyhow!("{}; give each override that has no default its value with -D", error))?;
 
     let mut options = options_like(old, minor);
-    options.binding_map = binding_map(&declared, &bindings(&module), old)?;
+    options.binding_map = binding_map(&declared, &used, old)?;
     if purpose == Purpose::Lines {
         options.flags |= spv::WriterFlags::DEBUG;
         options.debug_info =
@@ -105,6 +105,8 @@ fn options_like(old: &Replaced, minor: u8) -> spv::Options<'static> {
         true => BoundsCheckPolicy::Restrict,
         false => BoundsCheckPolicy::Unchecked,
     };
+    // wgpu leaves these to a driver that has the feature, and what then looks like its clamp is the author's own.
+    let unless_robust = |shown, features: &[&str]| if features.iter().copied().any(has) { Some(false) } else { shown };
     let by_driver = has("shaderZeroInitializeWorkgroupMemory");
     let mut flags = spv::WriterFlags::LABEL_VARYINGS;
     flags.set(spv::WriterFlags::FORCE_POINT_SIZE, checks.gives_point_size);
@@ -113,10 +115,10 @@ fn options_like(old: &Replaced, minor: u8) -> spv::Options<'static> {
         flags,
         bounds_check_policies: BoundsCheckPolicies {
             index: policy(checks.clamps_others, true),
-            buffer: policy(checks.clamps_buffers, is_naga && !has("robustBufferAccess2")),
+            buffer: policy(unless_robust(checks.clamps_buffers, &["robustBufferAccess2"]), is_naga),
             image_load: policy(
-                checks.clamps_texels,
-                is_naga && !has("robustImageAccess") && !has("robustImageAccess2"),
+                unless_robust(checks.clamps_texels, &["robustImageAccess", "robustImageAccess2"]),
+                is_naga,
             ),
             binding_array: BoundsCheckPolicy::Unchecked,
         },
@@ -132,8 +134,20 @@ fn options_like(old: &Replaced, minor: u8) -> spv::Options<'static> {
     }
 }
 
-fn bindings(module: &naga::Module) -> BTreeSet<ResourceBinding> {
-    module.global_variables.iter().filter_map(|(_, variable)| variable.binding).collect()
+fn bindings(module: &naga::Module, is_wanted: impl Fn(Handle<GlobalVariable>) -> bool) -> BTreeSet<ResourceBinding> {
+    let wanted = module.global_variables.iter().filter(|&(handle, _)| is_wanted(handle));
+    wanted.filter_map(|(_, variable)| variable.binding).collect()
+}
+
+fn used_bindings(
+    module: &naga::Module,
+    info: &ModuleInfo,
+    pipeline: &spv::PipelineOptions,
+) -> BTreeSet<ResourceBinding> {
+    let is_chosen =
+        |entry: &naga::EntryPoint| (entry.stage, &entry.name) == (pipeline.shader_stage, &pipeline.entry_point);
+    let entry = module.entry_points.iter().position(is_chosen).map(|index| info.get_entry_point(index));
+    bindings(module, |handle| entry.is_some_and(|entry| !entry[handle].is_empty()))
 }
 
 /// wgpu numbers the bindings of each layout from 0, whatever the source says. The layout is not known, so the source's

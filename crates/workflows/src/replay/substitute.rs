@@ -6,7 +6,7 @@ use shaderprof_replay::variants::{Bench, Lineup, Tolerance, Variant};
 use shaderprof_replay::{Adapter, Options};
 
 use super::options::Changes;
-use crate::compare::{Constants, Purpose, Replacement};
+use crate::compare::{Constants, Purpose, Replacement, on_old_inputs};
 use crate::errors::InFile;
 use crate::input::Input;
 use crate::progress::{Progress, with_byte_bar};
@@ -33,9 +33,14 @@ pub fn substitute(
         (None, None) => return Ok(Check::default()),
         (with, _) => with.as_ref().map_or(&options.file, |with| &with.path),
     };
+    let of_capture =
+        options.with.as_ref().map(|with| on_old_inputs(input.dispatch(), with, progress)).transpose()?.flatten();
     let build = || -> Result<Replacement> {
-        let of_source = |with| Replacement::of_source(input.dispatch(), with, Purpose::Lines);
-        let mut new = options.with.as_ref().map_or_else(|| Ok(Replacement::of(input.dispatch())), of_source)?;
+        let mut new = match (of_capture, &options.with) {
+            (Some(new), _) => new,
+            (None, Some(with)) => Replacement::of_source(input.dispatch(), with, Purpose::Lines)?,
+            (None, None) => Replacement::of(input.dispatch()),
+        };
         if let Some(Changes { combination, groups }) = &options.changes {
             (new.shader, new.grid.groups) = (combination.specialize(&Constants::of(&new.shader)?)?.0, *groups);
         }
@@ -70,6 +75,7 @@ fn replace(
     let name = captured.shader.name.clone();
     *input.dispatch_mut() =
         Variant::as_dispatch(adapter, captured, shaderprof_capture::Shader { name, ..new.shader }, new.grid)?;
+    input.dispatch_mut().push_constants = new.push_constants;
     input.notes.append(&mut notes);
     Ok(check)
 }
