@@ -52,8 +52,7 @@ impl Module {
         let values = self.values();
         let is = |id: Id, op: Op| values.get(&id).is_some_and(|value| value.is(op));
         let is_clamped = |id: Id| is(id, Op::ExtInst) && values[&id].word(3) == GlslStd450Op::UMin as u32;
-        let classes: HashMap<Id, u32> =
-            self.globals_of(Op::TypePointer).map(|pointer| (pointer.word(0), pointer.word(1))).collect();
+        let classes = self.pointer_classes();
         let clamps = |in_buffers: bool| {
             let buffers = [StorageClass::StorageBuffer, StorageClass::Uniform].map(|class| class as u32);
             let is_wanted = |chain: &&Instruction| {

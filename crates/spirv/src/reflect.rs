@@ -130,6 +130,11 @@ impl Module {
         pointers.any(|pointer| pointer.word(1) == StorageClass::PhysicalStorageBuffer as u32)
     }
 
+    /// The storage class of each pointer type.
+    pub(crate) fn pointer_classes(&self) -> HashMap<Id, u32> {
+        self.globals_of(Op::TypePointer).map(|pointer| (pointer.word(0), pointer.word(1))).collect()
+    }
+
     /// Each global variable's declaration, by id.
     pub(crate) fn variables(&self) -> HashMap<Id, &Instruction> {
         let variables = self.globals_of(Op::Variable).chain(self.globals_of(Op::UntypedVariableKHR));

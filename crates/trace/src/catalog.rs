@@ -57,6 +57,10 @@ impl StageRecord {
         })
     }
 
+    pub fn shader_hash(&self) -> ShaderHash {
+        ShaderHash(self.hash.to_be_bytes())
+    }
+
     pub fn stage(&self) -> Stage {
         Stage::named(&self.stage_name).unwrap_or_default()
     }
@@ -71,7 +75,7 @@ impl StageRecord {
 
     /// The shader as users know it. `debug_name` looks up the name that the program gave an object.
     pub fn info<'a>(&self, debug_name: impl Fn(ObjectId) -> Option<&'a str>) -> ShaderInfo {
-        let hash = ShaderHash(self.hash.to_be_bytes());
+        let hash = self.shader_hash();
         let debug_name = self.named_by.iter().filter_map(|&id| debug_name(ObjectId(id))).find(|name| !name.is_empty());
         let name = shader_name(debug_name, &self.entry_point, self.source_file.as_deref(), hash);
         ShaderInfo { name, hash, stage: self.stage(), several_raygen: self.is_several_raygen() }

@@ -16,7 +16,7 @@ pub fn shader_code(
     hash: ShaderHash,
     stage: Stage,
 ) -> Result<Option<ShaderCode>, Error> {
-    let is_wanted = |record: &StageRecord| record.hash.to_be_bytes() == hash.0 && record.stage() == stage;
+    let is_wanted = |record: &StageRecord| record.shader_hash() == hash && record.stage() == stage;
     let programs =
         processes.iter().flat_map(|process| process.catalog.programs().map(move |program| (process, program)));
     // A library, or a shader object on its own, has fewer stages than what is drawn with it.

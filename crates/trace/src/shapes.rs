@@ -34,7 +34,7 @@ pub fn shapes(path: &Path, code: &ShaderCode) -> Result<Vec<ShapeCalls>, Error> 
             };
             if let Some(stage) = program.stages.first().filter(is_wanted) {
                 let shader: shaderprof_capture::Shader = from_json(&program.compute_shader)?;
-                programs.insert((index, ObjectId(program.id)), (ShaderHash(stage.hash.to_be_bytes()), shader));
+                programs.insert((index, ObjectId(program.id)), (stage.shader_hash(), shader));
             }
         }
     }

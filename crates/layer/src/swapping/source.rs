@@ -22,7 +22,7 @@ pub struct SourceShader {
 
 impl SourceShader {
     pub fn identity(&self) -> (ShaderHash, Stage) {
-        (ShaderHash(self.record.hash.to_be_bytes()), self.record.stage())
+        (self.record.shader_hash(), self.record.stage())
     }
 
     pub fn is_replaced_by(&self, swap: &Swap) -> bool {

@@ -109,7 +109,7 @@ impl Tally {
 fn shaders_of(trace: &Path) -> impl Iterator<Item = (ShaderHash, ShaderCode)> {
     let processes = shaderprof_trace::read(trace, |_| ()).unwrap();
     let records = processes.iter().flat_map(|process| process.catalog.programs()).flat_map(|program| &program.stages);
-    let wanted: Vec<_> = records.map(|record| (ShaderHash(record.hash.to_be_bytes()), record.stage())).collect();
+    let wanted: Vec<_> = records.map(|record| (record.shader_hash(), record.stage())).collect();
     wanted.into_iter().filter(|(_, stage)| matches!(stage, Stage::Compute | Stage::Fragment)).map(
         move |(hash, stage)| (hash, shaderprof_trace::shader_code(trace, &processes, hash, stage).unwrap().unwrap()),
     )

@@ -77,7 +77,7 @@ impl StageModel {
         let modules = if hashes.is_empty() { Default::default() } else { trace::read_modules(trace, &hashes)? };
         let cost = |record: &&StageRecord| {
             let cost = ShaderCost::of(modules.get(&record.module_hash)?, record)?;
-            Some(((ShaderHash(record.hash.to_be_bytes()), record.stage()), cost))
+            Some(((record.shader_hash(), record.stage()), cost))
         };
         Ok(Self { costs: records.iter().filter_map(cost).collect() })
     }

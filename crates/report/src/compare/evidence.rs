@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use shaderprof_analysis::RegionKind;
 
+use super::text::Lines;
 use crate::Region;
 use crate::why::Finding;
 
@@ -108,7 +109,7 @@ impl FindingChanges {
 
 impl Evidence {
     /// Each line starts with a title. `inputs` names what the shaders ran on, such as "no shape".
-    pub(super) fn lines(&self, inputs: &str) -> Vec<(&'static str, String)> {
+    pub(super) fn lines(&self, inputs: &str) -> Lines {
         let mut lines = Vec::new();
         for (side, name) in [(Side::Old, "old"), (Side::New, "new")] {
             let mut regions = Vec::from_iter(self.not_run.iter().flatten().filter(|region| region.shader == side));

@@ -5,17 +5,16 @@ use std::fmt;
 use shaderprof_base::printable;
 
 use super::folder::{Folder, FolderComparison, FolderSweep, OfShape, Overall};
-use super::text::{RANKED_COLUMNS, interval, outputs_in_brief, values, write_lines, write_refused};
+use super::text::{
+    Lines, RANKED_COLUMNS, TIMING_COLUMNS, interval, outputs_in_brief, timing_cells, values, write_lines, write_refused,
+};
 use super::{Candidate, Comparison, Verdict};
-use crate::format::{counted, percent, time, with_commas, write_notes};
+use crate::format::{counted, percent, with_commas, write_notes};
 use crate::shapes::{SHAPE_COLUMNS, shape_cells};
 use crate::table::Table;
 
 /// A sweep's table of single choices has at most this many rows.
 const SHOWN_CHOICES: usize = 20;
-
-/// Lines of text, each with a title.
-pub(super) type Lines = Vec<(&'static str, String)>;
 
 /// `more` gives the cells of the `titles` that follow the times.
 fn table<T>(
@@ -24,14 +23,12 @@ fn table<T>(
     titles: &[&str],
     more: impl Fn(&T) -> Vec<String>,
 ) -> Table {
-    let figures = ["calls", "weight", "old", "new", "ratio", "95% interval", "verdict"];
-    let mut table = Table::new(&SHAPE_COLUMNS, &[&figures, titles].concat());
+    let mut table = Table::new(&SHAPE_COLUMNS, &[&["calls", "weight"][..], &TIMING_COLUMNS, titles].concat());
     for OfShape { saved, weight, result } in shapes {
         let timing = candidate(result).and_then(|candidate| candidate.timing.as_ref());
-        let times = timing.map_or(["-"; 5].map(String::from), |timing| {
+        let times = timing.map_or(["-"; TIMING_COLUMNS.len()].map(String::from), |timing| {
             let verdict = if timing.verdict == Verdict::Slower { "SLOWER" } else { timing.verdict.word() };
-            let [old, new] = [timing.old_gpu_ns.median, timing.new_gpu_ns.median].map(time);
-            [old, new, format!("{:.3}", timing.ratio.estimate), interval(timing.ratio), verdict.into()]
+            timing_cells(timing, verdict.into())
         });
         let cells = shape_cells(saved, shapes.iter().map(|shape| &shape.saved)).into_iter();
         table.row(cells.chain([with_commas(saved.calls), percent(Some(*weight))]).chain(times).chain(more(result)));

@@ -3,10 +3,9 @@
 use std::fmt::Write;
 
 use super::folder::{Folder, FolderComparison, FolderSweep};
-use super::folder_text::Lines;
-use super::text::{grid, interval, outputs_in_brief, values, verdict};
-use super::{Baseline, Comparison, Sweep};
-use crate::format::{in_markdown, time};
+use super::text::{Lines, TIMING_COLUMNS, grid, outputs_in_brief, timing_cells, values, verdict};
+use super::{Baseline, Comparison, Refused, Sweep};
+use crate::format::in_markdown;
 use crate::table::Table;
 
 /// The parts of a page, in their order.
@@ -28,6 +27,10 @@ fn list(lines: Lines) -> String {
         let _ = writeln!(text, "- **{}{rest}:** {}", first.to_uppercase(), in_markdown(&line));
         text
     })
+}
+
+fn refusal_line(refused: &Refused) -> (&'static str, String) {
+    ("refused", format!("{}: {}", values(&refused.values), refused.reason))
 }
 
 impl Page {
@@ -60,23 +63,13 @@ impl Folder {
 impl Markdown for Comparison {
     fn markdown(&self) -> String {
         let (Self { baseline, candidate, .. }, registers) = (self, self.targets.registers());
-        let titles = ["old", "new", "ratio", "95% interval", "verdict", "outputs", "registers"];
+        let titles = [&TIMING_COLUMNS[..], &["outputs", "registers"]].concat();
         let mut table = Table::new(&["shape"], &titles[..titles.len() - usize::from(registers.is_none())]);
         let mut conclusions = Lines::from_iter(self.inputs_in_words().map(|inputs| ("inputs", inputs)));
         if let Some(timing) = &candidate.timing {
-            let [old, new] = [timing.old_gpu_ns.median, timing.new_gpu_ns.median].map(time);
-            let (shape, ratio) =
-                (grid(baseline.old_groups, baseline.old_local_size), format!("{:.3}", timing.ratio.estimate));
-            let cells = [
-                shape,
-                old,
-                new,
-                ratio,
-                interval(timing.ratio),
-                verdict(timing),
-                outputs_in_brief(baseline, candidate),
-            ];
-            table.row(cells.into_iter().chain(registers));
+            let shape = grid(baseline.old_groups, baseline.old_local_size);
+            let cells = [shape].into_iter().chain(timing_cells(timing, verdict(timing)));
+            table.row(cells.chain([outputs_in_brief(baseline, candidate)]).chain(registers));
         }
         if (candidate.groups, candidate.local_size) != (baseline.old_groups, baseline.old_local_size) {
             conclusions.push(("new grid", grid(candidate.groups, candidate.local_size)));
@@ -92,8 +85,7 @@ impl Markdown for Sweep {
         let mut conclusions = self.conclusions();
         conclusions.extend(self.targets.registers().map(|registers| ("registers", registers)));
         conclusions.extend(self.wrong.iter().map(|wrong| ("WRONG", values(&wrong.values))));
-        conclusions
-            .extend(self.refused.iter().map(|own| ("refused", format!("{}: {}", values(&own.values), own.reason))));
+        conclusions.extend(self.refused.iter().map(refusal_line));
         let mut heading = self.baseline.heading(self.with.as_ref());
         heading.push(("shape", grid(self.baseline.old_groups, self.baseline.old_local_size)));
         Page { mismatch: None, heading, tables: vec![self.table()], conclusions, notes: self.notes() }.text()
@@ -111,8 +103,7 @@ impl Markdown for FolderSweep {
     fn markdown(&self) -> String {
         let (heading, tables) = (self.folder.heading_with_driver(), vec![self.table(), self.choices()]);
         let mut conclusions = self.conclusions();
-        conclusions
-            .extend(self.refused.iter().map(|own| ("refused", format!("{}: {}", values(&own.values), own.reason))));
+        conclusions.extend(self.refused.iter().map(refusal_line));
         Page { mismatch: None, heading, tables, conclusions, notes: self.notes() }.text()
     }
 }

@@ -4,7 +4,6 @@ use std::fmt;
 
 use shaderprof_base::{Element, Mismatch, Nanoseconds, printable};
 
-use super::folder_text::Lines;
 use super::{Baseline, Candidate, Comparison, Inputs, Ratio, Refused, Sweep, Timing, Tried, Values};
 use crate::format::{counted, groups, time, write_notes};
 use crate::table::Table;
@@ -16,6 +15,10 @@ pub(super) const NOT_TIGHT: &str =
     "The time limit passed before the interval was tight. A larger --time-limit, or a quieter machine, narrows it.";
 
 pub(super) const RANKED_COLUMNS: [&str; 3] = ["median", "ratio", "95% interval"];
+pub(super) const TIMING_COLUMNS: [&str; 5] = ["old", "new", "ratio", "95% interval", "verdict"];
+
+/// Lines of text, each with a title.
+pub(super) type Lines = Vec<(&'static str, String)>;
 
 pub(super) fn grid(counts: [u32; 3], local_size: Option<[u32; 3]>) -> String {
     let size = local_size.map_or(String::new(), |size| format!(" of {}", groups(Some(size))));
@@ -34,6 +37,12 @@ fn looks_rounded(element: &Element) -> bool {
 
 pub(super) fn interval(Ratio { low, high, .. }: Ratio) -> String {
     format!("{low:.3} to {high:.3}")
+}
+
+/// The cells of [`TIMING_COLUMNS`]. Each table words the `verdict` to suit its width.
+pub(super) fn timing_cells(timing: &Timing, verdict: String) -> [String; 5] {
+    let [old, new] = [timing.old_gpu_ns.median, timing.new_gpu_ns.median].map(time);
+    [old, new, format!("{:.3}", timing.ratio.estimate), interval(timing.ratio), verdict]
 }
 
 pub(super) fn values(values: &Values) -> String {

@@ -48,8 +48,7 @@ impl Structure {
 
     fn stores(&self) -> bool {
         let module = &self.module;
-        let classes: rustc_hash::FxHashMap<u32, u32> =
-            module.globals_of(Op::TypePointer).map(|pointer| (pointer.word(0), pointer.word(1))).collect();
+        let classes = module.pointer_classes();
         let own = {
             use StorageClass::*;
             [Function, Private, Output, Workgroup, TaskPayloadWorkgroupEXT].map(|class| class as u32)

@@ -106,6 +106,7 @@ impl Entries {
         if modules.len() > 1 && modules.iter().all(|module| *module == modules[0]) {
             all.notes.insert("Every value of the macros gives the same module. Check their names.".into());
         }
+        let is_with_capture = with.is_some_and(EditedShader::is_capture);
         for combination in combinations {
             let built = match &builds[&combination.defines()] {
                 Ok(built) => built,
@@ -132,11 +133,7 @@ impl Entries {
             }
             all.notes.extend(built.notes.iter().cloned());
             // A capture's grid is for its own shader, and any other grid is the old one.
-            let sized_for = if with.is_some_and(EditedShader::is_capture) {
-                &built.shader
-            } else {
-                &session.input.dispatch().shader
-            };
+            let sized_for = if is_with_capture { &built.shader } else { &session.input.dispatch().shader };
             match variant(session, new, local_size(sized_for)?) {
                 Ok(variant) => {
                     let was_adjusted = session.options.groups.is_none() && variant.groups() != built.grid.groups;

@@ -65,10 +65,7 @@ impl Storage {
     pub fn keep(self, value: f64) -> f64 {
         let number = if value.is_nan() { 0.0 } else { value };
         match self {
-            Self::Unorm { steps, is_srgb } => {
-                let linear = number.clamp(0.0, 1.0);
-                (if is_srgb { encode_srgb(linear) } else { linear } * steps).round() / steps
-            }
+            Self::Unorm { steps, .. } => (self.encode(number.clamp(0.0, 1.0)) * steps).round() / steps,
             Self::Snorm { steps } => (number.clamp(-1.0, 1.0) * steps).round() / steps,
             Self::SmallFloat { mantissa_bits, is_signed } if value.is_finite() => {
                 const LEAST_EXPONENT: f64 = -14.0;

@@ -94,9 +94,12 @@ struct Found {
 }
 
 impl Found {
+    fn severity(self) -> (bool, f64) {
+        (self.is_beyond_tolerance, self.distance)
+    }
+
     fn worse(left: Option<Self>, right: Option<Self>) -> Option<Self> {
-        let rank = |found: &Option<Self>| found.map(|found| (found.is_beyond_tolerance, found.distance));
-        if rank(&right) > rank(&left) { right } else { left }
+        if right.map(Self::severity) > left.map(Self::severity) { right } else { left }
     }
 
     fn of_coverage(old: usize, new: usize) -> Option<Self> {
@@ -256,8 +259,7 @@ impl FrameCheck {
             if let Some(found) = worst {
                 *if found.is_beyond_tolerance { &mut check.differing } else { &mut check.tolerated } += 1;
                 check.may_be_hidden |= found.is_beyond_tolerance && !is_sure;
-                let rank = |found: Option<Found>| found.map(|found| (found.is_beyond_tolerance, found.distance));
-                if rank(worst) > rank(largest.0) {
+                if Some(found.severity()) > largest.0.map(Found::severity) {
                     largest = (worst, place);
                 }
             }

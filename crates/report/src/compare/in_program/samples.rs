@@ -83,8 +83,7 @@ impl Reader<'_> {
         }
         let Some(program) = recorded.catalog.program(object).filter(|_| kind.runs_shaders()) else { return };
         let Some(has_edit) = program.is_edited else {
-            frame.is_spoilt |=
-                program.stages.iter().any(|stage| self.hashes.contains(&ShaderHash(stage.hash.to_be_bytes())));
+            frame.is_spoilt |= program.stages.iter().any(|stage| self.hashes.contains(&stage.shader_hash()));
             return;
         };
         frame.has_side[usize::from(has_edit)] = true;

@@ -6,9 +6,8 @@ use shaderprof_base::{Stage, printable};
 
 use super::fragments::DEPTH_TOLERANCE;
 use super::{Alternation, InProgram, Picture, PixelDifference};
-use crate::compare::folder_text::Lines;
 use crate::compare::markdown::{Markdown, Page};
-use crate::compare::text::{NOT_TIGHT, interval, verdict, write_lines};
+use crate::compare::text::{Lines, NOT_TIGHT, TIMING_COLUMNS, interval, timing_cells, verdict, write_lines};
 use crate::compare::{Timing, Verdict};
 use crate::format::{counted, time, with_commas, write_notes};
 use crate::table::Table;
@@ -180,20 +179,12 @@ impl fmt::Display for InProgram {
 
 impl Markdown for InProgram {
     fn markdown(&self) -> String {
-        let mut table = Table::new(&["time of"], &["old", "new", "ratio", "95% interval", "verdict"]);
+        let mut table = Table::new(&["time of"], &TIMING_COLUMNS);
         for (name, timing) in
             [("shader", self.own.get()), ("pass", self.pass.clone()), (self.frame_word(), self.frame.clone())]
         {
             let Some(timing) = timing else { continue };
-            let [old, new] = [timing.old_gpu_ns.median, timing.new_gpu_ns.median].map(time);
-            table.row([
-                name.into(),
-                old,
-                new,
-                format!("{:.3}", timing.ratio.estimate),
-                interval(timing.ratio),
-                verdict(&timing),
-            ]);
+            table.row([name.into()].into_iter().chain(timing_cells(&timing, verdict(&timing))));
         }
         let old = format!("{} ({}, {:.8})", self.shader.name, self.stage, self.shader.hash);
         let not_timed = self.not_timed.iter().map(|reason| ("time", format!("NOT MEASURED: {reason}")));

@@ -211,8 +211,9 @@ fn check_neighbours(usage: &Usage, modules: &Modules, old: &Specialized, new: &S
         }
     }
     let (had, writes) = (old.outputs(), new.outputs());
+    let read_by_next = next.as_ref().map(|(_, next)| next.inputs());
     let is_needed = |place: &(u32, u32)| {
-        next.as_ref().map_or(new.stage == Stage::Fragment, |(_, next)| next.inputs().contains_key(place))
+        read_by_next.as_ref().map_or(new.stage == Stage::Fragment, |read| read.contains_key(place))
     };
     // An attachment takes a float of any width.
     let suits = |new: Scalar, old: Scalar| {
