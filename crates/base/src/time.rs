@@ -7,8 +7,8 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+use shaderprof_os::clocks;
 
 /// A duration, or a moment on some clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -151,18 +151,12 @@ impl Div<TickPeriod> for Nanoseconds<f64> {
 /// The present moment on `CLOCK_MONOTONIC`, which is the clock of every timestamp in a trace.
 #[inline]
 pub fn now_ns() -> Nanoseconds {
-    read_clock(ClockId::Monotonic)
+    Nanoseconds(clocks::monotonic())
 }
 
 /// The present moment on `CLOCK_BOOTTIME`, which goes on while the machine is suspended.
 pub fn since_boot_ns() -> Nanoseconds {
-    read_clock(ClockId::Boottime)
-}
-
-#[inline]
-fn read_clock(clock: ClockId) -> Nanoseconds {
-    let time = clock_gettime(clock);
-    Nanoseconds(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    Nanoseconds(clocks::since_boot())
 }
 
 #[cfg(test)]

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use shaderprof_gpu::{Buffer, Commands, Owned};
 use shaderprof_replay::Context;
 use vulkanalia::bytecode::Bytecode;
@@ -16,9 +15,7 @@ const SUBMITS: u32 = 100;
 /// Pins this thread, and the driver's threads that start later, to one core. If the scheduler places them, the time
 /// that it takes to wake one varies threefold.
 pub(super) fn keep_to_one_core() -> Result<()> {
-    let mut cores = CpuSet::new();
-    cores.set(sched_getcpu());
-    Ok(sched_setaffinity(None, &cores)?)
+    Ok(shaderprof_os::threads::keep_to_one_core()?)
 }
 
 /// Gives the mean wall time of one dispatch.

@@ -139,19 +139,10 @@ unsafe fn copy_of(node: *const vk::BaseInStructure) -> Option<Storage> {
 /// Has the kernel copy as much as is readable after the start of a structure that is newer than our registry.
 /// Sandboxes deny that call, and then there is no copy.
 fn copy_of_unknown_size(node: *const vk::BaseInStructure) -> Option<Storage> {
-    const PAGE: usize = 4096;
     /// This is more than any known structure of an input chain has.
     const MOST_WORDS: usize = 256;
     let mut copy: Storage = vec![MaybeUninit::zeroed(); MOST_WORDS];
-    let (start, size) = (node.expose_provenance(), size_of_val(&copy[..]));
-    let in_first_page = (PAGE - start % PAGE).min(size);
-    let span =
-        |address: usize, iov_len| libc::iovec { iov_base: std::ptr::with_exposed_provenance_mut(address), iov_len };
-    let from = [span(start, in_first_page), span(start + in_first_page, size - in_first_page)];
-    let to = libc::iovec { iov_base: copy.as_mut_ptr().cast(), iov_len: size };
-    // SAFETY: the destination is ours and large enough; an unreadable source only shortens the copy.
-    let copied = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, from.as_ptr(), 2, 0) };
-    (copied >= in_first_page as isize).then_some(copy)
+    shaderprof_os::memory::read_if_mapped(node.expose_provenance(), &mut copy).then_some(copy)
 }
 
 #[cfg(test)]

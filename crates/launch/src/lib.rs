@@ -1,7 +1,6 @@
 //! What the launcher tells the layer, through environment variables and orders, and what it hears back.
 #![forbid(unsafe_code)]
 
-mod locks;
 mod orders;
 mod ownership;
 mod routes;
@@ -12,7 +11,7 @@ pub mod swap;
 
 pub use orders::{Order, OrderedCapture, Window, WindowStep};
 pub use ownership::OwnedPath;
-pub use routes::{FileId, Route};
+pub use routes::Route;
 pub use run::{Run, RunState};
 pub use settings::{LAYER_NAME, NamedCapture, Probing, STATUS_VARIABLE, Selection, Settings, Task, Tracing};
 pub use status::{CaptureFailure, Event, Status};

@@ -8,10 +8,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::time::Duration;
 
-use nix::libc::off_t;
+use shaderprof_os::locks::{Byte, Holder, Mode};
 use xxhash_rust::xxh3::xxh3_64;
-
-use crate::locks::{Byte, Holder, Mode};
 
 const ATTEMPTS: u32 = 5;
 const MAX_PAUSE_MICROSECONDS: u64 = 20_000;
@@ -23,8 +21,8 @@ pub struct OwnedPath {
 }
 
 fn lock_of(path: &Path) -> Option<(File, Byte)> {
-    let byte = xxh3_64(path.file_name()?.as_encoded_bytes()) % off_t::MAX as u64;
-    Some((File::open(path.parent()?).ok()?, Byte(byte as off_t)))
+    let byte = Byte::at_hash(xxh3_64(path.file_name()?.as_encoded_bytes()));
+    Some((File::open(path.parent()?).ok()?, byte))
 }
 
 impl OwnedPath {

@@ -4,44 +4,13 @@
 //! that vanishes with the program. So the program also inherits a descriptor for each output.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata};
-use std::os::fd::IntoRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
-
-const DESCRIPTORS: &str = "/proc/self/fd";
-
-/// What all the names of one file have in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileId {
-    device: u64,
-    inode: u64,
-}
-
-impl FileId {
-    pub fn of(path: &Path) -> Option<Self> {
-        path.metadata().ok().map(Self::from)
-    }
-
-    pub(crate) fn of_open(file: &File) -> Option<Self> {
-        file.metadata().ok().map(Self::from)
-    }
-}
-
-impl From<Metadata> for FileId {
-    fn from(metadata: Metadata) -> Self {
-        Self { device: metadata.dev(), inode: metadata.ino() }
-    }
-}
-
-/// Finds one of this process's descriptors by what it leads to. A shell or a sandbox may have renumbered them.
-pub(crate) fn find_descriptor(is_wanted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
-    fs::read_dir(DESCRIPTORS).ok()?.flatten().map(|entry| entry.path()).find(|descriptor| is_wanted(descriptor))
-}
+use shaderprof_os::descriptors;
+use shaderprof_os::files::{FileId, is_writable};
 
 /// One output as the launcher sees it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,7 +34,6 @@ impl Route {
     /// The path by which this process can write the output. The error is for the user.
     pub fn reach(&self) -> Result<PathBuf, String> {
         let path = self.path();
-        let is_writable = |path: &Path| access(path, AccessFlags::W_OK).is_ok();
         if path.parent().is_some_and(|folder| FileId::of(folder) == self.folder && is_writable(folder)) {
             return Ok(path.into());
         }
@@ -75,8 +43,8 @@ impl Route {
             FileId::of(descriptor) == self.inherited
         });
         let own = kept.iter().find(|descriptor| is_ours(descriptor)).cloned().or_else(|| {
-            let file = File::open(find_descriptor(is_ours)?).ok()?;
-            kept.push(format!("{DESCRIPTORS}/{}", file.into_raw_fd()).into());
+            let file = File::open(descriptors::find(is_ours)?).ok()?;
+            kept.push(descriptors::keep_open(file));
             kept.last().cloned()
         });
         match own {

@@ -1,15 +1,16 @@
 //! The launcher's side of a run's status file.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use shaderprof_os::files::readable_by_all;
+use shaderprof_os::locks::{Holder, Mode};
+use shaderprof_os::processes::Pid;
 use tempfile::NamedTempFile;
 
-use crate::locks::{Holder, Mode};
 use crate::orders::{Order, WindowStep};
 use crate::routes::Route;
 use crate::status::{Event, Line, MEMBERS, RUNNING};
@@ -57,9 +58,9 @@ impl Run {
     pub fn start(folder: &Path, routes: Vec<Route>, captures: usize) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         remove_stale_files(folder);
-        let readable_by_all = Permissions::from_mode(0o644);
         let mut names = tempfile::Builder::new();
-        let file = names.prefix("run-").rand_bytes(12).permissions(readable_by_all).append(true).tempfile_in(folder)?;
+        let file =
+            names.prefix("run-").rand_bytes(12).permissions(readable_by_all()).append(true).tempfile_in(folder)?;
         // Where there are no locks, the run has no members to wait for, and is over once its file has gone.
         let _ = RUNNING.try_lock(file.as_file(), Holder::OpenFile, Mode::Exclusive);
         Line::Routes(routes).append_to(file.as_file())?;
@@ -96,13 +97,13 @@ impl Run {
     }
 
     /// The process id of one of the members.
-    pub fn member(&self) -> Option<i32> {
+    pub fn member(&self) -> Option<Pid> {
         MEMBERS.other_holder(self.file.as_file()).ok().flatten()
     }
 
     /// Admits no more members, unless there is one now, in which case this returns false.
     pub fn close_if_empty(&self) -> bool {
-        MEMBERS.try_lock(self.file.as_file(), Holder::OpenFile, Mode::Exclusive) != Ok(false)
+        MEMBERS.try_lock(self.file.as_file(), Holder::OpenFile, Mode::Exclusive).unwrap_or(true)
     }
 
     /// Admits no more members, and asks those that there are to stop writing and leave.
@@ -116,7 +117,7 @@ fn remove_stale_files(folder: &Path) {
     let is_stale = |path: &Path| {
         let file = File::open(path).ok()?;
         let age = file.metadata().ok()?.modified().ok()?.elapsed().ok()?;
-        Some(age > STALE_AFTER && RUNNING.other_holder(&file) == Ok(None))
+        Some(age > STALE_AFTER && matches!(RUNNING.other_holder(&file), Ok(None)))
     };
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if is_stale(&entry.path()) == Some(true) {

@@ -7,16 +7,17 @@ use std::fmt;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shaderprof_base::{DispatchId, Stage};
+use shaderprof_os::descriptors;
+use shaderprof_os::files::{FileExt, FileId};
+use shaderprof_os::locks::{Byte, Holder, Mode};
 
-use crate::locks::{Byte, Holder, Mode};
 use crate::orders::{Order, WindowStep};
-use crate::routes::{self, FileId, Route};
+use crate::routes::Route;
 use crate::settings::Settings;
 use crate::swap::Notice;
 
@@ -145,10 +146,9 @@ impl Status {
         let has_its_name =
             |descriptor: &Path| descriptor.read_link().is_ok_and(|to| to.file_name() == path.file_name());
         // A process that can only read the file still joins, and the launcher then goes by the outputs.
-        let file = to_append(path)
-            .or_else(|| to_append(&routes::find_descriptor(has_its_name)?))
-            .or_else(|| File::open(path).ok());
-        let is_admitted = |file: &File| MEMBERS.try_lock(file, Holder::Process, Mode::Shared) != Ok(false);
+        let file =
+            to_append(path).or_else(|| to_append(&descriptors::find(has_its_name)?)).or_else(|| File::open(path).ok());
+        let is_admitted = |file: &File| MEMBERS.try_lock(file, Holder::Process, Mode::Shared).unwrap_or(true);
         let member = RandomState::new().hash_one(std::process::id());
         let new = |file: File| Self { id: FileId::of_open(&file), file: Arc::new(file), member, capture: 0 };
         let status = file.filter(is_admitted).map(new);
@@ -236,7 +236,7 @@ impl Status {
 
     /// Whether the launcher has stopped waiting or was killed. The outputs are then no longer ours to write.
     pub fn is_over(&self) -> bool {
-        self.file().is_some_and(|file| RUNNING.other_holder(file) == Ok(None))
+        self.file().is_some_and(|file| matches!(RUNNING.other_holder(file), Ok(None)))
     }
 
     /// Tells the launcher that this process will write no more.

@@ -15,7 +15,7 @@
 //! | `device` | What is known of each instance, device and queue |
 //! | `session` | The run's settings, its window of frames, and events on their way to the trace |
 //! | `tracking` | Safe bookkeeping of the program's objects |
-//! | `arrays`, `linux`, `registry`, `stack` | Vulkan's arrays and tables, the system, and spare stacks |
+//! | `arrays`, `registry`, `stack` | Vulkan's arrays and tables, and spare stacks |
 //!
 //! `docs/architecture.md` follows one dispatch through them, and states the order of their locks and the few cases
 //! in which the program's threads wait.
@@ -25,7 +25,6 @@ mod capture;
 mod descriptions;
 mod device;
 mod hooks;
-mod linux;
 mod probing;
 mod process;
 mod recording;

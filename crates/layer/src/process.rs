@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use shaderprof_launch::{Order, OwnedPath, Settings, Status};
+use shaderprof_os::{processes, threads};
 use vulkanalia::vk;
 
 use crate::capture::{Capture, Requests};
 use crate::device::Device;
-use crate::linux;
 use crate::probing::Probing;
 use crate::recording::{Collector, ProfiledDevice, Round, Tool};
 use crate::session::{INTERNAL_ERROR, Session, critical_section, is_in_critical_section, say};
@@ -92,7 +92,7 @@ impl Process {
             // An order that was given before the program started must hold from its first call on.
             process.obey_orders();
             process.keeps_polling.store(true, Relaxed);
-            let started = linux::spawn(|| process.poll());
+            let started = threads::spawn(|| process.poll());
             *thread =
                 started.map_err(|error| process.session.stop(&format!("no thread could be started: {error}"))).ok();
             process.session.pacing.set_thread(thread.as_ref().map(|thread| thread.thread().clone()));
@@ -202,7 +202,7 @@ impl Process {
 
     /// Tells the launcher why a program that loaded the layer has no instance.
     pub fn report_failed_instance(result: vk::Result) {
-        let name = linux::process_name();
+        let name = processes::own_name();
         let current = CURRENT.lock();
         // A process that has had an instance would leave the run if it opened the status twice.
         if current.is_none_or(|process| process.pid != std::process::id())
@@ -245,7 +245,7 @@ extern "C" fn on_exit() {
 /// that have just been made, so that our thread stops calling them in time.
 fn renew_exit_handler() {
     IS_EXIT_HANDLER_ARMED.store(true, Relaxed);
-    linux::at_exit(on_exit);
+    threads::at_exit(on_exit);
 }
 
 /// Renews the exit handler ever more rarely, and whenever the program submits after the handler has run.

@@ -145,7 +145,7 @@ fn planted_imports_are_found_however_they_are_written() {
     };
     for (module, code, imported) in [
         ("timing::player", "use crate::capture::Capture;", "capture"),
-        ("recording::pools", "use crate::{linux, probing::{self as p, Probing}};", "probing"),
+        ("recording::pools", "use crate::{arrays, probing::{self as p, Probing}};", "probing"),
         ("device", "fn f() { super::hooks::lookup::device(x) }", "hooks::lookup"),
     ] {
         assert_eq!(upward_imports(&planted(module, code)), [format!("{module} imports {imported}")]);

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use prost::Message;
-use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::process::{Flock, FlockType, Pid, Resource, fcntl_getlk, getrlimit};
 use shaderprof_base::{ModuleHash, now_ns, since_boot_ns};
 use shaderprof_capture::FileKind;
+use shaderprof_os::files::{FileExt, size_limit};
+use shaderprof_os::locks::{self, Mode};
+use shaderprof_os::processes::Pid;
 
 use crate::framing::{self, Packet, put_packet};
 use crate::perfetto::{CLOCK_BOOTTIME, CLOCK_MONOTONIC, Clock, ClockSnapshot};
@@ -32,20 +32,20 @@ impl Appender {
     pub fn open(path: &Path, max_bytes: Option<u64>, replace: bool) -> io::Result<Self> {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         // Writing past the process's limit would raise a signal that ends the program.
-        let limits = [max_bytes, getrlimit(Resource::Fsize).current];
+        let limits = [max_bytes, size_limit()];
         let max_bytes = limits.into_iter().flatten().min().unwrap_or(u64::MAX);
         let mut appender = Self { file, max_bytes, end: 0, modules: HashSet::new() };
         appender.locked(|appender| {
             let metadata = appender.file.metadata()?;
             // Each writer holds a shared record lock for as long as it lives, so an exclusive one shows that there is
             // no writer. Record locks do not interact with the lock that guards appending.
-            let is_unused = || fcntl_lock(&appender.file, FlockOperation::NonBlockingLockExclusive).is_ok();
+            let is_unused = || locks::try_lock_whole(&appender.file, Mode::Exclusive);
             if replace && metadata.is_file() && is_unused() {
                 appender.file.set_len(0)?;
             } else if metadata.len() > 0 && FileKind::of(path)? != FileKind::Trace {
                 return Err(io::Error::other("it exists and is not a trace"));
             }
-            fcntl_lock(&appender.file, FlockOperation::NonBlockingLockShared).ok();
+            locks::try_lock_whole(&appender.file, Mode::Shared);
             Ok(())
         })?;
         Ok(appender)
@@ -115,11 +115,10 @@ pub fn drop_torn_packet(path: &Path) -> io::Result<()> {
 }
 
 /// The id of a running process that is writing to the trace at `path`, if there is one.
-pub fn active_writer(path: &Path) -> Option<i32> {
+pub fn active_writer(path: &Path) -> Option<Pid> {
     // Opening a pipe would wait for its other end.
     let file = path.is_file().then(|| File::open(path).ok())??;
-    let holder = fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).ok()??;
-    Some(Pid::as_raw(holder.pid))
+    locks::holder_of_whole(&file)
 }
 
 /// The packets that start a trace: the magic bytes, the format's version, and the relation between the clocks.

@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::FileExt;
 
 use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
+use shaderprof_os::files::FileExt;
 
 use crate::Error;
 

@@ -1,18 +1,15 @@
 //! Where embedded files are unpacked and scratch files go: the user's cache, or else the first other
 //! place that works. A service's home may be missing, read-only or full.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use rustix::process::geteuid;
 use shaderprof_base::write_atomically;
+use shaderprof_os::files::{create_private_folder, shared_folders, user_id};
 use tempfile::TempDir;
 use xxhash_rust::xxh3::Xxh3Default;
-
-const WRITABLE_BY_OTHERS: u32 = 0o022;
 
 /// A file that is part of the binary.
 pub struct EmbeddedFile<'a> {
@@ -51,29 +48,18 @@ impl<'a> EmbeddedFile<'a> {
 /// Calls `attempt` with each of our folders in turn, until it succeeds. `what` names what is to go there.
 pub fn in_first_usable<T>(what: &str, attempt: impl Fn(&Path) -> io::Result<T>) -> Result<T> {
     let cache = dirs::cache_dir().map(|cache| (cache.join("shaderprof"), false));
-    // The temporary folder comes late, because a sandbox is likely to hide it.
-    let others = dirs::runtime_dir().into_iter().chain(["/var/tmp".into(), std::env::temp_dir(), "/dev/shm".into()]);
-    let others = others.map(|place| (place.join(format!("shaderprof-{}", geteuid().as_raw())), true));
+    let others = dirs::runtime_dir().into_iter().chain(shared_folders());
+    let others = others.map(|place| (place.join(format!("shaderprof-{}", user_id())), true));
     let mut failures = String::new();
     for (folder, is_in_shared_place) in cache.into_iter().chain(others) {
-        let made = if is_in_shared_place { create_private(&folder) } else { fs::create_dir_all(&folder) };
+        // Programs load code from this folder, so it must not be one that another user has prepared.
+        let made = if is_in_shared_place { create_private_folder(&folder) } else { fs::create_dir_all(&folder) };
         match made.and_then(|()| attempt(&std::path::absolute(&folder)?)) {
             Ok(result) => return Ok(result),
             Err(error) => failures += &format!("\n  {}: {error}", folder.display()),
         }
     }
     bail!("there is no place for {what}; set XDG_CACHE_HOME to a folder that you can write. These failed:{failures}")
-}
-
-/// Programs load code from this folder, so it must not be one that another user has prepared.
-fn create_private(folder: &Path) -> io::Result<()> {
-    let created = DirBuilder::new().mode(0o755).create(folder);
-    let found = folder.symlink_metadata().map_err(|error| created.err().unwrap_or(error))?;
-    if found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & WRITABLE_BY_OTHERS == 0 {
-        Ok(())
-    } else {
-        Err(io::Error::other("it is not a folder that only you can write"))
-    }
 }
 
 /// Unpacks `files` into a folder in `place` that is named by their contents, so that versions never

@@ -3,13 +3,13 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rustix::fs::{StatVfsMountFlags, statvfs};
 use serde_json::json;
 use shaderprof_launch::LAYER_NAME;
+use shaderprof_os::files::is_mounted_noexec;
+use shaderprof_os::text;
 
 use crate::cache::{self, EmbeddedFile};
 
@@ -37,7 +37,7 @@ impl Layer {
         if place.as_os_str().as_encoded_bytes().contains(&b':') {
             return Err(io::Error::other("the Vulkan loader cannot take a path with a colon"));
         }
-        if statvfs(place)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        if is_mounted_noexec(place)? {
             return Err(io::Error::other("it is mounted noexec, so no library can be loaded from it"));
         }
         let explicit = json!({
@@ -105,8 +105,8 @@ impl Layer {
 /// Gives the list in the variable `name`, or else the list `default`, with `ours` in front.
 fn in_front(name: &'static str, ours: &[&OsStr], separator: u8, default: &str) -> (&'static str, OsString) {
     let current = env::var_os(name).filter(|value| !value.is_empty()).unwrap_or(default.into());
-    let mut entries: Vec<&[u8]> = ours.iter().map(|entry| entry.as_bytes()).collect();
-    let is_theirs = |entry: &&[u8]| !entry.is_empty() && !ours.contains(&OsStr::from_bytes(entry));
-    entries.extend(current.as_bytes().split(|&byte| byte == separator).filter(is_theirs));
-    (name, OsString::from_vec(entries.join(&separator)))
+    let mut entries: Vec<&[u8]> = ours.iter().map(|entry| entry.as_encoded_bytes()).collect();
+    let is_theirs = |entry: &&[u8]| !entry.is_empty() && !ours.contains(&text::from_bytes(entry));
+    entries.extend(current.as_encoded_bytes().split(|&byte| byte == separator).filter(is_theirs));
+    (name, text::from_bytes(&entries.join(&separator)).into())
 }

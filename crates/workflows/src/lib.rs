@@ -43,13 +43,12 @@ mod outputs;
 mod probes;
 mod recording;
 mod shapes;
-mod signals;
 mod worker;
 
 use std::process::ExitCode;
 
 pub use progress::Progress;
-pub use signals::interruption;
+pub use shaderprof_os::signals::interruption;
 pub use worker::DriverTimeout;
 
 /// If this process was started as a worker, does its job and gives the status to exit with.

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use shaderprof_base::resolve_path;
-use shaderprof_launch::{FileId, OwnedPath};
+use shaderprof_launch::OwnedPath;
+use shaderprof_os::files::FileId;
 use shaderprof_report::heatmap::Heatmap;
 
 /// Checks that a file can be written, and gives its absolute path.

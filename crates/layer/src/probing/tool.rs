@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shaderprof_analysis::Abilities;
 use shaderprof_base::ObjectId;
+use shaderprof_os::threads;
 use shaderprof_trace::Writer;
 use vulkanalia::vk;
 
@@ -17,7 +18,6 @@ use super::selection::Selection;
 use super::shader::ProbedShader;
 use super::twins::{Original, PartOfOriginal};
 use crate::device::{Device, Queue};
-use crate::linux;
 use crate::recording::{Created, Encoder, HeldTurns, RecordingObserver, SubmissionObserver, Substitute, Tool};
 use crate::stack::on_own_stack;
 use crate::tracking::Program;
@@ -48,7 +48,7 @@ impl Probing {
         let session = device.session;
         session.probing()?;
         if let Some(seconds) = session.settings.tracing.as_ref()?.kill_after_s {
-            linux::kill_after(seconds);
+            threads::kill_after(seconds);
         }
         // SAFETY: the caller makes the same promise.
         let resources = abilities.and_then(|abilities| unsafe { ProbeResources::new(device, info, abilities) });
@@ -105,7 +105,7 @@ impl Probing {
         let make_twins = || {
             device.session.guard(|| on_own_stack(make_twins));
         };
-        if device.objects.allocators.device_has_callbacks() || linux::on_own_thread(make_twins).is_err() {
+        if device.objects.allocators.device_has_callbacks() || threads::on_own_thread(make_twins).is_err() {
             make_twins();
         }
         for shader in selected.iter().filter(|_| !device.session.settings.waits_for_orders()) {

@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use shaderprof_base::{ObjectId, write_atomically};
 use shaderprof_launch::{Window, WindowStep};
+use shaderprof_os::processes;
 use shaderprof_trace::{LabelScope, Writer};
 
 use super::profiled::{ProfiledDevice, ProfiledQueue, Queued};
 use super::results::ReadResults;
 use super::submission::{DEVICE_LOST, Submission};
 use super::tool::Finished;
-use crate::linux;
 use crate::session::{Event, History, Inbox, Session, say};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(80);
@@ -199,7 +199,7 @@ impl Collector {
 impl State {
     fn open_trace(&mut self, session: &Session, path: &Path) {
         let Some(tracing) = &session.settings.tracing else { return };
-        let opened = Writer::open(path, &linux::process_name(), tracing.max_bytes, tracing.replace);
+        let opened = Writer::open(path, &processes::own_name(), tracing.max_bytes, tracing.replace);
         self.writer = opened.map_err(|error| stop_for(session, path, &error)).ok();
         (self.path, self.is_window_written) = (path.to_owned(), false);
     }

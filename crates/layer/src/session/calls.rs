@@ -3,10 +3,10 @@
 use std::cell::Cell;
 
 use shaderprof_base::{Nanoseconds, now_ns};
+use shaderprof_os::threads;
 use shaderprof_trace::{Call, CallKind};
 
 use super::{Event, Session};
-use crate::linux;
 
 /// A wait of this length is always recorded, since a thread can make only a thousand of them in a second.
 const LONG_WAIT: Nanoseconds = Nanoseconds(1_000_000);
@@ -124,7 +124,7 @@ impl Session {
 
     /// The call may have closed the window, so this does not ask whether the trace is still being written.
     fn send_call(&self, name: &'static str, call: Call) {
-        self.send(Event::Call { thread: linux::thread_id(), name, call });
+        self.send(Event::Call { thread: threads::thread_id(), name, call });
     }
 }
 

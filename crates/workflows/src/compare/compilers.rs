@@ -153,7 +153,7 @@ impl Compilation<'_> {
             // glslang 12 mangles a path that is not ASCII in the debug information, so it gets a link.
             if self.purpose == Purpose::Lines {
                 given = links.path().join(format!("{index}.link"));
-                std::os::unix::fs::symlink(std::path::absolute(folder)?, &given)?;
+                shaderprof_os::files::symlink(std::path::absolute(folder)?, &given)?;
                 names.push((given.display().to_string(), folder.display().to_string()));
             }
             command.arg(OsString::from_iter([OsStr::new("-I"), given.as_os_str()]));

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use shaderprof_os::signals::Interrupted;
 use shaderprof_report::compare::{Candidate, Coverage, Evidence, FindingChanges, Inputs, Side};
 
 use super::axes::Combination;
 use super::options::{EditedShader, Options};
 use crate::progress::{BarGuard, Progress};
 use crate::replay::{self, Changes};
-use crate::signals::Interrupted;
 
 /// How to replay the old and the new shader of one comparison.
 pub struct Replays([replay::Options; 2]);

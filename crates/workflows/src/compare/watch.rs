@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
 use anyhow::{Result, bail};
+use shaderprof_os::files::FileId;
 use shaderprof_replay::Vulkan;
 use shaderprof_report::compare::Comparison;
 
@@ -21,12 +21,12 @@ const POLL: Duration = Duration::from_millis(100);
 const MAX_FILES: usize = 10_000;
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
-/// A file's inode, size and time of change. It is `None` where there is no file yet.
-type FileVersion = Option<(u64, u64, SystemTime)>;
+/// A file's identity, size and time of change. It is `None` where there is no file yet.
+type FileVersion = Option<(FileId, u64, SystemTime)>;
 
 fn version(path: &Path) -> FileVersion {
     let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-    Some((file.ino(), file.len(), file.modified().ok()?))
+    Some((FileId::from(&file), file.len(), file.modified().ok()?))
 }
 
 /// Compares the shader now and after each save, and gives each result to `receive`.

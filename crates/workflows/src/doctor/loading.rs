@@ -4,12 +4,11 @@ use std::fs::File;
 
 use anyhow::Result;
 use shaderprof_launch::{Settings, Tracing};
+use shaderprof_os::files::NULL_DEVICE;
 use shaderprof_replay::Vulkan;
 
 use crate::program::ProgramCommand;
 use crate::progress::Progress;
-
-const NOWHERE: &str = "/dev/null";
 
 /// The program that the layer is tried on. The binary runs this for `doctor --only-create-instance`.
 pub fn create_instance() -> Result<()> {
@@ -19,7 +18,7 @@ pub fn create_instance() -> Result<()> {
 
 pub fn try_layer(progress: &dyn Progress) -> Result<()> {
     let command = vec![std::env::current_exe()?.into(), "doctor".into(), "--only-create-instance".into()];
-    let tracing = Tracing { path: NOWHERE.into(), ..Tracing::default() };
+    let tracing = Tracing { path: NULL_DEVICE.into(), ..Tracing::default() };
     let settings = Settings { tracing: Some(tracing), ..Settings::default() };
-    ProgramCommand { command }.run_again(settings, false, File::create(NOWHERE)?, progress)?.expect_layer()
+    ProgramCommand { command }.run_again(settings, false, File::create(NULL_DEVICE)?, progress)?.expect_layer()
 }

@@ -1,19 +1,20 @@
 //! What an executable's file says about whether the layer can load into it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Cursor, Read, Seek};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use elf::ElfStream;
 use elf::abi::PT_INTERP;
 use elf::endian::AnyEndian;
 use elf::file::Class;
-use rustix::fs::{Mode, getxattr};
-use rustix::process::{getgid, getuid};
+use shaderprof_os::files::gained_privileges;
+use shaderprof_os::text;
 
 use crate::layer::LIBRARY;
+
+/// `scripts/release` builds for glibc 2.N with this N.
+const GLIBC_OF_RELEASES: u32 = 28;
 
 type Elf<R> = ElfStream<AnyEndian, R>;
 
@@ -44,7 +45,7 @@ pub fn of_executable(path: &Path) -> Option<String> {
     of_architecture(&name, path).or_else(|| of_privileges(&name, path)).or_else(|| {
         let linker = dynamic_linker(path)?;
         let linker = linker.canonicalize().unwrap_or(linker);
-        let is_musl = linker.as_os_str().as_bytes().windows(4).any(|part| part == b"musl");
+        let is_musl = linker.as_os_str().as_encoded_bytes().windows(4).any(|part| part == b"musl");
         of_c_library(&name, &if is_musl { linker } else { linker.with_file_name("libc.so.6") })
     })
 }
@@ -53,7 +54,7 @@ fn dynamic_linker(path: &Path) -> Option<PathBuf> {
     let mut program = open(path)?;
     let segment = *program.segments().iter().find(|segment| segment.p_type == PT_INTERP)?;
     let name = program.segment_data(&segment).ok()?.split(|&byte| byte == 0).next()?;
-    Some(std::ffi::OsStr::from_bytes(name).into())
+    Some(text::from_bytes(name).into())
 }
 
 pub fn of_architecture(name: &str, path: &Path) -> Option<String> {
@@ -68,17 +69,7 @@ pub fn of_architecture(name: &str, path: &Path) -> Option<String> {
 
 /// The loader ignores the variables that name a layer's place in a program that gains privileges.
 pub fn of_privileges(name: &str, path: &Path) -> Option<String> {
-    let file = fs::metadata(path).ok()?;
-    let mode = Mode::from_raw_mode(file.mode());
-    let how = if mode.contains(Mode::SUID) && file.uid() != getuid().as_raw() {
-        "is setuid"
-    } else if mode.contains(Mode::SGID) && file.gid() != getgid().as_raw() {
-        "is setgid"
-    } else if !getuid().is_root() && getxattr(path, "security.capability", &mut [0_u8; 0][..]).is_ok() {
-        "has file capabilities"
-    } else {
-        return None;
-    };
+    let how = gained_privileges(path)?;
     Some(format!(
         "{name} {how}, and with elevated privileges the Vulkan loader ignores the variables that add a layer; run a \
          plain copy of it, or run shaderprof itself with those privileges"
@@ -92,8 +83,13 @@ pub fn of_c_library(name: &str, library: &Path) -> Option<String> {
         return Some(format!("{name} uses the C library musl, and the layer needs glibc; use a glibc build of it"));
     }
     let present = open(library).and_then(newest_glibc).filter(|&present| present < needed)?;
+    let advice = if present >= GLIBC_OF_RELEASES {
+        format!("use shaderprof's release wheel or archive, which needs only glibc 2.{GLIBC_OF_RELEASES}")
+    } else {
+        "build shaderprof on a system as old as the program's".into()
+    };
     Some(format!(
         "{name} runs on glibc 2.{present}, a C library that is too old for the layer, which needs glibc 2.{needed}; \
-         build shaderprof on a system as old as the program's"
+         {advice}"
     ))
 }

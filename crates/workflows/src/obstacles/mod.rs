@@ -9,4 +9,4 @@ mod snapshot;
 
 pub use causes::{Causes, NoWork};
 pub use executables::{layer_needs, of_executable};
-pub use processes::{Observer, descendants};
+pub use processes::Observer;

@@ -1,13 +1,14 @@
-//! Watches the program's processes through /proc until the layer sees work. A process that lacks the
+//! Watches the program's processes from outside until the layer sees work. A process that lacks the
 //! layer cannot report, and after it has ended there is nothing left to examine.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use shaderprof_os::processes::{self, Pid, executable_of, parent_of};
+
 use super::causes::Causes;
-use super::snapshot::{Pid, Snapshot, executable_of, privileged_executable, read};
+use super::snapshot::{Snapshot, privileged_executable};
 use super::{configuration, executables};
 use crate::layer::{LIBRARY_NAME, Layer};
 
@@ -78,29 +79,6 @@ pub struct Observer {
     facts_by_process: BTreeMap<(Pid, PathBuf), ProcessFacts>,
 }
 
-fn all_processes() -> impl Iterator<Item = Pid> {
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-fn parent_of(pid: Pid) -> Option<Pid> {
-    read(pid, "stat")?.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
-}
-
-/// The processes that descend from this one, parents first, without the `spared` and theirs.
-pub fn descendants(spared: &[rustix::process::Pid]) -> Vec<rustix::process::Pid> {
-    let mut children = HashMap::<Pid, Vec<Pid>>::new();
-    let is_spared = |pid: &Pid| spared.iter().any(|spared| spared.as_raw_pid() as Pid == *pid);
-    for (pid, parent) in all_processes().filter(|pid| !is_spared(pid)).filter_map(|pid| Some((pid, parent_of(pid)?))) {
-        children.entry(parent).or_default().push(pid);
-    }
-    let (mut found, mut next) = (vec![std::process::id()], 0);
-    while let Some(parent) = found.get(next) {
-        found.extend(children.remove(parent).unwrap_or_default());
-        next += 1;
-    }
-    found.into_iter().skip(1).filter_map(|pid| rustix::process::Pid::from_raw(pid as i32)).collect()
-}
-
 impl Observer {
     /// It must be made before the program starts. One that `runs_long` is looked at rarely even then, so as not to slow
     /// its loading.
@@ -112,7 +90,7 @@ impl Observer {
             started,
             shortest_interval,
             next_look: started + shortest_interval,
-            descends: all_processes().map(|pid| (pid, false)).collect(),
+            descends: processes::all().map(|pid| (pid, false)).collect(),
             facts_by_process: BTreeMap::new(),
         }
     }
@@ -120,7 +98,7 @@ impl Observer {
     /// Looks at the processes if that is due, and gives the time until it is due again.
     pub fn look(&mut self) -> Duration {
         if Instant::now() >= self.next_look {
-            self.descends = all_processes().map(|pid| (pid, self.is_descendant(pid))).collect();
+            self.descends = processes::all().map(|pid| (pid, self.is_descendant(pid))).collect();
             let descendants: Vec<Pid> = self.descends.iter().filter(|(_, is)| **is).map(|(pid, _)| *pid).collect();
             for pid in descendants {
                 self.look_at(pid);

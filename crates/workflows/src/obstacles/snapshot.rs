@@ -1,36 +1,21 @@
-//! What /proc shows of one process at one moment.
+//! What the system shows of one process at one moment.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use shaderprof_launch::STATUS_VARIABLE;
+use shaderprof_os::processes::{self, Pid, as_seen_by, executable_of};
 
 use super::executables;
 
 /// A C library is recognised by the start of its file name.
 const C_LIBRARIES: [&str; 3] = ["libc.so", "libc-2.", "ld-musl"];
 
-pub type Pid = u32;
-
-pub fn read(pid: Pid, name: &str) -> Option<String> {
-    fs::read(format!("/proc/{pid}/{name}")).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-}
-
-pub fn executable_of(pid: Pid) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{pid}/exe")).ok()
-}
-
 /// The executable of a process that has gained privileges, and so hides all but its command line, with
 /// a sentence that says how it has.
 pub fn privileged_executable(pid: Pid) -> Option<(PathBuf, String)> {
-    let executable = which::which(read(pid, "cmdline")?.split('\0').next()?).ok()?;
+    let executable = which::which(processes::command_of(pid)?).ok()?;
     let obstacle = executables::of_privileges(&executable.to_string_lossy(), &executable)?;
     Some((executable, obstacle))
-}
-
-/// The path by which we reach a file that the process knows as `path`.
-fn as_seen_by(pid: Pid, path: &Path) -> PathBuf {
-    Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 pub struct Snapshot {
@@ -46,13 +31,11 @@ pub struct Snapshot {
 impl Snapshot {
     /// Gives `None` if the process ends, or becomes another program, while it is being read.
     pub fn take(pid: Pid, executable: PathBuf, layer_library: &Path) -> Option<Self> {
-        let maps = read(pid, "maps")?;
-        let mut mapped_files: Vec<PathBuf> =
-            maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect();
-        mapped_files.dedup();
+        let mapped_files = processes::mapped_files(pid)?;
         // A process that sets its own title, as Chromium's do, writes over this text, which then shows nothing.
-        let is_another_variable = |entry: &str| entry.split_once('=').is_some_and(|(name, _)| name != STATUS_VARIABLE);
-        let lacks_variables = read(pid, "environ")?.split_terminator('\0').all(is_another_variable);
+        let is_another_variable =
+            |entry: &String| entry.split_once('=').is_some_and(|(name, _)| name != STATUS_VARIABLE);
+        let lacks_variables = processes::environment_of(pid)?.iter().all(is_another_variable);
         let is_hidden = !as_seen_by(pid, layer_library).exists();
         let hidden_folder = layer_library.parent().filter(|_| is_hidden).map(Path::to_owned);
         let is_the_same = as_seen_by(pid, Path::new("/")).exists() && executable_of(pid)? == executable;
@@ -72,7 +55,7 @@ impl Snapshot {
 
     /// Why the layer cannot load into this process.
     pub fn obstacle(&self) -> Option<String> {
-        let (name, file) = (self.executable.to_string_lossy(), PathBuf::from(format!("/proc/{}/exe", self.pid)));
+        let (name, file) = (self.executable.to_string_lossy(), processes::executable_file(self.pid));
         let in_files = executables::of_architecture(&name, &file)
             .or_else(|| executables::of_privileges(&name, &file))
             .or_else(|| executables::of_c_library(&name, &as_seen_by(self.pid, self.c_library()?)));

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use shaderprof_base::write_atomically;
+use shaderprof_os::signals::{self, Interrupted};
 use shaderprof_report::heatmap::Heatmap;
 use shaderprof_report::page::Analysis;
 use shaderprof_report::{Costly, ListingKind, ReplayReport};
@@ -18,7 +19,6 @@ use crate::isa::Compilers;
 use crate::progress::{Level, Phase, Progress};
 use crate::replay;
 use crate::shell::typed_path;
-use crate::signals::{self, Interrupted};
 
 pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Progress) -> Analysis {
     if !matches!(sample, Sample::Missing(_)) && !signals::is_interrupted() {

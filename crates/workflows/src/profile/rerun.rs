@@ -9,6 +9,7 @@ use shaderprof_analysis::MapPlan;
 use shaderprof_base::Stage;
 use shaderprof_capture::{Dispatch, spcap};
 use shaderprof_launch::{Event, NamedCapture, Probing, Selection, Settings, Task, Tracing};
+use shaderprof_os::signals;
 use shaderprof_report::{Costly, ProbedShader, Summary};
 use shaderprof_spirv::Module;
 
@@ -22,7 +23,7 @@ use crate::obstacles::NoWork;
 use crate::program::{Exit, Finished};
 use crate::progress::{Level, Phase, Progress};
 use crate::worker::DriverTimeout;
-use crate::{outputs, recording, signals};
+use crate::{outputs, recording};
 
 /// At most this many of the shaders that rays call are analysed.
 const MAX_CALLED_BY_RAYS: usize = 4;

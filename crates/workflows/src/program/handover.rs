@@ -5,18 +5,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek};
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 use shaderprof_base::write_atomically;
-use shaderprof_launch::{CaptureFailure, Event, FileId, Route, RunState, Settings};
+use shaderprof_launch::{CaptureFailure, Event, Route, RunState, Settings};
+use shaderprof_os::descriptors::{self, Inheritable};
+use shaderprof_os::files::FileId;
 
 use crate::errors::InFile;
-
-/// Shell scripts use the descriptors below this one for their own redirections.
-const LOWEST_DESCRIPTOR: i32 = 10;
 
 struct Output {
     path: PathBuf,
@@ -122,7 +119,7 @@ impl Handover {
     /// The path of what the program has written for `path`.
     pub fn written_at(&self, spare: Spare, path: &Path) -> PathBuf {
         let written = self.spare(spare).filter(|file| is_written(file));
-        written.map_or(path.to_owned(), |file| format!("/proc/self/fd/{}", file.as_raw_fd()).into())
+        written.map_or(path.to_owned(), descriptors::path_of)
     }
 
     /// Copies a spare file to `path`, if the program had to write that one.
@@ -131,15 +128,15 @@ impl Handover {
     }
 
     /// A program that is started while these exist inherits the outputs and the run's status file.
-    pub fn inheritable_descriptors(&self, status: Option<&Path>) -> io::Result<Vec<OwnedFd>> {
+    pub fn inheritable_descriptors(&self, status: Option<&Path>) -> io::Result<Vec<Inheritable>> {
         // A copy of the run's own descriptor would keep its lock alive after we have gone.
         let status = status.map(File::open).transpose()?;
-        let inheritable = |file: &File| {
-            let descriptor = fcntl_dupfd_cloexec(file, LOWEST_DESCRIPTOR)?;
-            fcntl_setfd(&descriptor, FdFlags::empty())?;
-            Ok(descriptor)
-        };
-        self.outputs().map(|output| &output.inherited).chain(&self.spares).chain(&status).map(inheritable).collect()
+        self.outputs()
+            .map(|output| &output.inherited)
+            .chain(&self.spares)
+            .chain(&status)
+            .map(Inheritable::new)
+            .collect()
     }
 
     /// After the run, completes its `state` with what the outputs show.

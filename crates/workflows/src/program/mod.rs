@@ -5,25 +5,24 @@ pub(crate) mod live;
 mod running;
 mod trigger;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{ErrorKind, IsTerminal};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
-use rustix::fs::SeekFrom;
 use shaderprof_capture::FileKind;
 use shaderprof_launch::{Event, RunState, Settings};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use shaderprof_os::files::STANDARD_INPUT;
+use shaderprof_os::signals::{self, SIGINT, SIGTERM};
+use shaderprof_os::{terminal, text};
 
 use crate::obstacles::{self, Causes, NoWork};
 use crate::outputs::Outputs;
 use crate::progress::Progress;
 use crate::shell::typed_word;
-use crate::signals;
 pub(crate) use handover::Spare;
 pub use live::{DEFAULT_FRAMES, Steering};
 use live::{LiveRun, OpenWindow};
@@ -86,7 +85,7 @@ pub(crate) struct Finished {
 }
 
 /// Where standard input was before the first run, if it is a file.
-static INPUT_START: LazyLock<Option<u64>> = LazyLock::new(|| rustix::fs::tell(std::io::stdin()).ok());
+static INPUT_START: LazyLock<Option<u64>> = LazyLock::new(terminal::input_position);
 
 impl ProgramCommand {
     /// The command as it would be typed in a shell.
@@ -99,23 +98,24 @@ impl ProgramCommand {
         let executable = self.command.first().and_then(|program| which::which(program).ok());
         // An argument may be `--flag=FILE`. One that only happens to name the output of an earlier run,
         // as in `-o demo -- shaderprof demo`, is no input. A run that was killed early leaves an empty file.
-        let parts = self.command.iter().skip(1).flat_map(|word| word.as_bytes().splitn(2, |&byte| byte == b'='));
+        let parts =
+            self.command.iter().skip(1).flat_map(|word| word.as_encoded_bytes().splitn(2, |&byte| byte == b'='));
         let is_input = |path: &&Path| match path.is_file().then(|| FileKind::of(path).ok()).flatten() {
             Some(FileKind::Trace | FileKind::Empty) | None => false,
             Some(FileKind::Capture) => path.extension().is_some(),
             Some(_) => true,
         };
-        let given = parts.map(|part| Path::new(OsStr::from_bytes(part))).filter(is_input);
+        let given = parts.map(|part| Path::new(text::from_bytes(part))).filter(is_input);
         Outputs::new()
             .protecting("the program", executable)
             .protecting("a file that the program is given", given)
-            .protecting("the program's standard input", ["/dev/stdin"])
+            .protecting("the program's standard input", [STANDARD_INPUT])
     }
 
     /// The executables that the command names, also behind a wrapper such as `env` or `sh -c`.
     fn executables(&self) -> Vec<PathBuf> {
-        let parts = self.command.iter().flat_map(|word| word.as_bytes().split(u8::is_ascii_whitespace));
-        let words = self.command.iter().map(OsString::as_os_str).chain(parts.map(OsStr::from_bytes));
+        let parts = self.command.iter().flat_map(|word| word.as_encoded_bytes().split(u8::is_ascii_whitespace));
+        let words = self.command.iter().map(OsString::as_os_str).chain(parts.map(text::from_bytes));
         words.filter_map(|word| which::which(word).ok()?.canonicalize().ok()).collect()
     }
 
@@ -182,7 +182,7 @@ impl ProgramCommand {
 /// Gives each run the same input, as far as that can be had again.
 fn rewind_input() {
     if let Some(start) = *INPUT_START {
-        let _ = rustix::fs::seek(std::io::stdin(), SeekFrom::Start(start));
+        terminal::set_input_position(start);
     }
 }
 

@@ -8,19 +8,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpid, kill_process, set_child_subreaper, wait, waitid,
-};
 use shaderprof_launch::{Event, Run, RunState, Settings};
+use shaderprof_os::children::{self, Reaped};
+use shaderprof_os::processes::{self, Pid};
+use shaderprof_os::signals::{self, SIGKILL, SIGTERM, Signals};
 
 use super::handover::Handover;
 use super::{Exit, Finished, ProgramCommand, explain_spawn_error, rewind_input};
 use crate::cache;
 use crate::layer::Layer;
-use crate::obstacles::{self, Causes, Observer};
+use crate::obstacles::{Causes, Observer};
 use crate::progress::{Level, Progress};
-use crate::signals::{self, Signals};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a process in the background has to begin using Vulkan, and any process to end after it was asked to.
@@ -66,7 +64,7 @@ impl<'a> Running<'a> {
             Ok((layer, run))
         })?;
         // The program's orphans become our children, so we know whether any is left.
-        let _ = set_child_subreaper(Some(getpid()));
+        children::adopt_orphans(true);
         Ok(Self {
             program,
             observer: Observer::new(&layer, settings.waits_for_orders()),
@@ -80,7 +78,7 @@ impl<'a> Running<'a> {
             status: None,
             has_children: false,
             // Listing every process takes milliseconds, and there is seldom a child.
-            strangers: if has_child() { obstacles::descendants(&[]) } else { Vec::new() },
+            strangers: if children::has_any() { processes::descendants(&[]) } else { Vec::new() },
             last_member_seen: Instant::now(),
             // One may have come since the run before this one.
             signal: signals::interruption(),
@@ -106,9 +104,9 @@ impl<'a> Running<'a> {
         let child = command.spawn().map_err(|error| explain_spawn_error(Path::new(program), &error))?;
         drop(inherited);
 
-        let (pid, (sender, ended)) = (Pid::from_child(&child), mpsc::channel());
+        let (pid, (sender, ended)) = (child.id(), mpsc::channel());
         thread::spawn(move || {
-            let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+            children::wait_for_end(pid);
             drop(sender);
         });
         (self.child, self.has_children) = (Some((pid, ended)), true);
@@ -141,15 +139,13 @@ impl<'a> Running<'a> {
     /// Orphans are reaped too, or a script that waits for one to vanish would hang.
     fn reap(&mut self) {
         self.has_children = loop {
-            match wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) if self.child.take_if(|(child, _)| *child == pid).is_some() => {
-                    let signal = status.terminating_signal().map(|signal| 128 + signal);
-                    self.status = Some(status.exit_status().or(signal).unwrap_or(1) as u8);
-                    self.last_member_seen = Instant::now();
+            match children::reap_one() {
+                Reaped::Child { pid, status } if self.child.take_if(|(child, _)| *child == pid).is_some() => {
+                    (self.status, self.last_member_seen) = (Some(status), Instant::now());
                 }
-                Ok(Some(_)) | Err(Errno::INTR) => {}
-                Ok(None) => break true,
-                Err(_) => break false,
+                Reaped::Child { .. } => {}
+                Reaped::AllRunning => break true,
+                Reaped::NoChildren => break false,
             }
         };
         // If SIGCHLD is ignored, the system reaps the program, and its status is lost.
@@ -161,13 +157,13 @@ impl<'a> Running<'a> {
     /// The terminal sends Ctrl-C to the program too, but what a process sent to us alone is passed on.
     fn take_signals(&mut self) -> bool {
         let pending = self.signals.pending();
-        for sent in pending.iter().filter(|origin| origin.process.is_some()) {
+        for sent in pending.iter().filter(|received| received.is_from_process) {
             self.was_told_to_stop = true;
-            if let Some(((program, _), signal)) = self.child.as_ref().zip(Signal::from_named_raw(sent.signal)) {
-                let _ = kill_process(*program, signal);
+            if let Some((program, _)) = self.child {
+                signals::send(program, sent.signal);
             }
         }
-        self.signal = pending.last().map(|origin| origin.signal).or(self.signal);
+        self.signal = pending.last().map(|received| received.signal).or(self.signal);
         !pending.is_empty()
     }
 
@@ -225,20 +221,20 @@ impl<'a> Running<'a> {
     /// Ends the program and all its descendants. They are asked to first, and killed if they are still there later.
     pub(super) fn end(&mut self) {
         // The program may need its display or its wrapper while it shuts down, so those are asked after it.
-        let member = self.run.member().and_then(Pid::from_raw).filter(|member| self.processes().contains(member));
+        let member = self.run.member().filter(|member| self.processes().contains(member));
         let started = Instant::now();
         if let Some(member) = member {
-            let _ = kill_process(member, Signal::TERM);
-            self.reap_until(started + GRACE_PERIOD / 2, |running| running.run.member() != Some(member.as_raw_pid()));
+            signals::send(member, SIGTERM);
+            self.reap_until(started + GRACE_PERIOD / 2, |running| running.run.member() != Some(member));
         }
         for pid in self.processes().into_iter().filter(|&pid| Some(pid) != member) {
-            let _ = kill_process(pid, Signal::TERM);
+            signals::send(pid, SIGTERM);
         }
         self.reap_until(started + GRACE_PERIOD, |running| running.processes().is_empty());
         self.reap_until(Instant::now() + TIME_TO_LEAVE, |running| {
             let left = running.processes();
             for &pid in &left {
-                let _ = kill_process(pid, Signal::KILL);
+                signals::send(pid, SIGKILL);
             }
             left.is_empty()
         });
@@ -247,7 +243,7 @@ impl<'a> Running<'a> {
 
     /// The program's processes, with those that have ended and are not yet reaped.
     fn processes(&self) -> Vec<Pid> {
-        if self.has_children { obstacles::descendants(&self.strangers) } else { Vec::new() }
+        if self.has_children { processes::descendants(&self.strangers) } else { Vec::new() }
     }
 
     fn reap_until(&mut self, deadline: Instant, is_done: impl Fn(&Self) -> bool) {
@@ -277,19 +273,15 @@ impl<'a> Running<'a> {
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        let _ = set_child_subreaper(None);
+        children::adopt_orphans(false);
     }
 }
 
-fn has_child() -> bool {
-    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
-}
-
-fn describe_wait(member: Option<i32>) -> String {
+fn describe_wait(member: Option<Pid>) -> String {
     let Some(pid) = member else {
         let seconds = GRACE_PERIOD.as_secs();
         return format!("waiting up to {seconds} s for GPU work from what the program left in the background");
     };
-    let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or("a program".into());
-    format!("waiting for {} (process {pid}), which uses Vulkan in the background; Ctrl-C stops waiting", name.trim())
+    let name = processes::name_of(pid).unwrap_or("a program".into());
+    format!("waiting for {name} (process {pid}), which uses Vulkan in the background; Ctrl-C stops waiting")
 }

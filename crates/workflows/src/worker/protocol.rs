@@ -56,8 +56,6 @@ pub fn read_value<T: DeserializeOwned>(pipe: impl Read) -> Option<Result<T>> {
 
 #[cfg(test)]
 mod tests {
-    use std::ffi::OsStr;
-    use std::os::unix::ffi::OsStrExt;
     use std::path::PathBuf;
 
     use shaderprof_analysis::Statistic;
@@ -85,7 +83,7 @@ mod tests {
     fn a_path_that_is_not_utf8_arrives_unchanged() {
         #[derive(Debug, PartialEq, Serialize, Deserialize)]
         struct Request(#[serde(with = "any_path")] Vec<PathBuf>);
-        let request = Request(vec![OsStr::from_bytes(b"caf\xe9.spcap").into()]);
+        let request = Request(vec![shaderprof_os::text::from_bytes(b"caf\xe9.spcap").into()]);
         assert_eq!(read_value::<Request>(&encoded(&request)[..]).unwrap().unwrap(), request);
     }
 

@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result};
-use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::Serialize;
 use shaderprof_capture::Dispatch;
+use shaderprof_os::children::die_with_parent;
 use shaderprof_replay::activity;
 
 use super::protocol::{FLAG, Job, Message, read_value, write_value};
@@ -38,11 +38,10 @@ impl Worker {
     pub fn of_this_process() -> Option<Self> {
         let mut arguments = std::env::args_os().skip(1);
         arguments.next().filter(|first| first == FLAG)?;
-        let descriptors = Path::new("/proc/self/fd");
         Some(Self {
             job_name: arguments.next()?,
-            request_pipe: descriptors.join(arguments.next()?),
-            reply_pipe: descriptors.join(arguments.next()?),
+            request_pipe: arguments.next()?.into(),
+            reply_pipe: arguments.next()?.into(),
         })
     }
 
@@ -59,7 +58,7 @@ impl Worker {
     fn connect<J: Job>(&self) -> Result<J> {
         const NO_PIPE: &str = "the pipe to the supervising process cannot be opened; check that /proc is mounted";
         // Otherwise a hung worker would spin on after its supervisor was killed.
-        set_parent_process_death_signal(Some(Signal::KILL))?;
+        die_with_parent()?;
         let replies = File::options().write(true).open(&self.reply_pipe).context(NO_PIPE)?;
         REPLIES.get_or_init(|| Mutex::new(replies));
         let requests = BufReader::new(File::open(&self.request_pipe).context(NO_PIPE)?);

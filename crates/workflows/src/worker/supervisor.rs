@@ -2,22 +2,21 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufReader};
-use std::os::fd::AsRawFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, ExitStatus};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
-use rustix::process::Signal;
+use shaderprof_os::children::{fatal_signal, own_executable};
+use shaderprof_os::descriptors::Inheritable;
+use shaderprof_os::signals::{self, Interrupted};
 use shaderprof_replay::activity::{self, Activity};
 
 use super::protocol::{FLAG, Job, Message, read_value, write_value};
 use super::watchdog::{DriverTimeout, Watchdog};
 use crate::progress::{BarGuard, Progress};
-use crate::signals::{self, Interrupted};
 
 const POLL: Duration = Duration::from_millis(50);
 /// Decoding recurses as deeply as a shader's regions nest.
@@ -41,9 +40,9 @@ impl DriverFault {
 
     /// Whether the shader was running, and the worker neither hung nor was killed from outside.
     pub fn is_crash_of_shader(&self) -> bool {
-        let faults = [Signal::SEGV, Signal::BUS, Signal::ABORT].map(Signal::as_raw);
-        let signal = self.status.and_then(|status| status.signal());
-        self.during.step == Some(activity::Step::Running) && signal.is_some_and(|signal| faults.contains(&signal))
+        let signal = self.status.and_then(fatal_signal);
+        self.during.step == Some(activity::Step::Running)
+            && signal.is_some_and(|signal| signals::FAULTS.contains(&signal))
     }
 }
 
@@ -114,12 +113,9 @@ type Messages<T> = Receiver<Result<Message<T>>>;
 
 fn start<J: Job>(job: &J, environment: &[(&str, OsString)]) -> Result<(Child, Messages<J::Output>)> {
     let ((request_reader, request_writer), (reply_reader, reply_writer)) = (io::pipe()?, io::pipe()?);
-    // A duplicate is inherited, which a pipe's own ends are not.
-    let inherited = [rustix::io::dup(request_reader)?, rustix::io::dup(reply_writer)?];
-    let descriptors = inherited.each_ref().map(|descriptor| descriptor.as_raw_fd().to_string());
-    let mut command = Command::new(env::current_exe()?);
-    let child =
-        command.arg0("shaderprof").args([FLAG, J::NAME]).args(descriptors).envs(environment.to_vec()).spawn()?;
+    let inherited = [Inheritable::new(request_reader)?, Inheritable::new(reply_writer)?];
+    let paths = inherited.each_ref().map(Inheritable::path);
+    let child = own_executable("shaderprof")?.args([FLAG, J::NAME]).args(paths).envs(environment.to_vec()).spawn()?;
     drop(inherited);
     // If the worker has already died, its exit status says more than this error would.
     let _ = write_value(request_writer, job);
@@ -138,17 +134,17 @@ fn explain(status: Option<ExitStatus>, during: &Activity, limit: Duration) -> St
         Some(activity::Step::Running) => "If the shader's indices and addresses are right, try another --device",
         _ => "Try another device, or another version of the driver",
     };
-    match status.map(|status| (status, status.signal())) {
+    match status.map(|status| (status, fatal_signal(status))) {
         None => format!(
             "the driver hung while {during}, and was stopped after {} s. If it is only slow, give a longer \
              --driver-timeout",
             limit.as_millis() as f64 / 1000.0
         ),
-        Some((_, Some(signal))) if signal == Signal::KILL.as_raw() => {
+        Some((_, Some(signals::SIGKILL))) => {
             format!("the process was killed while {during}. The machine may have run out of memory")
         }
         Some((status, signal)) => {
-            let name = signal.and_then(signal_hook::low_level::signal_name);
+            let name = signal.and_then(signals::signal_name);
             format!("the driver crashed ({}) while {during}. {advice}", name.map_or(status.to_string(), String::from))
         }
     }
@@ -161,10 +157,10 @@ mod tests {
     #[test]
     fn a_worker_that_was_killed_is_no_crash_of_the_shader() {
         let during = Activity { step: Some(activity::Step::Running), ..Activity::default() };
-        let is_crash = |signal: Signal| {
-            let status = Some(ExitStatus::from_raw(signal.as_raw()));
+        let is_crash = |signal| {
+            let status = Some(shaderprof_os::children::status_after(signal));
             DriverFault { during: during.clone(), status, message: String::new() }.is_crash_of_shader()
         };
-        assert_eq!([Signal::SEGV, Signal::KILL, Signal::TERM].map(is_crash), [true, false, false]);
+        assert_eq!([signals::FAULTS[0], signals::SIGKILL, signals::SIGTERM].map(is_crash), [true, false, false]);
     }
 }

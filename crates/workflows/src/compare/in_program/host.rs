@@ -8,6 +8,7 @@ use anyhow::{Context, Error, Result, anyhow, bail};
 use shaderprof_base::{ShaderHash, Stage};
 use shaderprof_launch::swap::{Logged, Notice, SeenShader, Showing, Swap, Usage};
 use shaderprof_launch::{Order, Settings, Tracing};
+use shaderprof_os::signals;
 use shaderprof_spirv::Module;
 use tempfile::TempDir;
 
@@ -20,7 +21,6 @@ use crate::compare::watch::WatchedFiles;
 use crate::errors::InFile;
 use crate::program::live::{LiveRun, OpenWindow, Waited, WindowPlan};
 use crate::progress::Progress;
-use crate::signals;
 
 /// How often the watched files are looked at.
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -242,7 +242,7 @@ impl<'a> Host<'a> {
         if exit.status == 0 || exit.was_interrupted() || !self.has_edit_in() {
             return Ok(());
         }
-        match signal_hook::low_level::signal_name(i32::from(exit.status) - 128) {
+        match shaderprof_os::signals::signal_name(i32::from(exit.status) - 128) {
             Some(name) => {
                 Err(anyhow!("the program crashed ({name}) with the edit in; check its indices and its loops"))
                     .in_file(&self.options.shader.path)

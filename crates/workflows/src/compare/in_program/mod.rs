@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use shaderprof_base::write_atomically;
+use shaderprof_os::signals::{self, Interrupted, Signals};
 use shaderprof_report::compare::in_program::{DifferencePicture, InProgram};
 use shaderprof_report::{SCHEMA, ShaderId};
 
@@ -21,7 +22,6 @@ use super::watch::WatchedFiles;
 use crate::errors::InFile;
 use crate::program::{ProgramCommand, Trigger};
 use crate::progress::{Level, Progress};
-use crate::signals::{self, Interrupted, Signals};
 use crate::worker::DriverTimeout;
 use host::{Host, Saved};
 use picture::PictureChecker;

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow, bail};
 use shaderprof_launch::swap::SeenShader;
+use shaderprof_os::signals::Interrupted;
 
 use super::host::Host;
 use crate::program::Trigger;
 use crate::program::live::Waited;
 use crate::progress::Level;
 use crate::recording;
-use crate::signals::Interrupted;
 
 /// Once a program has been at work for this long without a new shader, the selected one is taken not to come.
 const WAIT_FOR_SHADER: Duration = Duration::from_secs(15);

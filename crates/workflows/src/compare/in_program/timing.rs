@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use shaderprof_launch::swap::Showing;
+use shaderprof_os::signals;
 use shaderprof_report::compare::in_program::{Alternation, Effects, Samples};
 
 use super::host::Host;
@@ -12,7 +13,6 @@ use crate::errors::InFile;
 use crate::program::Spare;
 use crate::program::live::{OpenWindow, Waited};
 use crate::progress::{BarGuard, Level};
-use crate::signals;
 
 /// The trace is first read after this long, and then whenever its age has grown by the given fraction. Each look is a
 /// chance to stop by luck, and reads it all again, so they grow rarer.

@@ -2,11 +2,12 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
+
+use crate::descriptors;
 
 /// The permissions of a new file, before the user's umask is applied.
 const NEW_FILE_MODE: u32 = 0o666;
@@ -55,7 +56,7 @@ pub fn write_atomically<E: From<io::Error>>(
 fn create_unnamed(folder: &Path) -> Option<(File, PathBuf)> {
     let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(folder, flags, Mode::from(NEW_FILE_MODE)).ok()?);
-    let descriptor_path = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
+    let descriptor_path = descriptors::path_of(&file);
     descriptor_path.exists().then_some((file, descriptor_path))
 }
 

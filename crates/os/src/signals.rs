@@ -1,15 +1,22 @@
-//! Intercepts the signals that would end shaderprof, so that it can still report what it has measured.
+//! Sends signals, and intercepts those that would end shaderprof, so that it can still report what it has measured.
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use rustix::process::{self, Signal};
+use signal_hook::consts::{SIGABRT, SIGBUS, SIGHUP, SIGQUIT, SIGSEGV, SIGUSR1};
+pub use signal_hook::consts::{SIGINT, SIGKILL, SIGTERM};
 use signal_hook::flag::{register_conditional_default, register_usize};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
-use signal_hook::low_level::siginfo::Origin;
+pub use signal_hook::low_level::signal_name;
+
+use crate::processes::Pid;
+
+/// The signals by which a process's own faults end it.
+pub const FAULTS: [i32; 3] = [SIGSEGV, SIGBUS, SIGABRT];
 
 /// While nothing intercepts it, a signal ends us as it would without our handlers.
 static IS_IDLE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
@@ -45,6 +52,24 @@ pub fn forget_ctrl_c() {
     let _ = LATEST.compare_exchange(SIGINT as usize, 0, Relaxed, Relaxed);
 }
 
+/// Does nothing if the process has gone.
+pub fn send(pid: Pid, signal: i32) {
+    if let Some((pid, signal)) = process::Pid::from_raw(pid as i32).zip(Signal::from_named_raw(signal)) {
+        let _ = process::kill_process(pid, signal);
+    }
+}
+
+/// From now on SIGUSR1 sets `flag`, and no longer ends this process.
+pub fn flag_user_signal(flag: Arc<AtomicBool>) -> io::Result<()> {
+    signal_hook::flag::register(SIGUSR1, flag).map(drop)
+}
+
+pub struct Received {
+    pub signal: i32,
+    /// Another process sent it, and not the terminal.
+    pub is_from_process: bool,
+}
+
 /// Signals are intercepted until this is dropped.
 pub struct Signals(SignalsInfo<WithOrigin>);
 
@@ -56,8 +81,11 @@ impl Signals {
         Ok(Self(signals))
     }
 
-    pub fn pending(&mut self) -> Vec<Origin> {
-        self.0.pending().collect()
+    pub fn pending(&mut self) -> Vec<Received> {
+        self.0
+            .pending()
+            .map(|origin| Received { signal: origin.signal, is_from_process: origin.process.is_some() })
+            .collect()
     }
 }
 

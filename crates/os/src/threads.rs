@@ -1,18 +1,23 @@
-//! All that the layer needs from the operating system.
+//! Threads that run inside another's program, and the end of that program.
 
 use std::io;
 use std::thread::{Builder, JoinHandle};
 
+use rustix::thread::{CpuSet, gettid, sched_getcpu, sched_setaffinity};
+
 pub fn thread_id() -> u32 {
     thread_local! {
-        // SAFETY: the call takes no argument and cannot fail.
-        static ID: u32 = unsafe { libc::gettid() } as u32;
+        // The C library has this call only since glibc 2.30.
+        static ID: u32 = gettid().as_raw_pid() as u32;
     }
     ID.with(|id| *id)
 }
 
-pub fn process_name() -> String {
-    std::fs::read_to_string("/proc/self/comm").unwrap_or_default().trim_end().to_owned()
+/// Pins this thread, and those that it starts later, to the core that it is on.
+pub fn keep_to_one_core() -> io::Result<()> {
+    let mut cores = CpuSet::new();
+    cores.set(sched_getcpu());
+    Ok(sched_setaffinity(None, &cores)?)
 }
 
 /// Handlers run in reverse order, so one that is added after the driver loaded runs while the driver works.
