@@ -3,11 +3,13 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use anyhow::{Context, Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::caller;
 use crate::commands::{
-    capture, compare, completions, demo, diff, doctor, env, extract, isa, merge_buffers, profile, record, replay,
-    report,
+    block, capture, compare, completions, demo, diff, doctor, env, extract, isa, merge_buffers, profile, record,
+    replay, report,
 };
 
 /// A Vulkan shader profiler: from an unmodified program to its slowest shader, on any GPU.
@@ -74,6 +76,9 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(shaderprof completions bash)")]
     Completions(completions::Arguments),
+    /// Measure a block of the calling process. This is the Python module's, and may change with it
+    #[command(hide = true)]
+    Block(block::Arguments),
 }
 
 pub fn grammar() -> clap::Command {
@@ -81,7 +86,7 @@ pub fn grammar() -> clap::Command {
 }
 
 /// Through a link with the name of one of vulkan-shader-profiler's programs, we act as that program.
-pub fn parse() -> Command {
+pub fn parse() -> Result<Command> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let called = words.first().and_then(|program| Path::new(program).file_name()?.to_str());
     let command: &[&str] = match called.and_then(|name| name.strip_prefix("vulkan-shader-profiler-")) {
@@ -92,5 +97,18 @@ pub fn parse() -> Command {
     };
     let after_program = words.len().min(1);
     words.splice(after_program..after_program, command.iter().map(OsString::from));
-    Arguments::parse_from(words).command
+    if let [_, flag, path, ..] = &words[..]
+        && flag == caller::FLAG
+    {
+        caller::connect(Path::new(path)).with_context(|| format!("{}: it cannot be written", path.display()))?;
+        words.drain(1..3);
+        return match Arguments::try_parse_from(words) {
+            Ok(arguments) => Ok(arguments.command),
+            // The usage and the hint about --help that follow the first paragraph are for a terminal.
+            Err(error) => {
+                bail!("{}", error.to_string().trim_start_matches("error: ").split("\n\n").next().unwrap_or_default())
+            }
+        };
+    }
+    Ok(Arguments::parse_from(words).command)
 }

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod caller;
 mod commands;
 mod flags;
 mod progress;
@@ -16,7 +17,7 @@ use arguments::Command;
 use progress::TerminalProgress;
 
 fn main() -> ExitCode {
-    let result = shaderprof_workflows::serve_if_worker().unwrap_or_else(|| run(arguments::parse()));
+    let result = shaderprof_workflows::serve_if_worker().unwrap_or_else(|| run(arguments::parse()?));
     result.unwrap_or_else(|error| {
         // A closed pipe means that the reader has all that it wants, as with `| head`.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
@@ -39,6 +40,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Compare(arguments) => commands::compare::run(arguments, progress),
         Command::Isa(arguments) => commands::isa::run(arguments, progress),
         Command::Diff(arguments) => commands::diff::run(arguments),
+        Command::Block(arguments) => commands::block::run(arguments, progress),
         Command::Include => commands::include::run(),
         Command::Demo(arguments) => commands::demo::run(arguments),
         Command::Doctor(arguments) => commands::doctor::run(arguments, progress),

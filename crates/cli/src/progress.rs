@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
 use shaderprof_workflows::progress::{Bar, Level, Partial, Phase, Progress};
 
-use crate::terminal::{say, say_written, show_summary};
+use crate::terminal::{print, say, say_written, show_summary};
 
 /// A task with fewer bytes is done before its bar could be read.
 const LEAST_BYTES_FOR_A_BAR: u64 = 64 << 20;
@@ -36,6 +36,8 @@ impl Progress for TerminalProgress {
             Phase::RecordingFrames { frames } => {
                 format!("recording started: {frames} {}", if frames == 1 { "frame" } else { "frames" })
             }
+            // The caller waits for a line here. If it has gone, the block ends with our standard input.
+            Phase::BlockMayStart => return drop(print("\n")),
             Phase::Recorded => "recording done".into(),
             Phase::LookingInside { captures, probes } => {
                 format!(

@@ -13,14 +13,22 @@ use shaderprof_report::account::Sentence;
 use shaderprof_workflows::program::Outcome;
 use shaderprof_workflows::shell::typed_path;
 
+use crate::caller;
+
 /// Writes a message with our name before it. Control characters in it are made harmless.
 pub fn say(message: impl Display) {
-    let lines: Vec<String> = message.to_string().lines().map(printable).collect();
-    show(format_args!("shaderprof: {}\n", lines.join("\n")));
+    show(format_args!("shaderprof: {}\n", printable_lines(&message.to_string())));
+}
+
+fn printable_lines(text: &str) -> String {
+    Vec::from_iter(text.lines().map(printable)).join("\n")
 }
 
 pub fn say_error(error: &Error) {
-    say(format!("error: {error:#}"));
+    let text = format!("{error:#}");
+    if !caller::send_error(&printable_lines(&text)) {
+        say(format!("error: {text}"));
+    }
 }
 
 pub fn say_written(files: &[&Path]) {
@@ -30,7 +38,10 @@ pub fn say_written(files: &[&Path]) {
 
 /// Writes text that is already safe to print to standard error. If that is closed, there is nowhere to say so.
 pub fn show(text: impl Display) {
-    let _ = io::stderr().write_all(text.to_string().as_bytes());
+    let text = text.to_string();
+    if !caller::send_message(&text) {
+        let _ = io::stderr().write_all(text.as_bytes());
+    }
 }
 
 pub fn show_summary(summary: &Summary) {
@@ -54,7 +65,13 @@ pub fn print_json(document: &impl Serialize) -> io::Result<()> {
 }
 
 pub fn print_text_or_json(result: &(impl Display + Serialize), as_json: bool) -> io::Result<()> {
-    if as_json { print_json(result) } else { print(result) }
+    if caller::send_result(result) {
+        Ok(())
+    } else if as_json {
+        print_json(result)
+    } else {
+        print(result)
+    }
 }
 
 /// The status that a shell gives a command which this signal has ended.

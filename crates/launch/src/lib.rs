@@ -9,7 +9,7 @@ mod settings;
 mod status;
 pub mod swap;
 
-pub use orders::{Order, OrderedCapture, Window, WindowStep};
+pub use orders::{Length, Order, OrderedCapture, Window, WindowStep};
 pub use ownership::OwnedPath;
 pub use routes::Route;
 pub use run::{Run, RunState};

@@ -19,16 +19,31 @@ pub enum Order {
 /// Some consecutive frames, which get a trace of their own.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Window {
-    /// It counts the run's windows from 1. A run without orders has only window 0.
+    /// It is larger than that of any earlier window. A run without orders has only window 0.
     pub number: u32,
     pub trace: Route,
     /// How many frames pass before the window starts.
     pub skip: u64,
-    /// Without a number of frames, the window lasts until it is closed.
-    pub frames: Option<u64>,
+    pub length: Length,
     /// The selectors of the shaders to probe, if any are probed. An empty list selects every shader.
     pub probes: Option<Vec<String>>,
     pub captures: Vec<OrderedCapture>,
+}
+
+/// When a window ends, unless it is closed earlier.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub enum Length {
+    #[default]
+    UntilClosed,
+    Frames(u64),
+    /// It ends once its later frames have brought no new shader.
+    UntilRepeated,
+}
+
+impl From<Option<u64>> for Length {
+    fn from(frames: Option<u64>) -> Self {
+        frames.map_or(Self::UntilClosed, Self::Frames)
+    }
 }
 
 /// Asks for a shader's next dispatch.

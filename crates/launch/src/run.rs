@@ -9,11 +9,11 @@ use std::time::Duration;
 use shaderprof_os::files::readable_by_all;
 use shaderprof_os::locks::{Holder, Mode};
 use shaderprof_os::processes::Pid;
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
 use crate::orders::{Order, WindowStep};
 use crate::routes::Route;
-use crate::status::{Event, Line, MEMBERS, RUNNING};
+use crate::status::{Event, LISTENERS, Line, MEMBERS, RUNNING};
 use crate::swap::Notice;
 
 /// A younger status file may be one that its launcher is about to lock.
@@ -47,7 +47,10 @@ impl RunState {
 
 /// One run of a program. Its members are the processes that have loaded the layer and still live.
 pub struct Run {
-    file: NamedTempFile,
+    file: File,
+    /// The file's name, if it is to be removed with this.
+    own_path: Option<TempPath>,
+    first_window: u32,
     /// How many bytes of the file have been read.
     read_to: u64,
     pub state: RunState,
@@ -59,26 +62,55 @@ impl Run {
         fs::create_dir_all(folder)?;
         remove_stale_files(folder);
         let mut names = tempfile::Builder::new();
-        let file =
+        let named =
             names.prefix("run-").rand_bytes(12).permissions(readable_by_all()).append(true).tempfile_in(folder)?;
+        let (file, path) = named.into_parts();
         // Where there are no locks, the run has no members to wait for, and is over once its file has gone.
-        let _ = RUNNING.try_lock(file.as_file(), Holder::OpenFile, Mode::Exclusive);
-        Line::Routes(routes).append_to(file.as_file())?;
-        Ok(Self { file, read_to: 0, state: RunState { captures: vec![Vec::new(); captures], ..RunState::default() } })
+        let _ = RUNNING.try_lock(&file, Holder::OpenFile, Mode::Exclusive);
+        Line::Routes(routes).append_to(&file)?;
+        let state = RunState { captures: vec![Vec::new(); captures], ..RunState::default() };
+        Ok(Self { file, own_path: Some(path), first_window: 1, read_to: 0, state })
     }
 
-    pub fn path(&self) -> &Path {
-        self.file.path()
+    /// Makes a status file that serves one launcher after another, each of which calls [`Self::resume`].
+    pub fn create_lasting(path: &Path) -> io::Result<()> {
+        Line::Routes(Vec::new()).append_to(&File::create_new(path)?)
+    }
+
+    /// Takes over a lasting status file, and ignores what has been said in it. Gives `None` if another launcher has it.
+    pub fn resume(path: &Path) -> io::Result<Option<Self>> {
+        let file = File::options().read(true).append(true).open(path)?;
+        if !RUNNING.try_lock(&file, Holder::OpenFile, Mode::Exclusive)? {
+            return Ok(None);
+        }
+        // Each earlier window has added more than a byte, so the length is above all of their numbers.
+        let read_to = file.metadata()?.len();
+        Ok(Some(Self { file, own_path: None, first_window: read_to as u32, read_to, state: RunState::default() }))
+    }
+
+    /// The path of a file that [`Self::start`] has made.
+    pub fn path(&self) -> Option<&Path> {
+        self.own_path.as_deref()
+    }
+
+    /// The number for this launcher's first window.
+    pub fn first_window(&self) -> u32 {
+        self.first_window
+    }
+
+    /// Whether some member would read an order now.
+    pub fn is_listening(&self) -> bool {
+        matches!(LISTENERS.other_holder(&self.file), Ok(Some(_)))
     }
 
     pub fn give_order(&self, order: Order) -> io::Result<()> {
-        Line::Order(order).append_to(self.file.as_file())
+        Line::Order(order).append_to(&self.file)
     }
 
     /// Adds to [`Self::state`] what has been said since the last call.
     pub fn update_state(&mut self) {
         self.state.loaded |= self.member().is_some();
-        for line in Line::read_from(self.file.as_file(), &mut self.read_to) {
+        for line in Line::read_from(&self.file, &mut self.read_to) {
             match line {
                 Line::Loaded => self.state.loaded = true,
                 Line::Worked => self.state.worked = true,
@@ -98,17 +130,17 @@ impl Run {
 
     /// The process id of one of the members.
     pub fn member(&self) -> Option<Pid> {
-        MEMBERS.other_holder(self.file.as_file()).ok().flatten()
+        MEMBERS.other_holder(&self.file).ok().flatten()
     }
 
     /// Admits no more members, unless there is one now, in which case this returns false.
     pub fn close_if_empty(&self) -> bool {
-        MEMBERS.try_lock(self.file.as_file(), Holder::OpenFile, Mode::Exclusive).unwrap_or(true)
+        MEMBERS.try_lock(&self.file, Holder::OpenFile, Mode::Exclusive).unwrap_or(true)
     }
 
     /// Admits no more members, and asks those that there are to stop writing and leave.
     pub fn dismiss_members(&self) {
-        RUNNING.unlock(self.file.as_file(), Holder::OpenFile);
+        RUNNING.unlock(&self.file, Holder::OpenFile);
     }
 }
 

@@ -22,6 +22,7 @@ const PROBE: &str = "SHADERPROF_PROBE";
 const ON_ORDERS: &str = "SHADERPROF_ON_ORDERS";
 const SWAP: &str = "SHADERPROF_SWAP";
 const CAPTURE_ON_ORDERS: &str = "SHADERPROF_CAPTURE_ON_ORDERS";
+const BLOCK_OWNER: &str = "SHADERPROF_BLOCK_OWNER";
 const CAPTURE: &str = "SHADERPROF_CAPTURE";
 const CAPTURE_EACH: &str = "SHADERPROF_CAPTURE_EACH";
 const DISPATCH: &str = "SHADERPROF_DISPATCH";
@@ -135,6 +136,9 @@ pub struct Settings {
     pub shader_folder: Option<PathBuf>,
     /// The status file of the launcher's [`crate::Run`].
     pub status: Option<PathBuf>,
+    /// The process that has enabled the layer in itself, to measure blocks of its own code. Each block has a launcher
+    /// of its own, and between them there is none.
+    pub block_owner: Option<u32>,
 }
 
 fn text(name: &str) -> Option<OsString> {
@@ -159,6 +163,11 @@ fn number(name: &str) -> Result<Option<u64>, String> {
 
 impl Settings {
     pub fn from_environment() -> Result<Self, String> {
+        let block_owner = number(BLOCK_OWNER)?.map(|pid| pid as u32);
+        // Its children inherit the variables, and their work is no part of its blocks.
+        if block_owner.is_some_and(|owner| owner != std::process::id()) {
+            return Ok(Self::default());
+        }
         let selection = match text(SHADER) {
             Some(selector) => {
                 Selection::Shader { selector: selector.to_string_lossy().into_owned(), nth: number(NTH)?.unwrap_or(0) }
@@ -203,7 +212,17 @@ impl Settings {
             task: capture.or(flag(CAPTURE_ON_ORDERS).then_some(Task::CaptureOnOrders)).or(extract),
             shader_folder: path("VKSP_SHADER_DIR"),
             status: path(STATUS_VARIABLE),
+            block_owner,
         })
+    }
+
+    /// Whether this process descends from a program that a launcher has started.
+    pub fn is_under_launcher() -> bool {
+        text(STATUS_VARIABLE).is_some() && text(BLOCK_OWNER).is_none()
+    }
+
+    pub fn measures_blocks(&self) -> bool {
+        self.block_owner.is_some()
     }
 
     pub fn waits_for_orders(&self) -> bool {
@@ -282,6 +301,7 @@ impl Settings {
             (SHADER, shader),
             (NTH, number(nth)),
             (STATUS_VARIABLE, self.status.clone().map(Into::into)),
+            (BLOCK_OWNER, number(self.block_owner.map(u64::from))),
         ]
     }
 }

@@ -1,7 +1,7 @@
 //! The layer's side of a run's status file, to which any number of processes append lines of JSON.
 //!
 //! The file lies beside the layer, which a program must be able to see anyway, and the program also
-//! inherits a descriptor of it. Locks on two of its bytes say who is alive, and end with their holders.
+//! inherits a descriptor of it. Locks on some of its bytes say who is alive, and end with their holders.
 
 use std::fmt;
 use std::fs::File;
@@ -25,6 +25,8 @@ use crate::swap::Notice;
 pub(crate) const RUNNING: Byte = Byte(0);
 /// Each process of the run shares a lock on this byte. The launcher locks it to admit no more.
 pub(crate) const MEMBERS: Byte = Byte(1);
+/// A process shares a lock on this byte while it has an instance, since only then does it read orders.
+pub(crate) const LISTENERS: Byte = Byte(2);
 
 /// How far a capture has got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,8 +142,9 @@ pub struct Status {
 }
 
 impl Status {
-    /// Joins the run whose status file is `path`. It is an error to come too late.
-    pub fn join(path: &Path) -> Result<Self, String> {
+    /// Joins the run whose status file is `path`. It is an error to come too late, unless the file `is_lasting`
+    /// and so serves one launcher after another.
+    pub fn join(path: &Path, is_lasting: bool) -> Result<Self, String> {
         let to_append = |path: &Path| File::options().read(true).append(true).open(path).ok();
         let has_its_name =
             |descriptor: &Path| descriptor.read_link().is_ok_and(|to| to.file_name() == path.file_name());
@@ -152,7 +155,7 @@ impl Status {
         let member = RandomState::new().hash_one(std::process::id());
         let new = |file: File| Self { id: FileId::of_open(&file), file: Arc::new(file), member, capture: 0 };
         let status = file.filter(is_admitted).map(new);
-        let status = status.filter(|status| !status.is_over());
+        let status = status.filter(|status| is_lasting || !status.is_over());
         let status =
             status.ok_or("this program began to use Vulkan after the shaderprof command that started it ended")?;
         status.append(&Line::Loaded);
@@ -237,6 +240,14 @@ impl Status {
     /// Whether the launcher has stopped waiting or was killed. The outputs are then no longer ours to write.
     pub fn is_over(&self) -> bool {
         self.file().is_some_and(|file| matches!(RUNNING.other_holder(file), Ok(None)))
+    }
+
+    pub fn set_listening(&self, is_listening: bool) {
+        match self.file() {
+            Some(file) if is_listening => drop(LISTENERS.try_lock(file, Holder::Process, Mode::Shared)),
+            Some(file) => LISTENERS.unlock(file, Holder::Process),
+            None => {}
+        }
     }
 
     /// Tells the launcher that this process will write no more.

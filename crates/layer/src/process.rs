@@ -19,7 +19,7 @@ use crate::recording::{Collector, ProfiledDevice, Round, Tool};
 use crate::session::{INTERNAL_ERROR, Session, critical_section, is_in_critical_section, say};
 use crate::stack::on_own_stack;
 use crate::swapping::{Comparison, FragmentLogs, Swapping};
-use crate::timing::Timing;
+use crate::timing::{Repetition, Timing};
 
 /// This is well inside the 250 ms by which a killed program's trace may lag.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -89,6 +89,7 @@ impl Process {
         *count += 1;
         process.collector.expect_more();
         if thread.is_none() {
+            process.set_listening(true);
             // An order that was given before the program started must hold from its first call on.
             process.obey_orders();
             process.keeps_polling.store(true, Relaxed);
@@ -112,6 +113,7 @@ impl Process {
                 let _ = thread.join();
             }
             self.finish();
+            self.set_listening(false);
         }
     }
 
@@ -125,6 +127,9 @@ impl Process {
         let mut tools: Vec<Box<dyn Tool>> = Vec::new();
         if let Some(tracing) = &self.session.settings.tracing {
             tools.push(Box::new(Timing::new(tracing)));
+        }
+        if self.session.settings.measures_blocks() {
+            tools.push(Box::new(Repetition));
         }
         if let Some(probing) = probing {
             tools.push(Box::new(probing));
@@ -165,25 +170,36 @@ impl Process {
         // A process that joins late finds windows that are long over.
         let last_of_windows = orders.iter().rposition(|order| matches!(order, Order::Open(_) | Order::Close));
         for (index, order) in orders.into_iter().enumerate() {
-            let captures = match order {
+            let set_captures = |captures| {
+                if let Some(requests) = &self.capture_requests {
+                    requests.replace(captures, status);
+                }
+            };
+            match order {
                 Order::Swap(swap) => {
                     if let Some(comparison) = &self.comparison {
                         comparison.obey(swap);
                     }
-                    continue;
                 }
                 Order::Open(window) if Some(index) == last_of_windows && !session.is_stopped() => {
-                    critical_section(|| on_own_stack(|| self.collector.open_window(&window)));
-                    window.captures
+                    let open = || self.collector.open_window(&window, || set_captures(window.captures.clone()));
+                    critical_section(|| on_own_stack(open));
                 }
                 Order::Open(_) | Order::Close => {
                     session.frames.close_window();
-                    Vec::new()
+                    set_captures(Vec::new());
+                    // The launcher of a later block has not heard of it.
+                    if session.is_stopped() && session.settings.measures_blocks() {
+                        status.send_recording_stopped();
+                    }
                 }
-            };
-            if let Some(requests) = &self.capture_requests {
-                requests.replace(captures, status);
             }
+        }
+    }
+
+    fn set_listening(&self, is_listening: bool) {
+        if let Some(status) = self.session.status.as_ref().filter(|_| self.session.settings.measures_blocks()) {
+            status.set_listening(is_listening);
         }
     }
 
@@ -206,8 +222,8 @@ impl Process {
         let current = CURRENT.lock();
         // A process that has had an instance would leave the run if it opened the status twice.
         if current.is_none_or(|process| process.pid != std::process::id())
-            && let Ok(Settings { status: Some(path), .. }) = Settings::from_environment()
-            && let Ok(status) = Status::join(&path)
+            && let Ok(Settings { status: Some(path), block_owner, .. }) = Settings::from_environment()
+            && let Ok(status) = Status::join(&path, block_owner.is_some())
         {
             let advice = "see whether it runs without shaderprof";
             status.send_obstacle(&format!("vkCreateInstance failed in {name} with {result:?}; {advice}"));
@@ -219,7 +235,7 @@ impl Process {
 /// the outputs alone.
 fn join_run() -> Result<(Settings, Option<Status>), String> {
     let mut settings = Settings::from_environment()?;
-    let status = settings.status.as_deref().map(Status::join).transpose()?;
+    let status = settings.status.as_deref().map(|path| Status::join(path, settings.measures_blocks())).transpose()?;
     match (&status, &settings.tracing) {
         (Some(status), _) => status.reach_outputs(&mut settings).inspect_err(|error| status.send_obstacle(error))?,
         (None, Some(tracing)) if OwnedPath::is_taken(&tracing.path) => {

@@ -76,6 +76,8 @@ pub(crate) struct AnalysisFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     capture: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    heatmap_file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     probe_slowdown: Option<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     targets: Vec<Target>,
@@ -94,6 +96,7 @@ impl ProbeFields {
             replay: analysis.replay.clone(),
             not_analysed: (!is_replayed && !is_probed_in_place).then(|| analysis.notes.join(" ")),
             capture: analysis.capture.clone(),
+            heatmap_file: analysis.heatmap_file.clone(),
             probe_slowdown: analysis.probe_slowdown,
             targets: analysis.targets.clone(),
             analysis_notes: analysis.notes.clone(),

@@ -5,7 +5,7 @@
 //!
 //! | Workflows | What they stand on |
 //! |---|---|
-//! | [`record`], [`capture`], [`profile`] | [`program`] runs the user's program under the embedded layer, and `obstacles` finds out why the layer saw no work |
+//! | [`record`], [`capture`], [`profile`], [`block`] | [`program`] runs the user's program under the embedded layer or follows a block of its code, and `obstacles` finds out why the layer saw no work |
 //! | [`replay`], [`compare`], [`isa`], and parts of `capture` and `profile` | `worker` uses the driver from a second process, so that its crash or hang becomes an error |
 //! | [`report`], [`diff`], [`extract`], [`merge_buffers`] | Files alone |
 //! | [`doctor`], [`env`](mod@env), [`include`](mod@include) | `cache` unpacks the layer and the marker headers |
@@ -15,6 +15,7 @@
 //! that runs a program handles the process's signals and reaps all of its children, so only one may run at a time.
 #![forbid(unsafe_code)]
 
+pub mod block;
 pub mod capture;
 pub mod compare;
 pub mod diff;

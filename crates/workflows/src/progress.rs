@@ -41,6 +41,8 @@ pub enum Phase {
     RecordingFrames { frames: u64 },
     /// Those frames have passed.
     Recorded,
+    /// The process that has started us can run its block now.
+    BlockMayStart,
     /// In the running program, this many shaders are captured and this many are probed.
     LookingInside { captures: usize, probes: usize },
     /// The shader of this name is being analysed.

@@ -98,12 +98,12 @@ pub fn run_live(
         }
         Some(_) => {
             let probes = tracing.probing.is_on().then(|| tracing.probing.selectors.clone());
-            let (trace, skip, frames) = (tracing.path.clone(), tracing.skip, tracing.frames);
-            run.open_window(WindowPlan { trace, skip, frames, probes, captures: Vec::new() })?
+            let (trace, skip, length) = (tracing.path.clone(), tracing.skip, tracing.frames.into());
+            run.open_window(WindowPlan { trace, skip, length, probes, captures: Vec::new() })?
         }
         None => OpenWindow::default(),
     };
-    if run.record(window, frames)? == Waited::Interrupted || steering.exit_after {
+    if run.record(window, Some(frames))? == Waited::Interrupted || steering.exit_after {
         run.end_program();
     }
     let summary = recording::read_window(&tracing.path, tracing.skip, &trace.output, &run.conclude());

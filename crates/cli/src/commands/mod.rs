@@ -1,6 +1,7 @@
 //! Each command has a module with its `Arguments`, and a `run` that turns them into a workflow's options and prints
 //! that workflow's result.
 
+pub mod block;
 pub mod capture;
 pub mod compare;
 pub mod completions;

@@ -6,15 +6,30 @@ use clap::Args;
 use shaderprof_base::printable;
 use shaderprof_workflows::Progress;
 use shaderprof_workflows::profile::{self, Options, Profile};
-use shaderprof_workflows::program::{DEFAULT_FRAMES, Steering};
+use shaderprof_workflows::program::{DEFAULT_FRAMES, ProgramCommand, Steering};
 use shaderprof_workflows::shell::{typed_path, typed_word};
 
 use super::report::worst_frame_command;
+use crate::caller;
 use crate::flags::{ProgramWords, SteeringFlags, TargetFlag, TimeoutFlag};
 use crate::terminal::{exit_as_program, in_lines, say, show};
 
 #[derive(Args)]
 pub struct Arguments {
+    #[command(flatten)]
+    flags: ProfileFlags,
+    /// Run the program once: time --frames [default: 60], then look inside its shaders in the next ones.
+    /// --on-demand implies it
+    #[arg(long)]
+    live: bool,
+    #[command(flatten)]
+    steering: SteeringFlags,
+    #[command(flatten)]
+    program: ProgramWords,
+}
+
+#[derive(Args)]
+pub struct ProfileFlags {
     /// The folder for the page, the trace and the captures
     #[arg(short, long, value_name = "DIR", default_value = "shaderprof-profile")]
     output: PathBuf,
@@ -30,12 +45,6 @@ pub struct Arguments {
     /// Record only N frames; the program runs on
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     frames: Option<u64>,
-    /// Run the program once: time --frames [default: 60], then look inside its shaders in the next ones.
-    /// --on-demand implies it
-    #[arg(long)]
-    live: bool,
-    #[command(flatten)]
-    steering: SteeringFlags,
     /// Also look here for source that a shader does not embed; can be repeated
     #[arg(long, value_name = "DIR")]
     source_dir: Vec<PathBuf>,
@@ -46,28 +55,32 @@ pub struct Arguments {
     target: TargetFlag,
     #[command(flatten)]
     timeout: TimeoutFlag,
-    #[command(flatten)]
-    program: ProgramWords,
 }
 
-pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
-    let Arguments { output, top, no_why, skip, frames, live, steering, source_dir, device, target, timeout, program } =
-        arguments;
-    let options = Options {
-        program: program.into(),
-        folder: output,
-        top: top.into(),
-        why: !no_why,
-        skip,
-        frames,
-        steering: steering.given().unwrap_or_default(),
-        source_folders: source_dir,
-        device,
-        targets: target.target,
-        timeout: timeout.into(),
-    };
+impl ProfileFlags {
+    pub fn of(self, program: ProgramCommand, steering: Steering) -> Options {
+        let Self { output, top, no_why, skip, frames, source_dir, device, target, timeout } = self;
+        Options {
+            program,
+            folder: output,
+            top: top.into(),
+            why: !no_why,
+            skip,
+            frames,
+            steering,
+            source_folders: source_dir,
+            device,
+            targets: target.target,
+            timeout: timeout.into(),
+        }
+    }
+}
+
+pub fn run(Arguments { flags, live, steering, program }: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
+    let options = flags.of(program.into(), steering.given().unwrap_or_default());
     let is_live = live || options.steering.on_demand;
     let describe = |profile: Profile| {
+        caller::send_summary(&profile.summary, &profile.analyses);
         show("\n");
         say(format!("{}\n{}", in_lines(&profile.headline), next_steps(&options, is_live, &profile)));
         Ok(())

@@ -9,6 +9,7 @@ use shaderprof_workflows::record::{self, Options, Recorded};
 use shaderprof_workflows::shell::typed_path;
 
 use super::report::worst_frame_command;
+use crate::caller;
 use crate::flags::{ProgramWords, ScaleFlag, SteeringFlags, TraceFlags};
 use crate::terminal::{exit_as_program, in_lines, say, say_written, show, show_summary};
 
@@ -42,6 +43,7 @@ pub fn run(
 
 fn describe(options: &Options, Recorded { summary, heatmap, zones }: Recorded) -> Result<()> {
     let trace = typed_path(&options.trace.output);
+    caller::send_summary(&summary, &[]);
     show_summary(&summary);
     if !summary.account.ranking.is_empty() {
         show(format_args!("{}\n", in_lines(&summary.headline(&[]))));

@@ -8,6 +8,7 @@ use shaderprof_report::Summary;
 use shaderprof_workflows::Progress;
 use shaderprof_workflows::report::{self, Options};
 
+use crate::caller;
 use crate::flags::ScaleFlag;
 use crate::terminal::{print, print_json};
 
@@ -55,6 +56,9 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         source_folders: source_dir,
     };
     let report = report::run(&options, progress)?;
+    if caller::send_report(&report, &report.summary, &[]) {
+        return Ok(ExitCode::SUCCESS);
+    }
     if json {
         print_json(&report)?;
     } else if let Some(list) = &report.dispatch_list {

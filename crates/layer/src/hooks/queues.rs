@@ -162,6 +162,7 @@ unsafe fn submit<B: Batch>(
             count_submit();
         }
         session.end_call(begun);
+        session.hold_block_if_due();
     });
     result
 }

@@ -22,8 +22,8 @@ use crate::recording::{Created, Encoder, HeldTurns, RecordingObserver, Submissio
 use crate::stack::on_own_stack;
 use crate::tracking::Program;
 
-const TRACES_RAYS: &str = "it traces rays, and a running program keeps the group handles of such a pipeline, so no twin \
-                           can take its place; record it from the start instead";
+const TRACES_RAYS: &str = "it traces rays, and a running program keeps the group handles of such a pipeline, so no copy \
+                           with probes can take its place; record it from the start instead";
 
 /// The probes of one device.
 pub struct Probing {

@@ -84,7 +84,7 @@ impl Collector {
     /// Opens a window's trace, lets the tools get ready, and then starts to measure.
     ///
     /// The tools may compile meanwhile. Destroying a device and exiting both wait for that, since they take the state.
-    pub fn open_window(&self, window: &Window) {
+    pub fn open_window(&self, window: &Window, start_captures: impl FnOnce()) {
         let (session, state) = (self.session, &mut *self.state.lock());
         session.frames.close_window();
         session.begin_window(window.number);
@@ -100,8 +100,13 @@ impl Collector {
         if !session.is_exiting() {
             state.tell_tools_of_window();
         }
-        session.report(WindowStep::Opened);
-        session.frames.open_window(window.skip, window.frames);
+        if session.settings.measures_blocks() {
+            session.frames.open_window_at_once(window.skip, window.length);
+        } else {
+            session.frames.open_window(window.skip, window.length);
+        }
+        start_captures();
+        session.mark_window_ready();
     }
 
     pub fn add_device(&self, device: Arc<ProfiledDevice>) {
@@ -110,7 +115,9 @@ impl Collector {
 
     /// Notes that the program is using Vulkan again, after an [`Round::Exit`] that turned out not to be its end.
     pub fn expect_more(&self) {
-        self.may_end.store(false, Relaxed);
+        if self.may_end.swap(false, Relaxed) && self.state.lock().is_writing_window() {
+            self.session.report(WindowStep::Opened);
+        }
     }
 
     pub fn collect(&self, round: Round) {
@@ -118,10 +125,15 @@ impl Collector {
         self.may_end.fetch_or(round == Round::Exit, Relaxed);
         let state = &mut *self.state.lock();
         // Once the run is over, the trace is being read, or its path belongs to another run.
-        if let Some(status) = session.status.as_ref().filter(|status| status.is_over()) {
-            state.writer = None;
-            session.stop("the shaderprof command that started this program has ended");
-            status.leave();
+        match session.status.as_ref().filter(|status| status.is_over()) {
+            // The next block will have another launcher.
+            Some(_) if session.settings.measures_blocks() => session.frames.close_window(),
+            Some(status) => {
+                state.writer = None;
+                session.stop("the shaderprof command that started this program has ended");
+                status.leave();
+            }
+            None => {}
         }
 
         // Submissions are taken first, so that the events which describe their programs cannot be missed.
@@ -145,10 +157,8 @@ impl Collector {
         for pending in state.queues.values_mut() {
             pending.advance(state.writer.as_mut(), round, started);
         }
-        let ends_window = is_past_window
-            && state.writer.is_some()
-            && !state.is_window_written
-            && !state.queues.values().any(PendingWork::has_work_of_window);
+        let ends_window =
+            is_past_window && state.is_writing_window() && !state.queues.values().any(PendingWork::has_work_of_window);
         if let Some(writer) = &mut state.writer {
             for device in &state.devices {
                 let is_last = is_last_for(device, round) || session.is_stopped() || ends_window;
@@ -164,7 +174,7 @@ impl Collector {
         self.flush(state, round != Round::Routine || ends_window);
         if ends_window {
             self.end_window(state);
-        } else if round == Round::Exit && state.writer.is_some() && !state.is_window_written {
+        } else if round == Round::Exit && state.is_writing_window() {
             session.report(WindowStep::Left);
         }
     }
@@ -197,6 +207,10 @@ impl Collector {
 }
 
 impl State {
+    fn is_writing_window(&self) -> bool {
+        self.writer.is_some() && !self.is_window_written
+    }
+
     fn open_trace(&mut self, session: &Session, path: &Path) {
         let Some(tracing) = &session.settings.tracing else { return };
         let opened = Writer::open(path, &processes::own_name(), tracing.max_bytes, tracing.replace);
@@ -232,7 +246,7 @@ impl State {
 
 impl PendingWork {
     fn has_work_of_window(&self) -> bool {
-        self.items.iter().any(|item| matches!(item, Queued::Submission(submission) if submission.is_in_window))
+        self.items.iter().any(|item| matches!(item, Queued::Submission(submission) if submission.window.is_some()))
     }
 
     /// Deals with the items in order, up to the first submission that does not finish in time.
@@ -273,11 +287,13 @@ impl PendingWork {
             if let Err(reason) = outcome {
                 submission.give_up(0, reason);
             }
-            let Submission { ref executions, ref mut observers, frame, submitted_at, .. } = *submission;
+            let Submission { ref executions, ref mut observers, frame, submitted_at, window, .. } = *submission;
             let results = outcome.as_ref().map(ReadResults::all).unwrap_or_default();
             let finished = Finished { queue, executions, results, frame, submitted_at, may_call_vulkan };
+            // A window that was given up can leave work behind, which is no part of the next one.
+            let is_stale = window.is_some_and(|window| window != session.window());
             for observer in observers {
-                observer.finished(&finished, writer.as_deref_mut());
+                observer.finished(&finished, writer.as_deref_mut().filter(|_| !is_stale));
             }
             if was_essential && !self.items.iter().any(is_essential) {
                 deadline = deadline.min(Instant::now() + usual_wait);

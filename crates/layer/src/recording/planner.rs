@@ -55,7 +55,7 @@ impl<'a> Planner<'a> {
     pub fn new(queue: &'a ProfiledQueue, frame: u64) -> Self {
         let in_window = queue.device.session.is_chosen(frame);
         let mut submission = queue.spare_submissions.pop().unwrap_or_default();
-        (submission.frame, submission.is_in_window) = (frame, in_window);
+        (submission.frame, submission.window) = (frame, in_window.then(|| queue.device.session.window()));
         submission.observers.extend(queue.device.tools().filter_map(|tool| tool.begin_submission(queue, in_window)));
         Self { queue, submission, next_result: Position::default(), copies: SmallVec::new() }
     }

@@ -68,7 +68,8 @@ pub struct Submission {
     pub(super) executions: SmallVec<[Execution; 1]>,
     pub(super) observers: Observers,
     pub(super) frame: u64,
-    pub(super) is_in_window: bool,
+    /// The number of the window in which it was submitted, if any.
+    pub(super) window: Option<u32>,
     /// The queries that time whole groups of its command buffers.
     pub(super) group_queries: Vec<Lease<Queries>>,
     pub(super) submitted_at: Nanoseconds,

@@ -10,8 +10,9 @@ mod pacing;
 
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use shaderprof_base::{ObjectId, now_ns, printable};
@@ -24,6 +25,10 @@ pub use inbox::{Inbox, critical_section, is_in_critical_section};
 use pacing::Pacing;
 
 pub const INTERNAL_ERROR: &str = "shaderprof hit an internal error; please report it";
+
+/// A block is held up between two windows for this long at most. Its work may be waiting for a later submit.
+const LONGEST_HOLD: Duration = Duration::from_secs(60);
+const HOLD_INTERVAL: Duration = Duration::from_millis(2);
 
 /// Prints one line on the program's standard error, which may be closed.
 pub fn say(message: &str) {
@@ -44,6 +49,10 @@ pub struct Session {
     pub dispatches: AtomicU64,
     /// The number of the latest window.
     window: AtomicU32,
+    /// The number of the latest window that is ready, with its twins and its captures.
+    ready_window: AtomicU32,
+    /// A submit has ended the window's last frame, and has not returned yet.
+    is_hold_due: AtomicBool,
     has_reported_window: AtomicBool,
     /// The selectors of the shaders that are to be probed now, if any are.
     probed: Mutex<Option<Vec<String>>>,
@@ -57,7 +66,7 @@ impl Session {
     pub fn new(settings: Settings, status: Option<Status>) -> Self {
         let session = Self { settings, status, ..Self::default() };
         if let Some(tracing) = session.settings.tracing.as_ref().filter(|tracing| !tracing.waits_for_orders) {
-            session.frames.open_window(tracing.skip, tracing.frames);
+            session.frames.open_window(tracing.skip, tracing.frames.into());
             session.set_probed(Some(tracing.probing.selectors.clone()));
         }
         session
@@ -70,6 +79,32 @@ impl Session {
     pub fn begin_window(&self, number: u32) {
         self.window.store(number, Relaxed);
         self.report(WindowStep::Preparing);
+    }
+
+    pub fn mark_window_ready(&self) {
+        self.report(WindowStep::Opened);
+        self.ready_window.store(self.window(), Release);
+    }
+
+    /// Comes last in a submit, so that the hold is not counted as the call's time.
+    pub fn hold_block_if_due(&self) {
+        if self.is_hold_due.load(Relaxed) && self.is_hold_due.swap(false, Relaxed) {
+            self.hold_block();
+        }
+    }
+
+    /// Holds up a block whose window has had its last frame, until the next is ready or the launcher has gone. A short
+    /// block would otherwise be over before the launcher could choose the shaders to look into.
+    #[cold]
+    fn hold_block(&self) {
+        let Some(status) = self.status.as_ref().filter(|_| self.settings.measures_blocks()) else { return };
+        let started = Instant::now();
+        while (self.frames.is_past_window() || self.ready_window.load(Acquire) != self.window())
+            && !(status.is_over() || self.is_stopped() || self.is_exiting())
+            && started.elapsed() < LONGEST_HOLD
+        {
+            std::thread::sleep(HOLD_INTERVAL);
+        }
     }
 
     /// Tells the launcher how far this process has got with the window.
@@ -143,7 +178,9 @@ impl Session {
         if self.in_window() {
             self.trace(|| Event::Frame { number: self.frames.current(), at: now_ns() });
         }
-        self.frames.count_present();
+        if self.frames.end_frame() {
+            self.hold_block();
+        }
     }
 
     /// Counts a submit that has work in it. The launcher hears of the first one that belongs to the run.
@@ -158,7 +195,9 @@ impl Session {
         if !self.has_reported_window.load(Relaxed) && self.in_window() {
             self.report(WindowStep::Worked);
         }
-        self.frames.count_submit();
+        if self.frames.count_submit() {
+            self.is_hold_due.store(true, Relaxed);
+        }
     }
 
     /// Ends the recording, with one message.

@@ -6,6 +6,7 @@
 
 mod clock;
 mod player;
+mod repetition;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,6 +19,7 @@ use smallvec::SmallVec;
 
 use clock::QueueClock;
 use player::{Player, SetContents, SetHashes};
+pub use repetition::Repetition;
 
 use crate::device::Queue;
 use crate::recording::{Encoder, Finished, GroupNeeds, Recording, RecordingObserver, SubmissionObserver, Tool, Work};

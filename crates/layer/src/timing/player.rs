@@ -16,6 +16,9 @@ const RECORDED_EARLY: &str = "their command buffer was recorded before the trigg
 const TIMED_BY_SUBMIT: &str = "Some command buffers were recorded before the trigger and are only resubmitted, so they \
                                have no timestamps inside and are timed by submit. One with a single dispatch or pass \
                                gives its time to that. To time all their work, record from the start, with --skip.";
+const TIMED_BY_SUBMIT_IN_BLOCK: &str = "Some command buffers were begun before the block, which is the trigger here, so \
+                                        they have no timestamps inside and are timed by submit. They may be uploads \
+                                        that a library has put off. To time all work, encode it inside the block.";
 const DRAWS_IN_PASS: &str = "Some draws are timed only with their pass, because their simultaneous-use command buffer \
                              continues a pass. Their shaders' times leave them out.";
 
@@ -99,6 +102,8 @@ pub struct Player<'a> {
     set_hashes: &'a mut SetHashes,
     /// Outside the chosen frames only labels are followed.
     in_window: bool,
+    /// Why some work is timed only by submit, and what the user can do about it.
+    note_on_submits: &'static str,
     passes_to_come: std::vec::IntoIter<PassOutcome>,
     /// What a draw without timestamps of its own gets.
     draw_timing: Timing,
@@ -129,12 +134,14 @@ impl<'a> Player<'a> {
                 scope.find_passes(&mut passes);
             }
         }
+        let measures_blocks = finished.queue.device.session.settings.measures_blocks();
         let mut player = Self {
             writer,
             queue: finished.queue.id,
             clock,
             set_hashes,
             in_window,
+            note_on_submits: if measures_blocks { TIMED_BY_SUBMIT_IN_BLOCK } else { TIMED_BY_SUBMIT },
             passes_to_come: passes.into_iter(),
             draw_timing: Timing::Untimed(UNSTAMPED),
             group_timing: None,
@@ -153,7 +160,7 @@ impl<'a> Player<'a> {
 
     /// Comes before the work of a group that is timed only as a whole.
     fn add_group(&mut self, timing: Timing, pieces_of_work: usize) {
-        self.writer.note(TIMED_BY_SUBMIT);
+        self.writer.note(self.note_on_submits);
         if pieces_of_work == 1 {
             self.group_timing = Some(timing);
         } else {
@@ -234,7 +241,7 @@ impl<'a> Player<'a> {
                 Op::Command { kind, name, stamps } => {
                     let timing = span(stamps);
                     if kind == WorkKind::Submit {
-                        self.writer.note(TIMED_BY_SUBMIT);
+                        self.writer.note(self.note_on_submits);
                     }
                     work(kind, self.writer.text_id(name), [0; 3], timing)
                 }

@@ -159,7 +159,9 @@ impl Summary {
                 Some("Such time mostly goes to clearing, loading, storing and resolving its attachments.".into())
             }
             (RankKind::Submit, _) => Some(
-                "They have no timestamps inside. To tell their work apart, give --skip in place of --on-demand.".into(),
+                "They have no timestamps inside. To tell their work apart, give --skip in place of --on-demand, or in \
+                 Python encode them inside the block."
+                    .into(),
             ),
             (_, counts) => counts.flatten(),
         };

@@ -59,7 +59,7 @@ impl Inside {
 pub(super) fn how_to_get_lines(generator: Generator) -> String {
     let how = match generator {
         Generator::Naga => {
-            "turn on wgpu's debug flag, `InstanceFlags::DEBUG`. `WGPU_DEBUG=1` does that in most programs, and \
+            "turn on wgpu's debug flag, `InstanceFlags::DEBUG`. `WGPU_DEBUG=1` does that in most Rust programs, and \
              `set_instance_extras(flags=[\"Debug\"])` in wgpu-py"
         }
         Generator::Glslang => "compile it with `glslangValidator -g` or `glslc -g`, and do not strip it",

@@ -35,6 +35,8 @@ pub struct Analysis {
     pub targets: Vec<Target>,
     /// The capture's file, as a user would type it.
     pub capture: Option<String>,
+    /// The name of the heatmap's picture, if that was saved.
+    pub heatmap_file: Option<String>,
     /// Notes that are shown together with those of the replay and of the inside.
     pub notes: Vec<String>,
 }

@@ -103,7 +103,8 @@ fn how_to_turn_names_on(maker: &str) -> Option<&'static str> {
         (&["ggml", "llama", "whisper"], "For llama.cpp and other ggml programs, set GGML_VK_DEBUG_MARKERS=1"),
         (
             &["wgpu"],
-            "For wgpu, give the shader modules labels, and turn on InstanceFlags::DEBUG, as WGPU_DEBUG=1 does in most programs",
+            "For wgpu, give the shader modules labels, and turn on InstanceFlags::DEBUG, as WGPU_DEBUG=1 does in most \
+             Rust programs, and set_instance_extras(flags=[\"Debug\"]) in wgpu-py",
         ),
         (&["dxvk"], "DXVK passes on the game's markers if you set DXVK_DEBUG=markers"),
         (&["vkd3d"], "vkd3d-proton passes on the game's names and markers if you set VKD3D_CONFIG=debug_utils"),

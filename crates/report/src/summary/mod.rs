@@ -163,6 +163,15 @@ impl Summary {
         }
     }
 
+    pub fn add_note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
+    /// How many frames the trace has. Without a surface, each submit of work is one.
+    pub fn frame_count(&self) -> u64 {
+        self.account.frame_times.count
+    }
+
     /// Whether the trace holds work of any kind, timed or not.
     pub fn has_work(&self) -> bool {
         self.untimed > 0 || !(self.shaders.is_empty() && self.passes.is_empty() && self.commands.is_empty())

@@ -45,6 +45,11 @@ impl Summary {
         notes
     }
 
+    /// The notes that [`Self::brief`] shows.
+    pub fn brief_notes(&self) -> Vec<String> {
+        self.notes(Detail::Brief)
+    }
+
     fn notes_on_unfinished_processes(&self, detail: Detail) -> Vec<String> {
         let mut unfinished = self.processes.iter().filter(|process| !process.complete);
         let mut notes = Vec::new();

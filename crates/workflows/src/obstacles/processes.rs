@@ -20,8 +20,8 @@ const LONGEST_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_PROCESSES: usize = 1024;
 
 /// Libraries are recognised by the starts of their file names.
-const LOADERS: [&str; 2] = ["libvulkan.so", "libvulkan-"];
-const DRIVERS: [&str; 4] = ["libvulkan_", "libvk_swiftshader", "amdvlk", "libmali"];
+pub(super) const LOADERS: [&str; 2] = ["libvulkan.so", "libvulkan-"];
+pub(super) const DRIVERS: [&str; 4] = ["libvulkan_", "libvk_swiftshader", "amdvlk", "libmali"];
 const OTHER_APIS: [(&str, &str); 4] =
     [("libGL.so", "OpenGL"), ("libEGL.so", "OpenGL"), ("libOpenCL.so", "OpenCL"), ("libcuda.so", "CUDA")];
 /// A wrapper such as `xvfb-run` starts one of these beside the program. That it uses OpenGL explains nothing.

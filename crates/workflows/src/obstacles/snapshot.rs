@@ -18,6 +18,12 @@ pub fn privileged_executable(pid: Pid) -> Option<(PathBuf, String)> {
     Some((executable, obstacle))
 }
 
+/// A library whose file name begins in one of these ways.
+pub fn library_among<'a>(files: &'a [PathBuf], starts: &[&str]) -> Option<&'a Path> {
+    let matches = |name: &str| starts.iter().any(|start| name.starts_with(start));
+    files.iter().map(PathBuf::as_path).find(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(matches))
+}
+
 pub struct Snapshot {
     pid: Pid,
     executable: PathBuf,
@@ -42,11 +48,8 @@ impl Snapshot {
         is_the_same.then_some(Self { pid, executable, mapped_files, lacks_variables, hidden_folder })
     }
 
-    /// A mapped library whose file name begins in one of these ways.
     pub fn library(&self, starts: &[&str]) -> Option<&Path> {
-        let matches = |name: &str| starts.iter().any(|start| name.starts_with(start));
-        let mut files = self.mapped_files.iter().map(PathBuf::as_path);
-        files.find(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(matches))
+        library_among(&self.mapped_files, starts)
     }
 
     pub fn c_library(&self) -> Option<&Path> {

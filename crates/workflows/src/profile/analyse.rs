@@ -49,10 +49,11 @@ pub fn run(options: &Options, shader: &Costly, sample: Sample, progress: &dyn Pr
         }
         Sample::FaultedCapture(path, fault) => add_replay(&mut analysis, &path, Err(fault), progress),
     }
-    if let Some(heatmap) = &analysis.heatmap
-        && let Err(error) = heatmap.save(&options.folder.join(file_stem(shader) + ".png"), Default::default())
-    {
-        analysis.notes.push(format!("The heatmap is only on the page: {error}."));
+    let picture = file_stem(shader) + ".png";
+    match analysis.heatmap.as_ref().map(|heatmap| heatmap.save(&options.folder.join(&picture), Default::default())) {
+        Some(Ok(())) => analysis.heatmap_file = Some(picture),
+        Some(Err(error)) => analysis.notes.push(format!("The heatmap is only on the page: {error}.")),
+        None => {}
     }
     analysis
 }

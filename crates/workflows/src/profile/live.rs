@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use shaderprof_base::ShaderHash;
-use shaderprof_launch::{Event, Probing, Settings, Task, Tracing};
+use shaderprof_launch::{Event, Length, Probing, Settings, Task, Tracing};
 use shaderprof_report::{Costly, Summary};
 
 use super::folder::{Folder, NEXT_TRACE, TRACE, capture_name};
@@ -26,6 +26,8 @@ const LEAST_PROBED_FRAMES: u64 = 16;
 /// The frames with probes get this long, and this many times what as many frames took without.
 const WAIT_FOR_FRAMES: Duration = Duration::from_secs(10);
 const SLOWDOWN: u32 = 10;
+const ENDED_EARLY: &str =
+    "The program ended before shaderprof could look inside it. Give a smaller --frames, or profile it without --live.";
 const TRACES_RAYS: &str = "It traces rays, and such a pipeline cannot be replaced in a running program. A profile in two \
                            runs can look inside it.";
 
@@ -51,9 +53,7 @@ pub fn run_live(
     let run =
         LiveRun::prepare(&options.program, Settings { tracing: Some(tracing), task, ..Settings::default() }, progress)?;
     let frames = options.frames.unwrap_or(DEFAULT_FRAMES);
-    let (trigger, resubmitted) = (trigger.as_ref(), Vec::new());
-    let mut live =
-        Live { options, progress, run, trigger, frames, duration: Duration::ZERO, has_profile: false, resubmitted };
+    let mut live = Live { trigger: trigger.as_ref(), ..Live::new(options, run, Some(frames), ENDED_EARLY, progress) };
     if trigger.is_some() {
         live.run.launch(|_| ())?;
     }
@@ -61,13 +61,19 @@ pub fn run_live(
     Ok(live.run.finish_with(steering, result))
 }
 
-struct Live<'a> {
+pub(super) struct Live<'a> {
     options: &'a Options,
     progress: &'a dyn Progress,
-    run: LiveRun<'a>,
+    pub run: LiveRun<'a>,
     trigger: Option<&'a Trigger>,
+    /// How many frames to time. Without a number, they are timed until their work repeats.
+    wanted_frames: Option<u64>,
+    /// The sentence for a shader whose frames never came.
+    ended_early: &'static str,
+    /// The timed window ended by itself, and not with the program.
+    has_filled_window: bool,
+    /// How many frames were timed, and how long they took.
     frames: u64,
-    /// How long the timed frames took.
     duration: Duration,
     /// The folder holds a profile of this run.
     has_profile: bool,
@@ -75,7 +81,33 @@ struct Live<'a> {
     resubmitted: Vec<ShaderHash>,
 }
 
-impl Live<'_> {
+impl<'a> Live<'a> {
+    pub fn new(
+        options: &'a Options,
+        run: LiveRun<'a>,
+        wanted_frames: Option<u64>,
+        ended_early: &'static str,
+        progress: &'a dyn Progress,
+    ) -> Self {
+        Self {
+            options,
+            progress,
+            run,
+            trigger: None,
+            wanted_frames,
+            ended_early,
+            has_filled_window: false,
+            frames: 1,
+            duration: Duration::ZERO,
+            has_profile: false,
+            resubmitted: Vec::new(),
+        }
+    }
+
+    pub fn has_filled_window(&self) -> bool {
+        self.has_filled_window
+    }
+
     /// Makes one profile, or one for each trigger.
     fn make_profiles(
         &mut self,
@@ -99,18 +131,18 @@ impl Live<'_> {
     }
 
     /// Records the window that is ranked. It gives `None` if there is nothing new, and the user has been told why.
-    fn time_frames(&mut self, folder: &mut Folder) -> Result<Option<Summary>> {
+    pub fn time_frames(&mut self, folder: &mut Folder) -> Result<Option<Summary>> {
         let trace = self.options.folder.join(TRACE);
         self.resubmitted.clear();
         // An earlier profile stays in its place until there is a trace for the next one.
         let path = if self.has_profile { folder.claim_next_trace()? } else { trace.clone() };
         let earlier = EarlierTrace::set_aside(&path, self.progress)?;
-        let (skip, frames) = (self.options.skip, Some(self.frames));
-        let window = self.run.open_window(WindowPlan { trace: path.clone(), skip, frames, ..WindowPlan::default() })?;
+        let (skip, length) = (self.options.skip, self.wanted_frames.map_or(Length::UntilRepeated, Length::Frames));
+        let window = self.run.open_window(WindowPlan { trace: path.clone(), skip, length, ..WindowPlan::default() })?;
         if !self.options.steering.on_demand {
             self.run.launch(|_| ())?;
         }
-        self.run.record(window, self.frames)?;
+        self.has_filled_window = self.run.record(window, self.wanted_frames)? == Waited::Happened;
 
         let summary = recording::read_window(&path, skip, &trace, &self.run.conclude());
         if !matches!(summary, Ok(Some(_))) {
@@ -119,6 +151,7 @@ impl Live<'_> {
         match summary {
             Ok(Some(summary)) => {
                 earlier.discard();
+                self.frames = self.wanted_frames.unwrap_or(summary.frame_count().max(1));
                 self.duration = Duration::from_nanos(summary.account.overview.wall_ns.unwrap_or_default().0);
                 if self.has_profile {
                     let moved = folder.move_profile_aside(&self.options.program)?;
@@ -198,7 +231,7 @@ impl Sampler for Live<'_> {
         let window = self.run.open_window(WindowPlan {
             trace: trace.to_owned(),
             skip: 0,
-            frames: Some(frames),
+            length: Length::Frames(frames),
             probes: Some(probes).filter(|probes| !probes.is_empty()),
             captures: captured.iter().map(capture).collect(),
         })?;
@@ -234,9 +267,7 @@ impl Sampler for Live<'_> {
             _ if status != 0 => {
                 format!("The program ended with status {status} before shaderprof could look inside it.")
             }
-            _ => "The program ended before shaderprof could look inside it. Give a smaller --frames, or profile it \
-                  without --live."
-                .into(),
+            _ => self.ended_early.into(),
         }
     }
 
@@ -244,7 +275,7 @@ impl Sampler for Live<'_> {
         shader.stage.is_ray_tracing() || self.resubmitted.contains(&shader.hash)
     }
 
-    fn finish(&mut self) -> Option<&'static str> {
+    fn finish(&mut self, _: &mut Summary) -> Option<&'static str> {
         // Pressing Enter again because nothing seemed to happen is no wish for a second profile.
         if let Some(trigger) = self.trigger {
             trigger.take();

@@ -1,7 +1,8 @@
 //! Records a program, captures or probes its costliest shaders, and analyses those. It runs the program again for that,
-//! or with [`run_live`] uses its next frames.
+//! or with [`run_live`] and [`run_block`] uses its next frames.
 
 mod analyse;
+mod block;
 mod folder;
 mod live;
 mod options;
@@ -25,6 +26,7 @@ use crate::isa::Compilers;
 use crate::program::{DEFAULT_FRAMES, Outcome};
 use crate::progress::{Level, Partial, Phase, Progress};
 use crate::{outputs, recording, report};
+pub use block::run_block;
 use folder::{Folder, JSON, PAGE, TRACE, file_stem};
 pub use live::run_live;
 pub use options::Options;
@@ -92,7 +94,7 @@ fn analyse_costliest(
     folder.claim_files_of(&shaders)?;
 
     let Samples { of_shaders, called_by_rays } = sampling::collect(sampler, folder, &mut shaders, progress)?;
-    let note_on_replays = sampler.finish();
+    let note_on_replays = sampler.finish(&mut summary);
     let analyse = |(shader, sample)| {
         let mut analysis = analyse::run(options, shader, sample, progress);
         analysis.notes.extend(note_on_replays.filter(|_| analysis.replay.is_some()).map(String::from));
@@ -128,7 +130,8 @@ fn analyse_costliest(
     let needs_fresh_start = slowest.is_some_and(|(shader, _)| sampler.needs_fresh_start(shader));
     let editable_source =
         slowest.and_then(|(shader, analysis)| analyse::editable_source(&options.folder, shader, analysis));
-    let contents = Page { trace: &trace, summary: &summary, command: Some(options.program.typed()), analyses };
+    let command = Some(options.program.typed()).filter(|command| !command.is_empty());
+    let contents = Page { trace: &trace, summary: &summary, command, analyses };
     report::save_page(&contents, &page)?;
     let Page { analyses, .. } = contents;
     let headline = summary.headline(&analyses);

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use shaderprof_analysis::Turns;
 use shaderprof_base::DispatchId;
-use shaderprof_report::{Costly, ProbedShader};
+use shaderprof_report::{Costly, ProbedShader, Summary};
 
 use super::folder::Folder;
 use super::rerun::Failure;
@@ -86,8 +86,9 @@ pub trait Sampler {
         false
     }
 
-    /// Comes after the last round. It gives a note for every replay, if they need one.
-    fn finish(&mut self) -> Option<&'static str> {
+    /// Comes after the last round. It can add notes to the summary of the timed frames, and gives a note for every
+    /// replay, if they need one.
+    fn finish(&mut self, _timed: &mut Summary) -> Option<&'static str> {
         None
     }
 }

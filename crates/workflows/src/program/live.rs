@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use shaderprof_launch::WindowStep::{Closed, Opened, Preparing, Worked};
-use shaderprof_launch::{Event, Order, OrderedCapture, Route, RunState, Settings, Window};
+use shaderprof_launch::{Event, Length, Order, OrderedCapture, Route, RunState, Settings, Window};
 
+use super::block::{Block, BlockOwner};
 use super::handover::Spare;
+use super::host::Host;
 use super::running::Running;
 use super::trigger::Trigger;
 use super::{Exit, Finished, Outcome, ProgramCommand};
@@ -21,9 +23,6 @@ const INTERVAL: Duration = Duration::from_millis(10);
 const IDLE_INTERVAL: Duration = Duration::from_millis(50);
 /// Once one process has finished a window, others that work in it get this long at least to finish theirs.
 const WAIT_FOR_OTHERS: Duration = Duration::from_secs(3);
-/// How long the program's processes have to write what they measured, normally and after Ctrl-C.
-const TIME_TO_CLOSE: Duration = Duration::from_secs(30);
-const TIME_TO_CLOSE_IN_HASTE: Duration = Duration::from_secs(2);
 
 /// When a recording starts, and what becomes of the program after it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,8 +46,7 @@ pub enum Waited {
 pub struct WindowPlan {
     pub trace: PathBuf,
     pub skip: u64,
-    /// Without a number of frames, the window lasts until it is closed.
-    pub frames: Option<u64>,
+    pub length: Length,
     /// See [`Window::probes`].
     pub probes: Option<Vec<String>>,
     pub captures: Vec<PlannedCapture>,
@@ -80,7 +78,7 @@ impl OpenWindow {
 
 /// If this is dropped without [`Self::finish`], the program is ended.
 pub struct LiveRun<'a> {
-    running: Running<'a>,
+    host: Box<dyn Host + 'a>,
     progress: &'a dyn Progress,
     windows: u32,
     /// The program was still running when we ended it, so its status says nothing.
@@ -91,34 +89,42 @@ pub struct LiveRun<'a> {
 impl<'a> LiveRun<'a> {
     /// Orders that are given before [`Self::launch`] hold from the program's first call on.
     pub fn prepare(program: &'a ProgramCommand, settings: Settings, progress: &'a dyn Progress) -> Result<Self> {
-        let running = Running::prepare(program, settings, progress)?;
-        Ok(Self { running, progress, windows: 0, was_ended: false, is_over: false })
+        Ok(Self::new(Running::prepare(program, settings, progress)?, progress))
+    }
+
+    /// The block starts at [`Self::launch`], which must follow the opening of its first window.
+    pub fn of_block(owner: &'a BlockOwner, progress: &'a dyn Progress) -> Result<Self> {
+        Ok(Self::new(Block::prepare(owner, progress)?, progress))
+    }
+
+    fn new(host: impl Host + 'a, progress: &'a dyn Progress) -> Self {
+        Self { host: Box::new(host), progress, windows: 0, was_ended: false, is_over: false }
     }
 
     pub fn launch(&mut self, redirect: impl FnOnce(&mut Command)) -> Result<()> {
-        self.running.launch(redirect)
+        self.host.launch(Box::new(redirect))
     }
 
     pub fn is_launched(&self) -> bool {
-        self.running.is_launched()
+        self.host.is_launched()
     }
 
     pub fn state(&mut self) -> &mut RunState {
-        &mut self.running.run.state
+        &mut self.host.run().state
     }
 
-    pub fn give_order(&self, order: Order) -> Result<()> {
-        self.running.run.give_order(order).context("the program cannot be told what to measure")
+    pub fn give_order(&mut self, order: Order) -> Result<()> {
+        self.host.run().give_order(order).context("the program cannot be told what to measure")
     }
 
     /// The route for a file that the program is to write at `path`.
     pub fn route(&self, spare: Spare, path: &Path) -> Result<Route> {
-        self.running.handover.lend(spare, path)
+        self.host.handover().lend(spare, path)
     }
 
     /// Where such a file can be read, even while it is written.
     pub fn written_at(&self, spare: Spare, path: &Path) -> PathBuf {
-        self.running.handover.written_at(spare, path)
+        self.host.handover().written_at(spare, path)
     }
 
     /// Waits for `has_happened`. Without a `limit`, only the end of the program or a signal ends the wait otherwise.
@@ -133,27 +139,31 @@ impl<'a> LiveRun<'a> {
         mut has_happened: impl FnMut(&RunState) -> bool,
     ) -> Waited {
         let started = Instant::now();
-        self.running.catch_up();
+        self.host.catch_up();
         loop {
             // What the last process said before it ended must be read before its end counts.
-            let has_ended = self.is_over || self.running.has_ended();
-            self.running.run.update_state();
-            if self.running.signal.is_some() {
+            let has_ended = self.is_over || self.host.has_ended();
+            self.host.run().update_state();
+            if self.host.signal().is_some() {
                 return Waited::Interrupted;
-            } else if has_happened(&self.running.run.state) {
+            } else if has_happened(self.state()) {
                 return Waited::Happened;
             } else if has_ended {
                 return Waited::ProgramEnded;
             } else if limit.is_some_and(|limit| started.elapsed() >= limit) {
                 return Waited::TimedOut;
             }
-            self.running.poll(interval);
+            self.host.poll(interval);
         }
     }
 
     /// Why the program can be measured no further, if so.
     pub fn stop(&mut self) -> Option<Waited> {
         Some(self.wait_until(Some(Duration::ZERO), |_| false)).filter(|&waited| waited != Waited::TimedOut)
+    }
+
+    pub fn wait_for_end(&mut self) {
+        self.poll_until(IDLE_INTERVAL, None, |_| false);
     }
 
     pub fn wait_for_trigger(&mut self, trigger: &Trigger) -> Waited {
@@ -165,14 +175,11 @@ impl<'a> LiveRun<'a> {
     }
 
     pub fn open_window(&mut self, plan: WindowPlan) -> Result<OpenWindow> {
-        let WindowPlan { trace, skip, frames, probes, captures } = plan;
+        let WindowPlan { trace, skip, length, probes, captures } = plan;
+        let number = self.host.run().first_window().wrapping_add(self.windows);
         self.windows += 1;
-        let mut open = OpenWindow {
-            number: self.windows,
-            starts_at_once: skip == 0,
-            trace: std::path::absolute(trace)?,
-            captures: Vec::new(),
-        };
+        let mut open =
+            OpenWindow { number, starts_at_once: skip == 0, trace: std::path::absolute(trace)?, captures: Vec::new() };
         let mut ordered = Vec::new();
         for (nth, PlannedCapture { selector, groups, path }) in captures.into_iter().enumerate() {
             let (index, path) = (self.state().captures.len(), std::path::absolute(path)?);
@@ -181,7 +188,7 @@ impl<'a> LiveRun<'a> {
             open.captures.push((index, path));
         }
         let trace = self.route(Spare::Trace, &open.trace)?;
-        self.give_order(Order::Open(Window { number: open.number, trace, skip, frames, probes, captures: ordered }))?;
+        self.give_order(Order::Open(Window { number, trace, skip, length, probes, captures: ordered }))?;
         Ok(open)
     }
 
@@ -216,11 +223,10 @@ impl<'a> LiveRun<'a> {
     }
 
     /// Records a window that the user has asked for, and says when it starts and when it is done.
-    pub fn record(&mut self, window: OpenWindow, frames: u64) -> Result<Waited> {
+    pub fn record(&mut self, window: OpenWindow, frames: Option<u64>) -> Result<Waited> {
         let started: &[_] = if window.starts_at_once { &[Opened, Worked, Closed] } else { &[Worked, Closed] };
-        if self.wait_until(None, |state| state.recording_stopped || state.is_any_at(window.number, started))
-            == Waited::Happened
-        {
+        let waited = self.wait_until(None, |state| state.recording_stopped || state.is_any_at(window.number, started));
+        if let (Waited::Happened, Some(frames)) = (waited, frames) {
             self.progress.phase(Phase::RecordingFrames { frames });
         }
         let waited = self.wait_for_frames(&window, None);
@@ -239,21 +245,20 @@ impl<'a> LiveRun<'a> {
         self.give_order(Order::Close)?;
         let started = Instant::now();
         loop {
-            let run = &self.running.run;
+            let run = self.host.run();
             let is_writing = run.state.is_any_at(window.number, &[Preparing, Opened, Worked]) && run.member().is_some();
-            let limit = if self.running.signal.is_some() { TIME_TO_CLOSE_IN_HASTE } else { TIME_TO_CLOSE };
-            if !is_writing || run.state.recording_stopped || started.elapsed() > limit {
+            if !is_writing || run.state.recording_stopped || started.elapsed() > self.host.time_to_close() {
                 break;
             }
-            self.running.poll(INTERVAL);
+            self.host.poll(INTERVAL);
         }
-        self.running.catch_up();
-        self.running.handover.take_back(Spare::Trace, &window.trace)?;
+        self.host.catch_up();
+        self.host.handover().take_back(Spare::Trace, &window.trace)?;
         let mut events = Vec::new();
         for (nth, (index, path)) in window.captures.iter().enumerate() {
             events.push(self.state().captures.get(*index).cloned().unwrap_or_default());
             if events[nth].contains(&Event::Captured) {
-                self.running.handover.take_back(Spare::Capture(nth), path)?;
+                self.host.handover().take_back(Spare::Capture(nth), path)?;
             }
         }
         Ok(events)
@@ -262,16 +267,16 @@ impl<'a> LiveRun<'a> {
     /// Ends the program and all its descendants, if they have not ended.
     pub fn end_program(&mut self) {
         if !self.is_over && self.is_launched() {
-            self.running.catch_up();
-            (self.was_ended, self.is_over) = (!self.running.has_ended(), true);
-            self.running.end();
+            self.host.catch_up();
+            (self.was_ended, self.is_over) = (!self.host.has_ended(), true);
+            self.host.end();
         }
     }
 
     /// All that is known of the run so far.
     pub fn conclude(&mut self) -> Finished {
-        let finished = self.running.conclude();
-        let status = match self.running.signal {
+        let finished = self.host.conclude();
+        let status = match self.host.signal() {
             Some(signal) if self.was_ended => 128 + signal as u8,
             None if self.was_ended => 0,
             _ => finished.exit.status,
@@ -283,7 +288,7 @@ impl<'a> LiveRun<'a> {
     pub fn finish(&mut self, ends_program: bool) -> Finished {
         if !ends_program && self.stop().is_none() {
             self.progress.note(Level::Info, "the program runs on as it was; Ctrl-C ends it");
-            self.poll_until(IDLE_INTERVAL, None, |_| false);
+            self.wait_for_end();
         }
         if ends_program || self.stop() == Some(Waited::Interrupted) {
             self.end_program();

@@ -1,6 +1,8 @@
 //! Runs the user's program under the layer.
 
+mod block;
 mod handover;
+mod host;
 pub(crate) mod live;
 mod running;
 mod trigger;
@@ -23,7 +25,9 @@ use crate::obstacles::{self, Causes, NoWork};
 use crate::outputs::Outputs;
 use crate::progress::Progress;
 use crate::shell::typed_word;
+pub use block::BlockOwner;
 pub(crate) use handover::Spare;
+use host::Host;
 pub use live::{DEFAULT_FRAMES, Steering};
 use live::{LiveRun, OpenWindow};
 use running::Running;
@@ -139,7 +143,7 @@ impl ProgramCommand {
         let frames = settings.tracing.as_ref().and_then(|tracing| tracing.frames).unwrap_or(DEFAULT_FRAMES);
         let mut run = LiveRun::prepare(self, settings, progress)?;
         run.launch(redirect)?;
-        run.record(OpenWindow::default(), frames)?;
+        run.record(OpenWindow::default(), Some(frames))?;
         Ok(run.finish(true))
     }
 
@@ -172,7 +176,7 @@ impl ProgramCommand {
         watch: impl FnMut(&RunState),
     ) -> Result<Finished> {
         let mut running = Running::prepare(self, settings, progress)?;
-        running.launch(redirect)?;
+        running.launch(Box::new(redirect))?;
         running.wait(watch);
         signals::forget_ctrl_c();
         Ok(running.conclude())

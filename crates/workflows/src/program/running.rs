@@ -14,6 +14,7 @@ use shaderprof_os::processes::{self, Pid};
 use shaderprof_os::signals::{self, SIGKILL, SIGTERM, Signals};
 
 use super::handover::Handover;
+use super::host::{Host, Redirect};
 use super::{Exit, Finished, ProgramCommand, explain_spawn_error, rewind_input};
 use crate::cache;
 use crate::layer::Layer;
@@ -29,12 +30,15 @@ const QUIET_WAIT: Duration = Duration::from_millis(500);
 const TIME_TO_LEAVE: Duration = Duration::from_secs(2);
 /// Ending a program is quick, and many short runs may follow each other.
 const ENDING_INTERVAL: Duration = Duration::from_millis(5);
+/// How long the program's processes have to write what they measured, normally and after Ctrl-C.
+const TIME_TO_CLOSE: Duration = Duration::from_secs(30);
+const TIME_TO_CLOSE_IN_HASTE: Duration = Duration::from_secs(2);
 
 /// Children are reaped only while this polls, so that between polls we can run others of our own.
 pub struct Running<'a> {
     program: &'a ProgramCommand,
-    pub(super) run: Run,
-    pub(super) handover: Handover,
+    run: Run,
+    handover: Handover,
     layer: Layer,
     settings: Settings,
     observer: Observer,
@@ -43,13 +47,13 @@ pub struct Running<'a> {
     /// The program's first process, until it has ended, with a channel that closes at that moment.
     child: Option<(Pid, Receiver<()>)>,
     /// Its exit status, or 128 plus the signal that killed it.
-    pub(super) status: Option<u8>,
+    status: Option<u8>,
     has_children: bool,
     /// Our descendants from before the program, such as a `tee` that the shell started for our output.
     strangers: Vec<Pid>,
     last_member_seen: Instant,
     /// The latest signal that came to us.
-    pub(super) signal: Option<i32>,
+    signal: Option<i32>,
     /// A signal came from another process, and not from the terminal.
     was_told_to_stop: bool,
 }
@@ -68,7 +72,7 @@ impl<'a> Running<'a> {
         Ok(Self {
             program,
             observer: Observer::new(&layer, settings.waits_for_orders()),
-            settings: Settings { status: Some(run.path().to_owned()), ..settings },
+            settings: Settings { status: run.path().map(Path::to_owned), ..settings },
             signals: Signals::intercept()?,
             run,
             handover,
@@ -84,56 +88,6 @@ impl<'a> Running<'a> {
             signal: signals::interruption(),
             was_told_to_stop: false,
         })
-    }
-
-    /// Starts the program. `redirect` can change its standard streams.
-    pub(super) fn launch(&mut self, redirect: impl FnOnce(&mut Command)) -> Result<()> {
-        let (program, arguments): (&OsString, _) =
-            self.program.command.split_first().context("no program was given")?;
-        let mut command = Command::new(program);
-        command.args(arguments).envs(self.layer.variables(true));
-        for (name, value) in self.settings.variables() {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        redirect(&mut command);
-        rewind_input();
-        let inherited = self.handover.inheritable_descriptors(self.settings.status.as_deref())?;
-        let child = command.spawn().map_err(|error| explain_spawn_error(Path::new(program), &error))?;
-        drop(inherited);
-
-        let (pid, (sender, ended)) = (child.id(), mpsc::channel());
-        thread::spawn(move || {
-            children::wait_for_end(pid);
-            drop(sender);
-        });
-        (self.child, self.has_children) = (Some((pid, ended)), true);
-        Ok(())
-    }
-
-    pub(super) fn is_launched(&self) -> bool {
-        self.child.is_some() || self.status.is_some()
-    }
-
-    /// Waits a moment, at most `longest`, and catches up with the run. Returns whether a signal has come.
-    pub(super) fn poll(&mut self, longest: Duration) -> bool {
-        let due = if self.run.state.worked { POLL_INTERVAL } else { self.observer.look().min(POLL_INTERVAL) };
-        match &self.child {
-            Some((_, ended)) => ended.recv_timeout(due.min(longest)).unwrap_or_default(),
-            None => thread::sleep(due.min(longest)),
-        }
-        self.catch_up()
-    }
-
-    pub(super) fn catch_up(&mut self) -> bool {
-        self.reap();
-        if self.child.is_some() || self.run.member().is_some() {
-            self.last_member_seen = Instant::now();
-        }
-        self.run.update_state();
-        self.take_signals()
     }
 
     /// Orphans are reaped too, or a script that waits for one to vanish would hang.
@@ -165,14 +119,6 @@ impl<'a> Running<'a> {
         }
         self.signal = pending.last().map(|received| received.signal).or(self.signal);
         !pending.is_empty()
-    }
-
-    /// Whether the program and every process that has loaded the layer have ended. Others get a few seconds to load
-    /// it, if the run does not yet have what it is for.
-    pub(super) fn has_ended(&self) -> bool {
-        let another_may_join =
-            self.signal.is_none() && self.last_member_seen.elapsed() < GRACE_PERIOD && self.has_children;
-        self.child.is_none() && self.run.member().is_none() && !(another_may_join && self.lacks_work())
     }
 
     /// Whether the trace or a capture is still waiting for the program's work.
@@ -218,8 +164,95 @@ impl<'a> Running<'a> {
         self.run.state.recording_stopped = had_stopped;
     }
 
+    /// The program's processes, with those that have ended and are not yet reaped.
+    fn processes(&self) -> Vec<Pid> {
+        if self.has_children { processes::descendants(&self.strangers) } else { Vec::new() }
+    }
+
+    fn reap_until(&mut self, deadline: Instant, is_done: impl Fn(&Self) -> bool) {
+        self.reap();
+        while !is_done(self) && Instant::now() < deadline {
+            thread::sleep(ENDING_INTERVAL);
+            self.reap();
+        }
+    }
+}
+
+impl Host for Running<'_> {
+    fn run(&mut self) -> &mut Run {
+        &mut self.run
+    }
+
+    fn handover(&self) -> &Handover {
+        &self.handover
+    }
+
+    fn signal(&self) -> Option<i32> {
+        self.signal
+    }
+
+    fn time_to_close(&self) -> Duration {
+        if self.signal.is_some() { TIME_TO_CLOSE_IN_HASTE } else { TIME_TO_CLOSE }
+    }
+
+    fn launch(&mut self, redirect: Redirect) -> Result<()> {
+        let (program, arguments): (&OsString, _) =
+            self.program.command.split_first().context("no program was given")?;
+        let mut command = Command::new(program);
+        command.args(arguments).envs(self.layer.variables(true));
+        for (name, value) in self.settings.variables() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        redirect(&mut command);
+        rewind_input();
+        let inherited = self.handover.inheritable_descriptors(self.settings.status.as_deref())?;
+        let child = command.spawn().map_err(|error| explain_spawn_error(Path::new(program), &error))?;
+        drop(inherited);
+
+        let (pid, (sender, ended)) = (child.id(), mpsc::channel());
+        thread::spawn(move || {
+            children::wait_for_end(pid);
+            drop(sender);
+        });
+        (self.child, self.has_children) = (Some((pid, ended)), true);
+        Ok(())
+    }
+
+    fn is_launched(&self) -> bool {
+        self.child.is_some() || self.status.is_some()
+    }
+
+    fn poll(&mut self, longest: Duration) -> bool {
+        let due = if self.run.state.worked { POLL_INTERVAL } else { self.observer.look().min(POLL_INTERVAL) };
+        match &self.child {
+            Some((_, ended)) => ended.recv_timeout(due.min(longest)).unwrap_or_default(),
+            None => thread::sleep(due.min(longest)),
+        }
+        self.catch_up()
+    }
+
+    fn catch_up(&mut self) -> bool {
+        self.reap();
+        if self.child.is_some() || self.run.member().is_some() {
+            self.last_member_seen = Instant::now();
+        }
+        self.run.update_state();
+        self.take_signals()
+    }
+
+    /// Whether the program and every process that has loaded the layer have ended. Others get a few seconds to load
+    /// it, if the run does not yet have what it is for.
+    fn has_ended(&self) -> bool {
+        let another_may_join =
+            self.signal.is_none() && self.last_member_seen.elapsed() < GRACE_PERIOD && self.has_children;
+        self.child.is_none() && self.run.member().is_none() && !(another_may_join && self.lacks_work())
+    }
+
     /// Ends the program and all its descendants. They are asked to first, and killed if they are still there later.
-    pub(super) fn end(&mut self) {
+    fn end(&mut self) {
         // The program may need its display or its wrapper while it shuts down, so those are asked after it.
         let member = self.run.member().filter(|member| self.processes().contains(member));
         let started = Instant::now();
@@ -241,21 +274,7 @@ impl<'a> Running<'a> {
         self.dismiss_members();
     }
 
-    /// The program's processes, with those that have ended and are not yet reaped.
-    fn processes(&self) -> Vec<Pid> {
-        if self.has_children { processes::descendants(&self.strangers) } else { Vec::new() }
-    }
-
-    fn reap_until(&mut self, deadline: Instant, is_done: impl Fn(&Self) -> bool) {
-        self.reap();
-        while !is_done(self) && Instant::now() < deadline {
-            thread::sleep(ENDING_INTERVAL);
-            self.reap();
-        }
-    }
-
-    /// All that is known of the run so far.
-    pub(super) fn conclude(&mut self) -> Finished {
+    fn conclude(&mut self) -> Finished {
         self.run.update_state();
         self.handover.collect(&mut self.run.state);
         let RunState { loaded, worked, recording_stopped, obstacles, captures, .. } = &self.run.state;

@@ -182,7 +182,7 @@ impl<'a> Host<'a> {
         let trace = self.trace();
         // The layer would add to an earlier window's trace.
         let _ = std::fs::remove_file(&trace);
-        self.run()?.open_window(WindowPlan { trace, skip, frames, ..WindowPlan::default() })
+        self.run()?.open_window(WindowPlan { trace, skip, length: frames.into(), ..WindowPlan::default() })
     }
 
     /// The frames that a window must leave out, which only a run that has not been launched yet has.
