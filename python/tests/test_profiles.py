@@ -50,6 +50,7 @@ def test_a_fragment_shader_gives_its_heatmap_as_an_array(run: Run) -> None:
                 kernels.draw(30)
             ticks = profiled.heatmap("fragment")
             assert ticks.shape == (64, 128)
+            assert "loop is at source:7" in profiled.headline, "its module has no label"
             assert numpy.median(ticks[:, :32]) > 10 * numpy.median(ticks[:, 32:])
         with shaderprof.recording() as recorded:
             kernels.draw(3)

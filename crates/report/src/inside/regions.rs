@@ -59,7 +59,8 @@ pub(super) fn shown_as(regions: &[RegionCost]) -> Vec<usize> {
 }
 
 pub(super) fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
+    // wgpu gives the source of a module that has no label an empty path.
+    path.rsplit(['/', '\\']).next().filter(|name| !name.is_empty()).unwrap_or("source")
 }
 
 impl Region {
