@@ -38,16 +38,18 @@ class Recording(Result):
 
     def __init__(self, *, profile: bool, output: StrPath | None, options: dict[str, object]) -> None:
         self._is_profile, self._output, self._options = profile, output, options
+        self._is_used = False
         self._call: Call | None = None
 
     def __enter__(self) -> Recording:
-        if self._call is not None:
+        if self._is_used:
             raise Error("this recording has been used; call shaderprof.recording() again for each block")
+        self._is_used = True
         enable()
         default = new_folder() if self._is_profile else new_folder() / "trace.pftrace"
         self._path, self._owner = Path(self._output or default).absolute(), os.getpid()
         step = ["profile" if self._is_profile else "record", *flags({"output": self._path, **self._options})]
-        call = self._call = Call(["block", str(self._owner), _status_files[self._owner], *step], is_piped=True)
+        call = Call(["block", str(self._owner), _status_files[self._owner], *step], is_piped=True)
         try:
             has_started = call.process.stdout is not None and call.process.stdout.readline()
         except BaseException:
@@ -55,22 +57,26 @@ class Recording(Result):
             raise
         if not has_started:
             call.answer()
+        self._call = call
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if self._call is None or os.getpid() != self._owner:
+        # A result that kept its process could not be pickled.
+        call, self._call = self._call, None
+        if call is None or os.getpid() != self._owner:
             return
         if error is not None:
-            self._call.abandon()
+            call.abandon()
             return
         # Closing the pipe would not do, since a child that was forked in the block may hold it open.
-        answer = self._call.answer(last_input=b"\n")
+        answer = call.answer(last_input=b"\n")
         if self._is_profile:
             self._fill(answer, self._path / "trace.pftrace", self._path / "index.html")
         else:
-            self._fill(answer, self._path, None)
+            has_work = any(answer.report[table] for table in ("shaders", "passes", "commands"))
+            self._fill(answer, self._path if has_work else None, None)
 
 
 def recording(*, profile: bool = False, output: StrPath | None = None, **options: object) -> Recording:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Union
 
-from ._binary import Call, StrPath, executable, flags, new_folder
+from ._binary import Call, Error, StrPath, executable, flags, new_folder
 from ._result import Result
 
 Command = Union[StrPath, Sequence[StrPath]]
@@ -51,6 +51,8 @@ def compare(
 
     With `command` and `shader` in place of `old`, it swaps that shader in the running program.
     """
+    if old is None and command is None:
+        raise Error("compare() needs a capture or a folder as `old`, or else `command` and `shader`")
     words: list[StrPath] = [Path(old).absolute()] if old is not None else []
     words += flags({"with": new, **options})
     if command is not None:

@@ -59,7 +59,7 @@ class Result:
 
     @property
     def trace(self) -> Path | None:
-        """The trace, for Perfetto and for the other commands."""
+        """The trace, for Perfetto and for the other commands. A block without work has none."""
         return self._trace
 
     @property
@@ -110,6 +110,8 @@ class Result:
             return picture.with_suffix(".npy").read_bytes()
         if mapped:
             raise Error(f"{shader!r} has no heatmap; these have: {', '.join(repr(row['name']) for _, row in mapped)}")
+        if reason := next((row["not_analysed"] for _, row in rows if row.get("not_analysed")), None):
+            raise Error(f"this profile has no heatmap, because its costliest shader was not analysed. {reason}")
         raise Error(
             "this result has no heatmap; recording(profile=True), profile() and record(heatmap=True) make them, on a "
             "device that has a shader clock"

@@ -22,7 +22,8 @@ def test_a_program_is_recorded_and_keeps_its_own_output(run: Run) -> None:
         table = recorded._repr_html_()
         assert "&lt;b&gt;$x$ &amp; é&lt;/b&gt;" in table
         assert "<b>" not in table
-        assert len(shaderprof.report(recorded.trace, dispatches=True).report["dispatch_list"]) == 3
+        listed = shaderprof.report(recorded.trace, dispatches=True)
+        assert len(listed.report["dispatch_list"]) == str(listed).count(name) == 3
 
     output = run(program)
     assert "its own" in output

@@ -1,5 +1,6 @@
 """`recording(profile=True)`, against kernels whose slow parts are planted."""
 
+import pytest
 import shaderprof
 from conftest import Run, on_each_driver
 
@@ -24,7 +25,7 @@ def test_a_short_block_is_profiled_and_its_capture_proves_an_edit(run: Run) -> N
             assert (replay["verified"], replay["regions"]["children"][0]["line"]) == (True, 7)
             assert ("why" in replay) == (repeats == 5)
             assert "loop is at heavy:7" in profiled.headline
-        assert "first 8 submits. In its last 56, the same work" in str(profiled)
+        assert "first 8 submits. Over the whole block, the same work" in str(profiled)
         assert profiled.page.is_file()
         assert profiled.heatmap().shape == (1, kernels.GROUPS)
 
@@ -64,16 +65,20 @@ def test_a_block_that_is_too_short_or_changes_its_work_says_so(run: Run) -> None
         shaderprof.enable()
         from kernels import Kernel, calls
 
-        first, later = Kernel("first", 5), Kernel("later", 500)
+        first, later = Kernel("first", 5), Kernel("later", 5000)
         with shaderprof.recording(profile=True) as profiled:
             first.submit(3)
         assert calls(profiled) == {"first": 3}
-        assert "Repeat the work more often" in profiled.shaders[0]["not_analysed"]
+        assert "Repeat that more often" in profiled.shaders[0]["not_analysed"]
+        with pytest.raises(shaderprof.Error, match="Repeat that more often"):
+            profiled.heatmap()
 
-        with shaderprof.recording(profile=True, frames=4, top=0) as profiled:
-            first.submit(4)
-            later.submit(9)
-        assert calls(profiled) == {"first": 4}
-        assert "may mislead: in its last 9, later was the costliest" in profiled.report["notes"][-1]
+        # The other work comes while shaders are captured, or without those, in the rest of the block.
+        for top in (1, 0):
+            with shaderprof.recording(profile=True, frames=4, top=top, no_why=True) as profiled:
+                first.submit(5)
+                later.submit(9)
+            assert calls(profiled) == {"first": 4}
+            assert "may mislead: over the whole block, later was the costliest" in profiled.report["notes"][-1]
 
     run(program)

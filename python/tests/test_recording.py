@@ -10,6 +10,8 @@ from conftest import Run, on_each_driver
 @on_each_driver
 def test_each_block_holds_exactly_the_work_submitted_in_it(run: Run, folder: Path) -> None:
     def program() -> None:
+        import pickle
+
         shaderprof.enable()
         from kernels import Kernel, calls
 
@@ -23,7 +25,7 @@ def test_each_block_holds_exactly_the_work_submitted_in_it(run: Run, folder: Pat
             assert calls(recorded) == ({"inside": count} if count else {})
             assert [recorded.report[name] for name in ("dispatches", "untimed", "complete")] == [count, 0, True]
             assert all(row["gpu_ns"] > 0 for row in recorded.shaders)
-        assert shaderprof.report(recorded.trace).report == recorded.report
+        assert shaderprof.report(recorded.trace).report == pickle.loads(pickle.dumps(recorded)).report
 
     run(program)
     assert list(folder.iterdir()) == [], "the temporary files go at exit"
@@ -146,6 +148,43 @@ def test_a_failed_block_leaves_nothing_in_the_next(run: Run) -> None:
                     pytest.fail("the block must not run")
                 quick.submit(2)
             assert calls(recorded) == {"quick": 2}
+
+    assert "shaderprof:" not in run(program)
+
+
+def test_a_failed_or_empty_block_keeps_earlier_files_and_harms_no_later_block(run: Run) -> None:
+    def program() -> None:
+        import tempfile
+        from pathlib import Path
+
+        # The layer first hears of this block when its folder has long gone.
+        with pytest.raises(KeyError), tempfile.TemporaryDirectory() as gone, shaderprof.recording(output=f"{gone}/t"):
+            raise KeyError
+        from kernels import Kernel, calls
+
+        slow, quick = Kernel("slow", 20000), Kernel("quick", 5)
+        Path("kept").mkdir()
+        for output, is_profile in [("kept/t.pftrace", False), ("kept", True)]:
+
+            def block(kernel: Kernel, times: int, fails: bool, to: str = output, deep: bool = is_profile) -> object:
+                with shaderprof.recording(profile=deep, output=to, **({"top": 0} if deep else {})) as recorded:
+                    kernel.submit(times)
+                    if fails:
+                        raise KeyError
+                return calls(recorded)
+
+            with pytest.raises(KeyError):
+                block(slow, 3, fails=True)
+            # The failed block's work is still running.
+            assert block(quick, 2, fails=False) == {"quick": 2}
+            files = {path: path.read_bytes() for path in Path("kept").iterdir()}
+            for times in (2, 12):
+                with pytest.raises(KeyError):
+                    block(quick, times, fails=True)
+            with shaderprof.recording(output="kept/t.pftrace") as empty:
+                pass
+            assert empty.trace is None
+            assert {path: path.read_bytes() for path in Path("kept").iterdir()} == files
 
     assert "shaderprof:" not in run(program)
 

@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 
 use serde::Serialize;
 use shaderprof_report::Summary;
+use shaderprof_report::account::Sentence;
 use shaderprof_report::page::Analysis;
 
 use crate::terminal::in_lines;
@@ -63,14 +64,23 @@ pub fn send_result(result: &(impl Display + Serialize)) -> bool {
 }
 
 pub fn send_summary(summary: &Summary, analyses: &[Analysis]) -> bool {
-    send_report(summary, summary, analyses)
+    send_report(summary, summary, analyses, |headline| format!("{}\n{}", summary.brief(), in_lines(headline)))
 }
 
-/// `report` is the JSON of `summary`, perhaps with more fields.
-pub fn send_report(report: &impl Serialize, summary: &Summary, analyses: &[Analysis]) -> bool {
+pub fn is_connected() -> bool {
+    FILE.get().is_some()
+}
+
+/// `report` is the JSON of `summary`, perhaps with more fields. `text` is given the headline.
+pub fn send_report(
+    report: &impl Serialize,
+    summary: &Summary,
+    analyses: &[Analysis],
+    text: impl FnOnce(&[Sentence]) -> String,
+) -> bool {
     send(|| {
         let sentences = if summary.account.ranking.is_empty() { Vec::new() } else { summary.headline(analyses) };
-        let text = format!("{}\n{}", summary.brief(), in_lines(&sentences));
+        let text = text(&sentences);
         let headline = sentences.iter().map(ToString::to_string).collect();
         Entry::Result { report, text, headline, notes: summary.brief_notes() }
     })

@@ -169,6 +169,8 @@ impl Process {
         let orders = status.read_orders(&mut self.orders_read.lock());
         // A process that joins late finds windows that are long over.
         let last_of_windows = orders.iter().rposition(|order| matches!(order, Order::Open(_) | Order::Close));
+        // The folder of a block that was given up may be gone too.
+        let may_open = || !session.is_stopped() && !status.is_over();
         for (index, order) in orders.into_iter().enumerate() {
             let set_captures = |captures| {
                 if let Some(requests) = &self.capture_requests {
@@ -181,7 +183,7 @@ impl Process {
                         comparison.obey(swap);
                     }
                 }
-                Order::Open(window) if Some(index) == last_of_windows && !session.is_stopped() => {
+                Order::Open(window) if Some(index) == last_of_windows && may_open() => {
                     let open = || self.collector.open_window(&window, || set_captures(window.captures.clone()));
                     critical_section(|| on_own_stack(open));
                 }

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use shaderprof_launch::{Run, Settings};
+use shaderprof_os::signals::Interrupted;
 use shaderprof_report::Summary;
 
 use crate::errors::InFile;
@@ -38,24 +39,34 @@ pub fn enable(owner: &BlockOwner) -> Result<Vec<(&'static str, Option<OsString>)
     Ok(of_loader.chain(owner.settings().variables()).collect())
 }
 
-/// Times the work that is submitted in one block. A block without any gives an empty summary.
+/// Times the work that is submitted in one block. A block without any gives an empty summary and no trace.
 pub fn record(owner: &BlockOwner, output: &Path, progress: &dyn Progress) -> Result<Summary> {
     let mut run = LiveRun::of_block(owner, progress)?;
     let mut outputs = Outputs::new();
     let trace = outputs.claim(output)?;
     let earlier = EarlierTrace::set_aside(&trace, progress)?;
-    let window = run.open_window(WindowPlan { trace: trace.clone(), ..WindowPlan::default() })?;
-    run.launch(|_| ())?;
-    run.wait_for_end();
-    run.close_window(window)?;
-    expect_whole(&run.conclude())?;
-    let summary = Summary::with_sources(&trace, &files::source_folders(&[], &trace)).in_file(output)?;
-    earlier.discard();
-    Ok(summary)
+    let mut measure = || {
+        let window = run.open_window(WindowPlan { trace: trace.clone(), ..WindowPlan::default() })?;
+        run.launch(|_| ())?;
+        run.wait_for_end();
+        run.close_window(window)?;
+        expect_whole(&run.conclude())?;
+        Summary::with_sources(&trace, &files::source_folders(&[], &trace)).in_file(output)
+    };
+    let summary: Result<Summary> = measure();
+    if summary.as_ref().is_ok_and(Summary::has_work) {
+        earlier.discard()
+    } else {
+        earlier.restore()
+    }
+    summary
 }
 
-/// Fails unless the layer was there for all of the block.
+/// Fails unless the block ran to its end, and the layer was there for all of it.
 pub(crate) fn expect_whole(finished: &Finished) -> Result<()> {
+    if finished.was_interrupted {
+        bail!(Interrupted);
+    }
     if finished.exit.recording_stopped {
         bail!("recording stopped during the block, and the process said why on its standard error; restart it");
     }

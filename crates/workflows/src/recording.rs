@@ -32,6 +32,13 @@ impl<'a> EarlierTrace<'a> {
         Ok(Self { path, aside, progress })
     }
 
+    /// Removes the new trace, and puts back the earlier one if there is one.
+    pub fn restore(self) {
+        if self.path.is_file() {
+            let _ = fs::remove_file(self.path);
+        }
+    }
+
     pub fn discard(mut self) {
         if let Some(aside) = self.aside.take() {
             let _ = fs::remove_file(aside);

@@ -1,16 +1,16 @@
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
 use shaderprof_report::Summary;
 use shaderprof_workflows::Progress;
-use shaderprof_workflows::report::{self, Options};
+use shaderprof_workflows::report::{self, Options, Report};
 
 use crate::caller;
 use crate::flags::ScaleFlag;
-use crate::terminal::{print, print_json};
+use crate::terminal::print_json;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -56,23 +56,29 @@ pub fn run(arguments: Arguments, progress: &dyn Progress) -> Result<ExitCode> {
         source_folders: source_dir,
     };
     let report = report::run(&options, progress)?;
-    if caller::send_report(&report, &report.summary, &[]) {
-        return Ok(ExitCode::SUCCESS);
-    }
-    if json {
+    if caller::is_connected() {
+        let mut text = Vec::new();
+        write_text(&report, &options.trace, full, &mut text)?;
+        caller::send_report(&report, &report.summary, &[], |_| String::from_utf8_lossy(&text).into_owned());
+    } else if json {
         print_json(&report)?;
-    } else if let Some(list) = &report.dispatch_list {
-        let mut output = BufWriter::new(io::stdout().lock());
-        report::write_dispatch_table(list, &options.trace, &mut output)?;
-        output.flush()?;
-    } else if let Some(frame) = &report.frame {
-        print(frame.text(full))?;
-    } else if full {
-        print(report.summary.uncut())?;
     } else {
-        print(report.summary.full())?;
+        write_text(&report, &options.trace, full, BufWriter::new(io::stdout().lock()))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn write_text(report: &Report, trace: &Path, full: bool, mut output: impl Write) -> Result<()> {
+    if let Some(list) = &report.dispatch_list {
+        report::write_dispatch_table(list, trace, &mut output)?;
+    } else if let Some(frame) = &report.frame {
+        write!(output, "{}", frame.text(full))?;
+    } else if full {
+        write!(output, "{}", report.summary.uncut())?;
+    } else {
+        write!(output, "{}", report.summary.full())?;
+    }
+    Ok(output.flush()?)
 }
 
 /// The command that shows the worst hitch of a program that presents, as a line of a list of next steps. The first

@@ -126,8 +126,13 @@ impl Collector {
         let state = &mut *self.state.lock();
         // Once the run is over, the trace is being read, or its path belongs to another run.
         match session.status.as_ref().filter(|status| status.is_over()) {
-            // The next block will have another launcher.
-            Some(_) if session.settings.measures_blocks() => session.frames.close_window(),
+            // Nobody will read the rest of this window, and the next block will have another launcher.
+            Some(_) if session.settings.measures_blocks() => {
+                session.frames.close_window();
+                if state.is_writing_window() {
+                    self.end_window(state);
+                }
+            }
             Some(status) => {
                 state.writer = None;
                 session.stop("the shaderprof command that started this program has ended");

@@ -1,5 +1,7 @@
 //! Keeps when the GPU was working, in memory that grows with the submits and not with the executions.
 
+use std::collections::BTreeMap;
+
 use shaderprof_base::{Nanoseconds, ObjectId};
 use shaderprof_trace::{Execution, Submit, WorkKind};
 
@@ -30,6 +32,20 @@ pub(crate) struct Activity {
 }
 
 impl Activity {
+    /// When the account of each process begins, by its index. That is at its first submit, unless it had earlier frames.
+    /// Their work is not in the trace and may still have kept the GPU busy, so it then begins with its first work.
+    pub fn beginnings(&self) -> BTreeMap<usize, Nanoseconds> {
+        let mut firsts = BTreeMap::new();
+        for Stretch { process, submit, start, .. } in &self.stretches {
+            let (frame, at, work) = firsts.entry(*process).or_insert((submit.frame, submit.at, *start));
+            (*frame, *at, *work) = (submit.frame.min(*frame), submit.at.min(*at), *start.min(work));
+        }
+        firsts
+            .into_iter()
+            .map(|(process, (frame, at, work))| (process, if frame > 0 { work } else { at.min(work) }))
+            .collect()
+    }
+
     /// Adds any execution but a draw, whose time is its pass's.
     pub fn add(&mut self, execution: &Execution) {
         let Execution { process, start: Some(start), submit: Some(submit), .. } = *execution else { return };

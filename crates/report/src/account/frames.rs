@@ -128,7 +128,7 @@ impl Frames {
         let mut presents: Vec<&Call> = recorded.calls.iter().filter(|call| call.kind.is_present()).collect();
         presents.sort_by_key(|call| call.end);
         let are_presented = recorded.frames > 0;
-        let mut start = submits.values().next().map(|&[at, _]| at);
+        let mut start = ledger.activity.beginnings().get(&process).copied();
         let ends: Vec<(u64, Nanoseconds)> = if are_presented {
             // The trace also has the present that ends the last skipped frame.
             let skipped = presents.len().saturating_sub(recorded.frames as usize);

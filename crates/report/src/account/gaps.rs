@@ -59,7 +59,7 @@ impl Occupancy {
     pub fn of(ledger: &Ledger) -> Option<Self> {
         let mut stretches: Vec<&Stretch> = ledger.activity.stretches.iter().collect();
         stretches.sort_by_key(|stretch| stretch.start);
-        let start = stretches.iter().map(|stretch| stretch.submit.at.min(stretch.start)).min()?;
+        let start = ledger.activity.beginnings().into_values().min()?;
         let (causes, start_up) = (Causes::new(ledger), StartUp::of(ledger));
 
         let (mut gaps, mut busy_ns) = (Vec::new(), Nanoseconds(0));

@@ -448,3 +448,18 @@ fn probes_limit_a_stages_share_and_can_overturn_the_blame() {
     let (kind, headline) = told(90.0, 2.0);
     assert!(kind == "geometry" && headline.contains("about 45% of all GPU time"), "{headline}");
 }
+
+#[test]
+fn waiting_behind_work_from_before_the_recording_is_not_idle_time() {
+    let times_from_frame = |frame| {
+        let mut run = Run { frame, ..Run::new() };
+        let kernel = run.kernel("kernel", 1);
+        run.submit(|run| {
+            run.pause(800.0);
+            run.dispatch(kernel, 2.0);
+        });
+        let account = run.summary().account;
+        [account.overview.wall_ns, account.frame_times.p99_ns]
+    };
+    assert_eq!([times_from_frame(0), times_from_frame(5)], [[Some(ms(802.0)); 2], [Some(ms(2.0)); 2]]);
+}

@@ -4,12 +4,16 @@
 //! between the two, so even a short one gets its answer. The rest is timed too, to check that the first frames were
 //! typical, and the replays wait until the block has ended.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
+use shaderprof_base::Nanoseconds;
+use shaderprof_os::signals::{self, Interrupted};
+use shaderprof_report::account::Ranked;
 use shaderprof_report::{Costly, Summary};
 
-use super::folder::Folder;
+use super::folder::{Folder, TRACE};
 use super::live::Live;
 use super::sampling::{Method, Round, Sampler};
 use super::{Options, Profile, analyse_costliest};
@@ -18,37 +22,40 @@ use crate::obstacles::NoWork;
 use crate::program::BlockOwner;
 use crate::program::live::{LiveRun, WindowPlan};
 use crate::progress::{Level, Progress};
+use crate::recording::EarlierTrace;
 use crate::{block, cache};
-
-const ENDED_EARLY: &str = "The block ended before shaderprof could look inside it. Repeat the work more often, or give \
-                           a smaller number of frames.";
 
 /// Of the options, those about the program and its steering are not used.
 pub fn run_block(owner: &BlockOwner, options: &Options, progress: &dyn Progress) -> Result<Profile> {
     let compilers = Compilers::new(&options.targets, options.device.as_deref(), options.timeout, progress)?;
     let run = LiveRun::of_block(owner, progress)?;
     let mut folder = Folder::claim(&options.folder, &options.program)?;
-    let mut live = Live::new(options, run, options.frames, ENDED_EARLY, progress);
-    let timed = live.time_frames(&mut folder);
-    if live.run.is_launched() {
-        block::expect_whole(&live.run.conclude())?;
+    let trace = options.folder.join(TRACE);
+    let earlier = Some(EarlierTrace::set_aside(&trace, progress)?);
+    let mut sampler = BlockSampler { live: Live::new(options, run, options.frames, progress), earlier, progress };
+    let timed = sampler.live.time_frames(&mut folder);
+    if sampler.live.run.is_launched() {
+        block::expect_whole(&sampler.live.run.conclude())?;
     }
-    let no_work = || anyhow!("the block submitted no GPU work, so there is nothing to profile");
+    let skipped = if options.skip > 0 { " after what `skip` leaves out" } else { "" };
+    let no_work = || anyhow!("the block submitted no GPU work{skipped}, so there is nothing to profile");
     let summary = timed.map_err(|error| if error.is::<NoWork>() { no_work() } else { error })?.ok_or_else(no_work)?;
-    analyse_costliest(
-        options,
-        &mut BlockSampler { live, progress },
-        &mut folder,
-        options.top,
-        &compilers,
-        summary,
-        progress,
-    )
+    analyse_costliest(options, &mut sampler, &mut folder, options.top, &compilers, summary, progress)
 }
 
 struct BlockSampler<'a> {
     live: Live<'a>,
+    /// Until the block has come to its end, the trace of an earlier profile can be put back.
+    earlier: Option<EarlierTrace<'a>>,
     progress: &'a dyn Progress,
+}
+
+impl Drop for BlockSampler<'_> {
+    fn drop(&mut self) {
+        if let Some(earlier) = self.earlier.take() {
+            earlier.restore();
+        }
+    }
 }
 
 impl BlockSampler<'_> {
@@ -80,32 +87,47 @@ impl Sampler for BlockSampler<'_> {
         self.live.why_stopped()
     }
 
-    fn finish(&mut self, timed: &mut Summary) -> Option<&'static str> {
-        let rest = self.time_rest().unwrap_or_else(|error| {
-            self.progress.note(Level::Warning, &format!("the rest of the block was not timed: {error:#}"));
-            None
-        });
-        if self.live.has_filled_window() {
-            timed.add_note(describe_extent(timed, rest.as_ref()));
+    fn finish(&mut self, timed: &mut Summary) -> Result<Option<&'static str>> {
+        match self.time_rest() {
+            Ok(rest) => self.live.later_rankings.extend(rest.map(|rest| (rest.account.ranking, false))),
+            Err(error) => {
+                self.progress.note(Level::Warning, &format!("the rest of the block was not timed: {error:#}"))
+            }
         }
-        None
+        if signals::is_interrupted() {
+            bail!(Interrupted);
+        }
+        if let Some(earlier) = self.earlier.take() {
+            earlier.discard();
+        }
+        if self.live.has_filled_window {
+            timed.add_note(describe_extent(timed, &self.live.later_rankings));
+        }
+        Ok(None)
     }
 }
 
-/// Says which part of the block the figures are of, and whether its `rest` was like that part.
-fn describe_extent(timed: &Summary, rest: Option<&Summary>) -> String {
-    let times = &timed.account.frame_times;
-    let unit = if times.presented { "frames" } else { "submits" };
+/// Says which part of the block the figures are of, and whether all of it has the same costliest work.
+fn describe_extent(timed: &Summary, later: &[(Vec<Ranked>, bool)]) -> String {
+    let unit = if timed.account.frame_times.presented { "frames" } else { "submits" };
     let extent = format!("These figures are of the block's first {} {unit}.", timed.frame_count());
-    let Some((rest, later)) = rest.and_then(|rest| Some((rest, rest.account.ranking.first()?))) else { return extent };
-    let (count, first) = (rest.frame_count(), timed.account.ranking.first());
-    if first.is_some_and(|first| (first.hash, &first.name) == (later.hash, &later.name)) {
-        format!("{extent} In its last {count}, the same work was the costliest.")
-    } else {
-        format!(
-            "{extent} They may mislead: in its last {count}, {} was the costliest. Give a number of frames that covers \
-             a whole repeat, or move the setup out of the block.",
-            later.title
-        )
+    let (first, is_same) =
+        (&timed.account.ranking, |one: &Ranked, other: &Ranked| (one.hash, &one.name) == (other.hash, &other.name));
+    // Probes slow the work that was ranked, so of a window with probes only new work counts.
+    let counted = later.iter().flat_map(|(ranking, has_probes)| {
+        ranking.iter().filter(move |row| !(*has_probes && first.iter().any(|known| is_same(known, row))))
+    });
+    let mut totals = BTreeMap::new();
+    for row in first.iter().chain(counted) {
+        totals.entry((row.hash, &row.name)).or_insert((Nanoseconds(0), row)).0 += row.steady_ns;
+    }
+    match totals.into_values().max_by_key(|&(ns, _)| ns).zip(first.first()) {
+        Some(((_, costliest), ranked_first)) if !is_same(costliest, ranked_first) => format!(
+            "{extent} They may mislead: over the whole block, {} was the costliest. Give `frames` that cover a whole \
+             repeat, or move the setup out of the block.",
+            costliest.title
+        ),
+        _ if later.is_empty() => extent,
+        _ => format!("{extent} Over the whole block, the same work was the costliest."),
     }
 }

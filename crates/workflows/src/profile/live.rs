@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use shaderprof_base::ShaderHash;
 use shaderprof_launch::{Event, Length, Probing, Settings, Task, Tracing};
+use shaderprof_report::account::Ranked;
 use shaderprof_report::{Costly, Summary};
 
 use super::folder::{Folder, NEXT_TRACE, TRACE, capture_name};
@@ -26,8 +27,11 @@ const LEAST_PROBED_FRAMES: u64 = 16;
 /// The frames with probes get this long, and this many times what as many frames took without.
 const WAIT_FOR_FRAMES: Duration = Duration::from_secs(10);
 const SLOWDOWN: u32 = 10;
-const ENDED_EARLY: &str =
+const PROGRAM_ENDED_EARLY: &str =
     "The program ended before shaderprof could look inside it. Give a smaller --frames, or profile it without --live.";
+const BLOCK_ENDED_EARLY: &str = "The block ended before shaderprof could look inside it. After the submits that are timed, \
+                                 it must encode and submit its work again, and present it if there is a window. Repeat \
+                                 that more often, or give a smaller `frames`.";
 const TRACES_RAYS: &str = "It traces rays, and such a pipeline cannot be replaced in a running program. A profile in two \
                            runs can look inside it.";
 
@@ -53,7 +57,7 @@ pub fn run_live(
     let run =
         LiveRun::prepare(&options.program, Settings { tracing: Some(tracing), task, ..Settings::default() }, progress)?;
     let frames = options.frames.unwrap_or(DEFAULT_FRAMES);
-    let mut live = Live { trigger: trigger.as_ref(), ..Live::new(options, run, Some(frames), ENDED_EARLY, progress) };
+    let mut live = Live { trigger: trigger.as_ref(), ..Live::new(options, run, Some(frames), progress) };
     if trigger.is_some() {
         live.run.launch(|_| ())?;
     }
@@ -68,10 +72,10 @@ pub(super) struct Live<'a> {
     trigger: Option<&'a Trigger>,
     /// How many frames to time. Without a number, they are timed until their work repeats.
     wanted_frames: Option<u64>,
-    /// The sentence for a shader whose frames never came.
-    ended_early: &'static str,
     /// The timed window ended by itself, and not with the program.
-    has_filled_window: bool,
+    pub has_filled_window: bool,
+    /// The rankings of the windows after it, each with whether it had probes.
+    pub later_rankings: Vec<(Vec<Ranked>, bool)>,
     /// How many frames were timed, and how long they took.
     frames: u64,
     duration: Duration,
@@ -82,30 +86,20 @@ pub(super) struct Live<'a> {
 }
 
 impl<'a> Live<'a> {
-    pub fn new(
-        options: &'a Options,
-        run: LiveRun<'a>,
-        wanted_frames: Option<u64>,
-        ended_early: &'static str,
-        progress: &'a dyn Progress,
-    ) -> Self {
+    pub fn new(options: &'a Options, run: LiveRun<'a>, wanted_frames: Option<u64>, progress: &'a dyn Progress) -> Self {
         Self {
             options,
             progress,
             run,
             trigger: None,
             wanted_frames,
-            ended_early,
+            later_rankings: Vec::new(),
             has_filled_window: false,
             frames: 1,
             duration: Duration::ZERO,
             has_profile: false,
             resubmitted: Vec::new(),
         }
-    }
-
-    pub fn has_filled_window(&self) -> bool {
-        self.has_filled_window
     }
 
     /// Makes one profile, or one for each trigger.
@@ -134,6 +128,7 @@ impl<'a> Live<'a> {
     pub fn time_frames(&mut self, folder: &mut Folder) -> Result<Option<Summary>> {
         let trace = self.options.folder.join(TRACE);
         self.resubmitted.clear();
+        self.later_rankings.clear();
         // An earlier profile stays in its place until there is a trace for the next one.
         let path = if self.has_profile { folder.claim_next_trace()? } else { trace.clone() };
         let earlier = EarlierTrace::set_aside(&path, self.progress)?;
@@ -235,9 +230,10 @@ impl Sampler for Live<'_> {
             probes: Some(probes).filter(|probes| !probes.is_empty()),
             captures: captured.iter().map(capture).collect(),
         })?;
+        // A block needs no limit, since its user hears nothing until it has ended.
         let limit = WAIT_FOR_FRAMES + self.duration.mul_f64(frames as f64 / self.frames as f64) * SLOWDOWN;
         let waited = match self.run.wait_until_open(&window, Some(self.options.timeout.for_program(self.duration))) {
-            Waited::Happened => self.run.wait_for_frames(&window, Some(limit)),
+            Waited::Happened => self.run.wait_for_frames(&window, Some(limit).filter(|_| !self.run.is_block())),
             other => other,
         };
         let mut events = self.run.close_window(window)?.into_iter();
@@ -253,6 +249,7 @@ impl Sampler for Live<'_> {
             attempts
                 .push(found.unwrap_or_else(|| missing(self.explain_absence(shader, summary.as_ref(), frames, waited))));
         }
+        self.later_rankings.extend(summary.map(|summary| (summary.account.ranking, !probed.is_empty())));
         Ok(Some(Round { attempts, ..Round::default() }))
     }
 
@@ -267,7 +264,8 @@ impl Sampler for Live<'_> {
             _ if status != 0 => {
                 format!("The program ended with status {status} before shaderprof could look inside it.")
             }
-            _ => self.ended_early.into(),
+            _ if self.run.is_block() => BLOCK_ENDED_EARLY.into(),
+            _ => PROGRAM_ENDED_EARLY.into(),
         }
     }
 
@@ -275,7 +273,7 @@ impl Sampler for Live<'_> {
         shader.stage.is_ray_tracing() || self.resubmitted.contains(&shader.hash)
     }
 
-    fn finish(&mut self, _: &mut Summary) -> Option<&'static str> {
+    fn finish(&mut self, _: &mut Summary) -> Result<Option<&'static str>> {
         // Pressing Enter again because nothing seemed to happen is no wish for a second profile.
         if let Some(trigger) = self.trigger {
             trigger.take();
@@ -283,9 +281,9 @@ impl Sampler for Live<'_> {
         if self.options.steering.exit_after || self.run.stop() == Some(Waited::Interrupted) {
             self.run.end_program();
         }
-        self.run.stop().is_none().then_some(
+        Ok(self.run.stop().is_none().then_some(
             "The program ran on during this replay, and may have slowed it. For times of the replay alone, give \
              --exit-after, or replay the capture later.",
-        )
+        ))
     }
 }

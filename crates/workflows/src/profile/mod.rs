@@ -94,7 +94,7 @@ fn analyse_costliest(
     folder.claim_files_of(&shaders)?;
 
     let Samples { of_shaders, called_by_rays } = sampling::collect(sampler, folder, &mut shaders, progress)?;
-    let note_on_replays = sampler.finish(&mut summary);
+    let note_on_replays = sampler.finish(&mut summary)?;
     let analyse = |(shader, sample)| {
         let mut analysis = analyse::run(options, shader, sample, progress);
         analysis.notes.extend(note_on_replays.filter(|_| analysis.replay.is_some()).map(String::from));

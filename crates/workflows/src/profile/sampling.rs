@@ -88,8 +88,8 @@ pub trait Sampler {
 
     /// Comes after the last round. It can add notes to the summary of the timed frames, and gives a note for every
     /// replay, if they need one.
-    fn finish(&mut self, _timed: &mut Summary) -> Option<&'static str> {
-        None
+    fn finish(&mut self, _timed: &mut Summary) -> Result<Option<&'static str>> {
+        Ok(None)
     }
 }
 

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail};
 use shaderprof_launch::WindowStep::{Closed, Left, Opened, Worked};
 use shaderprof_launch::{Probing, Run, Settings, Task, Tracing};
 use shaderprof_os::processes::Pid;
+use shaderprof_os::signals::{self, Signals};
 
 use super::handover::Handover;
 use super::host::{Host, Redirect};
@@ -59,6 +60,8 @@ pub(super) struct Block<'a> {
     /// Once the block has started, this is a channel that closes at its end.
     running: Option<Receiver<()>>,
     has_ended: bool,
+    /// An earlier trace must be put back before a signal ends us.
+    _signals: Signals,
 }
 
 impl<'a> Block<'a> {
@@ -66,7 +69,7 @@ impl<'a> Block<'a> {
         let run = Run::resume(&owner.status).in_file(&owner.status)?;
         let run = run.context("another recording is open in this process; end that one first")?;
         let handover = Handover::prepare(&owner.settings())?;
-        Ok(Self { owner, run, handover, progress, running: None, has_ended: false })
+        Ok(Self { owner, run, handover, progress, running: None, has_ended: false, _signals: Signals::intercept()? })
     }
 
     fn has_opened_window(&self) -> bool {
@@ -111,25 +114,25 @@ impl Host for Block<'_> {
             None => thread::sleep(longest),
         }
         self.run.update_state();
-        false
+        signals::is_interrupted()
     }
 
     fn catch_up(&mut self) -> bool {
         self.poll(Duration::ZERO)
     }
 
-    /// Signals are not intercepted. The owner kills us if its user gives up, and the layer then ends the window.
+    /// The owner sends one if the block has failed, or if its user gives up.
     fn signal(&self) -> Option<i32> {
-        None
+        signals::interruption()
     }
 
     fn has_ended(&self) -> bool {
         self.has_ended
     }
 
-    /// All the work that was submitted in the block belongs to it, however long that takes.
+    /// All the work that was submitted in the block belongs to it, however long that takes, unless it is given up.
     fn time_to_close(&self) -> Duration {
-        Duration::MAX
+        if signals::is_interrupted() { Duration::ZERO } else { Duration::MAX }
     }
 
     fn end(&mut self) {}
@@ -143,7 +146,7 @@ impl Host for Block<'_> {
             layer_loaded,
             causes: causes.unwrap_or_default(),
             captures: state.captures.clone(),
-            was_interrupted: false,
+            was_interrupted: signals::is_interrupted(),
             was_told_to_stop: false,
         }
     }

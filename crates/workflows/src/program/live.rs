@@ -80,6 +80,7 @@ impl OpenWindow {
 pub struct LiveRun<'a> {
     host: Box<dyn Host + 'a>,
     progress: &'a dyn Progress,
+    is_block: bool,
     windows: u32,
     /// The program was still running when we ended it, so its status says nothing.
     was_ended: bool,
@@ -94,15 +95,21 @@ impl<'a> LiveRun<'a> {
 
     /// The block starts at [`Self::launch`], which must follow the opening of its first window.
     pub fn of_block(owner: &'a BlockOwner, progress: &'a dyn Progress) -> Result<Self> {
-        Ok(Self::new(Block::prepare(owner, progress)?, progress))
+        let mut run = Self::new(Block::prepare(owner, progress)?, progress);
+        run.is_block = true;
+        Ok(run)
     }
 
     fn new(host: impl Host + 'a, progress: &'a dyn Progress) -> Self {
-        Self { host: Box::new(host), progress, windows: 0, was_ended: false, is_over: false }
+        Self { host: Box::new(host), progress, is_block: false, windows: 0, was_ended: false, is_over: false }
     }
 
     pub fn launch(&mut self, redirect: impl FnOnce(&mut Command)) -> Result<()> {
         self.host.launch(Box::new(redirect))
+    }
+
+    pub fn is_block(&self) -> bool {
+        self.is_block
     }
 
     pub fn is_launched(&self) -> bool {
