@@ -11,6 +11,8 @@ pub enum FileKind {
     Empty,
     Capture,
     Trace,
+    /// A Perfetto trace that another program wrote, such as the service that `record --traced` feeds.
+    SystemTrace,
     Module,
     /// One of vulkan-shader-profiler's `.buffers` files.
     Buffers,
@@ -40,7 +42,11 @@ impl FileKind {
             return Ok(kind);
         }
         let is_text = head.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
-        Ok(if is_text { Self::Text } else { Self::Unknown })
+        if is_text {
+            return Ok(Self::Text);
+        }
+        // Perfetto's format has no magic bytes, but each of its packets starts with the same key.
+        Ok(if head.first() == Self::TRACE_MAGIC.first() { Self::SystemTrace } else { Self::Unknown })
     }
 }
 

@@ -76,6 +76,7 @@ fn find_execution(
     firsts.retain(|&index, _| pid.is_none_or(|pid| processes[index].pid == pid));
     let Some(&execution) = firsts.values().next() else {
         let known = match (pid, highest) {
+            _ if trace.caveats.lacks_work() => "it may be in the part that the Perfetto session lacks".into(),
             (Some(pid), _) => format!("in process {pid}"),
             (_, Some(highest)) if highest < id => format!("the highest id is {highest}"),
             (_, Some(_)) => "it was recorded, but not run while the trace was written".into(),
@@ -91,7 +92,10 @@ fn find_execution(
             process.pid
         )
     });
-    Ok((execution, process, Vec::from_iter(ambiguity)))
+    let lost_runs = (trace.caveats.lost_runs > 0).then(|| {
+        format!("The Perfetto session lost the start of another run. This dispatch is from process {}.", process.pid)
+    });
+    Ok((execution, process, ambiguity.into_iter().chain(lost_runs).collect()))
 }
 
 fn find_module(trace: &TraceFile, hash: &[u8]) -> Result<Option<Arc<[u8]>>, Error> {

@@ -3,6 +3,8 @@
 //! A trace is a Perfetto trace with two kinds of packet. The timeline is for Perfetto's viewer and
 //! trace processor. The records, in fields that Perfetto ignores, hold the same executions as
 //! columns, with the modules and state; reports read only those.
+//!
+//! The readers also take a system trace that a Perfetto service wrote while a [`Feed`] gave it one of ours.
 #![forbid(unsafe_code)]
 
 use shaderprof_base::{DispatchId, Nanoseconds};
@@ -19,6 +21,7 @@ mod perfetto;
 mod probes;
 mod read;
 mod records;
+mod service;
 mod shapes;
 mod slices;
 mod timeline;
@@ -31,8 +34,9 @@ pub use catalog::{Catalog, ShaderInfo};
 pub use code::{shader_code, shader_settings};
 pub use extract::extract;
 pub use probes::{MAX_MAP_CELLS, Map, Probed, read_modules, read_probed};
-pub use read::{Execution, Process, read};
+pub use read::{Execution, Process, expect_every_run, read};
 pub use records::{DispatchState, Program, SetReference, StageRecord};
+pub use service::{CATEGORY, Ending, Feed};
 pub use shapes::{ShapeCalls, shapes};
 pub use slices::{Slice, SliceContent, TrackId, slices};
 pub use track::LabelScope;
@@ -114,6 +118,19 @@ pub enum Error {
     Damaged(String),
     #[error("it has format version {0}, which is newer than this shaderprof; upgrade shaderprof")]
     Newer(u64),
+    #[error(
+        "it is a Perfetto trace without shaderprof's records; {}run `shaderprof record --traced` while a session \
+         collects the category vksp",
+        if *.has_overflowed { "its buffer overflowed, so give that a larger size_kb, and " } else { "" }
+    )]
+    NoRecords { has_overflowed: bool },
+    #[error(
+        "its Perfetto session lost the start of a recording, which the rest refers to; give the session's buffer a \
+         larger size_kb or set write_into_file, or read the trace that `record` wrote"
+    )]
+    StartIsLost,
+    #[error("its records cannot be unpacked into a temporary file ({0}); set TMPDIR to a folder with room")]
+    NoScratch(std::io::Error),
     #[error("it has no dispatch {id} ({known}); list the ids with `shaderprof report --dispatches`")]
     NoSuchDispatch { id: DispatchId, known: String },
     #[error("dispatch {0} cannot be extracted: {1}")]

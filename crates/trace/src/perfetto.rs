@@ -7,6 +7,7 @@ pub const SLICE_BEGIN: i32 = 1;
 pub const SLICE_END: i32 = 2;
 pub const INSTANT: i32 = 3;
 pub const INCREMENTAL_STATE_CLEARED: u32 = 1;
+pub const NEEDS_INCREMENTAL_STATE: u32 = 2;
 pub const CLOCK_MONOTONIC: u32 = 3;
 pub const CLOCK_BOOTTIME: u32 = 6;
 

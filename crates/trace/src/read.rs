@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use prost::Message;
@@ -14,6 +13,7 @@ use crate::columns::visit_executions;
 use crate::draws::DrawCheck;
 use crate::framing::{self, Packet, inflate};
 use crate::records::{self, Batch, Facts, MAX_BATCH_BYTES};
+use crate::service::{Caveats, unpack};
 use crate::{Call, Catalog, DrawCounts, Error, Outcome, Submit, TargetId, WorkKind};
 
 /// What a trace says about one profiled process, apart from its executions.
@@ -71,10 +71,17 @@ pub fn read(path: &Path, mut visit: impl FnMut(&Execution)) -> Result<Vec<Proces
     TraceFile::open(path)?.read(&mut visit)
 }
 
+/// Fails for a system trace from which [`read`] would leave out a whole run, so that its totals mean nothing.
+pub fn expect_every_run(path: &Path) -> Result<(), Error> {
+    if TraceFile::open(path)?.caveats.lost_runs > 0 { Err(Error::StartIsLost) } else { Ok(()) }
+}
+
 /// An open trace. Whatever is appended after it was opened is not read.
 pub(crate) struct TraceFile {
+    /// For a system trace, this is a temporary file with the trace of ours that was in it.
     pub file: File,
     pub length: u64,
+    pub caveats: Caveats,
 }
 
 /// The most fields that a message may have. An empty one takes two bytes in the file but a hundred once decoded, so a
@@ -85,7 +92,7 @@ const CATALOG_BYTES: u64 = 64 << 20;
 const CATALOG_RATIO: u64 = 64;
 
 /// The number and payload of each of a message's fields, up to the first that is malformed.
-fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
+pub(crate) fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     std::iter::from_fn(move || {
         let (number, wire_type) = decode_key(&mut message).ok()?;
         let before = message;
@@ -117,12 +124,14 @@ impl TraceFile {
         let locked = file.lock_shared();
         let length = file.metadata()?.len();
         locked.and_then(|()| file.unlock()).ok();
-        let mut head = Vec::new();
-        (&file).take(FileKind::TRACE_MAGIC.len() as u64).read_to_end(&mut head)?;
-        if head.is_empty() || !FileKind::TRACE_MAGIC.starts_with(&head) {
-            return Err(Error::NotATrace);
+        match FileKind::of(path)? {
+            FileKind::Trace => Ok(Self { file, length, caveats: Caveats::default() }),
+            FileKind::SystemTrace => {
+                let (file, caveats) = unpack(file, length)?;
+                Ok(Self { length: file.metadata()?.len(), file, caveats })
+            }
+            _ => Err(Error::NotATrace),
         }
-        Ok(Self { file, length })
     }
 
     /// Visits each packet that holds `field`.
@@ -172,6 +181,9 @@ impl TraceFile {
         })?;
         for (process, shared_out) in check.finish() {
             processes[process].is_pass_estimated = shared_out;
+        }
+        for process in &mut processes {
+            self.caveats.apply(process);
         }
         if processes.is_empty() { Err(Error::Cut(self.length)) } else { Ok(processes) }
     }

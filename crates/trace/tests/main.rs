@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a failure in a test's helper is a failed test")]
 
+mod system_traces;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 

@@ -22,5 +22,6 @@ pub fn run(options: &Options) -> Result<Diff> {
 
 fn read(trace: &Path) -> Result<Recorded> {
     files::expect_trace(trace)?;
+    shaderprof_trace::expect_every_run(trace).in_file(trace)?;
     Recorded::of_trace(trace).in_file(trace)
 }

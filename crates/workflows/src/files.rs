@@ -16,7 +16,7 @@ pub fn expect_kind(path: &Path, wanted: &[FileKind], needed: &str) -> Result<Fil
         _ if wanted.contains(&kind) => return Ok(kind),
         FileKind::Empty => "empty",
         FileKind::Capture => "a capture, which is for `shaderprof replay`",
-        FileKind::Trace => "a trace, which is for `shaderprof report` and `shaderprof extract`",
+        FileKind::Trace | FileKind::SystemTrace => "a trace, which is for `shaderprof report` and `shaderprof extract`",
         FileKind::Module => "a SPIR-V module",
         FileKind::Buffers => "a .buffers file, which is for `shaderprof replay -b`",
         FileKind::Text => "text",
@@ -26,7 +26,7 @@ pub fn expect_kind(path: &Path, wanted: &[FileKind], needed: &str) -> Result<Fil
 }
 
 pub fn expect_trace(path: &Path) -> Result<()> {
-    expect_kind(path, &[FileKind::Trace], "a trace from `shaderprof record`").map(drop)
+    expect_kind(path, &[FileKind::Trace, FileKind::SystemTrace], "a trace from `shaderprof record`").map(drop)
 }
 
 /// Where a shader's source may be: the user's folders, the current one, and that of the file that holds the shader.

@@ -19,10 +19,10 @@ const MOST_SHADERS: usize = 32;
 
 /// Gives the selected shaders, and notes on how they may differ from what the program ran.
 pub fn read(path: &Path, selector: Option<&str>, progress: &dyn Progress) -> Result<(Vec<ShaderCode>, Vec<String>)> {
-    let kinds = [FileKind::Module, FileKind::Text, FileKind::Capture, FileKind::Trace];
+    let kinds = [FileKind::Module, FileKind::Text, FileKind::Capture, FileKind::Trace, FileKind::SystemTrace];
     let mut notes = Vec::new();
     let shaders = match files::expect_kind(path, &kinds, "a SPIR-V module, a capture or a trace")? {
-        FileKind::Trace => of_trace(path, selector, &mut notes).in_file(path)?,
+        FileKind::Trace | FileKind::SystemTrace => of_trace(path, selector, &mut notes).in_file(path)?,
         kind => {
             let module = (kind != FileKind::Capture).then(|| vksp::read_module(path, vksp::DEFAULT_TARGET_ENV));
             let is_plain = |module: &Module| {
