@@ -13,6 +13,7 @@ pub mod locks;
 #[allow(unsafe_code, reason = "it calls the C library")]
 pub mod memory;
 pub mod processes;
+pub mod services;
 pub mod signals;
 pub mod terminal;
 pub mod text;

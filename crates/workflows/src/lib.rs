@@ -52,8 +52,11 @@ pub use progress::Progress;
 pub use shaderprof_os::signals::interruption;
 pub use worker::DriverTimeout;
 
-/// If this process was started as a worker, does its job and gives the status to exit with.
+/// If this process was started as a worker, or to feed a Perfetto service, does its job and gives the status to exit with.
 pub fn serve_if_worker() -> Option<anyhow::Result<ExitCode>> {
+    if let Some(served) = shaderprof_traced::serve_if_feeder() {
+        return Some(served.map_err(Into::into));
+    }
     let worker = worker::Worker::of_this_process()?;
     // Every job is listed here.
     let served = worker

@@ -1,16 +1,18 @@
 //! Runs a program, times its GPU work, and writes a trace.
 
 use std::path::{Path, PathBuf};
+use std::thread::{self, Scope};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use shaderprof_launch::{Probing, Settings, Tracing};
 use shaderprof_report::Summary;
 use shaderprof_report::heatmap::{HeatmapSummary, ScaleTop};
+use shaderprof_traced::{Feeder, Notice};
 
 use crate::outputs::Outputs;
 use crate::program::live::{DEFAULT_FRAMES, LiveRun, OpenWindow, Waited, WindowPlan};
 use crate::program::{Outcome, ProgramCommand, Steering, Trigger};
-use crate::progress::Progress;
+use crate::progress::{Level, Progress};
 use crate::recording::EarlierTrace;
 use crate::{outputs, probes, recording};
 
@@ -21,6 +23,8 @@ pub struct Options {
     /// Where to draw the costliest shader's heatmap. Its values go beside it.
     pub heatmap: Option<PathBuf>,
     pub heatmap_top: ScaleTop,
+    /// Also feed the trace to a running Perfetto service.
+    pub traced: bool,
 }
 
 /// What goes into a trace.
@@ -67,7 +71,10 @@ pub struct Recorded {
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome<Option<Recorded>>> {
     let Options { program, trace, heatmap, .. } = options;
     let (tracing, _outputs) = (trace.tracing(heatmap.is_some())?, options.claim_outputs()?);
-    let (finished, summary) = recording::record(program, &tracing, false, &trace.output, progress)?;
+    let (finished, summary) = thread::scope(|scope| {
+        let _feeder = options.start_feeder(scope, &tracing, progress)?;
+        recording::record(program, &tracing, false, &trace.output, progress)
+    })?;
     Ok(Outcome {
         exit: finished.exit,
         result: summary.map(|summary| summary.map(|summary| options.with_probes(summary))),
@@ -81,11 +88,22 @@ pub fn run_live(
     progress: &dyn Progress,
     receive: impl FnOnce(Recorded) -> Result<()>,
 ) -> Result<Outcome<()>> {
+    thread::scope(|scope| record_window(scope, options, steering, progress, receive))
+}
+
+fn record_window<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    options: &Options,
+    steering: Steering,
+    progress: &'scope dyn Progress,
+    receive: impl FnOnce(Recorded) -> Result<()>,
+) -> Result<Outcome<()>> {
     let trigger = steering.on_demand.then(Trigger::listen).transpose()?;
     let Options { program, trace, heatmap, .. } = options;
     let (frames, _outputs) = (trace.frames.unwrap_or(DEFAULT_FRAMES), options.claim_outputs()?);
     let tracing =
         Tracing { frames: Some(frames), waits_for_orders: steering.on_demand, ..trace.tracing(heatmap.is_some())? };
+    let feeder = options.start_feeder(scope, &tracing, progress)?;
     let earlier = EarlierTrace::set_aside(&tracing.path, progress)?;
     let mut run =
         LiveRun::prepare(program, Settings { tracing: Some(tracing.clone()), ..Settings::default() }, progress)?;
@@ -107,6 +125,7 @@ pub fn run_live(
         run.end_program();
     }
     let summary = recording::read_window(&tracing.path, tracing.skip, &trace.output, &run.conclude());
+    drop(feeder);
     let result = summary.and_then(|summary| {
         summary.map_or(Ok(()), |summary| {
             earlier.discard();
@@ -122,6 +141,25 @@ impl Options {
         outputs.claim(&self.trace.output)?;
         outputs.claim_heatmap(self.heatmap.as_deref())?;
         Ok(outputs)
+    }
+
+    /// With `traced`, feeds the service until the result is dropped.
+    fn start_feeder<'scope>(
+        &self,
+        scope: &'scope Scope<'scope, '_>,
+        tracing: &Tracing,
+        progress: &'scope dyn Progress,
+    ) -> Result<Option<Feeder<'scope>>> {
+        if self.traced && !shaderprof_traced::HAS_SDK {
+            bail!(
+                "--traced needs Perfetto's SDK, which this shaderprof was built without; install a release build, or \
+                 build with `--features traced` and a C++ compiler"
+            );
+        }
+        let tell = |notice: Notice| {
+            progress.note(if notice.is_trouble() { Level::Warning } else { Level::Info }, &notice.to_string());
+        };
+        Ok(self.traced.then(|| Feeder::start(scope, &tracing.path, tell)))
     }
 
     fn with_probes(&self, summary: Summary) -> Recorded {

@@ -22,6 +22,9 @@ pub struct Arguments {
     heatmap: Option<PathBuf>,
     #[command(flatten)]
     scale: ScaleFlag,
+    /// Also send the recording to a running Perfetto service, as track events in the category vksp
+    #[arg(long)]
+    traced: bool,
     #[command(flatten)]
     steering: SteeringFlags,
     #[command(flatten)]
@@ -29,10 +32,11 @@ pub struct Arguments {
 }
 
 pub fn run(
-    Arguments { trace, heatmap, scale, steering, program }: Arguments,
+    Arguments { trace, heatmap, scale, traced, steering, program }: Arguments,
     progress: &dyn Progress,
 ) -> Result<ExitCode> {
-    let options = Options { program: program.into(), trace: trace.into(), heatmap, heatmap_top: scale.heatmap_top };
+    let options =
+        Options { program: program.into(), trace: trace.into(), heatmap, heatmap_top: scale.heatmap_top, traced };
     if let Some(steering) = steering.given() {
         let outcome = record::run_live(&options, steering, progress, |recorded| describe(&options, recorded))?;
         return Ok(exit_as_program(outcome, Ok));
