@@ -107,6 +107,36 @@ fn a_version_1_trace_whose_blocks_go_on_after_a_discard_keeps_its_lines_and_warn
 }
 
 #[test]
+fn a_system_trace_that_a_perfetto_service_wrote_opens_whole() {
+    let folder = Folder::new();
+    let bytes = include_bytes!("formats/v1-system.pftrace");
+    folder.write("system.pftrace", bytes);
+    let report: Value = serde_json::from_str(&folder.succeeds("report system.pftrace --json --html p.html")).unwrap();
+    // These are the figures of the trace that `record` itself wrote in that run.
+    assert!(report["complete"] == true && report["dispatches"] == 12 && report["gpu_ns"] == 128_906_176, "{report}");
+    folder.succeeds("extract system.pftrace -d 2 -o extracted.spcap");
+    let (extracted, _) = spcap::open(&folder.0.path().join("extracted.spcap")).unwrap();
+    assert_eq!((extracted.shader.name.as_str(), extracted.bindings.len()), ("shade.comp", 2));
+
+    folder.write("cut.pftrace", &bytes[..bytes.len() - 1]);
+    folder.fails("report cut.pftrace", 1, "cut.pftrace: it is cut short");
+    // Its first packet is the service's own.
+    folder.write("other.pftrace", &bytes[..2 + usize::from(bytes[1])]);
+    folder.fails("report other.pftrace", 1, "other.pftrace: it is a Perfetto trace without shaderprof's records");
+    folder.fails("replay system.pftrace", 1, "system.pftrace: it is a trace");
+}
+
+#[test]
+#[cfg(not(feature = "traced"))]
+fn a_plain_build_refuses_traced_before_the_program_starts() {
+    let folder = Folder::new();
+    for flags in ["--traced", "--traced --exit-after"] {
+        folder.fails(&format!("record {flags} -- touch started"), 1, "build with `--features traced`");
+    }
+    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 2);
+}
+
+#[test]
 fn a_version_1_capture_opens_whole() {
     let (dispatch, archive) = spcap::open(&Path::new(FORMATS).join("v1.spcap")).unwrap();
     assert_eq!((dispatch.shader.name.as_str(), dispatch.grid.groups), ("shade.comp", [16, 16, 1]));
