@@ -63,6 +63,7 @@ void MarkMoment(const char* name) {
         {
             auto packet = context.NewTracePacket();
             packet->set_timestamp(static_cast<uint64_t>(perfetto::base::GetBootTimeNs().count()));
+            packet->set_timestamp_clock_id(perfetto::protos::pbzero::BUILTIN_CLOCK_BOOTTIME);
             auto* event = packet->set_track_event();
             event->set_type(perfetto::protos::pbzero::TrackEvent::TYPE_INSTANT);
             event->add_categories("bystander");
