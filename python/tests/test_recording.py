@@ -167,7 +167,7 @@ def test_a_failed_or_empty_block_keeps_earlier_files_and_harms_no_later_block(ru
         for output, is_profile in [("kept/t.pftrace", False), ("kept", True)]:
 
             def block(kernel: Kernel, times: int, fails: bool, to: str = output, deep: bool = is_profile) -> object:
-                with shaderprof.recording(profile=deep, output=to, **({"top": 0} if deep else {})) as recorded:
+                with shaderprof.recording(profile=deep, output=to, **({"no_why": True} if deep else {})) as recorded:
                     kernel.submit(times)
                     if fails:
                         raise KeyError
@@ -176,14 +176,15 @@ def test_a_failed_or_empty_block_keeps_earlier_files_and_harms_no_later_block(ru
             with pytest.raises(KeyError):
                 block(slow, 3, fails=True)
             # The failed block's work is still running.
-            assert block(quick, 2, fails=False) == {"quick": 2}
+            assert block(quick, 10, fails=False) == {"quick": 8 if is_profile else 10}
             files = {path: path.read_bytes() for path in Path("kept").iterdir()}
-            for times in (2, 12):
+            for times in (2, 30):
                 with pytest.raises(KeyError):
                     block(quick, times, fails=True)
             with shaderprof.recording(output="kept/t.pftrace") as empty:
                 pass
             assert empty.trace is None
+            assert any(path.suffix == ".spcap" for path in files) == is_profile
             assert {path: path.read_bytes() for path in Path("kept").iterdir()} == files
 
     assert "shaderprof:" not in run(program)

@@ -4,11 +4,17 @@ use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 /// Makes the command's process lead a group of its own, so that Ctrl-C at the terminal does not reach it.
 pub fn shield_from_terminal(command: &mut Command) -> &mut Command {
     command.process_group(0)
+}
+
+/// Where Perfetto's SDK looks for the service, unless it is told otherwise.
+pub fn default_perfetto_socket() -> &'static str {
+    if Path::new("/run/perfetto/.").exists() { "/run/perfetto/traced-producer.sock" } else { "/tmp/perfetto-producer" }
 }
 
 /// A connection on which nothing is said. It only shows whether the service is still there.

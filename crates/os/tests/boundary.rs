@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 /// The other two hold only tests.
 const EXEMPT_CRATES: [&str; 3] = ["os", "quirks", "suite"];
-const SIGNS: [&str; 8] = ["std::os::", "libc::", "nix::", "rustix::", "signal_hook::", "\"/proc", "\"/sys", "\"/dev/"];
+const SIGNS: [&str; 10] =
+    ["std::os::", "libc::", "nix::", "rustix::", "signal_hook::", "\"/proc", "\"/sys", "\"/dev/", "\"/run/", "\"/var/"];
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())

@@ -34,7 +34,7 @@ pub use catalog::{Catalog, ShaderInfo};
 pub use code::{shader_code, shader_settings};
 pub use extract::extract;
 pub use probes::{MAX_MAP_CELLS, Map, Probed, read_modules, read_probed};
-pub use read::{Execution, Process, expect_every_run, read};
+pub use read::{Execution, Process, expect_whole_session, read};
 pub use records::{DispatchState, Program, SetReference, StageRecord};
 pub use service::{CATEGORY, Ending, Feed};
 pub use shapes::{ShapeCalls, shapes};
@@ -129,6 +129,11 @@ pub enum Error {
          larger size_kb or set write_into_file, or read the trace that `record` wrote"
     )]
     StartIsLost,
+    #[error(
+        "its Perfetto session has only a part of the recording, and `shaderprof report` says why; compare the traces \
+         that `record` wrote"
+    )]
+    LacksWork,
     #[error("its records cannot be unpacked into a temporary file ({0}); set TMPDIR to a folder with room")]
     NoScratch(std::io::Error),
     #[error("it has no dispatch {id} ({known}); list the ids with `shaderprof report --dispatches`")]

@@ -25,6 +25,8 @@ pub struct Process {
     pub name: String,
     /// Whether the process ended cleanly, with everything written.
     pub complete: bool,
+    /// It is not complete only because a Perfetto session lacks its end, which the notes say.
+    pub is_cut_by_session: bool,
     pub frames: u64,
     pub devices: BTreeMap<ObjectId, Origin>,
     pub catalog: Catalog,
@@ -71,9 +73,11 @@ pub fn read(path: &Path, mut visit: impl FnMut(&Execution)) -> Result<Vec<Proces
     TraceFile::open(path)?.read(&mut visit)
 }
 
-/// Fails for a system trace from which [`read`] would leave out a whole run, so that its totals mean nothing.
-pub fn expect_every_run(path: &Path) -> Result<(), Error> {
-    if TraceFile::open(path)?.caveats.lost_runs > 0 { Err(Error::StartIsLost) } else { Ok(()) }
+/// Fails for a system trace that is known to lack work, so that its totals mean nothing. Otherwise it gives what a
+/// reader must still know of the session.
+pub fn expect_whole_session(path: &Path) -> Result<BTreeSet<String>, Error> {
+    let caveats = TraceFile::open(path)?.caveats;
+    if caveats.lacks_work() { Err(Error::LacksWork) } else { Ok(caveats.notes) }
 }
 
 /// An open trace. Whatever is appended after it was opened is not read.

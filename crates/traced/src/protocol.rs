@@ -59,8 +59,8 @@ impl fmt::Display for Notice {
             ),
             Self::NoSession => write!(
                 f,
-                "no Perfetto session collects the category {CATEGORY} yet. One that starts while the program runs gets \
-                 the recording"
+                "no Perfetto session collects the category {CATEGORY} yet, or the service does not answer. A session that \
+                 starts while the program runs gets the recording"
             ),
             Self::SessionMissedProgram => {
                 write!(f, "a Perfetto session has ended before anything was recorded. Start another")

@@ -17,7 +17,7 @@ use crate::outputs::Outputs;
 use crate::program::live::{LiveRun, WindowPlan};
 use crate::program::{BlockOwner, Finished};
 use crate::progress::Progress;
-use crate::recording::EarlierTrace;
+use crate::recording::EarlierFile;
 use crate::{files, obstacles};
 
 /// Makes the status file, and gives each variable with its value, or with none if it must be unset.
@@ -44,7 +44,7 @@ pub fn record(owner: &BlockOwner, output: &Path, progress: &dyn Progress) -> Res
     let mut run = LiveRun::of_block(owner, progress)?;
     let mut outputs = Outputs::new();
     let trace = outputs.claim(output)?;
-    let earlier = EarlierTrace::set_aside(&trace, progress)?;
+    let earlier = EarlierFile::set_aside(&trace, progress)?;
     let mut measure = || {
         let window = run.open_window(WindowPlan { trace: trace.clone(), ..WindowPlan::default() })?;
         run.launch(|_| ())?;

@@ -1,5 +1,6 @@
 //! Compares two traces: their totals, their shaders and their passes.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -17,11 +18,13 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<Diff> {
-    Ok(Diff::of(&read(&options.old_trace)?, &read(&options.new_trace)?, options.gate))
+    let ((old, old_notes), (new, new_notes)) = (read(&options.old_trace)?, read(&options.new_trace)?);
+    Ok(Diff::of(&old, &new, options.gate).with_notes(old_notes.union(&new_notes).cloned()))
 }
 
-fn read(trace: &Path) -> Result<Recorded> {
+/// Gives the trace with any notes on its Perfetto session.
+fn read(trace: &Path) -> Result<(Recorded, BTreeSet<String>)> {
     files::expect_trace(trace)?;
-    shaderprof_trace::expect_every_run(trace).in_file(trace)?;
-    Recorded::of_trace(trace).in_file(trace)
+    let notes = shaderprof_trace::expect_whole_session(trace).in_file(trace)?;
+    Ok((Recorded::of_trace(trace).in_file(trace)?, notes))
 }

@@ -13,7 +13,7 @@ use crate::outputs::Outputs;
 use crate::program::live::{DEFAULT_FRAMES, LiveRun, OpenWindow, Waited, WindowPlan};
 use crate::program::{Outcome, ProgramCommand, Steering, Trigger};
 use crate::progress::{Level, Progress};
-use crate::recording::EarlierTrace;
+use crate::recording::EarlierFile;
 use crate::{outputs, probes, recording};
 
 #[derive(Clone, Debug)]
@@ -104,7 +104,7 @@ fn record_window<'scope>(
     let tracing =
         Tracing { frames: Some(frames), waits_for_orders: steering.on_demand, ..trace.tracing(heatmap.is_some())? };
     let feeder = options.start_feeder(scope, &tracing, progress)?;
-    let earlier = EarlierTrace::set_aside(&tracing.path, progress)?;
+    let earlier = EarlierFile::set_aside(&tracing.path, progress)?;
     let mut run =
         LiveRun::prepare(program, Settings { tracing: Some(tracing.clone()), ..Settings::default() }, progress)?;
     run.launch(|_| ())?;
@@ -155,6 +155,9 @@ impl Options {
                 "--traced needs Perfetto's SDK, which this shaderprof was built without; install a release build, or \
                  build with `--features traced` and a C++ compiler"
             );
+        }
+        if self.traced && tracing.path.exists() && !tracing.path.is_file() {
+            bail!("{}: --traced sends the trace from its file; give -o the path of one", self.trace.output.display());
         }
         let tell = |notice: Notice| {
             progress.note(if notice.is_trouble() { Level::Warning } else { Level::Info }, &notice.to_string());

@@ -14,28 +14,28 @@ use crate::obstacles::NoWork;
 use crate::program::{Finished, ProgramCommand};
 use crate::progress::{Level, Progress};
 
-/// An earlier file at the trace's path, which is moved aside and comes back unless it is discarded.
+/// An earlier file at the path of a trace or a capture, which is moved aside and comes back unless it is discarded.
 ///
 /// The layer writes at the trace's own path, so that there is a trace whichever process is killed.
-pub struct EarlierTrace<'a> {
-    path: &'a Path,
+pub struct EarlierFile<'a> {
+    path: PathBuf,
     aside: Option<PathBuf>,
     progress: &'a dyn Progress,
 }
 
-impl<'a> EarlierTrace<'a> {
-    pub fn set_aside(path: &'a Path, progress: &'a dyn Progress) -> Result<Self> {
+impl<'a> EarlierFile<'a> {
+    pub fn set_aside(path: &Path, progress: &'a dyn Progress) -> Result<Self> {
         let aside = path.is_file().then(|| suffixed(path, &format!(".{}.previous", std::process::id())));
         if let Some(aside) = &aside {
             fs::rename(path, aside).in_file(path)?;
         }
-        Ok(Self { path, aside, progress })
+        Ok(Self { path: path.to_owned(), aside, progress })
     }
 
-    /// Removes the new trace, and puts back the earlier one if there is one.
+    /// Removes the new file, and puts back the earlier one if there is one.
     pub fn restore(self) {
         if self.path.is_file() {
-            let _ = fs::remove_file(self.path);
+            let _ = fs::remove_file(&self.path);
         }
     }
 
@@ -46,9 +46,9 @@ impl<'a> EarlierTrace<'a> {
     }
 }
 
-impl Drop for EarlierTrace<'_> {
+impl Drop for EarlierFile<'_> {
     fn drop(&mut self) {
-        if self.aside.take().is_some_and(|aside| fs::rename(aside, self.path).is_ok()) {
+        if self.aside.take().is_some_and(|aside| fs::rename(aside, &self.path).is_ok()) {
             self.progress.note(Level::Info, &format!("{} is left as it was", self.path.display()));
         }
     }
@@ -63,7 +63,7 @@ pub fn record(
     named: &Path,
     progress: &dyn Progress,
 ) -> Result<(Finished, Result<Option<Summary>>)> {
-    let earlier = EarlierTrace::set_aside(&tracing.path, progress)?;
+    let earlier = EarlierFile::set_aside(&tracing.path, progress)?;
     let settings = Settings { tracing: Some(tracing.clone()), ..Settings::default() };
     let finished = if exit_after {
         program.run_for_frames(settings, |_| (), progress)

@@ -161,6 +161,11 @@ impl Diff {
         Self { notes: diff.notes(old, new), ..diff }
     }
 
+    pub fn with_notes(mut self, notes: impl Iterator<Item = String>) -> Self {
+        self.notes.extend(notes);
+        self
+    }
+
     /// Sentences that say what limits this comparison.
     fn notes(&self, old: &Recorded, new: &Recorded) -> Vec<String> {
         let mut notes = Vec::new();

@@ -71,6 +71,9 @@ pub(crate) struct ProcessRow {
     pub pid: u32,
     pub name: String,
     pub complete: bool,
+    /// See [`shaderprof_trace::Process::is_cut_by_session`].
+    #[serde(skip)]
+    pub is_cut_by_session: bool,
 }
 
 #[derive(Debug, Serialize)]

@@ -51,7 +51,7 @@ impl Summary {
     }
 
     fn notes_on_unfinished_processes(&self, detail: Detail) -> Vec<String> {
-        let mut unfinished = self.processes.iter().filter(|process| !process.complete);
+        let mut unfinished = self.processes.iter().filter(|process| !process.complete && !process.is_cut_by_session);
         let mut notes = Vec::new();
         for process in unfinished.by_ref().take(detail.limit(NAMED_PROCESSES, NAMED_PROCESSES)) {
             notes.push(format!(

@@ -65,8 +65,12 @@ impl Summary {
         }
         let devices = processes.iter().flat_map(|process| process.devices.values());
         let notes: BTreeSet<&String> = processes.iter().flat_map(|process| &process.notes).collect();
-        let process_row =
-            |process: &Process| ProcessRow { pid: process.pid, name: process.name.clone(), complete: process.complete };
+        let process_row = |process: &Process| ProcessRow {
+            pid: process.pid,
+            name: process.name.clone(),
+            complete: process.complete,
+            is_cut_by_session: process.is_cut_by_session,
+        };
         let untimed_row = |(reason, count): (&str, u64)| UntimedRow { reason: reason.into(), count };
         Self {
             schema: SCHEMA,

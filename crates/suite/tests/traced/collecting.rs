@@ -43,6 +43,23 @@ fn a_running_session_gets_a_short_program_whole_and_every_command_reads_it() {
 }
 
 #[test]
+fn vulkan_shader_profilers_example_configuration_collects_the_recording() {
+    on_one_driver().run(two_halves, |program| {
+        let _service = start_service(program);
+        let mut example = TraceConfig::of([DataSource::all_but_toplevel()]);
+        example.buffer.fill_policy = config::DISCARD;
+        let session = Session::start(program, "system", &example);
+        assert_messages(&record(program, &[]).outcome, &[SENT]);
+        let system = session.stop();
+        system.assert_same_answers(&["report TRACE --json"]);
+        system.assert_same_slices();
+
+        let refused = program.shaderprof(&["record", "--traced", "-o", "/dev/null", "--", "true"]).exited_with(1);
+        assert!(refused.stderr.contains("sends the trace from its file"), "{}", refused.stderr);
+    });
+}
+
+#[test]
 fn slices_are_on_the_clock_that_the_session_chose() {
     // Times are in seconds, because the wall clock has more digits than a number in JSON keeps.
     const ORDER: &str = "select name, ts / 1e9 as seconds from slice where name glob 's[et]*' order by ts";

@@ -67,13 +67,26 @@ struct TrackEventConfig {
     disabled_categories: String,
     #[prost(string, tag = "2")]
     enabled_categories: String,
+    #[prost(bool, tag = "5")]
+    disable_incremental_timestamps: bool,
 }
 
 impl DataSource {
     /// Track events of only the categories that match `pattern`.
     pub fn track_events(pattern: &str) -> Self {
+        let track_event = Some(TrackEventConfig {
+            disabled_categories: "*".into(),
+            enabled_categories: pattern.into(),
+            ..Default::default()
+        });
+        Self { config: DataSourceConfig { name: "track_event".into(), track_event } }
+    }
+
+    /// Track events as vulkan-shader-profiler's own example asks for them, without naming its category.
+    pub fn all_but_toplevel() -> Self {
+        let disabled_categories = "toplevel".into();
         let track_event =
-            Some(TrackEventConfig { disabled_categories: "*".into(), enabled_categories: pattern.into() });
+            Some(TrackEventConfig { disabled_categories, disable_incremental_timestamps: true, ..Default::default() });
         Self { config: DataSourceConfig { name: "track_event".into(), track_event } }
     }
 
@@ -94,7 +107,7 @@ impl TraceConfig {
         Self { buffer: Buffer { size_kb: 32 << 10, fill_policy: RING_BUFFER }, data_sources, ..Self::default() }
     }
 
-    /// What a user of vulkan-shader-profiler has.
+    /// A session for only vulkan-shader-profiler's category.
     pub fn vksp() -> Self {
         Self::of([DataSource::track_events("vksp")])
     }

@@ -49,7 +49,8 @@ fn a_session_that_ends_early_has_the_work_up_to_its_end_and_says_so() {
         assert_eq!((report.complete, report.dispatches, report.gpu_ns), (false, HALF, first_half_ns));
         system.assert_same_answers(&["extract TRACE -d 2 -o OUT.spcap"]);
         system.assert_refuses("extract TRACE -d 3 -o OUT.spcap", "in the part that the Perfetto session lacks");
-        assert!(system.run("diff TRACE ../TRACE").stdout.contains("The old trace is incomplete"));
+        assert!(!system.run("report TRACE").stdout.contains("did not end cleanly"));
+        system.assert_refuses("diff TRACE ../TRACE", "has only a part of the recording");
     });
 }
 
@@ -83,6 +84,6 @@ fn a_buffer_that_is_too_small_gives_a_refusal_or_a_start_that_is_marked() {
         let report = system.report();
         assert_notes(&report, &["lost the start of 1 of its runs"]);
         assert_eq!((report.dispatches, report.gpu_ns), (next_run.dispatches, next_run.gpu_ns));
-        system.assert_refuses("diff TRACE ../TRACE", "lost the start of a recording");
+        system.assert_refuses("diff TRACE ../TRACE", "has only a part of the recording");
     });
 }

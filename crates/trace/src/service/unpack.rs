@@ -39,6 +39,9 @@ const SESSION_ENDED: &str = "The Perfetto session ended before the recording did
     that `record` wrote has all of it.";
 const END_IS_LOST: &str = "The Perfetto session lost a part of the recording, so these figures stop where that begins. \
     Give its buffer a larger size_kb, or read the trace that `record` wrote.";
+const END_IS_MISSING: &str = "The Perfetto session lacks the end of the recording, so later work is missing. Its file \
+    may have reached max_file_size_bytes or may still be written, or the service or shaderprof was killed. The trace \
+    that `record` wrote has all of it.";
 const OVERFLOWED: &str = "A buffer of the Perfetto session overflowed, so whole runs of `record --traced` may be \
     missing. Give it a larger size_kb.";
 
@@ -59,7 +62,8 @@ impl Caveats {
     }
 
     pub fn apply(&self, process: &mut Process) {
-        process.complete &= !self.unfinished.contains(&process.key);
+        process.is_cut_by_session = self.unfinished.contains(&process.key);
+        process.complete &= !process.is_cut_by_session;
         process.notes.extend(self.notes.iter().cloned());
     }
 }
@@ -142,7 +146,8 @@ fn judge(runs: HashMap<u64, Run>, has_overflowed: bool) -> Result<Caveats, Error
         let missing_end = match run.ending {
             Some(Ending::RecordingEnded) => None,
             Some(Ending::SessionEnded) => Some(SESSION_ENDED),
-            None => Some(END_IS_LOST),
+            None if has_overflowed => Some(END_IS_LOST),
+            None => Some(END_IS_MISSING),
         };
         if missing_end.is_some() {
             caveats.unfinished.extend(run.process_keys);

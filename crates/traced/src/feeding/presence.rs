@@ -1,21 +1,17 @@
 //! Finds out whether a service is there. The SDK does not say; it only keeps trying.
 
-use std::path::Path;
 use std::sync::mpsc::Sender;
 use std::{env, thread};
 
-use shaderprof_os::services::IdleConnection;
+use shaderprof_os::services::{IdleConnection, default_perfetto_socket};
 
 use super::Event;
 use crate::Notice;
 
 /// The socket that the SDK will choose.
 fn producer_socket() -> String {
-    let usual = || {
-        let has_folder = Path::new("/run/perfetto/.").exists();
-        if has_folder { "/run/perfetto/traced-producer.sock" } else { "/tmp/perfetto-producer" }.into()
-    };
-    env::var_os("PERFETTO_PRODUCER_SOCK_NAME").map_or_else(usual, |name| name.to_string_lossy().into())
+    env::var_os("PERFETTO_PRODUCER_SOCK_NAME")
+        .map_or_else(|| default_perfetto_socket().into(), |name| name.to_string_lossy().into())
 }
 
 /// Whether the name is one of TCP or vsock, which ends in a port.

@@ -5,7 +5,7 @@
 //! typical, and the replays wait until the block has ended.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use shaderprof_base::Nanoseconds;
@@ -13,7 +13,7 @@ use shaderprof_os::signals::{self, Interrupted};
 use shaderprof_report::account::Ranked;
 use shaderprof_report::{Costly, Summary};
 
-use super::folder::{Folder, TRACE};
+use super::folder::{Folder, TRACE, capture_name};
 use super::live::Live;
 use super::sampling::{Method, Round, Sampler};
 use super::{Options, Profile, analyse_costliest};
@@ -22,7 +22,7 @@ use crate::obstacles::NoWork;
 use crate::program::BlockOwner;
 use crate::program::live::{LiveRun, WindowPlan};
 use crate::progress::{Level, Progress};
-use crate::recording::EarlierTrace;
+use crate::recording::EarlierFile;
 use crate::{block, cache};
 
 /// Of the options, those about the program and its steering are not used.
@@ -30,9 +30,9 @@ pub fn run_block(owner: &BlockOwner, options: &Options, progress: &dyn Progress)
     let compilers = Compilers::new(&options.targets, options.device.as_deref(), options.timeout, progress)?;
     let run = LiveRun::of_block(owner, progress)?;
     let mut folder = Folder::claim(&options.folder, &options.program)?;
-    let trace = options.folder.join(TRACE);
-    let earlier = Some(EarlierTrace::set_aside(&trace, progress)?);
-    let mut sampler = BlockSampler { live: Live::new(options, run, options.frames, progress), earlier, progress };
+    let live = Live::new(options, run, options.frames, progress);
+    let mut sampler = BlockSampler { live, folder: &options.folder, earlier: BTreeMap::new(), progress };
+    sampler.set_aside(folder.probed_traces().into_iter().chain([options.folder.join(TRACE)]))?;
     let timed = sampler.live.time_frames(&mut folder);
     if sampler.live.run.is_launched() {
         block::expect_whole(&sampler.live.run.conclude())?;
@@ -45,20 +45,28 @@ pub fn run_block(owner: &BlockOwner, options: &Options, progress: &dyn Progress)
 
 struct BlockSampler<'a> {
     live: Live<'a>,
-    /// Until the block has come to its end, the trace of an earlier profile can be put back.
-    earlier: Option<EarlierTrace<'a>>,
+    folder: &'a Path,
+    /// Until the block has come to its end, the files of an earlier profile can be put back.
+    earlier: BTreeMap<PathBuf, EarlierFile<'a>>,
     progress: &'a dyn Progress,
 }
 
 impl Drop for BlockSampler<'_> {
     fn drop(&mut self) {
-        if let Some(earlier) = self.earlier.take() {
-            earlier.restore();
-        }
+        std::mem::take(&mut self.earlier).into_values().for_each(EarlierFile::restore);
     }
 }
 
 impl BlockSampler<'_> {
+    fn set_aside(&mut self, paths: impl Iterator<Item = PathBuf>) -> Result<()> {
+        for path in paths {
+            if !self.earlier.contains_key(&path) {
+                self.earlier.insert(path.clone(), EarlierFile::set_aside(&path, self.progress)?);
+            }
+        }
+        Ok(())
+    }
+
     /// Lets the block run to its end. It gives `None` if there was no more work.
     fn time_rest(&mut self) -> Result<Option<Summary>> {
         let (run, scratch) = (&mut self.live.run, cache::scratch_folder()?);
@@ -76,6 +84,8 @@ impl BlockSampler<'_> {
 
 impl Sampler for BlockSampler<'_> {
     fn run(&mut self, requests: &[(&Costly, Method)], trace: &Path) -> Result<Option<Round>> {
+        let folder = self.folder;
+        self.set_aside(requests.iter().map(|(shader, _)| folder.join(capture_name(shader))).chain([trace.to_owned()]))?;
         self.live.run(requests, trace)
     }
 
@@ -97,9 +107,7 @@ impl Sampler for BlockSampler<'_> {
         if signals::is_interrupted() {
             bail!(Interrupted);
         }
-        if let Some(earlier) = self.earlier.take() {
-            earlier.discard();
-        }
+        std::mem::take(&mut self.earlier).into_values().for_each(EarlierFile::discard);
         if self.live.has_filled_window {
             timed.add_note(describe_extent(timed, &self.live.later_rankings));
         }

@@ -106,10 +106,14 @@ impl Folder {
 
     /// Removes the traces with probes that an earlier profile left, because the layer would add to them.
     pub fn remove_probed_traces(&self) {
-        let paths = (1..).map(|nth| self.path.join(probed_trace(nth)));
-        for path in paths.take_while(|path| self.is_ours(path)) {
+        for path in self.probed_traces() {
             let _ = fs::remove_file(path);
         }
+    }
+
+    /// The traces with probes that are in the folder now.
+    pub fn probed_traces(&self) -> Vec<PathBuf> {
+        (1..).map(|nth| self.path.join(probed_trace(nth))).take_while(|path| self.is_ours(path)).collect()
     }
 
     /// Claims the path of a trace that no run has written yet.

@@ -19,7 +19,7 @@ use crate::isa::Compilers;
 use crate::program::live::{DEFAULT_FRAMES, LiveRun, PlannedCapture, Waited, WindowPlan};
 use crate::program::{Outcome, Trigger};
 use crate::progress::{Level, Phase, Progress};
-use crate::recording::{self, EarlierTrace};
+use crate::recording::{self, EarlierFile};
 use crate::shell::typed_path;
 
 /// Counters and timers take turns, and the first run of each may include compiling it.
@@ -131,7 +131,7 @@ impl<'a> Live<'a> {
         self.later_rankings.clear();
         // An earlier profile stays in its place until there is a trace for the next one.
         let path = if self.has_profile { folder.claim_next_trace()? } else { trace.clone() };
-        let earlier = EarlierTrace::set_aside(&path, self.progress)?;
+        let earlier = EarlierFile::set_aside(&path, self.progress)?;
         let (skip, length) = (self.options.skip, self.wanted_frames.map_or(Length::UntilRepeated, Length::Frames));
         let window = self.run.open_window(WindowPlan { trace: path.clone(), skip, length, ..WindowPlan::default() })?;
         if !self.options.steering.on_demand {

@@ -50,7 +50,7 @@ function totals(profile) {
     profile.devices.length > 0 &&
       ["Device", profile.devices.join(" and "), profile.is_software && "a software driver, on the CPU"],
     !profile.complete &&
-      ["Trace", element("span", "doubt", "Incomplete"), "a process did not end cleanly, or still runs"],
+      ["Trace", element("span", "doubt", "Incomplete"), "its last work may be missing; the notes say why"],
   ];
 }
 
