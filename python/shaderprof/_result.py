@@ -29,11 +29,9 @@ class Result:
     def _fill(self, answer: Answer, trace: Path | None, page: Path | None) -> None:
         self._given, self._trace, self._page = answer, trace, page
         # They are read now, since a later profile may replace the files.
-        pictures = {index: row.get("heatmap_file") for index, row in enumerate(answer.report.get("shaders", []))}
+        pictures = [row.get("heatmap_file") for row in answer.report.get("shaders", [])]
         self._saved_maps = {
-            index: page.with_name(name).with_suffix(".npy").read_bytes()
-            for index, name in pictures.items()
-            if page and name
+            name: page.with_name(name).with_suffix(".npy").read_bytes() for name in pictures if page and name
         }
 
     @property
@@ -69,8 +67,8 @@ class Result:
 
     @property
     def shaders(self) -> list[dict[str, Any]]:
-        """One row of plain values for each shader, costliest first. A comparison has none."""
-        return [_tables.plain_values(row) for row in self.report.get("shaders", [])]
+        """One row of plain values for each shader, in the order of the ranking. A comparison has none."""
+        return [_tables.plain_values(row) for row in _tables.ranked_shaders(self.report)]
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -98,19 +96,19 @@ class Result:
         return values
 
     def _map_file(self, shader: str | None) -> bytes:
-        rows = list(enumerate(self.report.get("shaders", [])))
-        mapped = [(index, row) for index, row in rows if index in self._saved_maps or row.get("heatmap")]
-        for index, row in mapped:
+        rows = _tables.ranked_shaders(self.report)
+        mapped = [row for row in rows if "heatmap_file" in row or row.get("heatmap")]
+        for row in mapped:
             if shader not in (None, row["name"], row["stage"]) and not row["hash"].startswith(shader):
                 continue
-            if index in self._saved_maps:
-                return self._saved_maps[index]
+            if "heatmap_file" in row:
+                return self._saved_maps[row["heatmap_file"]]
             picture = new_folder() / "heatmap.png"
             Call(["report", *flags({"heatmap": picture, "shader": row["hash"]}), "--", f"{self.trace}"]).wait()
             return picture.with_suffix(".npy").read_bytes()
         if mapped:
-            raise Error(f"{shader!r} has no heatmap; these have: {', '.join(repr(row['name']) for _, row in mapped)}")
-        if reason := next((row["not_analysed"] for _, row in rows if row.get("not_analysed")), None):
+            raise Error(f"{shader!r} has no heatmap; these have: {', '.join(repr(row['name']) for row in mapped)}")
+        if reason := next((row["not_analysed"] for row in rows if row.get("not_analysed")), None):
             raise Error(f"this profile has no heatmap, because its costliest shader was not analysed. {reason}")
         raise Error(
             "this result has no heatmap; recording(profile=True), profile() and record(heatmap=True) make them, on a "

@@ -18,6 +18,13 @@ def plain_values(row: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in row.items() if not isinstance(value, (list, dict))}
 
 
+def ranked_shaders(report: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Puts the shaders in the ranking's order. The JSON's own order counts compiling, and can put a quick one first."""
+    ranking = report.get("ranking", [])
+    places = {row["hash"]: place for place, row in reversed(list(enumerate(ranking)))}
+    return sorted(report.get("shaders", []), key=lambda row: places.get(row["hash"], len(ranking)))
+
+
 def comparison_rows(report: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Gives a row for each candidate of a sweep, for each shape of a folder, or for the one edit."""
     if "ranked" in report:

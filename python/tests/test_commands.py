@@ -3,6 +3,7 @@
 import pytest
 import shaderprof
 from conftest import Run
+from shaderprof._tables import ranked_shaders
 
 
 def test_a_program_is_recorded_and_keeps_its_own_output(run: Run) -> None:
@@ -81,6 +82,12 @@ def test_errors_are_exceptions_with_the_commands_own_words(run: Run) -> None:
                 fail()
 
     assert "shaderprof:" not in run(program)
+
+
+def test_shaders_are_in_the_order_of_the_ranking_whatever_compiling_took() -> None:
+    shaders = [{"name": name, "hash": name * 4} for name in "abc"]
+    report = {"shaders": shaders, "ranking": [{"hash": None}, {"hash": "cccc"}, {"hash": "aaaa"}, {"hash": "cccc"}]}
+    assert [row["name"] for row in ranked_shaders(report)] == ["c", "a", "b"]
 
 
 def test_no_other_package_is_needed_until_it_is_asked_for(run: Run) -> None:

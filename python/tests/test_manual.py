@@ -31,7 +31,7 @@ assert recorded.report["dispatches"] == 5
 with shaderprof.recording(profile=True, top=1) as profiled:
     for _ in range(20):
         module.wave(values, _result="numpy")
-assert profiled.report["shaders"][0]["replay"]["verified"]
+assert [row["replay"]["verified"] for row in profiled.report["shaders"] if "replay" in row] == [True]
 """
     run_source("".join(examples("SlangPy")) + checks, environment, folder)
 

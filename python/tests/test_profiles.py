@@ -13,7 +13,7 @@ def test_a_short_block_is_profiled_and_its_capture_proves_an_edit(run: Run) -> N
         shaderprof.enable()
         import kernels
 
-        light, heavy = kernels.Kernel("light", 5), kernels.Kernel("heavy", 2000)
+        light, heavy = kernels.Kernel("light", 5), kernels.Kernel("heavy", 10000)
         # Five repeats are the fewest that leave one after the eight submits that are timed.
         for repeats in (5, 40):
             with shaderprof.recording(profile=True, top=1, no_why=repeats > 5) as profiled:
@@ -21,7 +21,7 @@ def test_a_short_block_is_profiled_and_its_capture_proves_an_edit(run: Run) -> N
                     light.submit()
                     heavy.submit()
             assert kernels.calls(profiled) == {"heavy": 4, "light": 4}
-            replay = profiled.report["shaders"][0]["replay"]
+            [replay] = [row["replay"] for row in profiled.report["shaders"] if row["name"] == "heavy"]
             assert (replay["verified"], replay["regions"]["children"][0]["line"]) == (True, 7)
             assert ("why" in replay) == (repeats == 5)
             assert "loop is at heavy:7" in profiled.headline
@@ -30,7 +30,7 @@ def test_a_short_block_is_profiled_and_its_capture_proves_an_edit(run: Run) -> N
         assert profiled.heatmap().shape == (1, kernels.GROUPS)
 
         capture = profiled.page.with_name(profiled.shaders[0]["capture"])
-        for rounds, matches in [(2000, True), (100, False)]:
+        for rounds, matches in [(10000, True), (100, False)]:
             Path("edit.wgsl").write_text(kernels.source(rounds))
             [row] = shaderprof.compare(capture, "edit.wgsl", time_limit=0).rows
             assert row["outputs_match"] is matches
