@@ -96,7 +96,7 @@ fn the_loss_of_any_piece_is_refused_or_leaves_a_start_that_is_marked() {
         match read_bytes(&path, &system_trace(packets[..lost].iter().chain(&packets[lost + 1..]))) {
             Ok((executions, processes)) => {
                 assert!(own.starts_with(&executions) && !processes[0].complete, "packet {lost}");
-                assert!(processes[0].notes.iter().any(|note| note.contains("lost a part")), "packet {lost}");
+                assert!(processes[0].notes.iter().any(|note| note.contains("lacks the end")), "packet {lost}");
                 lengths_read.insert(executions.len() as u64);
             }
             Err(error) => assert!(matches!(error, Error::StartIsLost), "packet {lost}: {error}"),
